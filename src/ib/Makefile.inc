@@ -1,15 +1,8 @@
 libcore_a_SOURCES += \
-	src/ib/cache.c \
-	src/ib/connect.c \
-	src/ib/connect.h \
-	src/ib/connect_cm.c \
-	src/ib/connect_datagram.c \
 	src/ib/describe.c \
 	src/ib/describe.h \
 	src/ib/ib.c \
 	src/ib/ib.h \
-	src/ib/intercept.c \
-	src/ib/intercept.h \
 	src/ib/lane.c \
 	src/ib/lane.h \
 	src/ib/link.c \
@@ -18,8 +11,6 @@ libcore_a_SOURCES += \
 	src/ib/liveness.h \
 	src/ib/packet.h \
 	src/ib/parting.c \
-	src/ib/pin.c \
-	src/ib/pin.h \
 	src/ib/port.c \
 	src/ib/port.h \
 	src/ib/port_counters.c \
@@ -28,11 +19,11 @@ libcore_a_SOURCES += \
 	src/ib/rdma.c \
 	src/ib/rdma.h \
 	src/ib/receive.c \
-	src/ib/region.h \
 	src/ib/send.c \
 	src/ib/stripe.c \
 	src/ib/survey.c \
-	src/ib/unmap.c \
-	src/ib/unmap.h \
 	src/ib/watchdog.c \
 	src/ib/work.c
+
+include src/ib/connect.inc
+include src/ib/memory.inc

@@ -119,6 +119,7 @@ static bool pin_region(struct vb_ib_region *region, unsigned more_flags)
         region->registrations[index] = registration;
         region->local_keys[index] = registration->lkey;
         region->key.of_rail[index] = registration->rkey;
+        region->key.rails |= 1U << index;
     }
     return true;
 }

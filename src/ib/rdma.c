@@ -149,6 +149,11 @@ static void post_through_slot(struct operation *operation, struct vb_ib_lane *la
     }
 }
 
+unsigned vb_ib_rails_for(VB_UNUSED struct vb_peer *peer, VB_UNUSED size_t size)
+{
+    return (1U << vb_ib.rail_count) - 1;
+}
+
 static bool post_transfer(struct operation *operation, struct vb_ib_link *link)
 {
     bool is_pinned = operation->blocks.region;

@@ -39,6 +39,10 @@ struct vb_ib_blocks {
     const struct vb_ib_region *region;
 };
 
+// A bit for each rail that a transfer of `size` bytes with the peer may use, whichever end starts it.
+// A region must be registered on these. It need not be the first rail.
+unsigned vb_ib_rails_for(struct vb_peer *peer, size_t size);
+
 // The descriptions are copied; the bytes and the region must stay until completion. A completed
 // write has only left its source: see vb_ib_flush().
 void vb_ib_write(const struct vb_ib_target *to, const struct vb_ib_blocks *from, unsigned flags,

@@ -16,6 +16,7 @@ enum vb_ib_access {
 // What a peer needs, besides our own addresses, to reach a region. It holds no pointers.
 struct vb_ib_key {
     uint32_t of_rail[VB_IB_RAILS_MAX];
+    uint32_t rails; // A bit for each of the owner's rails that has a key.
 };
 
 struct vb_ib_region {

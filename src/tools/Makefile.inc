@@ -29,17 +29,7 @@ bin_mpirun_SOURCES = \
 bin_mpirun_LDADD = libcore.a $(HWLOC_LIBS)
 bin_mpirun_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR='"$(libdir)"'
 
-bin_PROGRAMS += bin/verbatim-info
-bin_verbatim_info_SOURCES = \
-	src/tools/info/check.c \
-	src/tools/info/info.h \
-	src/tools/info/main.c \
-	src/tools/info/tables.c \
-	src/tools/info/verdict.c src/tools/info/verdict.h \
-	$(lib_libmpi_abi_so_1_SOURCES)
-bin_verbatim_info_DEPENDENCIES = libcore.a
-bin_verbatim_info_LDFLAGS = $(WHOLE_CORE)
-bin_verbatim_info_LDADD = $(CORE_LIBS)
+include src/tools/info/Makefile.inc
 
 noinst_DATA += bin/mpiexec
 CLEANFILES += bin/mpiexec

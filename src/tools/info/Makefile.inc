@@ -1,0 +1,11 @@
+bin_PROGRAMS += bin/verbatim-info
+bin_verbatim_info_SOURCES = \
+	src/tools/info/info.h \
+	src/tools/info/main.c \
+	src/tools/info/tables.c \
+	$(lib_libmpi_abi_so_1_SOURCES)
+bin_verbatim_info_DEPENDENCIES = libcore.a
+bin_verbatim_info_LDFLAGS = $(WHOLE_CORE)
+bin_verbatim_info_LDADD = $(CORE_LIBS)
+
+include src/tools/info/check.inc

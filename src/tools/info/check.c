@@ -1,5 +1,6 @@
 // verbatim-info --check: the first rank on each host exchanges messages with that on every other.
 // It uses no collective, which one dead link would stop.
+#include "tools/info/check.h"
 #include "boot/boot.h"
 #include "boot/directory.h"
 #include "mpi.h"
@@ -170,4 +171,9 @@ int check_links(double most_latency)
     }
     MPI_Finalize();
     return code;
+}
+
+int check_fabric(const struct check_options *options)
+{
+    return check_links(options->most_latency > 0 ? options->most_latency : 50e-6);
 }

@@ -24,6 +24,35 @@ VB_NEED([infiniband/verbs.h], [ibverbs], [ibv_get_device_list],
         [libibverbs-dev], [rdma-core-devel], [VERBS_LIBS])
 VB_NEED([rdma/rdma_cma.h], [rdmacm], [rdma_create_id],
         [librdmacm-dev], [rdma-core-devel], [RDMACM_LIBS])
+
+dnl VB_NEED_OF_RDMA_CORE(name, the release that brought it, an expression that uses it)
+AC_DEFUN([VB_NEED_OF_RDMA_CORE], [
+    AC_MSG_CHECKING([for $1])
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <infiniband/verbs.h>
+                                      #include <rdma/rdma_cma.h>]],
+                                    [[volatile long used = (long)($3); return !used;]])],
+        [AC_MSG_RESULT([yes])],
+        [AC_MSG_RESULT([no])
+         vb_lacking="${vb_lacking:+$vb_lacking, }$1 (new in $2)"])])
+
+vb_lacking=
+vb_saved_libs=$LIBS
+LIBS="$RDMACM_LIBS $VERBS_LIBS $LIBS"
+VB_NEED_OF_RDMA_CORE([ibv_alloc_td], [17], [&ibv_alloc_td])
+VB_NEED_OF_RDMA_CORE([ibv_alloc_parent_domain], [17], [&ibv_alloc_parent_domain])
+VB_NEED_OF_RDMA_CORE([rdma_establish], [23], [&rdma_establish])
+VB_NEED_OF_RDMA_CORE([rdma_init_qp_attr], [23], [&rdma_init_qp_attr])
+VB_NEED_OF_RDMA_CORE([ibv_create_qp_ex with send_ops_flags], [24],
+    [ibv_qp_to_qp_ex(ibv_create_qp_ex(0, &(struct ibv_qp_init_attr_ex){.send_ops_flags = 0}))])
+VB_NEED_OF_RDMA_CORE([IBV_ACCESS_RELAXED_ORDERING], [28], [IBV_ACCESS_RELAXED_ORDERING])
+VB_NEED_OF_RDMA_CORE([ibv_create_cq_ex with a parent domain], [29],
+    [ibv_create_cq_ex(0, &(struct ibv_cq_init_attr_ex){.comp_mask = IBV_CQ_INIT_ATTR_MASK_PD})])
+VB_NEED_OF_RDMA_CORE([ibv_query_gid_table], [32], [&ibv_query_gid_table])
+VB_NEED_OF_RDMA_CORE([ibv_is_fork_initialized], [35], [&ibv_is_fork_initialized])
+LIBS=$vb_saved_libs
+AS_IF([test -n "$vb_lacking"], [AC_MSG_ERROR(
+    [rdma-core 35 or later is needed, and this one lacks $vb_lacking. Install a newer one, or point CPPFLAGS and LDFLAGS at it.])])
+
 VB_NEED([hwloc.h], [hwloc], [hwloc_topology_set_components],
         [libhwloc-dev], [hwloc-devel], [HWLOC_LIBS])
 VB_NEED([slurm/pmi2.h], [pmi2], [PMI2_Init], [libpmi2-0-dev], [slurm-devel], [PMI2_LIBS])

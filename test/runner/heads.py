@@ -13,7 +13,9 @@ TESTS = ROOT / "test"
 
 VERBS_PLACES = ("ib", "mixed", "rails")
 PLACES = ("host", "shm", *VERBS_PLACES, "pair")
-STRICT_DEVICES = ("mlx5", "meagre", "lid")
+COMMON_PROFILES = ("mlx5", "meagre", "lid")
+ADAPTER_PROFILES = ("bnxt_re", "irdma", "subnets")
+STRICT_DEVICES = (*COMMON_PROFILES, *ADAPTER_PROFILES)
 DEVICES = ("real", *STRICT_DEVICES)
 SUITES = ("quick", "full", "soak")
 KINDS = ("mpi", "unit", "plain", "library")
@@ -28,7 +30,7 @@ class HeadError(Exception):
 class RunLine:
     ranks: list[int] = field(default_factory=lambda: [0])  # 0: not under mpirun.
     places: list[str] = field(default_factory=lambda: ["host"])
-    devices: list[str] = field(default_factory=lambda: list(DEVICES))
+    devices: list[str] = field(default_factory=lambda: ["real", "strict"])
     suites: list[str] = field(default_factory=lambda: ["quick", "full"])
     denials: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
@@ -68,7 +70,7 @@ def choices(text: str, allowed: tuple[str, ...]) -> list[str]:
 
 
 def devices(text: str) -> list[str]:
-    return choices(text.replace("strict", ",".join(STRICT_DEVICES)), DEVICES)
+    return choices(text, ("strict", *DEVICES))
 
 
 def byte_count(text: str) -> int:

@@ -9,17 +9,23 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from .heads import ROOT, STRICT_DEVICES, TESTS, VERBS_PLACES, Head, RunLine, name_of, read_head
+from .heads import ADAPTER_PROFILES, COMMON_PROFILES, DEVICES, ROOT, STRICT_DEVICES, TESTS, VERBS_PLACES, Head, RunLine, name_of, read_head
 from .programs import BuildTree
 
 DENY = TESTS / "support/deny.c"
 STRICT_DEVICE = TESTS / "strict/device/device.c"
+# Where "strict" stands for the adapters' profiles too, under --full or --device strict.
+ADAPTER_TESTS = ["ib", "strict", "p2p/modes", "p2p/traffic", "osc/paths", "osc/random"]
 NOBODY = "65534"
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "verify_asan_link_order=0:allocator_may_return_null=1",
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": "halt_on_error=1:allocator_may_return_null=1",
 }
+
+
+def matches(name: str, patterns: list[str]) -> bool:
+    return any(fnmatch(name, pattern) or fnmatch(name, pattern + "/*") for pattern in patterns)
 
 
 @dataclass
@@ -32,10 +38,7 @@ class Selection:
     seed: int
 
     def names(self, path: Path) -> bool:
-        name = name_of(path)
-        return not self.patterns or any(
-            fnmatch(name, pattern) or fnmatch(name, pattern + "/*") for pattern in self.patterns
-        )
+        return not self.patterns or matches(name_of(path), self.patterns)
 
 
 @dataclass
@@ -94,7 +97,8 @@ class Run:
             if self.line.memlock is not None:
                 environment["STRICT_MEMLOCK"] = str(self.line.memlock)
             environment["STRICT_PROFILE"] = self.device
-            environment["STRICT_DEVICES"] = "2" if self.place == "rails" else "1"
+            if self.device != "subnets":
+                environment["STRICT_DEVICES"] = "2" if self.place == "rails" else "1"
         return environment | self.place_environment() | self.line.environment
 
     def command(self, tree: BuildTree, as_root: bool) -> list[str]:
@@ -120,13 +124,26 @@ def unprivileged() -> list[str]:
     return ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", *capability]
 
 
-def devices_for(line: RunLine, place: str, selection: Selection, turn: int) -> list[str]:
+def profiles_for(head: Head, selection: Selection) -> list[str]:
+    """What "strict" on a run line stands for."""
+    asked = selection.devices or []
+    is_thorough = matches(head.name, ADAPTER_TESTS) and (
+        selection.suite == "full" or "strict" in asked
+    )
+    return [*COMMON_PROFILES, *(name for name in ADAPTER_PROFILES if is_thorough or name in asked)]
+
+
+def devices_for(
+    head: Head, line: RunLine, place: str, selection: Selection, turn: int
+) -> list[str]:
     if place not in VERBS_PLACES:
         device = "real" if place == "pair" else "none"
         return [device] if selection.devices is None or device in selection.devices else []
-    wanted = [name for name in line.devices if name == "real" or STRICT_DEVICE.exists()]
+    named = line.devices + (profiles_for(head, selection) if "strict" in line.devices else [])
+    wanted = [name for name in DEVICES if name in named and (name == "real" or STRICT_DEVICE.exists())]
     if selection.devices is not None:
-        return [name for name in wanted if name in selection.devices]
+        asked = [*selection.devices, *(STRICT_DEVICES if "strict" in selection.devices else ())]
+        return [name for name in wanted if name in asked]
     strict = [name for name in wanted if name != "real"]
     if selection.suite == "full" or "real" not in wanted or not strict:
         return wanted
@@ -142,5 +159,5 @@ def runs_of(head: Head, selection: Selection) -> Iterator[Run]:
             for ranks in line.ranks:
                 turn += place in VERBS_PLACES
                 if place in selection.places and ranks in (selection.ranks or line.ranks):
-                    for device in devices_for(line, place, selection, turn):
+                    for device in devices_for(head, line, place, selection, turn):
                         yield Run(head, line, place, device, ranks, selection.suite, selection.seed)

@@ -44,7 +44,7 @@ static void atomics_return_the_old_value(void)
     struct ibv_device_attr device;
     rig_open();
     CHECK_EQ(ibv_query_device(context, &device), 0);
-    CHECK_EQ(device.atomic_cap == IBV_ATOMIC_NONE, test_device_is("meagre"));
+    CHECK_EQ(device.atomic_cap == IBV_ATOMIC_NONE, test_device_is_basic());
     if (device.atomic_cap == IBV_ATOMIC_NONE)
         return;
     complete(IBV_WR_ATOMIC_FETCH_AND_ADD, 8);

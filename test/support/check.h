@@ -102,6 +102,12 @@ static inline bool test_device_is(const char *device)
     return strcmp(test_variable("TEST_DEVICE", "none"), device) == 0;
 }
 
+// Whether it has neither a shared receive queue nor atomics.
+static inline bool test_device_is_basic(void)
+{
+    return test_device_is("meagre") || test_device_is("irdma");
+}
+
 // Ends the thread. TSan has one of its own that never ends, so there it ends the process.
 static inline void test_exit_thread(void)
 {

@@ -3,7 +3,8 @@
 #include "strict.h"
 #include <endian.h>
 
-#define FIRST_NETWORK 18 // 198.18.0.0/15 is set aside for tests.
+#define NETWORK 0xc6120000 // 198.18.0.0/15 is set aside for tests.
+#define FIRST_INTERFACE 0x7fff0000
 
 struct gid_slot {
     bool is_used, is_ipv4;
@@ -47,10 +48,20 @@ uint16_t lid_of(struct port port)
     return profile.is_infiniband ? port.node * MAX_DEVICES + port.device : 0;
 }
 
+int subnet_bits(void)
+{
+    return profile.has_subnets ? 24 : 15;
+}
+
+static int node_bits(void)
+{
+    return profile.has_subnets ? 8 : 15;
+}
+
 union ibv_gid gid_of(struct port port, bool is_ipv4)
 {
-    union ibv_gid gid = {
-        .raw = {[12] = 198, FIRST_NETWORK + port.device, port.node >> 8, port.node}};
+    uint32_t ip = NETWORK + (port.device << node_bits()) + port.node;
+    union ibv_gid gid = {.raw = {[12] = ip >> 24, ip >> 16, ip >> 8, ip}};
     if (is_ipv4)
         gid.raw[10] = gid.raw[11] = 0xff;
     else
@@ -60,10 +71,18 @@ union ibv_gid gid_of(struct port port, bool is_ipv4)
 
 bool port_of_gid(const union ibv_gid *gid, struct port *port)
 {
-    *port = (struct port){gid->raw[14] << 8 | gid->raw[15], gid->raw[13] - FIRST_NETWORK};
+    uint32_t offset = (uint32_t)be64toh(gid->global.interface_id) - NETWORK;
+    if (offset >> node_bits() >= MAX_DEVICES)
+        return false;
+    *port = (struct port){(int)offset % (1 << node_bits()), (int)offset >> node_bits()};
     union ibv_gid expected = gid_of(*port, gid->raw[0] == 0);
-    return port->device >= 0 && port->device < device_count &&
-           memcmp(gid->raw, expected.raw, sizeof gid->raw) == 0;
+    return memcmp(gid->raw, expected.raw, sizeof gid->raw) == 0;
+}
+
+// With no route from its interface the kernel takes a peer for a neighbour, which never answers.
+bool is_routed(struct route route)
+{
+    return !profile.has_subnets || route.from.device == route.to.device;
 }
 
 struct route route_for(struct ibv_context *context, const struct ibv_ah_attr *attr)
@@ -94,8 +113,11 @@ static bool describe_gid(struct ibv_context *context, unsigned index, struct ibv
 {
     struct gid_slot slot = gid_slot_at(index);
     *entry = (struct ibv_gid_entry){.gid_index = index, .port_num = 1, .gid_type = slot.type};
+    int device = context_of(context)->device;
     if (slot.is_used)
-        entry->gid = gid_of((struct port){own_node, context_of(context)->device}, slot.is_ipv4);
+        entry->gid = gid_of((struct port){own_node, device}, slot.is_ipv4);
+    if (slot.is_used && !profile.is_infiniband)
+        entry->ndev_ifindex = FIRST_INTERFACE + device;
     return slot.is_used;
 }
 
@@ -159,11 +181,13 @@ int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pke
 struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
     ENTER();
-    if (injected(__func__))
+    struct route route = route_for(pd->context, attr);
+    if (injected(__func__) || !is_routed(route))
         return null_with(ETIMEDOUT);
+    trace_ah(pd->context, attr);
     struct ah *ah = allocate(sizeof *ah);
     ah->verbs = (struct ibv_ah){.context = pd->context, .pd = pd};
-    ah->route = route_for(pd->context, attr);
+    ah->route = route;
     pd_of(pd)->children++;
     return &ah->verbs;
 }

@@ -17,11 +17,6 @@ int64_t now(void)
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-static long own_rank(void)
-{
-    return strtol(test_variable("PMI_RANK", "0"), NULL, 10);
-}
-
 uint64_t random_below(uint64_t limit)
 {
     static struct rng rng;

@@ -15,6 +15,7 @@ struct cm_message {
     uint32_t call, psn;
     bool is_from_caller;
     __be16 port;
+    uint8_t traffic_class;
     int status;
     struct rdma_conn_param parameters;
     unsigned char data[196];
@@ -28,6 +29,7 @@ static void send_step(const struct cm_id *id, enum cm_step step, int status,
                                  .psn = id->own_psn,
                                  .is_from_caller = id->is_caller,
                                  .port = id->verbs.route.addr.dst_sin.sin_port,
+                                 .traffic_class = id->path.traffic_class,
                                  .status = status};
     if (parameters) {
         REQUIRE(parameters->private_data_len <= data_lengths[step], "private-data",
@@ -50,7 +52,7 @@ int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
         return minus_one_with(EINVAL);
     model->is_caller = true;
     model->call = model->number;
-    if (injected("cm_unreachable") || port_is_down[model->route.from.device]) {
+    if (injected("cm_unreachable") || adapters[model->route.from.device].is_down) {
         cm_raise(model, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
         return 0;
     }
@@ -121,7 +123,8 @@ int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *qp_attr, int *q
     } else if (state == IBV_QPS_RTR) {
         qp_attr->ah_attr = (struct ibv_ah_attr){.grh = {.dgid = gid_of(model->route.to, true),
                                                         .sgid_index = best_gid_index(),
-                                                        .hop_limit = 64},
+                                                        .hop_limit = 64,
+                                                        .traffic_class = model->path.traffic_class},
                                                 .is_global = 1,
                                                 .port_num = 1};
         qp_attr->path_mtu = profile.mtu;
@@ -166,6 +169,7 @@ static void take_request(const struct route *route, const struct cm_message *mes
         return;
     }
     cm_id_bind(id, route->to.device);
+    cm_id_set_path(id, message->traffic_class);
     id->state = CM_CALLED;
     raise_with_data(id, RDMA_CM_EVENT_CONNECT_REQUEST, message)->event.listen_id = &listener->verbs;
 }

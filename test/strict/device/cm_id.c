@@ -41,6 +41,7 @@ struct cm_id *cm_id_new(struct rdma_event_channel *channel, void *context)
         .verbs = {.channel = channel, .context = context, .ps = RDMA_PS_TCP, .qp_type = IBV_QPT_RC},
         .next = cm_ids,
         .number = ++count,
+        .tos = variable_number("STRICT_ROCE_TOS", 0, UINT8_MAX),
         .own_psn = random_below(1 << 24)};
     channel_of(channel)->ids++;
     return cm_ids = id;
@@ -148,7 +149,8 @@ static int bind_to(struct cm_id *id, const struct sockaddr *address)
 {
     struct port port;
     fabric_join();
-    if (!port_of_address(address, &port) || port.node != own_node)
+    if (!port_of_address(address, &port) || port.node != own_node ||
+        !adapters[port.device].verbs.name[0])
         return minus_one_with(EADDRNOTAVAIL);
     cm_id_bind(id, port.device);
     struct sockaddr_in *source = &id->verbs.route.addr.src_sin;
@@ -187,15 +189,34 @@ int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr, struct s
     struct cm_id *model = cm_id_of(id);
     if (injected(__func__) || (src_addr && bind_to(model, src_addr) != 0))
         return minus_one_with(EADDRNOTAVAIL);
-    if (!port_of_address(dst_addr, &model->route.to) || injected("cm_address_error")) {
+    bool is_known = port_of_address(dst_addr, &model->route.to);
+    if (is_known && !id->verbs && adapters[model->route.to.device].verbs.name[0])
+        cm_id_bind(model, model->route.to.device);
+    if (!is_known || !id->verbs || !is_routed(model->route) || injected("cm_address_error")) {
         cm_raise(model, RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
         return 0;
     }
-    if (!id->verbs)
-        cm_id_bind(model, model->route.to.device);
     id->route.addr.dst_sin = *(struct sockaddr_in *)dst_addr;
     cm_raise(model, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
     return 0;
+}
+
+int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval, size_t optlen)
+{
+    ENTER();
+    REQUIRE(level == RDMA_OPTION_ID && optname == RDMA_OPTION_ID_TOS, "usage",
+            "the only option that is modelled is RDMA_OPTION_ID_TOS");
+    if (optlen != 1 || injected(__func__))
+        return minus_one_with(EINVAL);
+    cm_id_of(id)->tos = *(uint8_t *)optval;
+    return 0;
+}
+
+void cm_id_set_path(struct cm_id *id, uint8_t traffic_class)
+{
+    id->path = (struct ibv_sa_path_rec){.traffic_class = traffic_class, .mtu = profile.mtu};
+    id->verbs.route.path_rec = &id->path;
+    id->verbs.route.num_paths = 1;
 }
 
 int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
@@ -208,6 +229,7 @@ int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
         cm_raise(cm_id_of(id), RDMA_CM_EVENT_ROUTE_ERROR, -ETIMEDOUT);
         return 0;
     }
+    cm_id_set_path(cm_id_of(id), cm_id_of(id)->tos);
     cm_id_of(id)->state = CM_RESOLVED;
     cm_raise(cm_id_of(id), RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
     return 0;

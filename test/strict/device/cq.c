@@ -1,8 +1,6 @@
 // Completion queues and channels. Polling a completion is what frees slots and shows data.
 #include "strict.h"
 
-#define CQE_SIZE 64
-
 struct channel {
     struct ibv_comp_channel verbs;
     struct mailbox events;
@@ -40,18 +38,13 @@ int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
     return injected(__func__) ? errno = EIO : 0;
 }
 
-static size_t ring_bytes_for(int entries)
-{
-    return ring_bytes((size_t)(entries + 1) * CQE_SIZE);
-}
-
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
                              struct ibv_comp_channel *channel, int comp_vector)
 {
     ENTER();
-    if (cqe < 1 || cqe > profile.max_cqe || comp_vector != 0)
+    if (cqe < 1 || cqe > profile.max_cqe || comp_vector < 0 || comp_vector >= profile.vectors)
         return null_with(EINVAL);
-    if (injected(__func__) || !pin(ring_bytes_for(cqe)))
+    if (injected(__func__) || !pin(profile.provider->cq_bytes(cqe)))
         return null_with(ENOMEM);
     struct cq *cq = allocate(sizeof *cq);
     cq->verbs = (struct ibv_cq){
@@ -59,6 +52,8 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
     if (channel)
         channel->refcnt++;
     context_of(context)->children++;
+    trace("cq", context, "entries=%d vector=%d ring=%zu", cqe, comp_vector,
+          profile.provider->cq_bytes(cqe));
     return &cq->verbs;
 }
 
@@ -67,9 +62,9 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
     ENTER();
     if (cqe < cq_of(cq)->completions.length || cqe > profile.max_cqe)
         return errno = EINVAL;
-    if (injected(__func__) || !pin(ring_bytes_for(cqe)))
+    if (injected(__func__) || !pin(profile.provider->cq_bytes(cqe)))
         return errno = ENOMEM;
-    unpin(ring_bytes_for(cq->cqe));
+    unpin(profile.provider->cq_bytes(cq->cqe));
     cq->cqe = cqe;
     cq_commit(cq, 0);
     return 0;
@@ -88,7 +83,7 @@ int ibv_destroy_cq(struct ibv_cq *cq)
     }
     mailbox_purge(&context_of(cq->context)->events, cq);
     context_of(cq->context)->children--;
-    unpin(ring_bytes_for(cq->cqe));
+    unpin(profile.provider->cq_bytes(cq->cqe));
     free(cq);
     return injected(__func__) ? errno = EIO : 0;
 }

@@ -12,7 +12,7 @@ static void send_now_or_later(struct packet *packet)
 void datagram_send(struct packet *packet)
 {
     uint64_t fate = delays == DELAYS_NEVER ? UINT64_MAX : random_below(10);
-    if (fate == 0 || injected("datagram") || port_is_down[packet->header.route.from.device]) {
+    if (fate == 0 || injected("datagram") || adapters[packet->header.route.from.device].is_down) {
         free(packet);
         return;
     }
@@ -59,8 +59,11 @@ static void deliver(struct qp *qp, const struct packet *packet, struct receive *
 {
     struct header header = packet->header;
     header.size += GRH_SIZE;
-    REQUIRE(header.size <= receive->buffers.length, "datagram-size",
-            "a receive has no room for a datagram and the 40 bytes before it");
+    if (header.size > receive->buffers.length) {
+        receive_complete(qp, receive, NULL, (struct ibv_wc){.status = IBV_WC_LOC_LEN_ERR});
+        qp_fail(qp);
+        return;
+    }
     struct packet *message = packet_new(header);
     write_grh(message->data, &header.route);
     memcpy(message->data + GRH_SIZE, packet->data, packet->header.size);
@@ -81,7 +84,7 @@ void datagram_take(struct packet *packet)
     struct qp *qp = qp_find(header->to_qp);
     int device = header->route.to.device;
     if (qp && qp->verbs.qp_type == IBV_QPT_UD && qp->attr.qkey == header->key &&
-        (qp->state == IBV_QPS_RTR || qp->state == IBV_QPS_RTS) && !port_is_down[device] &&
+        (qp->state == IBV_QPS_RTR || qp->state == IBV_QPS_RTS) && !adapters[device].is_down &&
         context_of(qp->verbs.context)->device == device) {
         require_same_partition(qp, header);
         struct receive *receive = receive_take(qp);

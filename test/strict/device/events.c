@@ -139,7 +139,7 @@ static void *cause(enum ibv_event_type type, struct qp *qp)
         return qp;
     case IBV_EVENT_DEVICE_FATAL:
     case IBV_EVENT_PORT_ERR:
-        port_is_down[context_of(qp->verbs.context)->device] = true;
+        adapters[context_of(qp->verbs.context)->device].is_down = true;
         return NULL;
     default:
         return NULL;

@@ -225,7 +225,7 @@ static void *work_in_background(void *unused)
 // A child that kept the sockets would make its dead parent look alive.
 static void leave_in_child(void)
 {
-    forbid_calls_in_children();
+    is_forked_child = true;
     close(listener);
     for (struct wire *wire = all_wires; wire; wire = wire->next)
         if (wire->fd >= 0)
@@ -263,12 +263,15 @@ void fabric_join(void)
     folder = getenv("STRICT_FABRIC");
     profile_load();
     mkdir(folder, 0700);
-    for (int device = 0; device < device_count; device++) {
+    for (int device = 0; device < MAX_DEVICES; device++) {
+        if (!adapters[device].verbs.name[0])
+            continue;
         char path[256];
         snprintf(path, sizeof path, "%s/atomics%d", folder, device);
         atomic_locks[device] = checked(open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0644), path);
     }
     take_node_number();
+    REQUIRE(!profile.has_subnets || own_node < 255, "usage", "a subnet holds 254 processes");
     poll_set = checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
     timer = checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "timerfd_create");
     watch(EPOLL_CTL_ADD, listener, EPOLLIN, &listener);

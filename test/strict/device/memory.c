@@ -1,4 +1,4 @@
-// Protection domains, memory regions and the count of pinned pages.
+// Memory regions and the count of pinned pages.
 //
 // Nothing is really pinned. To notice that a region's pages were replaced, its mapping is marked
 // with a memory policy that changes nothing and that a new mapping lacks, and madvise is watched.
@@ -24,42 +24,13 @@ bool pin(size_t bytes)
     if (bytes > profile.max_pinned - pinned)
         return false;
     pinned += bytes;
+    raise_to(&totals.pinned, pinned);
     return true;
 }
 
 void unpin(size_t bytes)
 {
     pinned -= bytes;
-}
-
-size_t ring_bytes(size_t size)
-{
-    size_t bytes = getpagesize();
-    while (bytes < size)
-        bytes *= 2;
-    return bytes;
-}
-
-struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
-{
-    ENTER();
-    if (injected(__func__))
-        return null_with(ENOMEM);
-    struct pd *pd = allocate(sizeof *pd);
-    pd->verbs.context = context;
-    context_of(context)->children++;
-    return &pd->verbs;
-}
-
-int ibv_dealloc_pd(struct ibv_pd *pd)
-{
-    ENTER();
-    REQUIRE(pd_of(pd)->children == 0, "leak",
-            "a protection domain is freed with %d regions, queues or address handles left",
-            pd_of(pd)->children);
-    context_of(pd->context)->children--;
-    free(pd);
-    return injected(__func__) ? errno = EIO : 0;
 }
 
 static uintptr_t page_start(uintptr_t address)
@@ -157,6 +128,7 @@ static struct ibv_mr *register_region(struct ibv_pd *pd, void *address, size_t l
     uint32_t slot = 0;
     while (slot < slots_used && slots[slot])
         slot++;
+    REQUIRE(slot < sizeof slots / sizeof *slots, "usage", "too many regions");
     if (injected("ibv_reg_mr") || slot == (uint32_t)profile.max_mr || !pin(span))
         return null_with(profile.max_pinned ? ENOMEM : EPERM);
     int populate = access & IBV_ACCESS_LOCAL_WRITE ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
@@ -172,6 +144,8 @@ static struct ibv_mr *register_region(struct ibv_pd *pd, void *address, size_t l
     slots[slot] = mr;
     slots_used += slot == slots_used;
     pd_of(pd)->children++;
+    trace("mr", pd->context, "length=%zu access=%#x relaxed=%d", length, access,
+          !!(access & IBV_ACCESS_RELAXED_ORDERING));
     return &mr->verbs;
 }
 
@@ -208,7 +182,8 @@ struct mr *mr_find(struct ibv_pd *pd, uint32_t key, uint64_t address, uint64_t l
 {
     struct mr *mr = slots[key >> SLOT_SHIFT];
     bool is_remote = access & ~IBV_ACCESS_LOCAL_WRITE;
-    if (!mr || key != (is_remote ? mr->verbs.rkey : mr->verbs.lkey) || mr->verbs.pd != pd)
+    if (!mr || key != (is_remote ? mr->verbs.rkey : mr->verbs.lkey) ||
+        pd_of(mr->verbs.pd)->protection != pd_of(pd)->protection)
         return NULL;
     uint64_t offset = address - (uintptr_t)mr->verbs.addr;
     bool is_inside = offset <= mr->verbs.length && length <= mr->verbs.length - offset;

@@ -30,7 +30,7 @@ struct header {
     enum ibv_wc_status status;
 
     enum ibv_wr_opcode opcode;
-    bool is_solicited;
+    bool is_solicited, met_rnr_nak;
     uint32_t immediate, key;
     uint64_t address, length, compare_add, swap;
     struct terms terms;

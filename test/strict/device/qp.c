@@ -35,36 +35,21 @@ static uint32_t unused_number(void)
     return slot | (1 + (own_node / 2 + generation++) % 510) << SLOT_BITS;
 }
 
-// As mlx5 lays them out: each send slot has room for the worst case.
-static size_t rings_for(const struct ibv_qp_cap *cap)
+static bool is_modelled(const struct ibv_qp_init_attr_ex *init)
 {
-    size_t list = 16 * (size_t)cap->max_send_sge, data = cap->max_inline_data + 4;
-    size_t slot = (192 + (list > data ? list : data) + 63) / 64 * 64;
-    size_t receives = (size_t)cap->max_recv_wr * cap->max_recv_sge * 16;
-    return ring_bytes(slot * cap->max_send_wr) + (receives ? ring_bytes(receives) : 0);
+    uint64_t offered = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
+    if (init->qp_type == IBV_QPT_RC)
+        offered |= RDMA_OPERATIONS | (profile.has_atomics ? ATOMIC_OPERATIONS : 0);
+    if ((init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) && (init->send_ops_flags & ~offered))
+        return false;
+    if (init->comp_mask & ~(IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
+        return false;
+    return init->qp_type == IBV_QPT_RC || init->qp_type == IBV_QPT_UD;
 }
 
-static bool is_within_limits(const struct ibv_qp_cap *cap)
+static struct qp *qp_new(const struct ibv_qp_init_attr_ex *init)
 {
-    uint32_t max_wr = profile.max_wr, max_sge = profile.max_sge;
-    return cap->max_send_wr <= max_wr && cap->max_recv_wr <= max_wr &&
-           cap->max_send_sge <= max_sge && cap->max_recv_sge <= max_sge &&
-           cap->max_inline_data <= (uint32_t)profile.max_inline;
-}
-
-struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
-{
-    ENTER();
-    const struct ibv_qp_init_attr *init = qp_init_attr;
-    if (init->qp_type != IBV_QPT_RC && init->qp_type != IBV_QPT_UD)
-        return null_with(EOPNOTSUPP);
-    if (!is_within_limits(&init->cap) || !init->send_cq || !init->recv_cq ||
-        init->send_cq->context != pd->context || init->recv_cq->context != pd->context)
-        return null_with(EINVAL);
-    REQUIRE(!init->srq || (!init->cap.max_recv_wr && !init->cap.max_recv_sge), "srq-caps",
-            "a queue pair on an SRQ must have receive capacities of 0");
-    if (injected(__func__) || !pin(rings_for(&init->cap)))
-        return null_with(ENOMEM);
+    struct ibv_pd *pd = init->pd;
     struct qp *qp = allocate(sizeof *qp);
     qp->verbs = (struct ibv_qp){.context = pd->context,
                                 .qp_context = init->qp_context,
@@ -75,6 +60,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
                                 .qp_num = unused_number(),
                                 .qp_type = init->qp_type};
     qp->attr.cap = init->cap;
+    qp->operations = send_operations(init);
     qp->signals_all = init->sq_sig_all;
     qp->receives = (struct receive_queue){
         .max_wr = init->cap.max_recv_wr, .max_sge = init->cap.max_recv_sge, .cq = init->recv_cq};
@@ -84,7 +70,42 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
     ((struct cq *)init->send_cq)->users++;
     ((struct cq *)init->recv_cq)->users++;
     pd_of(pd)->children++;
+    return qp;
+}
+
+struct ibv_qp *qp_create_extended(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
+{
+    ENTER();
+    if (!is_modelled(init))
+        return null_with(EOPNOTSUPP);
+    if (!(init->comp_mask & IBV_QP_INIT_ATTR_PD) || init->pd->context != context ||
+        !init->send_cq || !init->recv_cq || init->send_cq->context != context ||
+        init->recv_cq->context != context)
+        return null_with(EINVAL);
+    REQUIRE(!init->srq || (!init->cap.max_recv_wr && !init->cap.max_recv_sge), "srq-caps",
+            "a queue pair on an SRQ must have receive capacities of 0");
+    struct grant grant = profile.provider->grant(init);
+    if (!grant.is_given)
+        return NULL;
+    if (injected("ibv_create_qp") || !pin(grant.ring_bytes))
+        return null_with(ENOMEM);
+    init->cap.max_inline_data = grant.inline_bytes;
+    struct qp *qp = qp_new(init);
+    qp->ring_bytes = grant.ring_bytes;
+    trace("qp", context, "type=%s qpn=%u depth=%u inline=%u sges=%u ex=%d td=%d ring=%zu",
+          init->qp_type == IBV_QPT_RC ? "RC" : "UD", qp->verbs.qp_num, init->cap.max_send_wr,
+          grant.inline_bytes, init->cap.max_send_sge, init->comp_mask != IBV_QP_INIT_ATTR_PD,
+          solitude_of(init->pd) != NULL, grant.ring_bytes);
     return &qp->verbs;
+}
+
+struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
+{
+    struct ibv_qp_init_attr_ex init = {.comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd};
+    memcpy(&init, qp_init_attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
+    struct ibv_qp *qp = qp_create_extended(pd->context, &init);
+    qp_init_attr->cap = init.cap;
+    return qp;
 }
 
 void qp_advance(struct qp *qp)
@@ -134,7 +155,7 @@ int ibv_destroy_qp(struct ibv_qp *qp)
     ((struct cq *)qp->send_cq)->users--;
     ((struct cq *)qp->recv_cq)->users--;
     pd_of(qp->pd)->children--;
-    unpin(rings_for(&model->attr.cap));
+    unpin(model->ring_bytes);
     *slot_of(qp->qp_num) = NULL;
     free(qp);
     return injected(__func__) ? errno = EIO : 0;

@@ -114,7 +114,8 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
     bool stops = (attr_mask & IBV_QP_STATE) &&
                  (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET);
     // Going to RTR looks up the neighbour, which can time out.
-    if ((attr_mask & IBV_QP_AV) && injected("rtr"))
+    if ((attr_mask & IBV_QP_AV) &&
+        (injected("rtr") || !is_routed(route_for(qp->context, &attr->ah_attr))))
         return errno = ETIMEDOUT;
     if (injected(__func__) || (model->state == IBV_QPS_ERR && !stops))
         return errno = EINVAL;
@@ -123,5 +124,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
         REQUIRE(model->attr.timeout != 0, "timeout", "with timeout 0 a lost packet is a hang");
         REQUIRE(model->attr.min_rnr_timer != 0, "rnr-timer", "min_rnr_timer 0 means 655 ms");
     }
+    if (model->state == IBV_QPS_RTR || model->state == IBV_QPS_RTS)
+        trace_state(model);
     return 0;
 }

@@ -8,26 +8,25 @@ static struct srq *srq_of(struct ibv_srq *srq)
     return (struct srq *)srq;
 }
 
-static size_t srq_ring_bytes(uint32_t max_wr, uint32_t max_sge)
-{
-    return ring_bytes((size_t)max_wr * 16 * (1 + max_sge));
-}
-
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
     ENTER();
     struct ibv_srq_attr *attr = &srq_init_attr->attr;
-    if (!profile.has_srq)
+    if (!profile.max_srq_wr)
         return null_with(EOPNOTSUPP);
-    if (attr->max_wr < 1 || attr->max_wr > 32767 || attr->max_sge > (uint32_t)profile.max_sge)
+    if (attr->max_wr < 1 || attr->max_wr > (uint32_t)profile.max_srq_wr ||
+        attr->max_sge > (uint32_t)profile.max_sge)
         return null_with(EINVAL);
-    if (injected(__func__) || !pin(srq_ring_bytes(attr->max_wr, attr->max_sge)))
+    size_t ring_bytes = profile.provider->srq_bytes(attr);
+    if (injected(__func__) || !pin(ring_bytes))
         return null_with(ENOMEM);
     struct srq *srq = allocate(sizeof *srq);
     srq->verbs = (struct ibv_srq){
         .context = pd->context, .srq_context = srq_init_attr->srq_context, .pd = pd};
     srq->queue = (struct receive_queue){.max_wr = attr->max_wr, .max_sge = attr->max_sge};
+    srq->ring_bytes = ring_bytes;
     attr->srq_limit = 0;
+    trace("srq", pd->context, "size=%u sges=%u ring=%zu", attr->max_wr, attr->max_sge, ring_bytes);
     pd_of(pd)->children++;
     return &srq->verbs;
 }
@@ -61,7 +60,7 @@ int ibv_destroy_srq(struct ibv_srq *srq)
     while (queue->posted.first)
         receive_retire(fifo_pop(&queue->posted), false);
     mailbox_purge(&context_of(srq->context)->events, srq);
-    unpin(srq_ring_bytes(queue->max_wr, queue->max_sge));
+    unpin(srq_of(srq)->ring_bytes);
     pd_of(srq->pd)->children--;
     free(srq);
     return injected(__func__) ? errno = EIO : 0;
@@ -116,7 +115,7 @@ static int post_list(const char *point, struct receive_queue *queue, struct ibv_
 
 int receive_post(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
-    ENTER();
+    ENTER_ALONE(solitude_of(qp->pd));
     REQUIRE(!qp->srq && ((struct qp *)qp)->state != IBV_QPS_RESET, "qp-state",
             "a receive is posted to a queue pair that has an SRQ or is in RESET");
     int error = post_list("ibv_post_recv", &((struct qp *)qp)->receives, qp->pd, wr, bad);
@@ -126,9 +125,10 @@ int receive_post(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr *
 
 int receive_post_shared(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
-    ENTER();
+    ENTER_ALONE(solitude_of(srq->pd));
     bool was_empty = !srq_of(srq)->queue.posted.first;
     int error = post_list("ibv_post_srq_recv", &srq_of(srq)->queue, srq->pd, wr, bad);
+    raise_to(&totals.srq_posted, srq_of(srq)->queue.posted.length);
     if (was_empty)
         qp_each(qp_advance);
     return error;

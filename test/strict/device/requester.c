@@ -4,6 +4,13 @@
 
 #define LONGEST_RETRYING SECOND
 
+// No program can notice this but by its data, so it is no point for a sweep.
+static void spoil_if_told(struct packet *packet)
+{
+    if (packet->header.size >= 4096 && !getenv("STRICT_CENSUS") && injected("wrong_byte"))
+        packet->data[packet->header.size / 2] ^= 0xff;
+}
+
 struct packet *request_for(const struct qp *qp, const struct work *work)
 {
     const struct ibv_send_wr *wr = &work->wr;
@@ -37,6 +44,7 @@ struct packet *request_for(const struct qp *qp, const struct work *work)
     struct packet *request = packet_new(header);
     if (header.size)
         buffers_gather(&work->buffers, request->data);
+    spoil_if_told(request);
     return request;
 }
 
@@ -100,7 +108,7 @@ static void answer_locally(struct work *work, enum ibv_wc_status status)
 
 static bool is_cut_off(const struct qp *qp)
 {
-    return port_is_down[qp->route.from.device] || fabric_has_lost(qp->route.to.node);
+    return adapters[qp->route.from.device].is_down || fabric_has_lost(qp->route.to.node);
 }
 
 static void transmit(struct qp *qp, struct work *work)
@@ -187,6 +195,8 @@ void requester_take_reply(struct packet *reply)
         free(reply);
         return;
     }
+    totals.rnr_naks += reply->header.met_rnr_nak;
+    spoil_if_told(reply);
     work->reply = reply;
     requester_advance(qp);
 }

@@ -8,7 +8,8 @@ void reply_to(const struct packet *request, enum ibv_wc_status status, const voi
                                                       .size = size,
                                                       .to_qp = request->header.from_qp,
                                                       .sequence = request->header.sequence,
-                                                      .status = status});
+                                                      .status = status,
+                                                      .met_rnr_nak = request->header.met_rnr_nak});
     copy_last_to_first(reply->data, data, size);
     fabric_send(request->header.route.from.node, reply);
 }
@@ -51,7 +52,7 @@ void responder_take_request(struct packet *request)
     int device = request->header.route.to.device;
     if (qp && qp->state < IBV_QPS_RTR)
         note("a request came before queue pair %#x was in RTR", qp->verbs.qp_num);
-    if (!qp || qp->state < IBV_QPS_RTR || qp->state == IBV_QPS_ERR || port_is_down[device] ||
+    if (!qp || qp->state < IBV_QPS_RTR || qp->state == IBV_QPS_ERR || adapters[device].is_down ||
         qp->verbs.qp_type != IBV_QPT_RC || context_of(qp->verbs.context)->device != device) {
         refuse(request, IBV_WC_RETRY_EXC_ERR);
         return;
@@ -70,7 +71,8 @@ static int64_t rnr_wait(int code)
 // Everything behind a request that finds no receive waits too.
 static void stall(struct qp *qp)
 {
-    const struct packet *request = fifo_first(&qp->arrived);
+    struct packet *request = fifo_first(&qp->arrived);
+    request->header.met_rnr_nak = true;
     int retries = request->header.terms.rnr_retry;
     REQUIRE(qp->attr.min_rnr_timer != 0, "rnr-timer", "a sender is told to wait for 655 ms");
     if (retries == 7)

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool is_forked_child;
+bool is_forked_child;
 
 int enter(void)
 {
@@ -21,9 +21,20 @@ void leave(const int *entered)
     pthread_mutex_unlock(&lock);
 }
 
-void forbid_calls_in_children(void)
+// Taken before the lock, which would keep the threads apart.
+struct solitude *enter_alone(struct solitude *solitude)
 {
-    is_forked_child = true;
+    REQUIRE(!solitude || !__atomic_exchange_n(&solitude->is_taken, true, __ATOMIC_RELAXED),
+            "thread-domain", "two threads at once use the queues of a thread domain");
+    enter();
+    return solitude;
+}
+
+void leave_alone(struct solitude *const *solitude)
+{
+    if (*solitude)
+        __atomic_store_n(&(*solitude)->is_taken, false, __ATOMIC_RELAXED);
+    leave(NULL);
 }
 
 static void say(const char *rule, const char *format, va_list arguments)

@@ -33,6 +33,8 @@ static void check_work(const struct qp *qp, const struct work *work)
     enum ibv_wr_opcode opcode = work->wr.opcode;
     uint64_t length = work->buffers.length;
     REQUIRE(opcode <= IBV_WR_ATOMIC_FETCH_AND_ADD, "opcode", "opcode %d is not modelled", opcode);
+    // Each opcode has the flag of its own number.
+    REQUIRE(qp->operations >> opcode & 1, "send-ops", "opcode %d is not in send_ops_flags", opcode);
     REQUIRE(length <= profile.max_message, "message-size",
             "%" PRIu64 " bytes are more than max_msg_sz", length);
     if (work->wr.send_flags & IBV_SEND_INLINE) {
@@ -83,6 +85,7 @@ static void post_one(struct qp *qp, const struct ibv_send_wr *wr)
     }
     take_slot(qp, work);
     if (is_inline) {
+        raise_to(&totals.largest_inline[wr->opcode], work->buffers.length);
         work->request = request_for(qp, work);
     } else if (is_atomic(wr->opcode) && injected("atomic_result")) {
         work->loses_result = true;
@@ -96,7 +99,7 @@ static void post_one(struct qp *qp, const struct ibv_send_wr *wr)
 
 int send_post(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
-    ENTER();
+    ENTER_ALONE(solitude_of(qp->pd));
     struct qp *model = (struct qp *)qp;
     if (!model->queued.first && model->paused_until != INT64_MAX)
         model->paused_until = maybe_later(16);

@@ -20,17 +20,47 @@
 #define MICROSECOND ((int64_t)1000)
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
-#define MAX_DEVICES 2
+#define MAX_DEVICES 4
 #define MAX_SGE 30
 #define GRH_SIZE 40
 
+// provider.c
+
+#define ATOMIC_OPERATIONS (IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD)
+#define RDMA_OPERATIONS                                                                            \
+    (IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ)
+
+struct grant {
+    bool is_given; // Or else errno is as the provider leaves it.
+    uint32_t inline_bytes;
+    size_t ring_bytes;
+};
+
+struct provider {
+    struct grant (*grant)(const struct ibv_qp_init_attr_ex *init);
+    size_t (*cq_bytes)(int entries);
+    size_t (*srq_bytes)(const struct ibv_srq_attr *attr);
+    bool has_qp_ex, has_td;
+};
+
+extern const struct provider mlx5_provider, meagre_provider, bnxt_re_provider, irdma_provider;
+
+static inline uint64_t send_operations(const struct ibv_qp_init_attr_ex *init)
+{
+    return init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS ? init->send_ops_flags : UINT64_MAX;
+}
+
 // profile.c
+
+#define NO_DEVICE (-1)
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 struct profile {
     const char *name;
-    bool is_infiniband, has_srq, has_atomics, withholds_last_wqe;
-    int max_sge, max_read_sge, max_inline, max_rd_atomic, max_wr, max_cqe, max_mr;
-    uint32_t max_message;
+    const struct provider *provider;
+    bool is_infiniband, has_subnets, has_atomics, withholds_last_wqe;
+    int vectors, max_sge, max_read_sge, max_rd_atomic, max_wr, max_srq_wr, max_cqe, max_qp, max_mr;
+    uint32_t vendor, max_message;
     enum ibv_mtu mtu;
     size_t max_pinned;
 };
@@ -39,10 +69,48 @@ enum delays { DELAYS_SOMETIMES, DELAYS_NEVER, DELAYS_ALWAYS };
 
 extern struct profile profile;
 extern enum delays delays;
-extern int device_count;
 extern bool forbids_rnr;
 
 void profile_load(void);
+long own_rank(void);
+// A variable is a list of [DEVICE:]VALUE[@RANK], of which the last that applies counts.
+const char *variable_text(const char *variable, int device, const char *fallback);
+size_t variable_number(const char *variable, size_t fallback, size_t most);
+// The first word is the default.
+int variable_choice(const char *variable, int device, const char *const *words);
+bool variable_lists(const char *variable, int device);
+
+// adapter.c
+
+struct adapter {
+    struct ibv_device verbs; // It has no name if this process lacks it.
+    uint8_t speed, width;
+    bool is_down;
+};
+
+// A "device" indexes this. Where there are subnets it is the subnet, not the number in the name.
+extern struct adapter adapters[MAX_DEVICES];
+
+void adapters_describe(void);
+
+// trace.c
+
+struct totals {
+    uint64_t largest_inline[IBV_WR_ATOMIC_FETCH_AND_ADD + 1], rnr_naks, srq_posted, pinned;
+};
+
+extern struct totals totals;
+
+__attribute__((format(printf, 3, 4))) void trace(const char *event, struct ibv_context *context,
+                                                 const char *format, ...);
+struct qp;
+void trace_state(const struct qp *qp);
+void trace_ah(struct ibv_context *context, const struct ibv_ah_attr *attr);
+
+static inline void raise_to(uint64_t *peak, uint64_t value)
+{
+    *peak = value > *peak ? value : *peak;
+}
 
 // rules.c
 
@@ -50,7 +118,18 @@ void profile_load(void);
 #define ENTER() __attribute__((cleanup(leave), unused)) int entered = enter()
 int enter(void);
 void leave(const int *entered);
-void forbid_calls_in_children(void);
+extern bool is_forked_child;
+
+// Whether a thread is in a call on objects that were promised one thread at a time.
+struct solitude {
+    bool is_taken;
+};
+
+// As ENTER, for a call on an object that has this promise; NULL if it has none.
+#define ENTER_ALONE(promise)                                                                      \
+    __attribute__((cleanup(leave_alone), unused)) struct solitude *taken = enter_alone(promise)
+struct solitude *enter_alone(struct solitude *solitude);
+void leave_alone(struct solitude *const *solitude);
 
 #define REQUIRE(condition, rule, ...) ((condition) ? (void)0 : violation(rule, __VA_ARGS__))
 __attribute__((format(printf, 2, 3), noreturn)) void violation(const char *rule, const char *format,
@@ -95,13 +174,11 @@ struct letter {
 };
 
 struct context {
-    struct ibv_context verbs;
+    struct verbs_context verbs;
     int device;
     int children;
     struct mailbox events;
 };
-
-struct qp;
 
 void mailbox_open(struct mailbox *box);
 void mailbox_close(struct mailbox *box);
@@ -114,13 +191,11 @@ void inject_events(struct qp *qp);
 
 // device.c
 
-extern bool port_is_down[MAX_DEVICES];
-
 struct ibv_context *context_open(int device);
 
 static inline struct context *context_of(struct ibv_context *context)
 {
-    return (struct context *)context;
+    return (struct context *)verbs_get_ctx(context);
 }
 
 // address.c
@@ -133,11 +208,13 @@ struct ah {
 
 uint16_t lid_of(struct port port);
 union ibv_gid gid_of(struct port port, bool is_ipv4);
+int subnet_bits(void);
 bool port_of_gid(const union ibv_gid *gid, struct port *port);
 int gid_table_length(void);
 int best_gid_index(void);
 int pkey_table_length(void);
 uint16_t pkey_at(unsigned index);
+bool is_routed(struct route route);
 struct route route_for(struct ibv_context *context, const struct ibv_ah_attr *attr);
 
 // fabric.c
@@ -153,12 +230,27 @@ void fabric_flush(void);
 void fabric_wake_at(int64_t time);
 void fabric_lock_atomics(int device, bool locked);
 
-// memory.c
+// domain.c
 
 struct pd {
     struct ibv_pd verbs;
+    struct pd *protection; // Itself, unless it is a parent domain.
+    struct td *td;
     int children;
 };
+
+struct ibv_td *td_alloc(struct ibv_context *context, struct ibv_td_init_attr *init);
+int td_dealloc(struct ibv_td *td);
+struct ibv_pd *parent_domain_alloc(struct ibv_context *context,
+                                   struct ibv_parent_domain_init_attr *init);
+struct solitude *solitude_of(struct ibv_pd *pd);
+
+static inline struct pd *pd_of(struct ibv_pd *pd)
+{
+    return (struct pd *)pd;
+}
+
+// memory.c
 
 struct mr {
     struct ibv_mr verbs;
@@ -170,18 +262,11 @@ struct mr {
 
 bool pin(size_t bytes);
 void unpin(size_t bytes);
-// What a ring of this size pins: a power of two, and at least a page.
-size_t ring_bytes(size_t size);
 // NULL unless the key allows this access to the whole range. Local reading is access 0.
 struct mr *mr_find(struct ibv_pd *pd, uint32_t key, uint64_t address, uint64_t length,
                    unsigned access);
 bool mr_is_stale(const struct mr *mr, uint64_t address, uint64_t length);
 void mr_require_fresh(const struct mr *mr, uint64_t address, uint64_t length);
-
-static inline struct pd *pd_of(struct ibv_pd *pd)
-{
-    return (struct pd *)pd;
-}
 
 // buffers.c
 
@@ -241,6 +326,7 @@ struct srq {
     struct ibv_srq verbs;
     struct receive_queue queue;
     uint32_t limit;
+    size_t ring_bytes;
     int users, unacknowledged;
     bool is_broken;
 };
@@ -270,6 +356,8 @@ struct qp {
     struct ibv_qp verbs;
     struct ibv_qp_attr attr;
     struct route route;
+    uint64_t operations;
+    size_t ring_bytes;
     bool signals_all;
     int unacknowledged;
     enum ibv_qp_state state; // verbs.state is only what its user last saw.
@@ -287,6 +375,7 @@ struct qp {
     bool has_lost_sequence; // A request was refused, so none after it counts.
 };
 
+struct ibv_qp *qp_create_extended(struct ibv_context *context, struct ibv_qp_init_attr_ex *init);
 struct qp *qp_find(uint32_t number);
 void qp_each(void (*visit)(struct qp *qp));
 void qp_advance(struct qp *qp);

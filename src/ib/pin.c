@@ -26,12 +26,13 @@ static bool refuse(const struct vb_ib_rail *rail, size_t size, int error)
     return false;
 }
 
-static struct ibv_mr *pin(struct vb_ib_rail *rail, void *start, size_t size, unsigned verbs_access)
+struct ibv_mr *vb_ib_pin(struct vb_ib_rail *rail, void *start, size_t size, unsigned verbs_access)
 {
     struct ibv_mr *registration;
-    do
+    do {
+        errno = 0; // Not every provider sets it.
         registration = ibv_reg_mr(rail->domain, start, size, verbs_access);
-    while (!registration && errno == ENOMEM && vb_ib_cache_evict());
+    } while (!registration && errno == ENOMEM && vb_ib_cache_evict());
     if (registration)
         vb_gauge_raise(&pinned_bytes, size);
     else
@@ -51,7 +52,7 @@ static bool make_room(size_t size)
     return true;
 }
 
-static void unpin(struct ibv_mr *registration)
+void vb_ib_unpin(struct ibv_mr *registration)
 {
     vb_gauge_lower(&pinned_bytes, registration->length);
     int error = ibv_dereg_mr(registration);
@@ -63,7 +64,7 @@ static void unpin(struct ibv_mr *registration)
 struct ibv_mr *vb_ib_pin_new(struct vb_ib_rail *rail, size_t size, unsigned verbs_access)
 {
     void *memory = memset(vb_alloc_aligned(getpagesize(), size), 0, size);
-    struct ibv_mr *registration = pin(rail, memory, size, verbs_access);
+    struct ibv_mr *registration = vb_ib_pin(rail, memory, size, verbs_access);
     if (!registration)
         free(memory);
     return registration;
@@ -74,7 +75,7 @@ void vb_ib_pin_free(struct ibv_mr *registration)
     if (!registration)
         return;
     void *memory = registration->addr;
-    unpin(registration);
+    vb_ib_unpin(registration);
     free(memory);
 }
 
@@ -96,7 +97,7 @@ static void unpin_region(struct vb_ib_region *region)
 {
     for (int index = 0; index < VB_IB_RAILS_MAX; index++) {
         if (region->registrations[index])
-            unpin(region->registrations[index]);
+            vb_ib_unpin(region->registrations[index]);
         region->registrations[index] = NULL;
     }
     vb_list_detach(&region->link);
@@ -112,8 +113,9 @@ static bool pin_region(struct vb_ib_region *region, unsigned more_flags)
 {
     for (int index = 0; index < vb_ib.rail_count; index++) {
         struct vb_ib_rail *rail = &vb_ib.rails[index];
-        struct ibv_mr *registration = pin(rail, (void *)region->start, region->end - region->start,
-                                          verbs_access_of(rail, region->access) | more_flags);
+        struct ibv_mr *registration =
+            vb_ib_pin(rail, (void *)region->start, region->end - region->start,
+                      verbs_access_of(rail, region->access) | more_flags);
         if (!registration)
             return false;
         region->registrations[index] = registration;

@@ -3,6 +3,10 @@
 
 #include "ib/rail.h"
 
+// On one rail, with idle regions evicted to make room. NULL with vb_failure().
+struct ibv_mr *vb_ib_pin(struct vb_ib_rail *rail, void *start, size_t size, unsigned verbs_access);
+void vb_ib_unpin(struct ibv_mr *registration);
+
 // Zeroed memory of the library's own, at the registration's `addr`, on one rail. NULL with
 // vb_failure().
 struct ibv_mr *vb_ib_pin_new(struct vb_ib_rail *rail, size_t size, unsigned verbs_access);

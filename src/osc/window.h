@@ -47,6 +47,7 @@ enum vb_epoch {
 struct vb_exposure {
     uint64_t address, control_address;
     struct vb_ib_key key, control_key;
+    uint64_t network;       // As vb_ib_network().
     int64_t segment_offset; // Where its memory lies in its host's segment, if the window has one.
     bool pinned;            // `key` is valid.
     bool has_atomics;       // And `control_key` is valid.

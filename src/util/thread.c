@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <string.h>
 
+_Atomic unsigned vb_locking_threads;
+
 bool vb_thread_start(pthread_t *thread, const char *name, void *(*body)(void *), void *argument)
 {
     sigset_t all, before;

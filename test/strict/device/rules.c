@@ -7,10 +7,12 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 bool is_forked_child;
+_Thread_local bool strict_device_is_entered; // For support/system_calls.h.
 
 int enter(void)
 {
     REQUIRE(!is_forked_child, "fork", "a child process uses its parent's verbs objects");
+    strict_device_is_entered = true;
     pthread_mutex_lock(&lock);
     return 0;
 }
@@ -19,6 +21,7 @@ void leave(const int *entered)
 {
     (void)entered;
     pthread_mutex_unlock(&lock);
+    strict_device_is_entered = false;
 }
 
 // Taken before the lock, which would keep the threads apart.

@@ -45,8 +45,6 @@ VB_NEED_OF_RDMA_CORE([rdma_init_qp_attr], [23], [&rdma_init_qp_attr])
 VB_NEED_OF_RDMA_CORE([ibv_create_qp_ex with send_ops_flags], [24],
     [ibv_qp_to_qp_ex(ibv_create_qp_ex(0, &(struct ibv_qp_init_attr_ex){.send_ops_flags = 0}))])
 VB_NEED_OF_RDMA_CORE([IBV_ACCESS_RELAXED_ORDERING], [28], [IBV_ACCESS_RELAXED_ORDERING])
-VB_NEED_OF_RDMA_CORE([ibv_create_cq_ex with a parent domain], [29],
-    [ibv_create_cq_ex(0, &(struct ibv_cq_init_attr_ex){.comp_mask = IBV_CQ_INIT_ATTR_MASK_PD})])
 VB_NEED_OF_RDMA_CORE([ibv_query_gid_table], [32], [&ibv_query_gid_table])
 VB_NEED_OF_RDMA_CORE([ibv_is_fork_initialized], [35], [&ibv_is_fork_initialized])
 LIBS=$vb_saved_libs

@@ -30,11 +30,11 @@ lacking() {
 }
 
 lacking infiniband/verbs.h ibv_alloc_td ibv_alloc_parent_domain send_ops_flags \
-    IBV_ACCESS_RELAXED_ORDERING IBV_CQ_INIT_ATTR_MASK_PD ibv_query_gid_table ibv_is_fork_initialized
+    IBV_ACCESS_RELAXED_ORDERING ibv_query_gid_table ibv_is_fork_initialized
 lacking rdma/rdma_cma.h rdma_establish rdma_init_qp_attr
 check_fails "$TEST_ROOT/configure" CPPFLAGS="-I$PWD/old"
 for lack in ibv_alloc_td:17 ibv_alloc_parent_domain:17 rdma_establish:23 rdma_init_qp_attr:23 \
-    send_ops_flags:24 IBV_ACCESS_RELAXED_ORDERING:28 'a parent domain:29' ibv_query_gid_table:32 \
+    send_ops_flags:24 IBV_ACCESS_RELAXED_ORDERING:28 ibv_query_gid_table:32 \
     ibv_is_fork_initialized:35; do
     check_output "error: rdma-core 35 or later is needed.* ${lack%:*} [(]new in ${lack#*:}[)]"
 done

@@ -1,6 +1,7 @@
 libcore_a_SOURCES += \
 	src/boot/boot.c src/boot/boot.h \
 	src/boot/common.c src/boot/common.h \
+	src/boot/crowding.c src/boot/crowding.h \
 	src/boot/directory.c src/boot/directory.h \
 	src/boot/events.h \
 	src/boot/host_map.c src/boot/host_map.h \
@@ -8,7 +9,7 @@ libcore_a_SOURCES += \
 	src/boot/line.c src/boot/line.h \
 	src/boot/names.c src/boot/names.h \
 	src/boot/place.c src/boot/place.h \
-	src/boot/pmi2.c \
+	src/boot/pmi2.c src/boot/pmi2.h src/boot/pmi2_hosts.c \
 	src/boot/pmix.c \
 	src/boot/report.c \
 	src/boot/spawn.c src/boot/spawn.h \

@@ -1,4 +1,5 @@
 #include "boot/boot.h"
+#include "boot/crowding.h"
 #include "boot/launcher.h"
 #include "boot/line.h"
 #include "util/clock.h"
@@ -108,7 +109,10 @@ bool vb_boot_start(void)
 bool vb_boot_publish_card(void)
 {
     static bool published;
-    published = published || !vb_launcher || vb_launcher->publish();
+    if (published || !vb_launcher)
+        return true;
+    published = vb_launcher->publish();
+    vb_crowding_conclude();
     return published;
 }
 

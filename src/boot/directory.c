@@ -1,5 +1,6 @@
 #include "boot/directory.h"
 #include "boot/boot.h"
+#include "boot/crowding.h"
 #include "boot/launcher.h"
 #include "boot/line.h"
 #include "util/map.h"
@@ -8,7 +9,6 @@
 #include "util/setting.h"
 #include <fcntl.h>
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -75,16 +75,6 @@ static void count_hosts_and_neighbours(void)
     }
 }
 
-// A rank may be bound to one processor, but the daemon that started it has all of the job's.
-static int processors_of_job(void)
-{
-    cpu_set_t own, parent;
-    if (sched_getaffinity(0, sizeof own, &own) || sched_getaffinity(getppid(), sizeof own, &parent))
-        return INT_MAX;
-    CPU_OR(&own, &own, &parent);
-    return CPU_COUNT(&own) > 1 ? CPU_COUNT(&own) : (int)sysconf(_SC_NPROCESSORS_ONLN);
-}
-
 // One running kernel, seen from one network namespace: containers may share the one without the
 // other.
 static uint64_t host_identity(void)
@@ -109,12 +99,11 @@ static uint64_t alias_identity(void)
 bool vb_directory_start(void)
 {
     host_of_rank = vb_alloc_zeroed((size_t)vb_boot.size, sizeof *host_of_rank);
+    vb_own_card.host = host_identity() + alias_identity();
     if (vb_launcher && !vb_launcher->map_hosts(host_of_rank))
         return false;
     count_hosts_and_neighbours();
-    if (!vb_line_is_open())
-        vb_boot.oversubscribed = vb_boot.local_size > processors_of_job();
-    vb_own_card.host = host_identity() + alias_identity();
+    vb_crowding_claim();
     if (pretend_hosts > 1) {
         vb_own_card.host += (uint64_t)split_hosts();
         count_hosts_and_neighbours();

@@ -12,7 +12,7 @@
 struct vb_launcher {
     // Sets vb_boot's rank and size, and those of job, app_number and universe_size that it knows.
     bool (*start)(void);
-    // Gives each rank's host a number below INT_MAX.
+    // Gives each rank's host a number below INT_MAX. vb_own_card.host is set by then.
     bool (*map_hosts)(int *host_of_rank);
     // Publishes vb_own_card, and waits for all ranks to.
     bool (*publish)(void);

@@ -1,4 +1,5 @@
 // PMI-2, as our mpirun, srun --mpi=pmi2 and Hydra serve it.
+#include "boot/pmi2.h"
 #include "boot/boot.h"
 #include "boot/host_map.h"
 #include "boot/launcher.h"
@@ -7,7 +8,6 @@
 #include "util/memory.h"
 #include "util/message.h"
 #include <signal.h>
-#include <slurm/pmi2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -84,28 +84,53 @@ static bool start(void)
     return true;
 }
 
+// Flux leaves a long map out. Slurm sends it, and its libpmi2 reads all of it and then fails, which
+// does the connection no harm; one of just PMI2_MAX_VALLEN characters loses its last. The map is
+// the job's, so all ranks find the same.
 static bool map_hosts(int *host_of_rank)
 {
-    char attribute[PMI2_MAX_VALLEN] = "";
-    if (!vb_welcome.host_map)
-        get_attribute("PMI_process_mapping", attribute);
-    const char *map = vb_welcome.host_map ? vb_welcome.host_map : attribute;
-    return vb_host_map_parse(map, host_of_rank, vb_boot.size) ||
-           vb_fail(false,
-                   "the launcher does not say which ranks share a host (PMI_process_mapping is "
-                   "\"%.60s\"). Use Verbatim's mpirun or \"srun --mpi=pmix\".",
-                   map);
+    if (vb_welcome.host_map)
+        return vb_host_map_parse(vb_welcome.host_map, host_of_rank, vb_boot.size) ||
+               vb_fail(false, "mpirun's map of hosts is unreadable. Use the mpirun installed with "
+                              "the library.");
+    char map[PMI2_MAX_VALLEN] = "";
+    return (get_attribute("PMI_process_mapping", map) &&
+            vb_host_map_parse(map, host_of_rank, vb_boot.size)) ||
+           vb_pmi2_exchange_hosts(host_of_rank);
 }
 
 struct key {
-    char text[24];
+    char text[PMI2_MAX_KEYLEN];
 };
 
-static struct key key_of(int rank)
+static struct key key_of(const char *name, int number)
 {
     struct key key;
-    snprintf(key.text, sizeof key.text, "card-%d", rank);
+    snprintf(key.text, sizeof key.text, "%s-%d", name, number);
     return key;
+}
+
+bool vb_pmi2_put(const char *name, int number, const char *value)
+{
+    return succeeded(PMI2_KVS_Put(key_of(name, number).text, value), "take this rank's address");
+}
+
+bool vb_pmi2_get(const char *name, int number, char value[PMI2_MAX_VALLEN])
+{
+    int length;
+    return succeeded(PMI2_KVS_Get(job_name, PMI2_ID_NULL, key_of(name, number).text, value,
+                                  PMI2_MAX_VALLEN, &length),
+                     "give a peer's address");
+}
+
+// Hydra answers a fence at once, but denies having a key only when all ranks have come to it.
+bool vb_pmi2_fence(void)
+{
+    if (!succeeded(PMI2_KVS_Fence(), "gather the ranks"))
+        return false;
+    if (is_hydra())
+        vb_pmi2_get("absent", 0, (char[PMI2_MAX_VALLEN]){0});
+    return true;
 }
 
 static bool publish(void)
@@ -116,17 +141,13 @@ static bool publish(void)
         value[2 * index] = digits[bytes[index] / 16];
         value[2 * index + 1] = digits[bytes[index] % 16];
     }
-    return succeeded(PMI2_KVS_Put(key_of(vb_boot.rank).text, value), "take this rank's address") &&
-           succeeded(PMI2_KVS_Fence(), "gather the ranks");
+    return vb_pmi2_put("card", vb_boot.rank, value) && vb_pmi2_fence();
 }
 
 static bool fetch(int rank, struct vb_card *card)
 {
     char value[PMI2_MAX_VALLEN] = "";
-    int length;
-    int result =
-        PMI2_KVS_Get(job_name, PMI2_ID_NULL, key_of(rank).text, value, sizeof value, &length);
-    if (!succeeded(result, "give a peer's address"))
+    if (!vb_pmi2_get("card", rank, value))
         return false;
     if (strspn(value, digits) != CARD_DIGITS || value[CARD_DIGITS])
         return vb_fail(false,

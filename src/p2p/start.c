@@ -59,8 +59,10 @@ int vb_p2p_start(void)
     if (!vb_shm_open(vb_packet_deliver) || (needs_verbs && !vb_p2p_open_verbs()))
         return MPI_ERR_OTHER;
     vb_eager_start();
+    if (!vb_boot_publish_card())
+        return MPI_ERR_OTHER;
     vb_wait_start();
-    if (!vb_boot_publish_card() || !vb_helper_start())
+    if (!vb_helper_start())
         return MPI_ERR_OTHER;
     pthread_key_create(&has_finalized, stop_helper_with_thread);
     starter = getpid();

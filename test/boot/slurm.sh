@@ -2,11 +2,13 @@
 # Jobs across the two nodes of a real Slurm: by srun with each interface, and by mpirun within an
 # allocation. Shared memory joins a node's ranks, and verbs the nodes.
 #
-# uses: tools/actor.c leaver.c
+# uses: tools/actor.c leaver.c neighbours.c crowded.c
 # run: on=ib device=mlx5 limit=180
 . "$TEST_ROOT/test/support/check.sh"
 . "$TEST_ROOT/test/boot/support/slurm_cluster.sh"
 . "$TEST_ROOT/test/boot/support/leaving.sh"
+. "$TEST_ROOT/test/boot/support/placement.sh"
+. "$TEST_ROOT/test/boot/support/crowding.sh"
 unset VERBATIM_TRANSPORT
 
 for interface in pmi2 pmix; do
@@ -23,6 +25,28 @@ for interface in pmi2 pmix; do
         check_output '^child '{0,1}' of 2 has 2 parents$'
     fi
 done
+
+# cyclic_job RANKS: Slurm's map has 8 characters for each round, and PMI-2 takes 1,023.
+cyclic_job() {
+    local rank hosts=()
+    check_ok srun -vv --mpi=pmi2 -N 2 -n "$1" --overcommit -m cyclic neighbours ask
+    for ((rank = 0; rank < $1; rank++)); do
+        hosts+=($((rank % 2)))
+    done
+    check_placement "${hosts[@]}"
+    map=$(sed -n 's/.*processor mapping: //p' <<<"$output")
+}
+
+cyclic_job 256
+check_equal ${#map} 1032
+check_output '^asking for the map gives error 14$'
+if is_full; then
+    cyclic_job 254
+    check_equal ${#map} 1024
+    check_output '^asking for the map gives error 0$'
+    check_ok srun --mpi=pmi2 -N 2 -n 256 --overcommit -m cyclic actor ring
+    check_output '^rank '{0,1,254,255}' of 256, program 0, 128 on its host$'
+fi
 
 check_fails srun --mpi=none -n 4 actor ring
 check_output 'one of 4 tasks.*srun --mpi=pmi2'
@@ -42,3 +66,5 @@ if is_full; then
     check_ok cat batch.out
     check_output '^rank '{0..3}' of 4, program 0, 2 on its host$' '^1 on n2 has'
 fi
+
+check_crowding srun --mpi=pmi2 -N 1

@@ -1,0 +1,93 @@
+// Ranks lack processors if they outnumber the cpuset's, or if more of them have the same affinity
+// than it has processors. Neither a rank's own affinity nor its parent's tells that, and to fetch
+// every neighbour's would cost the launcher a request for each pair.
+//
+// So each rank claims one of its affinity's processors, and one that finds none left raises a flag.
+// Claims and the flag are names of sockets in the abstract namespace: the kernel gives a name only
+// once, and it goes with its process. Nothing is sent to them.
+#include "boot/crowding.h"
+#include "boot/boot.h"
+#include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+static int claim = -1;
+
+// The flag has the name of affinity 0.
+static struct sockaddr_un name_of(uint64_t affinity, int processor)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    snprintf(name.sun_path + 1, sizeof name.sun_path - 1,
+             "verbatim-processor-%" PRIx64 "-%" PRIx64 "-%d", vb_boot.job, affinity, processor);
+    return name;
+}
+
+static bool is_taken_by_another(struct sockaddr_un name)
+{
+    return bind(claim, (struct sockaddr *)&name, sizeof name) != 0 && errno == EADDRINUSE;
+}
+
+static uint64_t hash_of(const cpu_set_t *affinity)
+{
+    uint64_t hash = 0;
+    for (int processor = 0; processor < CPU_SETSIZE; processor++)
+        if (CPU_ISSET(processor, affinity))
+            hash = hash * 0x9e3779b97f4a7c15 + (uint64_t)processor + 1;
+    return hash;
+}
+
+static bool are_all_taken(const cpu_set_t *own)
+{
+    uint64_t affinity = hash_of(own);
+    int count = CPU_COUNT(own);
+    for (int tried = 0; tried < count; tried++)
+        if (!is_taken_by_another(name_of(affinity, (vb_boot.local_rank + tried) % count)))
+            return false;
+    return true;
+}
+
+// The kernel cuts an affinity down to the cpuset, wherever the cgroups are mounted.
+static int processors_in_cpuset(const cpu_set_t *own)
+{
+    cpu_set_t all;
+    CPU_ZERO(&all);
+    for (int processor = 0; processor < CPU_SETSIZE; processor++)
+        CPU_SET(processor, &all);
+    if (sched_setaffinity(0, sizeof all, &all) != 0)
+        return CPU_SETSIZE;
+    sched_getaffinity(0, sizeof all, &all);
+    sched_setaffinity(0, sizeof *own, own);
+    return CPU_COUNT(&all);
+}
+
+void vb_crowding_claim(void)
+{
+    cpu_set_t own;
+    if (vb_boot.oversubscribed || sched_getaffinity(0, sizeof own, &own) != 0 ||
+        CPU_COUNT(&own) >= vb_boot.local_size)
+        return;
+    claim = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    vb_boot.oversubscribed = vb_boot.local_size > processors_in_cpuset(&own) || are_all_taken(&own);
+    // Whoever raises the flag keeps it up, since the others look at their own pace.
+    if (vb_boot.oversubscribed && !is_taken_by_another(name_of(0, 0)))
+        claim = -1;
+}
+
+void vb_crowding_conclude(void)
+{
+    if (claim >= 0)
+        close(claim);
+    claim = -1;
+    if (vb_boot.oversubscribed)
+        return;
+    struct sockaddr_un flag = name_of(0, 0);
+    int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return;
+    vb_boot.oversubscribed = connect(probe, (struct sockaddr *)&flag, sizeof flag) == 0;
+    close(probe);
+}

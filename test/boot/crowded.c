@@ -1,0 +1,26 @@
+// Prints whether this rank takes its host for oversubscribed, and whether its waits spin.
+//
+// build: unit
+#include "boot/boot.h"
+#include "boot/pmi2.h"
+#include "p2p/p2p.h"
+#include "p2p/progress.h"
+#include "support/check.h"
+#include "util/lock.h"
+#include <sched.h>
+
+int main(void)
+{
+    cpu_set_t before, after;
+    CHECK_EQ(sched_getaffinity(0, sizeof before, &before), 0);
+    vb_lock();
+    CHECK(vb_boot_start());
+    CHECK_EQ(vb_p2p_start(), MPI_SUCCESS);
+    CHECK(vb_pmi2_fence());
+    vb_unlock();
+    CHECK_EQ(sched_getaffinity(0, sizeof after, &after), 0);
+    CHECK(CPU_EQUAL(&before, &after));
+    CHECK_EQ(vb_spin_limit == 0, vb_boot.oversubscribed);
+    printf("rank %d %s\n", vb_boot.rank, vb_boot.oversubscribed ? "yields" : "spins");
+    return 0;
+}

@@ -1,0 +1,32 @@
+#!/bin/bash
+# Waits spin unless ranks share processors, however they came by their affinities. slurm.sh has the
+# same under srun.
+#
+# uses: crowded.c
+# run: on=shm args=mpirun
+# run: on=shm args=hydra
+. "$TEST_ROOT/test/support/check.sh"
+. "$TEST_ROOT/test/boot/support/crowding.sh"
+
+if [ "$1" = hydra ]; then
+    need_command mpiexec.hydra
+    mpiexec.hydra --version | grep -E 'Version: +[34]\.' >/dev/null || skip "Hydra is not version 4"
+    launcher=(mpiexec.hydra)
+else
+    launcher=(mpirun --bind-to none)
+fi
+
+check_waits spins 1 taskset -c "$first" "${launcher[@]}" -n 1 crowded
+check_waits yields 2 taskset -c "$first" "${launcher[@]}" -n 2 crowded
+check_crowding "${launcher[@]}"
+check_waits spins 2 taskset -c "$first,$second" "${launcher[@]}" -n 2 crowded
+if [ "$1" = mpirun ]; then
+    check_waits spins 2 taskset -c "$first,$second" mpirun -n 2 crowded
+    check_waits yields 3 taskset -c "$first,$second" mpirun -n 3 crowded
+else
+    # A launcher that is itself bound says nothing of its ranks.
+    check_waits spins 2 taskset -c "$first" "${launcher[@]}" -n 2 ./bound "$first" "$second"
+    if [ "$(nproc --all)" = 2 ]; then # No two affinities are the same, so only the cpuset tells.
+        check_waits yields 3 "${launcher[@]}" -n 3 ./bound "$first" "$second" "$first,$second"
+    fi
+fi

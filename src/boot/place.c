@@ -1,27 +1,68 @@
 #include "boot/place.h"
 #include "util/memory.h"
+#include "util/sysfs.h"
 #include <hwloc.h>
 #include <hwloc/linux.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+// In the firmware's units.
+#define LOCAL_DISTANCE 10
+#define UNKNOWN_DISTANCE 20
+
+static int count_shared(hwloc_const_bitmap_t own, const char *folder, const char *file)
+{
+    char *path = vb_format("%s/%s", folder, file);
+    hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
+    int count = -1;
+    if (hwloc_linux_read_path_as_cpumask(path, cpus) == 0 && !hwloc_bitmap_iszero(cpus)) {
+        hwloc_bitmap_and(cpus, cpus, own);
+        count = hwloc_bitmap_weight(cpus);
+    }
+    hwloc_bitmap_free(cpus);
+    free(path);
+    return count;
+}
+
+// The sum over our processors, or 0 if unknown. A node's row has an entry for each online node.
+static int sum_numa_distances(hwloc_const_bitmap_t own, const char *sysfs_path)
+{
+    char *nodes = vb_format("%s/subsystem/../../devices/system/node", sysfs_path);
+    struct vb_sysfs_line row = vb_sysfs_read("%s/node%s/distance", nodes,
+                                             vb_sysfs_read("%s/device/numa_node", sysfs_path).text);
+    hwloc_bitmap_t online = hwloc_bitmap_alloc();
+    hwloc_bitmap_list_sscanf(online, vb_sysfs_read("%s/online", nodes).text);
+    int sum = 0;
+    char *entry = row.text;
+    for (int node = -1; *entry && (node = hwloc_bitmap_next(online, node)) >= 0;) {
+        char file[32];
+        snprintf(file, sizeof file, "node%d/cpumap", node);
+        sum += (int)(strtol(entry, &entry, 10) * vb_max(count_shared(own, nodes, file), 0));
+    }
+    hwloc_bitmap_free(online);
+    free(nodes);
+    return sum;
+}
+
 int vb_place_distance(const char *sysfs_path)
 {
-    cpu_set_t own;
-    char *path = vb_format("%s/device/local_cpus", sysfs_path);
-    hwloc_bitmap_t local = hwloc_bitmap_alloc();
-    int distance = 1;
-    if (hwloc_linux_read_path_as_cpumask(path, local) == 0 && !hwloc_bitmap_iszero(local) &&
-        sched_getaffinity(getpid(), sizeof own, &own) == 0) {
-        int shared = 0;
-        for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-            shared += CPU_ISSET(cpu, &own) && hwloc_bitmap_isset(local, (unsigned)cpu);
-        distance = shared == CPU_COUNT(&own) ? 0 : shared ? 1 : 2;
-    }
-    hwloc_bitmap_free(local);
-    free(path);
-    return distance;
+    cpu_set_t mask;
+    if (sched_getaffinity(getpid(), sizeof mask, &mask) != 0)
+        return UNKNOWN_DISTANCE;
+    hwloc_bitmap_t own = hwloc_bitmap_alloc();
+    for (unsigned cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &mask))
+            hwloc_bitmap_set(own, cpu);
+    int count = CPU_COUNT(&mask), local = count_shared(own, sysfs_path, "device/local_cpus");
+    int sum = local == count ? 0 : sum_numa_distances(own, sysfs_path);
+    hwloc_bitmap_free(own);
+    if (local == count)
+        return 0;
+    if (sum == 0 && local < 0)
+        return UNKNOWN_DISTANCE;
+    return (sum ? sum : local * LOCAL_DISTANCE + (count - local) * UNKNOWN_DISTANCE) / count;
 }
 
 // All of the host, so that ranks in different cgroups number its parts alike. NULL if unreadable.

@@ -4,9 +4,8 @@
 
 #include "util/compiler.h"
 
-// For comparing devices: 0 if all of our processors are local to the device, 1 if some are or
-// nothing is known, 2 if none is. `sysfs_path` is as in "/sys/class/infiniband/mlx5_0". It needs
-// no topology.
+// For comparing devices: 0 if all of our processors are local to the device, else their mean NUMA
+// distance from it. `sysfs_path` is as in "/sys/class/infiniband/mlx5_0". It needs no topology.
 int vb_place_distance(const char *sysfs_path);
 
 // The kinds of resource that this host has, largest first: "Machine", "Package", "NUMANode",

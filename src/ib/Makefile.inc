@@ -10,6 +10,8 @@ libcore_a_SOURCES += \
 	src/ib/liveness.c \
 	src/ib/liveness.h \
 	src/ib/packet.h \
+	src/ib/pairing.c \
+	src/ib/pairing.h \
 	src/ib/parting.c \
 	src/ib/port.c \
 	src/ib/port.h \
@@ -21,9 +23,12 @@ libcore_a_SOURCES += \
 	src/ib/receive.c \
 	src/ib/send.c \
 	src/ib/stripe.c \
+	src/ib/subnet.c \
+	src/ib/subnet.h \
 	src/ib/survey.c \
 	src/ib/watchdog.c \
-	src/ib/work.c
+	src/ib/work.c \
+	src/util/sysfs.c src/util/sysfs.h
 
 include src/ib/connect.inc
 include src/ib/memory.inc

@@ -1,8 +1,8 @@
 #include "ib/describe.h"
 #include "ib/rail.h"
+#include "ib/subnet.h"
 #include "ib/unmap.h"
 #include "util/message.h"
-#include <arpa/inet.h>
 
 #define AMPLE_LOCKED_MEMORY VB_GIB
 
@@ -24,12 +24,15 @@ static void describe_port(FILE *out, const struct vb_ib_port *port)
     fprintf(out, "  %s: active, %s, %g Gb/s, MTU %d", port->name,
             vb_ib_gid_type_text(port->address.gid_type), vb_ib_port_gigabits(port),
             128 << port->mtu);
-    if (!vb_ib_port_is_roce(port))
-        fprintf(out, ", LID %d, partition 0x%04x", port->address.lid, port->address.pkey);
-    char gid[INET6_ADDRSTRLEN];
-    fprintf(out, "%s\n    GID %d, %s: %s\n", port->distance == 0 ? ", near these processors" : "",
-            port->gid_index, inet_ntop(AF_INET6, port->address.gid, gid, sizeof gid),
-            port->gid_reason);
+    if (vb_ib_port_is_roce(port))
+        fprintf(out, ", traffic class %d", port->traffic_class);
+    else
+        fprintf(out, ", partition 0x%04x", port->address.pkey);
+    if (port->address.path_count > 1)
+        fprintf(out, ", %d paths", port->address.path_count);
+    fprintf(out, "%s\n    GID %d, %s%s: %s\n", port->distance == 0 ? ", near these processors" : "",
+            port->gid_index, vb_ib_address_text(&port->address).text,
+            port->address.is_routed ? ", with a gateway" : "", port->gid_reason);
     describe_limits(out, port);
 }
 

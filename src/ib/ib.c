@@ -2,7 +2,9 @@
 #include "ib/ib.h"
 #include "ib/connect.h"
 #include "ib/packet.h"
+#include "ib/pairing.h"
 #include "ib/pin.h"
+#include "ib/subnet.h"
 #include "util/setting.h"
 
 #define FEWEST_BUFFERS 24
@@ -10,16 +12,50 @@
 static int64_t buffers_wanted = 384;
 VB_SETTING(buffers_wanted, "IB_BUFFERS", VB_INTEGER, .min = FEWEST_BUFFERS, .max = 32768,
            .help = "Registered buffers of 8 KiB in each rank, for all its peers: two thirds "
-                   "receive and one third sends. Fewer if they would take over half the "
-                   "locked-memory limit.");
+                   "receive and one third sends. Those that receive grow up to 16-fold when "
+                   "senders drain them. They keep within half the locked-memory limit.");
+
+// The rails that links may start on: those that reach where no earlier one does.
+static int count_networks(void)
+{
+    int count = 0;
+    for (int index = 0; index < vb_ib.rail_count; index++) {
+        int earlier = 0;
+        while (earlier < index && !vb_ib_rails_meet(&vb_ib.rails[earlier].port.address,
+                                                    &vb_ib.rails[index].port.address))
+            earlier++;
+        count += earlier == index;
+    }
+    return count;
+}
+
+static void share_out_buffers(vb_packet_receiver *receive)
+{
+    int64_t affordable = vb_min(vb_ib_locked_memory_limit() / 2 / vb_max(count_networks(), 1) /
+                                    (int64_t)sizeof(struct vb_ib_slot),
+                                INT32_MAX);
+    int buffers = (int)vb_max(FEWEST_BUFFERS, vb_min(buffers_wanted, affordable));
+    vb_ib_packets_start(buffers / 3);
+    vb_ib_receives_start(buffers - buffers / 3, (int)affordable - buffers / 3, receive);
+}
+
+bool vb_ib_open_for_packets(struct vb_ib_rail *rail)
+{
+    return vb_ib_receives_open(rail) && vb_ib_packets_open(rail);
+}
+
+uint64_t vb_ib_network(void)
+{
+    return vb_ib_network_hash(&vb_ib_first_rail->port.address);
+}
 
 bool vb_ib_open(vb_packet_receiver *receive)
 {
-    int64_t affordable = vb_ib_locked_memory_limit() / 2 / (int64_t)sizeof(struct vb_ib_slot);
-    int buffers = (int)vb_max(FEWEST_BUFFERS, vb_min(buffers_wanted, affordable));
-    if (vb_ib_rails_open() && vb_ib_receives_open(buffers - buffers / 3, receive) &&
-        vb_ib_packets_open(buffers / 3) && vb_ib_connect_open())
-        return true;
+    if (vb_ib_rails_open()) {
+        share_out_buffers(receive);
+        if (vb_ib_open_for_packets(vb_ib_first_rail) && vb_ib_connect_open())
+            return true;
+    }
     vb_ib_close();
     return false;
 }
@@ -38,10 +74,9 @@ void vb_ib_close(void)
 
 bool vb_ib_poll(void)
 {
+    vb_ib_end_burst();
     bool happened = vb_ib_receives_poll();
-    for (struct vb_ib_rail *rail = vb_ib.rails; rail < vb_ib.rails + vb_ib.rail_count; rail++)
-        if (rail->signalled || rail->sends.has_fired)
-            happened |= vb_ib_work_reap(rail);
+    happened |= vb_ib_works_reap();
     if (vb_unlikely(vb_ib_links.failures_seen != vb_peers.failures))
         vb_ib_links_follow_failures();
     if (!vb_list_is_empty(&vb_ib_links.waiting))

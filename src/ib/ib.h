@@ -58,6 +58,17 @@ VB_EXTERN struct vb_ib_short {
 
 bool vb_ib_send_short(struct vb_peer *peer, uint8_t kind, uint32_t size);
 
+// The links that have been sent to since the application last waited, or NULL.
+VB_EXTERN struct vb_ib_link *vb_ib_burst;
+void vb_ib_release_burst(void);
+
+// Sends the packets that are held. Each wait, test and blocking send ends with this.
+static inline void vb_ib_end_burst(void)
+{
+    if (vb_unlikely(vb_ib_burst))
+        vb_ib_release_burst();
+}
+
 // Delivers packets and completions. True if anything happened.
 bool vb_ib_poll(void);
 

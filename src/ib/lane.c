@@ -1,5 +1,5 @@
 // Making, connecting and losing a queue pair.
-#include "boot/directory.h"
+#include "boot/common.h"
 #include "ib/link.h"
 #include "ib/packet.h"
 #include "ib/pin.h"
@@ -7,7 +7,11 @@
 #include "util/counter.h"
 #include <stdio.h>
 
-#define SEND_DEPTH 64
+// On mlx5 a request then has a slot of 320 bytes, and the ring takes 16 KiB.
+#define SEND_DEPTH 48
+// With the headers, these fill the 256 bytes that mlx5 can write straight to the adapter.
+#define INLINE_SEND_MAX 236
+#define INLINE_WRITE_MAX 220
 #define SEQUENCE_MASK 0xffffff
 #define MESSAGE_MAX VB_GIB
 // The watchdog sees no progress within a request. So one holds what this many bytes a second move
@@ -18,62 +22,94 @@
 // paused peer has no buffer.
 #define RETRIES 7
 #define RETRY_FOR_EVER 7     // While the receiver has no buffer.
-#define NOT_READY_PAUSE 12   // The code for 0.64 ms.
+#define NOT_READY_PAUSE 7    // The code for 0.12 ms.
 #define NEIGHBOUR_LOOK_UPS 3 // On RoCE each blocks for up to a second.
 
 static struct vb_gauge queue_pairs;
-VB_GAUGE(queue_pairs, "ib_queue_pairs", "Reliable queue pairs: one for each peer and rail in use.");
+VB_GAUGE(queue_pairs, "ib_queue_pairs", "Reliable queue pairs: one for each peer and path in use.");
 
 // No query tells how much inline data a device takes, nor whether its maxima go together.
-static bool ask_for_less(struct vb_ib_rail *rail)
+static bool ask_for_less(struct vb_ib_qp_shape *shape)
 {
-    if (rail->inline_size > 0)
-        rail->inline_size = rail->inline_size > 96 ? 96 : rail->inline_size > 48 ? 48 : 0;
-    else if (rail->gather_entries > 1)
-        rail->gather_entries /= 2;
+    shape->names_operations = !shape->names_operations;
+    if (!shape->names_operations)
+        return true;
+    if (shape->inline_size > 0)
+        shape->inline_size = shape->inline_size > 96 ? 96 : shape->inline_size > 48 ? 48 : 0;
+    else if (shape->gather_entries > 1)
+        shape->gather_entries /= 2;
     else
         return false;
     return true;
 }
 
+static int depth_on(const struct vb_ib_rail *rail)
+{
+    return (int)vb_min(SEND_DEPTH, rail->port.device.max_qp_wr);
+}
+
+// Told which operations will be used, mlx5 leaves no room in its slots for the others. Whatever
+// made the queue pair, ibv_post_send() serves it.
+static bool try_to_create(struct vb_ib_lane *lane, struct vb_ib_qp_shape shape)
+{
+    struct vb_ib_rail *rail = lane->rail;
+    struct ibv_qp_init_attr_ex wish = {
+        .qp_context = lane,
+        .qp_type = IBV_QPT_RC,
+        .send_cq = rail->sends.cq,
+        .recv_cq = rail->sends.cq,
+        .cap = {.max_send_wr = depth_on(rail),
+                .max_send_sge = shape.gather_entries,
+                .max_inline_data = shape.inline_size},
+        .comp_mask =
+            IBV_QP_INIT_ATTR_PD | (shape.names_operations ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
+        .pd = vb_ib_queue_domain(rail),
+        .send_ops_flags =
+            IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ};
+    if (rail->port.device.atomic_cap != IBV_ATOMIC_NONE)
+        wish.send_ops_flags |=
+            IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+    if (lane->index == 0)
+        vb_ib_receives_describe(rail, &wish);
+    lane->qp = VB_IB_MAKE(ibv_create_qp_ex(rail->port.context, &wish));
+    lane->inline_max = vb_min(wish.cap.max_inline_data, INLINE_SEND_MAX);
+    return lane->qp;
+}
+
+// Providers refuse too much with any errno, or with none.
 static bool create(struct vb_ib_lane *lane)
 {
     struct vb_ib_rail *rail = lane->rail;
-    const struct ibv_device_attr *device = &rail->port.device;
-    int depth = (int)vb_min(SEND_DEPTH, device->max_qp_wr);
-    struct ibv_qp_init_attr wish;
-    do {
-        wish = (struct ibv_qp_init_attr){.qp_context = lane,
-                                         .qp_type = IBV_QPT_RC,
-                                         .send_cq = rail->sends.cq,
-                                         .recv_cq = rail->sends.cq,
-                                         .cap = {.max_send_wr = depth,
-                                                 .max_send_sge = rail->gather_entries,
-                                                 .max_inline_data = rail->inline_size}};
-        if (rail->index == 0)
-            vb_ib_receives_describe(&wish);
-        lane->qp = ibv_create_qp(rail->domain, &wish);
-    } while (!lane->qp &&
-             (errno == ENOMEM ? vb_ib_cache_evict() : errno == EINVAL && ask_for_less(rail)));
-    if (!lane->qp)
-        return vb_ib_refused(rail, "create a queue pair", errno);
+    struct vb_ib_qp_shape shape = rail->shape;
+    if (!rail->is_shape_proven)
+        shape = (struct vb_ib_qp_shape){INLINE_SEND_MAX,
+                                        vb_min(VB_IB_GATHER_MAX, rail->port.device.max_sge), true};
+    while (!try_to_create(lane, shape)) {
+        int error = errno;
+        if (error == ENOMEM ? !vb_ib_cache_evict() : rail->is_shape_proven || !ask_for_less(&shape))
+            return vb_ib_refused(rail, "create a queue pair", error);
+    }
+    rail->shape = shape;
+    rail->is_shape_proven = true;
     vb_gauge_raise(&queue_pairs, 1);
-    // Only the first rail has unsignalled requests.
-    int wanted = rail->index == 0 ? depth / 4 - 1 : 0;
+    // Only a first lane has unsignalled requests.
+    int wanted = lane->index == 0 ? depth_on(rail) / 4 - 1 : 0;
     lane->set_aside = wanted <= vb_min(rail->spare, rail->budget) ? wanted : 0;
-    lane->room = depth - lane->set_aside;
+    lane->room = depth_on(rail) - lane->set_aside;
     rail->budget -= lane->set_aside;
     rail->spare -= lane->set_aside;
     vb_ib_lane_pace_signals(lane);
-    lane->inline_max = wish.cap.max_inline_data;
-    lane->gather_max = rail->gather_entries;
-    lane->scatter_max = vb_max(1, vb_min(lane->gather_max, device->max_sge_rd));
+    lane->inline_write_max = vb_min(lane->inline_max, INLINE_WRITE_MAX);
+    lane->gather_max = shape.gather_entries;
+    lane->scatter_max = vb_max(1, vb_min(lane->gather_max, rail->port.device.max_sge_rd));
+    // So that neither a stray packet for an earlier owner of the number nor a guessed one is taken.
+    lane->first_sequence = vb_random_word() & SEQUENCE_MASK;
     return true;
 }
 
 bool vb_ib_lane_open(struct vb_ib_lane *lane)
 {
-    if (!create(lane))
+    if ((lane->index == 0 && !vb_ib_open_for_packets(lane->rail)) || !create(lane))
         return false;
     const struct vb_ib_port *port = &lane->rail->port;
     struct ibv_qp_attr init = {.qp_state = IBV_QPS_INIT,
@@ -86,14 +122,14 @@ bool vb_ib_lane_open(struct vb_ib_lane *lane)
                               IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
     if (error)
         return vb_ib_refused(lane->rail, "initialise a queue pair", error);
-    return lane->rail->index > 0 || vb_ib_receives_attach(lane->link);
+    return lane->index > 0 || vb_ib_receives_attach(lane->link);
 }
 
 void vb_ib_lane_close(struct vb_ib_lane *lane)
 {
     if (!lane->qp)
         return;
-    if (lane->rail->index == 0)
+    if (lane->index == 0)
         vb_ib_receives_detach(lane->link);
     ibv_destroy_qp(lane->qp);
     vb_gauge_lower(&queue_pairs, 1);
@@ -121,16 +157,15 @@ struct vb_ib_terms vb_ib_lane_terms(const struct vb_ib_lane *lane)
                                 .message_max = message_max_on(&rail->port),
                                 .reads_served = vb_min(rail->port.device.max_qp_rd_atom, READS_MAX),
                                 .mtu = rail->port.mtu,
-                                .credits = vb_ib_receives_window(),
-                                .rail_count = vb_ib.rail_count};
+                                .credits = vb_ib_receives_window(rail),
+                                .rail_count = vb_ib.rail_count,
+                                .rail = rail->index};
 }
 
 struct vb_ib_endpoint vb_ib_lane_endpoint(const struct vb_ib_lane *lane)
 {
-    // Differs from job to job, so that a stray packet for an earlier owner of the number is
-    // dropped.
-    uint32_t sequence = (vb_directory_name(0).job + lane->qp->qp_num) & SEQUENCE_MASK;
-    return (struct vb_ib_endpoint){lane->qp->qp_num, sequence, lane->rail->port.address};
+    return (struct vb_ib_endpoint){lane->qp->qp_num, lane->first_sequence,
+                                   lane->rail->port.address};
 }
 
 static int become_receiver(struct vb_ib_lane *lane, const struct vb_ib_path *path,
@@ -143,6 +178,7 @@ static int become_receiver(struct vb_ib_lane *lane, const struct vb_ib_path *pat
                                      .rq_psn = path->receive_sequence,
                                      .max_dest_rd_atomic = own->reads_served,
                                      .min_rnr_timer = NOT_READY_PAUSE};
+    attributes.ah_attr.grh.traffic_class = lane->rail->port.traffic_class;
     int error = ETIMEDOUT;
     for (int tries = 0; tries < NEIGHBOUR_LOOK_UPS && error == ETIMEDOUT; tries++)
         error = ibv_modify_qp(lane->qp, &attributes,
@@ -195,7 +231,7 @@ bool vb_ib_lane_connect_to(struct vb_ib_lane *lane, const struct vb_ib_endpoint 
     const struct vb_ib_port *port = &lane->rail->port;
     struct vb_ib_path path = {.route = vb_ib_port_route(port, &endpoint->address),
                               .qp_number = endpoint->qp_number,
-                              .send_sequence = vb_ib_lane_endpoint(lane).first_sequence,
+                              .send_sequence = lane->first_sequence,
                               .receive_sequence = endpoint->first_sequence};
     return vb_ib_port_can_reach(port, &endpoint->address) && vb_ib_lane_connect(lane, &path, terms);
 }
@@ -203,7 +239,7 @@ bool vb_ib_lane_connect_to(struct vb_ib_lane *lane, const struct vb_ib_endpoint 
 // The cause is in vb_failure().
 static void fail(struct vb_ib_lane *lane)
 {
-    if (lane->rail->index < lane->link->lane_count)
+    if (lane->index < lane->link->lane_count)
         vb_ib_link_break(lane->link);
     else
         vb_ib_stripe_give_up(lane->link);

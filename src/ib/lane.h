@@ -1,10 +1,12 @@
-// A lane is one reliable queue pair to a peer, and the count of what its send queue holds.
+// A lane is one reliable queue pair to a peer, and the count of what its send queue holds. A link's
+// first carries packets and all that is ordered; the others only take a share of large transfers.
 #pragma once
 
 #include "ib/rail.h"
 #include "ib/rdma.h"
 
 #define VB_IB_GATHER_MAX 16
+#define VB_IB_LANES_MAX 8 // In a link.
 
 // What one end of a lane must know of the other. It travels.
 struct vb_ib_terms {
@@ -15,6 +17,7 @@ struct vb_ib_terms {
     uint8_t mtu;          // enum ibv_mtu
     uint8_t credits;      // Messages that the other end may send ahead.
     uint8_t rail_count;
+    uint8_t rail; // Which of its keys to use.
 };
 
 // The rest of that, unless the connection manager tells it. It travels.
@@ -37,11 +40,13 @@ struct vb_ib_lane {
     // aside in both, and are charged with the next.
     int room, set_aside;
     int unsignalled, unsignalled_max;
-    uint32_t inline_max, gather_max, scatter_max, message_max;
+    uint32_t inline_max, inline_write_max, gather_max, scatter_max, message_max;
     struct vb_list works;            // Of the signalled requests, oldest first.
     uint64_t writes, flushed_writes; // RDMA writes posted; and those known to be visible.
     struct vb_ib_terms terms;        // The peer's.
     int64_t silence; // How long it has waited for a completion, or to connect, by the watchdog.
+    uint32_t first_sequence;
+    uint8_t index; // In its link.
     bool is_connected;
 };
 
@@ -126,6 +131,8 @@ void vb_ib_lane_post_flush(struct vb_ib_lane *lane, enum vb_ib_purpose purpose,
 // Takes in a rail's completed requests. It calls nobody back, so it may run at any time. True if
 // there were any.
 bool vb_ib_work_reap(struct vb_ib_rail *rail);
+// The same for all rails that may have any.
+bool vb_ib_works_reap(void);
 void vb_ib_work_fail_all(struct vb_ib_lane *lane);
 
 // Has vb_ib_work_report() take one from the completion's count.

@@ -33,10 +33,11 @@ struct vb_ib_link *vb_ib_link_of(struct vb_peer *peer)
     struct vb_ib_link *link = peer->ib = VB_NEW(struct vb_ib_link);
     link->peer = peer;
     link->lane_count = 1;
-    for (int index = 0; index < VB_IB_RAILS_MAX; index++) {
-        link->lanes[index] = (struct vb_ib_lane){.link = link, .rail = &vb_ib.rails[index]};
+    for (int index = 0; index < VB_IB_LANES_MAX; index++) {
+        link->lanes[index] = (struct vb_ib_lane){.link = link, .index = index};
         vb_list_init(&link->lanes[index].works);
     }
+    link->lanes[0].rail = vb_ib_first_rail;
     vb_list_init(&link->operations);
     vb_list_init(&link->waiting_link);
     vb_list_append(&vb_ib_links.all, &link->all_link);
@@ -87,7 +88,7 @@ void vb_ib_links_post(void)
         struct vb_ib_link *link = VB_CONTAINER(round.next, struct vb_ib_link, waiting_link);
         vb_list_detach(&link->waiting_link);
         if (!link->is_ready || !vb_ib_packets_post(link) || !vb_ib_stripe_post(link) ||
-            !vb_ib_operations_post(link) || !vb_ib_parting_post(link) || link->held)
+            !vb_ib_operations_post(link) || !vb_ib_parting_post(link))
             vb_ib_link_wait(link);
     }
 }
@@ -126,7 +127,7 @@ static void close_link(struct vb_ib_link *link)
     vb_timer_cancel(&link->timer);
     vb_ib_inquiry_end(&link->inquiry);
     vb_ib_cm_drop(link);
-    for (int index = 0; index < VB_IB_RAILS_MAX; index++)
+    for (int index = 0; index < VB_IB_LANES_MAX; index++)
         vb_ib_lane_close(&link->lanes[index]);
     vb_ib_operations_fail(link);
     vb_ib_packets_drop(link);
@@ -153,7 +154,7 @@ void vb_ib_link_break(struct vb_ib_link *link)
     link->credits = 0;
     vb_list_detach(&link->waiting_link);
     struct ibv_qp_attr stopped = {.qp_state = IBV_QPS_ERR};
-    for (int index = 0; index < VB_IB_RAILS_MAX; index++)
+    for (int index = 0; index < VB_IB_LANES_MAX; index++)
         if (link->lanes[index].qp)
             ibv_modify_qp(link->lanes[index].qp, &stopped, IBV_QP_STATE);
     link->timer.expired = close_broken_link;

@@ -8,15 +8,15 @@
 struct vb_ib_link {
     // Packets.
     int credits;             // Messages that we may send. 0 unless the link is ready.
-    int owed;                // Credits to give back.
-    int unanswered;          // Messages sent since the last completion, or credit from the peer.
+    int owed, owed_max;      // Credits to give back; and how many are worth a message.
     struct vb_ib_slot *held; // Packets that wait to leave as one message, or NULL.
     uint32_t held_size;
-    bool held_is_due, held_is_urgent;
-    int64_t burst_time; // When `unanswered` reached the number that makes packets wait.
+    int burst_length; // Packets since the application last waited.
+    struct vb_ib_link *next_in_burst;
+    bool held_is_urgent;
 
     int lane_count; // In use. The others may be on their way.
-    struct vb_ib_lane lanes[VB_IB_RAILS_MAX];
+    struct vb_ib_lane lanes[VB_IB_LANES_MAX];
     struct ibv_mr *receive_buffers; // Without a shared receive queue.
 
     struct vb_peer *peer;
@@ -40,7 +40,7 @@ struct vb_ib_link {
     // RDMA.
     struct vb_list operations; // That wait for room.
     int next_lane;
-    int64_t unordered_bytes; // Roughly: enough of them bring in the further rails.
+    int64_t unordered_bytes; // Roughly: enough of them bring in the further lanes.
     struct vb_ib_striping {
         bool has_begun, owes_offer, owes_ready, owes_trial;
         int count; // Of lanes that both ends have, as far as we know.

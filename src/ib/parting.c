@@ -124,7 +124,7 @@ void vb_ib_say_goodbye(void)
     VB_LIST_EACH (each, &vb_ib_links.all)
         vb_ib_send_upkeep(vb_ib_link_at(each), VB_IB_GOODBYE, NULL, 0);
     for (int64_t end = vb_now() + NOTICE_TIME; are_goodbyes_under_way() && vb_now() < end;)
-        if (!vb_ib_work_reap(vb_ib_first_rail) && !vb_ib_receives_poll())
+        if (!vb_ib_works_reap() && !vb_ib_receives_poll())
             sched_yield();
 }
 

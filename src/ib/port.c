@@ -1,15 +1,21 @@
 // One port: whether it can be used, its address, and the route from it to another.
 #include "ib/port.h"
+#include "ib/subnet.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include "util/setting.h"
+#include "util/sysfs.h"
 #include <endian.h>
+#include <glob.h>
 #include <stdio.h>
 #include <string.h>
 
 #define PKEY_FULL_MEMBER 0x8000
-#define PKEY_PARTITION 0x7fff
 #define SUBNET_PREFIX_BYTES 8
+#define AMAZON_VENDOR 0x1d0f
+#define SPEED_NDR 128 // As in `active_speed`.
+// DSCP 26 with ECN, which RoCE fabrics commonly make lossless. Class 0 is commonly lossy.
+#define LOSSLESS_CLASS 106
 
 static int64_t wanted_gid_index = -1;
 VB_SETTING(wanted_gid_index, "IB_GID_INDEX", VB_INTEGER, .min = -1, .max = 255,
@@ -29,9 +35,15 @@ static int64_t service_level;
 VB_SETTING(service_level, "IB_SERVICE_LEVEL", VB_INTEGER, .max = 15,
            .help = "The InfiniBand service level.");
 
-static int64_t traffic_class;
-VB_SETTING(traffic_class, "IB_TRAFFIC_CLASS", VB_INTEGER, .max = 255,
-           .help = "The RoCE traffic class: DSCP times 4, plus the ECN bits.");
+static int64_t traffic_class = -1;
+VB_SETTING(traffic_class, "IB_TRAFFIC_CLASS", VB_INTEGER, .min = -1, .max = 255,
+           .help = "The RoCE traffic class: DSCP times 4, plus the ECN bits. With -1: on RoCE v2 "
+                   "the port's global class, else 106; elsewhere 0.");
+
+static int64_t wanted_paths;
+VB_SETTING(wanted_paths, "IB_PATHS", VB_INTEGER, .max = VB_IB_PATHS_MAX,
+           .help = "Queue pairs on each port that large messages to a peer are striped over. With "
+                   "0: one for each link of a bond, else 2 from NDR's speed on, else 1.");
 
 VB_PRINTF(2, 3) static bool reject(struct vb_ib_port *port, const char *format, ...)
 {
@@ -45,10 +57,10 @@ VB_PRINTF(2, 3) static bool reject(struct vb_ib_port *port, const char *format, 
 static bool reject_unanswered(struct vb_ib_port *port, const char *what, int error)
 {
     return reject(port, "cannot query %s: %s. Look for the driver's messages in \"dmesg\".", what,
-                  strerror(abs(error)));
+                  error ? strerror(abs(error)) : "no reason given");
 }
 
-static bool is_ipv4(const uint8_t *gid)
+bool vb_ib_gid_is_ipv4(const uint8_t *gid)
 {
     struct in6_addr address;
     memcpy(&address, gid, sizeof address);
@@ -72,7 +84,7 @@ static enum gid_merit merit_of(const struct ibv_gid_entry *entry)
         return entry->gid_index == wanted_gid_index ? WANTED_GID : NO_GID;
     if (entry->gid_type != IBV_GID_TYPE_ROCE_V2)
         return ANY_GID;
-    if (is_ipv4(gid))
+    if (vb_ib_gid_is_ipv4(gid))
         return gid[12] == 169 && gid[13] == 254 ? LINK_LOCAL_GID : IPV4_GID;
     return gid[0] == 0xfe && (gid[1] & 0xc0) == 0x80 ? LINK_LOCAL_GID : IPV6_GID;
 }
@@ -109,10 +121,10 @@ static bool choose_pkey(struct vb_ib_port *port)
     port->pkey_index = -1;
     for (int index = 0; index < port->attributes.pkey_tbl_len; index++) {
         __be16 wire;
-        if (ibv_query_pkey(port->context, port->number, index, &wire))
+        if (VB_IB_MAKE(ibv_query_pkey(port->context, port->number, index, &wire)))
             return reject_unanswered(port, "its partition keys", errno);
-        uint16_t pkey = be16toh(wire), partition = pkey & PKEY_PARTITION;
-        if (!partition || (wanted_pkey && partition != (wanted_pkey & PKEY_PARTITION)))
+        uint16_t pkey = be16toh(wire), partition = pkey & VB_IB_PARTITION;
+        if (!partition || (wanted_pkey && partition != (wanted_pkey & VB_IB_PARTITION)))
             continue;
         if (port->pkey_index < 0 || (pkey & PKEY_FULL_MEMBER)) {
             port->pkey_index = index;
@@ -129,9 +141,16 @@ static bool choose_pkey(struct vb_ib_port *port)
 static bool check_state(struct vb_ib_port *port)
 {
     enum ibv_port_state state = port->attributes.state;
-    if (port->context->device->transport_type != IBV_TRANSPORT_IB)
-        return reject(port, "it is neither InfiniBand nor RoCE. If it is iWARP and the adapter "
-                            "can do both, switch it to RoCE.");
+    enum ibv_transport_type transport = port->context->device->transport_type;
+    if (transport == IBV_TRANSPORT_IWARP)
+        return reject(port, "it is iWARP, which is not supported. If the adapter can do RoCE too, "
+                            "switch it to that.");
+    if (transport != IBV_TRANSPORT_IB)
+        return reject(port,
+                      "it is %s, which has no reliable connections and is not supported. Use "
+                      "hosts with InfiniBand or RoCE, or run on one host.",
+                      port->device.vendor_id == AMAZON_VENDOR ? "Amazon's EFA"
+                                                              : "a kind of adapter");
     if (state == IBV_PORT_INIT || state == IBV_PORT_ARMED)
         return reject(port, "its link is up but not configured. Start a subnet manager (opensm).");
     if (state != IBV_PORT_ACTIVE)
@@ -139,6 +158,44 @@ static bool check_state(struct vb_ib_port *port)
                       vb_ib_port_is_roce(port) ? ", and that \"ip link\" shows the interface up"
                                                : "");
     return true;
+}
+
+static uint8_t traffic_class_of(const struct vb_ib_port *port)
+{
+    if (traffic_class >= 0 || port->address.gid_type != IBV_GID_TYPE_ROCE_V2)
+        return vb_max(traffic_class, 0);
+    uint8_t global = LOSSLESS_CLASS;
+    sscanf(vb_sysfs_read("%s/tc/%d/traffic_class", port->context->device->ibdev_path, port->number)
+               .text,
+           "Global tclass=%hhu", &global);
+    return global;
+}
+
+// The bond may lie under a VLAN.
+static int count_bonded_links(const struct vb_ib_port *port)
+{
+    const char *device = port->context->device->ibdev_path;
+    char *pattern = vb_format(
+        "%s/subsystem/../net/%s/{,lower_*/}bonding/ad_num_ports", device,
+        vb_sysfs_read("%s/ports/%d/gid_attrs/ndevs/%d", device, port->number, port->gid_index)
+            .text);
+    glob_t found;
+    int count = 1;
+    if (glob(pattern, GLOB_BRACE, NULL, &found) == 0)
+        count = atoi(vb_sysfs_read("%s", found.gl_pathv[0]).text);
+    globfree(&found);
+    free(pattern);
+    return count;
+}
+
+// A queue pair keeps to one link of a bond, and does not fill an NDR port alone.
+static uint8_t path_count_of(const struct vb_ib_port *port)
+{
+    if (wanted_paths)
+        return wanted_paths;
+    int bonded = vb_ib_port_is_roce(port) ? count_bonded_links(port) : 1;
+    return vb_min(vb_max(bonded, port->attributes.active_speed >= SPEED_NDR ? 2 : 1),
+                  VB_IB_PATHS_MAX);
 }
 
 void vb_ib_port_examine(struct vb_ib_port *port)
@@ -154,8 +211,11 @@ void vb_ib_port_examine(struct vb_ib_port *port)
     port->address.lid = port->attributes.lid;
     port->address.needs_global_route =
         vb_ib_port_is_roce(port) || (port->attributes.flags & IBV_QPF_GRH_REQUIRED);
-    if (check_state(port) && choose_gid(port))
-        choose_pkey(port);
+    if (!check_state(port) || !choose_gid(port) || !choose_pkey(port))
+        return;
+    vb_ib_subnet_find(port);
+    port->traffic_class = traffic_class_of(port);
+    port->address.path_count = path_count_of(port);
 }
 
 const char *vb_ib_gid_type_text(unsigned gid_type)
@@ -169,32 +229,39 @@ static const char *family_text(const struct vb_ib_address *address)
 {
     if (address->gid_type != IBV_GID_TYPE_ROCE_V2)
         return "";
-    return is_ipv4(address->gid) ? " over IPv4" : " over IPv6";
+    return vb_ib_gid_is_ipv4(address->gid) ? " over IPv4" : " over IPv6";
+}
+
+static bool is_of_one_kind(const struct vb_ib_address *a, const struct vb_ib_address *b)
+{
+    return a->gid_type == b->gid_type && strcmp(family_text(a), family_text(b)) == 0;
+}
+
+bool vb_ib_address_is_alike(const struct vb_ib_address *a, const struct vb_ib_address *b)
+{
+    return is_of_one_kind(a, b) && !((a->pkey ^ b->pkey) & VB_IB_PARTITION);
 }
 
 bool vb_ib_port_can_reach(const struct vb_ib_port *port, const struct vb_ib_address *address)
 {
     const struct vb_ib_address *own = &port->address;
-    if (own->gid_type != address->gid_type || strcmp(family_text(own), family_text(address)) != 0)
+    if (!is_of_one_kind(own, address))
         return vb_fail(false,
                        "%s uses %s%s, but the peer's port uses %s%s. Choose ports of one kind with "
                        "VERBATIM_IB_DEVICES or VERBATIM_IB_GID_INDEX.",
                        port->name, vb_ib_gid_type_text(own->gid_type), family_text(own),
                        vb_ib_gid_type_text(address->gid_type), family_text(address));
-    if ((own->pkey ^ address->pkey) & PKEY_PARTITION)
-        return vb_fail(false,
-                       "%s has the partition key 0x%04x, but the peer's port has 0x%04x. Set "
-                       "VERBATIM_IB_PKEY to one that both have.",
-                       port->name, own->pkey, address->pkey);
-    return true;
+    return vb_ib_address_is_alike(own, address) ||
+           vb_fail(false,
+                   "%s has the partition key 0x%04x, but the peer's port has 0x%04x. Set "
+                   "VERBATIM_IB_PKEY to one that both have.",
+                   port->name, own->pkey, address->pkey);
 }
 
 void vb_ib_route_classify(struct ibv_ah_attr *route)
 {
     if (service_level)
         route->sl = service_level;
-    if (traffic_class)
-        route->grh.traffic_class = traffic_class;
 }
 
 struct ibv_ah_attr vb_ib_port_route(const struct vb_ib_port *port,
@@ -208,6 +275,7 @@ struct ibv_ah_attr vb_ib_port_route(const struct vb_ib_port *port,
         route.grh.sgid_index = port->gid_index;
         route.grh.hop_limit = 255;
     }
+    route.grh.traffic_class = port->traffic_class;
     vb_ib_route_classify(&route);
     return route;
 }
@@ -219,7 +287,7 @@ union vb_ib_socket_address vb_ib_port_ip(const struct vb_ib_port *port, const ui
     memcpy(&address.v6.sin6_addr, ip, sizeof address.v6.sin6_addr);
     if (IN6_IS_ADDR_LINKLOCAL(&address.v6.sin6_addr))
         address.v6.sin6_scope_id = port->interface_index;
-    if (is_ipv4(ip)) {
+    if (vb_ib_gid_is_ipv4(ip)) {
         address.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = ip_port};
         memcpy(&address.v4.sin_addr, ip + 12, sizeof address.v4.sin_addr);
     }

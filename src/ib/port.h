@@ -2,17 +2,23 @@
 #pragma once
 
 #include "ib/region.h"
+#include <errno.h>
 #include <infiniband/verbs.h>
 #include <netinet/in.h>
 
 #define VB_IB_PORTS_MAX 64
+#define VB_IB_PATHS_MAX 4
+#define VB_IB_PARTITION 0x7fff // Of a partition key.
 
 // Where a port is in the fabric. It travels.
 struct vb_ib_address {
     uint8_t gid[16];
     uint16_t lid, pkey;
     uint8_t gid_type; // enum ibv_gid_type
-    uint8_t needs_global_route;
+    bool needs_global_route : 1;
+    bool is_routed : 1;  // Its interface has a gateway.
+    uint8_t prefix_bits; // Of the GID, that name its subnet.
+    uint8_t path_count;  // Queue pairs that it takes to fill the port.
 };
 
 struct vb_ib_port {
@@ -27,6 +33,7 @@ struct vb_ib_port {
     enum ibv_mtu mtu;
     int gid_index, pkey_index;
     unsigned interface_index; // Of a RoCE port's network interface.
+    uint8_t traffic_class;
     const char *gid_reason;
     int distance; // From our processors, as in boot/place.h.
 };
@@ -36,6 +43,7 @@ struct vb_ib_survey {
     int count;
     struct vb_ib_port *chosen[VB_IB_RAILS_MAX]; // The best first.
     int chosen_count;
+    int stripe_count; // The most that one peer's messages use. The rest are to reach other subnets.
     const char *reason; // For the choice.
 };
 
@@ -46,6 +54,9 @@ void vb_ib_survey_free(struct vb_ib_survey *survey);
 
 // Fills in a port whose context, name and number are set.
 void vb_ib_port_examine(struct vb_ib_port *port);
+
+// Whether they are of one kind and partition.
+bool vb_ib_address_is_alike(const struct vb_ib_address *a, const struct vb_ib_address *b);
 
 // False, with vb_failure(), if the two ports cannot talk to each other.
 bool vb_ib_port_can_reach(const struct vb_ib_port *port, const struct vb_ib_address *address);
@@ -62,13 +73,19 @@ union vb_ib_socket_address {
 union vb_ib_socket_address vb_ib_port_ip(const struct vb_ib_port *port, const uint8_t *ip,
                                          uint16_t ip_port);
 
-// Puts the user's service level and traffic class into a route.
+// Puts the user's service level into a route.
 void vb_ib_route_classify(struct ibv_ah_attr *route);
 
 static inline bool vb_ib_port_is_roce(const struct vb_ib_port *port)
 {
     return port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
 }
+
+bool vb_ib_gid_is_ipv4(const uint8_t *gid);
+
+// Some providers fail without setting errno, so it is cleared before each call that gives an
+// object.
+#define VB_IB_MAKE(call) (errno = 0, (call))
 
 // As it is now.
 bool vb_ib_port_is_down(const struct vb_ib_port *port);

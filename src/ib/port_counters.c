@@ -1,8 +1,8 @@
 // The ports' own counters, summed over the rails. They count the traffic of every process.
 #include "ib/rail.h"
 #include "util/counter.h"
-#include "util/memory.h"
-#include <stdio.h>
+#include "util/sysfs.h"
+#include <stdlib.h>
 
 // 0 if the driver has no such counter.
 static uint64_t read_counter(const char *file)
@@ -10,15 +10,8 @@ static uint64_t read_counter(const char *file)
     uint64_t sum = 0;
     for (int index = 0; index < vb_ib.rail_count; index++) {
         const struct vb_ib_port *port = &vb_ib.rails[index].port;
-        char *path =
-            vb_format("%s/ports/%d/%s", port->context->device->ibdev_path, port->number, file);
-        FILE *stream = fopen(path, "re");
-        char text[32];
-        if (stream && fgets(text, sizeof text, stream))
-            sum += strtoull(text, NULL, 10);
-        if (stream)
-            fclose(stream);
-        free(path);
+        const char *device = port->context->device->ibdev_path;
+        sum += strtoull(vb_sysfs_read("%s/ports/%d/%s", device, port->number, file).text, NULL, 10);
     }
     return sum;
 }

@@ -1,4 +1,5 @@
 #include "ib/rail.h"
+#include "boot/boot.h"
 #include "ib/link.h"
 #include "ib/packet.h"
 #include "ib/pin.h"
@@ -10,9 +11,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define SEND_COMPLETIONS 8192
-// With the headers, this fills the 256 bytes that mlx5 can write straight to the adapter.
-#define INLINE_SIZE 220
+// Drivers add one entry, round up to a power of two, and pin some 64 bytes for each.
+#define SEND_COMPLETIONS 8191
+#define FEWEST_SEND_COMPLETIONS 255
+#define COMPLETION_BYTES 64
 
 struct vb_ib_state vb_ib;
 
@@ -44,7 +46,8 @@ bool vb_ib_refused(const struct vb_ib_rail *rail, const char *what, int error)
         return vb_fail(
             false, "cannot %s on %s (%s), probably because the locked-memory limit is %s. %s", what,
             rail->port.name, strerror(error), vb_size_text(limit).text, VB_IB_MEMLOCK_REMEDY);
-    return vb_fail(false, "cannot %s on %s: %s. %s", what, rail->port.name, strerror(error),
+    return vb_fail(false, "cannot %s on %s: %s. %s", what, rail->port.name,
+                   error ? strerror(error) : "no reason given",
                    error == EMFILE ? "Raise the limit \"ulimit -n\"."
                                    : "Run verbatim-info, and look for the driver's messages in "
                                      "\"dmesg\".");
@@ -81,11 +84,14 @@ static void take_wake_up(struct vb_watch *watch)
 
 bool vb_ib_queue_open(struct vb_ib_queue *queue, struct vb_ib_rail *rail, int entries)
 {
-    queue->channel = ibv_create_comp_channel(rail->port.context);
+    queue->channel = VB_IB_MAKE(ibv_create_comp_channel(rail->port.context));
     if (!queue->channel)
         return vb_ib_refused(rail, "create a completion channel", errno);
     watch_descriptor(&queue->watch, queue->channel->fd, take_wake_up);
-    queue->cq = ibv_create_cq(rail->port.context, entries, rail, queue->channel, 0);
+    // The ranks of a host spread their interrupts over the device's vectors.
+    struct ibv_context *context = rail->port.context;
+    int vector = (int)(vb_boot.local_rank % vb_max(context->num_comp_vectors, 1));
+    queue->cq = VB_IB_MAKE(ibv_create_cq(context, entries, rail, queue->channel, vector));
     return queue->cq || vb_ib_refused(rail, "create a completion queue", errno);
 }
 
@@ -115,7 +121,7 @@ static void handle_event(struct vb_ib_rail *rail, enum ibv_event_type type, stru
     const char *text = ibv_event_type_str(type);
     switch (type) {
     case IBV_EVENT_SRQ_LIMIT_REACHED:
-        vb_ib_receives_run_low();
+        vb_ib_receives_run_low(rail);
         break;
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
@@ -162,17 +168,36 @@ static void take_events(struct vb_watch *watch)
     vb_ib_rail_take_events(VB_CONTAINER(watch, struct vb_ib_rail, events));
 }
 
-static bool open_rail(struct vb_ib_rail *rail)
+// The rails' queues together take a sixteenth of the locked-memory limit at most.
+static int send_completions(int rail_count)
+{
+    int64_t affordable = vb_ib_locked_memory_limit() / 16 / COMPLETION_BYTES / rail_count;
+    int entries = SEND_COMPLETIONS;
+    while (entries >= affordable && entries > FEWEST_SEND_COMPLETIONS)
+        entries /= 2;
+    return entries;
+}
+
+// With one, mlx5 takes no lock to post, and has a doorbell page of our own. Most providers have
+// none.
+static void try_thread_domain(struct vb_ib_rail *rail)
+{
+    rail->thread_domain = ibv_alloc_td(rail->port.context, &(struct ibv_td_init_attr){0});
+    struct ibv_parent_domain_init_attr both = {.pd = rail->domain, .td = rail->thread_domain};
+    if (rail->thread_domain)
+        rail->parent_domain = ibv_alloc_parent_domain(rail->port.context, &both);
+}
+
+static bool open_rail(struct vb_ib_rail *rail, int completions)
 {
     const struct ibv_device_attr *device = &rail->port.device;
     watch_descriptor(&rail->events, rail->port.context->async_fd, take_events);
-    rail->budget = (int)vb_min(SEND_COMPLETIONS, device->max_cqe);
+    rail->budget = (int)vb_min(completions, device->max_cqe);
     rail->spare = rail->budget / 2;
-    rail->inline_size = INLINE_SIZE;
-    rail->gather_entries = vb_min(VB_IB_GATHER_MAX, device->max_sge);
-    rail->domain = ibv_alloc_pd(rail->port.context);
+    rail->domain = VB_IB_MAKE(ibv_alloc_pd(rail->port.context));
     if (!rail->domain)
         return vb_ib_refused(rail, "allocate a protection domain", errno);
+    try_thread_domain(rail);
     if (!vb_ib_queue_open(&rail->sends, rail, rail->budget))
         return false;
     rail->flush_registration =
@@ -188,13 +213,14 @@ bool vb_ib_rails_open(void)
     if (ibv_is_fork_initialized() == IBV_FORK_DISABLED)
         ibv_fork_init();
     struct vb_ib_survey *survey = vb_ib_survey_make();
+    vb_ib.stripe_count = survey->stripe_count;
     bool is_open = survey->chosen_count > 0;
     for (int index = 0; is_open && index < survey->chosen_count; index++) {
         struct vb_ib_rail *rail = &vb_ib.rails[vb_ib.rail_count++];
         rail->index = index;
         rail->port = *survey->chosen[index];
         survey->chosen[index]->context = NULL;
-        is_open = open_rail(rail);
+        is_open = open_rail(rail, send_completions(survey->chosen_count));
     }
     vb_ib_survey_free(survey);
     return is_open;
@@ -205,6 +231,10 @@ void vb_ib_rails_close(void)
     for (struct vb_ib_rail *rail = vb_ib.rails; rail < vb_ib.rails + vb_ib.rail_count; rail++) {
         vb_ib_pin_free(rail->flush_registration);
         vb_ib_queue_close(&rail->sends);
+        if (rail->parent_domain)
+            ibv_dealloc_pd(rail->parent_domain);
+        if (rail->thread_domain)
+            ibv_dealloc_td(rail->thread_domain);
         if (rail->domain)
             ibv_dealloc_pd(rail->domain);
         vb_watch_remove(&rail->events);

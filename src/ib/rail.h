@@ -1,5 +1,4 @@
-// A rail is a port in use. The first carries packets and all that is ordered; the others only take
-// a share of large transfers.
+// A rail is a port in use.
 #pragma once
 
 #include "ib/port.h"
@@ -29,9 +28,17 @@ struct vb_ib_rail {
     int index;
     struct vb_ib_port port;
     struct ibv_pd *domain;
+    struct ibv_td *thread_domain; // Or NULL.
+    struct ibv_pd *parent_domain; // The two together, or NULL.
+    struct ibv_mr *slots;         // The send buffers, once a link has started on this rail.
     struct vb_watch events;
-    const char *last_trouble;             // The port's last worrying event, or NULL.
-    uint32_t inline_size, gather_entries; // What to ask of a new queue pair.
+    const char *last_trouble; // The port's last worrying event, or NULL.
+    // What to ask of a new queue pair. The first finds out.
+    struct vb_ib_qp_shape {
+        uint32_t inline_size, gather_entries;
+        bool names_operations;
+    } shape;
+    bool is_shape_proven;
 
     // A peer reads the first word to flush its writes. Our own such reads land in the second.
     uint64_t *flush_words;
@@ -41,8 +48,9 @@ struct vb_ib_rail {
 VB_EXTERN struct vb_ib_state {
     struct vb_ib_rail rails[VB_IB_RAILS_MAX];
     int rail_count;
-    bool stirred;  // Something happened outside vb_ib_poll().
-    char *failure; // Why no peer can be reached any more, or NULL.
+    int stripe_count; // The most that one link uses.
+    bool stirred;     // Something happened outside vb_ib_poll().
+    char *failure;    // Why no peer can be reached any more, or NULL.
 } vb_ib;
 
 #define vb_ib_first_rail (&vb_ib.rails[0])
@@ -51,6 +59,12 @@ VB_EXTERN struct vb_ib_state {
 bool vb_ib_rails_open(void);
 void vb_ib_rails_close(void);
 
+// For queues that only a holder of the library's lock touches: the provider then takes none.
+static inline struct ibv_pd *vb_ib_queue_domain(const struct vb_ib_rail *rail)
+{
+    return rail->parent_domain ? rail->parent_domain : rail->domain;
+}
+
 // Handles the asynchronous events that are there now.
 void vb_ib_rail_take_events(struct vb_ib_rail *rail);
 
@@ -58,7 +72,8 @@ bool vb_ib_queue_open(struct vb_ib_queue *queue, struct vb_ib_rail *rail, int en
 void vb_ib_queue_close(struct vb_ib_queue *queue);
 void vb_ib_queue_arm(struct vb_ib_queue *queue, enum vb_wake wake);
 
-// Records, for vb_failure(), that the device would not do `what`, with the likely remedy.
+// Records, for vb_failure(), that the device would not do `what`, with the likely remedy. `error`
+// may be 0.
 VB_COLD bool vb_ib_refused(const struct vb_ib_rail *rail, const char *what, int error);
 
 // The same for a call without which nothing can go on: fails all peers.

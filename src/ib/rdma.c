@@ -22,7 +22,11 @@ VB_COUNTER(written_bytes, "ib_write_bytes", VB_BYTES, "Bytes sent by RDMA writes
 VB_COUNTER(copied_bytes, "ib_rdma_copied_bytes", VB_BYTES,
            "Bytes of RDMA reads and writes that went through the library's own buffers.");
 VB_COUNTER(striped_bytes, "ib_striped_bytes", VB_BYTES,
-           "Bytes of RDMA reads and writes that went over rails other than the first.");
+           "Bytes of RDMA reads and writes that went over rails other than their link's first.");
+
+static uint64_t queued_operations;
+VB_COUNTER(queued_operations, "ib_queued_operations", VB_EVENTS,
+           "RDMA operations that waited for a connection, a buffer or room in a send queue.");
 
 enum kind { WRITE, READ, FETCH_ADD, COMPARE_SWAP, FLUSH };
 
@@ -82,7 +86,7 @@ static struct ibv_send_wr next_request(struct operation *operation, struct vb_ib
         .sg_list = data,
         .num_sge = count,
         .send_flags = operation->flags & VB_IB_FENCE ? IBV_SEND_FENCE : 0,
-        .wr.rdma = {operation->address, operation->key.of_rail[lane->rail->index]}};
+        .wr.rdma = {operation->address, operation->key.of_rail[lane->terms.rail]}};
     operation->flags &= ~VB_IB_FENCE;
     operation->address += size;
     operation->size -= size;
@@ -103,7 +107,7 @@ static void post_in_place(struct operation *operation, struct vb_ib_lane *lane)
     uint32_t key = operation->blocks.region->local_keys[lane->rail->index];
     for (int at = 0; at < count; at++)
         data[at] = (struct ibv_sge){(uintptr_t)list[at].iov_base, list[at].iov_len, key};
-    striped_bytes += lane->rail->index ? size : 0;
+    striped_bytes += lane->rail != lane->link->lanes[0].rail ? size : 0;
     struct ibv_send_wr request = next_request(operation, lane, data, count, size);
     struct vb_ib_work *work =
         vb_ib_lane_post(lane, &request, VB_IB_FOR_USER, operation->completion);
@@ -131,7 +135,7 @@ static void post_through_slot(struct operation *operation, struct vb_ib_lane *la
     size_t size = VB_IB_MESSAGE_MAX;
     int count = take_blocks(operation, list, COPIED_BLOCKS_MAX, &size);
     char *bytes = vb_ib_slots.free->bytes;
-    struct ibv_sge data = {(uintptr_t)bytes, size, vb_ib_slots.key};
+    struct ibv_sge data = {(uintptr_t)bytes, size, lane->rail->slots->lkey};
     struct ibv_send_wr request = next_request(operation, lane, &data, 1, size);
     copied_bytes += size;
     if (operation->kind == READ) {
@@ -140,7 +144,7 @@ static void post_through_slot(struct operation *operation, struct vb_ib_lane *la
     }
     for (int at = 0; at < count; bytes += list[at++].iov_len)
         vb_memcpy(bytes, list[at].iov_base, list[at].iov_len);
-    if (size <= lane->inline_max) {
+    if (size <= lane->inline_write_max) {
         request.send_flags |= IBV_SEND_INLINE;
         vb_ib_lane_post_quietly(lane, &request, VB_IB_FOR_USER);
     } else {
@@ -149,32 +153,53 @@ static void post_through_slot(struct operation *operation, struct vb_ib_lane *la
     }
 }
 
-unsigned vb_ib_rails_for(VB_UNUSED struct vb_peer *peer, VB_UNUSED size_t size)
+unsigned vb_ib_rails_for(struct vb_peer *peer, size_t size)
 {
-    return (1U << vb_ib.rail_count) - 1;
+    const struct vb_ib_link *link = vb_ib_link_of(peer);
+    int count = size >= STRIPE_MIN ? (int)vb_max(link->lane_count, link->striping.count) : 1;
+    unsigned rails = 0;
+    for (int index = 0; index < count; index++)
+        rails |= 1U << link->lanes[index].rail->index;
+    return rails;
+}
+
+// A bit for each lane that the transfer may use: both regions must be on its rails.
+static unsigned lanes_for(const struct operation *operation, struct vb_ib_link *link)
+{
+    const struct vb_ib_region *region = operation->blocks.region;
+    unsigned lanes = 1;
+    if (!region || !(operation->flags & VB_IB_UNORDERED))
+        return lanes;
+    if (!link->striping.has_begun && (link->unordered_bytes += operation->size) >= STRIPE_MIN)
+        vb_ib_stripe_begin(link);
+    for (int index = 1; index < link->lane_count; index++) {
+        const struct vb_ib_lane *lane = &link->lanes[index];
+        if ((region->key.rails >> lane->rail->index) & (operation->key.rails >> lane->terms.rail) &
+            1)
+            lanes |= 1U << index;
+    }
+    return lanes;
 }
 
 static bool post_transfer(struct operation *operation, struct vb_ib_link *link)
 {
     bool is_pinned = operation->blocks.region;
-    bool may_stripe = is_pinned && (operation->flags & VB_IB_UNORDERED);
-    if (may_stripe && vb_ib.rail_count > 1 &&
-        (link->unordered_bytes += operation->size) >= STRIPE_MIN)
-        vb_ib_stripe_begin(link);
+    unsigned lanes = lanes_for(operation, link);
     if (!operation->share)
-        operation->share = may_stripe && operation->size >= STRIPE_MIN
-                               ? vb_round_up(operation->size / link->lane_count + 1, 4096)
+        operation->share = lanes != 1 && operation->size >= STRIPE_MIN
+                               ? vb_round_up(operation->size / __builtin_popcount(lanes) + 1, 4096)
                                : operation->size;
     while (operation->size > 0) {
-        struct vb_ib_lane *lane = &link->lanes[may_stripe ? link->next_lane : 0];
+        unsigned later = lanes >> link->next_lane << link->next_lane;
+        struct vb_ib_lane *lane = &link->lanes[later ? __builtin_ctz(later) : 0];
         if (!link->is_ready || !vb_ib_lane_has_room(lane) || !(is_pinned || vb_ib_slots.free))
             return false;
         if (is_pinned)
             post_in_place(operation, lane);
         else
             post_through_slot(operation, lane);
-        if (may_stripe)
-            link->next_lane = (link->next_lane + 1) % link->lane_count;
+        if (lanes != 1)
+            link->next_lane = lane->index + 1;
     }
     return true;
 }
@@ -194,7 +219,8 @@ static bool post_atomic(const struct operation *operation, struct vb_ib_lane *la
 {
     if (!vb_ib_lane_has_room(lane) || !vb_ib_slots.free)
         return false;
-    struct ibv_sge data = {(uintptr_t)vb_ib_slots.free->bytes, sizeof(uint64_t), vb_ib_slots.key};
+    struct ibv_sge data = {(uintptr_t)vb_ib_slots.free->bytes, sizeof(uint64_t),
+                           lane->rail->slots->lkey};
     struct ibv_send_wr request = {.opcode = operation->kind == FETCH_ADD
                                                 ? IBV_WR_ATOMIC_FETCH_AND_ADD
                                                 : IBV_WR_ATOMIC_CMP_AND_SWP,
@@ -204,7 +230,7 @@ static bool post_atomic(const struct operation *operation, struct vb_ib_lane *la
                                   .wr.atomic = {.remote_addr = operation->address,
                                                 .compare_add = operation->operand,
                                                 .swap = operation->swap,
-                                                .rkey = operation->key.of_rail[0]}};
+                                                .rkey = operation->key.of_rail[lane->terms.rail]}};
     struct iovec old = {operation->old, sizeof(uint64_t)};
     atomics++;
     uint64_t marker = operation->old ? mark_free_slot() : 0;
@@ -248,6 +274,7 @@ static void enqueue(const struct operation *operation, struct vb_ib_link *link)
         queued->blocks.list =
             memcpy(queued->own_list, operation->blocks.list, blocks * sizeof(struct iovec));
     queued->completion->pending++;
+    queued_operations++;
     vb_list_append(&link->operations, &queued->link);
     vb_ib_link_wait(link);
 }
@@ -276,12 +303,22 @@ void vb_ib_operations_fail(struct vb_ib_link *link)
         dequeue(VB_CONTAINER(each, struct operation, link), true);
 }
 
+// Requests may have completed since the last poll, and queueing costs an allocation.
+VB_NOINLINE static bool post_after_reaping(struct operation *operation, struct vb_ib_link *link)
+{
+    if (!link->is_ready || !vb_ib_works_reap())
+        return false;
+    vb_ib_stir();
+    return vb_ib_operations_post(link) && post(operation, link);
+}
+
 static void start(struct operation *operation, struct vb_peer *peer)
 {
     struct vb_ib_link *link = peer->ib;
     if (vb_unlikely(!link || !link->is_ready))
         link = vb_ib_link_want(peer);
-    bool is_posted = vb_list_is_empty(&link->operations) && post(operation, link);
+    bool is_posted = (vb_list_is_empty(&link->operations) && post(operation, link)) ||
+                     post_after_reaping(operation, link);
     if (vb_unlikely(link->failure))
         operation->completion->failed = true;
     else if (!is_posted)

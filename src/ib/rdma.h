@@ -39,8 +39,8 @@ struct vb_ib_blocks {
     const struct vb_ib_region *region;
 };
 
-// A bit for each rail that a transfer of `size` bytes with the peer may use, whichever end starts it.
-// A region must be registered on these. It need not be the first rail.
+// A bit for each rail that a transfer of `size` bytes with the peer may use, whichever end starts
+// it. A region must be registered on these. It need not be the first rail.
 unsigned vb_ib_rails_for(struct vb_peer *peer, size_t size);
 
 // The descriptions are copied; the bytes and the region must stay until completion. A completed
@@ -56,6 +56,10 @@ void vb_ib_flush(struct vb_peer *peer, struct vb_ib_completion *completion);
 
 // Whether this process can issue and serve atomics. The first call tries one, which takes a moment.
 bool vb_ib_has_atomics(void);
+
+// Atomics are atomic only within one adapter. Processes for which this is equal reach each other
+// through their first rails, and so each through one adapter.
+uint64_t vb_ib_network(void);
 
 // On an aligned 64-bit word. They are atomic against each other, from whatever origin, but not
 // against any processor. `old` is NULL or any 8 bytes, which need no region and no alignment.

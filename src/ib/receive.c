@@ -1,126 +1,187 @@
-// Receiving packets: through one shared receive queue, or where the device has none, through a few
-// buffers for each link.
+// Receiving packets: through a shared receive queue, or where the device has none, through a few
+// buffers for each link. A rail gets its buffers when a link first starts on it.
 //
 // Credits keep one sender from emptying the shared queue. Many together still can: the adapter then
-// has them retry, and an event wakes us to refill it.
+// has them retry, and an event wakes us to refill it and to double its buffers.
 #include "ib/packet.h"
 #include "ib/pin.h"
+#include "util/counter.h"
 #include "util/map.h"
 
 #define SHARED_WINDOW 32
+#define DOUBLINGS 4
+#define SHARED_CAPACITY 4095 // Drivers add one, and round up to a power of two.
 #define OWN_WINDOW 8
 // Upkeep takes no credit: two messages of credits, two for striping, a notice of leaving, and the
 // one being read. Any more are repeated by the adapter.
 #define OWN_BUFFERS (OWN_WINDOW + 6)
 #define OWN_COMPLETIONS 32767
 #define BATCH 16
+#define BLOCK_MASK (VB_CACHE_LINE - 1) // A request's id is its buffer's address, plus its block.
 
-static vb_packet_receiver *deliver;
-static struct vb_ib_queue arrivals;
-static struct vb_map links_by_qp;
-static int window;
-static int links_max; // That the completion queue has room for.
+static struct vb_gauge shared_buffers;
+VB_GAUGE(shared_buffers, "ib_receive_buffers", "Buffers that the shared receive queues have.");
 
-static struct {
-    struct ibv_srq *queue; // NULL if the device has none.
-    struct ibv_mr *buffers;
-    int low_mark;
+// Those of one rail.
+struct receives {
+    struct vb_ib_queue arrivals;
+    struct vb_ib_rail *rail;
+    struct receives *next; // Among the open ones.
+    struct vb_map links_by_qp;
+    int capacity; // Of the completion queue.
+
+    struct ibv_srq *shared; // NULL if the device has none.
+    struct ibv_mr *blocks[1 + DOUBLINGS];
+    int block_count, buffer_count;
     bool is_low; // The event came, and must be asked for again.
     // Buffers go back at the next poll, when the application is no longer waiting for their data.
-    char *spent[BATCH];
+    uint64_t spent[BATCH];
     int spent_count;
-} shared;
+};
 
-int vb_ib_receives_window(void)
+static struct receives of_rail[VB_IB_RAILS_MAX], *open_ones;
+static vb_packet_receiver *deliver;
+static int first_buffers, most_buffers;
+
+static int first_count_on(const struct vb_ib_rail *rail)
 {
-    return window;
+    const struct ibv_device_attr *device = &rail->port.device;
+    return (int)vb_min(first_buffers, vb_min(device->max_srq_wr, device->max_cqe));
 }
 
-static void describe_buffer(struct ibv_recv_wr *request, struct ibv_sge *data, char *buffer,
+int vb_ib_receives_window(const struct vb_ib_rail *rail)
+{
+    return rail->port.device.max_srq ? (int)vb_min(SHARED_WINDOW, first_count_on(rail) / 2)
+                                     : OWN_WINDOW;
+}
+
+static void describe_buffer(struct ibv_recv_wr *request, struct ibv_sge *data, uint64_t id,
                             const struct ibv_mr *memory)
 {
-    *data = (struct ibv_sge){(uintptr_t)buffer, VB_IB_MESSAGE_MAX, memory->lkey};
-    *request = (struct ibv_recv_wr){.wr_id = (uintptr_t)buffer, .sg_list = data, .num_sge = 1};
+    *data = (struct ibv_sge){id & ~(uint64_t)BLOCK_MASK, VB_IB_MESSAGE_MAX, memory->lkey};
+    *request = (struct ibv_recv_wr){.wr_id = id, .sg_list = data, .num_sge = 1};
 }
 
-static int post_spent(void)
+static int post_shared(struct receives *receives, const uint64_t *ids, int count)
 {
     struct ibv_recv_wr requests[BATCH], *refused;
     struct ibv_sge data[BATCH];
-    for (int at = 0; at < shared.spent_count; at++) {
-        describe_buffer(&requests[at], &data[at], shared.spent[at], shared.buffers);
+    for (int at = 0; at < count; at++) {
+        describe_buffer(&requests[at], &data[at], ids[at], receives->blocks[ids[at] & BLOCK_MASK]);
         if (at > 0)
             requests[at - 1].next = &requests[at];
     }
-    shared.spent_count = 0;
-    return ibv_post_srq_recv(shared.queue, requests, &refused);
+    return ibv_post_srq_recv(receives->shared, requests, &refused);
 }
 
-static int post_own(struct vb_ib_link *link, char *buffer)
+static int post_own(struct vb_ib_link *link, uint64_t id)
 {
     struct ibv_recv_wr request, *refused;
     struct ibv_sge data;
-    describe_buffer(&request, &data, buffer, link->receive_buffers);
+    describe_buffer(&request, &data, id, link->receive_buffers);
     return ibv_post_recv(link->lanes[0].qp, &request, &refused);
 }
 
-static int ask_for_low_event(void)
+static int ask_for_low_event(struct receives *receives)
 {
-    struct ibv_srq_attr attributes = {.srq_limit = shared.low_mark};
-    shared.is_low = false;
-    return ibv_modify_srq(shared.queue, &attributes, IBV_SRQ_LIMIT);
+    struct ibv_srq_attr attributes = {.srq_limit = receives->buffer_count / 4};
+    receives->is_low = false;
+    return ibv_modify_srq(receives->shared, &attributes, IBV_SRQ_LIMIT);
 }
 
-static bool open_shared(struct vb_ib_rail *rail, int count)
+static bool add_buffers(struct receives *receives, int count)
 {
-    window = (int)vb_min(SHARED_WINDOW, count / 2);
-    shared.low_mark = count / 4;
-    shared.buffers = vb_ib_pin_new(rail, count * VB_IB_MESSAGE_MAX, IBV_ACCESS_LOCAL_WRITE);
-    if (!shared.buffers || !vb_ib_queue_open(&arrivals, rail, count))
+    struct ibv_mr *block =
+        vb_ib_pin_new(receives->rail, count * VB_IB_MESSAGE_MAX, IBV_ACCESS_LOCAL_WRITE);
+    if (!block)
         return false;
-    struct ibv_srq_init_attr wish = {.attr = {.max_wr = count, .max_sge = 1}};
-    shared.queue = ibv_create_srq(rail->domain, &wish);
-    if (!shared.queue)
-        return vb_ib_refused(rail, "create a shared receive queue", errno);
+    uint64_t id = (uintptr_t)block->addr + receives->block_count;
+    receives->blocks[receives->block_count++] = block;
+    receives->buffer_count += count;
+    vb_gauge_raise(&shared_buffers, count);
     int error = 0;
-    for (int at = 0; at < count && !error; at++) {
-        shared.spent[shared.spent_count++] = (char *)shared.buffers->addr + at * VB_IB_MESSAGE_MAX;
-        if (shared.spent_count == BATCH || at == count - 1)
-            error = post_spent();
-    }
-    if (!error)
-        error = ask_for_low_event();
-    return !error || vb_ib_refused(rail, "fill the shared receive queue", error);
+    for (; count > 0 && !error; count--, id += VB_IB_MESSAGE_MAX)
+        error = post_shared(receives, &id, 1);
+    return !error || vb_ib_refused(receives->rail, "fill the shared receive queue", error);
 }
 
-bool vb_ib_receives_open(int buffer_count, vb_packet_receiver *receive)
+static bool open_shared(struct receives *receives)
 {
-    struct vb_ib_rail *rail = vb_ib_first_rail;
+    struct vb_ib_rail *rail = receives->rail;
     const struct ibv_device_attr *device = &rail->port.device;
+    int count = first_count_on(rail);
+    int64_t most = vb_min(vb_min(count << DOUBLINGS, most_buffers),
+                          vb_min(SHARED_CAPACITY, vb_min(device->max_srq_wr, device->max_cqe)));
+    receives->capacity = (int)vb_max(count, most);
+    if (!vb_ib_queue_open(&receives->arrivals, rail, receives->capacity))
+        return false;
+    struct ibv_srq_init_attr wish = {.attr = {.max_wr = receives->capacity, .max_sge = 1}};
+    receives->shared = VB_IB_MAKE(ibv_create_srq(vb_ib_queue_domain(rail), &wish));
+    if (!receives->shared)
+        return vb_ib_refused(rail, "create a shared receive queue", errno);
+    if (!add_buffers(receives, count))
+        return false;
+    int error = ask_for_low_event(receives);
+    return !error || vb_ib_refused(rail, "watch the shared receive queue", error);
+}
+
+static bool open_unshared(struct receives *receives)
+{
+    // More than fit in locked memory would never be used.
+    int64_t most = vb_min(vb_min(OWN_COMPLETIONS, receives->rail->port.device.max_cqe),
+                          vb_ib_locked_memory_limit() / (int64_t)VB_IB_MESSAGE_MAX);
+    receives->capacity = (int)vb_max(most / OWN_BUFFERS, 1) * OWN_BUFFERS;
+    return vb_ib_queue_open(&receives->arrivals, receives->rail, receives->capacity);
+}
+
+static void close_receives(struct receives *receives)
+{
+    if (receives->shared)
+        ibv_destroy_srq(receives->shared);
+    vb_ib_queue_close(&receives->arrivals);
+    for (int block = 0; block < receives->block_count; block++)
+        vb_ib_pin_free(receives->blocks[block]);
+    vb_gauge_lower(&shared_buffers, receives->buffer_count);
+    vb_map_clear(&receives->links_by_qp);
+    *receives = (struct receives){0};
+}
+
+void vb_ib_receives_start(int buffer_count, int affordable, vb_packet_receiver *receive)
+{
+    first_buffers = buffer_count;
+    most_buffers = affordable;
     deliver = receive;
-    if (device->max_srq > 0)
-        return open_shared(rail,
-                           (int)vb_min(buffer_count, vb_min(device->max_srq_wr, device->max_cqe)));
-    window = OWN_WINDOW;
-    links_max = (int)vb_min(OWN_COMPLETIONS, device->max_cqe) / OWN_BUFFERS;
-    return vb_ib_queue_open(&arrivals, rail, links_max * OWN_BUFFERS);
+}
+
+bool vb_ib_receives_open(struct vb_ib_rail *rail)
+{
+    struct receives *receives = &of_rail[rail->index];
+    if (receives->rail)
+        return true;
+    receives->rail = rail;
+    if (!(rail->port.device.max_srq ? open_shared(receives) : open_unshared(receives))) {
+        close_receives(receives);
+        return false;
+    }
+    receives->next = open_ones;
+    open_ones = receives;
+    vb_ib_stir(); // A sleeper has not armed this queue.
+    return true;
 }
 
 void vb_ib_receives_close(void)
 {
-    if (shared.queue)
-        ibv_destroy_srq(shared.queue);
-    vb_ib_queue_close(&arrivals);
-    vb_ib_pin_free(shared.buffers);
-    vb_map_clear(&links_by_qp);
-    shared = (typeof(shared)){0};
+    for (int index = 0; index < VB_IB_RAILS_MAX; index++)
+        close_receives(&of_rail[index]);
+    open_ones = NULL;
 }
 
-void vb_ib_receives_describe(struct ibv_qp_init_attr *wish)
+void vb_ib_receives_describe(const struct vb_ib_rail *rail, struct ibv_qp_init_attr_ex *wish)
 {
-    wish->recv_cq = arrivals.cq;
-    wish->srq = shared.queue;
-    if (!shared.queue) {
+    const struct receives *receives = &of_rail[rail->index];
+    wish->recv_cq = receives->arrivals.cq;
+    wish->srq = receives->shared;
+    if (!receives->shared) {
         wish->cap.max_recv_wr = OWN_BUFFERS;
         wish->cap.max_recv_sge = 1;
     }
@@ -128,11 +189,14 @@ void vb_ib_receives_describe(struct ibv_qp_init_attr *wish)
 
 bool vb_ib_receives_attach(struct vb_ib_link *link)
 {
-    struct vb_ib_rail *rail = vb_ib_first_rail;
-    vb_map_put(&links_by_qp, vb_key(link->lanes[0].qp->qp_num), link);
-    if (shared.queue)
+    struct vb_ib_rail *rail = link->lanes[0].rail;
+    struct receives *receives = &of_rail[rail->index];
+    vb_map_put(&receives->links_by_qp, vb_key(link->lanes[0].qp->qp_num), link);
+    link->owed_max = vb_ib_receives_window(rail) / 2;
+    if (receives->shared)
         return true;
-    if (links_by_qp.count > (size_t)links_max)
+    int links_max = receives->capacity / OWN_BUFFERS;
+    if (receives->links_by_qp.count > (size_t)links_max)
         return vb_fail(false,
                        "%s has no shared receive queue, so a rank can talk to at most %d peers. "
                        "Use fewer ranks, or another adapter.",
@@ -144,23 +208,30 @@ bool vb_ib_receives_attach(struct vb_ib_link *link)
         return false;
     int error = 0;
     for (int at = 0; at < OWN_BUFFERS && !error; at++)
-        error = post_own(link, (char *)link->receive_buffers->addr + at * VB_IB_MESSAGE_MAX);
+        error = post_own(link, (uintptr_t)link->receive_buffers->addr + at * VB_IB_MESSAGE_MAX);
     return !error || vb_ib_refused(rail, "post a receive", error);
 }
 
 void vb_ib_receives_detach(struct vb_ib_link *link)
 {
-    vb_map_remove(&links_by_qp, vb_key(link->lanes[0].qp->qp_num));
+    const struct vb_ib_lane *lane = &link->lanes[0];
+    vb_map_remove(&of_rail[lane->rail->index].links_by_qp, vb_key(lane->qp->qp_num));
 }
 
 void vb_ib_receives_arm(enum vb_wake wake)
 {
-    vb_ib_queue_arm(&arrivals, wake);
+    for (struct receives *receives = open_ones; receives; receives = receives->next)
+        vb_ib_queue_arm(&receives->arrivals, wake);
 }
 
-void vb_ib_receives_run_low(void)
+// If no more can be pinned, those that it has will do.
+void vb_ib_receives_run_low(const struct vb_ib_rail *rail)
 {
-    shared.is_low = true;
+    struct receives *receives = &of_rail[rail->index];
+    int more = (int)vb_min(receives->buffer_count, receives->capacity - receives->buffer_count);
+    if (more > 0)
+        add_buffers(receives, more);
+    receives->is_low = true;
     vb_ib_stir();
 }
 
@@ -184,10 +255,8 @@ static void read_message(struct vb_ib_link *link, const char *message, size_t si
     // A message may overtake the last step of the handshake, and tells as much.
     if (vb_unlikely(!link->is_ready))
         vb_ib_link_become_ready(link);
-    if (header->credits && link->is_ready) {
+    if (link->is_ready)
         link->credits += header->credits;
-        link->unanswered = 0;
-    }
     if (vb_unlikely(header->is_upkeep)) {
         if (header->kind == VB_IB_STRIPING)
             vb_ib_stripe_receive(link, header + 1);
@@ -200,12 +269,12 @@ static void read_message(struct vb_ib_link *link, const char *message, size_t si
     link->owed++;
 }
 
-static void take_in(const struct ibv_wc *completion)
+static void take_in(struct receives *receives, const struct ibv_wc *completion)
 {
-    char *buffer = (char *)(uintptr_t)completion->wr_id;
-    struct vb_ib_link *link = vb_map_get(&links_by_qp, vb_key(completion->qp_num));
-    if (shared.queue)
-        shared.spent[shared.spent_count++] = buffer;
+    uint64_t id = completion->wr_id;
+    struct vb_ib_link *link = vb_map_get(&receives->links_by_qp, vb_key(completion->qp_num));
+    if (receives->shared)
+        receives->spent[receives->spent_count++] = id;
     if (vb_unlikely(!link))
         return;
     if (vb_unlikely(completion->status != IBV_WC_SUCCESS)) {
@@ -216,32 +285,45 @@ static void take_in(const struct ibv_wc *completion)
         }
         return;
     }
-    read_message(link, buffer, completion->byte_len);
-    int error = shared.queue || link->failure ? 0 : post_own(link, buffer);
+    read_message(link, (char *)(uintptr_t)(id & ~(uint64_t)BLOCK_MASK), completion->byte_len);
+    int error = receives->shared || link->failure ? 0 : post_own(link, id);
     if (vb_unlikely(error))
         vb_ib_lane_fail_to_post(&link->lanes[0], error);
-    if (link->owed >= window / 2 && !vb_ib_send_upkeep(link, VB_IB_CREDITS, NULL, 0))
+    if (link->owed >= link->owed_max && !vb_ib_send_upkeep(link, VB_IB_CREDITS, NULL, 0))
         vb_ib_link_wait(link);
+}
+
+static bool poll_rail(struct receives *receives)
+{
+    int error =
+        receives->spent_count ? post_shared(receives, receives->spent, receives->spent_count) : 0;
+    receives->spent_count = 0;
+    struct ibv_wc completions[BATCH];
+    int count = vb_ib_poll_queue(&receives->arrivals, receives->rail, completions, BATCH);
+    for (int at = 0; at < count; at++)
+        take_in(receives, &completions[at]);
+    if (vb_unlikely(count == BATCH)) // An urgent packet may lie deeper, its wake-up used already.
+        vb_watch_note_work();
+    if (vb_unlikely(receives->is_low) && count == 0 && !error)
+        error = ask_for_low_event(receives);
+    if (vb_unlikely(error))
+        vb_ib_rail_fail(receives->rail, "refill the shared receive queue", error);
+    return count > 0;
 }
 
 bool vb_ib_receives_poll(void)
 {
-    int error = shared.spent_count ? post_spent() : 0;
-    struct ibv_wc completions[BATCH];
-    int count = vb_ib_poll_queue(&arrivals, vb_ib_first_rail, completions, BATCH);
-    for (int at = 0; at < count; at++)
-        take_in(&completions[at]);
-    if (vb_unlikely(count == BATCH)) // An urgent packet may lie deeper, its wake-up used already.
-        vb_watch_note_work();
-    if (vb_unlikely(shared.is_low) && count == 0 && !error)
-        error = ask_for_low_event();
-    if (vb_unlikely(error))
-        vb_ib_rail_fail(vb_ib_first_rail, "refill the shared receive queue", error);
-    return count > 0;
+    bool happened = false;
+    for (struct receives *receives = open_ones; receives; receives = receives->next)
+        happened |= poll_rail(receives);
+    return happened;
 }
 
 void vb_ib_receives_drain(void)
 {
-    for (int left = arrivals.cq->cqe; left > 0 && vb_ib_receives_poll(); left -= BATCH)
+    int most = 0;
+    for (const struct receives *receives = open_ones; receives; receives = receives->next)
+        most = (int)vb_max(most, receives->capacity);
+    for (int left = most; left > 0 && vb_ib_receives_poll(); left -= BATCH)
         vb_ib_stir();
 }

@@ -1,22 +1,27 @@
-// Sending packets. Each leaves at once, unless several messages to its peer are unanswered: then
-// small ones gather in a slot, and leave together at the next completion.
+// Sending packets. A burst is what the application sends without waiting in between. Its first
+// packets to a peer leave at once. Further small ones gather in a slot, and leave together when it
+// ends: but only in a program whose bursts have been ending promptly, not with a computation.
 #include "ib/packet.h"
 #include "ib/pin.h"
 #include "util/clock.h"
 #include "util/counter.h"
+#include "util/memory.h"
 #include "util/setting.h"
 #include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #define HEADER sizeof(struct vb_ib_header)
-#define SMALL_PACKET 1088 // 1 KiB and an envelope.
-// Sends this close together are a burst. After a longer gap we look for completions before holding.
-#define BURST_GAP (50 * VB_MICROSECOND)
+#define SMALL_PACKET 1088               // 1 KiB and an envelope.
+#define BURST_GAP (50 * VB_MICROSECOND) // A longer pause within a burst is a computation.
+// A prompt end adds 1 to `promptness`. One late end stops the holding, and mixed ends keep it off.
+#define MOST_PROMPTNESS 4
+#define LEAST_PROMPTNESS (-8)
 
-static int64_t coalesce_after = 4;
+static int64_t coalesce_after = 8;
 VB_SETTING(coalesce_after, "IB_COALESCE_AFTER", VB_INTEGER, .max = 1024,
-           .help = "While this many sends to a peer are uncompleted, further small messages wait "
-                   "to leave together. With 0, none ever waits.");
+           .help = "After this many nonblocking sends to a peer with no wait in between, further "
+                   "small ones may gather, and leave together at the next wait. With 0, none do.");
 
 static uint64_t sends, coalesced, credit_stalls, queue_stalls;
 VB_COUNTER(sends, "ib_sends", VB_EVENTS, "Verbs sends, each of one or more packets.");
@@ -29,8 +34,15 @@ VB_COUNTER(queue_stalls, "ib_queue_stalls", VB_EVENTS,
 
 struct vb_ib_slots vb_ib_slots;
 
-static struct ibv_mr *slot_memory;
+struct vb_ib_link *vb_ib_burst;
+
+static struct vb_ib_slot *slots;
+static size_t slot_count;
 static int hold_at;
+
+static int promptness;
+static int64_t last_packet_time; // Once a link has reached `hold_at`; else 0.
+static bool is_burst_long;       // It has had a packet that could have been held.
 
 // Inline data needs no registration, so a short packet's request can be kept ready.
 struct vb_ib_short vb_ib_short;
@@ -38,24 +50,30 @@ static struct ibv_sge short_data = {.addr = (uintptr_t)&vb_ib_short};
 static struct ibv_send_wr short_send = {
     .opcode = IBV_WR_SEND, .sg_list = &short_data, .num_sge = 1, .send_flags = IBV_SEND_INLINE};
 
-bool vb_ib_packets_open(int slot_count)
+void vb_ib_packets_start(int count)
 {
     hold_at = coalesce_after ? (int)coalesce_after : INT_MAX;
-    slot_memory = vb_ib_pin_new(vb_ib_first_rail, slot_count * sizeof(struct vb_ib_slot),
-                                IBV_ACCESS_LOCAL_WRITE);
-    if (!slot_memory)
-        return false;
-    vb_ib_slots.key = slot_memory->lkey;
-    while (slot_count-- > 0)
-        vb_ib_slot_give((struct vb_ib_slot *)slot_memory->addr + slot_count);
-    return true;
+    slot_count = count;
+    slots = vb_alloc_aligned(getpagesize(), slot_count * sizeof *slots);
+    while (count-- > 0)
+        vb_ib_slot_give(&slots[count]);
+}
+
+bool vb_ib_packets_open(struct vb_ib_rail *rail)
+{
+    if (!rail->slots)
+        rail->slots = vb_ib_pin(rail, slots, slot_count * sizeof *slots, IBV_ACCESS_LOCAL_WRITE);
+    return rail->slots;
 }
 
 void vb_ib_packets_close(void)
 {
-    vb_ib_pin_free(slot_memory);
-    slot_memory = NULL;
-    vb_ib_slots.free = NULL;
+    for (int index = 0; index < vb_ib.rail_count; index++)
+        if (vb_ib.rails[index].slots)
+            vb_ib_unpin(vb_ib.rails[index].slots);
+    free(slots);
+    slots = vb_ib_slots.free = NULL;
+    vb_ib_burst = NULL;
 }
 
 static struct vb_ib_header *header_at(struct vb_ib_slot *slot, size_t offset)
@@ -71,7 +89,7 @@ static void post_slot(struct vb_ib_link *link, uint32_t size, unsigned flags,
     struct vb_ib_lane *lane = &link->lanes[0];
     header_at(vb_ib_slots.free, 0)->credits = link->owed;
     link->owed = 0;
-    struct ibv_sge data = {(uintptr_t)vb_ib_slots.free->bytes, size, vb_ib_slots.key};
+    struct ibv_sge data = {(uintptr_t)vb_ib_slots.free->bytes, size, lane->rail->slots->lkey};
     struct ibv_send_wr request = {
         .opcode = IBV_WR_SEND, .sg_list = &data, .num_sge = 1, .send_flags = flags};
     if (size > lane->inline_max) {
@@ -92,14 +110,7 @@ static void send_message(struct vb_ib_link *link, uint32_t size, bool urgent)
     // The last credit wakes the peer, since we may now have to wait for it.
     bool is_last = --link->credits == 0;
     credit_stalls += is_last;
-    // Packets that are held from now on need a completion to release them.
-    bool starts_holding = ++link->unanswered == hold_at;
-    post_slot(link, size,
-              (urgent || is_last ? IBV_SEND_SOLICITED : 0) |
-                  (starts_holding ? IBV_SEND_SIGNALED : 0),
-              VB_IB_FOR_USER);
-    if (link->unanswered >= hold_at)
-        link->burst_time = vb_now();
+    post_slot(link, size, urgent || is_last ? IBV_SEND_SOLICITED : 0, VB_IB_FOR_USER);
 }
 
 void vb_ib_packets_drop(struct vb_ib_link *link)
@@ -109,24 +120,46 @@ void vb_ib_packets_drop(struct vb_ib_link *link)
     link->held = NULL;
 }
 
+static void reap(void)
+{
+    if (vb_ib_works_reap())
+        vb_ib_stir();
+}
+
 static bool release_held(struct vb_ib_link *link)
 {
-    link->held_is_due = true;
     if (!vb_ib_lane_has_room(&link->lanes[0]))
+        reap();
+    if (!link->is_ready || !vb_ib_lane_has_room(&link->lanes[0])) {
+        vb_ib_link_wait(link);
         return false;
+    }
     vb_ib_packets_drop(link); // Which makes it the first free slot.
-    if (link->held_size)
-        send_message(link, link->held_size, link->held_is_urgent);
+    send_message(link, link->held_size, link->held_is_urgent);
     return true;
 }
 
-static void *start_holding(struct vb_ib_link *link)
+static inline void join_burst(struct vb_ib_link *link)
 {
-    link->held = vb_ib_slot_take();
-    link->held_size = 0;
-    link->held_is_due = link->held_is_urgent = false;
-    vb_ib_link_wait(link);
-    return link->held->bytes + HEADER;
+    if (link->burst_length++ == 0) {
+        link->next_in_burst = vb_ib_burst;
+        vb_ib_burst = link;
+    }
+}
+
+void vb_ib_release_burst(void)
+{
+    if (is_burst_long)
+        promptness = vb_now() - last_packet_time > BURST_GAP
+                         ? (int)vb_max(promptness - MOST_PROMPTNESS, LEAST_PROMPTNESS)
+                         : (int)vb_min(promptness + 1, MOST_PROMPTNESS);
+    is_burst_long = false;
+    last_packet_time = 0;
+    for (; vb_ib_burst; vb_ib_burst = vb_ib_burst->next_in_burst) {
+        vb_ib_burst->burst_length = 0;
+        if (vb_ib_burst->held)
+            release_held(vb_ib_burst);
+    }
 }
 
 static bool can_post(const struct vb_ib_link *link)
@@ -134,22 +167,14 @@ static bool can_post(const struct vb_ib_link *link)
     return vb_ib_lane_has_room(&link->lanes[0]) && vb_ib_slots.free;
 }
 
-static void reap(void)
-{
-    if (vb_ib_work_reap(vb_ib_first_rail))
-        vb_ib_stir();
-}
-
-VB_NOINLINE static void *reserve_slowly(struct vb_peer *peer, size_t size)
+VB_NOINLINE static void *reserve_slowly(struct vb_peer *peer)
 {
     struct vb_ib_link *link = peer->ib;
     if (!link || !link->is_ready)
         link = vb_ib_link_want(peer);
-    if (link->held && !(link->is_ready && release_held(link)))
+    if (link->held && !release_held(link))
         return NULL;
-    bool is_small = size <= SMALL_PACKET;
-    if (link->credits > 0 && (!can_post(link) || (is_small && link->unanswered >= hold_at &&
-                                                  vb_now() - link->burst_time > BURST_GAP)))
+    if (link->credits > 0 && !can_post(link))
         reap();
     if (link->credits == 0)
         return NULL;
@@ -157,39 +182,59 @@ VB_NOINLINE static void *reserve_slowly(struct vb_peer *peer, size_t size)
         queue_stalls++;
         return NULL;
     }
-    if (is_small && link->unanswered >= hold_at)
-        return start_holding(link);
     return vb_ib_slots.free->bytes + HEADER;
 }
 
 void *vb_ib_reserve(struct vb_peer *peer, size_t size)
 {
     struct vb_ib_link *link = peer->ib;
-    if (vb_likely(link && !link->held && link->credits > 0 && link->unanswered < hold_at &&
-                  can_post(link)))
+    if (vb_likely(link && !link->held && link->credits > 0 && can_post(link)))
         return vb_ib_slots.free->bytes + HEADER;
     if (link && link->held && link->is_ready &&
         link->held_size + HEADER + size <= VB_IB_MESSAGE_MAX)
         return link->held->bytes + link->held_size + HEADER;
-    return reserve_slowly(peer, size);
+    return reserve_slowly(peer);
 }
 
-static void commit_held(struct vb_ib_link *link, uint8_t kind, size_t size, bool urgent)
+static void add_to_held(struct vb_ib_link *link, uint8_t kind, size_t size, bool urgent)
 {
+    if (!link->held) {
+        link->held = vb_ib_slot_take();
+        link->held_size = 0;
+        link->held_is_urgent = false;
+    }
     *header_at(link->held, link->held_size) = (struct vb_ib_header){.size = size, .kind = kind};
     link->held_size += HEADER + vb_round_up(size, HEADER);
     link->held_is_urgent |= urgent;
-    if (urgent || size > SMALL_PACKET || link->unanswered < hold_at)
-        release_held(link);
-    else
+}
+
+VB_NOINLINE static void commit_in_burst(struct vb_ib_link *link, uint8_t kind, size_t size,
+                                        bool urgent)
+{
+    add_to_held(link, kind, size, urgent);
+    int64_t now = vb_now();
+    if (last_packet_time && now - last_packet_time > BURST_GAP) {
+        vb_ib_release_burst();
+        return;
+    }
+    bool may_wait = !urgent && size <= SMALL_PACKET && link->burst_length > hold_at;
+    is_burst_long |= may_wait;
+    if (may_wait && promptness > 0) {
         coalesced++;
+        vb_ib_link_wait(link); // For the helper thread, should no wait come.
+        last_packet_time = now;
+    } else {
+        release_held(link);
+        last_packet_time = vb_now(); // On a software device, posting takes long.
+    }
 }
 
 void vb_ib_commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
 {
     struct vb_ib_link *link = peer->ib;
-    if (link->held) {
-        commit_held(link, kind, size, urgent);
+    join_burst(link);
+    if (link->held || link->burst_length >= hold_at) {
+        commit_in_burst(link, kind, size, urgent);
         return;
     }
     *header_at(vb_ib_slots.free, 0) = (struct vb_ib_header){.size = size, .kind = kind};
@@ -217,7 +262,7 @@ static VB_ALWAYS_INLINE void prepare_short(struct vb_ib_link *link, uint8_t kind
     short_data.length = HEADER + size;
     link->owed = 0;
     link->credits--;
-    link->unanswered++;
+    join_burst(link);
     sends++;
 }
 
@@ -235,7 +280,8 @@ VB_NOINLINE static bool send_short_signalled(struct vb_peer *peer, uint8_t kind,
 bool vb_ib_send_short(struct vb_peer *peer, uint8_t kind, uint32_t size)
 {
     struct vb_ib_link *link = peer->ib;
-    if (vb_unlikely(!link || link->held || link->credits <= 1 || link->unanswered + 1 >= hold_at ||
+    if (vb_unlikely(!link || link->held || link->credits <= 1 ||
+                    link->burst_length + 1 >= hold_at ||
                     (uint32_t)HEADER + size > link->lanes[0].inline_max))
         return send_short_as_any(peer, kind, size);
     struct vb_ib_lane *lane = &link->lanes[0];
@@ -265,8 +311,7 @@ bool vb_ib_send_upkeep(struct vb_ib_link *link, enum vb_ib_upkeep kind, const vo
 
 bool vb_ib_packets_post(struct vb_ib_link *link)
 {
-    if (link->held && (link->held_is_due || link->unanswered < hold_at) && !release_held(link))
+    if (link->held && !release_held(link))
         return false;
-    return link->owed < vb_ib_receives_window() / 2 ||
-           vb_ib_send_upkeep(link, VB_IB_CREDITS, NULL, 0);
+    return link->owed < link->owed_max || vb_ib_send_upkeep(link, VB_IB_CREDITS, NULL, 0);
 }

@@ -30,6 +30,8 @@ void vb_ib_stripe_begin(struct vb_ib_link *link)
     if (striping->count == 1)
         return;
     for (int index = 1; index < striping->count; index++)
+        link->lanes[index].rail = &vb_ib.rails[index];
+    for (int index = 1; index < striping->count; index++)
         if (!vb_ib_lane_open(&link->lanes[index]))
             vb_ib_stripe_give_up(link);
     striping->owes_offer = true;

@@ -1,11 +1,14 @@
 // Lists the host's ports, and chooses the rails among them.
+#include "boot/boot.h"
 #include "boot/place.h"
-#include "ib/port.h"
+#include "ib/pairing.h"
+#include "ib/subnet.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include "util/setting.h"
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 
 static const char *wanted_devices = "";
 VB_SETTING(wanted_devices, "IB_DEVICES", VB_TEXT,
@@ -21,13 +24,13 @@ static void add_port(struct vb_ib_port *port, struct ibv_device *device, int num
 {
     port->number = number;
     snprintf(port->name, sizeof port->name, "%s:%d", ibv_get_device_name(device), port->number);
-    port->context = ibv_open_device(device);
+    port->context = VB_IB_MAKE(ibv_open_device(device));
     int error = port->context ? ibv_query_device(port->context, &port->device) : errno;
     if (!port->context || error) {
         snprintf(port->problem, sizeof port->problem,
                  "cannot open it: %s. Check the permissions of /dev/infiniband/uverbs*, and in a "
                  "container that they are passed in.",
-                 strerror(error));
+                 error ? strerror(error) : "no reason given");
         return;
     }
     port->distance = vb_place_distance(device->ibdev_path);
@@ -91,6 +94,7 @@ static bool choose_as_listed(struct vb_ib_survey *survey)
         survey->chosen[survey->chosen_count++] = port;
         name += length + (name[length] == ',');
     }
+    survey->stripe_count = survey->chosen_count;
     return true;
 }
 
@@ -102,30 +106,88 @@ static double compare_fabrics(const struct vb_ib_port *a, const struct vb_ib_por
     return vb_ib_port_gigabits(a) - vb_ib_port_gigabits(b);
 }
 
-static bool is_better(const struct vb_ib_port *a, const struct vb_ib_port *b)
+// The usable ports, the fastest first, then the nearest. Equals are in one order on all hosts.
+static int compare_ports(const void *first, const void *second)
 {
+    const struct vb_ib_port *a = *(void *const *)first, *b = *(void *const *)second;
     if (compare_fabrics(a, b) != 0)
-        return compare_fabrics(a, b) > 0;
-    // Rails are paired by position, so all ranks must put separate subnets in the same order.
-    int subnets = vb_ib_port_is_roce(a) ? 0 : memcmp(a->address.gid, b->address.gid, 8);
-    if (subnets)
-        return subnets < 0;
+        return compare_fabrics(a, b) > 0 ? -1 : 1;
     if (a->distance != b->distance)
-        return a->distance < b->distance;
-    return strverscmp(a->name, b->name) < 0;
+        return a->distance - b->distance;
+    int subnets = vb_ib_subnet_compare(&a->address, &b->address);
+    return subnets ? subnets : strverscmp(a->name, b->name);
 }
 
+// Those of the best fabric, in that order. Returns how many.
+static int list_candidates(struct vb_ib_survey *survey, struct vb_ib_port **list)
+{
+    int usable = 0, count = 0;
+    for (struct vb_ib_port *port = survey->ports; port < survey->ports + survey->count; port++)
+        if (!port->problem[0])
+            list[usable++] = port;
+    qsort(list, usable, sizeof(void *), compare_ports);
+    while (count < usable && compare_fabrics(list[count], list[0]) == 0)
+        count++;
+    return count;
+}
+
+// The ranks of a host take turns among equally near ports. A first rail does so only among ports
+// that are known to be on one network, since nothing else makes first rails meet.
+static struct vb_ib_port *nearest_unchosen(const struct vb_ib_survey *survey,
+                                           struct vb_ib_port *const *list, int count)
+{
+    struct vb_ib_port *equals[VB_IB_PORTS_MAX];
+    int equal_count = 0;
+    for (int at = 0; at < count; at++) {
+        const struct vb_ib_address *address = &list[at]->address;
+        if (is_chosen(survey, list[at]))
+            continue;
+        if (equal_count == 0 ||
+            (list[at]->distance == equals[0]->distance &&
+             (survey->chosen_count > 0 || (vb_ib_rails_meet(address, &equals[0]->address) &&
+                                           !vb_ib_subnet_is_default(address)))))
+            equals[equal_count++] = list[at];
+    }
+    return equal_count ? equals[vb_boot.local_rank % equal_count] : NULL;
+}
+
+// The nearest port on the lowest subnet that no chosen one reaches, or NULL.
+static struct vb_ib_port *lowest_unreached(const struct vb_ib_survey *survey,
+                                           struct vb_ib_port *const *list, int count)
+{
+    struct vb_ib_port *lowest = NULL;
+    for (int at = 0; at < count; at++) {
+        bool is_reached = false;
+        for (int index = 0; index < survey->chosen_count; index++)
+            is_reached |= vb_ib_rails_meet(&survey->chosen[index]->address, &list[at]->address);
+        if (!is_reached &&
+            (!lowest || vb_ib_subnet_compare(&list[at]->address, &lowest->address) < 0))
+            lowest = list[at];
+    }
+    return lowest;
+}
+
+// Where no router joins the subnets, a peer's nearest ports may be on others than ours. So the
+// places that are left go to the lowest subnets, on which any two ranks then meet.
 static bool choose_the_best(struct vb_ib_survey *survey)
 {
+    struct vb_ib_port *list[VB_IB_PORTS_MAX];
+    int count = list_candidates(survey, list);
     survey->reason = "the fastest active ports, the nearest first";
-    while (survey->chosen_count < rails_max) {
-        struct vb_ib_port *best = NULL;
-        for (struct vb_ib_port *port = survey->ports; port < survey->ports + survey->count; port++)
-            if (!port->problem[0] && !is_chosen(survey, port) && (!best || is_better(port, best)))
-                best = port;
-        if (!best || (survey->chosen_count && compare_fabrics(best, survey->chosen[0]) != 0))
+    survey->stripe_count = (int)rails_max;
+    while (survey->chosen_count < vb_min(count, VB_IB_RAILS_MAX)) {
+        bool is_for_striping = survey->chosen_count < rails_max;
+        struct vb_ib_port *port = NULL;
+        if (!is_for_striping || survey->chosen_count == VB_IB_RAILS_MAX - 1)
+            port = lowest_unreached(survey, list, count);
+        if (port)
+            survey->reason = "the fastest active ports: the nearest, then one on each subnet that "
+                             "no router joins to those";
+        else if (is_for_striping)
+            port = nearest_unchosen(survey, list, count);
+        else
             break;
-        survey->chosen[survey->chosen_count++] = best;
+        survey->chosen[survey->chosen_count++] = port;
     }
     if (survey->chosen_count)
         return true;
@@ -134,8 +196,17 @@ static bool choose_the_best(struct vb_ib_survey *survey)
                    survey->count > 1 ? " verbatim-info tells of the other ports." : "");
 }
 
+// Slurm and many shells lower only the soft limit.
+static void raise_locked_memory_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 struct vb_ib_survey *vb_ib_survey_make(void)
 {
+    raise_locked_memory_limit();
     struct vb_ib_survey *survey = VB_NEW(struct vb_ib_survey);
     list_ports(survey);
     if (survey->count == 0)

@@ -36,7 +36,7 @@ static bool is_connecting(const struct vb_ib_link *link)
 
 static bool is_waiting(const struct vb_ib_lane *lane)
 {
-    return !vb_list_is_empty(&lane->works) || (lane->rail->index == 0 && is_connecting(lane->link));
+    return !vb_list_is_empty(&lane->works) || (lane->index == 0 && is_connecting(lane->link));
 }
 
 static enum vb_ib_liveness liveness_of(struct vb_ib_link *link)
@@ -54,7 +54,7 @@ static bool is_excused(const struct vb_ib_lane *lane, enum vb_ib_liveness livene
 {
     if (liveness == VB_IB_RUNNING)
         return false;
-    bool may_lack_buffer = lane->rail->index == 0 && lane->link->is_ready &&
+    bool may_lack_buffer = lane->index == 0 && lane->link->is_ready &&
                            lane->rail->port.device.vendor_id != SOFT_ROCE_VENDOR;
     return (liveness == VB_IB_PAUSED || may_lack_buffer) && !vb_ib_port_is_down(&lane->rail->port);
 }
@@ -63,14 +63,14 @@ static bool is_excused(const struct vb_ib_lane *lane, enum vb_ib_liveness livene
 static bool examine(struct vb_ib_link *link, int64_t step)
 {
     int64_t tick_time = vb_ib_timeout / TICKS, longest = -1;
-    for (struct vb_ib_lane *lane = link->lanes; lane < link->lanes + vb_ib.rail_count; lane++)
+    for (struct vb_ib_lane *lane = link->lanes; lane < link->lanes + VB_IB_LANES_MAX; lane++)
         if (is_waiting(lane))
             longest = vb_max(longest, lane->silence);
     bool inquires = longest >= INQUIRE_AFTER * tick_time;
     enum vb_ib_liveness liveness = inquires ? liveness_of(link) : VB_IB_RUNNING;
     if (!inquires)
         vb_ib_inquiry_end(&link->inquiry);
-    for (struct vb_ib_lane *lane = link->lanes; lane < link->lanes + vb_ib.rail_count; lane++) {
+    for (struct vb_ib_lane *lane = link->lanes; lane < link->lanes + VB_IB_LANES_MAX; lane++) {
         if (!is_waiting(lane) || is_excused(lane, liveness))
             continue;
         lane->silence += step;

@@ -90,8 +90,6 @@ static void succeed(struct vb_ib_lane *lane, const struct vb_ib_work *work)
         lane->link->is_probing = false;
     else if (work->purpose == VB_IB_FOR_TRIAL)
         vb_ib_stripe_note_trial(lane->link);
-    if (lane->rail->index == 0)
-        lane->link->unanswered = 0;
 }
 
 static void retire_first(struct vb_ib_lane *lane, bool failed)
@@ -155,6 +153,15 @@ bool vb_ib_work_reap(struct vb_ib_rail *rail)
     for (int at = 0; at < count; at++)
         take_in(&completions[at]);
     return count > 0;
+}
+
+bool vb_ib_works_reap(void)
+{
+    bool happened = false;
+    for (struct vb_ib_rail *rail = vb_ib.rails; rail < vb_ib.rails + vb_ib.rail_count; rail++)
+        if (rail->signalled || rail->sends.has_fired)
+            happened |= vb_ib_work_reap(rail);
+    return happened;
 }
 
 void vb_ib_work_fail_all(struct vb_ib_lane *lane)

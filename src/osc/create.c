@@ -205,8 +205,10 @@ static struct vb_exposure expose(const struct plan *plan, const struct vb_info *
         .wants_nic_atomics = vb_win_wants_nic_atomics(info)};
     if (is_local(plan))
         return exposure;
-    if (vb_ib_has_atomics())
+    if (vb_ib_has_atomics()) {
+        exposure.network = vb_ib_network();
         win->pinned_control = vb_win_pin((void *)control->words, (int64_t)size_of_words(win));
+    }
     if ((exposure.has_atomics = win->pinned_control != NULL))
         exposure.control_key = win->pinned_control->key;
     win->pinned = vb_win_pin(win->base, win->bytes);
@@ -221,7 +223,8 @@ static void choose_routes(const struct plan *plan)
     struct vb_win *win = plan->win;
     bool have_atomics = true, want_atomics = true;
     for (int rank = 0; rank < win->size; rank++) {
-        have_atomics &= win->exposures[rank].has_atomics;
+        have_atomics &= win->exposures[rank].has_atomics &&
+                        win->exposures[rank].network == win->exposures[0].network;
         want_atomics &= win->exposures[rank].wants_nic_atomics;
     }
     win->nic_atomics = have_atomics && want_atomics;

@@ -115,6 +115,7 @@ static int first_settled(int count, const MPI_Request *handles)
 static int find_settled(enum vb_completion how, int count, const MPI_Request *handles)
 {
     int found;
+    vb_ib_end_burst();
     if (how == VB_WAIT) {
         VB_WAIT_UNTIL((found = first_settled(count, handles)) != NONE_SETTLED);
     } else if ((found = first_settled(count, handles)) == NONE_SETTLED) {
@@ -220,6 +221,7 @@ int vb_complete_all(enum vb_completion how, int count, const MPI_Request *handle
                     MPI_Status *statuses)
 {
     int done = 0;
+    vb_ib_end_burst();
     if (how == VB_WAIT) {
         if (statuses == MPI_STATUSES_IGNORE)
             done = wait_for_plain_transfers(count, (MPI_Request *)handles);

@@ -101,6 +101,7 @@ static VB_ALWAYS_INLINE bool vb_eager_receive(struct vb_peer *peer, struct vb_en
         !vb_list_is_empty(&vb_unexpected) || (peer->hindered & VB_HINDERED_BY_BACKLOG) ||
         atomic_load_explicit(&vb_helper.wants_relief, memory_order_relaxed))
         return false;
+    vb_ib_end_burst();
     atomic_store_explicit(&vb_helper.application_polled, true, memory_order_relaxed);
     struct vb_ring_place at = link->in.at;
     const struct vb_frame *frame;

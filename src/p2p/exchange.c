@@ -34,6 +34,7 @@ static int receive_and_wait(struct vb_request *send, void *buffer, int64_t count
                             struct vb_type *type, int from, int tag, struct vb_comm *comm,
                             MPI_Status *status)
 {
+    vb_ib_end_burst();
     if (send == &vb_request_finished)
         return vb_receive(buffer, count, type, from, tag, comm, status);
     struct vb_request *receive = vb_irecv(buffer, count, type, from, tag, comm, VB_CHANNEL_USER);

@@ -80,6 +80,7 @@ bool vb_progress(void)
         happened |= poll_tasks();
     if (vb_unlikely(!vb_list_is_empty(&errands)) && !on_helper)
         happened |= run_errand();
+    vb_ib_end_burst();
     if (happened)
         vb_sleepers_wake();
     return happened;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/peer.h"
+#include "ib/ib.h"
 #include "p2p/helper.h"
 #include "util/watch.h"
 #include <stdatomic.h>
@@ -71,6 +72,7 @@ static inline bool vb_wait_end(struct vb_waiter *waiter)
 {
     if (vb_unlikely(waiter->counted))
         atomic_fetch_sub(waiter->sleepers, 1);
+    vb_ib_end_burst();
     return false;
 }
 

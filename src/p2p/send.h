@@ -46,8 +46,10 @@ struct vb_request *vb_send_start(const void *buffer, int64_t count, struct vb_ty
 static VB_ALWAYS_INLINE int vb_send(const void *buffer, int64_t count, struct vb_type *type,
                                     int rank, int tag, struct vb_comm *comm, enum vb_send_mode mode)
 {
-    if (mode == VB_SEND_STANDARD && vb_send_at_once(buffer, count, type, rank, tag, comm))
+    if (mode == VB_SEND_STANDARD && vb_send_at_once(buffer, count, type, rank, tag, comm)) {
+        vb_ib_end_burst();
         return MPI_SUCCESS;
+    }
     return vb_wait(vb_send_start(buffer, count, type, rank, tag, comm, mode), MPI_STATUS_IGNORE);
 }
 

@@ -13,7 +13,7 @@ static void check_bounds(int peers)
 {
     CHECK_EQ(counter_level("ib_queue_pairs"), peers);
     CHECK_LE(counter_level("ib_pinned_bytes"),
-             FIXED_BYTES + (test_device_is("meagre") ? peers * BYTES_PER_PEER_WITHOUT_SRQ : 0));
+             FIXED_BYTES + (test_device_is_basic() ? peers * BYTES_PER_PEER_WITHOUT_SRQ : 0));
 }
 
 static void shift(int distance)

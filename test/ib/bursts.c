@@ -1,5 +1,6 @@
-// A burst of small messages shares verbs sends, and those held back leave with no further MPI call.
-// A receiver outside MPI holds up no sender, however many there are.
+// A long burst of small messages shares verbs sends, but none is held past a wait or a blocking
+// call, in a short burst, or by a program that computes after its bursts. A receiver outside MPI
+// holds up no sender, however many there are.
 //
 // run: ranks=4 on=ib VERBATIM_IB_BUFFERS=48
 // run: ranks=2 on=ib device=strict VERBATIM_IB_COALESCE_AFTER=0
@@ -8,6 +9,7 @@
 #include <fcntl.h>
 
 #define BURST 64
+#define SHORT_BURST 8
 
 static int rank, size;
 
@@ -27,68 +29,142 @@ static void await_file(const char *name, int number)
         usleep(1000);
 }
 
-static void send_burst(int round)
+enum ending { WAITALL, WAIT, WAITANY, TEST, TESTALL, SEND, SENDRECV, BCAST, COMPUTE };
+
+static MPI_Comm pair;
+
+static void end_burst(enum ending ending, MPI_Request *requests, int count)
+{
+    int result = 0;
+    if (ending == WAITALL)
+        CHECK_OK(MPI_Waitall(count, requests, MPI_STATUSES_IGNORE));
+    else if (ending == WAIT)
+        CHECK_OK(MPI_Wait(&requests[count - 1], MPI_STATUS_IGNORE));
+    else if (ending == WAITANY)
+        CHECK_OK(MPI_Waitany(count, requests, &result, MPI_STATUS_IGNORE));
+    else if (ending == TEST)
+        CHECK_OK(MPI_Test(&requests[0], &result, MPI_STATUS_IGNORE));
+    else if (ending == TESTALL)
+        CHECK_OK(MPI_Testall(count, requests, &result, MPI_STATUSES_IGNORE));
+    else if (ending == SEND)
+        CHECK_OK(MPI_Send(NULL, 0, MPI_BYTE, 1, 1, pair));
+    else if (ending == SENDRECV)
+        CHECK_OK(MPI_Sendrecv(NULL, 0, MPI_BYTE, 1, 1, NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, pair,
+                              MPI_STATUS_IGNORE));
+    else if (ending == BCAST)
+        CHECK_OK(MPI_Bcast(&result, 1, MPI_INT, 0, pair));
+}
+
+// As rank 0 counted them. `late_sends` left after the burst's last call had returned.
+struct outcome {
+    int64_t held, sends, late_sends;
+};
+
+static struct outcome send_burst(int round, int count, enum ending ending)
 {
     int64_t values[BURST];
     MPI_Request requests[BURST];
-    for (int at = 0; at < BURST; at++) {
+    struct counter held = counter_start("ib_coalesced_packets"), sends = counter_start("ib_sends");
+    for (int at = 0; at < count; at++) {
         values[at] = round * BURST + at;
-        CHECK_OK(MPI_Isend(&values[at], 1, MPI_INT64_T, 1, 0, MPI_COMM_WORLD, &requests[at]));
+        CHECK_OK(MPI_Isend(&values[at], 1, MPI_INT64_T, 1, 0, pair, &requests[at]));
     }
+    end_burst(ending, requests, count);
+    int64_t prompt_sends = counter_read(sends);
+    if (ending == COMPUTE)
+        usleep(1000);
     await_file("burst", round);
-    CHECK_OK(MPI_Waitall(BURST, requests, MPI_STATUSES_IGNORE));
+    struct outcome outcome = {counter_finish(held), counter_finish(sends), 0};
+    outcome.late_sends = outcome.sends - prompt_sends;
+    CHECK_OK(MPI_Waitall(count, requests, MPI_STATUSES_IGNORE));
+    return outcome;
 }
 
-static void receive_burst(int round)
+static void receive_burst(int round, int count, enum ending ending)
 {
-    for (int64_t at = 0, value; at < BURST; at++) {
-        CHECK_OK(MPI_Recv(&value, 1, MPI_INT64_T, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    for (int64_t at = 0, value; at < count; at++) {
+        CHECK_OK(MPI_Recv(&value, 1, MPI_INT64_T, 0, 0, pair, MPI_STATUS_IGNORE));
         CHECK_EQ(value, round * BURST + at);
     }
+    if (ending == SEND || ending == SENDRECV)
+        CHECK_OK(MPI_Recv(NULL, 0, MPI_BYTE, 0, 1, pair, MPI_STATUS_IGNORE));
+    else if (ending == BCAST)
+        end_burst(ending, NULL, 0);
     signal_by_file("burst", round);
+}
+
+// Each begins with all its credits, which the answer to the last one brought.
+static struct outcome burst(int count, enum ending ending)
+{
+    static int round;
+    struct outcome outcome = {0};
+    if (rank == 0)
+        outcome = send_burst(round, count, ending);
+    else
+        receive_burst(round, count, ending);
+    round++;
+    CHECK_OK(MPI_Allreduce(MPI_IN_PLACE, &outcome, 3, MPI_INT64_T, MPI_SUM, pair));
+    return outcome;
+}
+
+// A sender that loses its processor seems to compute, so this takes as many rounds as it takes.
+static void burst_until_sends_are_shared(void)
+{
+    for (int round = 0; burst(BURST, WAITALL).sends >= BURST / 4; round++)
+        CHECK_LT(round, 500);
+}
+
+static void check_endings(void)
+{
+    for (enum ending ending = WAITALL; ending < COMPUTE; ending++) {
+        test_case("ending %d", ending);
+        struct outcome outcome = {0};
+        for (int round = 0; !outcome.held; round++) {
+            CHECK_LT(round, 100);
+            burst_until_sends_are_shared();
+            outcome = burst(SHORT_BURST + 3, ending);
+            CHECK_EQ(outcome.late_sends, 0);
+        }
+    }
+}
+
+static void check_computing_sender(void)
+{
+    test_case("a short burst before a computation");
+    burst_until_sends_are_shared();
+    struct outcome outcome = burst(SHORT_BURST, COMPUTE);
+    CHECK_EQ(outcome.sends, SHORT_BURST);
+    CHECK_EQ(outcome.late_sends, 0);
+
+    test_case("long bursts before computations");
+    burst(SHORT_BURST + 3, COMPUTE);
+    for (int round = 0; round < 5; round++)
+        CHECK_EQ(burst(SHORT_BURST + 3, COMPUTE).held, 0);
+}
+
+static void check_blocking_sends(void)
+{
+    test_case("blocking sends");
+    burst_until_sends_are_shared();
+    struct counter held = counter_start("ib_coalesced_packets");
+    for (int round = 0, value = 0; round < BURST; round++)
+        CHECK_OK(rank == 0 ? MPI_Send(&round, 1, MPI_INT, 1, 0, pair)
+                           : MPI_Recv(&value, 1, MPI_INT, 0, 0, pair, MPI_STATUS_IGNORE));
+    CHECK_EQ(counter_finish(held), 0);
 }
 
 static void check_bursts(void)
 {
-    test_case("bursts");
-    bool may_hold = !getenv("VERBATIM_IB_COALESCE_AFTER");
-    // How many are held depends on timing, so there are as many rounds as it takes to see some.
-    int has_shared = false;
-    for (int round = 0; round < 5 || (may_hold && !has_shared); round++) {
-        CHECK_LT(round, 200);
-        struct counter held = counter_start("ib_coalesced_packets");
-        struct counter sends = counter_start("ib_sends");
-        if (rank == 0)
-            send_burst(round);
-        else if (rank == 1)
-            receive_burst(round);
-        int64_t held_count = counter_finish(held), send_count = counter_finish(sends);
-        if (rank == 0 && !may_hold) {
-            CHECK_EQ(held_count, 0);
-            CHECK_GE(send_count, BURST);
-        }
-        has_shared |= held_count > BURST / 2 && send_count < BURST / 2;
-        CHECK_OK(MPI_Bcast(&has_shared, 1, MPI_INT, 0, MPI_COMM_WORLD));
+    CHECK_OK(MPI_Barrier(pair));
+    if (!getenv("VERBATIM_IB_COALESCE_AFTER")) {
+        check_endings();
+        check_computing_sender();
+        check_blocking_sends();
+        return;
     }
-}
-
-static void check_spaced_messages(void)
-{
-    test_case("messages whose forerunners have arrived");
-    CHECK_OK(MPI_Barrier(MPI_COMM_WORLD));
-    struct counter held = counter_start("ib_coalesced_packets");
-    for (int round = 0, value = 0; round < 12 && rank < 2; round++) {
-        if (rank == 0) {
-            usleep(20000); // For the acknowledgement, which may lag behind the file.
-            CHECK_OK(MPI_Send(&round, 1, MPI_INT, 1, 0, MPI_COMM_WORLD));
-            await_file("spaced", round);
-        } else {
-            CHECK_OK(MPI_Recv(&value, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
-            CHECK_EQ(value, round);
-            signal_by_file("spaced", round);
-        }
-    }
-    CHECK_EQ(counter_finish(held), 0);
+    test_case("with no holding");
+    for (int round = 0; round < 5; round++)
+        CHECK_EQ(burst(BURST, WAITALL).sends, BURST);
 }
 
 // Each sender uses up its credits several times, and together they exceed the receive queue.
@@ -126,8 +202,13 @@ int main(int argc, char **argv)
     rank = rank_in(MPI_COMM_WORLD);
     size = size_of(MPI_COMM_WORLD);
     CHECK_OK(MPI_Barrier(MPI_COMM_WORLD));
-    check_bursts();
-    check_spaced_messages();
+    CHECK_OK(MPI_Comm_split(MPI_COMM_WORLD, rank / 2, 0, &pair));
+    if (rank < 2) {
+        check_bursts();
+        signal_by_file("bursts", rank);
+    }
+    await_file("bursts", 0);
+    CHECK_OK(MPI_Comm_free(&pair));
     check_absent_receiver();
     CHECK_OK(MPI_Finalize());
     return 0;

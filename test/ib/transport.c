@@ -224,7 +224,7 @@ static void check_atomics(void)
 {
     test_case("atomics");
     enum { ADDS = 100, SWAPS = 5 };
-    CHECK_EQ(vb_ib_has_atomics(), !test_device_is("meagre"));
+    CHECK_EQ(vb_ib_has_atomics(), !test_device_is_basic());
     if (!vb_ib_has_atomics())
         return;
     struct vb_ib_target word = target_at(0, vb_boot.size * SHARE);

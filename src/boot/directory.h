@@ -3,17 +3,24 @@
 // another process; names do.
 #pragma once
 
-#include "util/compiler.h"
+#include "util/secret.h"
 
 struct vb_name {
     uint64_t job;
     int32_t rank, job_size;
 };
 
+static inline bool vb_name_is_possible(struct vb_name name)
+{
+    return name.rank >= 0 && name.rank < name.job_size && name.job_size <= 1 << 24;
+}
+
 // How to reach a process. It holds no pointers, so it can be sent to another job.
 struct vb_card {
-    uint64_t host;   // Equal for processes that can share memory. Filled by vb_boot_start().
-    uint64_t secret; // Random; whoever connects must present it. Filled by vb_boot_start().
+    uint64_t host;        // Equal for processes that can share memory. Filled by vb_boot_start().
+    uint64_t secret;      // Random, to know its memory by. It opens nothing. Filled likewise.
+    struct vb_secret key; // Whoever connects must know it. See boot/trust.h.
+    uint64_t port;        // If the key is only that of a port: its number. Otherwise 0.
     char host_name[64];
     int64_t
         checks_collectives; // VERBATIM_COLL_CHECK, which holds only among jobs that all have it.

@@ -3,6 +3,7 @@
 // no launcher knows both jobs.
 #include "comm/bridge.h"
 #include "boot/boot.h"
+#include "boot/trust.h"
 #include "coll/coll.h"
 #include "comm/make.h"
 #include "p2p/p2p.h"
@@ -109,10 +110,14 @@ struct neighbour {
 static struct vb_list neighbours = VB_LIST_INIT(neighbours);
 static int neighbour_count;
 
-void vb_bridge_note_card(int id, const struct vb_card *card)
+bool vb_bridge_note_card(int id, const struct vb_card *card)
 {
-    if (id < vb_boot.size)
-        return;
+    const struct vb_card *known = vb_directory_known_card(id);
+    if (id < vb_boot.size || (known && card->port))
+        return true;
+    if (known && !known->port && !vb_secret_equals(known->key, card->key))
+        return vb_fail(false, "a process claims to be %s, but does not have its secret.",
+                       vb_peer_text(vb_peer_get(id)).text);
     bool was_local = vb_directory_is_local(id);
     vb_directory_set_card(id, card);
     if (!was_local && vb_directory_is_local(id)) {
@@ -124,6 +129,7 @@ void vb_bridge_note_card(int id, const struct vb_card *card)
     struct vb_peer *peer = vb_peer_if_known(id);
     if (peer) // It wrote before we knew its host.
         peer->route = vb_route_to(id);
+    return true;
 }
 
 // The transports keep what they have for a peer until it is known to be gone. Verbs peers say
@@ -151,7 +157,7 @@ static int learn_cards(struct crossing *crossing, struct vb_group_builder *remot
     // Where there is no device, the first message that needs one says so.
     if (!crossing->ours.host || crossing->ours.host != crossing->theirs.host)
         vb_p2p_open_verbs();
-    struct member own = {vb_directory_name(vb_boot.rank), vb_own_card};
+    struct member own = {vb_directory_name(vb_boot.rank), vb_card_for_other_jobs()};
     int64_t our_bytes = leads(crossing) ? crossing->ours.size * (int64_t)sizeof own : 0;
     int64_t their_bytes = crossing->theirs.size * (int64_t)sizeof own;
     struct member *ours = vb_alloc_zeroed(1, our_bytes), *theirs = vb_alloc(their_bytes);
@@ -168,9 +174,11 @@ static int learn_cards(struct crossing *crossing, struct vb_group_builder *remot
     if (!error && theirs->name.job_size == 0)
         error = vb_fail(MPIX_ERR_PROC_FAILED, "the remote group has lost a member.");
     for (int rank = 0; !error && rank < crossing->theirs.size; rank++) {
-        int id = vb_directory_id(theirs[rank].name);
-        vb_bridge_note_card(id, &theirs[rank].card);
-        vb_group_add(remote, id);
+        int id = vb_trust_id(theirs[rank].name);
+        if (id >= 0 && vb_bridge_note_card(id, &theirs[rank].card))
+            vb_group_add(remote, id);
+        else
+            error = MPI_ERR_OTHER;
     }
     free(ours);
     free(theirs);

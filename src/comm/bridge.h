@@ -15,5 +15,6 @@ struct vb_bridge {
 int vb_bridge_cross(struct vb_comm *local, int leader, struct vb_bridge bridge,
                     struct vb_comm **made);
 
-// Keeps the card of a process, unless it is of our own job.
-void vb_bridge_note_card(int id, const struct vb_card *card);
+// Keeps the card of a process, unless it is of our own job. False, with vb_failure(), if another
+// process is known by that name.
+bool vb_bridge_note_card(int id, const struct vb_card *card);

@@ -4,17 +4,21 @@
 #include "comm/port.h"
 #include "boot/boot.h"
 #include "boot/common.h"
+#include "boot/trust.h"
 #include "comm/packets.h"
 #include "comm/port_name.h"
+#include "ib/connect.h"
 #include "p2p/failure.h"
 #include "p2p/p2p.h"
 #include "p2p/progress.h"
+#include "p2p/start.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include <string.h>
 
 struct knock {
     uint64_t port, ticket;
+    struct vb_secret pass; // A peer may have come in by another port, and know only this number.
     struct vb_card card;
 };
 
@@ -33,7 +37,16 @@ struct expectation {
     bool replied, yes;
 };
 
-static struct vb_map ports;                  // From a port's number to its list of callers.
+// Our own call at a port.
+struct call {
+    struct vb_peer *owner;
+    struct vb_comm *comm;
+    int64_t patience;
+    struct vb_stopwatch waited;
+    struct expectation answer;
+};
+
+// vb_open_ports has a list of callers for each port.
 static struct vb_map answers, confirmations; // From tickets to expectations.
 
 static void send_reply(struct vb_peer *peer, uint8_t kind, uint64_t ticket, bool yes)
@@ -42,13 +55,20 @@ static void send_reply(struct vb_peer *peer, uint8_t kind, uint64_t ticket, bool
     vb_packet_send(peer, kind, &reply, sizeof reply, NULL, 0, true);
 }
 
+static struct vb_secret pass_for(struct vb_card of_port, uint64_t ticket)
+{
+    return vb_secret_derive(of_port.key, "knock", ticket);
+}
+
 static void receive_knock(struct vb_peer *from, uint8_t kind VB_UNUSED, const void *bytes,
                           size_t size VB_UNUSED)
 {
     const struct knock *knock = bytes;
-    vb_bridge_note_card(from->id, &knock->card);
-    struct vb_list *callers = vb_map_get(&ports, vb_key(knock->port));
-    if (!callers) {
+    bool may_enter =
+        vb_bridge_note_card(from->id, &knock->card) &&
+        vb_secret_equals(knock->pass, pass_for(vb_card_for_port(knock->port), knock->ticket));
+    struct vb_list *callers = vb_map_get(&vb_open_ports, vb_key(knock->port));
+    if (!callers || !may_enter) {
         send_reply(from, VB_PACKET_ANSWER, knock->ticket, false);
         return;
     }
@@ -77,11 +97,11 @@ VB_PACKET_RECEIVER(VB_PACKET_CONFIRM, receive_reply);
 static void receive_withdrawal(struct vb_peer *from VB_UNUSED, uint8_t kind VB_UNUSED,
                                const void *bytes, size_t size VB_UNUSED)
 {
-    const struct knock *knock = bytes; // Without the card.
+    const struct knock *knock = bytes; // Only its port and ticket.
     struct expectation *confirmation = vb_map_get(&confirmations, vb_key(knock->ticket));
     if (confirmation)
         confirmation->replied = true;
-    struct vb_list *callers = vb_map_get(&ports, vb_key(knock->port));
+    struct vb_list *callers = vb_map_get(&vb_open_ports, vb_key(knock->port));
     if (!callers)
         return;
     VB_LIST_EACH (link, callers) {
@@ -98,11 +118,11 @@ VB_PACKET_RECEIVER(VB_PACKET_WITHDRAW, receive_withdrawal);
 void vb_port_open(char name[MPI_MAX_PORT_NAME])
 {
     vb_p2p_open_verbs(); // Without a device, callers on this host can still come.
-    struct vb_port_address address = {vb_random_word(), vb_directory_name(vb_boot.rank),
-                                      vb_own_card};
+    struct vb_port_address address = {vb_directory_name(vb_boot.rank),
+                                      vb_card_for_port(vb_random_word() | 1)};
     struct vb_list *callers = VB_NEW(struct vb_list);
     vb_list_init(callers);
-    vb_map_put(&ports, vb_key(address.port), callers);
+    vb_map_put(&vb_open_ports, vb_key(address.card.port), callers);
     vb_port_name_write(&address, name);
 }
 
@@ -121,8 +141,8 @@ static int find_own_port(const char *name, struct vb_key *port)
     struct vb_port_address address;
     if (!vb_port_name_read(name, &address))
         return MPI_ERR_PORT;
-    *port = vb_key(address.port);
-    if (!vb_map_get(&ports, *port))
+    *port = vb_key(address.card.port);
+    if (!vb_map_get(&vb_open_ports, *port))
         return vb_fail(MPI_ERR_PORT, "the port has been closed, or another process opened it.");
     return MPI_SUCCESS;
 }
@@ -132,16 +152,16 @@ int vb_port_close(const char *name)
     struct vb_key port;
     int error = find_own_port(name, &port);
     if (!error)
-        turn_away(vb_map_remove(&ports, port));
+        turn_away(vb_map_remove(&vb_open_ports, port));
     return error;
 }
 
 void vb_close_all_ports(void)
 {
     size_t position = 0;
-    for (struct vb_list *callers; (callers = vb_map_next(&ports, &position));)
+    for (struct vb_list *callers; (callers = vb_map_next(&vb_open_ports, &position));)
         turn_away(callers);
-    vb_map_clear(&ports);
+    vb_map_clear(&vb_open_ports);
 }
 
 static struct vb_bridge bridge_for(const struct vb_peer *peer, uint64_t ticket)
@@ -168,7 +188,7 @@ static struct vb_peer *peer_to_watch(int id)
 
 static int obstacle(struct vb_key port, const struct vb_peer *expected, struct vb_comm *comm)
 {
-    if (!vb_map_get(&ports, port))
+    if (!vb_map_get(&vb_open_ports, port))
         return vb_fail(MPI_ERR_PORT, "another thread has closed the port.");
     return expected && expected->failure ? vb_peer_error(expected) : vb_comm_trouble(comm);
 }
@@ -179,10 +199,10 @@ struct vb_bridge vb_port_accept(const char *name, int expected, struct vb_comm *
     int error = find_own_port(name, &port);
     while (!error) {
         VB_WAIT_UNTIL((error = obstacle(port, vb_waiter.peer = peer_to_watch(expected), comm)) ||
-                      !vb_list_is_empty(vb_map_get(&ports, port)));
+                      !vb_list_is_empty(vb_map_get(&vb_open_ports, port)));
         if (error)
             break;
-        struct vb_list *callers = vb_map_get(&ports, port);
+        struct vb_list *callers = vb_map_get(&vb_open_ports, port);
         struct caller *first = VB_CONTAINER(callers->next, struct caller, link), caller = *first;
         vb_list_remove(&first->link);
         free(first);
@@ -195,9 +215,8 @@ struct vb_bridge vb_port_accept(const char *name, int expected, struct vb_comm *
 // NULL with vb_failure().
 static struct vb_peer *owner_of(const struct vb_port_address *address)
 {
-    int id = vb_directory_id(address->name);
-    struct vb_name known = vb_directory_name(id);
-    if (known.job != address->name.job || known.job_size != address->name.job_size)
+    int id = vb_trust_id(address->name);
+    if (id < 0)
         return vb_fail(NULL, "the port name does not agree with what is known of its job.");
     vb_bridge_note_card(id, &address->card);
     if (!vb_directory_is_local(id) && !vb_p2p_open_verbs())
@@ -220,6 +239,37 @@ struct vb_bridge vb_port_meet(const char *ours, const char *theirs, struct vb_co
                  : (struct vb_bridge){.error = MPI_ERR_PORT};
 }
 
+// Over verbs, a caller at a closed port gets no link to knock over.
+static bool has_link(struct vb_peer *owner, const struct vb_card *of_port,
+                     struct expectation *answer)
+{
+    if (owner->route != VB_ROUTE_IB)
+        return true;
+    enum vb_ib_verdict verdict =
+        vb_verbs_reach(owner) ? vb_ib_connect_at_port(owner, of_port) : VB_IB_NO_VERDICT;
+    answer->replied = verdict == VB_IB_PORT_CLOSED;
+    return verdict == VB_IB_WILLING;
+}
+
+static bool is_over(struct call *call)
+{
+    return call->answer.replied || call->owner->failure || vb_comm_trouble(call->comm) ||
+           vb_stopwatch_read(&call->waited) > call->patience;
+}
+
+static void knock_and_wait(struct call *call, const struct vb_card *of_port, uint64_t ticket)
+{
+    struct knock knock = {of_port->port, ticket, pass_for(*of_port, ticket),
+                          vb_card_for_other_jobs()};
+    vb_map_put(&answers, vb_key(ticket), &call->answer);
+    vb_packet_send(call->owner, VB_PACKET_KNOCK, &knock, sizeof knock, NULL, 0, true);
+    VB_WAIT_UNTIL(is_over(call), .peer = call->owner);
+    vb_map_remove(&answers, vb_key(ticket));
+    if (!call->answer.replied)
+        vb_packet_send(call->owner, VB_PACKET_WITHDRAW, &knock, offsetof(struct knock, pass), NULL,
+                       0, true);
+}
+
 struct vb_bridge vb_port_connect(const char *name, int64_t patience, struct vb_comm *comm)
 {
     struct vb_port_address address;
@@ -227,25 +277,20 @@ struct vb_bridge vb_port_connect(const char *name, int64_t patience, struct vb_c
     if (!owner)
         return (struct vb_bridge){.error = MPI_ERR_PORT};
 
-    struct knock knock = {address.port, vb_random_word(), vb_own_card};
-    struct expectation answer = {0};
-    vb_map_put(&answers, vb_key(knock.ticket), &answer);
-    vb_packet_send(owner, VB_PACKET_KNOCK, &knock, sizeof knock, NULL, 0, true);
-    struct vb_stopwatch waited = {0};
-    VB_WAIT_UNTIL(answer.replied || owner->failure || vb_comm_trouble(comm) ||
-                      vb_stopwatch_read(&waited) > patience,
+    uint64_t ticket = vb_random_word();
+    struct call call = {.owner = owner, .comm = comm, .patience = patience};
+    bool may_knock;
+    VB_WAIT_UNTIL((may_knock = has_link(owner, &address.card, &call.answer)) || is_over(&call),
                   .peer = owner);
-    vb_map_remove(&answers, vb_key(knock.ticket));
-    if (answer.yes)
-        return bridge_for(owner, knock.ticket);
-    if (!answer.replied)
-        vb_packet_send(owner, VB_PACKET_WITHDRAW, &knock, offsetof(struct knock, card), NULL, 0,
-                       true);
+    if (may_knock)
+        knock_and_wait(&call, &address.card, ticket);
+    if (call.answer.yes)
+        return bridge_for(owner, ticket);
     int trouble = vb_comm_trouble(comm);
     if (trouble)
         return (struct vb_bridge){.error = trouble};
 
-    if (answer.replied)
+    if (call.answer.replied)
         vb_failure_set("%s has closed the port.", vb_peer_text(owner).text);
     else if (owner->failure)
         vb_failure_set("the port's process cannot be reached, so its name may be stale: %s",

@@ -6,10 +6,9 @@
 
 #define PRODUCT "verbatim"
 
-static const char prefix[] = PRODUCT "2:"; // The number changes with the card.
+static const char prefix[] = PRODUCT "3:"; // The number changes with the card.
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
-#define MOST_RANKS (1 << 24)
 #define SMALLEST_BUFFER 256 // MPI_MAX_PORT_NAME in the MPICH ABI.
 
 struct sealed {
@@ -69,7 +68,7 @@ static void seal(const struct vb_port_address *address, char text[MPI_MAX_PORT_N
     *end = '\0';
 }
 
-// The host's name serves only in messages, so it gives way. The rest takes under 220 characters.
+// The host's name serves only in messages, so it gives way.
 void vb_port_name_write(const struct vb_port_address *address, char *text)
 {
     struct vb_port_address shortened = *address;
@@ -109,9 +108,7 @@ bool vb_port_name_read(const char *text, struct vb_port_address *address)
                        "\"%s\".",
                        text, prefix);
     struct sealed sealed = {0};
-    const struct vb_name *name = &sealed.address.name;
-    if (!unseal(text + strlen(prefix), &sealed) || name->rank < 0 || name->rank >= name->job_size ||
-        name->job_size > MOST_RANKS)
+    if (!unseal(text + strlen(prefix), &sealed) || !vb_name_is_possible(sealed.address.name))
         return vb_fail(false,
                        "the port name is damaged or cut short. Pass on all of it, in a buffer "
                        "of MPI_MAX_PORT_NAME characters.");

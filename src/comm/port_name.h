@@ -1,14 +1,14 @@
 // A port's name holds all that is needed to reach it, so connecting asks no server and runs over
-// the ordinary transports. Whoever has the name can connect: it is a password.
+// the ordinary transports. Whoever has the name can connect while the port is open: it is a
+// password.
 #pragma once
 
 #include "boot/directory.h"
 #include <mpi.h>
 
 struct vb_port_address {
-    uint64_t port; // Random.
     struct vb_name name;
-    struct vb_card card;
+    struct vb_card card; // With the number and the secret of the port.
 };
 
 // Letters, digits and "-_:" only, so a shell leaves it alone. It fits either ABI's buffer.

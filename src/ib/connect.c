@@ -16,10 +16,12 @@ VB_SETTING(method, "IB_CONNECT", VB_CHOICE, .choices = method_names,
                    "librdmacm on RoCE where both ends have it.");
 
 static struct vb_ib_card own;
+static const char port_closed[] = "the port is closed"; // An obstacle.
 
 bool vb_ib_connect_open(void)
 {
     const struct vb_ib_port *port = &vb_ib_first_rail->port;
+    vb_trust_start();
     own = (struct vb_ib_card){.address = port->address};
     if (!vb_ib_datagram_open(&own))
         return false;
@@ -56,7 +58,7 @@ static bool try_once(struct vb_ib_link *link)
     struct vb_ib_card card;
     if (!vb_ib_card_of(link, &card))
         return false;
-    if (!card.datagram_qp)
+    if (!card.datagrams.qp_number)
         return vb_fail(false, "it has not opened verbs. Set VERBATIM_TRANSPORT=ib for both jobs.");
     if (!vb_ib_port_can_reach(&vb_ib_first_rail->port, &card.address))
         return false;
@@ -114,17 +116,20 @@ void vb_ib_connect(struct vb_ib_link *link)
     try_again(&link->timer);
 }
 
-struct vb_ib_greeting vb_ib_greeting_for(const struct vb_ib_link *link, uint64_t secret)
+enum vb_ib_verdict vb_ib_connect_at_port(struct vb_peer *peer, const struct vb_card *card)
 {
-    return (struct vb_ib_greeting){secret, vb_directory_name(vb_boot.rank),
-                                   vb_ib_lane_terms(&link->lanes[0])};
-}
-
-struct vb_ib_link *vb_ib_greeting_link(const struct vb_ib_greeting *greeting)
-{
-    if (greeting->secret != vb_own_card.secret)
-        return NULL;
-    return vb_ib_link_of(vb_peer_get(vb_directory_id(greeting->name)));
+    struct vb_ib_link *link = vb_ib_link_of(peer);
+    if (link->is_ready)
+        return VB_IB_WILLING;
+    // A call that is under way may be at another port, and keeps its card until it ends.
+    const struct vb_card *known = vb_directory_known_card(peer->id);
+    if (!link->retry_pause && known && known->port) {
+        if (known->port == card->port && link->obstacle == port_closed)
+            return VB_IB_PORT_CLOSED;
+        vb_directory_set_card(peer->id, card);
+        link->obstacle = NULL;
+    }
+    return vb_ib_link_want(peer)->is_ready ? VB_IB_WILLING : VB_IB_NO_VERDICT;
 }
 
 void vb_ib_connect_refuse(struct vb_ib_link *link)
@@ -135,8 +140,23 @@ void vb_ib_connect_refuse(struct vb_ib_link *link)
     vb_ib_link_report(link);
 }
 
-void vb_ib_connect_note_refusal(struct vb_ib_link *link)
+// Nothing has failed: the process may be called again, at another port.
+static void stop_calling(struct vb_ib_link *link)
 {
+    if (link->is_ready || link->failure)
+        return;
+    vb_timer_cancel(&link->timer);
+    link->retry_pause = link->lanes[0].silence = link->calls = 0;
+    link->obstacle = port_closed;
+    vb_ib_stir();
+}
+
+void vb_ib_connect_note_refusal(struct vb_ib_link *link, enum vb_ib_verdict verdict)
+{
+    if (verdict == VB_IB_PORT_CLOSED) {
+        stop_calling(link);
+        return;
+    }
     vb_failure_set("it could not set up its end of the connection to %s. See its own message.",
                    vb_ib_first_rail->port.name);
     vb_ib_link_fail(link);

@@ -1,26 +1,28 @@
 // Connecting a link's first lane, by either of two handshakes. Both survive lost messages, and both
-// ends starting at once.
+// ends starting at once. Each end proves itself as boot/trust.h says, and a stranger is ignored.
 #pragma once
 
+#include "boot/trust.h"
 #include "ib/link.h"
+
+// A datagram queue pair, as a sender must know it. It travels.
+struct vb_ib_mailbox {
+    uint32_t qp_number; // Never 0.
+    uint32_t queue_key;
+};
 
 // Our part of vb_card.
 struct vb_ib_card {
-    uint32_t datagram_qp; // Never 0.
-    uint16_t cm_port;     // In network order; 0 if it does not listen.
-    uint8_t cm_ip[16];    // IPv6, or IPv4 mapped into it.
+    struct vb_ib_mailbox datagrams;
+    uint16_t cm_port;  // In network order; 0 if it does not listen.
+    uint8_t cm_ip[16]; // IPv6, or IPv4 mapped into it.
     struct vb_ib_address address;
     struct vb_ib_listener listener;
 };
 _Static_assert(sizeof(struct vb_ib_card) <= sizeof vb_own_card.ib, "it fits the card");
 
-// What each end says first.
-struct vb_ib_greeting {
-    uint64_t secret; // The receiver's, which shows that the sender has seen its card.
-    struct vb_name name;
-    struct vb_ib_terms terms;
-};
-_Static_assert(sizeof(struct vb_ib_greeting) <= 56, "it fits the connection manager's request");
+// What one end thinks of the link. It travels.
+enum vb_ib_verdict { VB_IB_NO_VERDICT, VB_IB_WILLING, VB_IB_REFUSED, VB_IB_PORT_CLOSED };
 
 // Starts listening, and fills vb_own_card.ib. False with vb_failure().
 bool vb_ib_connect_open(void);
@@ -33,15 +35,14 @@ bool vb_ib_card_of(const struct vb_ib_link *link, struct vb_ib_card *card);
 void vb_ib_connect(struct vb_ib_link *link);
 VB_COLD void vb_ib_connect_give_up(struct vb_ib_link *link);
 
-struct vb_ib_greeting vb_ib_greeting_for(const struct vb_ib_link *link, uint64_t secret);
-
-// The link to whoever sent the greeting; NULL if that is a stranger.
-struct vb_ib_link *vb_ib_greeting_link(const struct vb_ib_greeting *greeting);
+// Calls a process at one of its ports, whose name holds `card`, unless there is a link already.
+// Call it until there is a verdict, or the peer has failed.
+enum vb_ib_verdict vb_ib_connect_at_port(struct vb_peer *peer, const struct vb_card *card);
 
 // We could not set up our end for a peer that asked, as vb_failure() says.
 VB_COLD void vb_ib_connect_refuse(struct vb_ib_link *link);
-// The peer could not set up its end.
-VB_COLD void vb_ib_connect_note_refusal(struct vb_ib_link *link);
+// The peer could not set up its end, or has closed the port that we called at.
+VB_COLD void vb_ib_connect_note_refusal(struct vb_ib_link *link, enum vb_ib_verdict verdict);
 
 // The handshake by datagrams.
 bool vb_ib_datagram_open(struct vb_ib_card *own);

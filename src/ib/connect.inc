@@ -1,4 +1,6 @@
 libcore_a_SOURCES += \
+	src/boot/trust.c \
+	src/boot/trust.h \
 	src/ib/connect.c \
 	src/ib/connect.h \
 	src/ib/connect_cm.c \

@@ -13,7 +13,36 @@
 
 #define RESOLVE_MILLISECONDS 2000
 #define BACKLOG 1024
-#define REFUSED_FOR_GOOD 0x5a // The first byte of such a rejection's data.
+#define SEQUENCE_MASK 0xffffff
+
+struct request {
+    struct vb_name caller;
+    struct vb_ib_terms terms;
+    struct vb_proof proof;
+};
+_Static_assert(sizeof(struct request) <= 56, "it fits the connection manager's request");
+
+// The data of an acceptance, or of a rejection that gives a reason.
+struct answer {
+    uint64_t verdict;
+    struct vb_ib_terms terms;
+    uint64_t tag;
+};
+
+union private_data {
+    struct request request;
+    struct answer answer;
+};
+
+// What a tag covers. The kernel chooses the sequence numbers, and tells the caller its own only
+// with the acceptance, so only that covers them.
+struct facts {
+    struct vb_name caller, callee;
+    uint8_t callers_gid[16]; // On RoCE, where the caller knows which one the kernel will use.
+    uint32_t callers_qp, callees_qp, callers_sequence, callees_sequence;
+    uint64_t verdict;
+    uint8_t terms[sizeof(struct vb_ib_terms)];
+};
 
 static uint64_t calls;
 VB_COUNTER(calls, "ib_handshake_calls", VB_EVENTS, "Connection requests sent through librdmacm.");
@@ -57,13 +86,56 @@ void vb_ib_cm_try(struct vb_ib_link *link, const struct vb_ib_card *card)
         abandon(link, "no route to its address");
 }
 
-// The limits on reads are agreed in the greeting, and set on the queue pair directly.
-static struct rdma_conn_param parameters_for(const struct vb_ib_link *link,
-                                             const struct vb_ib_greeting *greeting)
+static struct facts facts_of_call(struct vb_name caller, struct vb_name callee, const uint8_t *gid,
+                                  uint32_t qp_number)
+{
+    struct facts facts = {caller, callee, .callers_qp = qp_number};
+    if (vb_ib_port_is_roce(&vb_ib_first_rail->port))
+        memcpy(facts.callers_gid, gid, sizeof facts.callers_gid);
+    return facts;
+}
+
+static struct facts facts_of_own_call(const struct vb_ib_link *link)
+{
+    return facts_of_call(vb_directory_name(vb_boot.rank), vb_directory_name(link->peer->id), own_ip,
+                         link->lanes[0].qp->qp_num);
+}
+
+static void add_acceptance(struct facts *facts, uint32_t callees_qp, uint32_t callers_sequence,
+                           uint32_t callees_sequence)
+{
+    facts->callees_qp = callees_qp;
+    facts->callers_sequence = callers_sequence & SEQUENCE_MASK;
+    facts->callees_sequence = callees_sequence & SEQUENCE_MASK;
+}
+
+static struct vb_claim claim_of(struct facts *facts, const struct vb_ib_terms *terms,
+                                uint64_t verdict)
+{
+    memcpy(facts->terms, terms, sizeof facts->terms);
+    facts->verdict = verdict;
+    return (struct vb_claim){"librdmacm", facts, sizeof *facts};
+}
+
+static bool is_genuine(const struct vb_ib_link *link, struct facts *facts,
+                       const struct answer *answer)
+{
+    return vb_trust_check_answer(link->peer->id, claim_of(facts, &answer->terms, answer->verdict),
+                                 answer->tag);
+}
+
+static void sign(struct answer *answer, const struct vb_caller *caller, struct facts *facts)
+{
+    answer->tag = vb_trust_sign_answer(caller, claim_of(facts, &answer->terms, answer->verdict));
+}
+
+// The limits on reads are agreed in the terms, and set on the queue pair directly.
+static struct rdma_conn_param parameters_for(const struct vb_ib_link *link, const void *data,
+                                             uint8_t size)
 {
     const struct ibv_qp *qp = link->lanes[0].qp;
-    return (struct rdma_conn_param){.private_data = greeting,
-                                    .private_data_len = sizeof *greeting,
+    return (struct rdma_conn_param){.private_data = data,
+                                    .private_data_len = size,
                                     .responder_resources = 1,
                                     .initiator_depth = 1,
                                     .srq = qp->srq != NULL,
@@ -76,9 +148,11 @@ static void call(struct vb_ib_link *link)
         vb_ib_link_fail(link);
         return;
     }
-    struct vb_ib_greeting greeting =
-        vb_ib_greeting_for(link, vb_directory_card(link->peer->id)->secret);
-    struct rdma_conn_param parameters = parameters_for(link, &greeting);
+    struct facts facts = facts_of_own_call(link);
+    struct request request = {facts.caller, .terms = vb_ib_lane_terms(&link->lanes[0])};
+    request.proof =
+        vb_trust_sign_call(link->peer->id, claim_of(&facts, &request.terms, VB_IB_WILLING));
+    struct rdma_conn_param parameters = parameters_for(link, &request, sizeof request);
     calls++;
     if (rdma_connect(link->cm_id, &parameters) != 0)
         abandon(link, "librdmacm refused the call");
@@ -100,17 +174,35 @@ static bool find_path(struct rdma_cm_id *id, struct vb_ib_path *path)
     return true;
 }
 
-static void take_answer(struct vb_ib_link *link, const struct vb_ib_greeting *greeting)
+static void take_acceptance(struct vb_ib_link *link, const struct answer *answer)
 {
     struct vb_ib_path path;
-    if (!find_path(link->cm_id, &path))
+    if (!find_path(link->cm_id, &path)) {
         abandon(link, "librdmacm gave no route");
-    else if (!vb_ib_lane_connect(&link->lanes[0], &path, &greeting->terms))
+        return;
+    }
+    struct facts facts = facts_of_own_call(link);
+    add_acceptance(&facts, path.qp_number, path.send_sequence, path.receive_sequence);
+    if (!is_genuine(link, &facts, answer))
+        abandon(link, "another process answers at its address");
+    else if (!vb_ib_lane_connect(&link->lanes[0], &path, &answer->terms))
         vb_ib_link_fail(link);
     else if (rdma_establish(link->cm_id) != 0)
         abandon(link, "librdmacm could not finish the call");
     else
         vb_ib_link_become_ready(link);
+}
+
+static void take_rejection(struct vb_ib_link *link, const struct answer *answer)
+{
+    bool has_reason = false;
+    if (link->cm_is_caller && link->lanes[0].qp) {
+        struct facts facts = facts_of_own_call(link);
+        has_reason = is_genuine(link, &facts, answer);
+    }
+    abandon(link, rdma_event_str(RDMA_CM_EVENT_REJECTED));
+    if (has_reason)
+        vb_ib_connect_note_refusal(link, (enum vb_ib_verdict)answer->verdict);
 }
 
 static bool own_call_wins(const struct vb_ib_link *link, struct vb_name caller)
@@ -120,40 +212,69 @@ static bool own_call_wins(const struct vb_ib_link *link, struct vb_name caller)
     return vb_boot.job != caller.job ? vb_boot.job < caller.job : vb_boot.rank < caller.rank;
 }
 
-static void reject(struct rdma_cm_id *id, uint8_t reason)
+static void reject(struct rdma_cm_id *id, const struct answer *answer)
 {
-    rdma_reject(id, &reason, sizeof reason);
+    rdma_reject(id, answer, sizeof *answer);
     rdma_destroy_id(id);
 }
 
-static void take_call(struct rdma_cm_id *id, const struct vb_ib_greeting *greeting)
+static void reject_for(enum vb_ib_verdict verdict, struct rdma_cm_id *id,
+                       const struct vb_caller *caller, struct facts *facts)
 {
-    struct vb_ib_link *link = vb_ib_greeting_link(greeting);
-    struct vb_ib_path path;
-    if (!link || link->is_ready || (!link->failure && own_call_wins(link, greeting->name)) ||
-        !find_path(id, &path)) {
-        reject(id, 0);
+    struct answer answer = {.verdict = verdict};
+    sign(&answer, caller, facts);
+    reject(id, &answer);
+}
+
+static void take_up(struct rdma_cm_id *id, const struct vb_caller *caller, struct facts *facts,
+                    const struct request *request, const struct vb_ib_path *path)
+{
+    struct vb_ib_link *link = vb_ib_link_of(vb_peer_get(caller->id));
+    struct vb_ib_lane *lane = &link->lanes[0];
+    if (link->is_ready || (!link->failure && own_call_wins(link, request->caller))) {
+        reject(id, &(struct answer){0});
         return;
     }
     if (!link->failure)
         abandon(link, NULL);
-    if (link->failure || !vb_ib_lane_open(&link->lanes[0]) ||
-        !vb_ib_lane_connect(&link->lanes[0], &path, &greeting->terms)) {
+    if (link->failure || !vb_ib_lane_open(lane) ||
+        !vb_ib_lane_connect(lane, path, &request->terms)) {
         vb_ib_connect_refuse(link);
-        reject(id, REFUSED_FOR_GOOD);
+        reject_for(VB_IB_REFUSED, id, caller, facts);
         return;
     }
     id->context = link;
     link->cm_id = id;
     link->cm_is_caller = false;
-    struct vb_ib_greeting answer = vb_ib_greeting_for(link, 0);
-    struct rdma_conn_param parameters = parameters_for(link, &answer);
+    struct answer answer = {VB_IB_WILLING, .terms = vb_ib_lane_terms(lane)};
+    add_acceptance(facts, lane->qp->qp_num, path->receive_sequence, path->send_sequence);
+    sign(&answer, caller, facts);
+    struct rdma_conn_param parameters = parameters_for(link, &answer, sizeof answer);
     if (rdma_accept(id, &parameters) != 0)
         abandon(link, "librdmacm refused the answer");
 }
 
+static void take_call(struct rdma_cm_id *id, const struct request *request)
+{
+    struct vb_ib_path path;
+    if (!find_path(id, &path)) {
+        reject(id, &(struct answer){0});
+        return;
+    }
+    struct facts facts = facts_of_call(request->caller, vb_directory_name(vb_boot.rank),
+                                       path.route.grh.dgid.raw, path.qp_number);
+    struct vb_caller caller = vb_trust_check_call(
+        request->caller, claim_of(&facts, &request->terms, VB_IB_WILLING), request->proof);
+    if (caller.standing == VB_ADMITTED)
+        take_up(id, &caller, &facts, request, &path);
+    else if (caller.standing == VB_AT_CLOSED_PORT)
+        reject_for(VB_IB_PORT_CLOSED, id, &caller, &facts);
+    else
+        reject(id, &(struct answer){0});
+}
+
 static void advance(struct vb_ib_link *link, enum rdma_cm_event_type type,
-                    const struct vb_ib_greeting *data)
+                    const struct answer *answer)
 {
     if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
         if (rdma_resolve_route(link->cm_id, RESOLVE_MILLISECONDS) != 0)
@@ -161,11 +282,11 @@ static void advance(struct vb_ib_link *link, enum rdma_cm_event_type type,
     } else if (type == RDMA_CM_EVENT_ROUTE_RESOLVED) {
         call(link);
     } else if (type == RDMA_CM_EVENT_CONNECT_RESPONSE) {
-        take_answer(link, data);
+        take_acceptance(link, answer);
     } else if (type == RDMA_CM_EVENT_ESTABLISHED) {
         vb_ib_link_become_ready(link);
-    } else if (type == RDMA_CM_EVENT_REJECTED && *(const uint8_t *)data == REFUSED_FOR_GOOD) {
-        vb_ib_connect_note_refusal(link);
+    } else if (type == RDMA_CM_EVENT_REJECTED) {
+        take_rejection(link, answer);
     } else {
         abandon(link, rdma_event_str(type));
     }
@@ -179,7 +300,7 @@ static void take_event(VB_UNUSED struct vb_watch *watch)
     // Copied and acknowledged first, since destroying an id waits for that.
     struct rdma_cm_id *id = event->id;
     enum rdma_cm_event_type type = event->event;
-    struct vb_ib_greeting data = {0};
+    union private_data data = {0};
     if (event->param.conn.private_data)
         memcpy(&data, event->param.conn.private_data,
                vb_min(event->param.conn.private_data_len, sizeof data));
@@ -192,9 +313,9 @@ static void take_event(VB_UNUSED struct vb_watch *watch)
     if (type == RDMA_CM_EVENT_DISCONNECTED && link && !link->is_ready)
         vb_ib_receives_drain();
     if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
-        take_call(id, &data);
+        take_call(id, &data.request);
     else if (link && !link->is_ready && !link->failure)
-        advance(link, type, &data);
+        advance(link, type, &data.answer);
 }
 
 static bool listen_at(const uint8_t *ip)

@@ -1,20 +1,35 @@
 // The handshake by unreliable datagrams, which needs neither IP addresses nor path queries. There
 // is one message, and it tells its sender's whole state, so it may be lost, repeated or crossed.
 // An end that wants the link repeats it until it hears that the other end can receive.
+//
+// An end that has the other's card sends it as a call. What a call prompts is an answer, and what
+// an answer prompts is another call.
+#include "boot/boot.h"
+#include "boot/common.h"
 #include "ib/connect.h"
 #include "ib/pin.h"
 #include "util/counter.h"
 #include <string.h>
 
-#define QUEUE_KEY 0x56425431 // Its top bit would need privilege.
 #define SENDS 64
 #define RECEIVES 192
+#define LARGEST_MTU 4096
+#define QUEUE_KEY_MASK 0x7fffffff // The top bit would need privilege.
+
+// An answer repeats it from the call, and so fits no other.
+struct reference {
+    int32_t callee; // Its id at the caller.
+    uint32_t qp_number, first_sequence;
+};
 
 struct hello {
-    struct vb_ib_greeting greeting;
-    uint64_t own_secret;
+    struct vb_name from, to;
+    struct vb_ib_terms terms;
     struct vb_ib_endpoint endpoint;
-    uint8_t can_receive, wants_answer, refuses;
+    struct vb_ib_mailbox reply_to;
+    struct reference reference;
+    uint8_t is_answer, verdict, can_receive, wants_reply;
+    struct vb_proof proof; // Of all the above. An answer has only the tag.
 };
 
 struct buffer {
@@ -26,13 +41,16 @@ _Static_assert(sizeof(struct hello) <= 256, "it fits the smallest MTU");
 static uint64_t hellos_sent;
 VB_COUNTER(hellos_sent, "ib_handshake_datagrams", VB_EVENTS, "Datagrams sent to connect.");
 
-// A request's id is its buffer's index: those for sending come first.
+// A request's id is its buffer's index: those for sending come first. After the last buffer comes
+// room that all receives share, for the rest of a stray datagram: one that does not fit would stop
+// the queue pair.
 static struct {
     struct ibv_qp *qp;
+    struct vb_ib_mailbox mailbox;
     struct vb_ib_queue queue;
     struct ibv_mr *memory;
     struct ibv_ah *routes[SENDS]; // Of the sends under way; NULL for a free buffer.
-    int send_depth;
+    int send_depth, receive_depth;
 } datagrams;
 
 static struct buffer *buffer_at(size_t index)
@@ -42,9 +60,12 @@ static struct buffer *buffer_at(size_t index)
 
 static int post_receive(size_t index)
 {
-    struct ibv_sge data = {(uintptr_t)buffer_at(index), sizeof(struct buffer),
-                           datagrams.memory->lkey};
-    struct ibv_recv_wr request = {.wr_id = index, .sg_list = &data, .num_sge = 1}, *refused;
+    uint32_t key = datagrams.memory->lkey;
+    struct ibv_sge data[] = {
+        {(uintptr_t)buffer_at(index), sizeof(struct buffer), key},
+        {(uintptr_t)buffer_at(SENDS + datagrams.receive_depth), LARGEST_MTU, key}};
+    struct ibv_recv_wr *refused,
+        request = {.wr_id = index, .sg_list = data, .num_sge = VB_LENGTH(data)};
     return ibv_post_recv(datagrams.qp, &request, &refused);
 }
 
@@ -55,117 +76,155 @@ static void end_send(size_t index)
     datagrams.routes[index] = NULL;
 }
 
-static struct hello hello_for(const struct vb_ib_link *link, uint64_t secret)
+static struct vb_claim claim_of(const struct hello *hello)
 {
-    const struct vb_ib_lane *lane = &link->lanes[0];
-    struct hello hello = {.greeting = vb_ib_greeting_for(link, secret),
-                          .own_secret = vb_own_card.secret,
-                          .endpoint.address = lane->rail->port.address,
-                          .can_receive = lane->is_connected,
-                          .wants_answer = !link->is_ready && !link->failure,
-                          .refuses = link->failure != NULL};
-    if (lane->qp)
-        hello.endpoint = vb_ib_lane_endpoint(lane);
-    return hello;
+    return (struct vb_claim){"datagrams", hello, offsetof(struct hello, proof)};
 }
 
-// One that cannot be sent is as good as lost.
-static void send_hello(struct vb_ib_link *link, const struct vb_ib_address *address,
-                       uint32_t qp_number, uint64_t secret)
+static void begin_hello(struct hello *hello, struct vb_name to)
+{
+    memset(hello, 0, sizeof *hello);
+    hello->from = vb_directory_name(vb_boot.rank);
+    hello->to = to;
+    hello->endpoint.address = vb_ib_first_rail->port.address;
+    hello->reply_to = datagrams.mailbox;
+}
+
+static void describe(struct hello *hello, const struct vb_ib_link *link)
+{
+    const struct vb_ib_lane *lane = &link->lanes[0];
+    hello->terms = vb_ib_lane_terms(lane);
+    if (lane->qp)
+        hello->endpoint = vb_ib_lane_endpoint(lane);
+    hello->verdict = link->failure ? VB_IB_REFUSED : VB_IB_WILLING;
+    hello->can_receive = lane->is_connected;
+    hello->wants_reply = !link->is_ready && !link->failure;
+}
+
+// One that cannot be sent is as good as lost. Returns the obstacle, or NULL.
+static const char *send_hello(const struct hello *hello, const struct vb_ib_address *address,
+                              struct vb_ib_mailbox to)
 {
     int index = 0;
     while (index < datagrams.send_depth && datagrams.routes[index])
         index++;
     if (index == datagrams.send_depth)
-        return;
+        return NULL;
     struct ibv_ah_attr route = vb_ib_port_route(&vb_ib_first_rail->port, address);
     datagrams.routes[index] = ibv_create_ah(vb_ib_first_rail->domain, &route);
-    if (!datagrams.routes[index]) {
-        link->obstacle = "no route to its address";
-        return;
-    }
-    buffer_at(index)->hello = hello_for(link, secret);
-    struct ibv_sge data = {(uintptr_t)&buffer_at(index)->hello, sizeof(struct hello),
-                           datagrams.memory->lkey};
+    if (!datagrams.routes[index])
+        return "no route to its address";
+    struct ibv_sge data = {(uintptr_t)memcpy(&buffer_at(index)->hello, hello, sizeof *hello),
+                           sizeof *hello, datagrams.memory->lkey};
     struct ibv_send_wr *refused,
         request = {.wr_id = index,
                    .opcode = IBV_WR_SEND,
                    .sg_list = &data,
                    .num_sge = 1,
                    .send_flags = IBV_SEND_SIGNALED,
-                   .wr.ud = {datagrams.routes[index], qp_number, QUEUE_KEY}};
+                   .wr.ud = {datagrams.routes[index], to.qp_number, to.queue_key}};
     hellos_sent++;
-    if (ibv_post_send(datagrams.qp, &request, &refused) != 0) {
-        link->obstacle = "the device refused a datagram";
-        end_send(index);
-    }
+    if (ibv_post_send(datagrams.qp, &request, &refused) == 0)
+        return NULL;
+    end_send(index);
+    return "the device refused a datagram";
+}
+
+static struct reference reference_of(const struct vb_ib_link *link)
+{
+    const struct vb_ib_lane *lane = &link->lanes[0];
+    return (struct reference){link->peer->id, lane->qp->qp_num,
+                              vb_ib_lane_endpoint(lane).first_sequence};
+}
+
+static void call(struct vb_ib_link *link, const struct vb_ib_address *address,
+                 struct vb_ib_mailbox to)
+{
+    struct hello hello;
+    begin_hello(&hello, vb_directory_name(link->peer->id));
+    describe(&hello, link);
+    hello.reference = reference_of(link);
+    hello.proof = vb_trust_sign_call(link->peer->id, claim_of(&hello));
+    link->obstacle = send_hello(&hello, address, to);
 }
 
 void vb_ib_datagram_try(struct vb_ib_link *link, const struct vb_ib_card *card)
 {
     if (link->lanes[0].qp || vb_ib_lane_open(&link->lanes[0]))
-        send_hello(link, &card->address, card->datagram_qp,
-                   vb_directory_card(link->peer->id)->secret);
+        call(link, &card->address, card->datagrams);
     else
         vb_ib_link_fail(link);
 }
 
-static void hear(const struct hello *hello, uint32_t from_qp)
+static void believe(struct vb_ib_link *link, const struct hello *hello)
 {
-    struct vb_ib_link *link = vb_ib_greeting_link(&hello->greeting);
-    if (!link)
-        return;
     struct vb_ib_lane *lane = &link->lanes[0];
-    if (hello->refuses) {
-        vb_ib_connect_note_refusal(link);
+    if (hello->verdict != VB_IB_WILLING) {
+        vb_ib_connect_note_refusal(link, hello->verdict);
         return;
     }
-    if (!lane->is_connected &&
-        (link->failure || !(lane->qp || vb_ib_lane_open(lane)) ||
-         !vb_ib_lane_connect_to(lane, &hello->endpoint, &hello->greeting.terms)))
+    if (!lane->is_connected && (link->failure || !(lane->qp || vb_ib_lane_open(lane)) ||
+                                !vb_ib_lane_connect_to(lane, &hello->endpoint, &hello->terms)))
         vb_ib_connect_refuse(link);
     if (hello->can_receive)
         vb_ib_link_become_ready(link);
-    if (hello->wants_answer)
-        send_hello(link, &hello->endpoint.address, from_qp, hello->own_secret);
 }
 
-static int take_in(const struct ibv_wc *completion)
+static void hear_call(const struct hello *hello)
 {
-    bool failed = completion->status != IBV_WC_SUCCESS;
-    if (completion->wr_id < SENDS) {
-        end_send(completion->wr_id);
-        // A failed send halts the send queue until it is told to go on.
-        struct ibv_qp_attr ready = {.qp_state = IBV_QPS_RTS};
-        return failed ? ibv_modify_qp(datagrams.qp, &ready, IBV_QP_STATE) : 0;
+    struct vb_caller caller = vb_trust_check_call(hello->from, claim_of(hello), hello->proof);
+    if (caller.standing == VB_STRANGER)
+        return;
+    struct hello answer;
+    begin_hello(&answer, hello->from);
+    answer.is_answer = true;
+    answer.reference = hello->reference;
+    answer.verdict = VB_IB_PORT_CLOSED;
+    if (caller.standing == VB_ADMITTED) {
+        struct vb_ib_link *link = vb_ib_link_of(vb_peer_get(caller.id));
+        believe(link, hello);
+        describe(&answer, link);
     }
-    if (failed)
-        return EIO;
-    if (completion->byte_len == sizeof(struct buffer))
-        hear(&buffer_at(completion->wr_id)->hello, completion->src_qp);
-    return post_receive(completion->wr_id);
+    answer.proof.tag = vb_trust_sign_answer(&caller, claim_of(&answer));
+    if (hello->wants_reply)
+        send_hello(&answer, &hello->endpoint.address, hello->reply_to);
 }
 
-static void serve(void)
+static void hear_answer(const struct hello *hello)
 {
-    vb_ib_queue_arm(&datagrams.queue, VB_WAKE_ALWAYS);
-    struct ibv_wc completion;
-    while (vb_ib_poll_queue(&datagrams.queue, vb_ib_first_rail, &completion, 1)) {
-        int error = take_in(&completion);
-        if (error)
-            vb_ib_rail_fail(vb_ib_first_rail, "exchange datagrams", error);
-    }
+    int callee = hello->reference.callee;
+    const struct vb_peer *peer = callee >= 0 ? vb_peer_if_known(callee) : NULL;
+    struct vb_ib_link *link = peer ? peer->ib : NULL;
+    if (!link || !link->lanes[0].qp)
+        return;
+    struct reference expected = reference_of(link);
+    if (memcmp(&hello->reference, &expected, sizeof expected) != 0 ||
+        !vb_trust_check_answer(callee, claim_of(hello), hello->proof.tag))
+        return;
+    believe(link, hello);
+    if (hello->wants_reply && link->lanes[0].qp)
+        call(link, &hello->endpoint.address, hello->reply_to);
 }
 
-static int start_queue_pair(const struct vb_ib_port *port, int receives)
+static void hear(const struct hello *hello)
+{
+    if (hello->to.job != vb_boot.job || hello->to.rank != vb_boot.rank)
+        return;
+    if (hello->is_answer)
+        hear_answer(hello);
+    else
+        hear_call(hello);
+}
+
+static int start_queue_pair(const struct vb_ib_port *port)
 {
     struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
                                      .pkey_index = port->pkey_index,
                                      .port_num = port->number,
-                                     .qkey = QUEUE_KEY};
+                                     .qkey = datagrams.mailbox.queue_key};
     int error = ibv_modify_qp(datagrams.qp, &attributes,
                               IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
-    for (int at = 0; at < receives && !error; at++)
+    for (int at = 0; at < datagrams.receive_depth && !error; at++)
         error = post_receive(SENDS + at);
     attributes.qp_state = IBV_QPS_RTR;
     if (!error)
@@ -174,30 +233,77 @@ static int start_queue_pair(const struct vb_ib_port *port, int receives)
     return error ? error : ibv_modify_qp(datagrams.qp, &attributes, IBV_QP_STATE | IBV_QP_SQ_PSN);
 }
 
+// A reset keeps the queue pair's number, and forgets its requests. No link depends on any of them.
+static void restart_queue_pair(void)
+{
+    struct ibv_qp_attr reset = {.qp_state = IBV_QPS_RESET};
+    int error = ibv_modify_qp(datagrams.qp, &reset, IBV_QP_STATE);
+    struct ibv_wc stale;
+    while (vb_ib_poll_queue(&datagrams.queue, vb_ib_first_rail, &stale, 1))
+        continue;
+    for (size_t index = 0; !error && index < SENDS; index++)
+        end_send(index);
+    if (!error)
+        error = start_queue_pair(&vb_ib_first_rail->port);
+    if (!error)
+        return;
+    vb_ib_refused(vb_ib_first_rail, "restart the datagram queue pair", error);
+    vb_warn_once("new connections may time out: %s", vb_failure());
+}
+
+// False if the queue pair has stopped.
+static bool take_in(const struct ibv_wc *completion)
+{
+    bool failed = completion->status != IBV_WC_SUCCESS;
+    if (completion->wr_id < SENDS) {
+        end_send(completion->wr_id);
+        // A failed send halts the send queue until it is told to go on.
+        struct ibv_qp_attr ready = {.qp_state = IBV_QPS_RTS};
+        return !failed || (completion->status != IBV_WC_WR_FLUSH_ERR &&
+                           ibv_modify_qp(datagrams.qp, &ready, IBV_QP_STATE) == 0);
+    }
+    if (!failed && completion->byte_len == sizeof(struct buffer))
+        hear(&buffer_at(completion->wr_id)->hello);
+    return !failed && post_receive(completion->wr_id) == 0;
+}
+
+static void serve(void)
+{
+    vb_ib_queue_arm(&datagrams.queue, VB_WAKE_ALWAYS);
+    struct ibv_wc completion;
+    while (vb_ib_poll_queue(&datagrams.queue, vb_ib_first_rail, &completion, 1))
+        if (!take_in(&completion))
+            restart_queue_pair();
+}
+
 bool vb_ib_datagram_open(struct vb_ib_card *own)
 {
     struct vb_ib_rail *rail = vb_ib_first_rail;
     int64_t depth_max = vb_min(rail->port.device.max_qp_wr, rail->port.device.max_cqe / 2);
-    int receives = (int)vb_min(RECEIVES, depth_max);
+    datagrams.receive_depth = (int)vb_min(RECEIVES, depth_max);
     datagrams.send_depth = (int)vb_min(SENDS, depth_max);
+    datagrams.mailbox.queue_key = vb_random_word() & QUEUE_KEY_MASK;
     datagrams.queue.on_wake = serve;
     datagrams.memory =
-        vb_ib_pin_new(rail, (SENDS + receives) * sizeof(struct buffer), IBV_ACCESS_LOCAL_WRITE);
+        vb_ib_pin_new(rail, (SENDS + datagrams.receive_depth) * sizeof(struct buffer) + LARGEST_MTU,
+                      IBV_ACCESS_LOCAL_WRITE);
     if (!datagrams.memory ||
-        !vb_ib_queue_open(&datagrams.queue, rail, datagrams.send_depth + receives))
+        !vb_ib_queue_open(&datagrams.queue, rail, datagrams.send_depth + datagrams.receive_depth))
         return false;
     struct ibv_qp_init_attr wish = {.qp_type = IBV_QPT_UD,
                                     .send_cq = datagrams.queue.cq,
                                     .recv_cq = datagrams.queue.cq,
                                     .cap = {.max_send_wr = datagrams.send_depth,
-                                            .max_recv_wr = receives,
+                                            .max_recv_wr = datagrams.receive_depth,
                                             .max_send_sge = 1,
-                                            .max_recv_sge = 1}};
+                                            .max_recv_sge = 2}};
+    errno = 0; // Some providers fail without setting it.
     datagrams.qp = ibv_create_qp(rail->domain, &wish);
-    int error = datagrams.qp ? start_queue_pair(&rail->port, receives) : errno;
+    int error = datagrams.qp ? start_queue_pair(&rail->port) : errno;
     if (!datagrams.qp || error)
         return vb_ib_refused(rail, "set up a datagram queue pair", error);
-    own->datagram_qp = datagrams.qp->qp_num;
+    datagrams.mailbox.qp_number = datagrams.qp->qp_num;
+    own->datagrams = datagrams.mailbox;
     vb_ib_queue_arm(&datagrams.queue, VB_WAKE_ALWAYS);
     return !vb_ib.failure;
 }

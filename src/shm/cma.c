@@ -26,12 +26,13 @@ void vb_cma_permit(void)
 }
 
 // Reading the peer's secret also proves that its pid means the same process in our namespace.
+// 0 until we have its whole card.
 static pid_t try_peer(struct vb_peer *peer)
 {
     const struct vb_card *card = vb_directory_card(peer->id);
     const struct vb_shm_address *address = vb_shm_address_of(peer);
-    if (!card || !address)
-        return -1;
+    if (!card || !address || card->port)
+        return 0;
     uint64_t secret = 0;
     struct iovec local = {&secret, sizeof secret};
     struct iovec remote = {(void *)(uintptr_t)address->secret_at, sizeof secret};

@@ -1,5 +1,6 @@
 #include "shm/note.h"
 #include "boot/boot.h"
+#include "boot/trust.h"
 #include "util/clock.h"
 #include "util/map.h"
 #include "util/memory.h"
@@ -61,6 +62,7 @@ static uint64_t socket_named(const struct sockaddr_un *name)
 
 bool vb_note_open(vb_note_receiver *receive, size_t ring_capacity)
 {
+    vb_trust_start();
     own_address = (struct vb_shm_address){.pid = getpid(),
                                           .ring_capacity = ring_capacity,
                                           .secret_at = (uintptr_t)&vb_own_card.secret};

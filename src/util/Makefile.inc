@@ -9,6 +9,7 @@ libcore_a_SOURCES += \
 	src/util/memory.c src/util/memory.h \
 	src/util/message.c src/util/message.h \
 	src/util/pool.c src/util/pool.h \
+	src/util/secret.c src/util/secret.h \
 	src/util/setting.c src/util/setting.h \
 	src/util/thread.c src/util/thread.h \
 	src/util/watch.c src/util/watch.h \

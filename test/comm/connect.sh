@@ -5,6 +5,7 @@
 # uses: meeter.c
 # run: ranks=2 on=shm
 # run: ranks=1 on=ib
+# run: ranks=1 on=ib device=lid
 # run: ranks=2 on=mixed device=strict
 # run: ranks=2 on=pair only=full
 . "$TEST_ROOT/test/support/check.sh"

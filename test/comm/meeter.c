@@ -74,9 +74,11 @@ static void call(const char *service, const char *closed, int server_size)
     char port[MPI_MAX_PORT_NAME];
     CHECK_OK(MPI_Lookup_name(service, MPI_INFO_NULL, port));
     check_refused("tcp://nowhere:1", MPI_INFO_NULL, "no port name");
-    check_refused("verbatim2:AAAA", MPI_INFO_NULL, "damaged");
+    check_refused("verbatim3:AAAA", MPI_INFO_NULL, "damaged");
     check_refused("verbatim1:AAAA", MPI_INFO_NULL, "another version");
+    struct counter connections = counter_start("ib_connections");
     check_refused(closed, MPI_INFO_NULL, "has closed the port");
+    CHECK_EQ(counter_finish(connections), 0);
     MPI_Info impatient = info_with("timeout", "0");
     check_refused(port, impatient, "did not call MPI_Comm_accept");
     CHECK_OK(MPI_Info_free(&impatient));

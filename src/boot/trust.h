@@ -1,0 +1,54 @@
+// Whom this process lets in, for a transport's handshake. No secret travels there: a call and its
+// answer each carry a tag of what they claim, made with the secret in the callee's card.
+//
+// That secret depends on who holds the card. Our own job has ours, from the launcher. Jobs that we
+// have met have a second one, and a port's name has one of that port alone.
+#pragma once
+
+#include "boot/directory.h"
+#include "util/map.h"
+
+// All that a handshake's message says or implies, with both names, so that its tag fits no other.
+struct vb_claim {
+    const char *handshake;
+    const void *bytes;
+    size_t size;
+};
+
+// What a call carries. It travels.
+struct vb_proof {
+    uint64_t tag;
+    union {
+        uint64_t port;        // If the tag is made with a port's secret.
+        uint64_t callers_tag; // Otherwise: made with the caller's own, for a callee that knows it.
+    };
+};
+
+struct vb_caller {
+    enum { VB_STRANGER, VB_AT_CLOSED_PORT, VB_ADMITTED } standing;
+    int id;                  // If it is admitted.
+    struct vb_secret secret; // For the answer, unless it is a stranger.
+};
+
+// Gives vb_own_card its secret, once.
+void vb_trust_start(void);
+
+// The caller's side. It has the callee's card.
+struct vb_proof vb_trust_sign_call(int callee, struct vb_claim call);
+bool vb_trust_check_answer(int callee, struct vb_claim answer, uint64_t tag);
+
+// The callee's side, which needs no card.
+struct vb_caller vb_trust_check_call(struct vb_name from, struct vb_claim call,
+                                     struct vb_proof proof);
+uint64_t vb_trust_sign_answer(const struct vb_caller *caller, struct vb_claim answer);
+
+// The id; or -1, with vb_failure(), if the name is impossible or disagrees with what is known of
+// its job.
+int vb_trust_id(struct vb_name name);
+
+// Our card as other jobs get it, and as the name of a port holds it.
+struct vb_card vb_card_for_other_jobs(void);
+struct vb_card vb_card_for_port(uint64_t port);
+
+// The open ports, by their numbers, which are never 0. The values belong to src/comm.
+VB_EXTERN struct vb_map vb_open_ports;

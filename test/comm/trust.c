@@ -1,0 +1,90 @@
+// Which secret lets a caller in under which name, and what a port's name gives away.
+//
+// build: unit
+// run: ranks=2 on=shm
+#include "boot/trust.h"
+#include "boot/boot.h"
+#include "comm/port.h"
+#include "comm/port_name.h"
+#include "support/check.h"
+
+static const struct vb_claim claim = {"test", "all that is claimed", 19};
+
+// Signs as one who holds `card` of this very process, and has this process's own secret.
+static int standing_of(struct vb_name name, struct vb_card card)
+{
+    int callee = vb_directory_id((struct vb_name){vb_boot.job + 1, 0, 1});
+    vb_directory_set_card(callee, &card);
+    struct vb_proof proof = vb_trust_sign_call(callee, claim);
+    struct vb_caller caller = vb_trust_check_call(name, claim, proof);
+    if (caller.standing != VB_STRANGER) {
+        CHECK(vb_trust_check_answer(callee, claim, vb_trust_sign_answer(&caller, claim)));
+        CHECK(!vb_trust_check_answer(callee, claim, proof.tag)); // A call sent back.
+    }
+    struct vb_claim elsewhere = {"another", claim.bytes, claim.size};
+    CHECK_EQ(vb_trust_check_call(name, elsewhere, proof).standing, VB_STRANGER);
+    return caller.standing;
+}
+
+static struct vb_card open_port(char *name)
+{
+    struct vb_port_address address;
+    vb_port_open(name);
+    CHECK(vb_port_name_read(name, &address));
+    return address.card;
+}
+
+static bool introduce(struct vb_name name, struct vb_card card)
+{
+    card.host++;
+    return vb_bridge_note_card(vb_directory_id(name), &card);
+}
+
+int main(void)
+{
+    CHECK(vb_boot_start());
+    vb_trust_start();
+    char name[MPI_MAX_PORT_NAME], second_name[MPI_MAX_PORT_NAME];
+    struct vb_card port = open_port(name), second = open_port(second_name);
+    struct vb_card met = vb_card_for_other_jobs(), another = met;
+    another.key = vb_secret_new();
+
+    test_case("a port's name holds no other secret");
+    uint64_t others[] = {vb_own_card.secret, vb_own_card.key.words[0], vb_own_card.key.words[1],
+                         met.key.words[0],   met.key.words[1],         second.key.words[0]};
+    for (size_t at = 0; at < VB_LENGTH(others); at++)
+        CHECK(!memmem(&port, sizeof port, &others[at], sizeof *others));
+
+    test_case("a rank of our own job");
+    struct vb_name colleague = {vb_boot.job, 1 - vb_boot.rank, 2};
+    CHECK_EQ(standing_of(colleague, vb_own_card), VB_ADMITTED);
+    CHECK_EQ(standing_of(colleague, port), VB_STRANGER);
+    CHECK_EQ(standing_of(colleague, met), VB_STRANGER);
+    CHECK_EQ(standing_of(vb_directory_name(vb_boot.rank), vb_own_card), VB_STRANGER);
+    CHECK_EQ(standing_of((struct vb_name){vb_boot.job, 2, 3}, vb_own_card), VB_STRANGER);
+
+    test_case("a newcomer");
+    struct vb_name newcomer = {vb_boot.job + 2, 1, 2};
+    CHECK_EQ(standing_of(newcomer, port), VB_ADMITTED);
+    CHECK_EQ(standing_of(newcomer, met), VB_ADMITTED);
+    CHECK_EQ(standing_of(newcomer, another), VB_STRANGER);
+    CHECK_EQ(standing_of((struct vb_name){newcomer.job, 2, 3}, port), VB_STRANGER);
+    CHECK_EQ(standing_of((struct vb_name){newcomer.job, -1, 2}, port), VB_STRANGER);
+
+    test_case("processes that we have met");
+    struct vb_name itself = {vb_boot.job + 3, 0, 2}, somebody_else = {vb_boot.job + 3, 1, 2};
+    CHECK(introduce(itself, met) && introduce(somebody_else, another));
+    CHECK(!introduce(somebody_else, met));
+    CHECK(introduce(itself, port)); // That changes nothing.
+    CHECK_EQ(standing_of(itself, met), VB_ADMITTED);
+    CHECK_EQ(standing_of(somebody_else, met), VB_STRANGER);
+    CHECK_EQ(standing_of(somebody_else, port), VB_STRANGER);
+
+    test_case("a closed port");
+    CHECK_EQ(vb_port_close(name), MPI_SUCCESS);
+    CHECK_EQ(standing_of(newcomer, port), VB_AT_CLOSED_PORT);
+    CHECK_EQ(standing_of(newcomer, second), VB_ADMITTED);
+    port.port = second.port;
+    CHECK_EQ(standing_of(newcomer, port), VB_STRANGER);
+    return 0;
+}

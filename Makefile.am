@@ -22,6 +22,7 @@ libcore_a_SOURCES =
 CORE_LIBS = $(RDMACM_LIBS) $(VERBS_LIBS) $(HWLOC_LIBS) $(PMI2_LIBS) -ldl -lm
 
 include src/util/Makefile.inc
+include src/util/setting.inc
 include src/boot/Makefile.inc
 include src/core/Makefile.inc
 include src/dt/Makefile.inc

@@ -4,14 +4,10 @@
 #include "coll/state.h"
 #include "coll/trouble.h"
 
-// A board costs about as much as a hundred small collectives, so a communicator must show first
-// that it is in use.
-#define CALLS_BEFORE_BOARD 16
-
 static bool wants_board(const struct vb_coll_state *state, struct vb_comm *comm,
                         const struct vb_coll_call *call)
 {
-    enum vb_algorithm forced = vb_forced_algorithm(call->kind);
+    enum vb_algorithm forced = vb_wanted_algorithm(comm, call);
     if (state->on_one_host)
         return (forced == VB_AUTO || forced == VB_SHARED) && vb_direct_serves(comm->size, call);
     struct vb_shape shape = vb_shape_of(comm);
@@ -23,8 +19,8 @@ static bool wants_board(const struct vb_coll_state *state, struct vb_comm *comm,
 static struct vb_board *board_for(struct vb_coll_state *state, struct vb_comm *comm,
                                   const struct vb_coll_call *call)
 {
-    if (state->may_open_board && (++state->calls_without_board > CALLS_BEFORE_BOARD ||
-                                  vb_forced_algorithm(call->kind) == VB_SHARED)) {
+    if (state->may_open_board && (++state->calls_without_board > VB_CALLS_BEFORE_BOARD ||
+                                  vb_wanted_algorithm(comm, call) == VB_SHARED)) {
         state->may_open_board = false;
         vb_board_open(&state->board, comm, state->hosts);
         state->is_direct = state->board.size && state->on_one_host && !state->checks;
@@ -66,7 +62,7 @@ static VB_NOINLINE int run_in_turn(struct vb_comm *comm, const struct vb_coll_ca
 static VB_ALWAYS_INLINE struct vb_board *ready_board(struct vb_comm *comm, enum vb_coll_kind kind)
 {
     struct vb_coll_state *state = comm->coll;
-    return state && state->is_direct && *vb_menus[kind].choice == 0 ? &state->board : NULL;
+    return state && state->is_direct && vb_is_left_to_us(kind) ? &state->board : NULL;
 }
 
 int vb_coll_run(struct vb_comm *comm, struct vb_coll_call call)

@@ -9,7 +9,7 @@
 
 // It lives in the card, where other jobs can see it.
 #define checks vb_own_card.checks_collectives
-VB_SETTING(checks, "COLL_CHECK", VB_BOOLEAN,
+VB_SETTING(checks, "COLL_CHECK", VB_BOOLEAN, .uniform = true,
            .help = "Before each collective, compare the ranks' calls, and fail if they disagree on "
                    "the collective, root, operation or size. Slow. The same on all ranks.");
 
@@ -120,11 +120,11 @@ static void size_up(struct intention *intention, const struct vb_shape *shape,
 static struct intention intention_of(const struct vb_shape *shape, const struct vb_coll_call *call,
                                      enum vb_coll_form form)
 {
-    struct intention intention = {.kind = call->kind,
-                                  .form = form,
-                                  .algorithm =
-                                      shape->spans_jobs ? 0 : (int32_t)*vb_menus[call->kind].choice,
-                                  .root = has_root(call->kind) ? call->root : 0};
+    struct intention intention = {
+        .kind = call->kind,
+        .form = form,
+        .algorithm = shape->spans_jobs ? 0 : (int32_t)vb_coll_settings[call->kind].choice,
+        .root = has_root(call->kind) ? call->root : 0};
     if (call->op && intention.root != MPI_PROC_NULL) {
         intention.op = call->op->id;
         intention.commutative = call->op->commutative;

@@ -29,17 +29,27 @@ struct vb_menu {
     const char *name;                    // "allreduce"
     const char *const *algorithm_names;  // The setting's choices, ending with NULL.
     const enum vb_algorithm *algorithms; // The same, in order.
-    const int64_t *choice;               // The setting.
 };
+
+// Whether all ranks of a call know one message size. In an alltoallv each knows only its own.
+#define VB_HAS_SIZE(kind) ((kind) != VB_BARRIER && (kind) != VB_ALLTOALLV)
+
+// A collective's setting: one algorithm for all calls, or else rules, or neither.
+struct vb_coll_setting {
+    int64_t choice;
+    struct vb_rules *rules;
+};
+
+VB_EXTERN struct vb_coll_setting vb_coll_settings[VB_COLL_KINDS];
 
 VB_EXTERN const struct vb_menu vb_menus[VB_COLL_KINDS];
 
 // The counters of the calls that took each algorithm.
 VB_EXTERN uint64_t vb_algorithm_uses[VB_COLL_KINDS][VB_ALGORITHMS];
 
-static inline enum vb_algorithm vb_forced_algorithm(enum vb_coll_kind kind)
+static inline bool vb_is_left_to_us(enum vb_coll_kind kind)
 {
-    return vb_menus[kind].algorithms[*vb_menus[kind].choice];
+    return (vb_coll_settings[kind].choice | (int64_t)(intptr_t)vb_coll_settings[kind].rules) == 0;
 }
 
 // The best algorithm among `size` ranks on different hosts. `bytes` is the whole result for an

@@ -43,6 +43,7 @@
 #define SCANS(X, ...) X(LINEAR, __VA_ARGS__) X(RECURSIVE_DOUBLING, __VA_ARGS__)
 // clang-format on
 
+struct vb_coll_setting vb_coll_settings[VB_COLL_KINDS];
 uint64_t vb_algorithm_uses[VB_COLL_KINDS][VB_ALGORITHMS];
 
 #define NAME(ALGORITHM, ...) ALGORITHM##_NAME,
@@ -56,9 +57,11 @@ uint64_t vb_algorithm_uses[VB_COLL_KINDS][VB_ALGORITHMS];
     LIST(COUNTER, KIND, kind)                                                                      \
     static const char *const kind##_names[] = {AUTO_NAME, LIST(NAME, 0) NULL};                     \
     static const enum vb_algorithm kind##_values[] = {VB_AUTO, LIST(VALUE, 0)};                    \
-    static int64_t kind##_choice;                                                                  \
-    VB_SETTING(kind##_choice, "COLL_" #KIND, VB_CHOICE, .choices = kind##_names, .live = true,     \
-               .help = "The algorithm of " functions ". The same on all ranks.")
+    VB_DECLARE_SETTING(kind, "COLL_" #KIND, VB_CHOICE, &vb_coll_settings[VB_##KIND].choice,        \
+                       .choices = kind##_names, .rules = &vb_coll_settings[VB_##KIND].rules,       \
+                       .has_no_size = !VB_HAS_SIZE(VB_##KIND), .live = true, .uniform = true,      \
+                       .help = "The algorithm of " functions                                       \
+                               ", or rules with ranges. The same on all ranks.")
 
 OFFER(BARRIER, barrier, BARRIERS, "MPI_Barrier");
 OFFER(BCAST, bcast, BCASTS, "MPI_Bcast");
@@ -82,9 +85,8 @@ COUNTER(LINEAR, NEIGHBOR_ALLGATHER, neighbor_allgather)
 COUNTER(LINEAR, NEIGHBOR_ALLTOALL, neighbor_alltoall)
 static const char *const only_names[] = {AUTO_NAME, NULL};
 static const enum vb_algorithm only_values[] = {VB_AUTO};
-static const int64_t only_choice;
 
-#define MENU(KIND, kind, from) [VB_##KIND] = {#kind, from##_names, from##_values, &from##_choice}
+#define MENU(KIND, kind, from) [VB_##KIND] = {#kind, from##_names, from##_values}
 
 const struct vb_menu vb_menus[VB_COLL_KINDS] = {
     MENU(BARRIER, barrier, barrier),
@@ -120,7 +122,7 @@ VB_COMPUTED_COUNTER(intergroup_calls, "coll_" INTERGROUP_NAME, VB_EVENTS,
 
 static int64_t radix = DEFAULT_RADIX;
 VB_SETTING(radix, "COLL_RADIX", VB_INTEGER, .min = 2, .max = VB_RADIX_MAX, .live = true,
-           .help = "The k of k-nomial trees. The same on all ranks.");
+           .uniform = true, .help = "The k of k-nomial trees. The same on all ranks.");
 
 int vb_radix_of(const struct vb_team *team, enum vb_algorithm algorithm)
 {

@@ -39,6 +39,13 @@ static int64_t deciding_bytes(const struct vb_shape *shape, const struct vb_coll
     }
 }
 
+int64_t vb_message_size(const struct vb_shape *shape, const struct vb_coll_call *call)
+{
+    bool is_whole = call->kind == VB_ALLGATHER || call->kind == VB_ALLGATHERV ||
+                    call->kind == VB_REDUCE_SCATTER;
+    return deciding_bytes(shape, call) / (is_whole ? shape->size : 1);
+}
+
 static void plan_barrier(const struct vb_team *team, enum vb_algorithm algorithm)
 {
     if (algorithm == VB_DISSEMINATION) {

@@ -19,6 +19,10 @@ struct vb_shape {
 enum vb_algorithm vb_plan(struct vb_schedule *schedule, const struct vb_shape *shape,
                           const struct vb_coll_call *call, enum vb_algorithm wanted);
 
+// The size that a setting's ranges go by: one rank's block, or the mean of them. It is the same on
+// all ranks of an intracommunicator.
+int64_t vb_message_size(const struct vb_shape *shape, const struct vb_coll_call *call);
+
 enum vb_coll_form { VB_BLOCKING, VB_NONBLOCKING, VB_PERSISTENT };
 
 // Adds steps that end the schedule with an error on all ranks if their calls disagree.

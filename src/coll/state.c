@@ -2,6 +2,7 @@
 #include "boot/boot.h"
 #include "boot/directory.h"
 #include "util/memory.h"
+#include "util/setting_rules.h"
 #include "util/wrap.h"
 
 static void forget(struct vb_comm *comm)
@@ -71,8 +72,22 @@ struct vb_shape vb_shape_of(struct vb_comm *comm)
                              .topology = comm->topology};
 }
 
+enum vb_algorithm vb_wanted_algorithm(struct vb_comm *comm, const struct vb_coll_call *call)
+{
+    const struct vb_coll_setting *setting = &vb_coll_settings[call->kind];
+    if (setting->choice || !setting->rules || comm->is_inter)
+        return vb_menus[call->kind].algorithms[setting->choice];
+    struct vb_shape shape = vb_shape_of(comm);
+    if (shape.spans_jobs)
+        return VB_AUTO;
+    int hosts = shape.on_one_host ? 1 : shape.hosts ? shape.hosts->count : shape.size;
+    int64_t measures[VB_MEASURES] = {vb_message_size(&shape, call), shape.size, hosts};
+    return vb_menus[call->kind].algorithms[vb_rules_choice(setting->rules, measures)];
+}
+
 enum vb_algorithm vb_run_plan(struct vb_run *run, const struct vb_coll_call *call)
 {
-    struct vb_shape shape = vb_shape_of(run->attendance.comm);
-    return vb_plan(&run->schedule, &shape, call, vb_forced_algorithm(call->kind));
+    struct vb_comm *comm = run->attendance.comm;
+    struct vb_shape shape = vb_shape_of(comm);
+    return vb_plan(&run->schedule, &shape, call, vb_wanted_algorithm(comm, call));
 }

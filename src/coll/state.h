@@ -5,6 +5,10 @@
 #include "coll/engine.h"
 #include "coll/plan.h"
 
+// A board costs about as much as a hundred small collectives, so a communicator must show first
+// that it is in use.
+#define VB_CALLS_BEFORE_BOARD 16
+
 struct vb_coll_state {
     struct vb_hosts *hosts; // NULL unless two levels help.
     uint64_t turns[VB_SEQUENCES];
@@ -31,6 +35,9 @@ static inline uint64_t vb_take_turn(struct vb_coll_state *state, enum vb_sequenc
 bool vb_coll_is_checked(const struct vb_comm *comm);
 
 struct vb_shape vb_shape_of(struct vb_comm *comm);
+
+// What the settings ask of this call, or VB_AUTO.
+enum vb_algorithm vb_wanted_algorithm(struct vb_comm *comm, const struct vb_coll_call *call);
 
 // Adds the call's steps to the run's schedule, by the algorithm that it returns.
 enum vb_algorithm vb_run_plan(struct vb_run *run, const struct vb_coll_call *call);

@@ -82,7 +82,8 @@ static int meet_parents(void)
 static int start_runtime(void)
 {
     static bool has_started;
-    if (!vb_settings_load() || !vb_boot_start() || !vb_boot_begin_use())
+    if (!vb_settings_load() || !vb_settings_check_names() || !vb_boot_start() ||
+        !vb_boot_begin_use())
         return MPI_ERR_OTHER;
     if (has_started)
         return vb_p2p_start();

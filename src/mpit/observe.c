@@ -8,12 +8,12 @@
 #include <unistd.h>
 
 static int64_t wants_stats;
-VB_SETTING(wants_stats, "STATS", VB_BOOLEAN,
+VB_SETTING(wants_stats, "STATS", VB_BOOLEAN, .uniform = true,
            .help = "Print a summary of the job's MPI calls, with advice, in MPI_Finalize. The same "
                    "on all ranks.");
 
 static const char *trace_path = "";
-VB_SETTING(trace_path, "TRACE", VB_TEXT,
+VB_SETTING(trace_path, "TRACE", VB_TEXT, .uniform = true,
            .help = "The file for a timeline of all ranks' MPI calls, which Perfetto opens. The "
                    "same on all ranks.");
 

@@ -2,11 +2,11 @@
 #include "util/clock.h"
 #include "util/memory.h"
 #include "util/message.h"
+#include "util/setting_rules.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 // Weak, for programs that link no setting.
 extern struct vb_setting *first_entry[] __asm__("__start_vb_settings") __attribute__((weak));
@@ -18,7 +18,7 @@ struct unit {
     int64_t factor;
 };
 
-static const struct unit *units_of(const struct vb_setting *setting)
+static const struct unit *units_of(enum vb_setting_type type)
 {
     static const struct unit sizes[] = {{"G", VB_GIB}, {"GiB", VB_GIB}, {"GB", VB_GIB},
                                         {"M", VB_MIB}, {"MiB", VB_MIB}, {"MB", VB_MIB},
@@ -28,14 +28,14 @@ static const struct unit *units_of(const struct vb_setting *setting)
         {"s", VB_SECOND},       {"", VB_SECOND}, {"ms", VB_MILLISECOND},
         {"us", VB_MICROSECOND}, {"ns", 1},       {NULL, 0}};
     static const struct unit plain[] = {{"", 1}, {NULL, 0}};
-    return setting->type == VB_SIZE ? sizes : setting->type == VB_DURATION ? durations : plain;
+    return type == VB_SIZE ? sizes : type == VB_DURATION ? durations : plain;
 }
 
 // A Boolean's value is the index of its word, modulo 2.
 static const char *const boolean_words[] = {"0",    "1",   "no", "yes", "false",
                                             "true", "off", "on", NULL};
 
-static int64_t index_of_word(const char *const *words, const char *word)
+int64_t vb_word_index(const char *const *words, const char *word)
 {
     for (int64_t index = 0; words[index]; index++)
         if (strcasecmp(words[index], word) == 0)
@@ -55,11 +55,11 @@ static int64_t largest_value(const struct vb_setting *setting)
     return last;
 }
 
-static char *number_text(const struct vb_setting *setting, int64_t value)
+char *vb_number_text(enum vb_setting_type type, int64_t value)
 {
     if (value == 0)
         return vb_format("0");
-    const struct unit *unit = units_of(setting);
+    const struct unit *unit = units_of(type);
     while (unit[1].suffix && value % unit->factor)
         unit++;
     return vb_format("%" PRId64 "%s", value / unit->factor, unit->suffix);
@@ -70,9 +70,11 @@ char *vb_setting_text(const struct vb_setting *setting)
     if (setting->type == VB_TEXT)
         return vb_format("%s", *(const char **)setting->variable);
     int64_t value = *(int64_t *)setting->variable;
+    if (setting->rules && *setting->rules && value == 0)
+        return vb_rules_text(setting, *setting->rules);
     if (setting->type == VB_CHOICE)
         return vb_format("%s", setting->choices[value]);
-    return number_text(setting, value);
+    return vb_number_text(setting->type, value);
 }
 
 static char *choices_text(const char *const *choices)
@@ -98,7 +100,8 @@ char *vb_setting_allowed(const struct vb_setting *setting)
     const char *noun = setting->type == VB_SIZE       ? "a size"
                        : setting->type == VB_DURATION ? "a time"
                                                       : "an integer";
-    char *min = number_text(setting, setting->min), *max = number_text(setting, setting->max);
+    char *min = vb_number_text(setting->type, setting->min),
+         *max = vb_number_text(setting->type, setting->max);
     char *text = setting->max ? vb_format("%s from %s to %s", noun, min, max)
                               : vb_format("%s from %s up", noun, min);
     free(min);
@@ -106,10 +109,19 @@ char *vb_setting_allowed(const struct vb_setting *setting)
     return text;
 }
 
+char *vb_setting_origin(const struct vb_setting *setting)
+{
+    static const char *const words[] = {[VB_BUILT_IN] = "default",
+                                        [VB_FROM_ENVIRONMENT] = "environment",
+                                        [VB_FROM_PROGRAM] = "program"};
+    return setting->origin == VB_FROM_FILE ? vb_format("%s:%d", setting->file, setting->line)
+                                           : vb_format("%s", words[setting->origin]);
+}
+
 static bool refuse(const struct vb_setting *setting, const char *text)
 {
     char *allowed = vb_setting_allowed(setting);
-    vb_failure_set(VB_SETTING_PREFIX "%s is \"%s\", but must be %s (the default is \"%s\").",
+    vb_failure_set(VB_SETTING_PREFIX "%s is \"%.200s\", but must be %s (the default is \"%s\").",
                    setting->name, text, allowed, setting->default_text);
     free(allowed);
     return false;
@@ -121,6 +133,7 @@ static bool store_if_allowed(struct vb_setting *setting, int64_t value)
         return false;
     *(int64_t *)setting->variable = value;
     setting->given = true;
+    setting->origin = VB_FROM_PROGRAM;
     return true;
 }
 
@@ -128,13 +141,13 @@ bool vb_setting_store(struct vb_setting *setting, int64_t value)
 {
     if (store_if_allowed(setting, value))
         return true;
-    char *text = number_text(setting, value);
+    char *text = vb_number_text(setting->type, value);
     refuse(setting, text);
     free(text);
     return false;
 }
 
-static bool parse_number(const struct vb_setting *setting, const char *text, int64_t *value)
+bool vb_number_parse(enum vb_setting_type type, const char *text, int64_t *value)
 {
     char *suffix;
     errno = 0;
@@ -142,29 +155,49 @@ static bool parse_number(const struct vb_setting *setting, const char *text, int
     if (errno || suffix == text)
         return false;
     suffix += strspn(suffix, " ");
-    for (const struct unit *unit = units_of(setting); unit->suffix; unit++)
+    for (const struct unit *unit = units_of(type); unit->suffix; unit++)
         if (strcasecmp(suffix, unit->suffix) == 0)
             return !__builtin_mul_overflow(number, unit->factor, value);
     return false;
 }
 
-bool vb_setting_parse(struct vb_setting *setting, const char *text)
+static void keep_text(struct vb_setting *setting, const char *text)
 {
-    if (setting->type == VB_TEXT) {
-        char *copy = vb_format("%s", text);
-        free(setting->owned_text);
-        *(const char **)setting->variable = setting->owned_text = copy;
-        setting->given = true;
-        return true;
-    }
+    char *copy = vb_format("%s", text);
+    free(setting->owned_text);
+    *(const char **)setting->variable = setting->owned_text = copy;
+}
+
+static bool parse_value(struct vb_setting *setting, const char *text)
+{
     int64_t value;
     if (setting->type == VB_CHOICE)
-        value = index_of_word(setting->choices, text);
+        value = vb_word_index(setting->choices, text);
     else if (setting->type == VB_BOOLEAN)
-        value = index_of_word(boolean_words, text) % 2;
-    else if (!parse_number(setting, text, &value))
+        value = vb_word_index(boolean_words, text) % 2;
+    else if (!vb_number_parse(setting->type, text, &value))
         return refuse(setting, text);
     return store_if_allowed(setting, value) || refuse(setting, text);
+}
+
+bool vb_setting_parse(struct vb_setting *setting, const char *text)
+{
+    struct vb_rules *rules = NULL;
+    if (setting->rules && vb_has_rules(text) && !(rules = vb_rules_parse(setting, text)))
+        return false;
+    if (setting->type == VB_TEXT)
+        keep_text(setting, *text ? text : setting->default_text);
+    else if (rules || !*text)
+        *(int64_t *)setting->variable = setting->default_value;
+    else if (!parse_value(setting, text))
+        return false;
+    if (setting->rules) {
+        free(*setting->rules);
+        *setting->rules = rules;
+    }
+    setting->given = *text;
+    setting->origin = VB_FROM_PROGRAM;
+    return true;
 }
 
 size_t vb_setting_count(void)
@@ -190,72 +223,15 @@ static int by_name(const void *a, const void *b)
     return strcmp((*(struct vb_setting *const *)a)->name, (*(struct vb_setting *const *)b)->name);
 }
 
-static bool load(struct vb_setting *setting)
+void vb_settings_prepare(void)
 {
-    if (!setting->default_text)
-        setting->default_text = vb_setting_text(setting);
-    char *name = vb_format(VB_SETTING_PREFIX "%s", setting->name);
-    const char *text = getenv(name);
-    free(name);
-    return !text || !*text || vb_setting_parse(setting, text);
-}
-
-bool vb_settings_load(void)
-{
-    static bool loaded;
-    if (loaded || vb_setting_count() == 0)
-        return true;
+    if (vb_setting_count() == 0 || first_entry[0]->default_text)
+        return;
     qsort(first_entry, vb_setting_count(), sizeof(void *), by_name);
-    loaded = true;
-    for (size_t index = 0; index < vb_setting_count(); index++)
-        loaded &= load(first_entry[index]);
-    return loaded;
-}
-
-static int64_t edit_distance(const char *from, const char *to)
-{
-    size_t length = strlen(to);
-    int64_t *row = vb_alloc_zeroed(length + 1, sizeof *row);
-    for (size_t column = 0; column <= length; column++)
-        row[column] = (int64_t)column;
-    for (; *from; from++) {
-        int64_t diagonal = row[0]++;
-        for (size_t column = 1; column <= length; column++) {
-            int64_t replaced = diagonal + (strncasecmp(from, to + column - 1, 1) != 0);
-            diagonal = row[column];
-            row[column] = vb_min(replaced, vb_min(row[column], row[column - 1]) + 1);
-        }
-    }
-    int64_t distance = row[length];
-    free(row);
-    return distance;
-}
-
-static const char *nearest_name(const char *name)
-{
-    const char *nearest = "";
-    int64_t least = INT64_MAX;
-    for (size_t index = 0; index < vb_setting_count(); index++) {
-        int64_t distance = edit_distance(name, first_entry[index]->name);
-        if (distance < least) {
-            least = distance;
-            nearest = first_entry[index]->name;
-        }
-    }
-    return nearest;
-}
-
-void vb_settings_warn_of_unknown(void)
-{
-    size_t prefix = strlen(VB_SETTING_PREFIX);
-    for (char **entry = environ; *entry; entry++) {
-        if (strncmp(*entry, VB_SETTING_PREFIX, prefix) != 0)
-            continue;
-        char *name = vb_format("%.*s", (int)strcspn(*entry + prefix, "="), *entry + prefix);
-        if (!vb_setting_find(name))
-            vb_warn(VB_SETTING_PREFIX "%s is no setting and is ignored. Did you mean " //
-                    VB_SETTING_PREFIX "%s?",
-                    name, nearest_name(name));
-        free(name);
+    for (struct vb_setting **entry = first_entry; entry < first_entry + vb_setting_count();
+         entry++) {
+        (*entry)->default_text = vb_setting_text(*entry);
+        if ((*entry)->type != VB_TEXT)
+            (*entry)->default_value = *(int64_t *)(*entry)->variable;
     }
 }

@@ -1,30 +1,47 @@
 #!/bin/bash
-# verbatim-info describes the host and checks links, and the manual's tables are its own.
+# verbatim-info describes the host and the build, and the manual's tables are its own.
 #
 # run: on=host
-# run: on=mixed hosts=3
+# run: on=mixed
 . "$TEST_ROOT/test/support/check.sh"
 
 if [ "$TEST_PLACE" = mixed ]; then
     check_ok verbatim-info
     check_output ':1: active' 'chosen: ' memlock
-    # On a busy machine, some link may well be slow.
-    run mpirun -n 4 verbatim-info --check --max-latency 1e7
-    check_output '^3 hosts, 3 links tested: . slow, 0 dead\. Usual: '
-    check_status 1 mpirun -n 2 verbatim-info --check --max-latency 0.001
-    check_output '^SLOW .*\(rank 0\) - .*\(rank 1\): .*above --max-latency'
     exit
 fi
 
 check_ok env VERBATIM_TRANSPORT=shm VERBATIM_TRANSPROT=ib verbatim-info
 check_output '^Verbatim [0-9]' memlock 'PMI-2: yes' 'PMIx: (yes|no: .*srun)' \
     'VERBATIM_TRANSPORT=shm .*in place of "auto"' 'Did you mean VERBATIM_TRANSPORT'
+check_output '^  compiler: .*[0-9]' '^  rdma-core: built with [0-9.]+, running with [0-9.]+ \(/' \
+    "^  prefix: $(realpath "$TEST_BUILD")" '^  configure flags: .' '^  (Fortran|MPICH ABI): (yes|no)$'
+
+unset "${!UCX_@}"
+check_advice() { # UCX'S OURS
+    check_ok env "UCX_$1" verbatim-info
+    check_output "^  UCX_.*: $2"
+}
+check_ok env UCX_NET_DEVICES=mlx5_0:1,eth0,mlx5_2:1 UCX_IB_GID_INDEX=3 UCX_RC_MLX5_SL=2 \
+    UCX_IB_TRAFFIC_CLASS=96 UCX_IB_PKEY=0x12 UCX_IB_PATH_MTU=2048 UCX_MAX_RNDV_RAILS=1 \
+    UCX_RNDV_THRESH=4kb UCX_RCACHE_ENABLE=n UCX_TLS=self,sm verbatim-info
+check_output ': set VERBATIM_'{IB_DEVICES=mlx5_0:1\,mlx5_2:1,IB_GID_INDEX=3,IB_SERVICE_LEVEL=2}'$' \
+    ': set VERBATIM_'{IB_TRAFFIC_CLASS=96,IB_PKEY=0x12,IB_MTU=2048,IB_RAILS=1}'$' \
+    ': set VERBATIM_'{P2P_IB_EAGER_LIMIT=4kb,IB_CACHE_SIZE=0,TRANSPORT=shm}'$' \
+    '^  VERBATIM_IB_SERVICE_LEVEL=0  \(default'
+check_advice TLS=rc_x,cuda_copy,self 'set VERBATIM_TRANSPORT=ib'
+check_advice TLS=tcp,sm 'no value of ours says the same. See VERBATIM_TRANSPORT'
+check_advice NET_DEVICES=^mlx5_1:1 'no value .*VERBATIM_IB_DEVICES'
+check_advice RNDV_THRESH=1m 'no value .*EAGER_LIMIT \(a size from 64 to'
+check_ok env UCX_IB_SL=2 VERBATIM_IB_SERVICE_LEVEL=0 UCX_NET_DEVICES=all UCX_IB_PKEY=auto verbatim-info
+check_no_output "UCX's variables|^  UCX_"
+
 check_status 1 env VERBATIM_TRANSPORT=tcp verbatim-info
 check_output 'Problem: VERBATIM_TRANSPORT is "tcp", but must be'
 check_status 2 verbatim-info --max-latency soon
 check_output 'microseconds, not "soon"'
-check_status 2 mpirun -n 2 verbatim-info --check
-check_output 'no link to test'
+check_status 2 verbatim-info --json
+check_output 'goes with --check'
 
 verbatim-info --manual | diff "$TEST_ROOT/docs/settings.md" - ||
     fail "the page is stale: run 'build/bin/verbatim-info --manual >docs/settings.md'"

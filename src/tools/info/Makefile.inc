@@ -1,8 +1,13 @@
 bin_PROGRAMS += bin/verbatim-info
 bin_verbatim_info_SOURCES = \
+	src/tools/info/build.c \
 	src/tools/info/info.h \
 	src/tools/info/main.c \
 	src/tools/info/tables.c \
+	src/tools/info/tune.c \
+	src/tools/info/tune_measure.c src/tools/info/tune_measure.h \
+	src/tools/info/tune_search.c src/tools/info/tune_search.h \
+	src/tools/info/ucx.c \
 	$(lib_libmpi_abi_so_1_SOURCES)
 bin_verbatim_info_DEPENDENCIES = libcore.a
 bin_verbatim_info_LDFLAGS = $(WHOLE_CORE)

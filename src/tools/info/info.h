@@ -4,8 +4,17 @@
 #include "util/compiler.h"
 
 // tables.c
-void print_settings(void); // With their present values.
+void print_defaults_files(void);
+void print_settings(void); // With their present values, and where those came from.
 void print_manual_page(void);
 
-// check.c: tests the links between the job's hosts, and returns the exit code.
-int check_links(double most_latency);
+// build.c: how this copy was built. NULL past the last.
+const struct build_fact {
+    const char *name, *value;
+} * build_fact_at(size_t index);
+
+// ucx.c: a section on UCX's variables that are set where ours are not, if there are any.
+void print_ucx_advice(void);
+
+// tune.c: starts and ends MPI, prints a file of defaults, and returns the exit code.
+int tune(double seconds);

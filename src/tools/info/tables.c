@@ -4,16 +4,29 @@
 #include "util/memory.h"
 #include "util/setting.h"
 #include <stdio.h>
+#include <string.h>
+
+void print_defaults_files(void)
+{
+    const struct vb_defaults_file *file;
+    for (size_t index = 0; (file = vb_defaults_file_at(index)); index++)
+        printf("  %s: %s\n", file->path, file->error ? strerror(file->error) : "found");
+    const char *list = getenv(VB_DEFAULTS_VARIABLE);
+    if (list && *list)
+        printf("  " VB_DEFAULTS_VARIABLE "=%s replaces the site's and the user's.\n", list);
+}
 
 void print_settings(void)
 {
     for (size_t index = 0; index < vb_setting_count(); index++) {
         const struct vb_setting *setting = vb_setting_at(index);
         char *value = vb_setting_text(setting), *allowed = vb_setting_allowed(setting);
-        printf("  " VB_SETTING_PREFIX "%s=%s  (%s", setting->name, value, allowed);
+        char *origin = vb_setting_origin(setting);
+        printf("  " VB_SETTING_PREFIX "%s=%s  (%s", setting->name, value, origin);
         if (setting->given)
-            printf("; set, in place of \"%s\"", setting->default_text);
-        printf(")\n      %s\n", setting->help);
+            printf(", in place of \"%s\"", setting->default_text);
+        printf("; %s)\n      %s\n", allowed, setting->help);
+        free(origin);
         free(value);
         free(allowed);
     }
@@ -60,7 +73,8 @@ void print_manual_page(void)
          "A setting is an environment variable and an MPI_T control variable. A bad value stops\n"
          "`MPI_Init`; an unknown name draws a warning. Sizes are written `4096`, `4K`, `1M` or "
          "`2G`,\nand times `50us`, `10ms` or `60s`. One marked live may be changed through MPI_T "
-         "after\n`MPI_Init`. `verbatim-info` shows the values in force.\n\n"
+         "after\n`MPI_Init`. `verbatim-info` shows the values in force, and where each came from.\n"
+         "[Files of defaults](site-defaults.md) take the same names and values.\n\n"
          "| Variable | Default | Values | Meaning |\n|---|---|---|---|");
     for (size_t index = 0; index < vb_setting_count(); index++)
         print_setting_row(vb_setting_at(index));

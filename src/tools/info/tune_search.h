@@ -1,0 +1,23 @@
+// What verbatim-info --tune measures, and what it concludes. It knows no clock and no MPI.
+#pragma once
+
+#include "tools/info/tune_measure.h"
+#include <stdio.h>
+
+// How many times as fast as the default a rival surely is, or 0 if that is no gain beyond noise.
+double tune_gain(const struct tune_times *usual, const struct tune_times *rival);
+
+struct tune_job {
+    int ranks;
+    const int *hosts_of_first; // [n]: how many hosts the first n ranks have, taken host by host.
+    int verbs_partner, shm_partner; // For rank 0, or 0.
+};
+
+// Roughly how many cases the search measures.
+int tune_count_cases(const struct tune_job *job);
+
+// Whether the search decides that setting.
+bool tune_decides(const struct vb_setting *setting);
+
+// Writes the lines of a file of defaults.
+void tune_search(const struct tune_job *job, FILE *out);

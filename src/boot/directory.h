@@ -19,12 +19,14 @@ static inline bool vb_name_is_possible(struct vb_name name)
 struct vb_card {
     uint64_t host;        // Equal for processes that can share memory. Filled by vb_boot_start().
     uint64_t secret;      // Random, to know its memory by. It opens nothing. Filled likewise.
+    uint64_t secret_at;   // Where in that memory it is.
     struct vb_secret key; // Whoever connects must know it. See boot/trust.h.
     uint64_t port;        // If the key is only that of a port: its number. Otherwise 0.
     char host_name[64];
-    int64_t
-        checks_collectives; // VERBATIM_COLL_CHECK, which holds only among jobs that all have it.
-    uint64_t shm[3];        // Each transport's address, in its own format; zeros if it is not open.
+    int64_t checks_collectives; // VERBATIM_COLL_CHECK: it holds only among jobs that all have it.
+    uint64_t settings_digest;   // Of the settings that must be the same on all ranks.
+    // Each transport's address, in its own format; zeros if it is not open.
+    uint64_t shm[3];
     uint64_t ib[24];
 };
 

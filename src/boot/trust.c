@@ -35,7 +35,7 @@ struct vb_card vb_card_for_port(uint64_t port)
     struct vb_card card = vb_own_card;
     card.key = secret_of_port(port);
     card.port = port;
-    card.secret = 0;
+    card.secret = card.secret_at = card.settings_digest = 0;
     return card;
 }
 

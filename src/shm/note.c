@@ -149,7 +149,7 @@ static bool try_to_send(struct vb_peer *to, struct vb_note *note, int fd)
         return true;
     if (errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS || errno == EINTR)
         return false;
-    if (note->kind != VB_NOTE_WAKE && note->kind != VB_NOTE_SPOOL)
+    if (note->kind != VB_NOTE_WAKE && note->kind != VB_NOTE_SPOOL && note->kind != VB_NOTE_DOORBELL)
         fail_absent(to);
     return true;
 }

@@ -19,6 +19,7 @@ enum vb_note_kind {
     VB_NOTE_REFUSAL, // Its token is an enum vb_refusal.
     VB_NOTE_RING,
     VB_NOTE_SPOOL,
+    VB_NOTE_DOORBELL,
     VB_NOTE_REGION,
     VB_NOTE_KINDS
 };
@@ -42,8 +43,8 @@ bool vb_note_open(vb_note_receiver *receive, size_t ring_capacity);
 const struct vb_shm_address *vb_shm_address_of(struct vb_peer *peer);
 
 // Never waits: what the socket cannot take now is sent later. The caller keeps `fd`, which may be
-// -1. If the peer is gone, that fails it, unless the note is a wake or a spool, which it can do
-// without.
+// -1. If the peer is gone, that fails it, unless the note is a wake, a spool or a doorbell,
+// which it can do without.
 void vb_note_send(struct vb_peer *to, struct vb_note note, int fd);
 
 // Fails the peer with vb_failure() as the cause, and has it fail us, so that neither waits.

@@ -58,6 +58,9 @@ static void check_fullest_card(void)
     struct vb_port_address address;
     char text[MPI_MAX_PORT_NAME];
     memset(&address, 'x', sizeof address);
+    vb_own_card = address.card;
+    vb_own_card.checks_collectives = true;
+    address.card = vb_card_for_port(UINT64_MAX);
     address.card.host_name[sizeof address.card.host_name - 1] = '\0';
     memset((char *)address.card.ib + sizeof(struct vb_ib_card), 0,
            sizeof address.card.ib - sizeof(struct vb_ib_card));

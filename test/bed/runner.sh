@@ -51,3 +51,20 @@ check_output 'exit code 4'
 echo '#define CODE undeclared' >test/room/code.h
 check_status 1 test/run room/program
 check_output 'does not build' '^0 passed, 1 failed$'
+
+# profiles ARGUMENT...: those that these arguments would run.
+profiles() {
+    test/run --list "$@" | sed -n 's/.* ib://p' | xargs
+}
+
+mkdir -p test/strict/device test/ib
+touch test/strict/device/device.c
+script strict 'on=ib device=strict' true
+script named 'on=ib device=irdma' true
+cp test/room/strict.sh test/ib
+check_equal "$(profiles ib)" 'mlx5 meagre lid'
+check_equal "$(profiles ib --full)" 'mlx5 meagre lid bnxt_re irdma subnets'
+check_equal "$(profiles ib --device strict)" "$(profiles ib --full)"
+check_equal "$(profiles room/strict --full)" 'mlx5 meagre lid'
+check_equal "$(profiles room/strict --device subnets)" subnets
+check_equal "$(profiles room/named)" irdma

@@ -9,13 +9,25 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from .heads import ADAPTER_PROFILES, COMMON_PROFILES, DEVICES, ROOT, STRICT_DEVICES, TESTS, VERBS_PLACES, Head, RunLine, name_of, read_head
+from .heads import (
+    ADAPTER_PROFILES,
+    COMMON_PROFILES,
+    DEVICES,
+    ROOT,
+    STRICT_DEVICES,
+    TESTS,
+    VERBS_PLACES,
+    Head,
+    RunLine,
+    name_of,
+    read_head,
+)
 from .programs import BuildTree
 
 DENY = TESTS / "support/deny.c"
 STRICT_DEVICE = TESTS / "strict/device/device.c"
 # Where "strict" stands for the adapters' profiles too, under --full or --device strict.
-ADAPTER_TESTS = ["ib", "strict", "p2p/modes", "p2p/traffic", "osc/paths", "osc/random"]
+ADAPTER_TESTS = ["ib", "strict", "p2p/modes", "p2p/traffic", "osc/passive", "osc/random"]
 NOBODY = "65534"
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "verify_asan_link_order=0:allocator_may_return_null=1",
@@ -140,7 +152,9 @@ def devices_for(
         device = "real" if place == "pair" else "none"
         return [device] if selection.devices is None or device in selection.devices else []
     named = line.devices + (profiles_for(head, selection) if "strict" in line.devices else [])
-    wanted = [name for name in DEVICES if name in named and (name == "real" or STRICT_DEVICE.exists())]
+    wanted = [
+        name for name in DEVICES if name in named and (name == "real" or STRICT_DEVICE.exists())
+    ]
     if selection.devices is not None:
         asked = [*selection.devices, *(STRICT_DEVICES if "strict" in selection.devices else ())]
         return [name for name in wanted if name in asked]

@@ -102,6 +102,33 @@ static void datagrams_follow_40_bytes(void)
     CHECK_PATTERN(far.bytes + AREA / 2 + 40, 100, 2);
 }
 
+static void datagrams_scatter(void)
+{
+    rig_connect_datagrams();
+    struct ibv_sge parts[] = {{(uintptr_t)far.bytes, 50, far.mr->lkey},
+                              {(uintptr_t)far.bytes + 1000, 900, far.mr->lkey}};
+    struct ibv_recv_wr wr = {.sg_list = parts, .num_sge = 2}, *bad;
+    CHECK_EQ(ibv_post_recv(far.qp, &wr, &bad), 0);
+    pattern_fill(near.bytes, 100, 3);
+    struct ibv_wc wc;
+    while (ibv_poll_cq(far.cq, 1, &wc) == 0)
+        complete(IBV_WR_SEND, 100);
+    CHECK_BYTES(far.bytes + 40, near.bytes, 10);
+    CHECK_BYTES(far.bytes + 1000, near.bytes + 10, 90);
+}
+
+// The regions stay in the plain protection domain.
+static void extensions_work_or_are_unsupported(void)
+{
+    rig_use_thread_domain();
+    near.operations = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ;
+    struct ibv_qp *qp = rig_try_create(&near);
+    CHECK(qp ? ibv_destroy_qp(qp) == 0 : errno == EOPNOTSUPP);
+    if (!qp)
+        near.operations = 0;
+    reads_return_what_was_written();
+}
+
 static void read_only_pages_take_no_write_right(void)
 {
     rig_open();
@@ -111,21 +138,18 @@ static void read_only_pages_take_no_write_right(void)
     CHECK(ibv_reg_mr(pd, page, 4096, IBV_ACCESS_REMOTE_READ));
 }
 
-#define PASSES(function)                                                                           \
-    {                                                                                              \
-#function, function, NULL, NULL                                                            \
-    }
-
 int main(void)
 {
-    static const struct scenario scenarios[] = {PASSES(sends_gather_and_carry_immediates),
-                                                PASSES(reads_return_what_was_written),
-                                                PASSES(atomics_return_the_old_value),
-                                                PASSES(a_wrong_rkey_breaks_the_connection),
-                                                PASSES(a_destroyed_peer_exhausts_the_retries),
-                                                PASSES(an_armed_queue_signals_its_channel),
-                                                PASSES(datagrams_follow_40_bytes),
-                                                PASSES(read_only_pages_take_no_write_right)};
+    static const struct scenario scenarios[] = {SHOWS(sends_gather_and_carry_immediates, ""),
+                                                SHOWS(reads_return_what_was_written, ""),
+                                                SHOWS(atomics_return_the_old_value, ""),
+                                                SHOWS(a_wrong_rkey_breaks_the_connection, ""),
+                                                SHOWS(a_destroyed_peer_exhausts_the_retries, ""),
+                                                SHOWS(an_armed_queue_signals_its_channel, ""),
+                                                SHOWS(datagrams_follow_40_bytes, ""),
+                                                SHOWS(datagrams_scatter, ""),
+                                                SHOWS(extensions_work_or_are_unsupported, ""),
+                                                SHOWS(read_only_pages_take_no_write_right, "")};
     play_scenarios(scenarios, LENGTH(scenarios));
     return 0;
 }

@@ -343,10 +343,6 @@ static void a_peer_may_die_within_a_packet(void)
     CHECK_EQ(await(&near).status, IBV_WC_RETRY_EXC_ERR);
 }
 
-#define SHOWS(function, settings)                                                                  \
-    {                                                                                              \
-#function, function, settings, NULL                                                        \
-    }
 #define PROMPT "STRICT_DELAYS=never"
 
 static const struct scenario scenarios[] = {

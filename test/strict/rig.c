@@ -5,10 +5,11 @@
 #include <sys/wait.h>
 
 struct ibv_context *context;
-struct ibv_pd *pd;
+struct ibv_pd *pd, *queue_pd;
 struct ibv_comp_channel *channel;
 struct ibv_port_attr port;
 struct end near, far;
+static struct ibv_td *td;
 
 void *map_pages(size_t size)
 {
@@ -63,10 +64,22 @@ void rig_open(void)
     CHECK(context = ibv_open_device(devices[0]));
     ibv_free_device_list(devices);
     CHECK_EQ(ibv_query_port(context, 1, &port), 0);
-    CHECK(pd = ibv_alloc_pd(context));
+    CHECK(queue_pd = pd = ibv_alloc_pd(context));
     CHECK(channel = ibv_create_comp_channel(context));
     open_end(&near);
     open_end(&far);
+}
+
+struct ibv_qp *rig_try_create(struct end *end)
+{
+    struct ibv_qp_init_attr_ex init = {
+        .comp_mask = IBV_QP_INIT_ATTR_PD | (end->operations ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
+        .pd = queue_pd,
+        .send_ops_flags = end->operations};
+    memcpy(&init, &end->init, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
+    struct ibv_qp *qp = ibv_create_qp_ex(context, &init);
+    end->init.cap = init.cap;
+    return qp;
 }
 
 void rig_create(void)
@@ -74,8 +87,8 @@ void rig_create(void)
     rig_open();
     if (near.qp)
         return;
-    CHECK(near.qp = ibv_create_qp(pd, &near.init));
-    CHECK(far.qp = ibv_create_qp(pd, &far.init));
+    CHECK(near.qp = rig_try_create(&near));
+    CHECK(far.qp = rig_try_create(&far));
     near.attr.dest_qp_num = far.qp->qp_num;
     far.attr.dest_qp_num = near.qp->qp_num;
 }
@@ -118,9 +131,21 @@ struct ibv_srq *rig_share_receives(void)
 {
     rig_open();
     struct ibv_srq_init_attr init = {.attr = {DEPTH, 1, DEPTH}};
-    CHECK(far.init.srq = ibv_create_srq(pd, &init));
+    CHECK(far.init.srq = ibv_create_srq(queue_pd, &init));
     far.init.cap.max_recv_wr = far.init.cap.max_recv_sge = 0;
     return far.init.srq;
+}
+
+bool rig_use_thread_domain(void)
+{
+    rig_open();
+    if (!(td = ibv_alloc_td(context, &(struct ibv_td_init_attr){0}))) {
+        CHECK_EQ(errno, EOPNOTSUPP);
+        return false;
+    }
+    struct ibv_parent_domain_init_attr init = {.pd = pd, .td = td};
+    CHECK(queue_pd = ibv_alloc_parent_domain(context, &init));
+    return true;
 }
 
 static void close_end(struct end *end)
@@ -136,6 +161,7 @@ void rig_close(void)
     close_end(&near);
     close_end(&far);
     CHECK_EQ(ibv_destroy_comp_channel(channel), 0);
+    CHECK(!td || (ibv_dealloc_pd(queue_pd) == 0 && ibv_dealloc_td(td) == 0));
     CHECK_EQ(ibv_dealloc_pd(pd), 0);
     CHECK_EQ(ibv_close_device(context), 0);
 }

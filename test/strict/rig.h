@@ -17,6 +17,7 @@ struct end {
     struct ibv_cq *cq;
     struct ibv_qp *qp;
     struct ibv_qp_init_attr init;
+    uint64_t operations; // With any, the queue pair is an extended one.
     struct ibv_qp_attr attr;
     unsigned char *bytes; // AREA of them.
     struct ibv_mr *mr;
@@ -25,19 +26,22 @@ struct end {
 };
 
 extern struct ibv_context *context;
-extern struct ibv_pd *pd;
+extern struct ibv_pd *pd, *queue_pd; // The same, unless there is a thread domain.
 extern struct ibv_comp_channel *channel;
 extern struct ibv_port_attr port;
 extern struct end near, far;
 
 // Up to the queue pairs' `init` and `attr`.
 void rig_open(void);
+struct ibv_qp *rig_try_create(struct end *end);
 void rig_create(void);
 void rig_move(struct end *end, enum ibv_qp_state state);
 // Does whichever of the steps above have not been done, up to RTS.
 void rig_connect(void);
 void rig_connect_datagrams(void);
 struct ibv_srq *rig_share_receives(void);
+// False if the device has none.
+bool rig_use_thread_domain(void);
 void rig_close(void);
 
 void *map_pages(size_t size);
@@ -55,5 +59,10 @@ struct scenario {
     const char *settings; // "NAME=value NAME=value"
     const char *rule;     // That it must be stopped for. Or else it must pass.
 };
+
+#define SHOWS(function, settings)                                                                  \
+    {                                                                                              \
+#function, function, settings, NULL                                                        \
+    }
 
 void play_scenarios(const struct scenario *scenarios, size_t count);

@@ -107,6 +107,7 @@ POSTING(post_empty_sge, RDMA_WRITE, 0, near.wr.num_sge = 1)
 POSTING(post_four_sges, RDMA_WRITE, 8, split_in(4))
 POSTING(read_into_two_sges, RDMA_READ, 8, split_in(2))
 POSTING(inline_too_much, RDMA_WRITE, 61, near.wr.send_flags |= IBV_SEND_INLINE)
+POSTING(inline_two_sges, RDMA_WRITE, 8, split_in(2); near.wr.send_flags |= IBV_SEND_INLINE)
 POSTING(inline_read, RDMA_READ, 8, near.wr.send_flags |= IBV_SEND_INLINE)
 POSTING(inline_atomic, ATOMIC_FETCH_AND_ADD, 8, near.wr.send_flags |= IBV_SEND_INLINE)
 POSTING(add_16_bytes, ATOMIC_FETCH_AND_ADD, 16, )
@@ -143,6 +144,28 @@ static void send_long_datagram(void)
 {
     rig_connect_datagrams();
     complete(IBV_WR_SEND, 1025);
+}
+
+static void post_undeclared_operation(void)
+{
+    near.operations = IBV_QP_EX_WITH_RDMA_WRITE;
+    complete(IBV_WR_RDMA_READ, 8);
+}
+
+static void *receive_for_ever(void *unused)
+{
+    for (struct ibv_recv_wr *bad;;)
+        ibv_post_srq_recv(far.init.srq, NULL, &bad);
+    return unused;
+}
+
+static void share_thread_domain(void)
+{
+    CHECK(rig_use_thread_domain());
+    rig_share_receives();
+    pthread_create(&(pthread_t){0}, NULL, receive_for_ever, NULL);
+    while (true)
+        complete(IBV_WR_RDMA_WRITE, 8);
 }
 
 // Connections
@@ -236,6 +259,13 @@ static void leak_cq(void)
     rig_close();
 }
 
+static void leak_parent_domain(void)
+{
+    rig_open();
+    ibv_alloc_parent_domain(context, &(struct ibv_parent_domain_init_attr){.pd = pd});
+    rig_close();
+}
+
 static void leak_cm_id(void)
 {
     struct rdma_event_channel *events = rdma_create_event_channel();
@@ -298,6 +328,7 @@ static const struct scenario scenarios[] = {
     BREAKS("too-many-sges", post_four_sges),
     BREAKS_WITH("too-many-sges", read_into_two_sges, MEAGRE),
     BREAKS("inline", inline_too_much),
+    BREAKS_WITH("inline", inline_two_sges, "STRICT_PROFILE=irdma"),
     BREAKS("inline", inline_read),
     BREAKS("inline", inline_atomic),
     BREAKS("atomic-shape", add_16_bytes),
@@ -317,6 +348,8 @@ static const struct scenario scenarios[] = {
     BREAKS("qp-state", send_before_rts),
     BREAKS("source-changed", change_source),
     BREAKS("datagram-size", send_long_datagram),
+    BREAKS("send-ops", post_undeclared_operation),
+    BREAKS("thread-domain", share_thread_domain),
     BREAKS("timeout", never_time_out),
     BREAKS("rnr-timer", leave_rnr_timer),
     BREAKS("mtu", differ_in_mtu),
@@ -341,6 +374,7 @@ static const struct scenario scenarios[] = {
     BREAKS("ah-in-use", destroy_ah_early),
     BREAKS("leak", leak_region),
     BREAKS("leak", leak_cq),
+    BREAKS("leak", leak_parent_domain),
     BREAKS("leak", leak_cm_id),
     BREAKS("unacknowledged", keep_cq_event),
     BREAKS_WITH("unacknowledged", keep_async_event, "STRICT_FAIL=event_COMM_EST"),

@@ -148,4 +148,5 @@ static size_t irdma_cq_bytes(int entries)
     return pages((size_t)64 * (entries + 1)) + pages(1);
 }
 
-const struct provider irdma_provider = {.grant = irdma_grant, .cq_bytes = irdma_cq_bytes};
+// Before rdma-core 44 it sends only the first SGE of an inline request.
+const struct provider irdma_provider = {irdma_grant, irdma_cq_bytes, .inlines_one_sge = true};

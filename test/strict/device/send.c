@@ -39,6 +39,8 @@ static void check_work(const struct qp *qp, const struct work *work)
             "%" PRIu64 " bytes are more than max_msg_sz", length);
     if (work->wr.send_flags & IBV_SEND_INLINE) {
         REQUIRE(!returns_data(opcode), "inline", "a read or an atomic cannot be inline");
+        REQUIRE(work->buffers.count <= 1 || !profile.provider->inlines_one_sge, "inline",
+                "this provider would send only the first of %d inline SGEs", work->buffers.count);
         REQUIRE(length <= qp->attr.cap.max_inline_data, "inline",
                 "%" PRIu64 " bytes are inline, and %u may be", length,
                 qp->attr.cap.max_inline_data);

@@ -40,7 +40,7 @@ struct provider {
     struct grant (*grant)(const struct ibv_qp_init_attr_ex *init);
     size_t (*cq_bytes)(int entries);
     size_t (*srq_bytes)(const struct ibv_srq_attr *attr);
-    bool has_qp_ex, has_td;
+    bool has_qp_ex, has_td, inlines_one_sge;
 };
 
 extern const struct provider mlx5_provider, meagre_provider, bnxt_re_provider, irdma_provider;
@@ -126,7 +126,7 @@ struct solitude {
 };
 
 // As ENTER, for a call on an object that has this promise; NULL if it has none.
-#define ENTER_ALONE(promise)                                                                      \
+#define ENTER_ALONE(promise)                                                                       \
     __attribute__((cleanup(leave_alone), unused)) struct solitude *taken = enter_alone(promise)
 struct solitude *enter_alone(struct solitude *solitude);
 void leave_alone(struct solitude *const *solitude);

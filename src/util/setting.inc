@@ -1,4 +1,5 @@
 libcore_a_SOURCES += \
+	src/boot/uniform.c src/boot/uniform.h \
 	src/util/installation.c src/util/installation.h \
 	src/util/setting_file.c src/util/setting_file.h \
 	src/util/setting_load.c \

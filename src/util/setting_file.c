@@ -11,6 +11,7 @@
 
 #define LARGEST_FILE VB_MIB
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define BLANKS " \t"
 #define WORD "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
@@ -50,6 +51,8 @@ static char *bare_value(char *text)
 static char *value_in(char *text)
 {
     char first = *past_blanks(text);
+    if (strncmp(past_blanks(text), "“", 3) == 0 || strncmp(past_blanks(text), "‘", 3) == 0)
+        return vb_fail(NULL, "the quotes are curly, and must be straight.");
     char *value =
         first == '"' || first == '\'' ? quoted_value(past_blanks(text)) : bare_value(text);
     if (value && first != '\'' && (strpbrk(value, "$`") || *value == '~'))
@@ -62,6 +65,9 @@ static char *value_in(char *text)
 
 static bool read_line(const char *path, int number, char *line, vb_line_taker *take)
 {
+    // A line that was pasted from a web page has these.
+    for (char *space = line; (space = strstr(space, NO_BREAK_SPACE)); space += 2)
+        space[0] = space[1] = ' ';
     // Files that were joined have a mark in the middle.
     line = past_blanks(past_word(line, BYTE_ORDER_MARK));
     if (!*line || *line == '#')

@@ -44,7 +44,7 @@ HOME='' check_radix 5 "$site:2"
 
 for text in 'COLL_RADIX=9' '\xef\xbb\xbfCOLL_RADIX=9\r\n' '\r\n # a\r\n\r\n\tverbatim_coll_radix\t= 9 \r\n' \
     'export VERBATIM_COLL_RADIX="9" # b\n' "Coll_Radix = '9'#c" '#\rCOLL_RADIX=9 # "d\r' \
-    'COLL_RADIX=3\nTRANSPORT =\nCOLL_RADIX=9\n'; do
+    'COLL_RADIX\xc2\xa0=\xc2\xa09' 'COLL_RADIX=3\nTRANSPORT =\nCOLL_RADIX=9\n'; do
     printf '%b' "$text" >"$user"
     check_equal "$(shower)" '9 9'
 done
@@ -61,6 +61,7 @@ check_refused 'COLL_RADIX=99' 'VERBATIM_COLL_RADIX is "99", but must be an integ
 check_refused 'COLL_RADIX 9' '"COLL_RADIX 9" is neither NAME = VALUE nor a comment'
 check_refused '[section]' '.* is neither'
 check_refused 'TRACE="a' 'the quote " is never closed'
+check_refused $'TRACE=\xe2\x80\x9ca\xe2\x80\x9d' 'the quotes are curly'
 check_refused 'TRACE="a"b' '"b" follows the closing quote'
 check_refused 'NAME_DIRECTORY=$HOME/names' '.* would not be expanded'
 check_refused 'NAME_DIRECTORY=~/names' '.* would not be expanded'

@@ -49,10 +49,20 @@ static char *transport_among(const char *value)
     return same(!has_verbs ? "shm" : has_local ? "auto" : "ib");
 }
 
-static char *zero_if_off(const char *value)
+static bool is_off(const char *value)
 {
-    static const char *const off[] = {"n", "no", "off", "0", NULL};
-    return vb_word_index(off, value) >= 0 ? same("0") : NULL;
+    static const char *const words[] = {"n", "no", "off", "0", NULL};
+    return vb_word_index(words, value) >= 0;
+}
+
+static char *cache_size(const char *is_enabled)
+{
+    return same(is_off(is_enabled) ? "0" : vb_setting_find("IB_CACHE_SIZE")->default_text);
+}
+
+static char *never_or_always(const char *value)
+{
+    return same(is_off(value) ? "never" : "always");
 }
 
 static const struct counterpart {
@@ -68,9 +78,10 @@ static const struct counterpart {
     {"PKEY", "IB_PKEY", same, true},
     {"PATH_MTU", "IB_MTU", same, true},
     {"NUM_PATHS", "IB_PATHS", same, true},
+    {"IB_PCI_RELAXED_ORDERING", "IB_RELAXED_ORDERING", never_or_always, false},
     {"MAX_RNDV_RAILS", "IB_RAILS", same, false},
     {"RNDV_THRESH", "P2P_IB_EAGER_LIMIT", same, false},
-    {"RCACHE_ENABLE", "IB_CACHE_SIZE", zero_if_off, false},
+    {"RCACHE_ENABLE", "IB_CACHE_SIZE", cache_size, false},
     {"RCACHE_MAX_SIZE", "IB_CACHE_SIZE", same, false},
 };
 
@@ -84,15 +95,13 @@ static bool accepts(const struct vb_setting *setting, const char *value)
 static void advise(const struct counterpart *counterpart, const char *prefix)
 {
     // These leave the matter to UCX, as an unset variable of ours does to us.
-    static const char *const neutral[] = {"", "auto", "all", "default", "try", NULL};
-    static const char *const on[] = {"y", "yes", "on", "1", NULL};
+    static const char *const neutral[] = {"", "auto", "all", "default", NULL};
     static bool has_heading;
     const struct vb_setting *setting = vb_setting_find(counterpart->ours);
     char variable[64];
     snprintf(variable, sizeof variable, "UCX_%s%s", prefix, counterpart->theirs);
     const char *theirs = getenv(variable);
-    if (!theirs || !setting || setting->given || vb_word_index(neutral, theirs) >= 0 ||
-        (counterpart->translate == zero_if_off && vb_word_index(on, theirs) >= 0))
+    if (!theirs || !setting || setting->given || vb_word_index(neutral, theirs) >= 0)
         return;
     if (!has_heading)
         puts("\nUCX's variables, which Verbatim does not read");
@@ -111,7 +120,8 @@ void print_ucx_advice(void)
 {
     static const char *const transports[] = {"IB_", "RC_", "RC_VERBS_", "RC_MLX5_", "DC_MLX5_"};
     for (size_t at = 0; at < VB_LENGTH(counterparts); at++) {
-        advise(&counterparts[at], "");
+        if (!counterparts[at].is_per_transport)
+            advise(&counterparts[at], "");
         for (size_t index = 0; counterparts[at].is_per_transport && index < VB_LENGTH(transports);
              index++)
             advise(&counterparts[at], transports[index]);

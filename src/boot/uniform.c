@@ -1,0 +1,55 @@
+#include "boot/uniform.h"
+#include "boot/boot.h"
+#include "boot/common.h"
+#include "boot/directory.h"
+#include "util/memory.h"
+#include "util/message.h"
+#include "util/setting.h"
+
+void vb_uniform_publish(void)
+{
+    uint64_t digest = 0;
+    for (size_t index = 0; index < vb_setting_count(); index++) {
+        if (!vb_setting_at(index)->uniform)
+            continue;
+        char *value = vb_setting_text(vb_setting_at(index));
+        digest = digest * 31 + vb_hash_text(value);
+        free(value);
+    }
+    vb_own_card.settings_digest = digest;
+}
+
+// A plain value in the environment is the user's affair: programs of one job may each force an
+// algorithm for communicators of their own.
+static bool needs_check(const struct vb_setting *setting)
+{
+    return setting->uniform &&
+           (setting->origin == VB_FROM_FILE || (setting->rules && *setting->rules));
+}
+
+// If files make any two ranks differ, then a rank that has a value from one differs from the next
+// rank. So each asks for one card, and in a job without such values none does.
+bool vb_uniform_check(void)
+{
+    size_t first = 0;
+    while (first < vb_setting_count() && !needs_check(vb_setting_at(first)))
+        first++;
+    if (first == vb_setting_count())
+        return true;
+    int next = (vb_boot.rank + 1) % vb_boot.size;
+    const struct vb_card *card = vb_directory_card(next);
+    if (!card || card->settings_digest == vb_own_card.settings_digest)
+        return card;
+    vb_failure_set(
+        "rank %d on %s differs from this rank in a setting that must be the same on all. "
+        "Run verbatim-info on both hosts, and make their files of defaults agree. Set here:",
+        next, card->host_name);
+    for (size_t index = 0; index < vb_setting_count(); index++) {
+        const struct vb_setting *setting = vb_setting_at(index);
+        char *origin = vb_setting_origin(setting);
+        if (setting->uniform && setting->origin != VB_BUILT_IN)
+            vb_failure_set("%s " VB_SETTING_PREFIX "%s (%s)", vb_failure(), setting->name, origin);
+        free(origin);
+    }
+    return false;
+}

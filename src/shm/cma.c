@@ -21,6 +21,7 @@ typedef ssize_t copier(pid_t, const struct iovec *, unsigned long, const struct 
 
 void vb_cma_permit(void)
 {
+    vb_own_card.secret_at = (uintptr_t)&vb_own_card.secret;
     if (enabled)
         prctl(PR_SET_PTRACER, getppid()); // Fails, harmlessly, without Yama.
 }
@@ -35,7 +36,7 @@ static pid_t try_peer(struct vb_peer *peer)
         return 0;
     uint64_t secret = 0;
     struct iovec local = {&secret, sizeof secret};
-    struct iovec remote = {(void *)(uintptr_t)address->secret_at, sizeof secret};
+    struct iovec remote = {(void *)(uintptr_t)card->secret_at, sizeof secret};
     process_vm_readv((pid_t)address->pid, &local, 1, &remote, 1, 0);
     return secret == card->secret ? (pid_t)address->pid : -1;
 }

@@ -17,5 +17,6 @@ bool vb_cma_read(struct vb_peer *peer, const struct iovec *local, size_t local_c
 bool vb_cma_write(struct vb_peer *peer, const struct iovec *local, size_t local_count,
                   const struct iovec *remote, size_t remote_count);
 
+// Fills vb_own_card.secret_at.
 // Lets the launcher's other children read this process where Yama would allow only ancestors.
 void vb_cma_permit(void);

@@ -1,9 +1,11 @@
 #include "shm/note.h"
 #include "boot/boot.h"
 #include "boot/trust.h"
+#include "shm/owner.h"
 #include "util/clock.h"
 #include "util/map.h"
 #include "util/memory.h"
+#include "util/setting.h"
 #include "util/watch.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -14,10 +16,16 @@
 #include <sys/ioctl.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #define NAME_PREFIX "verbatim-"
+
+static int64_t checks_owner = true;
+VB_SETTING(checks_owner, "SHM_CHECK_OWNER", VB_BOOLEAN,
+           .help = "Before sharing memory with a rank, check that no other user has taken over its "
+                   "socket's name. Switch it off only on hosts that you have to yourself.");
 
 struct delayed_note {
     struct vb_list link;
@@ -35,7 +43,7 @@ static void receive_notes(struct vb_watch *watch);
 static void send_delayed(struct vb_timer *timer);
 
 static struct vb_watch own_socket = {.ready = receive_notes};
-static int probe_socket;
+static int calling_socket; // Connected to one peer after another. It has no name.
 static struct vb_shm_address own_address;
 static vb_note_receiver *receiver;
 static struct vb_list delayed = VB_LIST_INIT(delayed);
@@ -63,19 +71,22 @@ static uint64_t socket_named(const struct sockaddr_un *name)
 bool vb_note_open(vb_note_receiver *receive, size_t ring_capacity)
 {
     vb_trust_start();
-    own_address = (struct vb_shm_address){.pid = getpid(),
-                                          .ring_capacity = ring_capacity,
-                                          .secret_at = (uintptr_t)&vb_own_card.secret};
     struct sockaddr_un name;
+    struct stat status;
     int on = 1;
     own_socket.fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    probe_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (own_socket.fd < 0 || probe_socket < 0 ||
+    calling_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (own_socket.fd < 0 || calling_socket < 0 || fstat(own_socket.fd, &status) != 0 ||
         getrandom(&own_address.socket, sizeof own_address.socket, 0) < 0 ||
         setsockopt(own_socket.fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0 ||
         bind(own_socket.fd, (struct sockaddr *)&name, name_socket(&name, own_address.socket)) != 0)
         return vb_fail(false, "cannot open the socket that ranks on one host meet by: %s.",
                        strerror(errno));
+    own_address = (struct vb_shm_address){.socket = own_address.socket,
+                                          .pid = getpid(),
+                                          .ring_capacity = ring_capacity,
+                                          .descriptor = own_socket.fd,
+                                          .inode = status.st_ino};
     memcpy(vb_own_card.shm, &own_address, sizeof own_address);
     receiver = receive;
     vb_watch_add(&own_socket);
@@ -113,28 +124,79 @@ static void attach_descriptor(struct msghdr *message, union control *control, in
     memcpy(CMSG_DATA(header), &fd, sizeof fd);
 }
 
-static bool transmit(uint64_t socket, struct vb_note *note, int fd)
+static bool transmit(int from, struct msghdr message, struct vb_note *note)
 {
     note->from = vb_directory_name(vb_boot.rank);
     note->from_address = own_address;
-    struct sockaddr_un name;
-    struct iovec body = {note, sizeof *note};
-    struct msghdr message = {.msg_name = &name,
-                             .msg_namelen = name_socket(&name, socket),
-                             .msg_iov = &body,
-                             .msg_iovlen = 1};
-    union control control = {.bytes = {0}};
-    if (fd >= 0)
-        attach_descriptor(&message, &control, fd);
-    return sendmsg(own_socket.fd, &message, MSG_NOSIGNAL) >= 0;
+    message.msg_iov = &(struct iovec){note, sizeof *note};
+    message.msg_iovlen = 1;
+    return sendmsg(from, &message, MSG_NOSIGNAL) >= 0;
 }
 
-static void fail_absent(struct vb_peer *peer)
+// To whoever has the name: a note holds no secret.
+static bool send_bare(uint64_t socket, struct vb_note *note)
+{
+    struct sockaddr_un name;
+    socklen_t length = name_socket(&name, socket);
+    return transmit(own_socket.fd, (struct msghdr){.msg_name = &name, .msg_namelen = length}, note);
+}
+
+// Unlike a name, a connection does not pass to another socket.
+static enum vb_owner connect_to(const struct vb_shm_address *address)
+{
+    struct sockaddr_un name;
+    if (connect(calling_socket, (struct sockaddr *)&name, name_socket(&name, address->socket)) != 0)
+        return errno == ECONNREFUSED ? VB_OWNER_GONE : VB_OWNER_UNKNOWN;
+    return checks_owner ? vb_shm_owner_of(address, &own_address) : VB_OWNER_SOME_USER;
+}
+
+static void hear_refusal(struct vb_peer *from, uint64_t refusal)
+{
+    if (from && refusal == VB_REFUSED_USER)
+        vb_peer_fail(from, "it runs as another user, and only one user's processes share memory. "
+                           "Run both as the same user, or set VERBATIM_TRANSPORT=ib for both.");
+    else if (from)
+        vb_peer_fail(from, "it could not make or map a ring of shared memory. Check the limits "
+                           "\"ulimit -n\", \"ulimit -f\" and \"ulimit -v\" of both.");
+}
+
+// False with errno. True also if it has failed the peer.
+static bool send_with_descriptor(struct vb_peer *to, const struct vb_shm_address *address,
+                                 struct vb_note *note, int fd)
+{
+    enum vb_owner owner = connect_to(address);
+    if (owner == VB_OWNER_GONE) {
+        errno = ECONNREFUSED;
+        return false;
+    }
+    if (owner == VB_OWNER_UNKNOWN && errno == EMFILE)
+        return send_bare(address->socket, note); // Its receiver reports that.
+    if (owner == VB_OWNER_UNKNOWN) {
+        vb_peer_fail(to, "cannot tell whose its socket is (%s). Between containers that takes the "
+                       "kernel module unix_diag. Have it loaded, or on a host that has no other "
+                       "users set VERBATIM_SHM_CHECK_OWNER=0.",
+                       strerror(errno));
+        return send_bare(address->socket, note);
+    }
+    // Another user's process can answer, and learn of the trouble, only from a socket with a name.
+    if (owner != VB_OWNER_OWN_USER)
+        send_bare(address->socket, &(struct vb_note){.kind = VB_NOTE_WAKE});
+    if (owner == VB_OWNER_OTHER_USER) {
+        hear_refusal(to, VB_REFUSED_USER);
+        return true;
+    }
+    struct msghdr message = {0};
+    union control control = {.bytes = {0}};
+    attach_descriptor(&message, &control, fd);
+    return transmit(calling_socket, message, note);
+}
+
+static void fail_absent(struct vb_peer *peer, int error)
 {
     vb_peer_fail(peer,
                  "it does not answer on this host (%s). It has probably ended: look for an "
                  "earlier message from it. Ranks in containers must share a network namespace.",
-                 strerror(errno));
+                 strerror(error));
 }
 
 // False if it is worth trying again.
@@ -145,12 +207,12 @@ static bool try_to_send(struct vb_peer *to, struct vb_note *note, int fd)
         vb_peer_fail(to, "%s", vb_failure());
         return true;
     }
-    if (transmit(address->socket, note, fd))
+    if (fd < 0 ? send_bare(address->socket, note) : send_with_descriptor(to, address, note, fd))
         return true;
     if (errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS || errno == EINTR)
         return false;
     if (note->kind != VB_NOTE_WAKE && note->kind != VB_NOTE_SPOOL && note->kind != VB_NOTE_DOORBELL)
-        fail_absent(to);
+        fail_absent(to, errno);
     return true;
 }
 
@@ -199,11 +261,8 @@ void vb_note_probe(struct vb_peer *peer)
         vb_note_send(peer, (struct vb_note){.kind = VB_NOTE_WAKE}, -1);
         address = known_address(peer);
     }
-    struct sockaddr_un name;
-    if (address &&
-        connect(probe_socket, (struct sockaddr *)&name, name_socket(&name, address->socket)) != 0 &&
-        errno == ECONNREFUSED)
-        fail_absent(peer);
+    if (address && connect_to(address) == VB_OWNER_GONE)
+        fail_absent(peer, ECONNREFUSED);
 }
 
 bool vb_note_is_drained(void)
@@ -231,18 +290,7 @@ static bool read_control(struct msghdr *message, int *fd)
 
 static bool is_well_formed(const struct vb_note *note)
 {
-    return note->kind < VB_NOTE_KINDS && note->from.rank >= 0 &&
-           note->from.rank < note->from.job_size;
-}
-
-static void hear_refusal(struct vb_peer *from, uint64_t refusal)
-{
-    if (from && refusal == VB_REFUSED_USER)
-        vb_peer_fail(from, "it runs as another user, and only one user's processes share memory. "
-                           "Run both as the same user, or set VERBATIM_TRANSPORT=ib for both.");
-    else if (from)
-        vb_peer_fail(from, "it could not make or map a ring of shared memory. Check the limits "
-                           "\"ulimit -n\", \"ulimit -f\" and \"ulimit -v\" of both.");
+    return note->kind < VB_NOTE_KINDS && vb_name_is_possible(note->from);
 }
 
 // Of another user's note, only the sending socket can be believed: the kernel names that.
@@ -255,12 +303,15 @@ static void refuse_stranger(const struct vb_note *note, uint64_t socket)
     int unread = 0;
     ioctl(own_socket.fd, SIOCOUTQ, &unread);
     if (note->kind != VB_NOTE_REFUSAL && unread < 64 * VB_KIB)
-        transmit(socket, &(struct vb_note){.kind = VB_NOTE_REFUSAL, .token = VB_REFUSED_USER}, -1);
+        send_bare(socket, &(struct vb_note){.kind = VB_NOTE_REFUSAL, .token = VB_REFUSED_USER});
 }
 
 static void accept_note(const struct vb_note *note, int fd)
 {
-    struct vb_peer *from = vb_peer_get(vb_directory_id(note->from));
+    int id = vb_trust_id(note->from);
+    if (id < 0)
+        return;
+    struct vb_peer *from = vb_peer_get(id);
     if (!known_address(from))
         learn_address(from, &note->from_address);
     if (note->kind == VB_NOTE_REFUSAL)

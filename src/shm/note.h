@@ -1,5 +1,6 @@
 // Datagrams between the processes of one host: they carry descriptors, and wake sleepers. Each
-// process has one socket, in the abstract namespace, and listens only to its own user.
+// process has one socket, in the abstract namespace, and listens only to its own user. A descriptor
+// goes only to a socket that is known to be the peer's.
 #pragma once
 
 #include "boot/directory.h"
@@ -10,7 +11,7 @@ struct vb_shm_address {
     uint64_t socket;
     uint32_t pid;
     uint32_t ring_capacity; // Of the rings that it writes.
-    uint64_t secret_at;     // Where the process keeps its card's secret, to try CMA on.
+    uint32_t descriptor, inode; // Of the socket, which tell it from a later one of that name.
 };
 _Static_assert(sizeof(struct vb_shm_address) == sizeof vb_own_card.shm, "it fills its part");
 

@@ -5,9 +5,8 @@
 
 #include "boot/line.h"
 
-// A remote agent's first line is this, VB_LINE_VERSION, the job's key and its host's name.
+// A remote agent's first line starts with this and VB_LINE_VERSION.
 #define GREETING "verbatim-agent"
-#define KEY_VARIABLE "MPIRUN_KEY"
 
 enum { EVERY = -1 }; // As a job or a rank.
 

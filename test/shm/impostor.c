@@ -1,0 +1,122 @@
+// Whoever binds the name of a dead rank's socket is sent no memory, and is not taken for that rank.
+// A living rank is known both where /proc shows it and where only the socket diagnostics do.
+//
+// build: unit
+// run: on=host args=proc
+// run: on=host args=diagnostics
+// run: on=host args=neither
+#include "boot/boot.h"
+#include "shm/note.h"
+#include "shm/region.h"
+#include "shm/shm.h"
+#include "support/deny.h"
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+static int bind_name(const struct vb_shm_address *address)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    int length = sprintf(name.sun_path + 1, "verbatim-%016" PRIx64, address->socket);
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+    CHECK_EQ(bind(fd, (struct sockaddr *)&name, offsetof(struct sockaddr_un, sun_path) + 1 + length),
+             0);
+    return fd;
+}
+
+static bool has_been_sent_a_descriptor(int fd)
+{
+    char bytes[256], control[256];
+    for (;;) {
+        struct msghdr message = {.msg_iov = &(struct iovec){bytes, sizeof bytes},
+                                 .msg_iovlen = 1,
+                                 .msg_control = control,
+                                 .msg_controllen = sizeof control};
+        if (recvmsg(fd, &message, 0) < 0)
+            return false;
+        if (message.msg_controllen)
+            return true;
+    }
+}
+
+// A process that has opened shared memory, and is stopped.
+static struct vb_card start_rank(pid_t *pid)
+{
+    int ends[2];
+    struct vb_card card;
+    CHECK_EQ(pipe(ends), 0);
+    *pid = fork();
+    CHECK_GE(*pid, 0);
+    if (*pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        CHECK(vb_boot_start() && vb_shm_open(NULL));
+        CHECK_EQ(write(ends[1], &vb_own_card, sizeof card), sizeof card);
+        raise(SIGSTOP);
+    }
+    CHECK_EQ(read(ends[0], &card, sizeof card), sizeof card);
+    return card;
+}
+
+static struct vb_peer *another_peer(const struct vb_card *card)
+{
+    static int count;
+    int id = vb_directory_id((struct vb_name){vb_boot.job + 1, count++, 8});
+    vb_directory_set_card(id, card);
+    return vb_peer_get(id);
+}
+
+static struct vb_peer *offer_memory(const struct vb_card *card)
+{
+    struct vb_region region;
+    struct vb_peer *peer = another_peer(card);
+    CHECK(vb_region_create(&region, 4096));
+    vb_region_offer(&region, peer, 1);
+    vb_region_destroy(&region);
+    return peer;
+}
+
+static struct vb_peer *probe(const struct vb_card *card)
+{
+    struct vb_peer *peer = another_peer(card);
+    vb_shm_probe(peer);
+    return peer;
+}
+
+int main(VB_UNUSED int argc, char **argv)
+{
+    pid_t pid;
+    struct vb_card card = start_rank(&pid);
+    struct vb_shm_address address;
+    memcpy(&address, card.shm, sizeof address);
+    if (strcmp(argv[1], "proc") != 0)
+        address.pid = 1; // As if it were of another namespace.
+    memcpy(card.shm, &address, sizeof address);
+    CHECK(vb_boot_start() && vb_shm_open(NULL));
+    if (strcmp(argv[1], "neither") == 0) {
+        deny_system_call(SYS_socket);
+        CHECK(!probe(&card)->failure);
+        CHECK_CONTAINS(offer_memory(&card)->failure, "VERBATIM_SHM_CHECK_OWNER");
+        return 0;
+    }
+
+    test_case("a rank that lives");
+    const char *failure = offer_memory(&card)->failure;
+    if (failure && strstr(failure, "unix_diag") && address.pid == 1)
+        test_skip("this kernel has no socket diagnostics");
+    CHECKF(!failure, "%s", failure);
+    CHECK(!probe(&card)->failure);
+
+    test_case("an impostor");
+    CHECK(kill(pid, SIGKILL) == 0 && waitpid(pid, NULL, 0) == pid);
+    int impostor = bind_name(&address);
+    failure = offer_memory(&card)->failure;
+    CHECK(!has_been_sent_a_descriptor(impostor));
+    CHECK(failure);
+    if (!strstr(failure, "unix_diag")) {
+        CHECK_CONTAINS(failure, "It has probably ended");
+        CHECK(probe(&card)->failure);
+    }
+    return 0;
+}

@@ -172,10 +172,11 @@ static bool send_with_descriptor(struct vb_peer *to, const struct vb_shm_address
     if (owner == VB_OWNER_UNKNOWN && errno == EMFILE)
         return send_bare(address->socket, note); // Its receiver reports that.
     if (owner == VB_OWNER_UNKNOWN) {
-        vb_peer_fail(to, "cannot tell whose its socket is (%s). Between containers that takes the "
-                       "kernel module unix_diag. Have it loaded, or on a host that has no other "
-                       "users set VERBATIM_SHM_CHECK_OWNER=0.",
-                       strerror(errno));
+        vb_peer_fail(to,
+                     "cannot tell whose its socket is (%s). Between containers that takes the "
+                     "kernel module unix_diag. Have it loaded, or on a host that has no other "
+                     "users set VERBATIM_SHM_CHECK_OWNER=0.",
+                     strerror(errno));
         return send_bare(address->socket, note);
     }
     // Another user's process can answer, and learn of the trouble, only from a socket with a name.

@@ -10,7 +10,7 @@
 struct vb_shm_address {
     uint64_t socket;
     uint32_t pid;
-    uint32_t ring_capacity; // Of the rings that it writes.
+    uint32_t ring_capacity;     // Of the rings that it writes.
     uint32_t descriptor, inode; // Of the socket, which tell it from a later one of that name.
 };
 _Static_assert(sizeof(struct vb_shm_address) == sizeof vb_own_card.shm, "it fills its part");

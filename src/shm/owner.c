@@ -53,8 +53,8 @@ static enum vb_owner ask_diagnostics(int netlink, uint32_t inode, uid_t own_user
         errno = -answer.failure.error;
         return errno == ENOENT ? VB_OWNER_GONE : VB_OWNER_UNKNOWN;
     }
-    int left = (int)(vb_min(answer.header.nlmsg_len, sizeof answer) -
-                     NLMSG_LENGTH(sizeof answer.socket));
+    int left =
+        (int)(vb_min(answer.header.nlmsg_len, sizeof answer) - NLMSG_LENGTH(sizeof answer.socket));
     char *attributes = (char *)&answer + NLMSG_LENGTH(sizeof answer.socket);
     for (struct rtattr *part = (void *)attributes; RTA_OK(part, left); part = RTA_NEXT(part, left))
         if (part->rta_type == USER_ATTRIBUTE)

@@ -3,6 +3,7 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/abi.c src/tools/mpirun/abi.h \
 	src/tools/mpirun/agent.c src/tools/mpirun/agent.h \
 	src/tools/mpirun/binding.c \
+	src/tools/mpirun/callback.c src/tools/mpirun/callback.h \
 	src/tools/mpirun/channel.c src/tools/mpirun/channel.h \
 	src/tools/mpirun/children.c \
 	src/tools/mpirun/elf.c src/tools/mpirun/elf.h \

@@ -21,8 +21,8 @@ static int bind_name(const struct vb_shm_address *address)
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     int length = sprintf(name.sun_path + 1, "verbatim-%016" PRIx64, address->socket);
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0);
-    CHECK_EQ(bind(fd, (struct sockaddr *)&name, offsetof(struct sockaddr_un, sun_path) + 1 + length),
-             0);
+    CHECK_EQ(
+        bind(fd, (struct sockaddr *)&name, offsetof(struct sockaddr_un, sun_path) + 1 + length), 0);
     return fd;
 }
 

@@ -1,7 +1,7 @@
 #!/bin/bash
 # mpirun across hosts, with stand-ins for ssh and srun: placement, what travels, and lost hosts.
 #
-# uses: actor.c
+# uses: actor.c go_between.c
 # run: on=ib device=mlx5
 # shellcheck disable=SC2016
 . "$TEST_ROOT/test/tools/support/jobs.sh"
@@ -96,21 +96,18 @@ if is_full; then
     finish_job 1
 fi
 
-# This srun first calls without the key, and records what it is told.
+# This srun first has an impostor come between an agent and mpirun.
 cat >fake/srun <<'EOF'
 #!/bin/bash
-read -r greeting version < <("${@: -3:1}" --agent </dev/null | grep .)
-for call in "$greeting $version ${MPIRUN_KEY//?/0} a" "$greeting $version  a" "$(printf %0600d 0)"; do
-    exec 3<>"/dev/tcp/127.0.0.1/${*: -1}"
-    echo "$call" >&3
-    cat <&3 >>told
-done
+export FAKE_HOST=a SLURMD_NODENAME=a SLURM_LAUNCH_NODE_IPADDR=127.0.0.1
+go_between "${@: -3}" && touch withstood
 exec 3<>"/dev/tcp/127.0.0.1/${*: -1}" # One that says nothing holds nobody up.
 echo "$*" >arguments
 echo "$MPIRUN_KEY" >key
-FAKE_HOST=a SLURMD_NODENAME=a SLURM_LAUNCH_NODE_IPADDR=127.0.0.1 exec "${@: -3}"
+exec "${@: -3}"
 EOF
 chmod +x fake/srun
 check_placed aa --launcher srun --host a:2
-check_equal "$(wc -c <told) $(wc -c <key)" '0 33'
+check test -e withstood
+check_equal "$(wc -c <key)" 33
 check_fails grep -Ff key arguments

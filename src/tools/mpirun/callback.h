@@ -1,0 +1,12 @@
+// The connection that an agent started by srun makes back to mpirun. Each end shows that it has the
+// job's key before anything else passes, and without sending the key.
+#pragma once
+
+// For so many further agents. Returns the port, or 0.
+int callback_listen(int count);
+
+// Into the environment that srun passes on: other users could read an argument.
+void callback_export_key(void);
+
+// In the agent. Returns the connection, or quits.
+int callback_connect(const char *port);

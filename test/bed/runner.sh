@@ -54,12 +54,12 @@ check_output 'does not build' '^0 passed, 1 failed$'
 
 # profiles ARGUMENT...: those that these arguments would run.
 profiles() {
-    test/run --list "$@" | sed -n 's/.* ib://p' | xargs
+    test/run --list "$@" | sed -n 's/.*://p' | xargs
 }
 
 mkdir -p test/strict/device test/ib
 touch test/strict/device/device.c
-script strict 'on=ib device=strict' true
+script strict 'on=rails device=strict' true
 script named 'on=ib device=irdma' true
 cp test/room/strict.sh test/ib
 check_equal "$(profiles ib)" 'mlx5 meagre lid'

@@ -136,13 +136,15 @@ def unprivileged() -> list[str]:
     return ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", *capability]
 
 
-def profiles_for(head: Head, selection: Selection) -> list[str]:
+def profiles_for(head: Head, place: str, selection: Selection) -> list[str]:
     """What "strict" on a run line stands for."""
     asked = selection.devices or []
     is_thorough = matches(head.name, ADAPTER_TESTS) and (
         selection.suite == "full" or "strict" in asked
     )
-    return [*COMMON_PROFILES, *(name for name in ADAPTER_PROFILES if is_thorough or name in asked)]
+    # Tests in the other places may count on having one device.
+    fitting = [name for name in ADAPTER_PROFILES if name != "subnets" or place == "rails"]
+    return [*COMMON_PROFILES, *(fitting if is_thorough else []), *set(asked) & {*ADAPTER_PROFILES}]
 
 
 def devices_for(
@@ -151,7 +153,9 @@ def devices_for(
     if place not in VERBS_PLACES:
         device = "real" if place == "pair" else "none"
         return [device] if selection.devices is None or device in selection.devices else []
-    named = line.devices + (profiles_for(head, selection) if "strict" in line.devices else [])
+    named = line.devices + (
+        profiles_for(head, place, selection) if "strict" in line.devices else []
+    )
     wanted = [
         name for name in DEVICES if name in named and (name == "real" or STRICT_DEVICE.exists())
     ]

@@ -2,7 +2,7 @@
 //
 // build: plain rig.c -libverbs
 // run: on=ib device=real
-// run: on=ib device=strict
+// run: on=ib device=strict,subnets
 #include "rig.h"
 #include "support/random.h"
 #include <sys/mman.h>

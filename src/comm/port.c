@@ -8,6 +8,7 @@
 #include "comm/packets.h"
 #include "comm/port_name.h"
 #include "ib/connect.h"
+#include "ib/ib.h"
 #include "p2p/failure.h"
 #include "p2p/p2p.h"
 #include "p2p/progress.h"
@@ -123,6 +124,7 @@ void vb_port_open(char name[MPI_MAX_PORT_NAME])
     struct vb_list *callers = VB_NEW(struct vb_list);
     vb_list_init(callers);
     vb_map_put(&vb_open_ports, vb_key(address.card.port), callers);
+    vb_ib_card_shorten(&address.card);
     vb_port_name_write(&address, name);
 }
 

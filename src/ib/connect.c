@@ -1,5 +1,8 @@
 #include "ib/connect.h"
 #include "boot/boot.h"
+#include "ib/ib.h"
+#include "ib/pairing.h"
+#include "ib/subnet.h"
 #include "util/clock.h"
 #include "util/setting.h"
 #include <string.h>
@@ -17,14 +20,16 @@ VB_SETTING(method, "IB_CONNECT", VB_CHOICE, .choices = method_names,
 
 static struct vb_ib_card own;
 static const char port_closed[] = "the port is closed"; // An obstacle.
+const char vb_ib_no_route[] = "no route to that address";
 
 bool vb_ib_connect_open(void)
 {
     const struct vb_ib_port *port = &vb_ib_first_rail->port;
     vb_trust_start();
-    own = (struct vb_ib_card){.address = port->address};
-    if (!vb_ib_datagram_open(&own))
-        return false;
+    memset(&own, 0, sizeof own);
+    for (int index = 0; index < vb_ib.rail_count; index++)
+        if (!vb_ib_datagram_open(&vb_ib.rails[index], &own.rails[index]))
+            return false;
     bool wants_cm = method == BY_CM || (method == BY_PORT && vb_ib_port_is_roce(port));
     if (wants_cm && !vb_ib_cm_open(&own)) {
         if (method == BY_CM)
@@ -53,20 +58,84 @@ bool vb_ib_card_of(const struct vb_ib_link *link, struct vb_ib_card *card)
     return whole_card;
 }
 
+static int list_rails(const struct vb_ib_card *card, struct vb_ib_address *addresses)
+{
+    int count = 0;
+    for (; count < VB_IB_RAILS_MAX && card->rails[count].qp_number; count++)
+        addresses[count] = card->rails[count].address;
+    return count;
+}
+
+void vb_ib_card_shorten(struct vb_card *card)
+{
+    struct vb_ib_card whole, part;
+    memcpy(&whole, card->ib, sizeof whole);
+    memcpy(&part, &whole, sizeof part);
+    memset(&part.rails[1], 0, sizeof part.rails - sizeof *part.rails);
+    int lowest = 0;
+    for (int index = 1; index < VB_IB_RAILS_MAX && whole.rails[index].qp_number; index++)
+        if (vb_ib_subnet_compare(&whole.rails[index].address, &whole.rails[lowest].address) < 0)
+            lowest = index;
+    if (lowest > 0)
+        part.rails[1] = whole.rails[lowest];
+    memcpy(card->ib, &part, sizeof part);
+}
+
+// Sets both ends of the first lane. True if librdmacm can connect them.
+static bool choose_rails(struct vb_ib_link *link, const struct vb_ib_card *card)
+{
+    struct vb_ib_address ours[VB_IB_RAILS_MAX], theirs[VB_IB_RAILS_MAX];
+    struct vb_ib_rail_pair pairs[VB_IB_RAILS_MAX] = {0};
+    if (!link->cm_id)
+        vb_ib_pair_rails(ours, list_rails(&own, ours), theirs, list_rails(card, theirs),
+                         vb_ib_is_lower_end(link), pairs);
+    link->lanes[0].rail = &vb_ib.rails[pairs[0].own];
+    link->far_end = card->rails[pairs[0].theirs];
+    return own.cm_port && card->cm_port && pairs[0].own == 0 && pairs[0].theirs == 0;
+}
+
+static bool do_ends_meet(const struct vb_ib_link *link)
+{
+    return vb_ib_rails_meet(&link->lanes[0].rail->port.address, &link->far_end.address);
+}
+
+static bool explain_giving_up(const struct vb_ib_link *link)
+{
+    const struct vb_ib_rail *rail = link->lanes[0].rail;
+    const char *advice = vb_ib_silence_advice(rail);
+    if (!do_ends_meet(link))
+        advice = "The two have no subnet in common, and no gateway is known to join them. See "
+                 "verbatim-info on both hosts, and name ports that reach each other in "
+                 "VERBATIM_IB_DEVICES.";
+    return vb_fail(false, "connecting from %s, %s, to %s timed out (%s). %s%s", rail->port.name,
+                   vb_ib_address_text(&rail->port.address).text,
+                   vb_ib_address_text(&link->far_end.address).text,
+                   link->obstacle ? link->obstacle : "no answer", advice,
+                   do_ends_meet(link) && vb_ib.rail_count > 1
+                       ? " VERBATIM_IB_DEVICES chooses other ports."
+                       : "");
+}
+
 static bool try_once(struct vb_ib_link *link)
 {
+    const struct vb_ib_lane *lane = &link->lanes[0];
     struct vb_ib_card card;
     if (!vb_ib_card_of(link, &card))
         return false;
-    if (!card.datagrams.qp_number)
+    if (!card.rails[0].qp_number)
         return vb_fail(false, "it has not opened verbs. Set VERBATIM_TRANSPORT=ib for both jobs.");
-    if (!vb_ib_port_can_reach(&vb_ib_first_rail->port, &card.address))
+    bool is_by_cm = (link->cm_id || !lane->qp) && choose_rails(link, &card);
+    if (!vb_ib_port_can_reach(&lane->rail->port, &link->far_end.address))
         return false;
+    // Where no way was expected, a few tries are proof enough.
+    if (link->obstacle == vb_ib_no_route && !do_ends_meet(link) &&
+        lane->silence >= vb_ib_timeout / 16)
+        return explain_giving_up(link);
     int64_t start = vb_now();
-    if (own.cm_port && card.cm_port)
+    if (is_by_cm)
         vb_ib_cm_try(link, &card);
     else
-        vb_ib_datagram_try(link, &card);
+        vb_ib_datagram_try(link);
     vb_ib_watchdog_count(vb_min(vb_now() - start, NEIGHBOUR_LOOK_UP));
     return true;
 }
@@ -82,9 +151,7 @@ static void try_again(struct vb_timer *timer)
 
 void vb_ib_connect_give_up(struct vb_ib_link *link)
 {
-    const struct vb_ib_rail *rail = vb_ib_first_rail;
-    vb_failure_set("connecting through %s timed out (%s). %s", rail->port.name,
-                   link->obstacle ? link->obstacle : "no answer", vb_ib_silence_advice(rail));
+    explain_giving_up(link);
     vb_ib_link_fail(link);
 }
 
@@ -94,7 +161,6 @@ static void connect_to_self(struct vb_ib_link *link)
     if (vb_ib_lane_open(lane)) {
         struct vb_ib_endpoint endpoint = vb_ib_lane_endpoint(lane);
         struct vb_ib_terms terms = vb_ib_lane_terms(lane);
-        terms.rail_count = 1;
         vb_ib_lane_connect_to(lane, &endpoint, &terms);
     }
     if (lane->is_connected)
@@ -132,6 +198,20 @@ enum vb_ib_verdict vb_ib_connect_at_port(struct vb_peer *peer, const struct vb_c
     return vb_ib_link_want(peer)->is_ready ? VB_IB_WILLING : VB_IB_NO_VERDICT;
 }
 
+// The ends can choose differently if one knows the other only from a port's name.
+bool vb_ib_connect_keeps_own_way(struct vb_ib_link *link, struct vb_ib_rail *rail)
+{
+    struct vb_ib_lane *lane = &link->lanes[0];
+    bool is_calling = link->cm_id ? link->cm_is_caller : lane->qp && link->retry_pause;
+    if (link->is_ready || (lane->is_connected && !link->cm_id) ||
+        (is_calling && vb_ib_is_lower_end(link)))
+        return true;
+    vb_ib_cm_drop(link);
+    vb_ib_lane_close(lane);
+    lane->rail = rail;
+    return false;
+}
+
 void vb_ib_connect_refuse(struct vb_ib_link *link)
 {
     vb_ib_link_break(link);
@@ -158,6 +238,6 @@ void vb_ib_connect_note_refusal(struct vb_ib_link *link, enum vb_ib_verdict verd
         return;
     }
     vb_failure_set("it could not set up its end of the connection to %s. See its own message.",
-                   vb_ib_first_rail->port.name);
+                   link->lanes[0].rail->port.name);
     vb_ib_link_fail(link);
 }

@@ -5,19 +5,12 @@
 #include "boot/trust.h"
 #include "ib/link.h"
 
-// A datagram queue pair, as a sender must know it. It travels.
-struct vb_ib_mailbox {
-    uint32_t qp_number; // Never 0.
-    uint32_t queue_key;
-};
-
 // Our part of vb_card.
 struct vb_ib_card {
-    struct vb_ib_mailbox datagrams;
-    uint16_t cm_port;  // In network order; 0 if it does not listen.
-    uint8_t cm_ip[16]; // IPv6, or IPv4 mapped into it.
-    struct vb_ib_address address;
     struct vb_ib_listener listener;
+    uint16_t cm_port;  // On the first rail, in network order; 0 if it does not listen.
+    uint8_t cm_ip[16]; // IPv6, or IPv4 mapped into it.
+    struct vb_ib_mailbox rails[VB_IB_RAILS_MAX]; // Then zeros.
 };
 _Static_assert(sizeof(struct vb_ib_card) <= sizeof vb_own_card.ib, "it fits the card");
 
@@ -39,15 +32,22 @@ VB_COLD void vb_ib_connect_give_up(struct vb_ib_link *link);
 // Call it until there is a verdict, or the peer has failed.
 enum vb_ib_verdict vb_ib_connect_at_port(struct vb_peer *peer, const struct vb_card *card);
 
+// The obstacle when the kernel finds no way to the peer's address.
+VB_EXTERN const char vb_ib_no_route[];
+
+// Whether to ignore a call that came another way than the link's own handshake goes. If not, that
+// is dropped, and the first lane is on `rail` now.
+bool vb_ib_connect_keeps_own_way(struct vb_ib_link *link, struct vb_ib_rail *rail);
+
 // We could not set up our end for a peer that asked, as vb_failure() says.
 VB_COLD void vb_ib_connect_refuse(struct vb_ib_link *link);
 // The peer could not set up its end, or has closed the port that we called at.
 VB_COLD void vb_ib_connect_note_refusal(struct vb_ib_link *link, enum vb_ib_verdict verdict);
 
 // The handshake by datagrams.
-bool vb_ib_datagram_open(struct vb_ib_card *own);
+bool vb_ib_datagram_open(struct vb_ib_rail *rail, struct vb_ib_mailbox *own);
 void vb_ib_datagram_close(void);
-void vb_ib_datagram_try(struct vb_ib_link *link, const struct vb_ib_card *card);
+void vb_ib_datagram_try(struct vb_ib_link *link);
 
 // The handshake by librdmacm.
 bool vb_ib_cm_open(struct vb_ib_card *own);

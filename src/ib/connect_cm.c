@@ -83,7 +83,7 @@ void vb_ib_cm_try(struct vb_ib_link *link, const struct vb_ib_card *card)
     link->cm_is_caller = true;
     if (rdma_create_id(channel, &link->cm_id, link, RDMA_PS_TCP) != 0 ||
         rdma_resolve_addr(link->cm_id, &from.any, &to.any, RESOLVE_MILLISECONDS) != 0)
-        abandon(link, "no route to its address");
+        abandon(link, vb_ib_no_route);
 }
 
 static struct facts facts_of_call(struct vb_name caller, struct vb_name callee, const uint8_t *gid,
@@ -170,7 +170,6 @@ static bool find_path(struct rdma_cm_id *id, struct vb_ib_path *path)
                                 .qp_number = receiving.dest_qp_num,
                                 .send_sequence = sending.sq_psn,
                                 .receive_sequence = receiving.rq_psn};
-    vb_ib_route_classify(&path->route);
     return true;
 }
 
@@ -205,13 +204,6 @@ static void take_rejection(struct vb_ib_link *link, const struct answer *answer)
         vb_ib_connect_note_refusal(link, (enum vb_ib_verdict)answer->verdict);
 }
 
-static bool own_call_wins(const struct vb_ib_link *link, struct vb_name caller)
-{
-    if (!link->cm_id || !link->cm_is_caller)
-        return false;
-    return vb_boot.job != caller.job ? vb_boot.job < caller.job : vb_boot.rank < caller.rank;
-}
-
 static void reject(struct rdma_cm_id *id, const struct answer *answer)
 {
     rdma_reject(id, answer, sizeof *answer);
@@ -231,12 +223,11 @@ static void take_up(struct rdma_cm_id *id, const struct vb_caller *caller, struc
 {
     struct vb_ib_link *link = vb_ib_link_of(vb_peer_get(caller->id));
     struct vb_ib_lane *lane = &link->lanes[0];
-    if (link->is_ready || (!link->failure && own_call_wins(link, request->caller))) {
+    if (!link->failure && vb_ib_connect_keeps_own_way(link, vb_ib_first_rail)) {
         reject(id, &(struct answer){0});
         return;
     }
-    if (!link->failure)
-        abandon(link, NULL);
+    link->obstacle = NULL;
     if (link->failure || !vb_ib_lane_open(lane) ||
         !vb_ib_lane_connect(lane, path, &request->terms)) {
         vb_ib_connect_refuse(link);
@@ -278,7 +269,7 @@ static void advance(struct vb_ib_link *link, enum rdma_cm_event_type type,
 {
     if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
         if (rdma_resolve_route(link->cm_id, RESOLVE_MILLISECONDS) != 0)
-            abandon(link, "no route to its address");
+            abandon(link, vb_ib_no_route);
     } else if (type == RDMA_CM_EVENT_ROUTE_RESOLVED) {
         call(link);
     } else if (type == RDMA_CM_EVENT_CONNECT_RESPONSE) {
@@ -288,7 +279,7 @@ static void advance(struct vb_ib_link *link, enum rdma_cm_event_type type,
     } else if (type == RDMA_CM_EVENT_REJECTED) {
         take_rejection(link, answer);
     } else {
-        abandon(link, rdma_event_str(type));
+        abandon(link, type == RDMA_CM_EVENT_ADDR_ERROR ? vb_ib_no_route : rdma_event_str(type));
     }
 }
 

@@ -41,39 +41,42 @@ _Static_assert(sizeof(struct hello) <= 256, "it fits the smallest MTU");
 static uint64_t hellos_sent;
 VB_COUNTER(hellos_sent, "ib_handshake_datagrams", VB_EVENTS, "Datagrams sent to connect.");
 
-// A request's id is its buffer's index: those for sending come first. After the last buffer comes
+// Those of one rail. A request's id is its buffer's index: those for sending come first. After the last buffer comes
 // room that all receives share, for the rest of a stray datagram: one that does not fit would stop
 // the queue pair.
-static struct {
+struct datagrams {
+    struct vb_ib_rail *rail;
     struct ibv_qp *qp;
     struct vb_ib_mailbox mailbox;
     struct vb_ib_queue queue;
     struct ibv_mr *memory;
     struct ibv_ah *routes[SENDS]; // Of the sends under way; NULL for a free buffer.
     int send_depth, receive_depth;
-} datagrams;
+};
 
-static struct buffer *buffer_at(size_t index)
+static struct datagrams of_rail[VB_IB_RAILS_MAX];
+
+static struct buffer *buffer_at(const struct datagrams *datagrams, size_t index)
 {
-    return (struct buffer *)datagrams.memory->addr + index;
+    return (struct buffer *)datagrams->memory->addr + index;
 }
 
-static int post_receive(size_t index)
+static int post_receive(const struct datagrams *datagrams, size_t index)
 {
-    uint32_t key = datagrams.memory->lkey;
+    uint32_t key = datagrams->memory->lkey;
     struct ibv_sge data[] = {
-        {(uintptr_t)buffer_at(index), sizeof(struct buffer), key},
-        {(uintptr_t)buffer_at(SENDS + datagrams.receive_depth), LARGEST_MTU, key}};
+        {(uintptr_t)buffer_at(datagrams, index), sizeof(struct buffer), key},
+        {(uintptr_t)buffer_at(datagrams, SENDS + datagrams->receive_depth), LARGEST_MTU, key}};
     struct ibv_recv_wr *refused,
         request = {.wr_id = index, .sg_list = data, .num_sge = VB_LENGTH(data)};
-    return ibv_post_recv(datagrams.qp, &request, &refused);
+    return ibv_post_recv(datagrams->qp, &request, &refused);
 }
 
-static void end_send(size_t index)
+static void end_send(struct datagrams *datagrams, size_t index)
 {
-    if (datagrams.routes[index])
-        ibv_destroy_ah(datagrams.routes[index]);
-    datagrams.routes[index] = NULL;
+    if (datagrams->routes[index])
+        ibv_destroy_ah(datagrams->routes[index]);
+    datagrams->routes[index] = NULL;
 }
 
 static struct vb_claim claim_of(const struct hello *hello)
@@ -81,13 +84,12 @@ static struct vb_claim claim_of(const struct hello *hello)
     return (struct vb_claim){"datagrams", hello, offsetof(struct hello, proof)};
 }
 
-static void begin_hello(struct hello *hello, struct vb_name to)
+static void begin_hello(const struct datagrams *datagrams, struct hello *hello, struct vb_name to)
 {
     memset(hello, 0, sizeof *hello);
     hello->from = vb_directory_name(vb_boot.rank);
     hello->to = to;
-    hello->endpoint.address = vb_ib_first_rail->port.address;
-    hello->reply_to = datagrams.mailbox;
+    hello->reply_to = datagrams->mailbox;
 }
 
 static void describe(struct hello *hello, const struct vb_ib_link *link)
@@ -102,56 +104,54 @@ static void describe(struct hello *hello, const struct vb_ib_link *link)
 }
 
 // One that cannot be sent is as good as lost. Returns the obstacle, or NULL.
-static const char *send_hello(const struct hello *hello, const struct vb_ib_address *address,
-                              struct vb_ib_mailbox to)
+static const char *send_hello(struct datagrams *datagrams, const struct hello *hello, struct vb_ib_mailbox to)
 {
     int index = 0;
-    while (index < datagrams.send_depth && datagrams.routes[index])
+    while (index < datagrams->send_depth && datagrams->routes[index])
         index++;
-    if (index == datagrams.send_depth)
+    if (index == datagrams->send_depth)
         return NULL;
-    struct ibv_ah_attr route = vb_ib_port_route(&vb_ib_first_rail->port, address);
-    datagrams.routes[index] = ibv_create_ah(vb_ib_first_rail->domain, &route);
-    if (!datagrams.routes[index])
-        return "no route to its address";
-    struct ibv_sge data = {(uintptr_t)memcpy(&buffer_at(index)->hello, hello, sizeof *hello),
-                           sizeof *hello, datagrams.memory->lkey};
+    struct ibv_ah_attr route = vb_ib_port_route(&datagrams->rail->port, &to.address);
+    datagrams->routes[index] = ibv_create_ah(datagrams->rail->domain, &route);
+    if (!datagrams->routes[index])
+        return vb_ib_no_route;
+    struct ibv_sge data = {(uintptr_t)memcpy(&buffer_at(datagrams, index)->hello, hello, sizeof *hello),
+                           sizeof *hello, datagrams->memory->lkey};
     struct ibv_send_wr *refused,
         request = {.wr_id = index,
                    .opcode = IBV_WR_SEND,
                    .sg_list = &data,
                    .num_sge = 1,
                    .send_flags = IBV_SEND_SIGNALED,
-                   .wr.ud = {datagrams.routes[index], to.qp_number, to.queue_key}};
+                   .wr.ud = {datagrams->routes[index], to.qp_number, to.queue_key}};
     hellos_sent++;
-    if (ibv_post_send(datagrams.qp, &request, &refused) == 0)
+    if (ibv_post_send(datagrams->qp, &request, &refused) == 0)
         return NULL;
-    end_send(index);
+    end_send(datagrams, index);
     return "the device refused a datagram";
 }
 
 static struct reference reference_of(const struct vb_ib_link *link)
 {
     const struct vb_ib_lane *lane = &link->lanes[0];
-    return (struct reference){link->peer->id, lane->qp->qp_num,
-                              vb_ib_lane_endpoint(lane).first_sequence};
+    return (struct reference){link->peer->id, lane->qp->qp_num, lane->first_sequence};
 }
 
-static void call(struct vb_ib_link *link, const struct vb_ib_address *address,
-                 struct vb_ib_mailbox to)
+static void call(struct vb_ib_link *link)
 {
+    struct datagrams *datagrams = &of_rail[link->lanes[0].rail->index];
     struct hello hello;
-    begin_hello(&hello, vb_directory_name(link->peer->id));
+    begin_hello(datagrams, &hello, vb_directory_name(link->peer->id));
     describe(&hello, link);
     hello.reference = reference_of(link);
     hello.proof = vb_trust_sign_call(link->peer->id, claim_of(&hello));
-    link->obstacle = send_hello(&hello, address, to);
+    link->obstacle = send_hello(datagrams, &hello, link->far_end);
 }
 
-void vb_ib_datagram_try(struct vb_ib_link *link, const struct vb_ib_card *card)
+void vb_ib_datagram_try(struct vb_ib_link *link)
 {
     if (link->lanes[0].qp || vb_ib_lane_open(&link->lanes[0]))
-        call(link, &card->address, card->datagrams);
+        call(link);
     else
         vb_ib_link_fail(link);
 }
@@ -170,24 +170,39 @@ static void believe(struct vb_ib_link *link, const struct hello *hello)
         vb_ib_link_become_ready(link);
 }
 
-static void hear_call(const struct hello *hello)
+static bool takes_call(struct vb_ib_link *link, struct vb_ib_rail *rail,
+                       const struct vb_ib_mailbox *from)
+{
+    bool is_own_way = link->lanes[0].rail == rail && !link->cm_id &&
+                      memcmp(&link->far_end, from, sizeof *from) == 0;
+    if (link->failure || is_own_way)
+        return true;
+    if (vb_ib_connect_keeps_own_way(link, rail))
+        return false;
+    link->far_end = *from;
+    return true;
+}
+
+static void hear_call(struct datagrams *datagrams, const struct hello *hello)
 {
     struct vb_caller caller = vb_trust_check_call(hello->from, claim_of(hello), hello->proof);
     if (caller.standing == VB_STRANGER)
         return;
     struct hello answer;
-    begin_hello(&answer, hello->from);
+    begin_hello(datagrams, &answer, hello->from);
     answer.is_answer = true;
     answer.reference = hello->reference;
     answer.verdict = VB_IB_PORT_CLOSED;
     if (caller.standing == VB_ADMITTED) {
         struct vb_ib_link *link = vb_ib_link_of(vb_peer_get(caller.id));
+        if (!takes_call(link, datagrams->rail, &hello->reply_to))
+            return;
         believe(link, hello);
         describe(&answer, link);
     }
     answer.proof.tag = vb_trust_sign_answer(&caller, claim_of(&answer));
     if (hello->wants_reply)
-        send_hello(&answer, &hello->endpoint.address, hello->reply_to);
+        send_hello(datagrams, &answer, hello->reply_to);
 }
 
 static void hear_answer(const struct hello *hello)
@@ -203,118 +218,127 @@ static void hear_answer(const struct hello *hello)
         return;
     believe(link, hello);
     if (hello->wants_reply && link->lanes[0].qp)
-        call(link, &hello->endpoint.address, hello->reply_to);
+        call(link);
 }
 
-static void hear(const struct hello *hello)
+static void hear(struct datagrams *datagrams, const struct hello *hello)
 {
     if (hello->to.job != vb_boot.job || hello->to.rank != vb_boot.rank)
         return;
     if (hello->is_answer)
         hear_answer(hello);
     else
-        hear_call(hello);
+        hear_call(datagrams, hello);
 }
 
-static int start_queue_pair(const struct vb_ib_port *port)
+static int start_queue_pair(const struct datagrams *datagrams)
 {
+    const struct vb_ib_port *port = &datagrams->rail->port;
     struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
                                      .pkey_index = port->pkey_index,
                                      .port_num = port->number,
-                                     .qkey = datagrams.mailbox.queue_key};
-    int error = ibv_modify_qp(datagrams.qp, &attributes,
+                                     .qkey = datagrams->mailbox.queue_key};
+    int error = ibv_modify_qp(datagrams->qp, &attributes,
                               IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
-    for (int at = 0; at < datagrams.receive_depth && !error; at++)
-        error = post_receive(SENDS + at);
+    for (int at = 0; at < datagrams->receive_depth && !error; at++)
+        error = post_receive(datagrams, SENDS + at);
     attributes.qp_state = IBV_QPS_RTR;
     if (!error)
-        error = ibv_modify_qp(datagrams.qp, &attributes, IBV_QP_STATE);
+        error = ibv_modify_qp(datagrams->qp, &attributes, IBV_QP_STATE);
     attributes.qp_state = IBV_QPS_RTS;
-    return error ? error : ibv_modify_qp(datagrams.qp, &attributes, IBV_QP_STATE | IBV_QP_SQ_PSN);
+    return error ? error : ibv_modify_qp(datagrams->qp, &attributes, IBV_QP_STATE | IBV_QP_SQ_PSN);
 }
 
 // A reset keeps the queue pair's number, and forgets its requests. No link depends on any of them.
-static void restart_queue_pair(void)
+static void restart_queue_pair(struct datagrams *datagrams)
 {
     struct ibv_qp_attr reset = {.qp_state = IBV_QPS_RESET};
-    int error = ibv_modify_qp(datagrams.qp, &reset, IBV_QP_STATE);
+    int error = ibv_modify_qp(datagrams->qp, &reset, IBV_QP_STATE);
     struct ibv_wc stale;
-    while (vb_ib_poll_queue(&datagrams.queue, vb_ib_first_rail, &stale, 1))
+    while (vb_ib_poll_queue(&datagrams->queue, datagrams->rail, &stale, 1))
         continue;
     for (size_t index = 0; !error && index < SENDS; index++)
-        end_send(index);
+        end_send(datagrams, index);
     if (!error)
-        error = start_queue_pair(&vb_ib_first_rail->port);
+        error = start_queue_pair(datagrams);
     if (!error)
         return;
-    vb_ib_refused(vb_ib_first_rail, "restart the datagram queue pair", error);
+    vb_ib_refused(datagrams->rail, "restart the datagram queue pair", error);
     vb_warn_once("new connections may time out: %s", vb_failure());
 }
 
 // False if the queue pair has stopped.
-static bool take_in(const struct ibv_wc *completion)
+static bool take_in(struct datagrams *datagrams, const struct ibv_wc *completion)
 {
     bool failed = completion->status != IBV_WC_SUCCESS;
     if (completion->wr_id < SENDS) {
-        end_send(completion->wr_id);
+        end_send(datagrams, completion->wr_id);
         // A failed send halts the send queue until it is told to go on.
         struct ibv_qp_attr ready = {.qp_state = IBV_QPS_RTS};
         return !failed || (completion->status != IBV_WC_WR_FLUSH_ERR &&
-                           ibv_modify_qp(datagrams.qp, &ready, IBV_QP_STATE) == 0);
+                           ibv_modify_qp(datagrams->qp, &ready, IBV_QP_STATE) == 0);
     }
     if (!failed && completion->byte_len == sizeof(struct buffer))
-        hear(&buffer_at(completion->wr_id)->hello);
-    return !failed && post_receive(completion->wr_id) == 0;
+        hear(datagrams, &buffer_at(datagrams, completion->wr_id)->hello);
+    return !failed && post_receive(datagrams, completion->wr_id) == 0;
 }
 
-static void serve(void)
+static void serve(struct vb_ib_queue *queue)
 {
-    vb_ib_queue_arm(&datagrams.queue, VB_WAKE_ALWAYS);
+    struct datagrams *datagrams = VB_CONTAINER(queue, struct datagrams, queue);
+    vb_ib_queue_arm(&datagrams->queue, VB_WAKE_ALWAYS);
     struct ibv_wc completion;
-    while (vb_ib_poll_queue(&datagrams.queue, vb_ib_first_rail, &completion, 1))
-        if (!take_in(&completion))
-            restart_queue_pair();
+    while (vb_ib_poll_queue(&datagrams->queue, datagrams->rail, &completion, 1))
+        if (!take_in(datagrams, &completion))
+            restart_queue_pair(datagrams);
 }
 
-bool vb_ib_datagram_open(struct vb_ib_card *own)
+bool vb_ib_datagram_open(struct vb_ib_rail *rail, struct vb_ib_mailbox *own)
 {
-    struct vb_ib_rail *rail = vb_ib_first_rail;
+    struct datagrams *datagrams = &of_rail[rail->index];
+    datagrams->rail = rail;
+    datagrams->mailbox.address = rail->port.address;
     int64_t depth_max = vb_min(rail->port.device.max_qp_wr, rail->port.device.max_cqe / 2);
-    datagrams.receive_depth = (int)vb_min(RECEIVES, depth_max);
-    datagrams.send_depth = (int)vb_min(SENDS, depth_max);
-    datagrams.mailbox.queue_key = vb_random_word() & QUEUE_KEY_MASK;
-    datagrams.queue.on_wake = serve;
-    datagrams.memory =
-        vb_ib_pin_new(rail, (SENDS + datagrams.receive_depth) * sizeof(struct buffer) + LARGEST_MTU,
+    datagrams->receive_depth = (int)vb_min(RECEIVES, depth_max);
+    datagrams->send_depth = (int)vb_min(SENDS, depth_max);
+    datagrams->mailbox.queue_key = vb_random_word() & QUEUE_KEY_MASK;
+    datagrams->queue.on_wake = serve;
+    datagrams->memory =
+        vb_ib_pin_new(rail, (SENDS + datagrams->receive_depth) * sizeof(struct buffer) + LARGEST_MTU,
                       IBV_ACCESS_LOCAL_WRITE);
-    if (!datagrams.memory ||
-        !vb_ib_queue_open(&datagrams.queue, rail, datagrams.send_depth + datagrams.receive_depth))
+    if (!datagrams->memory ||
+        !vb_ib_queue_open(&datagrams->queue, rail, datagrams->send_depth + datagrams->receive_depth))
         return false;
     struct ibv_qp_init_attr wish = {.qp_type = IBV_QPT_UD,
-                                    .send_cq = datagrams.queue.cq,
-                                    .recv_cq = datagrams.queue.cq,
-                                    .cap = {.max_send_wr = datagrams.send_depth,
-                                            .max_recv_wr = datagrams.receive_depth,
+                                    .send_cq = datagrams->queue.cq,
+                                    .recv_cq = datagrams->queue.cq,
+                                    .cap = {.max_send_wr = datagrams->send_depth,
+                                            .max_recv_wr = datagrams->receive_depth,
                                             .max_send_sge = 1,
                                             .max_recv_sge = 2}};
-    errno = 0; // Some providers fail without setting it.
-    datagrams.qp = ibv_create_qp(rail->domain, &wish);
-    int error = datagrams.qp ? start_queue_pair(&rail->port) : errno;
-    if (!datagrams.qp || error)
+    datagrams->qp = VB_IB_MAKE(ibv_create_qp(rail->domain, &wish));
+    int error = datagrams->qp ? start_queue_pair(datagrams) : errno;
+    if (!datagrams->qp || error)
         return vb_ib_refused(rail, "set up a datagram queue pair", error);
-    datagrams.mailbox.qp_number = datagrams.qp->qp_num;
-    own->datagrams = datagrams.mailbox;
-    vb_ib_queue_arm(&datagrams.queue, VB_WAKE_ALWAYS);
+    datagrams->mailbox.qp_number = datagrams->qp->qp_num;
+    *own = datagrams->mailbox;
+    vb_ib_queue_arm(&datagrams->queue, VB_WAKE_ALWAYS);
     return !vb_ib.failure;
+}
+
+static void close_datagrams(struct datagrams *datagrams)
+{
+    if (datagrams->qp)
+        ibv_destroy_qp(datagrams->qp);
+    for (size_t index = 0; index < SENDS; index++)
+        end_send(datagrams, index);
+    vb_ib_queue_close(&datagrams->queue);
+    vb_ib_pin_free(datagrams->memory);
+    memset(datagrams, 0, sizeof *datagrams);
 }
 
 void vb_ib_datagram_close(void)
 {
-    if (datagrams.qp)
-        ibv_destroy_qp(datagrams.qp);
-    for (size_t index = 0; index < SENDS; index++)
-        end_send(index);
-    vb_ib_queue_close(&datagrams.queue);
-    vb_ib_pin_free(datagrams.memory);
-    memset(&datagrams, 0, sizeof datagrams);
+    for (int index = 0; index < VB_IB_RAILS_MAX; index++)
+        close_datagrams(&of_rail[index]);
 }

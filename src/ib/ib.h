@@ -29,6 +29,10 @@ bool vb_ib_is_drained(void);
 void vb_ib_resume(void);
 void vb_ib_close(void);
 
+// A port's name has room for two rails. This keeps the first, and the one on the lowest subnet.
+struct vb_card;
+void vb_ib_card_shorten(struct vb_card *card);
+
 // Empties the registration cache and ends its thread. Both come back when they are next needed.
 void vb_ib_cache_close(void);
 

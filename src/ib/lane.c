@@ -158,7 +158,7 @@ struct vb_ib_terms vb_ib_lane_terms(const struct vb_ib_lane *lane)
                                 .reads_served = vb_min(rail->port.device.max_qp_rd_atom, READS_MAX),
                                 .mtu = rail->port.mtu,
                                 .credits = vb_ib_receives_window(rail),
-                                .rail_count = vb_ib.rail_count,
+                                .can_stripe = vb_ib_can_stripe(),
                                 .rail = rail->index};
 }
 
@@ -178,7 +178,7 @@ static int become_receiver(struct vb_ib_lane *lane, const struct vb_ib_path *pat
                                      .rq_psn = path->receive_sequence,
                                      .max_dest_rd_atomic = own->reads_served,
                                      .min_rnr_timer = NOT_READY_PAUSE};
-    attributes.ah_attr.grh.traffic_class = lane->rail->port.traffic_class;
+    vb_ib_route_classify(&lane->rail->port, &attributes.ah_attr);
     int error = ETIMEDOUT;
     for (int tries = 0; tries < NEIGHBOUR_LOOK_UPS && error == ETIMEDOUT; tries++)
         error = ibv_modify_qp(lane->qp, &attributes,

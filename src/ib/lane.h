@@ -16,15 +16,17 @@ struct vb_ib_terms {
     uint8_t reads_served; // At once.
     uint8_t mtu;          // enum ibv_mtu
     uint8_t credits;      // Messages that the other end may send ahead.
-    uint8_t rail_count;
     uint8_t rail; // Which of its keys to use.
+    uint32_t can_stripe;
 };
+_Static_assert(sizeof(struct vb_ib_terms) == 24, "no padding travels");
 
 // The rest of that, unless the connection manager tells it. It travels.
 struct vb_ib_endpoint {
     uint32_t qp_number, first_sequence;
     struct vb_ib_address address;
 };
+_Static_assert(sizeof(struct vb_ib_endpoint) == 32, "no padding travels");
 
 struct vb_ib_path {
     struct ibv_ah_attr route;

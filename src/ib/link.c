@@ -1,4 +1,5 @@
 #include "ib/link.h"
+#include "boot/boot.h"
 #include "ib/connect.h"
 #include "ib/ib.h"
 #include "ib/packet.h"
@@ -26,6 +27,12 @@ VB_EVENT(connected, "ib_connected", "A connection to a peer became ready.", "pee
 struct vb_ib_links vb_ib_links = {.all = VB_LIST_INIT(vb_ib_links.all),
                                   .waiting = VB_LIST_INIT(vb_ib_links.waiting)};
 
+bool vb_ib_is_lower_end(const struct vb_ib_link *link)
+{
+    struct vb_name peer = vb_directory_name(link->peer->id);
+    return vb_boot.job != peer.job ? vb_boot.job < peer.job : vb_boot.rank < peer.rank;
+}
+
 struct vb_ib_link *vb_ib_link_of(struct vb_peer *peer)
 {
     if (peer->ib)
@@ -37,7 +44,7 @@ struct vb_ib_link *vb_ib_link_of(struct vb_peer *peer)
         link->lanes[index] = (struct vb_ib_lane){.link = link, .index = index};
         vb_list_init(&link->lanes[index].works);
     }
-    link->lanes[0].rail = vb_ib_first_rail;
+    link->lanes[0].rail = vb_ib_first_rail; // Until connecting chooses.
     vb_list_init(&link->operations);
     vb_list_init(&link->waiting_link);
     vb_list_append(&vb_ib_links.all, &link->all_link);

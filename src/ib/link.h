@@ -5,6 +5,13 @@
 #include "ib/lane.h"
 #include "ib/liveness.h"
 
+// A datagram queue pair, as a sender must know it. It travels.
+struct vb_ib_mailbox {
+    struct vb_ib_address address;
+    uint32_t qp_number; // Never 0.
+    uint32_t queue_key;
+};
+
 struct vb_ib_link {
     // Packets.
     int credits;             // Messages that we may send. 0 unless the link is ready.
@@ -31,6 +38,7 @@ struct vb_ib_link {
 
     // Connecting.
     int64_t retry_pause; // 0 until we want the link ourselves.
+    struct vb_ib_mailbox far_end; // On the rail that the first lane goes to.
     struct rdma_cm_id *cm_id;
     bool cm_is_caller;
     int calls;
@@ -42,7 +50,8 @@ struct vb_ib_link {
     int next_lane;
     int64_t unordered_bytes; // Roughly: enough of them bring in the further lanes.
     struct vb_ib_striping {
-        bool has_begun, owes_offer, owes_ready, owes_trial;
+        bool has_begun;
+        unsigned owed; // A bit for each step.
         int count; // Of lanes that both ends have, as far as we know.
     } striping;
 
@@ -63,6 +72,9 @@ static inline struct vb_ib_link *vb_ib_link_at(struct vb_list *all_link)
 {
     return VB_CONTAINER(all_link, struct vb_ib_link, all_link);
 }
+
+// True at just one end, unless the peer is this process.
+bool vb_ib_is_lower_end(const struct vb_ib_link *link);
 
 // The peer's link, made if need be, but not connected.
 struct vb_ib_link *vb_ib_link_of(struct vb_peer *peer);

@@ -59,11 +59,20 @@ static struct in6_addr mapped(uint32_t ipv4)
     return (struct in6_addr){.s6_addr32 = {0, 0, htonl(0xffff), ipv4}};
 }
 
-// On RoCE v2 the port's own address is enough, and tests the very path that packets take.
+static bool is_of_a_rail(const struct in6_addr *ip)
+{
+    for (int index = 0; index < vb_ib.rail_count; index++) {
+        const struct vb_ib_address *address = &vb_ib.rails[index].port.address;
+        if (address->gid_type == IBV_GID_TYPE_ROCE_V2 && memcmp(ip, address->gid, sizeof *ip) == 0)
+            return true;
+    }
+    return false;
+}
+
+// On RoCE v2 the rails' own addresses are enough, and test the very paths that packets take.
 static struct vb_ib_listener list_own_ips(void)
 {
     struct vb_ib_listener all = {0}, of_port = {0};
-    const struct vb_ib_address *address = &vb_ib_first_rail->port.address;
     struct ifaddrs *interfaces;
     if (getifaddrs(&interfaces) != 0)
         return all;
@@ -74,7 +83,7 @@ static struct vb_ib_listener list_own_ips(void)
             continue;
         struct in6_addr ip = found->any.sa_family == AF_INET ? mapped(found->v4.sin_addr.s_addr)
                                                              : found->v6.sin6_addr;
-        if (address->gid_type == IBV_GID_TYPE_ROCE_V2 && memcmp(&ip, address->gid, sizeof ip) == 0)
+        if (is_of_a_rail(&ip))
             list_ip(&of_port, &ip);
         else if (!IN6_IS_ADDR_LINKLOCAL(&ip))
             list_ip(&all, &ip);

@@ -258,10 +258,11 @@ bool vb_ib_port_can_reach(const struct vb_ib_port *port, const struct vb_ib_addr
                    port->name, own->pkey, address->pkey);
 }
 
-void vb_ib_route_classify(struct ibv_ah_attr *route)
+void vb_ib_route_classify(const struct vb_ib_port *port, struct ibv_ah_attr *route)
 {
     if (service_level)
         route->sl = service_level;
+    route->grh.traffic_class = port->traffic_class;
 }
 
 struct ibv_ah_attr vb_ib_port_route(const struct vb_ib_port *port,
@@ -275,8 +276,7 @@ struct ibv_ah_attr vb_ib_port_route(const struct vb_ib_port *port,
         route.grh.sgid_index = port->gid_index;
         route.grh.hop_limit = 255;
     }
-    route.grh.traffic_class = port->traffic_class;
-    vb_ib_route_classify(&route);
+    vb_ib_route_classify(port, &route);
     return route;
 }
 

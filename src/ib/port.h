@@ -15,8 +15,8 @@ struct vb_ib_address {
     uint8_t gid[16];
     uint16_t lid, pkey;
     uint8_t gid_type; // enum ibv_gid_type
-    bool needs_global_route : 1;
-    bool is_routed : 1;  // Its interface has a gateway.
+    uint8_t needs_global_route : 4;
+    uint8_t is_routed : 4;  // Its interface has a gateway.
     uint8_t prefix_bits; // Of the GID, that name its subnet.
     uint8_t path_count;  // Queue pairs that it takes to fill the port.
 };
@@ -73,8 +73,8 @@ union vb_ib_socket_address {
 union vb_ib_socket_address vb_ib_port_ip(const struct vb_ib_port *port, const uint8_t *ip,
                                          uint16_t ip_port);
 
-// Puts the user's service level into a route.
-void vb_ib_route_classify(struct ibv_ah_attr *route);
+// Puts the service level and the traffic class into a route.
+void vb_ib_route_classify(const struct vb_ib_port *port, struct ibv_ah_attr *route);
 
 static inline bool vb_ib_port_is_roce(const struct vb_ib_port *port)
 {

@@ -77,7 +77,7 @@ static void take_wake_up(struct vb_watch *watch)
     queue->armed = VB_WAKE_NEVER;
     queue->has_fired = true;
     if (queue->on_wake)
-        queue->on_wake();
+        queue->on_wake(queue);
     else
         vb_watch_note_work(); // If this is not the helper thread, that must still arm it again.
 }
@@ -126,11 +126,9 @@ static void handle_event(struct vb_ib_rail *rail, enum ibv_event_type type, stru
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
-        if (qp->qp_context) {
+        if (qp->qp_context) // Otherwise it is for datagrams, and is restarted.
             vb_ib_lane_fail_by_event(qp->qp_context, text);
-            break;
-        }
-        __attribute__((fallthrough));
+        break;
     case IBV_EVENT_CQ_ERR:
     case IBV_EVENT_SRQ_ERR:
     case IBV_EVENT_DEVICE_FATAL:
@@ -224,6 +222,21 @@ bool vb_ib_rails_open(void)
     }
     vb_ib_survey_free(survey);
     return is_open;
+}
+
+int vb_ib_list_addresses(struct vb_ib_address addresses[VB_IB_RAILS_MAX])
+{
+    for (int index = 0; index < vb_ib.rail_count; index++)
+        addresses[index] = vb_ib.rails[index].port.address;
+    return vb_ib.rail_count;
+}
+
+bool vb_ib_can_stripe(void)
+{
+    bool can = vb_ib.rail_count > 1 && vb_ib.stripe_count > 1;
+    for (int index = 0; index < vb_ib.rail_count; index++)
+        can |= vb_ib.rails[index].port.address.path_count > 1;
+    return can;
 }
 
 void vb_ib_rails_close(void)

@@ -15,7 +15,7 @@ struct vb_ib_queue {
     struct vb_watch watch;
     enum vb_wake armed;
     bool has_fired;        // It has woken us, and not been polled since.
-    void (*on_wake)(void); // Optional.
+    void (*on_wake)(struct vb_ib_queue *queue); // Optional.
 };
 
 struct vb_ib_rail {
@@ -58,6 +58,12 @@ VB_EXTERN struct vb_ib_state {
 // False with vb_failure(). Closing is in order after a failure too.
 bool vb_ib_rails_open(void);
 void vb_ib_rails_close(void);
+
+// Those of the rails. Returns how many.
+int vb_ib_list_addresses(struct vb_ib_address addresses[VB_IB_RAILS_MAX]);
+
+// Whether a link may have more than one lane.
+bool vb_ib_can_stripe(void);
 
 // For queues that only a holder of the library's lock touches: the provider then takes none.
 static inline struct ibv_pd *vb_ib_queue_domain(const struct vb_ib_rail *rail)

@@ -155,7 +155,9 @@ static void post_through_slot(struct operation *operation, struct vb_ib_lane *la
 
 unsigned vb_ib_rails_for(struct vb_peer *peer, size_t size)
 {
-    const struct vb_ib_link *link = vb_ib_link_of(peer);
+    const struct vb_ib_link *link = peer->ib;
+    if (!link || !link->is_ready)
+        return (1U << vb_ib.rail_count) - 1;
     int count = size >= STRIPE_MIN ? (int)vb_max(link->lane_count, link->striping.count) : 1;
     unsigned rails = 0;
     for (int index = 0; index < count; index++)

@@ -201,9 +201,8 @@ bool vb_ib_receives_attach(struct vb_ib_link *link)
                        "%s has no shared receive queue, so a rank can talk to at most %d peers. "
                        "Use fewer ranks, or another adapter.",
                        rail->port.name, links_max);
-    if (!link->receive_buffers)
-        link->receive_buffers =
-            vb_ib_pin_new(rail, OWN_BUFFERS * VB_IB_MESSAGE_MAX, IBV_ACCESS_LOCAL_WRITE);
+    vb_ib_pin_free(link->receive_buffers); // An earlier try may have been on another rail.
+    link->receive_buffers = vb_ib_pin_new(rail, OWN_BUFFERS * VB_IB_MESSAGE_MAX, IBV_ACCESS_LOCAL_WRITE);
     if (!link->receive_buffers)
         return false;
     int error = 0;

@@ -4,6 +4,7 @@
 // run: on=host
 #include "comm/port_name.h"
 #include "ib/connect.h"
+#include "ib/ib.h"
 #include "support/random.h"
 
 // From no zero bytes at all to nothing else.
@@ -64,6 +65,8 @@ static void check_fullest_card(void)
     address.card.host_name[sizeof address.card.host_name - 1] = '\0';
     memset((char *)address.card.ib + sizeof(struct vb_ib_card), 0,
            sizeof address.card.ib - sizeof(struct vb_ib_card));
+    ((char *)address.card.ib)[offsetof(struct vb_ib_card, rails[3].address.gid)] = 'a';
+    vb_ib_card_shorten(&address.card);
     vb_port_name_write(&address, text);
     CHECK_LT(strlen(text), 256);
 }

@@ -53,7 +53,7 @@ if is_full; then
     for method in ud rdmacm; do
         VERBATIM_IB_CONNECT=$method cut_off stranger impair loss 100%
         VERBATIM_IB_CONNECT=$method cut_off stopped impair loss 100%
-        check_output 'MPI_Recv.*connecting through rxe0:1 timed out'
+        check_output 'MPI_Recv.*connecting from rxe0:1, 192.0.2.1/24, to 192.0.2.2/24 timed out'
     done
 fi
 

@@ -76,8 +76,11 @@ void vb_ib_card_shorten(struct vb_card *card)
     for (int index = 1; index < VB_IB_RAILS_MAX && whole.rails[index].qp_number; index++)
         if (vb_ib_subnet_compare(&whole.rails[index].address, &whole.rails[lowest].address) < 0)
             lowest = index;
-    if (lowest > 0)
+    if (lowest > 0) { // It takes the room of librdmacm's address.
         part.rails[1] = whole.rails[lowest];
+        part.cm_port = 0;
+        memset(part.cm_ip, 0, sizeof part.cm_ip);
+    }
     memcpy(card->ib, &part, sizeof part);
 }
 

@@ -41,9 +41,9 @@ _Static_assert(sizeof(struct hello) <= 256, "it fits the smallest MTU");
 static uint64_t hellos_sent;
 VB_COUNTER(hellos_sent, "ib_handshake_datagrams", VB_EVENTS, "Datagrams sent to connect.");
 
-// Those of one rail. A request's id is its buffer's index: those for sending come first. After the last buffer comes
-// room that all receives share, for the rest of a stray datagram: one that does not fit would stop
-// the queue pair.
+// Those of one rail. A request's id is its buffer's index: those for sending come first. After the
+// last buffer comes room that all receives share, for the rest of a stray datagram: one that does
+// not fit would stop the queue pair.
 struct datagrams {
     struct vb_ib_rail *rail;
     struct ibv_qp *qp;
@@ -104,7 +104,8 @@ static void describe(struct hello *hello, const struct vb_ib_link *link)
 }
 
 // One that cannot be sent is as good as lost. Returns the obstacle, or NULL.
-static const char *send_hello(struct datagrams *datagrams, const struct hello *hello, struct vb_ib_mailbox to)
+static const char *send_hello(struct datagrams *datagrams, const struct hello *hello,
+                              struct vb_ib_mailbox to)
 {
     int index = 0;
     while (index < datagrams->send_depth && datagrams->routes[index])
@@ -115,8 +116,9 @@ static const char *send_hello(struct datagrams *datagrams, const struct hello *h
     datagrams->routes[index] = ibv_create_ah(datagrams->rail->domain, &route);
     if (!datagrams->routes[index])
         return vb_ib_no_route;
-    struct ibv_sge data = {(uintptr_t)memcpy(&buffer_at(datagrams, index)->hello, hello, sizeof *hello),
-                           sizeof *hello, datagrams->memory->lkey};
+    struct ibv_sge data = {
+        (uintptr_t)memcpy(&buffer_at(datagrams, index)->hello, hello, sizeof *hello), sizeof *hello,
+        datagrams->memory->lkey};
     struct ibv_send_wr *refused,
         request = {.wr_id = index,
                    .opcode = IBV_WR_SEND,
@@ -303,11 +305,11 @@ bool vb_ib_datagram_open(struct vb_ib_rail *rail, struct vb_ib_mailbox *own)
     datagrams->send_depth = (int)vb_min(SENDS, depth_max);
     datagrams->mailbox.queue_key = vb_random_word() & QUEUE_KEY_MASK;
     datagrams->queue.on_wake = serve;
-    datagrams->memory =
-        vb_ib_pin_new(rail, (SENDS + datagrams->receive_depth) * sizeof(struct buffer) + LARGEST_MTU,
-                      IBV_ACCESS_LOCAL_WRITE);
-    if (!datagrams->memory ||
-        !vb_ib_queue_open(&datagrams->queue, rail, datagrams->send_depth + datagrams->receive_depth))
+    datagrams->memory = vb_ib_pin_new(
+        rail, (SENDS + datagrams->receive_depth) * sizeof(struct buffer) + LARGEST_MTU,
+        IBV_ACCESS_LOCAL_WRITE);
+    if (!datagrams->memory || !vb_ib_queue_open(&datagrams->queue, rail,
+                                                datagrams->send_depth + datagrams->receive_depth))
         return false;
     struct ibv_qp_init_attr wish = {.qp_type = IBV_QPT_UD,
                                     .send_cq = datagrams->queue.cq,

@@ -73,6 +73,9 @@ static inline void vb_ib_end_burst(void)
         vb_ib_release_burst();
 }
 
+// Until the burst ends, which the caller sees to at once, small packets to the peer share sends.
+void vb_ib_gather(struct vb_peer *peer);
+
 // Delivers packets and completions. True if anything happened.
 bool vb_ib_poll(void);
 

@@ -16,7 +16,7 @@ struct vb_ib_terms {
     uint8_t reads_served; // At once.
     uint8_t mtu;          // enum ibv_mtu
     uint8_t credits;      // Messages that the other end may send ahead.
-    uint8_t rail; // Which of its keys to use.
+    uint8_t rail;         // Which of its keys to use.
     uint32_t can_stripe;
 };
 _Static_assert(sizeof(struct vb_ib_terms) == 24, "no padding travels");

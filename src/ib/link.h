@@ -20,7 +20,7 @@ struct vb_ib_link {
     uint32_t held_size;
     int burst_length; // Packets since the application last waited.
     struct vb_ib_link *next_in_burst;
-    bool held_is_urgent;
+    bool held_is_urgent, is_gathering;
 
     int lane_count; // In use. The others may be on their way.
     struct vb_ib_lane lanes[VB_IB_LANES_MAX];
@@ -37,7 +37,7 @@ struct vb_ib_link {
     struct vb_timer timer;       // For the next try at connecting; after a failure, for closing.
 
     // Connecting.
-    int64_t retry_pause; // 0 until we want the link ourselves.
+    int64_t retry_pause;          // 0 until we want the link ourselves.
     struct vb_ib_mailbox far_end; // On the rail that the first lane goes to.
     struct rdma_cm_id *cm_id;
     bool cm_is_caller;
@@ -52,7 +52,7 @@ struct vb_ib_link {
     struct vb_ib_striping {
         bool has_begun;
         unsigned owed; // A bit for each step.
-        int count; // Of lanes that both ends have, as far as we know.
+        int count;     // Of lanes that both ends have, as far as we know.
     } striping;
 
     bool is_probing;

@@ -16,9 +16,9 @@ struct vb_ib_address {
     uint16_t lid, pkey;
     uint8_t gid_type; // enum ibv_gid_type
     uint8_t needs_global_route : 4;
-    uint8_t is_routed : 4;  // Its interface has a gateway.
-    uint8_t prefix_bits; // Of the GID, that name its subnet.
-    uint8_t path_count;  // Queue pairs that it takes to fill the port.
+    uint8_t is_routed : 4; // Its interface has a gateway.
+    uint8_t prefix_bits;   // Of the GID, that name its subnet.
+    uint8_t path_count;    // Queue pairs that it takes to fill the port.
 };
 
 struct vb_ib_port {

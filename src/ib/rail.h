@@ -14,7 +14,7 @@ struct vb_ib_queue {
     struct ibv_comp_channel *channel;
     struct vb_watch watch;
     enum vb_wake armed;
-    bool has_fired;        // It has woken us, and not been polled since.
+    bool has_fired;                             // It has woken us, and not been polled since.
     void (*on_wake)(struct vb_ib_queue *queue); // Optional.
 };
 

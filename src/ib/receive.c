@@ -11,11 +11,11 @@
 #define SHARED_WINDOW 32
 #define DOUBLINGS 4
 #define SHARED_CAPACITY 4095 // Drivers add one, and round up to a power of two.
-#define OWN_WINDOW 8
+#define OWN_WINDOW 16        // Half may be owed, and a short burst should need none back.
 // Upkeep takes no credit: two messages of credits, two for striping, a notice of leaving, and the
 // one being read. Any more are repeated by the adapter.
 #define OWN_BUFFERS (OWN_WINDOW + 6)
-#define OWN_COMPLETIONS 32767
+#define OWN_COMPLETIONS 65535
 #define BATCH 16
 #define BLOCK_MASK (VB_CACHE_LINE - 1) // A request's id is its buffer's address, plus its block.
 
@@ -202,7 +202,8 @@ bool vb_ib_receives_attach(struct vb_ib_link *link)
                        "Use fewer ranks, or another adapter.",
                        rail->port.name, links_max);
     vb_ib_pin_free(link->receive_buffers); // An earlier try may have been on another rail.
-    link->receive_buffers = vb_ib_pin_new(rail, OWN_BUFFERS * VB_IB_MESSAGE_MAX, IBV_ACCESS_LOCAL_WRITE);
+    link->receive_buffers =
+        vb_ib_pin_new(rail, OWN_BUFFERS * VB_IB_MESSAGE_MAX, IBV_ACCESS_LOCAL_WRITE);
     if (!link->receive_buffers)
         return false;
     int error = 0;

@@ -157,9 +157,19 @@ void vb_ib_release_burst(void)
     last_packet_time = 0;
     for (; vb_ib_burst; vb_ib_burst = vb_ib_burst->next_in_burst) {
         vb_ib_burst->burst_length = 0;
+        vb_ib_burst->is_gathering = false;
         if (vb_ib_burst->held)
             release_held(vb_ib_burst);
     }
+}
+
+void vb_ib_gather(struct vb_peer *peer)
+{
+    struct vb_ib_link *link = peer->ib;
+    join_burst(link);
+    link->is_gathering = coalesce_after > 0;
+    if (link->is_gathering)
+        link->burst_length = hold_at;
 }
 
 static bool can_post(const struct vb_ib_link *link)
@@ -208,23 +218,29 @@ static void add_to_held(struct vb_ib_link *link, uint8_t kind, size_t size, bool
     link->held_is_urgent |= urgent;
 }
 
+// Whether the application's latest packet is to wait for more.
+static bool holds(struct vb_ib_link *link, bool may_wait)
+{
+    int64_t now = vb_now();
+    if (last_packet_time && now - last_packet_time > BURST_GAP) {
+        vb_ib_release_burst();
+        return false;
+    }
+    last_packet_time = now;
+    may_wait &= link->burst_length > hold_at;
+    is_burst_long |= may_wait;
+    return may_wait && promptness > 0;
+}
+
 VB_NOINLINE static void commit_in_burst(struct vb_ib_link *link, uint8_t kind, size_t size,
                                         bool urgent)
 {
     add_to_held(link, kind, size, urgent);
-    int64_t now = vb_now();
-    if (last_packet_time && now - last_packet_time > BURST_GAP) {
-        vb_ib_release_burst();
-        return;
-    }
-    bool may_wait = !urgent && size <= SMALL_PACKET && link->burst_length > hold_at;
-    is_burst_long |= may_wait;
-    if (may_wait && promptness > 0) {
+    bool may_wait = !urgent && size <= SMALL_PACKET;
+    if (link->is_gathering ? may_wait : holds(link, may_wait)) {
         coalesced++;
         vb_ib_link_wait(link); // For the helper thread, should no wait come.
-        last_packet_time = now;
-    } else {
-        release_held(link);
+    } else if (link->held && release_held(link) && last_packet_time) {
         last_packet_time = vb_now(); // On a software device, posting takes long.
     }
 }

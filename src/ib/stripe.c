@@ -1,6 +1,6 @@
-// Adds lanes on further rails, and further paths on each. Each end tells its rails, offers its queue
-// pairs, says when it has connected them, and then tries each with a read: two ports may well be on
-// networks that do not meet. If anything fails, the link goes on with the lanes that it has.
+// Adds lanes on further rails, and further paths on each. Each end tells its rails, offers its
+// queue pairs, says when it has connected them, and then tries each with a read: two ports may well
+// be on networks that do not meet. If anything fails, the link goes on with the lanes that it has.
 #include "boot/boot.h"
 #include "ib/packet.h"
 #include "ib/pairing.h"

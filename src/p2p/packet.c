@@ -195,7 +195,10 @@ static bool poll_backlogs(void)
         struct vb_list *link = waiting.next;
         vb_list_remove(link);
         vb_list_append(&backlogged, link);
-        happened |= shorten_backlog(VB_CONTAINER(link, struct vb_peer, backlog_link));
+        struct vb_peer *peer = VB_CONTAINER(link, struct vb_peer, backlog_link);
+        if (peer->ib && peer->backlog.next->next != &peer->backlog)
+            vb_ib_gather(peer);
+        happened |= shorten_backlog(peer);
     }
     return happened;
 }

@@ -7,7 +7,7 @@
 
 #define KIB 1024
 #define FIXED_BYTES (3200 * KIB)
-#define BYTES_PER_PEER_WITHOUT_SRQ (114 * KIB)
+#define BYTES_PER_PEER_WITHOUT_SRQ (179 * KIB)
 
 static void check_bounds(int peers)
 {

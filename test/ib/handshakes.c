@@ -181,7 +181,7 @@ static void send_junk(const struct vb_ib_card *to)
     uint32_t mtu = 128 << rail->port.mtu;
     struct ibv_cq *cq = ibv_create_cq(rail->port.context, 2, NULL, NULL, 0);
     struct ibv_mr *junk = vb_ib_pin_new(rail, mtu, 0);
-    struct ibv_ah_attr route = vb_ib_port_route(&rail->port, &to->address);
+    struct ibv_ah_attr route = vb_ib_port_route(&rail->port, &to->rails[0].address);
     struct ibv_ah *handle = ibv_create_ah(rail->domain, &route);
     CHECK(cq && junk && handle);
     struct ibv_qp *qp = open_sender(cq);
@@ -192,7 +192,7 @@ static void send_junk(const struct vb_ib_card *to)
             request = {.opcode = IBV_WR_SEND,
                        .sg_list = &data,
                        .num_sge = 1,
-                       .wr.ud = {handle, to->datagrams.qp_number, to->datagrams.queue_key}};
+                       .wr.ud = {handle, to->rails[0].qp_number, to->rails[0].queue_key}};
         CHECK_EQ(post_send(qp, &request, &refused), 0);
         struct ibv_wc completion;
         while (ibv_poll_cq(cq, 1, &completion) == 0)
@@ -208,7 +208,7 @@ static void disturb_datagrams(void)
     struct vb_ib_card both[2];
     for (int owner = 0; owner < 2; owner++)
         memcpy(&both[owner], cards[owner].ib, sizeof *both);
-    CHECK_NE(both[0].datagrams.queue_key, both[1].datagrams.queue_key);
+    CHECK_NE(both[0].rails[0].queue_key, both[1].rails[0].queue_key);
     send_junk(&both[1 - rank]);
     for (int more = 0; more < 10; more++)
         CHECK(!step(caller_believes));

@@ -19,13 +19,16 @@ static struct end random_end(struct rng *rng)
     bool has_gateways = rng_one_in(rng, 2);
     for (int at = 0; at < end.count; at++) {
         end.subnets[at] = (int)rng_below(rng, 5);
-        end.rails[at] = (struct vb_ib_address){
-            .gid = {[10] = 0xff, 0xff, 198, 18, 2 * end.subnets[at] + rng_below(rng, 2),
-                    rng_below(rng, 256)},
-            .pkey = rng_one_in(rng, 10) ? 0x8001 : 0xffff,
-            .gid_type = IBV_GID_TYPE_ROCE_V2,
-            .is_routed = has_gateways && !rng_one_in(rng, 4),
-            .prefix_bits = 96 + 23};
+        end.rails[at] = (struct vb_ib_address){.gid = {[10] = 0xff,
+                                                       0xff,
+                                                       198,
+                                                       18,
+                                                       2 * end.subnets[at] + rng_below(rng, 2),
+                                                       rng_below(rng, 256)},
+                                               .pkey = rng_one_in(rng, 10) ? 0x8001 : 0xffff,
+                                               .gid_type = IBV_GID_TYPE_ROCE_V2,
+                                               .is_routed = has_gateways && !rng_one_in(rng, 4),
+                                               .prefix_bits = 96 + 23};
     }
     return end;
 }

@@ -62,8 +62,8 @@ static void check_many_senders(void)
         if (rank == 0)
             usleep(100000 * (round + 1));
         for (int at = 0; at < each * (size - 1) && rank == 0; at++) {
-            CHECK_OK(MPI_Recv(&value, 1, MPI_INT, 1 + at / each, 0, MPI_COMM_WORLD,
-                              MPI_STATUS_IGNORE));
+            CHECK_OK(
+                MPI_Recv(&value, 1, MPI_INT, 1 + at / each, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
             CHECK_EQ(value, at % each);
         }
         has_grown = counter_level("ib_receive_buffers") >= 2 * first_buffers;

@@ -1,7 +1,9 @@
 libcore_a_SOURCES += \
 	src/shm/bypass.c src/shm/bypass.h \
 	src/shm/cma.c src/shm/cma.h \
+	src/shm/links.h \
 	src/shm/note.c src/shm/note.h \
+	src/shm/polling.c src/shm/polling.h \
 	src/shm/region.c src/shm/region.h \
 	src/shm/ring.h \
 	src/shm/shm.c src/shm/shm.h \

@@ -13,9 +13,12 @@
 // Processors fetch lines in pairs, so words with different writers stand two lines apart.
 #define VB_RING_APART (2 * VB_CACHE_LINE)
 
+// In reader_wake: the reader stops polling this ring. See polling.h.
+#define VB_RING_WANTS_DOORBELL 4U
+
 struct vb_ring {
     _Alignas(VB_RING_APART) _Atomic uint64_t consumed;
-    // enum vb_wake: what each side sleeps for. Whoever wakes it clears the word.
+    // enum vb_wake: what each side sleeps for. Whoever wakes it clears that.
     _Alignas(VB_RING_APART) _Atomic uint32_t reader_wake;
     _Atomic uint32_t writer_wake;
     _Atomic bool reader_has_spool; // See spool.h.

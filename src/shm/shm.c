@@ -2,6 +2,7 @@
 #include "boot/boot.h"
 #include "shm/cma.h"
 #include "shm/note.h"
+#include "shm/polling.h"
 #include "shm/spool.h"
 #include "util/counter.h"
 #include "util/memory.h"
@@ -24,34 +25,16 @@ VB_COUNTER(rings_made, "shm_connections", VB_EVENTS, "Peers that this rank has m
 VB_COUNTER(room_stalls, "shm_ring_stalls", VB_EVENTS, "Times that a packet found its ring full.");
 VB_COUNTER(wakes_sent, "shm_wakes", VB_EVENTS, "Times that this rank woke a peer on its host.");
 
-struct links {
-    struct vb_shm_link **all;
-    int count;
-};
-
-static struct links readers, stalled;
+static struct vb_shm_links stalled;
 static size_t ring_capacity;
 static vb_packet_receiver *receiver;
-
-static void add_link(struct links *links, struct vb_shm_link *link)
-{
-    links->all = vb_realloc(links->all, links->count + 1, sizeof(void *));
-    links->all[links->count++] = link;
-}
-
-static void remove_link(struct links *links, const struct vb_shm_link *link)
-{
-    for (int index = links->count - 1; index >= 0; index--)
-        if (links->all[index] == link)
-            links->all[index] = links->all[--links->count];
-}
 
 struct vb_shm_link *vb_shm_link(struct vb_peer *peer)
 {
     if (!peer->shm) {
         peer->shm = VB_NEW(struct vb_shm_link);
         peer->shm->peer = peer;
-        peer->shm->spool.fd = -1;
+        peer->shm->spool.fd = peer->shm->doorbell.fd = -1;
     }
     return peer->shm;
 }
@@ -65,7 +48,7 @@ static void attach_ring(struct vb_peer *from, int fd, size_t capacity)
     }
     struct vb_shm_link *link = vb_shm_link(from);
     link->in = (struct vb_ring_reader){.at = vb_ring_start(region.base, capacity)};
-    add_link(&readers, link);
+    vb_polling_add(link);
 }
 
 static void receive_note(struct vb_peer *from, const struct vb_note *note, int fd)
@@ -74,6 +57,10 @@ static void receive_note(struct vb_peer *from, const struct vb_note *note, int f
         attach_ring(from, fd, note->size);
     else if (note->kind == VB_NOTE_SPOOL && from->shm)
         vb_spool_attach(from->shm, fd, note->size);
+    else if (note->kind == VB_NOTE_DOORBELL && from->shm)
+        vb_doorbell_attach(from->shm, fd, note->token);
+    else if (note->kind == VB_NOTE_WAKE && from->shm)
+        vb_polling_resume(from->shm);
     else if (note->kind == VB_NOTE_REGION)
         vb_region_receive(from, note->token, fd, note->size);
 }
@@ -120,6 +107,18 @@ static bool make_ring(struct vb_shm_link *link)
     return true;
 }
 
+// A writer that has listened since it last looked for room, and has nothing more to hear from this
+// peer, may look again by itself. Any other must poll first.
+static bool finds_room_unpolled(struct vb_shm_link *link, size_t size)
+{
+    uint64_t listening = vb_polling.looks + link->in.at.position;
+    if (link->listened_until == listening || !link->in.at.ring || vb_ring_peek(link->in.at))
+        return false;
+    link->listened_until = listening;
+    vb_ring_look_for_room(&link->out);
+    return vb_ring_has_room(&link->out, size);
+}
+
 void *vb_shm_reserve(struct vb_peer *peer, size_t size)
 {
     struct vb_shm_link *link = vb_shm_link(peer);
@@ -128,8 +127,10 @@ void *vb_shm_reserve(struct vb_peer *peer, size_t size)
     if (vb_likely(vb_ring_has_room(&link->out, size)))
         return vb_ring_room(&link->out);
     if (link->room == VB_HAS_ROOM) {
+        if (finds_room_unpolled(link, size))
+            return vb_ring_room(&link->out);
         link->room = VB_MAY_LACK_ROOM;
-        add_link(&stalled, link);
+        vb_shm_links_add(&stalled, link);
     }
     return NULL;
 }
@@ -140,9 +141,18 @@ void vb_shm_wake_peer(struct vb_peer *peer)
     wakes_sent++;
 }
 
-void vb_shm_wake(struct vb_shm_link *link, _Atomic uint32_t *wake)
+void vb_shm_wake_reader(struct vb_shm_link *link, uint32_t reasons)
 {
-    if (atomic_exchange(wake, VB_WAKE_NEVER) != VB_WAKE_NEVER)
+    uint32_t wanted = atomic_fetch_and(&link->out.at.ring->reader_wake, ~reasons) & reasons;
+    if ((wanted & VB_RING_WANTS_DOORBELL) && vb_doorbell_ring(link))
+        wanted &= ~VB_RING_WANTS_DOORBELL;
+    if (wanted)
+        vb_shm_wake_peer(link->peer);
+}
+
+void vb_shm_wake_writer(struct vb_shm_link *link)
+{
+    if (atomic_exchange(&link->in.at.ring->writer_wake, VB_WAKE_NEVER) != VB_WAKE_NEVER)
         vb_shm_wake_peer(link->peer);
 }
 
@@ -157,7 +167,7 @@ static bool find_room(struct vb_shm_link *link)
     }
     link->room = VB_STALLED;
     if (atomic_load(&link->out.at.ring->reader_wake))
-        vb_shm_wake(link, &link->out.at.ring->reader_wake);
+        vb_shm_wake_reader(link, VB_SHM_ANY_REASON);
     return false;
 }
 
@@ -168,7 +178,7 @@ static bool poll_stalled(void)
         struct vb_shm_link *link = stalled.all[index];
         if (find_room(link)) {
             link->room = VB_HAS_ROOM;
-            remove_link(&stalled, link);
+            vb_shm_links_remove_at(&stalled, index);
         }
     }
     return stalled.count < before;
@@ -191,8 +201,9 @@ static inline bool deliver(struct vb_shm_link *link, int most)
 bool vb_shm_poll(void)
 {
     bool happened = vb_unlikely(stalled.count) && poll_stalled();
-    for (int index = 0; index < readers.count; index++)
-        happened |= deliver(readers.all[index], PACKETS_PER_POLL);
+    vb_polling_update();
+    for (int index = 0; index < vb_polling.polled.count; index++)
+        happened |= deliver(vb_polling.polled.all[index], PACKETS_PER_POLL);
     return happened;
 }
 
@@ -209,25 +220,21 @@ void vb_shm_part_from(struct vb_peer *peer)
         return;
     if (link->in.at.ring)
         deliver(link, (int)(link->in.at.mask / VB_CACHE_LINE + 1));
-    remove_link(&readers, link);
-    remove_link(&stalled, link);
+    vb_polling_remove(link);
+    vb_shm_links_remove(&stalled, link);
     unmap_ring(link->in.at);
     unmap_ring(link->out.at);
     vb_region_destroy(&link->spool);
+    vb_region_destroy(&link->doorbell);
     free(link);
     peer->shm = NULL;
 }
 
 void vb_shm_arm(enum vb_wake wake)
 {
-    for (int index = 0; index < readers.count; index++) {
-        _Atomic uint32_t *word = &readers.all[index]->in.at.ring->reader_wake;
-        if (atomic_load_explicit(word, memory_order_relaxed) != wake)
-            atomic_store(word, wake);
-    }
     for (int index = 0; wake == VB_WAKE_ALWAYS && index < stalled.count; index++)
         atomic_store(&stalled.all[index]->out.at.ring->writer_wake, wake);
-    atomic_thread_fence(memory_order_seq_cst); // Before the next look at the rings.
+    vb_polling_arm(wake); // Its fence serves these too.
 }
 
 void vb_shm_probe(struct vb_peer *peer)

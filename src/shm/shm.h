@@ -17,6 +17,14 @@ struct vb_shm_link {
     size_t packet_max; // 0 until asked for.
     pid_t cma_pid;     // 0 until tried, -1 if refused.
 
+    uint64_t listened_until; // Tells whether we have polled or received since looking for room.
+
+    // See polling.h.
+    bool is_polled;
+    uint64_t reviewed_position;
+    struct vb_region doorbell; // The peer's.
+    uint64_t doorbell_bit;
+
     struct vb_region spool; // The peer's, once it has sent a large message.
     bool was_offered_spool;
     struct vb_bypass bypass;
@@ -32,14 +40,20 @@ size_t vb_shm_own_packet_max(void);
 size_t vb_shm_packet_max(struct vb_peer *peer);
 
 // Room for one packet, or NULL until the reader has made some, or if the peer has just failed.
-// Only vb_shm_poll() learns of freed
-// room, so a writer that keeps sending also keeps listening.
+// A writer learns of freed room only as long as it also listens.
 void *vb_shm_reserve(struct vb_peer *peer, size_t size);
 
 // Ends the sleep of a peer on this host, whatever its route. It needs no ring.
 void vb_shm_wake_peer(struct vb_peer *peer);
 
-VB_COLD void vb_shm_wake(struct vb_shm_link *link, _Atomic uint32_t *wake);
+// Bits of a ring's reader_wake.
+#define VB_SHM_ANY_REASON (VB_WAKE_URGENT | VB_WAKE_ALWAYS | VB_RING_WANTS_DOORBELL)
+_Static_assert(VB_SHM_ANY_REASON == VB_WAKE_URGENT + VB_WAKE_ALWAYS + VB_RING_WANTS_DOORBELL,
+               "each has a bit of its own");
+
+// Each does what the other side has asked for: the first, only as far as it is among `reasons`.
+VB_COLD void vb_shm_wake_reader(struct vb_shm_link *link, uint32_t reasons);
+VB_COLD void vb_shm_wake_writer(struct vb_shm_link *link);
 
 static inline void vb_shm_alert_reader(struct vb_shm_link *link, struct vb_ring *ring, bool urgent)
 {
@@ -47,9 +61,9 @@ static inline void vb_shm_alert_reader(struct vb_shm_link *link, struct vb_ring 
     // urgent packets alone sleeps with no time limit.
     if (urgent)
         atomic_thread_fence(memory_order_seq_cst);
-    uint32_t wanted = atomic_load_explicit(&ring->reader_wake, memory_order_relaxed);
-    if (vb_unlikely(wanted >= (urgent ? VB_WAKE_URGENT : VB_WAKE_ALWAYS)))
-        vb_shm_wake(link, &ring->reader_wake);
+    uint32_t reasons = urgent ? VB_SHM_ANY_REASON : VB_SHM_ANY_REASON & ~VB_WAKE_URGENT;
+    if (vb_unlikely(atomic_load_explicit(&ring->reader_wake, memory_order_relaxed) & reasons))
+        vb_shm_wake_reader(link, reasons);
 }
 
 static inline void vb_shm_commit(struct vb_shm_link *link, uint8_t kind, size_t size, bool urgent)
@@ -63,14 +77,14 @@ static inline void vb_shm_consume(struct vb_shm_link *link, size_t size)
 {
     if (vb_unlikely(vb_ring_consume(&link->in, size)) &&
         atomic_load_explicit(&link->in.at.ring->writer_wake, memory_order_relaxed))
-        vb_shm_wake(link, &link->in.at.ring->writer_wake);
+        vb_shm_wake_writer(link);
 }
 
 // Whether the peer sleeps or computes with work pending, so that its helper thread serves it.
 static inline bool vb_shm_is_away(const struct vb_peer *peer)
 {
     const struct vb_ring *ring = peer->shm ? peer->shm->out.at.ring : NULL;
-    return ring && atomic_load_explicit(&ring->reader_wake, memory_order_relaxed) == VB_WAKE_ALWAYS;
+    return ring && (atomic_load_explicit(&ring->reader_wake, memory_order_relaxed) & VB_WAKE_ALWAYS);
 }
 
 // True if anything happened.

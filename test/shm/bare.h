@@ -1,0 +1,42 @@
+// For tests of the shared-memory transport with nothing above it, and no helper thread.
+#pragma once
+
+#include "boot/boot.h"
+#include "boot/pmi2.h"
+#include "shm/shm.h"
+#include "support/check.h"
+#include "util/clock.h"
+#include "util/lock.h"
+#include <string.h>
+
+static inline void start_bare(vb_packet_receiver *receive)
+{
+    vb_lock();
+    vb_watch_open();
+    CHECKF(vb_boot_start() && vb_shm_open(receive) && vb_boot_publish_card(), "%s", vb_failure());
+}
+
+// Until a note has come or one can be sent, for a millisecond at most.
+static inline void await_notes(void)
+{
+    vb_watch_sleep(VB_MILLISECOND);
+    vb_watch_serve();
+}
+
+static inline void send_delayed_notes(void)
+{
+    while (!vb_shm_is_drained())
+        await_notes();
+}
+
+// The ring must have room.
+static inline void send_word(int rank, int64_t word, bool urgent)
+{
+    struct vb_peer *peer = vb_peer_get(rank);
+    void *room = vb_shm_reserve(peer, sizeof word);
+    if (!room && vb_shm_poll())
+        room = vb_shm_reserve(peer, sizeof word);
+    CHECK(room);
+    memcpy(room, &word, sizeof word);
+    vb_shm_commit(peer->shm, 0, sizeof word, urgent);
+}

@@ -13,4 +13,5 @@ libcore_a_SOURCES += \
 	src/boot/pmix.c \
 	src/boot/report.c \
 	src/boot/spawn.c src/boot/spawn.h \
+	src/boot/trust.c src/boot/trust.h \
 	src/boot/wire.c src/boot/wire.h

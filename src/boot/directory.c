@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 static int64_t pretend_hosts = 1;
-VB_SETTING(pretend_hosts, "PRETEND_HOSTS", VB_INTEGER, .min = 1, .max = 65536,
+VB_SETTING(pretend_hosts, "PRETEND_HOSTS", VB_INTEGER, .min = 1, .max = 65536, .uniform = true,
            .help = "For testing: treats each host's ranks as this many hosts, in blocks.");
 
 struct vb_card vb_own_card;
@@ -109,6 +109,7 @@ bool vb_directory_start(void)
         count_hosts_and_neighbours();
     }
     vb_own_card.secret = vb_random_word();
+    vb_own_card.key = vb_secret_new();
     snprintf(vb_own_card.host_name, sizeof vb_own_card.host_name, "%s", vb_host_name());
     return true;
 }

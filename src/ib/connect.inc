@@ -1,6 +1,4 @@
 libcore_a_SOURCES += \
-	src/boot/trust.c \
-	src/boot/trust.h \
 	src/ib/connect.c \
 	src/ib/connect.h \
 	src/ib/connect_cm.c \

@@ -31,7 +31,8 @@ static inline void vb_polling_update(void)
 // Polls the link's ring again, if its writer has used it since it was left out.
 void vb_polling_resume(struct vb_shm_link *link);
 
-// Asks every writer for `wake`. The next poll then finds all packets that they sent before seeing it.
+// Asks every writer for `wake`. The next poll then finds all packets that they sent before seeing
+// it.
 void vb_polling_arm(uint32_t wake);
 
 // The writer's side. Without the reader's doorbell, it is to wake the reader by a note instead.

@@ -84,7 +84,8 @@ static inline void vb_shm_consume(struct vb_shm_link *link, size_t size)
 static inline bool vb_shm_is_away(const struct vb_peer *peer)
 {
     const struct vb_ring *ring = peer->shm ? peer->shm->out.at.ring : NULL;
-    return ring && (atomic_load_explicit(&ring->reader_wake, memory_order_relaxed) & VB_WAKE_ALWAYS);
+    return ring &&
+           (atomic_load_explicit(&ring->reader_wake, memory_order_relaxed) & VB_WAKE_ALWAYS);
 }
 
 // True if anything happened.

@@ -1,7 +1,8 @@
 // Rings move between being polled and being left out while their writers send, and every packet
 // arrives in order. In each round rank 0 asks some ranks for packets, and meanwhile reviews, polls,
-// arms and takes packets as a blocking receive does. Then it stops reviewing, which would make up for
-// a doorbell that was not rung, and must get the rest: by polling, or by sleeping until it is woken.
+// arms and takes packets as a blocking receive does. Then it stops reviewing, which would make up
+// for a doorbell that was not rung, and must get the rest: by polling, or by sleeping until it is
+// woken.
 //
 // build: unit
 // run: ranks=3,6 on=shm args=1500

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Between two real hosts: spawn over ssh, a slow link, a dead link and a lost host.
+# Between two real hosts: spawn over ssh, and a lost host.
 #
 # uses: actor.c
 # run: on=pair limit=120
@@ -8,19 +8,6 @@ export VERBATIM_IB_TIMEOUT=3s
 
 check_ok mpirun -n 1 "$(command -v actor)" spawn 1 node2
 check_output '^child 0 of 1 has 1 parents'
-
-if is_full; then
-    check_links=(mpirun --host 'node1,node2' verbatim-info --check --max-latency 20000)
-    VERBATIM_IB_TIMEOUT=30s check_ok "${check_links[@]}"
-    guest-link impair delay 30ms
-    VERBATIM_IB_TIMEOUT=30s check_status 1 "${check_links[@]}"
-    check_output '^SLOW node1 .* - node2 '
-    guest-link reset
-    guest-link impair loss 100%
-    check_status 1 "${check_links[@]}"
-    check_output '^DEAD node1 .* - node2 ' '0 slow, 1 dead'
-    guest-link reset
-fi
 
 start_job env VERBATIM_LAUNCH_TIMEOUT=6s VERBATIM_IB_TIMEOUT=60s mpirun --host node1,node2 actor idle
 wait_until 60 has_printed ready

@@ -1,179 +1,257 @@
-// verbatim-info --check: the first rank on each host exchanges messages with that on every other.
-// It uses no collective, which one dead link would stop.
+// The first rank of each host tests its link to that of every other, and rank 0 reports. There is
+// no collective over all hosts, which one dead link would stop.
 #include "tools/info/check.h"
 #include "boot/boot.h"
 #include "boot/directory.h"
-#include "mpi.h"
+#include "tools/info/check_partner.h"
+#include "tools/info/check_report.h"
 #include "tools/info/info.h"
-#include "tools/info/verdict.h"
+#include "util/clock.h"
 #include "util/lock.h"
 #include "util/memory.h"
-#include <math.h>
+#include "util/message.h"
+#include "util/setting.h"
+#include <sys/utsname.h>
 
-enum { HELLO = 1, PROBE, LAST_PROBE, RESULTS };
-enum { BIG = 1 << 20, MOST_TRIPS = 200, FEWEST_TRIPS = 3 };
+#define NOTHING_TO_TEST 2
+#define DEFAULT_TIMEOUT (10 * VB_SECOND)
+// Other traffic can slow a good link for a moment, so a slow one is measured again.
+#define MOST_MEASUREMENTS 3
+#define TIME_FOR_MEASUREMENTS (10 * VB_SECOND)
+#define TIME_FOR_A_LINK (40 * VB_SECOND) // No trial of a protocol begins later.
 
-#define SECONDS_PER_SIZE 0.05
-
-static int own_host, host_count, *leaders;
-static char **host_names, *buffer;
+static struct fabric fabric;
+static int own_host;           // -1 on a rank that takes no part.
 static struct link *own_links; // To each host.
-static bool *is_dead;
+static int64_t patience;
 
-static void find_leaders(void)
+// A long value is cut short, and a note that finds no room is left out.
+static void add_note(char **end, const char *limit, struct note note)
 {
-    host_count = vb_boot.host_count;
-    own_host = vb_directory_host_index(vb_boot.rank);
-    leaders = vb_alloc_zeroed((size_t)host_count, sizeof *leaders);
-    for (int rank = vb_boot.size - 1; rank >= 0; rank--)
-        leaders[vb_directory_host_index(rank)] = rank;
+    char packed[512];
+    int size = 1 + snprintf(packed, sizeof packed, "%.64s%c%.256s%c%.160s", note.name, 0,
+                            note.value, 0, note.origin);
+    if (size < limit - *end)
+        *end = mempcpy(*end, packed, size);
 }
 
-static void name_hosts(void)
+static void take_notes(struct host *host)
 {
-    host_names = vb_alloc_zeroed((size_t)host_count, sizeof *host_names);
-    vb_lock();
-    for (int host = 0; host < host_count; host++) {
-        const struct vb_card *card = vb_directory_card(leaders[host]);
-        host_names[host] = vb_format("%s (rank %d)", card ? card->host_name : "?", leaders[host]);
+    char *end = host->build;
+    const struct build_fact *fact;
+    for (size_t index = 0; (fact = build_fact_at(index)); index++)
+        add_note(&end, host->build + sizeof host->build,
+                 (struct note){fact->name, fact->value, ""});
+    end = host->settings;
+    for (size_t index = 0; index < vb_setting_count(); index++) {
+        const struct vb_setting *setting = vb_setting_at(index);
+        if (!setting->given)
+            continue;
+        char *value = vb_setting_text(setting), *origin = vb_setting_origin(setting);
+        add_note(&end, host->settings + sizeof host->settings,
+                 (struct note){setting->name, value, origin});
+        free(value);
+        free(origin);
     }
-    vb_unlock();
 }
 
-// Says it at once, since the link to whoever prints the verdict may be the dead one.
-static bool worked(int host, int result)
+// False if it has no port to use.
+static bool describe_own_host(struct host *host)
 {
-    if (result != MPI_SUCCESS && !is_dead[host]) {
-        char cause[MPI_MAX_ERROR_STRING];
-        MPI_Error_string(result, cause, &(int){0});
-        printf("DEAD %s - %s: %s\n", host_names[own_host], host_names[host], cause);
-        is_dead[host] = true;
-    }
-    return !is_dead[host];
+    struct utsname system;
+    uname(&system);
+    snprintf(host->kernel, sizeof host->kernel, "%s %s %s", system.sysname, system.release,
+             system.machine);
+    take_notes(host);
+    host->is_known = true;
+    bool has_port = vb_ib_bare_start(&host->ib);
+    find_what_is_lacking(host);
+    return has_port;
+}
+
+static void find_hosts(void)
+{
+    fabric.is_one_host = vb_boot.host_count == 1;
+    fabric.host_count = fabric.is_one_host ? 2 : vb_boot.host_count;
+    fabric.hosts = vb_alloc_zeroed((size_t)fabric.host_count, sizeof *fabric.hosts);
+    for (int rank = fabric.is_one_host ? 1 : vb_boot.size - 1; rank >= 0; rank--)
+        fabric.hosts[fabric.is_one_host ? rank : vb_directory_host_index(rank)].rank = rank;
+    own_host = fabric.host_count - 1;
+    while (own_host >= 0 && fabric.hosts[own_host].rank != vb_boot.rank)
+        own_host--;
+}
+
+static void adapt_settings(void)
+{
+    struct vb_setting *timeout = vb_setting_find("IB_TIMEOUT");
+    if (!timeout->given)
+        vb_setting_store(timeout, DEFAULT_TIMEOUT);
+    patience = *(const int64_t *)timeout->variable / 2;
+    if (fabric.is_one_host)
+        vb_setting_parse(vb_setting_find("TRANSPORT"), "ib");
+}
+
+static struct partner partner_on(int host)
+{
+    return (struct partner){&fabric, &own_links[host], own_host > host, fabric.hosts[host].rank};
 }
 
 // All at once, so that several dead links take no longer to find than one.
 static void greet_all(void)
 {
-    MPI_Request(*requests)[2] = vb_alloc_zeroed((size_t)host_count, sizeof *requests);
-    for (int host = 0; host < host_count; host++) {
+    struct host *theirs = vb_alloc_zeroed((size_t)fabric.host_count, sizeof *theirs);
+    MPI_Request(*requests)[2] = vb_alloc_zeroed((size_t)fabric.host_count, sizeof *requests);
+    for (int host = 0; host < fabric.host_count; host++) {
+        own_links[host].hosts[0] = (int)vb_min(host, own_host);
+        own_links[host].hosts[1] = (int)vb_max(host, own_host);
+        struct partner partner = partner_on(host);
         MPI_Request *pair = requests[host];
         pair[0] = pair[1] = MPI_REQUEST_NULL;
-        worked(host, MPI_Irecv(NULL, 0, MPI_BYTE, leaders[host], HELLO, MPI_COMM_WORLD, &pair[0]));
-        worked(host, MPI_Isend(NULL, 0, MPI_BYTE, leaders[host], HELLO, MPI_COMM_WORLD, &pair[1]));
+        partner_worked(&partner, MPI_Irecv(&theirs[host], sizeof *theirs, MPI_BYTE, partner.rank,
+                                           GREETING_TAG, MPI_COMM_WORLD, &pair[0]));
+        partner_worked(&partner, MPI_Isend(&fabric.hosts[own_host], sizeof *theirs, MPI_BYTE,
+                                           partner.rank, GREETING_TAG, MPI_COMM_WORLD, &pair[1]));
     }
-    for (int host = 0; host < host_count; host++)
-        for (int index = 0; index < 2; index++)
-            worked(host, MPI_Wait(&requests[host][index], MPI_STATUS_IGNORE));
+    for (int host = 0; host < fabric.host_count; host++) {
+        struct partner partner = partner_on(host);
+        partner_worked(&partner, MPI_Wait(&requests[host][0], MPI_STATUS_IGNORE));
+        if (partner_worked(&partner, MPI_Wait(&requests[host][1], MPI_STATUS_IGNORE)))
+            fabric.hosts[host] = theirs[host];
+    }
     free(requests);
+    free(theirs);
 }
 
-static bool put(int host, const void *bytes, int size, int tag)
+// From the launcher, which knows also those that do not answer.
+static void name_hosts(void)
 {
-    return !is_dead[host] &&
-           worked(host, MPI_Send(bytes, size, MPI_BYTE, leaders[host], tag, MPI_COMM_WORLD));
-}
-
-static bool get(int host, void *bytes, int size, int tag, MPI_Status *status)
-{
-    return !is_dead[host] && worked(host, MPI_Recv(bytes, size, MPI_BYTE, leaders[host], tag,
-                                                   MPI_COMM_WORLD, status));
-}
-
-// The best time one way.
-static double time_trips(int host, int size)
-{
-    double best = INFINITY, deadline = MPI_Wtime() + SECONDS_PER_SIZE;
-    for (int trip = 1, tag = PROBE; tag == PROBE; trip++) {
-        double start = MPI_Wtime();
-        if (trip == MOST_TRIPS || (trip >= FEWEST_TRIPS && start > deadline))
-            tag = LAST_PROBE;
-        if (!put(host, buffer, size, tag) || !get(host, buffer, size, tag, MPI_STATUS_IGNORE))
-            break;
-        best = fmin(best, (MPI_Wtime() - start) / 2);
+    vb_lock();
+    for (struct host *host = fabric.hosts; host < fabric.hosts + fabric.host_count; host++) {
+        const struct vb_card *card = vb_directory_card(host->rank);
+        snprintf(host->name, sizeof host->name, "%s", card ? card->host_name : "?");
     }
-    return best;
+    vb_unlock();
 }
 
-static void echo_trips(int host, int size)
+static void test_link(int host, int round)
 {
-    MPI_Status status = {.MPI_TAG = PROBE};
-    while (status.MPI_TAG == PROBE && get(host, buffer, size, MPI_ANY_TAG, &status))
-        put(host, buffer, size, status.MPI_TAG);
+    struct partner partner = partner_on(host);
+    struct link *link = partner.link;
+    link->round = round;
+    if (link->is_dead)
+        return;
+    int pairs[VB_IB_RAILS_MAX][2];
+    link->rail_count = vb_ib_bare_pair_rails(&fabric.hosts[link->hosts[0]].ib,
+                                             &fabric.hosts[link->hosts[1]].ib, pairs);
+    for (int rail = 0; rail < link->rail_count; rail++)
+        memcpy(link->rails[rail].ports, pairs[rail], sizeof pairs[rail]);
+    partner_agrees(&partner, true); // The partner may still be in its last round.
+    int64_t start = vb_now(), deadline = start + TIME_FOR_MEASUREMENTS;
+    int measurements = 0;
+    do
+        time_link(&partner, patience);
+    while (partner_agrees(&partner, ++measurements < MOST_MEASUREMENTS && vb_now() < deadline &&
+                                        verdict_is_slow(&fabric, link)));
+    try_protocols(&partner, start + TIME_FOR_A_LINK);
 }
 
-// In round r, hosts a and b with a + b = r (modulo their number) meet, so all pairs work at once.
-static void measure_all(void)
+static void test_own_links(void)
 {
-    for (int round = 0; round < host_count; round++) {
-        int host = (round - own_host + host_count) % host_count;
-        if (host > own_host) {
-            double latency = time_trips(host, 8), bandwidth = BIG / time_trips(host, BIG);
-            own_links[host] = (struct link){own_host, host, is_dead[host] ? 0 : latency, bandwidth};
-        } else if (host < own_host) {
-            echo_trips(host, 8);
-            echo_trips(host, BIG);
-            own_links[host] = (struct link){host, own_host, is_dead[host] ? 0 : NAN, 0};
-        }
-    }
-}
-
-// A link is measured by its lower host. If that one cannot report, the other may know it is dead.
-static int gather_and_judge(double most_latency)
-{
-    struct link *links = vb_alloc_zeroed((size_t)host_count * host_count / 2, sizeof *links);
-    int count = 0;
-    for (int host = 0; host < host_count; host++) {
-        if (host &&
-            !get(host, own_links, host_count * (int)sizeof *links, RESULTS, MPI_STATUS_IGNORE))
-            continue;
-        for (int other = 0; other < host_count; other++)
-            if (other > host || (other < host && is_dead[other] && own_links[other].latency == 0))
-                links[count++] = own_links[other];
-    }
-    int bad = verdict_print(stdout, links, count, host_names, host_count, most_latency);
-    free(links);
-    return bad > 0;
-}
-
-static int lead_host(double most_latency)
-{
+    struct host *own = &fabric.hosts[own_host];
+    for (int rail = 0; rail < own->ib.rail_count; rail++)
+        if (own->ib.rails[rail].is_software)
+            own->loopback[rail] = time_loopback(&own->ib, rail, patience);
+    own_links = vb_alloc_zeroed((size_t)fabric.host_count, sizeof *own_links);
     name_hosts();
-    buffer = vb_alloc_zeroed(BIG, 1);
-    own_links = vb_alloc_zeroed((size_t)host_count, sizeof *own_links);
-    is_dead = vb_alloc_zeroed((size_t)host_count, sizeof *is_dead);
     greet_all();
-    measure_all();
+    // In round r, hosts a and b with a + b = r (modulo their number) meet, so all pairs work at
+    // once.
+    for (int round = 0; round < fabric.host_count; round++) {
+        int host = (round - own_host + fabric.host_count) % fabric.host_count;
+        if (host != own_host)
+            test_link(host, round);
+    }
+}
+
+// Both ends know a link. The lower reports it, unless that one cannot be heard.
+static void gather_links(void)
+{
+    int count = fabric.host_count;
+    struct link *theirs = vb_alloc_zeroed((size_t)count, sizeof *theirs);
+    fabric.links = vb_alloc_zeroed((size_t)count * (count - 1) / 2, sizeof *fabric.links);
+    fabric.link_count = count - 1;
+    for (int host = 1; host < count; host++) {
+        struct partner partner = partner_on(host);
+        if (partner.link->is_dead ||
+            !partner_worked(&partner,
+                            MPI_Recv(theirs, count * (int)sizeof *theirs, MPI_BYTE, partner.rank,
+                                     RESULTS_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE)))
+            continue;
+        for (int other = 1; other < count; other++)
+            if (other > host || (other < host && own_links[other].is_dead))
+                fabric.links[fabric.link_count++] = theirs[other];
+    }
+    memcpy(fabric.links, own_links + 1, (count - 1) * sizeof *own_links);
+    free(theirs);
+}
+
+static int report(bool prints_json)
+{
+    struct verdict verdict = verdict_make(&fabric);
+    (prints_json ? report_json : report_text)(stdout, &fabric, &verdict);
+    fflush(stdout);
+    free(verdict.findings);
+    for (int link = 0; link < fabric.link_count; link++)
+        if (fabric.links[link].is_dead) // No orderly end is possible over it.
+            MPI_Abort(MPI_COMM_WORLD, verdict.grade);
+    return verdict.grade;
+}
+
+static int test_and_report(const struct check_options *options, int64_t start)
+{
+    test_own_links();
     if (own_host != 0) {
-        put(0, own_links, host_count * (int)sizeof *own_links, RESULTS);
+        if (!own_links[0].is_dead)
+            MPI_Send(own_links, fabric.host_count * (int)sizeof *own_links, MPI_BYTE, 0,
+                     RESULTS_TAG, MPI_COMM_WORLD);
         return 0;
     }
-    return gather_and_judge(most_latency);
+    gather_links();
+    fabric.seconds = (double)(vb_now() - start) / VB_SECOND;
+    return report(options->prints_json);
 }
 
-int check_links(double most_latency)
+// Between hosts, it is MPI_Init that tells of a missing port.
+static bool prepare(void)
 {
-    setenv("VERBATIM_IB_TIMEOUT", "10s", false);
-    MPI_Init(NULL, NULL);
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    find_leaders();
-    int code = 0;
-    if (host_count == 1 && vb_boot.rank == 0) {
-        puts("All ranks are on one host, so there is no link to test. Try \"mpirun --host A,B "
-             "verbatim-info --check\".");
-        code = 2;
-    } else if (vb_boot.local_rank == 0) {
-        code = lead_host(most_latency);
+    struct host spare = {0};
+    bool has_port = (own_host < 0 && !fabric.is_one_host) ||
+                    describe_own_host(own_host < 0 ? &spare : &fabric.hosts[own_host]);
+    if (!fabric.is_one_host || (has_port && vb_boot.size > 1)) {
+        adapt_settings();
+        return true;
     }
-    for (int host = 0; is_dead && host < host_count; host++) {
-        if (is_dead[host] && own_host == 0) // No orderly end is possible over a dead link.
-            MPI_Abort(MPI_COMM_WORLD, code);
-    }
-    MPI_Finalize();
-    return code;
+    if (vb_boot.rank == 0)
+        fprintf(stderr,
+                "There is no link to test: %s\nTry \"mpirun --host A,B verbatim-info --check\".\n",
+                has_port ? "that takes two ranks." : vb_failure());
+    return false;
 }
 
 int check_fabric(const struct check_options *options)
 {
-    return check_links(options->most_latency > 0 ? options->most_latency : 50e-6);
+    int64_t start = vb_now();
+    if (!vb_boot_start())
+        vb_die("%s", vb_failure());
+    fabric.most_latency = options->most_latency;
+    find_hosts();
+    bool can_test = prepare();
+    MPI_Init(NULL, NULL);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    int code = !can_test && vb_boot.rank == 0 ? NOTHING_TO_TEST : 0;
+    if (can_test && own_host >= 0)
+        code = test_and_report(options, start);
+    vb_ib_bare_stop();
+    MPI_Finalize();
+    return code;
 }

@@ -1,16 +1,38 @@
-// Which of the measured links between hosts are worth a look.
+// What is wrong with a fabric: a function of its measurements, and of nothing else.
 #pragma once
 
-#include "util/compiler.h"
-#include <stdio.h>
+#include "tools/info/check_results.h"
 
-struct link {
-    int from, to;     // Hosts.
-    double latency;   // One way, in seconds; 0 if the link is dead.
-    double bandwidth; // In bytes a second.
+enum grade { PASSED = 0, FAILED = 1, WARNED = 3 }; // As exit codes.
+
+struct rule {
+    const char *name;
+    const char *label; // DEAD, WRONG, SLOW, Suspect or WARN.
+    const char *remedy;
 };
 
-// Prints a summary, each slow link and each host that most of the trouble shares. Returns how many
-// links are slow or dead.
-int verdict_print(FILE *out, const struct link *links, int link_count, char *const *host_names,
-                  int host_count, double most_latency);
+struct finding {
+    const struct rule *rule;
+    int hosts[2]; // The second is -1 for a finding about one host.
+    char text[600];
+};
+
+struct verdict {
+    enum grade grade;
+    int dead, wrong, slow; // Links. Each counts as the first of these that it is.
+    struct speed usual;
+    struct finding *findings; // The caller frees them.
+    int finding_count;
+    int left_out; // Each rule gives only its first findings.
+};
+
+struct verdict verdict_make(const struct fabric *fabric);
+
+// By the rules that need no other link.
+bool verdict_is_slow(const struct fabric *fabric, const struct link *link);
+
+// In bytes a second; 0 if unknown. The slower port's rate; and what bare verbs are held to.
+double verdict_port_rate(const struct fabric *fabric, const struct link *link,
+                         const struct rail *rail);
+double verdict_yardstick(const struct fabric *fabric, const struct link *link,
+                         const struct rail *rail);

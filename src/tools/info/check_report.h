@@ -1,0 +1,15 @@
+// The report of a check of the fabric, for people and for programs.
+#pragma once
+
+#include "tools/info/verdict.h"
+#include <stdio.h>
+
+void report_text(FILE *out, const struct fabric *fabric, const struct verdict *verdict);
+void report_json(FILE *out, const struct fabric *fabric, const struct verdict *verdict);
+
+extern const char *const outcome_names[OUTCOME_COUNT];
+
+static inline const char *grade_name(enum grade grade)
+{
+    return grade == PASSED ? "PASS" : grade == WARNED ? "WARN" : "FAIL";
+}

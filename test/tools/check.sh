@@ -1,0 +1,40 @@
+#!/bin/bash
+# verbatim-info --check verifies each protocol, in rounds of parallel pairs, and reports in JSON.
+#
+# run: on=host
+# run: on=rails device=strict limit=120
+# run: on=rails device=real only=full limit=120
+# run: on=mixed hosts=4 device=meagre limit=120
+# run: on=ib device=mlx5 deny=userfaultfd memlock=8M limit=120
+. "$TEST_ROOT/test/tools/support/fabric.sh"
+
+case $TEST_PLACE in
+host)
+    check_status 2 verbatim-info --check
+    check_output 'no link to test' 'mpirun --host A,B'
+    ;;
+rails)
+    # On one host, two ranks stand in for hosts, whatever the transport would have been.
+    odd=$'a "quoted" \\ caf\xc3\xa9 \xff\ttab'
+    VERBATIM_TRANSPORT=auto VERBATIM_NAME_DIRECTORY=$odd check_fabric -n 3
+    check_sound "r['one_host'] and len(r['links']) == 1 and len(link['rails']) >= 2" \
+        "all(rail['latency_us'] and rail['bandwidth_MBps'] for rail in link['rails'])" \
+        "link['protocols']['striping'] == 'verified'" \
+        "host['build']['version'] and host['kernel'] and host['ports'][1]['firmware']" \
+        "{'name': 'VERBATIM_NAME_DIRECTORY', 'origin': 'environment',
+          'value': 'a \"quoted\" \\\\ caf\\xe9 \\ufffd\\ttab'} in host['settings']"
+    ;;
+mixed)
+    check_fabric -n 6
+    # No more rounds than hosts, and no host has two links in one.
+    check_sound "len(r['hosts']) == 4 and len({tuple(l['hosts']) for l in r['links']}) == 6" \
+        "all(0 <= l['round'] < 4 for l in r['links'])" \
+        "len({(l['round'], h) for l in r['links'] for h in l['hosts']}) == 12"
+    ;;
+ib)
+    # As in a container: the links work, with a warning.
+    check_status 3 mpirun -n 2 verbatim-info --check
+    check_output '^WARN .*locked-memory limit is 8 MiB' 'ulimit -l unlimited' ': WARN$' \
+        'rendezvous +verified' 'registration-cache +absent on 1 link: a host cannot watch'
+    ;;
+esac

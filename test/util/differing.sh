@@ -3,7 +3,7 @@
 #
 # uses: coll/ranges.c examples/hello.c
 # run: on=shm
-# run: on=mixed
+# run: on=mixed device=mlx5
 . "$TEST_ROOT/test/support/check.sh"
 
 run_with_files() { # PROGRAM FILE...: one rank for each

@@ -14,4 +14,5 @@ libcore_a_SOURCES += \
 	src/boot/report.c \
 	src/boot/spawn.c src/boot/spawn.h \
 	src/boot/trust.c src/boot/trust.h \
+	src/boot/uniform.c src/boot/uniform.h \
 	src/boot/wire.c src/boot/wire.h

@@ -1,5 +1,4 @@
 libcore_a_SOURCES += \
-	src/boot/uniform.c src/boot/uniform.h \
 	src/util/installation.c src/util/installation.h \
 	src/util/setting_file.c src/util/setting_file.h \
 	src/util/setting_load.c \

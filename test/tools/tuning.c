@@ -1,6 +1,6 @@
 // What verbatim-info --tune concludes from the timings of a made-up machine, with seeded noise.
 //
-// build: unit src/tools/info/tune_search.c
+// build: unit src/tools/info/tune_gain.c src/tools/info/tune_search.c
 // run: on=host
 #include "support/check.h"
 #include "support/random.h"

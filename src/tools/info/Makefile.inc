@@ -5,6 +5,7 @@ bin_verbatim_info_SOURCES = \
 	src/tools/info/main.c \
 	src/tools/info/tables.c \
 	src/tools/info/tune.c \
+	src/tools/info/tune_gain.c src/tools/info/tune_gain.h \
 	src/tools/info/tune_measure.c src/tools/info/tune_measure.h \
 	src/tools/info/tune_search.c src/tools/info/tune_search.h \
 	src/tools/info/ucx.c \

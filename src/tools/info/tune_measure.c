@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { BURST = 16, BLOCKS_IN_ALL = 256 * VB_KIB, MOST_CALLS = 1 << 14, TYPICAL_VALUES = 4 };
+enum { BURST = 16, BLOCKS_IN_ALL = 256 * VB_KIB, MOST_CALLS = 1 << 14, SAMPLES_A_CASE = 50 };
 
 static char *input, *output;
 static int own_place, *counts, *displacements;
@@ -160,25 +160,53 @@ static struct sample take_sample(const struct trial *trial, int64_t value, int c
     return sample;
 }
 
+// Samples that are still to come count as all that a rival could wish, so one that has no gain now
+// will have none in the end.
+#define ENDLESS 1e30
+#define INSTANT 1e-30
+
+static bool any_may_gain(const struct tune_times *times, int count)
+{
+    for (int index = 1; index < count; index++)
+        if (tune_gain(&times[0], &times[index]) > 0)
+            return true;
+    return false;
+}
+
+// These first calls connect and register memory, and show who only repeats the default's algorithm.
+static bool warm_up(const struct trial *trial, const int64_t *values, int count,
+                    struct tune_times *times)
+{
+    double usual = 0;
+    for (int index = 0; index < count; index++) {
+        struct sample sample = take_sample(trial, values[index], 1);
+        if (sample.is_late)
+            return false;
+        usual = index ? usual : sample.algorithm;
+        bool is_rival = index && (!usual || sample.algorithm != usual);
+        for (int turn = 0; turn < TUNE_SAMPLES; turn++)
+            times[index].seconds[turn] = is_rival ? INSTANT : ENDLESS;
+    }
+    return true;
+}
+
 static bool run(const struct trial *trial, const int64_t *values, int count,
                 struct tune_times *times)
 {
-    // The first calls connect, and register memory.
-    struct sample first[TUNE_VALUES_MAX], sample;
-    for (int index = 0; index < count; index++)
-        if ((first[index] = take_sample(trial, values[index], 1)).is_late)
-            return false;
+    if (!warm_up(trial, values, count, times))
+        return false;
+    struct sample sample;
     int calls = 1;
     while ((sample = take_sample(trial, values[0], calls)).seconds < sample_seconds / 2 &&
            !sample.is_late && calls < MOST_CALLS)
         calls *= 2;
-    for (int turn = 0; turn < TUNE_SAMPLES; turn++) {
+    for (int turn = 0; turn < TUNE_SAMPLES && any_may_gain(times, count); turn++) {
         for (int index = 0; index < count; index++) {
-            bool is_default =
-                index > 0 && first[0].algorithm && first[index].algorithm == first[0].algorithm;
-            if (!is_default && (sample = take_sample(trial, values[index], calls)).is_late)
+            if (index && tune_gain(&times[0], &times[index]) == 0)
+                continue;
+            if ((sample = take_sample(trial, values[index], calls)).is_late)
                 return false;
-            times[index].seconds[turn] = is_default ? times[0].seconds[turn] : sample.seconds;
+            times[index].seconds[turn] = sample.seconds;
         }
     }
     return true;
@@ -222,7 +250,7 @@ void tune_apply(struct vb_setting *setting, int64_t value)
 void tune_measure_start(double seconds, int place, int cases)
 {
     end_of_run = MPI_Wtime() + seconds;
-    sample_seconds = fmin(2e-3, seconds / cases / (2 * TUNE_SAMPLES * TYPICAL_VALUES));
+    sample_seconds = fmin(2e-3, seconds / cases / SAMPLES_A_CASE);
     own_place = place;
     // Untouched pages would all be one page of zeros, which is always in the cache.
     size_t bytes = vb_min(TUNE_BUFFER, vb_boot.size * TUNE_LARGEST_BLOCK);

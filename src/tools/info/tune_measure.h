@@ -3,9 +3,9 @@
 #pragma once
 
 #include "coll/coll.h"
+#include "tools/info/tune_gain.h"
 #include "util/setting.h"
 
-#define TUNE_SAMPLES 9
 #define TUNE_VALUES_MAX 8
 #define TUNE_LARGEST_BLOCK (2 * VB_MIB)
 #define TUNE_BUFFER (32 * VB_MIB) // For the blocks of all ranks of a call.
@@ -26,13 +26,9 @@ struct tune_case {
     int64_t bytes; // Of a message or a block.
 };
 
-struct tune_times {
-    double seconds[TUNE_SAMPLES];
-};
-
 // Times the case with each of the setting's values, in turns, so that drift falls on all alike. The
-// first value is the default; one that runs the same algorithm gets the same times. False if the
-// whole run's time is over.
+// first value is the default. The times are only for tune_gain(): a value that can no longer gain
+// is not timed to the end. False if the whole run's time is over.
 bool tune_measure(const struct tune_case *what, const int64_t *values, int count,
                   struct tune_times *times);
 

@@ -5,8 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-#define LEAST_GAIN 1.1
-
 enum { SMALLEST_BLOCK = 8, STEP = 4, SIZES = 10 };
 _Static_assert((int64_t)SMALLEST_BLOCK << 2 * (SIZES - 1) == TUNE_LARGEST_BLOCK, "in steps of 4");
 
@@ -47,21 +45,6 @@ static const struct threshold {
     {"P2P_SHM_EAGER_LIMIT", false, {TUNE_PING_PONG, TUNE_BURSTS}, VB_KIB, 32 * VB_KIB, 8},
 };
 #define THRESHOLDS ((int)VB_LENGTH(thresholds))
-
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-// Each side is forgiven one sample. Even without the margin, chance passes once in 600 tries.
-double tune_gain(const struct tune_times *usual, const struct tune_times *rival)
-{
-    struct tune_times slow = *usual, fast = *rival;
-    qsort(slow.seconds, TUNE_SAMPLES, sizeof(double), ascending);
-    qsort(fast.seconds, TUNE_SAMPLES, sizeof(double), ascending);
-    double gain = slow.seconds[1] / fast.seconds[TUNE_SAMPLES - 2];
-    return gain >= LEAST_GAIN && isfinite(gain) ? gain : 0;
-}
 
 // The lesser gain of the two works, at the size that this step moves to the other method and that
 // suits it least. -1 if time is over.

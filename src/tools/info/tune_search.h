@@ -4,9 +4,6 @@
 #include "tools/info/tune_measure.h"
 #include <stdio.h>
 
-// How many times as fast as the default a rival surely is, or 0 if that is no gain beyond noise.
-double tune_gain(const struct tune_times *usual, const struct tune_times *rival);
-
 struct tune_job {
     int ranks;
     const int *hosts_of_first; // [n]: how many hosts the first n ranks have, taken host by host.

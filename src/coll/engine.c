@@ -3,9 +3,12 @@
 #include "coll/state.h"
 #include "coll/trouble.h"
 #include "core/status.h"
+#include "ib/ib.h"
+#include "p2p/eager.h"
 #include "p2p/p2p.h"
 #include "p2p/progress.h"
 #include "p2p/receive.h"
+#include "p2p/start.h"
 #include "util/memory.h"
 
 static void note(struct vb_run *run, int error)
@@ -14,32 +17,6 @@ static void note(struct vb_run *run, int error)
         run->error = error;
         run->failure = vb_format("%s", vb_failure());
     }
-}
-
-void vb_run_rewind(struct vb_run *run)
-{
-    struct vb_comm *comm = run->attendance.comm;
-    run->next = run->settled = 0;
-    run->error = MPI_SUCCESS;
-    if (vb_unlikely(comm->revoked || run->is_abandoned)) {
-        note(run, vb_comm_trouble(comm));
-        run->next = run->settled = run->schedule.count;
-        return;
-    }
-    vb_attendance_begin(&run->attendance);
-    if (vb_unlikely(run->schedule.out_of_memory))
-        note(run, vb_fail(MPI_ERR_NO_MEM, "no memory is left for the collective's scratch space. "
-                                          "Pass the data in several smaller calls."));
-}
-
-int vb_run_outcome(struct vb_run *run)
-{
-    vb_attendance_end(&run->attendance);
-    if (vb_unlikely(run->error)) {
-        vb_failure_set("%s", run->failure);
-        free(run->failure);
-    }
-    return run->error;
 }
 
 struct address {
@@ -61,6 +38,83 @@ static struct vb_peer *peer_of(const struct vb_run *run, const struct vb_action 
     return vb_comm_reach(address.comm, address.rank);
 }
 
+static bool is_message(const struct vb_action *step)
+{
+    return step->kind == VB_DO_SEND || step->kind == VB_DO_RECEIVE;
+}
+
+static struct vb_data data_of_message(const struct vb_action *step)
+{
+    return step->kind == VB_DO_SEND ? step->from : step->to;
+}
+
+static bool is_large_message(const struct vb_action *step)
+{
+    return is_message(step) && vb_data_bytes(data_of_message(step)) > vb_eager_limits[VB_ROUTE_IB];
+}
+
+static int count_large_messages(const struct vb_run *run)
+{
+    int count = 0;
+    for (int at = 0; at < run->schedule.count; at++)
+        count += is_large_message(&run->schedule.steps[at]);
+    return count;
+}
+
+static void add_to_batch(struct vb_run *run, struct vb_data data, bool is_source,
+                         struct vb_peer *peer)
+{
+    if (vb_type_is_run(data.type, data.count))
+        vb_rdma_batch_add(&run->buffers, vb_address(data.buffer, data.type->true_lb),
+                          vb_data_bytes(data), is_source, peer);
+}
+
+static VB_NOINLINE void pin_buffers(struct vb_run *run)
+{
+    for (int at = 0; at < run->schedule.count; at++) {
+        const struct vb_action *step = &run->schedule.steps[at];
+        if (is_message(step)) {
+            struct vb_peer *peer = is_large_message(step) ? peer_of(run, step) : NULL;
+            add_to_batch(run, data_of_message(step), step->kind == VB_DO_SEND,
+                         peer && peer->route == VB_ROUTE_IB ? peer : NULL);
+        } else if (step->kind == VB_DO_COPY) {
+            add_to_batch(run, step->from, true, NULL);
+            add_to_batch(run, step->to, false, NULL);
+        }
+    }
+    vb_rdma_batch_pin(&run->buffers);
+}
+
+void vb_run_rewind(struct vb_run *run)
+{
+    struct vb_comm *comm = run->attendance.comm;
+    run->next = run->settled = 0;
+    run->error = MPI_SUCCESS;
+    if (vb_unlikely(comm->revoked || run->is_abandoned)) {
+        note(run, vb_comm_trouble(comm));
+        run->next = run->settled = run->schedule.count;
+        return;
+    }
+    vb_attendance_begin(&run->attendance);
+    if (vb_unlikely(run->schedule.out_of_memory))
+        note(run, vb_fail(MPI_ERR_NO_MEM, "no memory is left for the collective's scratch space. "
+                                          "Pass the data in several smaller calls."));
+    else if (vb_verbs_are_open && count_large_messages(run) > 1)
+        pin_buffers(run);
+}
+
+int vb_run_outcome(struct vb_run *run)
+{
+    vb_attendance_end(&run->attendance);
+    if (run->buffers.parts)
+        vb_rdma_batch_unpin(&run->buffers);
+    if (vb_unlikely(run->error)) {
+        vb_failure_set("%s", run->failure);
+        free(run->failure);
+    }
+    return run->error;
+}
+
 // A request may outlive more turns than there are tags, so the name's high bits go into what the
 // ranks leave of the source. An envelope comes round again after 2^59 / ranks turns. Bit 0 keeps an
 // intercommunicator's messages apart from its local communicator's own.
@@ -80,7 +134,7 @@ static struct vb_request *start_message(const struct vb_run *run, const struct v
     if (vb_unlikely(comm->revoked))
         return vb_transfer_failed(comm, vb_revoked_error(run->attendance.comm));
     struct vb_peer *peer = vb_comm_reach(comm, address.rank);
-    struct vb_data data = step->kind == VB_DO_SEND ? step->from : step->to;
+    struct vb_data data = data_of_message(step);
     int64_t count = run->error ? 0 : data.count;
     if (step->kind == VB_DO_SEND)
         return vb_send_to_peer(comm, peer, envelope_of(run, comm, comm->rank), data.buffer, count,
@@ -131,7 +185,7 @@ static bool settle(struct vb_run *run)
 {
     for (; run->settled < run->next; run->settled++) {
         struct vb_action *step = &run->schedule.steps[run->settled];
-        if (step->kind != VB_DO_SEND && step->kind != VB_DO_RECEIVE)
+        if (!is_message(step))
             continue;
         if (vb_unlikely(vb_peers.failures) && !vb_request_is_done(step->request))
             cancel_if_hopeless(run, step);
@@ -185,7 +239,7 @@ enum vb_run_state vb_run_advance(struct vb_run *run, bool may_call_user)
         if (step->kind == VB_DO_COMBINE && !may_call_user && vb_op_is_user(run->schedule.op))
             return VB_RUN_NEEDS_CALLER;
         run->next++;
-        if (step->kind == VB_DO_SEND || step->kind == VB_DO_RECEIVE)
+        if (is_message(step))
             step->request = start_message(run, step);
         else if (step->kind == VB_DO_HOST_BCAST || step->kind == VB_DO_HOST_REDUCE)
             take_host_step(run, step);
@@ -203,6 +257,7 @@ int vb_run_to_end(struct vb_run *run)
         VB_WAIT_UNTIL(settle(run) || run->settled > awaited,
                       .peer = peer_of(run, &run->schedule.steps[awaited]));
     }
+    vb_ib_end_burst();
     vb_schedule_clear(&run->schedule);
     return vb_run_outcome(run);
 }

@@ -9,6 +9,7 @@
 #include "coll/plan.h"
 #include "coll/schedule.h"
 #include "core/comm.h"
+#include "p2p/rdma_batch.h"
 
 // A communicator's collectives take turns in several sequences, which ranks may interleave in
 // different orders.
@@ -34,6 +35,7 @@ struct vb_run {
     struct vb_schedule schedule;
     struct vb_attendance attendance; // With the communicator and the name.
     struct vb_board *board;          // For host steps.
+    struct vb_rdma_batch buffers;
 
     int next;    // The step to take next.
     int settled; // No message before this step is under way.

@@ -1,86 +1,90 @@
-// The registration cache. Regions are in order of their layouts, then of their starts. None lies
-// within another of its layout, so they are in order of their ends too. Regions that merely overlap
-// are not merged: a walk along an array would register it anew at each step.
+// The registration cache, and the regions that their owners lend to it.
 #include "ib/ib.h"
 #include "ib/pin.h"
 #include "ib/unmap.h"
 #include "util/counter.h"
 #include "util/event.h"
 #include "util/lock.h"
+#include "util/map.h"
 #include "util/message.h"
 #include "util/setting.h"
-#include <string.h>
 #include <unistd.h>
 
-#define REGIONS_MAX 1024
+// Beyond this, pinning the pages again costs far more than one further region does.
+#define MERGED_MAX (16 * VB_MIB)
+// No transfer this small asks for a region by default, so such a window is not worth watching.
+#define ALWAYS_COPIED (4 * VB_KIB)
 
 static int64_t idle_limit = 4 * VB_GIB;
 VB_SETTING(idle_limit, "IB_CACHE_SIZE", VB_SIZE, .live = true,
            .help = "The most bytes that stay registered while no message uses them. 0 turns the "
                    "registration cache off.");
 
-static uint64_t hits, misses, invalidations, evictions;
+static uint64_t hits, misses, invalidations, evictions, refusals;
 VB_COUNTER(hits, "ib_registration_hits", VB_EVENTS, "Buffers found in the registration cache.");
 VB_COUNTER(misses, "ib_registration_misses", VB_EVENTS, "Buffers that had to be registered.");
 VB_COUNTER(invalidations, "ib_registration_invalidations", VB_EVENTS,
            "Cached registrations dropped because their memory was unmapped.");
 VB_COUNTER(evictions, "ib_registration_evictions", VB_EVENTS,
            "Cached registrations dropped to make room.");
+VB_COUNTER(refusals, "ib_registration_failures", VB_EVENTS,
+           "Buffers that could not be registered, and were copied instead.");
 VB_EVENT(registered, "ib_registered", "A buffer was not in the registration cache.", "bytes");
 
-static struct vb_ib_region *sorted[REGIONS_MAX];
-static int count;
+// An unmapping drops the regions in the first two. The third's owners vouch for their pages.
+static struct vb_ib_intervals dense, sparse, vouched;
+static struct vb_map sparse_by_layout;
 static struct vb_list idle = VB_LIST_INIT(idle); // The longest idle first.
-static int64_t idle_bytes;
+static int64_t idle_bytes, idle_count;
 static struct vb_watch unmappings; // Its `ready` is set while it is watched.
 
-static bool is_of(int position, uint64_t layout)
+static struct vb_ib_region *region_at(struct vb_ib_interval *interval)
 {
-    return position < count && sorted[position]->layout == layout;
+    return interval ? VB_CONTAINER(interval, struct vb_ib_region, interval) : NULL;
 }
 
-// The position of a layout's first region that ends at or after `address`, or where it would be.
-static int first_reaching(uint64_t layout, uintptr_t address)
+static int64_t size_of(const struct vb_ib_region *region)
 {
-    int low = 0, high = count;
-    while (low < high) {
-        int middle = (low + high) / 2;
-        if (is_of(middle, layout) ? sorted[middle]->end < address : sorted[middle]->layout < layout)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static int position_of(const struct vb_ib_region *region)
-{
-    return first_reaching(region->layout, region->end);
-}
-
-static struct vb_ib_region *find(uint64_t layout, uintptr_t start, uintptr_t end)
-{
-    int position = first_reaching(layout, end);
-    return is_of(position, layout) && sorted[position]->start <= start ? sorted[position] : NULL;
+    return (int64_t)(region->end - region->start);
 }
 
 static void leave_idle(struct vb_ib_region *region)
 {
     vb_list_remove(&region->idle_link);
-    idle_bytes -= (int64_t)(region->end - region->start);
+    idle_bytes -= size_of(region);
+    idle_count--;
+}
+
+static void enter(struct vb_ib_region *region, struct vb_ib_intervals *index)
+{
+    region->index = index;
+    region->interval = (struct vb_ib_interval){.start = region->start, .end = region->end};
+    vb_ib_intervals_add(index, &region->interval);
+    if (index == &sparse)
+        vb_map_put(&sparse_by_layout, (struct vb_key){region->layout, region->start}, region);
 }
 
 // A region in use lives on until it is released.
-static void drop(int position)
+static void drop(struct vb_ib_region *region)
 {
-    struct vb_ib_region *region = sorted[position];
-    count--;
-    memmove(&sorted[position], &sorted[position + 1], (count - position) * sizeof(void *));
-    region->cached = false;
+    vb_ib_intervals_remove(region->index, &region->interval);
+    if (region->index == &sparse)
+        vb_map_remove(&sparse_by_layout, (struct vb_key){region->layout, region->start});
+    region->index = NULL;
     if (region->users == 0) {
         leave_idle(region);
         vb_ib_region_destroy(region);
     }
+}
+
+// Returns how many.
+static uint64_t drop_overlapping(struct vb_ib_intervals *index, uintptr_t start, uintptr_t end)
+{
+    uint64_t count = 0;
+    for (struct vb_ib_interval *each; (each = vb_ib_intervals_overlapping(index, start, end, NULL));
+         count++)
+        drop(region_at(each));
+    return count;
 }
 
 bool vb_ib_cache_evict(void)
@@ -88,18 +92,13 @@ bool vb_ib_cache_evict(void)
     if (vb_list_is_empty(&idle))
         return false;
     evictions++;
-    drop(position_of(VB_CONTAINER(idle.next, struct vb_ib_region, idle_link)));
+    drop(VB_CONTAINER(idle.next, struct vb_ib_region, idle_link));
     return true;
 }
 
 static void invalidate(uintptr_t start, uintptr_t end)
 {
-    for (int position = count - 1; position >= 0; position--) {
-        if (sorted[position]->start < end && sorted[position]->end > start) {
-            invalidations++;
-            drop(position);
-        }
-    }
+    invalidations += drop_overlapping(&dense, start, end) + drop_overlapping(&sparse, start, end);
 }
 
 // Keeps freed memory from staying pinned until the next large message.
@@ -126,89 +125,224 @@ static bool is_enabled(void)
     return true;
 }
 
-static void insert(struct vb_ib_region *region)
+// Whether all that is cached can be trusted now.
+static bool settle(void)
 {
-    uint64_t layout = region->layout;
-    if (find(layout, region->start, region->end))
-        return;
-    int position = first_reaching(layout, region->start);
-    while (is_of(position, layout) && sorted[position]->start < region->start)
-        position++;
-    while (is_of(position, layout) && sorted[position]->end <= region->end)
-        drop(position);
-    // The device's other users need registrations too.
-    if (count >= vb_min(REGIONS_MAX, vb_ib_first_rail->port.device.max_mr / 4) &&
-        !vb_ib_cache_evict())
-        return;
-    position = position_of(region);
-    memmove(&sorted[position + 1], &sorted[position], (count - position) * sizeof(void *));
-    sorted[position] = region;
-    count++;
-    region->cached = true;
+    return is_enabled() && vb_ib_unmap_settle(invalidate);
 }
 
-static struct vb_ib_region *make(uint64_t layout, uintptr_t start, uintptr_t end, unsigned access,
-                                 bool to_cache)
-{
-    // Watched first, so that no unmapping can slip in between.
-    to_cache = to_cache && vb_ib_unmap_watch(start, end);
-    struct vb_ib_region *region = vb_ib_region_make(start, end, access, true);
-    if (region && to_cache) {
-        region->layout = layout;
-        insert(region);
-    }
-    return region;
-}
-
-struct vb_ib_region *vb_ib_region_acquire_sparse(const void *buffer, size_t size, unsigned access,
-                                                 uint64_t layout)
+static struct vb_ib_use in_whole_pages(struct vb_ib_use use)
 {
     uintptr_t page = getpagesize();
-    uintptr_t start = (uintptr_t)buffer & -page, end = vb_round_up((uintptr_t)buffer + size, page);
-    bool use_cache = is_enabled() && vb_ib_unmap_settle(invalidate);
-    struct vb_ib_region *region = use_cache ? find(layout, start, end) : NULL;
-    if (!region && use_cache && layout != VB_IB_DENSE)
-        region = find(VB_IB_DENSE, start, end);
-    if (region && (region->access & access) == access) {
-        hits++;
-        if (region->users++ == 0)
-            leave_idle(region);
-        return region;
+    use.start &= -page;
+    use.end = vb_round_up(use.end, page);
+    return use;
+}
+
+static bool includes(unsigned bits, unsigned wanted)
+{
+    return (bits & wanted) == wanted;
+}
+
+// One that is on all the rails too, if there is a choice.
+static struct vb_ib_region *find(const struct vb_ib_intervals *index, const struct vb_ib_use *use)
+{
+    struct vb_ib_region *found = NULL;
+    for (struct vb_ib_interval *each = NULL;
+         (each = vb_ib_intervals_holding(index, use->start, use->end, each));) {
+        if (!includes(region_at(each)->access, use->access))
+            continue;
+        found = region_at(each);
+        if (includes(found->key.rails, use->rails))
+            break;
     }
+    return found;
+}
+
+static struct vb_ib_region *with_same_blocks(const struct vb_ib_use *pages)
+{
+    return vb_map_get(&sparse_by_layout, (struct vb_key){pages->layout, pages->start});
+}
+
+static struct vb_ib_region *find_sparse(const struct vb_ib_use *pages)
+{
+    struct vb_ib_region *region = with_same_blocks(pages);
+    return region && region->end >= pages->end && includes(region->access, pages->access) ? region
+                                                                                          : NULL;
+}
+
+static void count_miss(const struct vb_ib_use *use)
+{
     misses++;
-    vb_event_raise(registered, (int64_t)size);
-    if (region) {
-        // It lacks a right. One with both sets of rights replaces it, unless some page is
-        // read-only.
-        struct vb_ib_region lesser = *region;
-        drop(position_of(region));
-        region = make(lesser.layout, lesser.start, lesser.end, lesser.access | access, true);
-    }
+    vb_event_raise(registered, (int64_t)(use->end - use->start));
+}
+
+// False if there is no region, or it cannot be had on the rails.
+static bool take(struct vb_ib_region *region, const struct vb_ib_use *use)
+{
     if (!region)
-        region = make(layout, start, end, access, use_cache);
-    if (!region && errno != EFAULT)
+        return false;
+    if (region->users++ == 0)
+        leave_idle(region);
+    if (includes(region->key.rails, use->rails)) {
+        hits++;
+    } else if (vb_ib_region_add_rails(region, use->rails)) {
+        count_miss(use);
+    } else {
+        vb_ib_region_release(region);
+        return false;
+    }
+    return true;
+}
+
+// No page gains a right that no message has needed there. Only a region no larger than the new one
+// is merged into it, so a walk along an array pins each page a logarithmic number of times.
+static bool can_absorb(const struct vb_ib_use *pages, const struct vb_ib_region *other)
+{
+    if (other->users > 0)
+        return false;
+    if (pages->start <= other->start && other->end <= pages->end)
+        return includes(pages->access, other->access) ||
+               (pages->start == other->start && pages->end == other->end);
+    int64_t size = (int64_t)(pages->end - pages->start);
+    return other->access == pages->access && size_of(other) <= size &&
+           size_of(other) + size <= vb_min(MERGED_MAX, idle_limit);
+}
+
+// Drops the regions that a new one replaces, and returns what that must then be. Their pages have
+// been watched since they were a message's data, so none is being discarded unheard of.
+static struct vb_ib_use absorb(struct vb_ib_use pages)
+{
+    struct vb_ib_region *other;
+    if (pages.layout != VB_IB_DENSE) {
+        if ((other = with_same_blocks(&pages))) {
+            pages.access |= other->access;
+            drop(other);
+        }
+        return pages;
+    }
+    for (struct vb_ib_interval *kept = NULL;
+         (other = region_at(vb_ib_intervals_overlapping(&dense, pages.start, pages.end, kept)));) {
+        if (!can_absorb(&pages, other)) {
+            kept = &other->interval;
+            continue;
+        }
+        if (other->start < pages.start || other->end > pages.end ||
+            !includes(pages.access, other->access))
+            kept = NULL; // Those that were passed over may fit now.
+        pages.start = vb_min((int64_t)pages.start, (int64_t)other->start);
+        pages.end = vb_max((int64_t)pages.end, (int64_t)other->end);
+        pages.access |= other->access;
+        drop(other);
+    }
+    return pages;
+}
+
+static struct vb_ib_region *refuse(const struct vb_ib_use *use)
+{
+    refusals += !use->is_optional;
+    if (!use->is_optional && errno != EFAULT)
         vb_warn_once("large messages are copied, which is slower: %s", vb_failure());
+    return NULL;
+}
+
+static struct vb_ib_region *add(const struct vb_ib_use *pages)
+{
+    struct vb_ib_use merged = absorb(*pages);
+    struct vb_ib_region *region = vb_ib_region_make(&merged, true);
+    // Some of the older pages may have become read-only.
+    if (!region &&
+        (merged.end - merged.start > pages->end - pages->start || merged.access != pages->access))
+        region = vb_ib_region_make(pages, true);
+    if (!region)
+        return refuse(pages);
+    enter(region, pages->layout == VB_IB_DENSE ? &dense : &sparse);
     return region;
+}
+
+struct vb_ib_region *vb_ib_region_acquire(const struct vb_ib_use *use, bool *is_cacheable)
+{
+    *is_cacheable = true;
+    struct vb_ib_region *region = find(&vouched, use);
+    if (take(region, use))
+        return region;
+    struct vb_ib_use pages = in_whole_pages(*use);
+    bool is_settled = settle();
+    if (is_settled &&
+        (take(region = find_sparse(&pages), use) || take(region = find(&dense, use), use)))
+        return region;
+    // Watched first, so that no unmapping can slip in between.
+    if (!(*is_cacheable = is_settled && vb_ib_unmap_watch(pages.start, pages.end)))
+        return NULL;
+    count_miss(use);
+    return add(&pages);
+}
+
+struct vb_ib_region *vb_ib_region_register_once(const struct vb_ib_use *use)
+{
+    count_miss(use);
+    struct vb_ib_region *region = vb_ib_region_make(use, true);
+    return region ? region : refuse(use);
+}
+
+struct vb_ib_region *vb_ib_region_register(const void *start, size_t size, unsigned access)
+{
+    struct vb_ib_use use = {(uintptr_t)start, (uintptr_t)start + size, access, .rails = ~0U};
+    struct vb_ib_region *region = vb_ib_region_make(&use, false);
+    refusals += !region;
+    return region;
+}
+
+void vb_ib_region_lend(struct vb_ib_region *region, enum vb_ib_tenure tenure)
+{
+    if (!region || size_of(region) <= ALWAYS_COPIED)
+        return;
+    struct vb_ib_use pages =
+        in_whole_pages((struct vb_ib_use){.start = region->start, .end = region->end});
+    if (tenure != VB_IB_CERTAIN && settle() && vb_ib_unmap_watch(pages.start, pages.end))
+        enter(region, &dense);
+    else if (tenure != VB_IB_IF_WATCHED)
+        enter(region, &vouched);
+}
+
+void vb_ib_region_withdraw(struct vb_ib_region *region)
+{
+    if (region && region->index)
+        drop(region);
+    vb_ib_region_release(region);
+}
+
+// The devices' other users need registrations too.
+static int64_t idle_count_limit(void)
+{
+    int64_t limit = INT64_MAX;
+    for (int index = 0; index < vb_ib.rail_count; index++)
+        limit = vb_min(limit, vb_ib.rails[index].port.device.max_mr / 4);
+    return limit;
 }
 
 void vb_ib_region_release(struct vb_ib_region *region)
 {
     if (!region || --region->users > 0)
         return;
-    if (!region->cached) {
+    if (!region->index) {
         vb_ib_region_destroy(region);
         return;
     }
-    vb_list_append(&idle, &region->idle_link);
-    idle_bytes += (int64_t)(region->end - region->start);
-    while (idle_bytes > idle_limit)
+    // One that cannot stay anyway does not push out the others.
+    (size_of(region) > idle_limit ? vb_list_prepend : vb_list_append)(&idle, &region->idle_link);
+    idle_bytes += size_of(region);
+    idle_count++;
+    while (idle_bytes > idle_limit || idle_count > idle_count_limit())
         vb_ib_cache_evict();
 }
 
 void vb_ib_cache_close(void)
 {
-    while (count > 0)
-        drop(count - 1);
+    drop_overlapping(&dense, 0, UINTPTR_MAX);
+    drop_overlapping(&sparse, 0, UINTPTR_MAX);
+    drop_overlapping(&vouched, 0, UINTPTR_MAX);
+    vb_map_clear(&sparse_by_layout);
     if (!unmappings.ready)
         return;
     vb_watch_remove(&unmappings);

@@ -29,6 +29,7 @@ static struct import {
 #define REAL(index, function) ((__typeof__(&(function)))imports[index].real)
 
 static _Atomic bool was_called;
+bool vb_ib_may_hide_threads;
 
 // After the call, so that it covers registrations that were made while the call ran.
 static void note(bool takes_pages)
@@ -160,9 +161,12 @@ static int redirect_table(const struct dl_phdr_info *object, const uintptr_t *ta
     int result = 0;
     for (size_t at = 0; at < tags[size] / sizeof *relocations && !result; at++) {
         const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(relocations[at].r_info)];
-        for (const struct import *each = imports; symbol->st_name && each < imports + IMPORTS;
-             each++)
-            if (each->real && strcmp(names + symbol->st_name, each->name) == 0)
+        if (!symbol->st_name)
+            continue;
+        const char *name = names + symbol->st_name;
+        vb_ib_may_hide_threads |= strcmp(name, "clone") == 0 || strcmp(name, "dlmopen") == 0;
+        for (const struct import *each = imports; each < imports + IMPORTS; each++)
+            if (each->real && strcmp(name, each->name) == 0)
                 result = redirect(object, relocations[at].r_offset, symbol, each);
     }
     return result;

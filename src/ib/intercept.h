@@ -14,3 +14,7 @@ enum vb_ib_interception {
 // The first check starts intercepting, which lasts as long as the process. Later ones make no
 // system call, unless a library has been loaded meanwhile.
 enum vb_ib_interception vb_ib_intercept_check(void);
+
+// As of the last check, some object imports a function that can start threads which the C library
+// does not count.
+VB_EXTERN bool vb_ib_may_hide_threads;

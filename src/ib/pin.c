@@ -3,6 +3,7 @@
 #include "util/counter.h"
 #include "util/memory.h"
 #include "util/message.h"
+#include "util/setting.h"
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,9 +12,13 @@ static struct vb_gauge pinned_bytes;
 VB_GAUGE(pinned_bytes, "ib_pinned_bytes",
          "Bytes registered with the adapters, counted once for each rail.");
 
-static uint64_t refusals;
-VB_COUNTER(refusals, "ib_registration_failures", VB_EVENTS,
-           "Buffers that could not be registered, and were copied instead.");
+enum { RELAX_AUTO, RELAX_NEVER, RELAX_ALWAYS };
+
+static int64_t relaxing = RELAX_AUTO;
+VB_SETTING(relaxing, "IB_RELAXED_ORDERING", VB_CHOICE,
+           .choices = (const char *const[]){"auto", "never", "always", NULL},
+           .help = "Whether PCIe may reorder the adapter's writes to a message's buffer: auto (on "
+                   "AMD processors, which need it for full bandwidth), never or always.");
 
 static struct vb_list regions = VB_LIST_INIT(regions);
 
@@ -42,10 +47,10 @@ struct ibv_mr *vb_ib_pin(struct vb_ib_rail *rail, void *start, size_t size, unsi
 
 // Users' memory can be copied instead, but a new connection cannot do without pinning. So a quarter
 // of the limit is left for those, and for the driver's rings.
-static bool make_room(size_t size)
+static bool make_room(size_t size, int rail_count)
 {
     int64_t allowed = vb_ib_locked_memory_limit() / 4 * 3;
-    int64_t needed = (int64_t)size * vb_ib.rail_count;
+    int64_t needed = (int64_t)size * rail_count;
     while ((int64_t)pinned_bytes.level + needed > allowed)
         if (needed > allowed || !vb_ib_cache_evict())
             return refuse(vb_ib_first_rail, size, ENOMEM);
@@ -109,13 +114,19 @@ void vb_ib_region_destroy(struct vb_ib_region *region)
     free(region);
 }
 
-static bool pin_region(struct vb_ib_region *region, unsigned more_flags)
+bool vb_ib_region_add_rails(struct vb_ib_region *region, unsigned rails)
 {
-    for (int index = 0; index < vb_ib.rail_count; index++) {
+    size_t size = region->end - region->start;
+    rails &= ~region->key.rails & ((1U << vb_ib.rail_count) - 1);
+    if (!make_room(size, __builtin_popcount(rails)))
+        return false;
+    for (; rails; rails &= rails - 1) {
+        int index = __builtin_ctz(rails);
         struct vb_ib_rail *rail = &vb_ib.rails[index];
         struct ibv_mr *registration =
-            vb_ib_pin(rail, (void *)region->start, region->end - region->start,
-                      verbs_access_of(rail, region->access) | more_flags);
+            vb_ib_pin(rail, (void *)region->start, size,
+                      verbs_access_of(rail, region->access) |
+                          (region->is_relaxed ? IBV_ACCESS_RELAXED_ORDERING : 0));
         if (!registration)
             return false;
         region->registrations[index] = registration;
@@ -126,24 +137,33 @@ static bool pin_region(struct vb_ib_region *region, unsigned more_flags)
     return true;
 }
 
-struct vb_ib_region *vb_ib_region_make(uintptr_t start, uintptr_t end, unsigned access,
-                                       bool is_relaxed)
+// Elsewhere it gains nothing, and can make registering slower.
+static bool processor_prefers_relaxed(void)
 {
+#if defined(__x86_64__)
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
+struct vb_ib_region *vb_ib_region_make(const struct vb_ib_use *use, bool may_relax)
+{
+    bool relaxes = relaxing == RELAX_AUTO ? processor_prefers_relaxed() : relaxing == RELAX_ALWAYS;
     struct vb_ib_region *region = VB_NEW(struct vb_ib_region);
-    *region = (struct vb_ib_region){.start = start, .end = end, .access = access, .users = 1};
+    *region = (struct vb_ib_region){.start = use->start,
+                                    .end = use->end,
+                                    .layout = use->layout,
+                                    .access = use->access,
+                                    .users = 1,
+                                    .is_relaxed = may_relax && relaxes};
     vb_list_append(&regions, &region->link);
-    if (make_room(end - start) && pin_region(region, is_relaxed ? IBV_ACCESS_RELAXED_ORDERING : 0))
+    if (vb_ib_region_add_rails(region, use->rails))
         return region;
     int error = errno;
-    refusals++;
     vb_ib_region_destroy(region);
     errno = error;
     return NULL;
-}
-
-struct vb_ib_region *vb_ib_region_register(const void *start, size_t size, unsigned access)
-{
-    return vb_ib_region_make((uintptr_t)start, (uintptr_t)start + size, access, false);
 }
 
 void vb_ib_regions_close(void)

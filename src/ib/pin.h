@@ -13,10 +13,11 @@ struct ibv_mr *vb_ib_pin_new(struct vb_ib_rail *rail, size_t size, unsigned verb
 // NULL is allowed.
 void vb_ib_pin_free(struct ibv_mr *registration);
 
-// A region on all rails, with one user; or NULL, with vb_failure() and errno. `is_relaxed` lets the
-// bus reorder writes to it.
-struct vb_ib_region *vb_ib_region_make(uintptr_t start, uintptr_t end, unsigned access,
-                                       bool is_relaxed);
+// A region with one user; or NULL, with vb_failure() and errno. `may_relax` lets the bus reorder
+// writes to it, where that is faster.
+struct vb_ib_region *vb_ib_region_make(const struct vb_ib_use *use, bool may_relax);
+// Registers a region that is in use on those of `rails` that it lacks. False as above.
+bool vb_ib_region_add_rails(struct vb_ib_region *region, unsigned rails);
 void vb_ib_region_destroy(struct vb_ib_region *region);
 
 // Unpins all regions. Those in use can still be released.

@@ -1,6 +1,7 @@
 // Memory that the adapter may touch.
 #pragma once
 
+#include "ib/intervals.h"
 #include "util/list.h"
 
 #define VB_IB_RAILS_MAX 4
@@ -28,29 +29,49 @@ struct vb_ib_region {
     struct ibv_mr *registrations[VB_IB_RAILS_MAX];
     uint64_t layout;
     unsigned access, users;
-    bool cached;
+    bool is_relaxed;
+    struct vb_ib_intervals *index; // Where lookups find it, or NULL.
+    struct vb_ib_interval interval;
     struct vb_list link, idle_link;
 };
 
-// These take a `size` above 0 and a sum of enum vb_ib_access. They return NULL, with vb_failure(),
-// if the memory cannot be pinned: the caller then copies.
-//
-// An exact region's key dies when it is released.
-struct vb_ib_region *vb_ib_region_register(const void *start, size_t size, unsigned access);
+// All sizes are above 0, and `access` is a sum of enum vb_ib_access. Where memory cannot be pinned,
+// the result is NULL, with vb_failure(): the caller then copies.
 
-// One from the cache may cover more, and allow more, than was asked for. Another thread may be
-// discarding the pages between a buffer's blocks while they are pinned, so a region with gaps
-// serves only the same blocks again: `layout` is a hash of where they are.
-struct vb_ib_region *vb_ib_region_acquire_sparse(const void *buffer, size_t size, unsigned access,
-                                                 uint64_t layout);
+// For a window: exactly these bytes, on all rails, with writes in strict order.
+struct vb_ib_region *vb_ib_region_register(const void *start, size_t size, unsigned access);
 
 #define VB_IB_DENSE 0
 
-static inline struct vb_ib_region *vb_ib_region_acquire(const void *buffer, size_t size,
-                                                        unsigned access)
-{
-    return vb_ib_region_acquire_sparse(buffer, size, access, VB_IB_DENSE);
-}
+// What a transfer needs of a region.
+struct vb_ib_use {
+    uintptr_t start, end;
+    unsigned access, rails;
+    // Another thread may be discarding the pages between a buffer's blocks while they are pinned,
+    // so a region with gaps serves only the same blocks again. This is a hash of where they are.
+    uint64_t layout;
+    bool is_optional; // A refusal is neither counted nor warned of.
+};
 
-// For either kind, once no operation of ours or of a peer uses it. NULL is allowed.
+// One that exists already, or a new one that stays cached. It may cover more, and allow more, than
+// was asked for. If the memory cannot be watched, registers nothing and clears `is_cacheable`.
+struct vb_ib_region *vb_ib_region_acquire(const struct vb_ib_use *use, bool *is_cacheable);
+
+// Exactly that, until it is released.
+struct vb_ib_region *vb_ib_region_register_once(const struct vb_ib_use *use);
+
+// How sure a region's owner is that its pages stay until it withdraws the region.
+enum vb_ib_tenure {
+    VB_IB_CERTAIN,    // The memory is ours, or in use by us.
+    VB_IB_PROMISED,   // The standard requires it. It is watched all the same, where that can be.
+    VB_IB_IF_WATCHED, // The standard only advises it.
+};
+
+// Lets vb_ib_region_acquire() find a region that is not from the cache. NULL is allowed.
+void vb_ib_region_lend(struct vb_ib_region *region, enum vb_ib_tenure tenure);
+// Ends that and releases it.
+void vb_ib_region_withdraw(struct vb_ib_region *region);
+
+// Once no operation of ours or of a peer uses it. The key of a region that is not cached dies with
+// its last user. NULL is allowed.
 void vb_ib_region_release(struct vb_ib_region *region);

@@ -4,15 +4,18 @@
 // docs/registration.md lists the ways in which pages can go, and how each is covered.
 #include "ib/unmap.h"
 #include "ib/intercept.h"
+#include "ib/mappings.h"
+#include "util/counter.h"
 #include "util/message.h"
 #include "util/thread.h"
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/close_range.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <semaphore.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
@@ -26,29 +29,41 @@
 // copy a pinned page at the first store after mprotect().
 #define FEATURE_OF_5_19 (1 << 12)
 
-struct range {
+static uint64_t questions;
+VB_COUNTER(questions, "ib_registration_checks", VB_EVENTS,
+           "Lookups in the registration cache that had to ask the kernel whether another thread "
+           "was unmapping memory.");
+
+struct loss {
     uintptr_t start, end;
+    bool is_unmapped; // Else only the pages are discarded.
 };
+
+static const struct loss everything = {0, UINTPTR_MAX, true};
 
 static int events = -1, doorbell = -1, stop_request = -1;
 static pthread_t thread;
+static sem_t has_started;
+static bool has_own_descriptors, has_seen_threads;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct range lost[RANGES_MAX];
+static struct loss lost[RANGES_MAX];
 static int lost_count;
 
 static void record(const struct uffd_msg *message)
 {
-    struct range range = {message->arg.remove.start, message->arg.remove.end};
-    if (message->event == UFFD_EVENT_REMAP)
-        range = (struct range){message->arg.remap.from,
-                               message->arg.remap.from + message->arg.remap.len};
+    struct loss loss = {message->arg.remove.start, message->arg.remove.end,
+                        message->event != UFFD_EVENT_REMOVE};
+    if (message->event == UFFD_EVENT_REMAP) {
+        loss.start = message->arg.remap.from;
+        loss.end = loss.start + message->arg.remap.len;
+    }
     if (lost_count == 0)
         eventfd_write(doorbell, 1);
     if (lost_count == RANGES_MAX)
-        lost[RANGES_MAX - 1] = (struct range){0, UINTPTR_MAX};
+        lost[RANGES_MAX - 1] = everything;
     else
-        lost[lost_count++] = range;
+        lost[lost_count++] = loss;
 }
 
 static void close_once(int *descriptor)
@@ -59,10 +74,25 @@ static void close_once(int *descriptor)
         close(open);
 }
 
+// Gives this thread a table of descriptors with only ours in it, so that events go on arriving
+// whatever the application closes.
+static bool keep_own_descriptors(void)
+{
+    int last = (int)vb_max(events, vb_max(doorbell, stop_request));
+    if (syscall(SYS_close_range, last + 1, ~0U, CLOSE_RANGE_UNSHARE) != 0)
+        return false;
+    for (int each = 0; each < last; each++)
+        if (each != events && each != doorbell && each != stop_request)
+            syscall(SYS_close, each);
+    return true;
+}
+
 static void *monitor(VB_UNUSED void *argument)
 {
+    struct pollfd ready[] = {{events, POLLIN, 0}, {stop_request, POLLIN, 0}};
+    has_own_descriptors = keep_own_descriptors();
+    sem_post(&has_started);
     for (;;) {
-        struct pollfd ready[] = {{events, POLLIN, 0}, {stop_request, POLLIN, 0}};
         poll(ready, VB_LENGTH(ready), -1);
         if (ready[0].revents & POLLNVAL)
             return NULL;
@@ -71,13 +101,16 @@ static void *monitor(VB_UNUSED void *argument)
         // Locked before the read, which lets the unmapping thread go on.
         pthread_mutex_lock(&mutex);
         struct uffd_msg message;
-        if (read(events, &message, sizeof message) == sizeof message)
+        if (read(ready[0].fd, &message, sizeof message) == sizeof message)
             record(&message);
         pthread_mutex_unlock(&mutex);
     }
     // A thread that ends discards its stack, which may be watched, and nobody would read the event.
     pthread_mutex_lock(&mutex);
-    close_once(&events);
+    if (has_own_descriptors)
+        syscall(SYS_close, ready[0].fd);
+    else
+        close_once(&events);
     pthread_mutex_unlock(&mutex);
     return NULL;
 }
@@ -112,27 +145,38 @@ static int open_all(void)
 bool vb_ib_unmap_start(void)
 {
     int error = open_all();
-    if (!error && vb_thread_start(&thread, "verbatim-unmap", monitor, NULL))
+    sem_init(&has_started, 0, 0);
+    if (!error && vb_thread_start(&thread, "verbatim-unmap", monitor, NULL)) {
+        while (sem_wait(&has_started) != 0)
+            continue;
+        vb_locking_threads++;
         return true;
+    }
     close_all();
     if (!error)
         return false;
-    return vb_fail(false,
-                   "large buffers are registered anew for each message, which is slower, because "
-                   "userfaultfd cannot be used (%s). Use Linux 5.19 or later and let the "
-                   "container's seccomp filter allow it, or set VERBATIM_IB_CACHE_SIZE=0 to "
-                   "accept this.",
-                   strerror(error));
+    return vb_fail(
+        false,
+        "large buffers are copied or registered anew each time, which is slower, because "
+        "userfaultfd cannot be used (%s). Use Linux 5.19 or later and let the "
+        "container's seccomp filter allow it, or set VERBATIM_IB_CACHE_SIZE=0 to "
+        "accept this.",
+        strerror(error));
 }
 
 void vb_ib_unmap_stop(void)
 {
     pthread_mutex_lock(&mutex); // Orders every use of `events` before the reader closes it.
+    vb_locking_threads--;
     eventfd_write(stop_request, 1);
+    if (has_own_descriptors)
+        close_once(&events);
     pthread_mutex_unlock(&mutex);
     pthread_join(thread, NULL);
     close_all();
     lost_count = 0;
+    has_seen_threads = false;
+    vb_ib_mappings_forget(0, UINTPTR_MAX);
 }
 
 int vb_ib_unmap_descriptor(void)
@@ -140,73 +184,57 @@ int vb_ib_unmap_descriptor(void)
     return doorbell;
 }
 
-// Takes the rest of a line of the list of mappings. A file's mapping loses its pages when the file
-// is cut, with no event, even the copies in a private one. Anonymous huge pages have a file too,
-// but no program can open it.
-static bool is_private_and_anonymous(const char *fields)
+static bool start_watching(uintptr_t start, uintptr_t end)
 {
-    char sharing;
-    int at = 0;
-    if (sscanf(fields, " %*3c%c %*s %n", &sharing, &at) != 1 || sharing != 'p')
-        return false;
-    const char *path = strchr(fields + at, '/');
-    return path ? strcmp(path, "/anon_hugepage (deleted)\n") == 0
-                : strncmp(fields + at, "00:00 0 ", strlen("00:00 0 ")) == 0;
-}
-
-// Widens a range to the mappings that hold it. Watching part of one would split it, and the
-// application's mremap() of the whole would then fail.
-static bool widen_to_mappings(struct range *range)
-{
-    // /proc/self lists nothing once the main thread has ended.
-    FILE *maps = fopen("/proc/thread-self/maps", "re");
-    if (!maps)
-        return false;
-    char *line = NULL;
-    size_t capacity = 0;
-    uintptr_t covered = range->start;
-    while (covered < range->end && getline(&line, &capacity, maps) > 0) {
-        char *rest;
-        uintptr_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
-        if (end <= covered)
-            continue;
-        if (start > covered || !is_private_and_anonymous(rest))
-            break;
-        if (start < range->start)
-            range->start = start;
-        covered = end;
-    }
-    free(line);
-    fclose(maps);
-    bool is_covered = covered >= range->end;
-    range->end = covered;
-    return is_covered;
+    struct uffdio_register request = {.range = {start, end - start},
+                                      .mode = UFFDIO_REGISTER_MODE_WP};
+    return ioctl(events, UFFDIO_REGISTER, &request) == 0;
 }
 
 bool vb_ib_unmap_watch(uintptr_t start, uintptr_t end)
 {
-    struct range range = {start, end};
-    if (!widen_to_mappings(&range))
-        return false;
-    struct uffdio_register request = {.range = {range.start, range.end - range.start},
-                                      .mode = UFFDIO_REGISTER_MODE_WP};
-    return ioctl(events, UFFDIO_REGISTER, &request) == 0;
+    return vb_ib_mappings_watch(start, end, start_watching);
+}
+
+static void hand_over(struct loss loss, vb_ib_unmap_handler *handle)
+{
+    if (loss.is_unmapped)
+        vb_ib_mappings_forget(loss.start, loss.end);
+    handle(loss.start, loss.end);
 }
 
 void vb_ib_unmap_collect(vb_ib_unmap_handler *handle)
 {
     // Copied out, since the handler may free memory.
-    struct range ranges[RANGES_MAX];
+    struct loss losses[RANGES_MAX];
     pthread_mutex_lock(&mutex);
     int count = lost_count;
-    memcpy(ranges, lost, count * sizeof *ranges);
+    memcpy(losses, lost, count * sizeof *losses);
     lost_count = 0;
     eventfd_t rings;
     if (count)
         eventfd_read(doorbell, &rings);
     pthread_mutex_unlock(&mutex);
     for (int at = 0; at < count; at++)
-        handle(ranges[at].start, ranges[at].end);
+        hand_over(losses[at], handle);
+}
+
+// The C library has exported this for debuggers since 2.34.
+static const unsigned *thread_count;
+
+__attribute__((constructor)) static void find_thread_count(void)
+{
+    if (!(thread_count = dlsym(RTLD_DEFAULT, "__nptl_nthreads")))
+        dlerror();
+}
+
+// A lone thread has returned from its last unmapping, so that event has been read. Once there has
+// been another, the answer stays no: it may unmap an older thread's stack after it is counted out.
+static bool has_one_application_thread(void)
+{
+    has_seen_threads |= !thread_count || vb_ib_may_hide_threads ||
+                        __atomic_load_n(thread_count, __ATOMIC_ACQUIRE) != vb_locking_threads + 1;
+    return !has_seen_threads;
 }
 
 // An event is sent after the pages have gone, so another thread could map the address again and
@@ -214,6 +242,9 @@ void vb_ib_unmap_collect(vb_ib_unmap_handler *handle)
 // request with EAGAIN, and otherwise with EINVAL.
 static bool have_all_events_arrived(void)
 {
+    if (has_own_descriptors && has_one_application_thread())
+        return true;
+    questions++;
     struct uffdio_writeprotect nothing = {0};
     for (int tries = 0; tries < SETTLE_TRIES; tries++) {
         if (ioctl(events, UFFDIO_WRITEPROTECT, &nothing) == 0 || errno != EAGAIN)
@@ -231,12 +262,13 @@ bool vb_ib_unmap_settle(vb_ib_unmap_handler *handle)
     enum vb_ib_interception seen = vb_ib_intercept_check();
     is_blind = seen == VB_IB_NOT_POSSIBLE;
     if (is_blind)
-        vb_warn("large buffers are registered anew for each message, which is slower, because %s. "
-                "Link it as position-independent and run it without tools that redirect that "
-                "call, or set VERBATIM_IB_CACHE_SIZE=0 to accept this.",
-                vb_failure());
+        vb_warn(
+            "large buffers are copied or registered anew each time, which is slower, because %s. "
+            "Link it as position-independent and run it without tools that redirect that "
+            "call, or set VERBATIM_IB_CACHE_SIZE=0 to accept this.",
+            vb_failure());
     if (seen != VB_IB_NO_CALL)
-        handle(0, UINTPTR_MAX);
+        hand_over(everything, handle);
     if (is_blind || seen == VB_IB_NOT_YET || !have_all_events_arrived())
         return false;
     vb_ib_unmap_collect(handle);

@@ -111,6 +111,12 @@ static char *packing(const struct vb_stats *stats)
     if (packed < NOTABLE_BYTES || packed < sum_of(stats, "p2p_ib_zero_copy_bytes") ||
         sum_of(stats, "ib_registration_failures") > 0)
         return NULL;
+    double uncached = sum_of(stats, "ib_uncached_copies");
+    if (uncached >= NOTABLE_COUNT)
+        return vb_format("%s of long messages were copied for verbs. The registration cache could "
+                         "not hold %.0f buffers: it takes no shared or file mappings, and needs "
+                         "userfaultfd (see verbatim-info).",
+                         vb_size_text((uint64_t)packed).text, uncached);
     return vb_format("%s of long messages were packed for verbs rather than sent in place, as "
                      "datatypes with small blocks are. Blocks of VERBATIM_IB_ZERO_COPY_BLOCK or "
                      "more need no copy.",

@@ -66,10 +66,21 @@ static void stage(struct vb_operation *operation, struct vb_cursor *local, bool 
 
 static void prepare(struct vb_operation *operation, struct vb_cursor *local, bool writes)
 {
+    size_t striped = local->size >= STRIPE_LIMIT ? local->size : 0;
     if (!vb_rdma_pays(local))
         stage(operation, local, writes);
     else if (local->size > VB_OSC_COPY_LIMIT)
-        vb_rdma_pin(&operation->pins, local, writes ? VB_IB_LOCAL_READ : VB_IB_LOCAL_WRITE);
+        vb_rdma_pin(&operation->pins, local, writes ? VB_IB_LOCAL_READ : VB_IB_LOCAL_WRITE,
+                    vb_ib_rails_for(operation->traffic->peer, striped));
+}
+
+// How many of the next bytes are either all pinned or all to be copied. A further piece is pinned
+// while the last one moves.
+static int64_t next_stretch(struct vb_rdma_pins *pins, const struct vb_cursor *local)
+{
+    if (pins->count > 0 && local->position == pins->bytes)
+        vb_rdma_pin_more(pins, local);
+    return (local->position < pins->bytes ? pins->bytes : local->size) - local->position;
 }
 
 void vb_transfer_by_rdma(struct vb_transfer *transfer, int64_t bytes)
@@ -90,7 +101,8 @@ void vb_transfer_by_rdma(struct vb_transfer *transfer, int64_t bytes)
     int64_t batch = bytes / BATCH_BLOCKS < block ? bytes : BATCH_BLOCKS * block;
     while (local.position < bytes) {
         vb_operation_await(operation, BATCH_BLOCKS);
-        vb_rdma_copy(&copy, vb_min(batch, bytes - local.position), &operation->completion);
+        vb_rdma_copy(&copy, vb_min(batch, next_stretch(&operation->pins, &local)),
+                     &operation->completion);
         operation->traffic->written |= transfer->sends;
     }
     *(transfer->sends ? &written_bytes : &read_bytes) += bytes;

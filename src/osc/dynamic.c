@@ -43,6 +43,7 @@ int vb_win_attach(struct vb_win *win, void *base, int64_t size)
                        size, base, other->end - other->start, other->start);
     if (win->word_route != VB_WORDS_MAPPED)
         attachment.region = vb_win_pin(base, size);
+    vb_ib_region_lend(attachment.region, VB_IB_IF_WATCHED);
     if ((attachment.pinned = attachment.region != NULL))
         attachment.key = attachment.region->key;
     vb_attachments_add(&win->attached, &attachment);

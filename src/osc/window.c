@@ -137,7 +137,7 @@ void vb_win_dismantle(struct vb_win *win)
         vb_traffic_free(win->traffics[index]);
     vb_attachments_clear(&win->attached);
     vb_map_clear(&win->attached_empty);
-    vb_ib_region_release(win->pinned);
+    vb_ib_region_withdraw(win->pinned);
     vb_ib_region_release(win->pinned_control);
     if (win->segment.base)
         vb_region_destroy(&win->segment);

@@ -122,8 +122,11 @@ static void *run(VB_UNUSED void *unused)
 bool vb_helper_start(void)
 {
     vb_watch_open();
-    if (!atomic_exchange(&is_running, true) &&
-        !vb_thread_start(&thread, "verbatim-helper", run, NULL))
+    if (atomic_exchange(&is_running, true))
+        return true;
+    if (vb_thread_start(&thread, "verbatim-helper", run, NULL))
+        vb_locking_threads++;
+    else
         atomic_store(&is_running, false);
     return atomic_load(&is_running);
 }
@@ -132,6 +135,7 @@ void vb_helper_stop(void)
 {
     if (!atomic_exchange(&is_running, false))
         return;
+    vb_locking_threads--;
     vb_watch_rouse();
     pthread_join(thread, NULL);
 }

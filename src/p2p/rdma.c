@@ -2,6 +2,9 @@
 // offer, and the receiver reads it. For any other, the receiver sends its own layout, and the
 // sender writes. Wherever blocks are small or pinning is refused, the receiver asks for a stream
 // instead.
+//
+// Either side of a read may pin its buffer piece by piece. The offer then has only the first piece,
+// and the receiver asks for the others. If one is refused, the rest is streamed.
 #include "p2p/rdma.h"
 #include "p2p/failure.h"
 #include "p2p/rdma_copy.h"
@@ -9,7 +12,7 @@
 #include "util/memory.h"
 #include "util/pool.h"
 
-#define VB_PACKET_LAYOUT VB_PACKET_RDMA
+enum { VB_PACKET_LAYOUT = VB_PACKET_RDMA, VB_PACKET_PIN_REST, VB_PACKET_PINNED };
 
 // Blocks that are started at a time, which bounds the memory of those that wait for room.
 #define ROUND_BLOCKS 4096
@@ -35,12 +38,24 @@ struct layout {
     struct vb_rdma_extent extents[VB_RDMA_REGIONS_MAX];
 };
 
+struct pin_rest {
+    uint64_t send, receive;
+    int64_t size;
+};
+
+struct pinned {
+    uint64_t receive;
+    struct vb_rdma_extent extent; // Empty if it was refused; no other follows then.
+};
+
 struct state {
     struct vb_transfer *transfer;
     struct vb_rdma_pins pins;
+    bool is_refused; // A piece could not be pinned.
 
     // On the side that moves the data.
     struct vb_ib_completion completion;
+    bool is_round_full, is_streaming;
     struct vb_cursor remote;
     struct vb_program *program; // The receiver's, or NULL.
     int extent_count;
@@ -49,20 +64,43 @@ struct state {
 
 static struct vb_pool states = VB_POOL_INIT(struct state);
 
+// A receive may be far larger than its message.
+static struct vb_cursor used_part(const struct vb_transfer *transfer)
+{
+    struct vb_cursor used = transfer->cursor;
+    used.size = transfer->size;
+    return used;
+}
+
 // NULL if zero-copy does not pay, or cannot be had.
 static struct state *pin(struct vb_transfer *transfer, unsigned access)
 {
-    // A receive may be far larger than its message.
-    struct vb_cursor used = transfer->cursor;
-    used.size = transfer->size;
+    struct vb_cursor used = used_part(transfer);
     struct vb_rdma_pins pins;
-    if (!vb_rdma_pays(&used) || !vb_rdma_pin(&pins, &used, access))
+    if (!vb_rdma_pays(&used) ||
+        !vb_rdma_pin(&pins, &used, access, vb_ib_rails_for(transfer->peer, transfer->size)))
         return NULL;
     struct state *state = transfer->rdma = vb_pool_get(&states);
     state->transfer = transfer;
     state->pins = pins;
+    state->is_refused = state->is_streaming = false;
     state->program = NULL;
     return state;
+}
+
+static bool pin_more(struct state *state)
+{
+    struct vb_cursor used = used_part(state->transfer);
+    state->is_refused = !vb_rdma_pin_more(&state->pins, &used);
+    return !state->is_refused;
+}
+
+// A dense send's bytes from `position` to the end of its newest region.
+static struct vb_rdma_extent newest_extent(const struct state *state, int64_t position)
+{
+    uintptr_t base = (uintptr_t)state->transfer->cursor.base;
+    return (struct vb_rdma_extent){base + position, base + state->pins.bytes,
+                                   state->pins.regions[state->pins.count - 1]->key};
 }
 
 void vb_rdma_release(struct vb_transfer *transfer)
@@ -80,13 +118,36 @@ size_t vb_rdma_offer(struct vb_transfer *send, void *description)
     const struct state *state = pin(send, is_dense ? VB_IB_REMOTE_READ : VB_IB_LOCAL_READ);
     if (!state)
         return 0;
-    uintptr_t start = (uintptr_t)send->cursor.base;
-    struct vb_rdma_extent extent = {start, start + send->size, state->pins.regions[0]->key};
+    struct vb_rdma_extent extent = newest_extent(state, 0);
     memcpy(description, &extent, sizeof extent);
     return is_dense ? sizeof extent : WILL_WRITE;
 }
 
-static void start_round(struct state *state)
+// How many of the next bytes are known to lie in one of the peer's pieces.
+static int64_t remote_bytes_ready(const struct state *state)
+{
+    int64_t remaining = vb_cursor_remaining(&state->remote);
+    if (state->transfer->is_send)
+        return remaining;
+    uintptr_t next = (uintptr_t)vb_cursor_address(&state->remote);
+    for (int at = 0; at < state->extent_count; at++)
+        if (next < state->extents[at].end)
+            return vb_min(remaining, (int64_t)(state->extents[at].end - next));
+    return 0;
+}
+
+// How many can be started now. Our own next piece is pinned while the last one moves.
+static int64_t bytes_ready(struct state *state)
+{
+    int64_t position = state->remote.position;
+    if (state->completion.failed || state->is_refused || position == state->remote.size ||
+        (state->is_round_full && state->completion.pending) ||
+        (position == state->pins.bytes && !pin_more(state)))
+        return 0;
+    return vb_min(remote_bytes_ready(state), state->pins.bytes - position);
+}
+
+static void start_round(struct state *state, int64_t bytes)
 {
     struct vb_transfer *transfer = state->transfer;
     struct vb_rdma_copy copy = {.peer = transfer->peer,
@@ -97,9 +158,8 @@ static void start_round(struct state *state)
                                 .remote = &state->remote,
                                 .extents = state->extents,
                                 .extent_count = state->extent_count};
-    int64_t bytes = vb_cursor_remaining(&state->remote);
     int64_t block = vb_min(vb_cursor_block_size(copy.local), vb_cursor_block_size(copy.remote));
-    if (bytes / ROUND_BLOCKS > block)
+    if ((state->is_round_full = bytes / ROUND_BLOCKS > block))
         bytes = block * ROUND_BLOCKS;
     zero_copy_bytes += bytes;
     vb_rdma_copy(&copy, bytes, &state->completion);
@@ -112,20 +172,23 @@ static void advance(struct vb_ib_completion *completion)
 {
     struct state *state = VB_CONTAINER(completion, struct state, completion);
     struct vb_transfer *transfer = state->transfer;
-    while (!completion->pending && !completion->failed && vb_cursor_remaining(&state->remote) > 0)
-        start_round(state);
+    for (int64_t bytes; (bytes = bytes_ready(state)) > 0;)
+        start_round(state, bytes);
     transfer->device_busy = completion->pending > 0;
     if (transfer->device_busy)
         return;
     if (completion->failed)
         vb_transfer_finish(transfer, vb_peer_error(transfer->peer));
-    else
+    else if (vb_cursor_remaining(&state->remote) == 0)
         vb_transfer_finish_both(transfer);
+    else if ((state->is_streaming = state->is_refused))
+        vb_transfer_ask_for_stream(transfer);
 }
 
 static void start_moving(struct state *state)
 {
     *(state->transfer->is_send ? &written_messages : &read_messages) += 1;
+    state->is_round_full = false;
     state->completion = (struct vb_ib_completion){.done = advance};
     advance(&state->completion);
 }
@@ -176,20 +239,64 @@ static void receive_layout(VB_UNUSED struct vb_peer *from, VB_UNUSED uint8_t kin
 }
 VB_PACKET_RECEIVER(VB_PACKET_LAYOUT, receive_layout);
 
+static void pin_rest(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes,
+                     VB_UNUSED size_t size)
+{
+    struct pin_rest request = *(const struct pin_rest *)bytes;
+    struct vb_transfer *send = vb_transfer_of(request.send);
+    struct state *state = send->rdma;
+    send->stage = VB_STAGE_MOVING;
+    while (state->pins.bytes < request.size && !state->is_refused) {
+        struct pinned answer = {.receive = request.receive};
+        int64_t position = state->pins.bytes;
+        if (pin_more(state))
+            answer.extent = newest_extent(state, position);
+        vb_packet_send(from, VB_PACKET_PINNED, &answer, sizeof answer, NULL, 0, true);
+    }
+}
+VB_PACKET_RECEIVER(VB_PACKET_PIN_REST, pin_rest);
+
+// A receive outlasts these packets, since it needs their bytes or a stream that comes after them,
+// unless their sender has failed.
+static void take_pinned(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes,
+                        VB_UNUSED size_t size)
+{
+    const struct pinned *answer = bytes;
+    struct state *state = from->failure ? NULL : vb_transfer_of(answer->receive)->rdma;
+    if (!state || state->is_streaming)
+        return;
+    if (answer->extent.end)
+        state->extents[state->extent_count++] = answer->extent;
+    else
+        state->is_refused = true;
+    advance(&state->completion);
+}
+VB_PACKET_RECEIVER(VB_PACKET_PINNED, take_pinned);
+
+// False if the data must be streamed.
+static bool start_reading(struct vb_transfer *receive, const void *description)
+{
+    struct vb_rdma_extent first;
+    memcpy(&first, description, sizeof first);
+    // Asked for first, so that both sides pin at the same time.
+    if ((int64_t)(first.end - first.start) < receive->size && vb_rdma_pays(&receive->cursor)) {
+        struct pin_rest request = {receive->partner, vb_transfer_id(receive), receive->size};
+        vb_packet_send(receive->peer, VB_PACKET_PIN_REST, &request, sizeof request, NULL, 0, true);
+    }
+    struct state *state = pin(receive, VB_IB_LOCAL_WRITE);
+    if (!state)
+        return false;
+    state->extent_count = 1;
+    state->extents[0] = first;
+    vb_cursor_init_bytes(&state->remote, (void *)(uintptr_t)first.start, receive->size);
+    start_moving(state);
+    return true;
+}
+
 void vb_rdma_accept(struct vb_transfer *receive, const void *description, size_t size)
 {
-    bool will_write = size == WILL_WRITE;
-    struct state *state =
-        size ? pin(receive, VB_IB_LOCAL_WRITE | (will_write ? VB_IB_REMOTE_WRITE : 0)) : NULL;
-    if (!state) {
+    if (size == WILL_WRITE && pin(receive, VB_IB_LOCAL_WRITE | VB_IB_REMOTE_WRITE))
+        send_layout(receive->rdma);
+    else if (size <= WILL_WRITE || !start_reading(receive, description))
         vb_transfer_ask_for_stream(receive);
-    } else if (will_write) {
-        send_layout(state);
-    } else {
-        state->extent_count = 1;
-        memcpy(state->extents, description, sizeof state->extents[0]);
-        vb_cursor_init_bytes(&state->remote, (void *)(uintptr_t)state->extents[0].start,
-                             receive->size);
-        start_moving(state);
-    }
 }

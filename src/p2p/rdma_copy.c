@@ -1,16 +1,31 @@
 #include "p2p/rdma_copy.h"
+#include "util/counter.h"
 #include "util/setting.h"
 
 #define LIST_MAX 64
-// Blocks this near have no whole page between them.
-#define NEAR_GAP (4 * VB_KIB - 1)
-// Pinning makes the gaps between blocks resident too: at most this many bytes for each of data.
-#define PINNED_PER_BYTE 4
+#define PIECE_MIN (64 * VB_KIB)
 
 static int64_t block_min = 2 * VB_KIB;
 VB_SETTING(block_min, "IB_ZERO_COPY_BLOCK", VB_SIZE, .min = 1, .max = INT64_MAX, .live = true,
            .help = "The mean block size from which a noncontiguous buffer goes by scatter-gather "
                    "lists instead of being packed.");
+
+// UCX reckons 16 us and 0.06 ns a byte to register, and 0.14 ns a byte to copy. With 16 us more to
+// deregister, they break even at about 400 KiB.
+static int64_t once_min = 512 * VB_KIB;
+VB_SETTING(once_min, "IB_REGISTER_UNCACHED", VB_SIZE, .live = true,
+           .help = "The size from which a buffer that the registration cache cannot hold is "
+                   "registered for one transfer, instead of being copied.");
+
+static uint64_t uncached_copies;
+VB_COUNTER(uncached_copies, "ib_uncached_copies", VB_EVENTS,
+           "Buffers that were copied because the registration cache cannot hold them, and they are "
+           "smaller than VERBATIM_IB_REGISTER_UNCACHED.");
+
+bool vb_rdma_pays_once(int64_t bytes)
+{
+    return bytes >= once_min;
+}
 
 bool vb_rdma_pays(const struct vb_cursor *cursor)
 {
@@ -47,7 +62,7 @@ static void add_block(struct clusters *clusters, struct iovec block)
             if (list[at + 1].start - list[at].end < list[closest + 1].start - list[closest].end)
                 closest = at;
         if (clusters->count <= VB_RDMA_REGIONS_MAX &&
-            list[closest + 1].start - list[closest].end > NEAR_GAP)
+            list[closest + 1].start - list[closest].end > VB_RDMA_NEAR_GAP)
             return;
         join_with_next(clusters, closest);
     }
@@ -79,21 +94,55 @@ static uint64_t layout_of(const struct vb_cursor *cursor)
     return hash == VB_IB_DENSE ? 1 : hash;
 }
 
-static bool add_pin(struct vb_rdma_pins *pins, const void *start, int64_t size, unsigned access,
-                    uint64_t layout)
+static struct vb_ib_use use_of(const struct vb_rdma_pins *pins, const void *start, int64_t size)
 {
-    struct vb_ib_region *region = vb_ib_region_acquire_sparse(start, size, access, layout);
+    return (struct vb_ib_use){(uintptr_t)start, (uintptr_t)start + size, pins->access,
+                              .rails = pins->rails};
+}
+
+static bool keep(struct vb_rdma_pins *pins, struct vb_ib_region *region)
+{
     if (region)
         pins->regions[pins->count++] = region;
     return region;
 }
 
-static bool is_worth_pinning(int64_t bytes, const struct vb_cursor *cursor)
+bool vb_rdma_pin_more(struct vb_rdma_pins *pins, const struct vb_cursor *cursor)
 {
-    return bytes / PINNED_PER_BYTE <= cursor->size;
+    int64_t pieces = vb_min(cursor->size / vb_max(once_min, PIECE_MIN), VB_RDMA_REGIONS_MAX);
+    int64_t piece = (int64_t)vb_round_up(cursor->size / vb_max(pieces, 1) + 1, VB_CACHE_LINE);
+    int64_t size = vb_min(piece, cursor->size - pins->bytes);
+    struct vb_ib_use use = use_of(pins, vb_address(cursor->base, pins->bytes), size);
+    if (!keep(pins, vb_ib_region_register_once(&use)))
+        return false;
+    pins->bytes += size;
+    return true;
 }
 
-static bool pin_clusters(struct vb_rdma_pins *pins, struct vb_cursor cursor, unsigned access)
+static bool add_pin(struct vb_rdma_pins *pins, const struct vb_cursor *cursor, const void *start,
+                    int64_t size, uint64_t layout)
+{
+    struct vb_ib_use use = use_of(pins, start, size);
+    use.layout = layout;
+    bool is_cacheable;
+    struct vb_ib_region *region = vb_ib_region_acquire(&use, &is_cacheable);
+    if (is_cacheable)
+        return keep(pins, region);
+    if ((pins->is_too_small = !vb_rdma_pays_once(cursor->size)))
+        return false;
+    // A peer that writes is told of all regions at once.
+    if (!vb_cursor_is_dense(cursor) || (use.access & VB_IB_REMOTE_WRITE))
+        return keep(pins, vb_ib_region_register_once(&use));
+    pins->bytes = 0;
+    return vb_rdma_pin_more(pins, cursor);
+}
+
+static bool is_worth_pinning(int64_t bytes, const struct vb_cursor *cursor)
+{
+    return bytes / VB_RDMA_PINNED_PER_BYTE <= cursor->size;
+}
+
+static bool pin_clusters(struct vb_rdma_pins *pins, struct vb_cursor cursor)
 {
     struct clusters clusters = {0};
     vb_cursor_seek(&cursor, 0);
@@ -107,24 +156,28 @@ static bool pin_clusters(struct vb_rdma_pins *pins, struct vb_cursor cursor, uns
     uint64_t layout = layout_of(&cursor);
     for (int at = 0; at < clusters.count && is_pinned; at++) {
         struct cluster cluster = clusters.list[at];
-        is_pinned = add_pin(pins, (void *)(intptr_t)cluster.start, cluster.end - cluster.start,
-                            access, layout);
+        is_pinned = add_pin(pins, &cursor, (void *)(intptr_t)cluster.start,
+                            cluster.end - cluster.start, layout);
     }
     if (!is_pinned)
         vb_rdma_unpin(pins);
     return is_pinned;
 }
 
-bool vb_rdma_pin(struct vb_rdma_pins *pins, const struct vb_cursor *cursor, unsigned access)
+bool vb_rdma_pin(struct vb_rdma_pins *pins, const struct vb_cursor *cursor, unsigned access,
+                 unsigned rails)
 {
-    pins->count = 0;
+    *pins = (struct vb_rdma_pins){.access = access, .rails = rails, .bytes = cursor->size};
     struct vb_span span = vb_cursor_span(cursor);
     if (span.bytes == 0)
         return false;
     if (is_worth_pinning(span.bytes, cursor) &&
-        add_pin(pins, vb_address(cursor->base, span.offset), span.bytes, access, layout_of(cursor)))
+        add_pin(pins, cursor, vb_address(cursor->base, span.offset), span.bytes, layout_of(cursor)))
         return true;
-    return !vb_cursor_is_dense(cursor) && pin_clusters(pins, *cursor, access);
+    if (!vb_cursor_is_dense(cursor) && pin_clusters(pins, *cursor))
+        return true;
+    uncached_copies += pins->is_too_small;
+    return false;
 }
 
 void vb_rdma_unpin(struct vb_rdma_pins *pins)

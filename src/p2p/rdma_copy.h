@@ -6,19 +6,34 @@
 
 #define VB_RDMA_REGIONS_MAX 8
 
-// The regions that hold a buffer's data: one, unless its blocks lie far apart. Zeroed, it holds
-// none, and the data is copied through the library's own buffers.
+// Blocks this near have no whole page between them.
+#define VB_RDMA_NEAR_GAP (4 * VB_KIB - 1)
+// Pinning makes the gaps between blocks resident too: at most this many bytes for each of data.
+#define VB_RDMA_PINNED_PER_BYTE 4
+
+// The regions that hold a buffer's data: one, unless its blocks lie far apart or it is pinned piece
+// by piece. Zeroed, it holds none, and the data is copied through the library's own buffers.
 struct vb_rdma_pins {
     int count;
+    uint8_t access, rails;
+    bool is_too_small; // To pay for a registration that cannot be cached.
+    int64_t bytes;     // How much of the data they hold, from its start.
     struct vb_ib_region *regions[VB_RDMA_REGIONS_MAX];
 };
 
 // Whether a layout's blocks are large enough that RDMA beats packing.
 bool vb_rdma_pays(const struct vb_cursor *cursor);
 
-// Pins all of a cursor's data, through the cache. False, and `pins` holds none, if that is refused
-// or would pin mostly gaps.
-bool vb_rdma_pin(struct vb_rdma_pins *pins, const struct vb_cursor *cursor, unsigned access);
+// Whether registering memory that cannot be cached beats copying this much of it.
+bool vb_rdma_pays_once(int64_t bytes);
+
+// Pins a cursor's data, through the cache. False, and `pins` holds none, if that is refused, would
+// pin mostly gaps, or does not pay. Of a large dense buffer that cannot be cached it pins only the
+// first piece, so that the others can be pinned while that moves.
+bool vb_rdma_pin(struct vb_rdma_pins *pins, const struct vb_cursor *cursor, unsigned access,
+                 unsigned rails);
+// Adds the next piece, or returns false.
+bool vb_rdma_pin_more(struct vb_rdma_pins *pins, const struct vb_cursor *cursor);
 void vb_rdma_unpin(struct vb_rdma_pins *pins);
 
 // A peer's region. It holds no pointers.

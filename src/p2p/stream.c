@@ -9,7 +9,7 @@
 
 struct clear_to_send {
     uint64_t send, receive;
-    int64_t size;
+    int64_t position, size;
 };
 
 // Sized so that a piece starts on a cache line of a ring.
@@ -27,8 +27,8 @@ VB_COUNTER(bypassing_bytes, "shm_bypass_bytes", VB_BYTES,
 
 void vb_transfer_ask_for_stream(struct vb_transfer *receive)
 {
-    vb_cursor_seek(&receive->cursor, 0);
-    struct clear_to_send clear = {receive->partner, vb_transfer_id(receive), receive->size};
+    struct clear_to_send clear = {receive->partner, vb_transfer_id(receive),
+                                  receive->cursor.position, receive->size};
     vb_packet_send(receive->peer, VB_PACKET_CLEAR, &clear, sizeof clear, NULL, 0, false);
 }
 
@@ -103,7 +103,7 @@ static void start_stream(VB_UNUSED struct vb_peer *from, VB_UNUSED uint8_t kind,
     struct vb_transfer *send = vb_transfer_of(clear->send);
     send->partner = clear->receive;
     send->size = clear->size;
-    vb_cursor_seek(&send->cursor, 0);
+    vb_cursor_seek(&send->cursor, clear->position);
     send->stage = VB_STAGE_STREAMING;
     send->outgoing = (struct vb_outgoing){.emit = emit_pieces, .left = pieces_left};
     vb_packet_queue(send->peer, &send->outgoing);

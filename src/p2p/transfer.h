@@ -115,8 +115,8 @@ void vb_transfer_finish(struct vb_transfer *transfer, int error_class);
 // Tells the other side, which finishes with success, and finishes this side.
 void vb_transfer_finish_both(struct vb_transfer *transfer);
 
-// Has the sender pack all of a matched receive's data into packets. It needs no registration, and
-// starts from the first byte wherever the cursors stand.
+// Has the sender pack a matched receive's data into packets, from where the receive's cursor
+// stands. It needs no registration.
 void vb_transfer_ask_for_stream(struct vb_transfer *receive);
 
 // Goes on with a receive that has matched an offer: `peer`, `partner` and `size` are set.

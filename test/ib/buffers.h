@@ -3,6 +3,7 @@
 
 #include "support/mpi_check.h"
 #include "support/random.h"
+#include <dlfcn.h>
 #include <sys/mman.h>
 
 #define KIB ((size_t)1024)
@@ -51,4 +52,20 @@ static inline bool pass_hits(char *buffer, size_t size)
     struct counter hits = counter_start("ib_registration_hits");
     pass_new(0, buffer, size);
     return counter_finish(hits) > 0;
+}
+
+// The strict device has a thread, which would pass for the application's. Hide it before the first
+// large message, and undo that before the end. False if the library will see other threads anyway.
+static inline bool hide_threads_of_device(bool hides)
+{
+    enum { MAIN_AND_HELPER = 2 };
+    static unsigned hidden;
+    unsigned *count = dlsym(RTLD_DEFAULT, "__nptl_nthreads");
+    // A sanitizer's allocator does unmap one thread's memory in another.
+    if (!count || dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size"))
+        return false;
+    if (hides && !test_device_is("real"))
+        hidden = *count - MAIN_AND_HELPER;
+    __atomic_fetch_add(count, hides ? -hidden : hidden, __ATOMIC_RELAXED);
+    return true;
 }

@@ -15,13 +15,17 @@ static void check_reuse(void)
     char *buffer = map(NULL, SIZE);
     struct counter hits = counter_start("ib_registration_hits");
     struct counter misses = counter_start("ib_registration_misses");
+    struct counter checks = counter_start("ib_registration_checks");
+    bool is_alone = hide_threads_of_device(true);
     int64_t pinned = counter_level("ib_pinned_bytes");
     for (int round = 0; round < 6; round++)
         pass_new(round % 2, buffer, SIZE);
     pass_new(0, buffer + 5000, SIZE / 2);
     // One miss for each of the two rights.
-    CHECK_EQ(counter_finish(misses), is_cached ? 2 : 7);
+    CHECK_EQ(counter_finish(misses), is_cached ? 2 : 0);
     CHECK_EQ(counter_finish(hits), is_cached ? 5 : 0);
+    CHECK_LE(counter_finish(checks), is_alone ? 0 : 7);
+    hide_threads_of_device(false);
     CHECK_EQ(counter_level("ib_pinned_bytes"), pinned + (is_cached ? SIZE : 0));
 
     test_case("freed memory is unpinned with no further message");

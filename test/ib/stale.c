@@ -2,9 +2,8 @@
 // takes a cached registration only where the pinned pages stay. Rank 0's pins are read-only.
 //
 // uses: attacher.c
-// run: ranks=2 on=ib
+// run: ranks=2 on=ib VERBATIM_IB_REGISTER_UNCACHED=0
 #include "ib/buffers.h"
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
@@ -439,11 +438,30 @@ static void check_gaps(void)
     CHECK_EQ(munmap(area, 3 * SIZE), 0);
 }
 
+// Programs do free a window's memory before the window.
+static void check_windows(void)
+{
+    for (int is_dynamic = 0; is_dynamic < 2; is_dynamic++) {
+        test_case("the memory of a %s window", is_dynamic ? "dynamic" : "fixed");
+        char *buffer = map(NULL, SIZE);
+        MPI_Win win;
+        CHECK_OK(is_dynamic ? MPI_Win_create_dynamic(MPI_INFO_NULL, comm, &win)
+                            : MPI_Win_create(buffer, SIZE, 1, MPI_INFO_NULL, comm, &win));
+        if (is_dynamic)
+            CHECK_OK(MPI_Win_attach(win, buffer, SIZE));
+        CHECK(pass_hits(buffer, SIZE));
+        CHECK(!pass_hits(map(buffer, SIZE), SIZE));
+        CHECK_OK(MPI_Win_free(&win));
+        CHECK_EQ(munmap(buffer, SIZE), 0);
+    }
+}
+
 int main(int argc, char **argv)
 {
     CHECK_OK(MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &(int){0}));
     rank = rank_in(comm);
     CHECK_OK(MPI_Barrier(comm));
+    hide_threads_of_device(true);
     check_ways();
     check_pins_of_borrowed_pages("read_zeros", read_zeros);
     check_pins_of_borrowed_pages("fork_child", fork_child);
@@ -456,9 +474,12 @@ int main(int argc, char **argv)
     check_special_mapping("shared anonymous memory", MAP_SHARED, punch_hole, false);
     check_special_mapping("droppable memory", DROPPABLE, page_out, false);
     check_break();
-    check_stacks();
-    check_address_taken_before_event();
     check_gaps();
+    check_windows();
+    // Up to here there has been one thread, and no lookup has asked the kernel.
+    check_address_taken_before_event();
+    check_stacks();
+    hide_threads_of_device(false);
     CHECK_OK(MPI_Finalize());
     return 0;
 }

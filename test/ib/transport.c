@@ -184,7 +184,7 @@ static void check_transfers(void)
 {
     test_case("reads and writes");
     char *models = test_alloc(vb_boot.size * SHARE), *local = test_alloc(2 * SHARE);
-    struct vb_ib_region *region = vb_ib_region_acquire(local, 2 * SHARE, VB_IB_LOCAL_WRITE);
+    struct vb_ib_region *region = vb_ib_region_register(local, 2 * SHARE, VB_IB_LOCAL_WRITE);
     CHECKF(region, "%s", vb_failure());
     for (int64_t round = quick_or_full(test_is_on("rails") ? 80 : 30, 600); round > 0; round--) {
         int id = (int)rng_below(&rng, vb_boot.size);

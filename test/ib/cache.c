@@ -1,0 +1,386 @@
+// The registration cache alone, on pretend adapters that note which pages each region has pinned:
+// against a simple model, at its bounds, and for the system calls that it makes.
+//
+// build: unit
+// uses: cloner.c
+// run: on=host
+// run: on=host args=calls sanitize=no
+// run: on=host args=closed sanitize=no
+#include "ib/ib.h"
+#include "ib/pin.h"
+#include "ib/unmap.h"
+#include "support/random.h"
+#include "support/system_calls.h"
+#include "util/counter.h"
+#include "util/lock.h"
+#include "util/message.h"
+#include "util/setting.h"
+#include "util/thread.h"
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#undef ibv_reg_mr
+
+#define PAGES 96
+#define HELD_MAX 6
+#define RAILS 2
+
+static size_t page;
+static char *area;
+
+// The model: when each page of the area was last replaced, and the rights needed there since.
+static struct page {
+    int64_t born;
+    unsigned needed;
+} pages[PAGES];
+static int64_t now;
+
+struct registration {
+    struct ibv_mr verbs;
+    unsigned access;
+    int64_t born;
+};
+
+static int64_t registrations, live, registered_bytes;
+static int refusals_to_come;
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
+                                VB_UNUSED uint64_t iova, unsigned access)
+{
+    if (refusals_to_come > 0 && refusals_to_come--) {
+        errno = EFAULT;
+        return NULL;
+    }
+    struct registration *made = test_alloc(sizeof *made);
+    *made = (struct registration){{.pd = pd, .addr = addr, .length = length}, access, ++now};
+    registrations++;
+    live++;
+    registered_bytes += (int64_t)length;
+    return &made->verbs;
+}
+
+int ibv_dereg_mr(struct ibv_mr *mr)
+{
+    live--;
+    free(mr);
+    return 0;
+}
+
+// Nothing is really pinned.
+int getrlimit(VB_UNUSED __rlimit_resource_t resource, struct rlimit *limits)
+{
+    *limits = (struct rlimit){RLIM_INFINITY, RLIM_INFINITY};
+    return 0;
+}
+
+static int64_t counter(const char *name)
+{
+    return (int64_t)vb_counter_read(vb_counter_find(name));
+}
+
+static void set(const char *name, const char *value)
+{
+    CHECKF(vb_setting_parse(vb_setting_find(name), value), "%s", vb_failure());
+}
+
+static void set_max_mr(int count)
+{
+    for (int index = 0; index < RAILS; index++)
+        vb_ib.rails[index].port.device.max_mr = count;
+}
+
+static char *map(void *where, size_t size, int sharing)
+{
+    int flags = sharing | MAP_ANONYMOUS | MAP_NORESERVE | (where ? MAP_FIXED : 0);
+    char *memory = mmap(where, size, PROT_READ | PROT_WRITE, flags, -1, 0);
+    CHECK(memory != MAP_FAILED);
+    return memory;
+}
+
+static void start_case(const char *name)
+{
+    test_case("%s", name);
+    vb_ib_cache_close();
+    CHECK_EQ(live, 0);
+    registrations = registered_bytes = 0;
+    set_max_mr(1 << 24);
+}
+
+static struct vb_ib_use reading(const char *start, size_t size)
+{
+    return (struct vb_ib_use){(uintptr_t)start, (uintptr_t)start + size, VB_IB_REMOTE_READ,
+                              .rails = 1};
+}
+
+// True if that took no registration.
+static bool hits(struct vb_ib_use use)
+{
+    int64_t before = registrations;
+    struct vb_ib_region *region = vb_ib_region_acquire(&use, &(bool){0});
+    CHECK(region);
+    vb_ib_region_release(region);
+    return registrations == before;
+}
+
+static struct page *page_at(uintptr_t address)
+{
+    return &pages[(address - (uintptr_t)area) / page];
+}
+
+static void check_serves(const struct vb_ib_region *region, const struct vb_ib_use *use)
+{
+    CHECK(region->layout == VB_IB_DENSE || region->layout == use->layout);
+    CHECK_EQ(region->key.rails & use->rails, use->rails);
+    for (int index = 0; index < RAILS; index++) {
+        const struct registration *made = (struct registration *)region->registrations[index];
+        CHECK_EQ(made != NULL, region->key.rails >> index & 1);
+        if (!made)
+            continue;
+        uintptr_t start = (uintptr_t)made->verbs.addr, end = start + made->verbs.length;
+        CHECK(start <= use->start && use->end <= end);
+        unsigned rights = (made->access & IBV_ACCESS_LOCAL_WRITE ? VB_IB_LOCAL_WRITE : 0) |
+                          (made->access & IBV_ACCESS_REMOTE_READ ? VB_IB_REMOTE_READ : 0) |
+                          (made->access & IBV_ACCESS_REMOTE_WRITE ? VB_IB_REMOTE_WRITE : 0);
+        CHECK_EQ(rights & use->access, use->access);
+        for (const struct page *each = page_at(start); each <= page_at(end - 1); each++) {
+            CHECK_LT(each->born, made->born);
+            CHECK_EQ(rights & each->needed, rights);
+        }
+    }
+}
+
+static bool is_shared[PAGES];
+
+static void replace_pages(struct rng *rng)
+{
+    int64_t first = rng_below(rng, PAGES), count = 1 + rng_size(rng, PAGES - first - 1);
+    int how = (int)rng_below(rng, 8);
+    char *start = area + first * page;
+    if (how < 3)
+        CHECK_EQ(madvise(start, count * page, MADV_DONTNEED), 0);
+    else
+        map(start, count * page, how == 3 && count < 8 ? MAP_SHARED : MAP_PRIVATE);
+    for (int64_t at = first; at < first + count; at++) {
+        pages[at] = (struct page){.born = ++now};
+        if (how >= 3)
+            is_shared[at] = how == 3 && count < 8;
+    }
+}
+
+static struct vb_ib_use random_use(struct rng *rng)
+{
+    static const unsigned rights[] = {VB_IB_LOCAL_READ, VB_IB_REMOTE_READ, VB_IB_REMOTE_READ,
+                                      VB_IB_LOCAL_WRITE, VB_IB_LOCAL_WRITE | VB_IB_REMOTE_WRITE};
+    int64_t size = 1 + rng_size(rng, 24 * (int64_t)page);
+    int64_t offset = rng_below(rng, PAGES * (int64_t)page - size);
+    struct vb_ib_use use = reading(area + offset, size);
+    use.access = rights[rng_below(rng, LENGTH(rights))];
+    use.rails = rng_one_in(rng, 4) ? rng_between(rng, 2, 3) : 1;
+    if (rng_one_in(rng, 6)) {
+        // A layout's hash covers where it lies.
+        use.start = (uintptr_t)area + rng_below(rng, 4) * 10 * page;
+        use.end = use.start + 20 * page;
+        use.layout = use.start + rng_below(rng, 2);
+    }
+    return use;
+}
+
+static void check_against_model(void)
+{
+    start_case("the model");
+    struct rng rng = rng_stream(0);
+    struct vb_ib_region *held[HELD_MAX] = {0};
+    area = map(NULL, PAGES * page, MAP_PRIVATE);
+    int64_t hits_before = counter("ib_registration_hits"), rounds = quick_or_full(20000, 500000);
+    for (int64_t round = 0; round < rounds; round++) {
+        test_case("the model, round %d", (int)round);
+        if (rng_one_in(&rng, 30))
+            replace_pages(&rng);
+        if (rng_one_in(&rng, 500))
+            set_max_mr((int)rng_between(&rng, 4, 400));
+        struct vb_ib_region **place = &held[rng_below(&rng, HELD_MAX)];
+        vb_ib_region_release(*place);
+        struct vb_ib_use use = random_use(&rng);
+        use.is_optional = true;
+        bool is_cacheable, can_be_watched = true;
+        for (struct page *each = page_at(use.start); each <= page_at(use.end - 1); each++) {
+            each->needed |= use.access;
+            can_be_watched &= !is_shared[each - pages];
+        }
+        int refusals = refusals_to_come = rng_one_in(&rng, 20) ? (int)rng_between(&rng, 1, 3) : 0;
+        *place = vb_ib_region_acquire(&use, &is_cacheable);
+        CHECK_EQ(is_cacheable, can_be_watched);
+        CHECK(*place ? is_cacheable : !is_cacheable || refusals_to_come < refusals);
+        refusals_to_come = 0;
+        if (*place) {
+            check_serves(*place, &use);
+            CHECK(hits(use));
+        }
+    }
+    CHECK_GT(counter("ib_registration_hits") - hits_before, rounds / 2);
+    for (int at = 0; at < HELD_MAX; at++)
+        vb_ib_region_release(held[at]);
+    CHECK_EQ(munmap(area, PAGES * page), 0);
+}
+
+static void check_many_buffers(void)
+{
+    enum { BUFFERS = 20000 };
+    start_case("many buffers");
+    char *memory = map(NULL, 2 * page * BUFFERS, MAP_PRIVATE);
+    int64_t reads = counter("ib_registration_map_reads");
+    for (int pass = 0; pass < 2; pass++)
+        for (int at = 0; at < BUFFERS; at++)
+            CHECK_EQ(hits(reading(memory + 2 * page * at, page)), pass);
+    CHECK_EQ(madvise(memory, 4 * page, MADV_DONTNEED), 0);
+    for (int at = 0; at < 4; at++)
+        CHECK_EQ(hits(reading(memory + 2 * page * at, page)), at >= 2);
+    CHECK_LE(counter("ib_registration_map_reads") - reads, 2);
+
+    test_case("a quarter of the adapter's regions");
+    set_max_mr(400);
+    CHECK(hits(reading(memory, page)));
+    CHECK_EQ(live, 100);
+    CHECK(hits(reading(memory + 2 * page * (BUFFERS - 1), page)));
+    CHECK_EQ(munmap(memory, 2 * page * BUFFERS), 0);
+}
+
+static void check_walk(const char *name, int64_t step, int64_t block)
+{
+    enum { STEPS = 1000, LOG_OF_STEPS = 10 };
+    start_case(name);
+    size_t size = llabs(step) * STEPS + block;
+    char *memory = map(NULL, size, MAP_PRIVATE), *first = memory + (step < 0 ? -step * STEPS : 1);
+    for (int at = 0; at < STEPS; at++)
+        hits(reading(first + at * step, block));
+    CHECK_LE(registered_bytes, LOG_OF_STEPS * STEPS * (block + (int64_t)page));
+    CHECK_LE(live, 2 * LOG_OF_STEPS);
+    for (int at = 0; at < STEPS; at++)
+        CHECK(hits(reading(first + at * step, block)));
+    CHECK_EQ(munmap(memory, size), 0);
+}
+
+static void check_rails(void)
+{
+    start_case("a region gains a rail when it needs it");
+    char *memory = map(NULL, 4 * page, MAP_PRIVATE);
+    struct vb_ib_use use = reading(memory, 4 * page);
+    for (use.rails = 1; use.rails <= 3; use.rails++) {
+        CHECK_EQ(hits(use), use.rails == 3);
+        CHECK_EQ(live, vb_min(use.rails, 2));
+    }
+    CHECK_EQ(munmap(memory, 4 * page), 0);
+}
+
+static bool is_relaxed(struct vb_ib_region *region)
+{
+    unsigned access = ((struct registration *)region->registrations[0])->access;
+    vb_ib_region_release(region);
+    return access & IBV_ACCESS_RELAXED_ORDERING;
+}
+
+static void check_relaxed_ordering(void)
+{
+    start_case("relaxed ordering");
+    static char buffer[8];
+    struct vb_ib_use use = reading(buffer, sizeof buffer);
+    char start[4096] = "";
+    FILE *processors = fopen("/proc/cpuinfo", "r");
+    CHECK(processors && fread(start, 1, sizeof start - 1, processors) > 0);
+    fclose(processors);
+    CHECK_EQ(is_relaxed(vb_ib_region_register_once(&use)), strstr(start, "AuthenticAMD") != NULL);
+    set("IB_RELAXED_ORDERING", "never");
+    CHECK(!is_relaxed(vb_ib_region_register_once(&use)));
+    set("IB_RELAXED_ORDERING", "always");
+    CHECK(is_relaxed(vb_ib_region_register_once(&use)));
+    CHECK(!is_relaxed(vb_ib_region_register(buffer, sizeof buffer, VB_IB_REMOTE_WRITE)));
+}
+
+static int calls_of_hits(struct vb_ib_use use)
+{
+    system_calls_start();
+    for (int round = 0; round < 100; round++)
+        CHECK(hits(use));
+    return system_calls_stop();
+}
+
+static void *sleep_for_ever(void *unused)
+{
+    while (pause())
+        continue;
+    return unused;
+}
+
+static void check_system_calls(void)
+{
+    start_case("hits of a lone thread");
+    if (!dlsym(RTLD_DEFAULT, "__nptl_nthreads"))
+        test_skip("this C library does not tell how many threads there are");
+    system_calls_start();
+    vb_locking_threads++; // The one that counts.
+    struct vb_ib_use use = reading(map(NULL, 4 * page, MAP_PRIVATE), 4 * page);
+    CHECK(!hits(use));
+    CHECK_EQ(calls_of_hits(use), 0);
+
+    test_case("hits beside another thread");
+    pthread_t other;
+    CHECK_EQ(pthread_create(&other, NULL, sleep_for_ever, NULL), 0);
+    CHECK_EQ(calls_of_hits(use), 100);
+
+    test_case("hits in the library's own window");
+    char *memory = map(NULL, 4 * page, MAP_SHARED);
+    struct vb_ib_region *window = vb_ib_region_register(memory, 4 * page, VB_IB_REMOTE_READ);
+    vb_ib_region_lend(window, VB_IB_CERTAIN);
+    CHECK_EQ(calls_of_hits(reading(memory + 1, page)), 0);
+    vb_ib_region_withdraw(window);
+
+    test_case("a library that can start threads unseen");
+    vb_ib_cache_close();
+    vb_locking_threads++;
+    CHECK(!hits(use));
+    CHECK_EQ(calls_of_hits(use), 0);
+    char path[4096];
+    snprintf(path, sizeof path, "%s/test/ib/cloner.so", getenv("TEST_BUILD"));
+    CHECKF(dlopen(path, RTLD_LAZY), "%s", dlerror());
+    CHECK(!hits(use));
+    CHECK_EQ(calls_of_hits(use), 100);
+}
+
+static void check_closed_descriptors(void)
+{
+    start_case("the program closes all its descriptors");
+    char *memory = map(NULL, 4 * page, MAP_PRIVATE);
+    struct vb_ib_use use = reading(memory, 4 * page);
+    CHECK(!hits(use));
+    closefrom(3);
+    map(memory, 4 * page, MAP_PRIVATE);
+    bool is_cacheable;
+    CHECK(!vb_ib_region_acquire(&use, &is_cacheable) && !is_cacheable);
+}
+
+int main(int argc, char **argv)
+{
+    const char *mode = argc > 1 ? argv[1] : "";
+    CHECKF(vb_settings_load(), "%s", vb_failure());
+    page = getpagesize();
+    vb_detour_set(VB_DETOUR_CLOSED, false);
+    vb_watch_open();
+    vb_ib.rail_count = RAILS;
+    if (!vb_ib_unmap_start())
+        test_skip(vb_failure());
+    vb_ib_unmap_stop();
+    if (strcmp(mode, "calls") == 0) {
+        check_system_calls();
+    } else if (strcmp(mode, "closed") == 0) {
+        check_closed_descriptors();
+    } else {
+        check_against_model();
+        check_many_buffers();
+        check_walk("a walk along an array", 10000, 10000);
+        check_walk("a walk backwards", -10000, 10000);
+        check_walk("a sliding window", 4000, 100000);
+        check_rails();
+        check_relaxed_ordering();
+    }
+    return 0;
+}

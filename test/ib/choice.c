@@ -1,10 +1,10 @@
 // Which ports are chosen, and what is said about them.
 //
 // build: unit -Wl,--wrap=vb_place_distance
-// run: on=rails
+// run: on=rails device=real,mlx5,lid,meagre
 #include "boot/place.h"
 #include "ib/describe.h"
-#include "ib/port.h"
+#include "ib/pairing.h"
 #include "support/check.h"
 #include "util/message.h"
 #include "util/setting.h"
@@ -45,11 +45,14 @@ static void set(const char *name, const char *value)
     CHECKF(vb_setting_parse(vb_setting_find(name), value), "%s", vb_failure());
 }
 
-// `second` is NULL if there is to be one rail.
+// `second` is NULL if there is to be no striping. Then a further rail only serves to reach a subnet.
 static void check_chosen(const char *first, const char *second)
 {
     struct vb_ib_survey *survey = vb_ib_survey_make();
-    CHECK_EQ(survey->chosen_count, second ? 2 : 1);
+    const struct vb_ib_port *all = survey->ports;
+    CHECK_EQ(survey->stripe_count, second ? 2 : 1);
+    CHECK_EQ(survey->chosen_count,
+             second || !vb_ib_rails_meet(&all[0].address, &all[1].address) ? 2 : 1);
     CHECK_TEXT(survey->chosen[0]->name, first);
     if (second)
         CHECK_TEXT(survey->chosen[1]->name, second);

@@ -36,6 +36,21 @@ for method in auto ud; do
 done
 unset VERBATIM_IB_CONNECT
 
+echo "the adapters' atomics serve only ranks that all reach each other by their first rails"
+check_ok mpirun -n 2 --stats traffic
+check_output ib_atomics
+for device in strict{0..3}; do
+    mkdir -p "$STRICT_FABRIC/$device/device"
+    echo "1$(printf ',00000000%.0s' {1..31})" >"$STRICT_FABRIC/$device/device/local_cpus"
+done
+awk '/^Cpus_allowed:/ {print $2}' /proc/self/status >"$STRICT_FABRIC/strict0/device/local_cpus"
+rm rank*
+check_ok mpirun -n 2 --stats traffic
+check_output 'all is right'
+check_no_output 'ib_atomics|use only'
+check_equal "$(sed -nE 's/^event=srq .* device=([^ ]+).*/\1/p' rank1 | head -1)" strict0
+rm -r rank* "$STRICT_FABRIC"/strict?/device
+
 echo "each rank lists its ports in another order, and all messages and atomics are right"
 work=(cycles 4 600000)
 check_ok mpirun -n 1 env VERBATIM_IB_DEVICES=strict0,strict1,strict2,strict3 "${work[@]}" : \

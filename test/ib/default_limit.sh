@@ -15,5 +15,5 @@ if [ "$TEST_DEVICE" = mlx5 ]; then
     ring=$(sed -nE 's/^event=qp .* type=RC .* ring=([0-9]+).*/\1/p' rank0 | head -1)
     peers=$((2 + (8 * 1024 * 1024 - pinned) / ring))
     echo "$peers peers fit"
-    check test $peers -ge 230
+    check test $peers -ge 260
 fi

@@ -147,7 +147,7 @@ static void check_blocking_sends(void)
     test_case("blocking sends");
     burst_until_sends_are_shared();
     struct counter held = counter_start("ib_coalesced_packets");
-    for (int round = 0, value = 0; round < BURST; round++)
+    for (int round = 0, value = 0; round < SHORT_BURST + 3; round++)
         CHECK_OK(rank == 0 ? MPI_Send(&round, 1, MPI_INT, 1, 0, pair)
                            : MPI_Recv(&value, 1, MPI_INT, 0, 0, pair, MPI_STATUS_IGNORE));
     CHECK_EQ(counter_finish(held), 0);

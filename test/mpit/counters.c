@@ -95,7 +95,10 @@ static void begin(const char *name)
     }
     for (size_t index = 0; index < LENGTH(timed); index++)
         excuse(timed[index]);
-    if (test_device_is("meagre")) // With no SRQ, credits are few.
+    // These depend on other threads, and on where mappings lie. test/ib checks them exactly.
+    excuse("ib_registration_checks");
+    excuse("ib_registration_map_reads");
+    if (test_device_is_basic()) // With no SRQ, credits are few.
         excuse("ib_credit_stalls");
     if (rank == 1) // The callee asks for its caller's address only if it needs more of it.
         expect_between("launch_requests", 0, 1 - counter_read(addresses_asked));

@@ -10,6 +10,7 @@
 
 static atomic_long added_milliseconds;
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved.
 ssize_t process_vm_readv(pid_t pid, const struct iovec *local, unsigned long local_count,
                          const struct iovec *remote, unsigned long remote_count,
                          unsigned long flags)
@@ -27,3 +28,4 @@ int clock_gettime(clockid_t clock, struct timespec *time)
     *time = (struct timespec){time->tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
     return result;
 }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -30,6 +30,7 @@ check_output ': set VERBATIM_'{IB_DEVICES=mlx5_0:1\,mlx5_2:1,IB_GID_INDEX=3,IB_S
     ': set VERBATIM_'{P2P_IB_EAGER_LIMIT=4kb,IB_CACHE_SIZE=0,TRANSPORT=shm}'$' \
     '^  VERBATIM_IB_SERVICE_LEVEL=0  \(default'
 check_advice IB_NUM_PATHS=2 'set VERBATIM_IB_PATHS=2'
+check_advice IB_PCI_RELAXED_ORDERING=no 'set VERBATIM_IB_RELAXED_ORDERING=never'
 check_advice TLS=rc_x,cuda_copy,self 'set VERBATIM_TRANSPORT=ib'
 check_advice TLS=tcp,sm 'no value of ours says the same. See VERBATIM_TRANSPORT'
 check_advice NET_DEVICES=^mlx5_1:1 'no value .*VERBATIM_IB_DEVICES'

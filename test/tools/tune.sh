@@ -17,7 +17,7 @@ if [ "$TEST_PLACE" = shm ]; then
     check_output 'SHM_EAGER_LIMIT, between ranks 0 and 1' 'ZERO_COPY_BLOCK: not measured'
 else
     check_output '^#   over .*:1, ' "IB_EAGER_LIMIT, between ranks 0 and $((TEST_RANKS / 2))" \
-        'ZERO_COPY_BLOCK, between'
+        'ZERO_COPY_BLOCK, between' 'REGISTER_UNCACHED, between'
 fi
 ! is_full || check_no_output 'at 0 of'
 

@@ -78,6 +78,7 @@ static double collective_cost(const struct tune_case *what, const char *algorith
 }
 
 // Over verbs, rendezvous wins above 2 KiB. Packing wins below 8 KiB, and on one side below 32 KiB.
+// Registering for one transfer wins from 100 kB.
 // Shared memory's eager protocol wins a ping-pong but loses bursts.
 static double peculiar(const struct tune_case *what, int64_t value)
 {
@@ -88,6 +89,8 @@ static double peculiar(const struct tune_case *what, int64_t value)
         return (bytes < value) == (bytes < (what->work == TUNE_BLOCKS_ON_ONE_SIDE ? 32768 : 8192))
                    ? 1
                    : 2;
+    if (what->work == TUNE_UNCACHED_PING_PONG)
+        return (bytes < value) == (bytes < 100000) ? 1 : 2;
     if (what->partner == 1)
         return (bytes <= value) == (what->work == TUNE_PING_PONG) ? 1 : 2;
     return (bytes <= value) == (bytes <= 2048) ? 1 : 2;
@@ -134,6 +137,7 @@ int main(void)
     CHECK_TEXT(search(peculiar, 0.1, 1 << 30),
                "P2P_IB_EAGER_LIMIT=2K\n"
                "IB_ZERO_COPY_BLOCK=8K\n"
+               "IB_REGISTER_UNCACHED=128K\n"
                "COLL_ALLREDUCE=binomial:2K-32K@7-12/2-3,ring:32K-2M@7-12/2-3,ring:32K-2M@5-6/2\n"
                "COLL_BARRIER=binomial@3-4/1,binomial@2/1\n"
                "COLL_ALLTOALLV=pairwise@7-12/2-3\n");

@@ -77,10 +77,12 @@ static void make_round_trip(const struct trial *trial)
 {
     int messages = trial->what.work == TUNE_BURSTS ? BURST : 1;
     int other = vb_boot.rank == 0 ? trial->what.partner : 0;
+    // The thresholds come first, so no registration of the input is in the cache yet.
+    char *buffer = trial->what.work == TUNE_UNCACHED_PING_PONG ? input : output;
     for (int way = 0; way < 2; way++) {
         MPI_Request requests[BURST];
         for (int index = 0; index < messages; index++) {
-            char *data = output + index * trial->what.bytes;
+            char *data = buffer + index * trial->what.bytes;
             if (way == (vb_boot.rank != 0))
                 MPI_Isend(data, 1, trial->type, other, 0, trial->comm, &requests[index]);
             else
@@ -217,7 +219,11 @@ bool tune_measure(const struct tune_case *what, const int64_t *values, int count
 {
     vb_assert(count > 0 && count <= TUNE_VALUES_MAX);
     struct trial trial = prepare(what);
+    struct vb_setting *cache = vb_setting_find("IB_CACHE_SIZE");
+    int64_t cache_size = *(int64_t *)cache->variable;
+    tune_apply(cache, what->work == TUNE_UNCACHED_PING_PONG ? 0 : cache_size);
     bool is_complete = run(&trial, values, count, times);
+    tune_apply(cache, cache_size);
     if (trial.type != MPI_DATATYPE_NULL)
         MPI_Type_free(&trial.type);
     return is_complete;
@@ -242,7 +248,7 @@ bool tune_has_time(void)
 void tune_apply(struct vb_setting *setting, int64_t value)
 {
     vb_lock();
-    vb_setting_store(setting, value);
+    *(int64_t *)setting->variable = value;
     vb_eager_start();
     vb_unlock();
 }

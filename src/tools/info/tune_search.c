@@ -35,14 +35,14 @@ static const struct threshold {
     int64_t lowest, highest;
     int64_t first_above; // How far above the value the method for large sizes begins.
 } thresholds[] = {
+    // clang-format off
     {"P2P_IB_EAGER_LIMIT", true, {TUNE_PING_PONG, TUNE_BURSTS}, VB_KIB, 8 * VB_KIB, 8},
-    {"IB_ZERO_COPY_BLOCK",
-     true,
-     {TUNE_BLOCKS_ON_BOTH_SIDES, TUNE_BLOCKS_ON_ONE_SIDE},
-     64,
-     64 * VB_KIB,
-     0},
+    {"IB_ZERO_COPY_BLOCK", true, {TUNE_BLOCKS_ON_BOTH_SIDES, TUNE_BLOCKS_ON_ONE_SIDE},
+     64, 64 * VB_KIB, 0},
+    {"IB_REGISTER_UNCACHED", true, {TUNE_UNCACHED_PING_PONG, TUNE_UNCACHED_PING_PONG},
+     16 * VB_KIB, 2 * TUNE_LARGEST_BLOCK, 0},
     {"P2P_SHM_EAGER_LIMIT", false, {TUNE_PING_PONG, TUNE_BURSTS}, VB_KIB, 32 * VB_KIB, 8},
+    // clang-format on
 };
 #define THRESHOLDS ((int)VB_LENGTH(thresholds))
 
@@ -250,7 +250,7 @@ void tune_search(const struct tune_job *job, FILE *out)
     int parts = THRESHOLDS + count_groups(job) * COLLECTIVES;
     for (const struct threshold *next = thresholds; next < thresholds + THRESHOLDS; next++) {
         int partner = next->is_for_verbs ? job->verbs_partner : job->shm_partner;
-        tune_share_time(vb_min(parts--, 4 * THRESHOLDS)); // They bear on all that follows.
+        tune_share_time(vb_min(parts--, 3 * THRESHOLDS)); // They bear on all that follows.
         if (partner)
             search_threshold(next, partner, out);
         else

@@ -160,6 +160,22 @@ static void check_size_that_pays(void)
             CHECK_LE(counter_level("ib_pinned_bytes"), pinned);
         }
     }
+
+    test_case("an offer leaves with only its first piece registered");
+    MPI_Request request = MPI_REQUEST_NULL;
+    count_within(buffer + PAYS + KIB, PAYS - KIB);
+    if (rank == 0) {
+        pattern_fill(buffer, 2 * PAYS, 1);
+        CHECK_OK(MPI_Isend(buffer, 2 * PAYS, MPI_BYTE, 1, 0, comm, &request));
+    } else {
+        CHECK_OK(MPI_Probe(0, 0, comm, MPI_STATUS_IGNORE));
+    }
+    CHECK_EQ(registrations, 0);
+    CHECK_OK(MPI_Barrier(comm));
+    if (rank == 1)
+        pass(0, buffer, 2 * PAYS, 1);
+    CHECK_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK_GT(registrations, 0);
     CHECK_EQ(munmap(buffer, 2 * PAYS), 0);
 }
 

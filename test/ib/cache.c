@@ -7,6 +7,7 @@
 // run: on=host args=calls sanitize=no
 // run: on=host args=closed sanitize=no
 #include "ib/ib.h"
+#include "ib/mappings.h"
 #include "ib/pin.h"
 #include "ib/unmap.h"
 #include "support/random.h"
@@ -16,6 +17,7 @@
 #include "util/message.h"
 #include "util/setting.h"
 #include "util/thread.h"
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -71,6 +73,18 @@ int getrlimit(VB_UNUSED __rlimit_resource_t resource, struct rlimit *limits)
 {
     *limits = (struct rlimit){RLIM_INFINITY, RLIM_INFINITY};
     return 0;
+}
+
+// Keeps the watching thread from reading an event.
+static atomic_bool is_event_held;
+
+int poll(struct pollfd *fds, nfds_t nfds, int timeout)
+{
+    struct timespec limit = {timeout / 1000, timeout % 1000 * 1000000L};
+    int ready = ppoll(fds, nfds, timeout < 0 ? NULL : &limit, NULL);
+    while (is_event_held)
+        usleep(1000);
+    return ready;
 }
 
 static int64_t counter(const char *name)
@@ -272,6 +286,59 @@ static void check_rails(void)
     CHECK_EQ(munmap(memory, 4 * page), 0);
 }
 
+static void *unmap_page(void *memory)
+{
+    CHECK_EQ(munmap(memory, page), 0);
+    return NULL;
+}
+
+static void check_unmapping_under_way(void)
+{
+    start_case("an address is mapped again before the event of its unmapping is read");
+    char *memory = map(NULL, 3 * page, MAP_PRIVATE) + page;
+    struct vb_ib_use use = reading(memory, page);
+    CHECK(!hits(use) && hits(use));
+    is_event_held = true;
+    pthread_t other;
+    CHECK_EQ(pthread_create(&other, NULL, unmap_page, memory), 0);
+    while (mmap(memory, page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) !=
+           memory)
+        sched_yield();
+    CHECK(!vb_ib_region_acquire(&use, &(bool){0}));
+    is_event_held = false;
+    CHECK_EQ(pthread_join(other, NULL), 0);
+    CHECK(!hits(use) && hits(use));
+    CHECK_EQ(munmap(memory - page, 3 * page), 0);
+}
+
+static int watches;
+
+static bool count_watch(VB_UNUSED uintptr_t start, VB_UNUSED uintptr_t end)
+{
+    return ++watches;
+}
+
+static bool is_watched_anew(const char *memory)
+{
+    int before = watches;
+    CHECK(vb_ib_mappings_watch((uintptr_t)memory, (uintptr_t)memory + page, count_watch));
+    return watches > before;
+}
+
+static void check_mapping_replaced_unseen(void)
+{
+    start_case("part of a mapping was replaced just before the watch began");
+    char *memory = map(NULL, 4 * page, MAP_SHARED) + page;
+    map(memory, 2 * page, MAP_PRIVATE);
+    CHECK(is_watched_anew(memory));
+    // Like one that is not watched, it is listed apart.
+    CHECK_EQ(mprotect(memory + page, page, PROT_READ), 0);
+    CHECK(is_watched_anew(memory) && is_watched_anew(memory + page));
+    CHECK(is_watched_anew(memory) && !is_watched_anew(memory));
+    vb_ib_mappings_forget(0, UINTPTR_MAX);
+    CHECK_EQ(munmap(memory - page, 4 * page), 0);
+}
+
 static bool is_relaxed(struct vb_ib_region *region)
 {
     unsigned access = ((struct registration *)region->registrations[0])->access;
@@ -380,6 +447,8 @@ int main(int argc, char **argv)
         check_walk("a walk backwards", -10000, 10000);
         check_walk("a sliding window", 4000, 100000);
         check_rails();
+        check_unmapping_under_way();
+        check_mapping_replaced_unseen();
         check_relaxed_ordering();
     }
     return 0;

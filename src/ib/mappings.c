@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define FILES_REMEMBERED 64
+#define UNCHECKED_USES_MAX 64
 
 static uint64_t readings;
 VB_COUNTER(readings, "ib_registration_map_reads", VB_EVENTS,
@@ -28,27 +29,36 @@ struct mapping {
 };
 
 static struct vb_ib_intervals watched; // Mappings, which lie apart.
-static struct range files[FILES_REMEMBERED];
+
+static struct file {
+    struct range range;
+    int64_t uses, next_check;
+} files[FILES_REMEMBERED];
 static unsigned files_seen;
 
 // No event tells when a file's mapping goes, but the kernel lists each under its exact bounds.
-static bool is_still_mapped(struct range file)
+// Asking takes as long as a message, and a wrong yes only costs a copy: so one in long use is asked
+// seldom.
+static bool is_still_mapped(struct file *file)
 {
+    if (++file->uses < file->next_check)
+        return true;
+    file->next_check = file->uses + vb_min(file->uses / 8, UNCHECKED_USES_MAX);
     char path[64];
-    snprintf(path, sizeof path, "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR, file.start,
-             file.end);
+    snprintf(path, sizeof path, "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR, file->range.start,
+             file->range.end);
     // The name may outlive the mapping, but its target does not.
     return readlink(path, &(char){0}, 1) == 1;
 }
 
 static bool overlaps_known_file(struct range range)
 {
-    for (struct range *file = files; file < files + FILES_REMEMBERED; file++) {
-        if (file->start >= range.end || file->end <= range.start)
+    for (struct file *file = files; file < files + FILES_REMEMBERED; file++) {
+        if (file->range.start >= range.end || file->range.end <= range.start)
             continue;
-        if (is_still_mapped(*file))
+        if (is_still_mapped(file))
             return true;
-        *file = (struct range){0};
+        *file = (struct file){0};
     }
     return false;
 }
@@ -125,7 +135,7 @@ static bool watch_as_listed(struct range range, vb_ib_watcher *start_watching)
         if (listed.start > range.start)
             break;
         if (!is_private_and_anonymous(rest)) {
-            files[files_seen++ % FILES_REMEMBERED] = listed;
+            files[files_seen++ % FILES_REMEMBERED] = (struct file){.range = listed};
             break;
         }
         // It overlaps the last, and may have been listed before that one's watch began.

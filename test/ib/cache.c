@@ -223,12 +223,13 @@ static void check_against_model(void)
         }
         int refusals = refusals_to_come = rng_one_in(&rng, 20) ? (int)rng_between(&rng, 1, 3) : 0;
         *place = vb_ib_region_acquire(&use, &is_cacheable);
-        CHECK_EQ(is_cacheable, can_be_watched);
+        // A shared mapping may be remembered for a while after it has gone.
+        CHECK(can_be_watched || !is_cacheable);
         CHECK(*place ? is_cacheable : !is_cacheable || refusals_to_come < refusals);
         refusals_to_come = 0;
         if (*place) {
             check_serves(*place, &use);
-            CHECK(hits(use));
+            CHECK(refusals > 0 || hits(use));
         }
     }
     CHECK_GT(counter("ib_registration_hits") - hits_before, rounds / 2);
@@ -301,8 +302,8 @@ static void check_unmapping_under_way(void)
     is_event_held = true;
     pthread_t other;
     CHECK_EQ(pthread_create(&other, NULL, unmap_page, memory), 0);
-    while (mmap(memory, page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) !=
-           memory)
+    while (mmap(memory, page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1,
+                0) != memory)
         sched_yield();
     CHECK(!vb_ib_region_acquire(&use, &(bool){0}));
     is_event_held = false;
@@ -371,6 +372,28 @@ static int calls_of_hits(struct vb_ib_use use)
     return system_calls_stop();
 }
 
+static bool is_cacheable(struct vb_ib_use use)
+{
+    bool answer;
+    vb_ib_region_release(vb_ib_region_acquire(&use, &answer));
+    return answer;
+}
+
+static void check_calls_for_shared_mapping(void)
+{
+    enum { USES = 6400, UNCHECKED_MAX = 64 };
+    test_case("a shared mapping in long use");
+    char *memory = map(NULL, 4 * page, MAP_SHARED);
+    struct vb_ib_use use = reading(memory, 4 * page);
+    system_calls_start();
+    for (int round = 0; round < USES; round++)
+        CHECK(!is_cacheable(use));
+    CHECK_LT(system_calls_stop(), 2 * USES / UNCHECKED_MAX);
+    map(memory, 4 * page, MAP_PRIVATE);
+    for (int round = 1; !is_cacheable(use); round++)
+        CHECK_LT(round, UNCHECKED_MAX);
+}
+
 static void *sleep_for_ever(void *unused)
 {
     while (pause())
@@ -388,6 +411,8 @@ static void check_system_calls(void)
     struct vb_ib_use use = reading(map(NULL, 4 * page, MAP_PRIVATE), 4 * page);
     CHECK(!hits(use));
     CHECK_EQ(calls_of_hits(use), 0);
+
+    check_calls_for_shared_mapping();
 
     test_case("hits beside another thread");
     pthread_t other;
@@ -421,8 +446,7 @@ static void check_closed_descriptors(void)
     CHECK(!hits(use));
     closefrom(3);
     map(memory, 4 * page, MAP_PRIVATE);
-    bool is_cacheable;
-    CHECK(!vb_ib_region_acquire(&use, &is_cacheable) && !is_cacheable);
+    CHECK(!is_cacheable(use));
 }
 
 int main(int argc, char **argv)
@@ -441,7 +465,6 @@ int main(int argc, char **argv)
     } else if (strcmp(mode, "closed") == 0) {
         check_closed_descriptors();
     } else {
-        check_against_model();
         check_many_buffers();
         check_walk("a walk along an array", 10000, 10000);
         check_walk("a walk backwards", -10000, 10000);
@@ -450,6 +473,7 @@ int main(int argc, char **argv)
         check_unmapping_under_way();
         check_mapping_replaced_unseen();
         check_relaxed_ordering();
+        check_against_model(); // Last, for the shared mappings that it leaves remembered.
     }
     return 0;
 }

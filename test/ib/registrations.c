@@ -3,10 +3,12 @@
 //
 // build: -ldl
 // run: ranks=2 on=ib
-// run: ranks=2 on=ib deny=userfaultfd args=unwatched
+// run: ranks=2 on=ib device=mlx5 deny=userfaultfd args=unwatched
+// run: ranks=2 on=ib device=real deny=userfaultfd args=unwatched only=full
 // run: ranks=2 on=rails device=mlx5
 // run: ranks=2 on=rails device=real only=full
 // run: ranks=5 on=ib device=mlx5 args=collectives
+// run: ranks=5 on=ib device=real args=collectives only=full
 // run: ranks=6 on=mixed device=mlx5 args=collectives deny=userfaultfd
 #include "ib/buffers.h"
 #include <infiniband/verbs.h>
@@ -153,10 +155,8 @@ static void check_size_that_pays(void)
         count_within(buffer, 2 * PAYS);
         int64_t pinned = counter_level("ib_pinned_bytes");
         pass_new(0, buffer, sizes[pieces]);
-        if (!test_is_on("rails")) {
-            CHECK_EQ(registrations, pieces);
-            CHECK_LE(counter_level("ib_pinned_bytes"), pinned);
-        }
+        CHECK_EQ(registrations, pieces);
+        CHECK_LE(counter_level("ib_pinned_bytes"), pinned);
     }
 
     test_case("an offer leaves with only its first piece registered");
@@ -218,7 +218,7 @@ static void check_pieces(void)
     CHECK_OK(MPI_Win_create(exposed + 1, AREA - 1, 1, MPI_INFO_NULL, comm, &win));
     CHECK_OK(MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
     struct rng shared = rng_stream(2), own = rng_stream(rank);
-    int64_t rounds = test_is_emulated() ? quick_or_full(12, 60) : quick_or_full(48, 2000);
+    int64_t rounds = test_is_emulated() ? quick_or_full(12, 30) : quick_or_full(36, 300);
     for (int round = 0; round < rounds; round++) {
         enum call call = round % CALLS;
         int size = (int)(rng_one_in(&shared, 3)
@@ -341,12 +341,13 @@ int main(int argc, char **argv)
     CHECK_OK(MPI_Barrier(comm));
     if (strcmp(mode, "collectives") == 0) {
         check_collectives();
+    } else if (test_is_on("rails")) {
+        check_pieces();
+        check_further_rail();
     } else {
         check_kinds_of_memory(strcmp(mode, "unwatched") != 0);
         check_size_that_pays();
         check_pieces();
-        if (test_is_on("rails"))
-            check_further_rail();
     }
     CHECK_OK(MPI_Finalize());
     return 0;

@@ -1,7 +1,5 @@
 # shellcheck shell=bash
-# Only the slow unwinder gets through libc to the library that leaks.txt names.
-export LSAN_OPTIONS=suppressions=$TEST_ROOT/test/boot/support/leaks.txt:print_suppressions=0
-LSAN_OPTIONS+=:fast_unwind_on_malloc=0
+. "$TEST_ROOT/test/boot/support/leaks.sh"
 
 # check_leaving LAUNCHER...: for tests that use leaver.c. The launcher gets no count of ranks.
 check_leaving() {

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+. "$TEST_ROOT/test/boot/support/leaks.sh"
 
 # check_placement HOST...: the last output is that of neighbours.c, with its ranks on these hosts.
 check_placement() {

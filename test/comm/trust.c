@@ -6,7 +6,10 @@
 #include "boot/boot.h"
 #include "comm/port.h"
 #include "comm/port_name.h"
+#include "p2p/p2p.h"
 #include "support/check.h"
+#include "util/clock.h"
+#include "util/lock.h"
 
 static const struct vb_claim claim = {"test", "all that is claimed", 19};
 
@@ -40,10 +43,19 @@ static bool introduce(struct vb_name name, struct vb_card card)
     return vb_bridge_note_card(vb_directory_id(name), &card);
 }
 
+// A peer that has a link already must show the port's secret too.
+static void check_knock(struct vb_card card, const char *outcome)
+{
+    char name[MPI_MAX_PORT_NAME];
+    vb_port_name_write(&(struct vb_port_address){vb_directory_name(vb_boot.rank), card}, name);
+    CHECK_EQ(vb_port_connect(name, 50 * VB_MILLISECOND, &(struct vb_comm){0}).error, MPI_ERR_PORT);
+    CHECK_CONTAINS(vb_failure(), outcome);
+}
+
 int main(void)
 {
-    CHECK(vb_boot_start());
-    vb_trust_start();
+    vb_lock();
+    CHECK(vb_boot_start() && vb_p2p_start() == MPI_SUCCESS);
     char name[MPI_MAX_PORT_NAME], second_name[MPI_MAX_PORT_NAME];
     struct vb_card port = open_port(name), second = open_port(second_name);
     struct vb_card met = vb_card_for_other_jobs(), another = met;
@@ -79,6 +91,12 @@ int main(void)
     CHECK_EQ(standing_of(itself, met), VB_ADMITTED);
     CHECK_EQ(standing_of(somebody_else, met), VB_STRANGER);
     CHECK_EQ(standing_of(somebody_else, port), VB_STRANGER);
+
+    test_case("knocking");
+    check_knock(port, "did not call MPI_Comm_accept");
+    struct vb_card mixed = port;
+    mixed.key = second.key;
+    check_knock(mixed, "has closed the port");
 
     test_case("a closed port");
     CHECK_EQ(vb_port_close(name), MPI_SUCCESS);

@@ -4,6 +4,7 @@ libcore_a_SOURCES += \
 	src/shm/links.h \
 	src/shm/note.c src/shm/note.h \
 	src/shm/polling.c src/shm/polling.h \
+	src/shm/owner.c src/shm/owner.h \
 	src/shm/region.c src/shm/region.h \
 	src/shm/ring.h \
 	src/shm/shm.c src/shm/shm.h \

@@ -70,7 +70,6 @@ static uint64_t socket_named(const struct sockaddr_un *name)
 
 bool vb_note_open(vb_note_receiver *receive, size_t ring_capacity)
 {
-    vb_trust_start();
     struct sockaddr_un name;
     struct stat status;
     int on = 1;
@@ -160,12 +159,18 @@ static void hear_refusal(struct vb_peer *from, uint64_t refusal)
                            "\"ulimit -n\", \"ulimit -f\" and \"ulimit -v\" of both.");
 }
 
+static bool is_dispensable(const struct vb_note *note)
+{
+    return note->kind == VB_NOTE_WAKE || note->kind == VB_NOTE_SPOOL ||
+           note->kind == VB_NOTE_DOORBELL;
+}
+
 // False with errno. True also if it has failed the peer.
 static bool send_with_descriptor(struct vb_peer *to, const struct vb_shm_address *address,
                                  struct vb_note *note, int fd)
 {
     enum vb_owner owner = connect_to(address);
-    if (owner == VB_OWNER_GONE) {
+    if (owner == VB_OWNER_GONE || (owner == VB_OWNER_UNKNOWN && is_dispensable(note))) {
         errno = ECONNREFUSED;
         return false;
     }
@@ -212,7 +217,7 @@ static bool try_to_send(struct vb_peer *to, struct vb_note *note, int fd)
         return true;
     if (errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS || errno == EINTR)
         return false;
-    if (note->kind != VB_NOTE_WAKE && note->kind != VB_NOTE_SPOOL && note->kind != VB_NOTE_DOORBELL)
+    if (!is_dispensable(note))
         fail_absent(to, errno);
     return true;
 }

@@ -14,5 +14,3 @@ libcore_a_SOURCES += \
 	src/util/thread.c src/util/thread.h \
 	src/util/watch.c src/util/watch.h \
 	src/util/wrap.h
-
-libcore_a_SOURCES += src/shm/owner.c src/shm/owner.h

@@ -4,6 +4,7 @@
 // run: ranks=2 on=shm
 #include "boot/trust.h"
 #include "boot/boot.h"
+#include "comm/make.h"
 #include "comm/port.h"
 #include "comm/port_name.h"
 #include "p2p/p2p.h"
@@ -48,8 +49,13 @@ static void check_knock(struct vb_card card, const char *outcome)
 {
     char name[MPI_MAX_PORT_NAME];
     vb_port_name_write(&(struct vb_port_address){vb_directory_name(vb_boot.rank), card}, name);
-    CHECK_EQ(vb_port_connect(name, 50 * VB_MILLISECOND, &(struct vb_comm){0}).error, MPI_ERR_PORT);
+    struct vb_group *self = vb_group_regular(1, vb_boot.rank, 1, NULL);
+    struct vb_comm *alone = vb_comm_new(self, NULL, &vb_errors_are_fatal);
+    vb_comm_open(alone, vb_context_new());
+    CHECK_EQ(vb_port_connect(name, VB_SECOND / 4, alone).error, MPI_ERR_PORT);
     CHECK_CONTAINS(vb_failure(), outcome);
+    vb_comm_release(alone);
+    vb_group_release(self);
 }
 
 int main(void)

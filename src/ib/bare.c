@@ -31,6 +31,8 @@ struct vb_ib_bare {
     struct ibv_qp *paths[VB_IB_BARE_PATHS_MAX]; // Pings take the first.
     int path_count;
     struct vb_ib_bare_endpoint own, peer;
+    struct vb_ib_address address; // The peer's.
+    enum ibv_mtu mtu;
 
     int under_way;
     int receives; // Posted.
@@ -95,18 +97,24 @@ static bool open_all(struct vb_ib_bare *bare)
         return false;
     bare->cq = VB_IB_MAKE(ibv_create_cq(bare->port->context, DEPTH + RECEIVES, NULL, NULL, 0));
     bool is_open = was_made(bare, "create a completion queue", bare->cq);
-    for (int path = 0; is_open && path < VB_IB_BARE_PATHS_MAX; path++)
+    for (int path = 0; is_open && path < bare->path_count; path++)
         is_open = open_path(bare, path);
     return is_open && post_receives(bare);
 }
 
-struct vb_ib_bare *vb_ib_bare_open(int rail, struct vb_ib_bare_memory *memory, int64_t patience,
+struct vb_ib_bare *vb_ib_bare_open(int rail, const struct vb_ib_port_facts *port,
+                                   struct vb_ib_bare_memory *memory, int64_t patience,
                                    struct vb_ib_bare_endpoint *endpoint)
 {
     struct vb_ib_bare *bare = VB_NEW(struct vb_ib_bare);
     bare->port = vb_ib_bare_port(rail);
     bare->memory = memory;
     bare->patience = patience;
+    memcpy(&bare->address, port->address, sizeof bare->address);
+    bare->mtu = bare->port->mtu;
+    while (128 << bare->mtu > port->mtu)
+        bare->mtu--;
+    bare->path_count = (int)vb_max(bare->port->address.path_count, bare->address.path_count);
     if (!open_all(bare)) {
         vb_ib_bare_close(bare);
         return NULL;
@@ -134,12 +142,11 @@ void vb_ib_bare_close(struct vb_ib_bare *bare)
     free(bare);
 }
 
-static int connect_path(struct vb_ib_bare *bare, int path, struct ibv_ah_attr route,
-                        enum ibv_mtu mtu)
+static int connect_path(struct vb_ib_bare *bare, int path)
 {
     struct ibv_qp_attr receiver = {.qp_state = IBV_QPS_RTR,
-                                   .ah_attr = route,
-                                   .path_mtu = mtu,
+                                   .ah_attr = vb_ib_port_route(bare->port, &bare->address),
+                                   .path_mtu = bare->mtu,
                                    .dest_qp_num = bare->peer.qp_numbers[path],
                                    .rq_psn = bare->peer.first_sequence,
                                    .max_dest_rd_atomic = 1,
@@ -162,22 +169,12 @@ static int connect_path(struct vb_ib_bare *bare, int path, struct ibv_ah_attr ro
                                      IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
-bool vb_ib_bare_connect(struct vb_ib_bare *bare, const struct vb_ib_port_facts *port,
-                        const struct vb_ib_bare_endpoint *endpoint)
+bool vb_ib_bare_connect(struct vb_ib_bare *bare, const struct vb_ib_bare_endpoint *endpoint)
 {
-    struct vb_ib_address address;
-    memcpy(&address, port->address, sizeof address);
-    enum ibv_mtu mtu = bare->port->mtu;
-    while (128 << mtu > port->mtu)
-        mtu--;
     bare->peer = *endpoint;
-    // One queue pair fills neither the fastest ports nor a bond.
-    bare->path_count = (int)vb_max(bare->port->address.path_count, address.path_count);
-    bool is_connected = vb_ib_port_can_reach(bare->port, &address);
+    bool is_connected = vb_ib_port_can_reach(bare->port, &bare->address);
     for (int path = 0; is_connected && path < bare->path_count; path++)
-        is_connected =
-            worked(bare, "connect a queue pair",
-                   connect_path(bare, path, vb_ib_port_route(bare->port, &address), mtu));
+        is_connected = worked(bare, "connect a queue pair", connect_path(bare, path));
     return is_connected;
 }
 

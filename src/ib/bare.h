@@ -23,6 +23,7 @@ struct vb_ib_port_facts {
 
 struct vb_ib_facts {
     int64_t locked_memory; // The limit in bytes, or INT64_MAX.
+    uint64_t network;      // As vb_ib_network().
     bool can_cache;
     int rail_count;
     int stripe_count; // The most rails that one peer's messages use.
@@ -56,13 +57,13 @@ struct vb_ib_bare_endpoint {
     uint32_t key, first_sequence, qp_numbers[VB_IB_BARE_PATHS_MAX];
 };
 
-// One end of a connection, which gives up after `patience` nanoseconds without a completion. NULL
-// with vb_failure().
-struct vb_ib_bare *vb_ib_bare_open(int rail, struct vb_ib_bare_memory *memory, int64_t patience,
+// One end of a connection to `port`, which gives up after `patience` nanoseconds without a
+// completion. NULL with vb_failure().
+struct vb_ib_bare *vb_ib_bare_open(int rail, const struct vb_ib_port_facts *port,
+                                   struct vb_ib_bare_memory *memory, int64_t patience,
                                    struct vb_ib_bare_endpoint *endpoint);
 // To another end or to itself. Nothing may be sent until both have connected.
-bool vb_ib_bare_connect(struct vb_ib_bare *bare, const struct vb_ib_port_facts *port,
-                        const struct vb_ib_bare_endpoint *endpoint);
+bool vb_ib_bare_connect(struct vb_ib_bare *bare, const struct vb_ib_bare_endpoint *endpoint);
 void vb_ib_bare_close(struct vb_ib_bare *bare); // NULL is allowed.
 
 // As ib_write_bw: writes the source to the peer's sink until that many bytes have gone.

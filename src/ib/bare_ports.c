@@ -2,6 +2,7 @@
 #include "ib/bare.h"
 #include "ib/pairing.h"
 #include "ib/rail.h"
+#include "ib/subnet.h"
 #include "ib/unmap.h"
 #include "util/memory.h"
 #include "util/sysfs.h"
@@ -61,6 +62,8 @@ bool vb_ib_bare_start(struct vb_ib_facts *facts)
     facts->stripe_count = (int)vb_min(survey->stripe_count, survey->chosen_count);
     for (int rail = 0; rail < facts->rail_count; rail++)
         gather_facts(survey->chosen[rail], &facts->rails[rail]);
+    if (facts->rail_count > 0)
+        facts->network = vb_ib_network_hash(&survey->chosen[0]->address);
     return facts->rail_count > 0;
 }
 

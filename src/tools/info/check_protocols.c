@@ -16,7 +16,6 @@
 #define LARGEST_SIZE (4 * VB_MIB)
 #define FIRST_SIZE_SECONDS 0.005
 #define LARGEST_SIZE_SECONDS 1.0
-#define MOST_TRIALS 10
 
 #define BLOCKS 16
 #define SPREAD 2 // Blocks and their gaps take this many times the data's size.
@@ -259,8 +258,10 @@ static bool is_lacking(const struct partner *partner, enum protocol protocol)
     bool has_rails = link->rail_count > 1;
     for (int rail = 0; rail < link->rail_count; rail++)
         has_rails &= !link->rails[rail].is_dead;
-    return host_at(partner, 0)->lacks[protocol] || host_at(partner, 1)->lacks[protocol] ||
-           (protocol == STRIPING && !has_rails);
+    const struct host *lower = host_at(partner, 0), *higher = host_at(partner, 1);
+    return lower->lacks[protocol] || higher->lacks[protocol] ||
+           (protocol == STRIPING && !has_rails) ||
+           (protocol == ATOMICS && lower->ib.network != higher->ib.network);
 }
 
 static enum outcome try_protocol(struct trial *trial, int64_t deadline)
@@ -270,7 +271,7 @@ static enum outcome try_protocol(struct trial *trial, int64_t deadline)
     trial->size = SMALLEST_SIZE;
     while (trial->size < LARGEST_FIRST_SIZE && (double)trial->size < bandwidth * FIRST_SIZE_SECONDS)
         trial->size *= 2;
-    for (int trials = 0; trials < MOST_TRIALS; trials++) {
+    for (; trial->size <= LARGEST_SIZE; trial->size *= 2) {
         if (!partner_agrees(partner, vb_now() < deadline &&
                                          (double)trial->size < bandwidth * LARGEST_SIZE_SECONDS))
             return UNTRIED;
@@ -279,7 +280,6 @@ static enum outcome try_protocol(struct trial *trial, int64_t deadline)
             return outcome;
         if (is_lacking(partner, trial->protocol))
             return ABSENT;
-        trial->size = vb_min(2 * (int64_t)trial->size, LARGEST_SIZE);
     }
     return BYPASSED;
 }

@@ -111,13 +111,18 @@ static bool transfer_bare(void *bare, int64_t bytes)
 double time_loopback(const struct vb_ib_facts *facts, int rail, int64_t patience)
 {
     struct vb_ib_bare_endpoint endpoint;
-    struct vb_ib_bare *bare = vb_ib_bare_open(rail, &memory, patience, &endpoint);
+    struct vb_ib_bare *bare =
+        vb_ib_bare_open(rail, &facts->rails[rail], &memory, patience, &endpoint);
+    bool works = bare && vb_ib_bare_connect(bare, &endpoint);
     double bandwidth = 0;
-    if (bare && vb_ib_bare_connect(bare, &facts->rails[rail], &endpoint))
-        bandwidth = time_bandwidth(transfer_bare, bare, 0);
     // Twice, since a figure that came out low would excuse any link.
-    if (bandwidth > 0)
-        bandwidth = fmax(bandwidth, time_bandwidth(transfer_bare, bare, bandwidth));
+    for (int times = 0; works && times < 2; times++) {
+        double figure = time_bandwidth(transfer_bare, bare, bandwidth);
+        bandwidth = fmax(bandwidth, figure);
+        works = figure > 0;
+    }
+    if (!works)
+        vb_warn("bare verbs fail in loopback: %s", vb_failure());
     vb_ib_bare_close(bare);
     return bandwidth;
 }
@@ -179,12 +184,12 @@ static void time_rail(const struct partner *partner, struct rail *rail, int64_t 
     memset(memory.sink, 0, sizeof memory.sink);
     written = 0;
     struct vb_ib_bare_endpoint own, theirs;
-    struct vb_ib_bare *bare =
-        vb_ib_bare_open(rail->ports[partner->own_end], &memory, patience, &own);
     const struct vb_ib_port_facts *port =
         port_of(partner->fabric, partner->link, rail, !partner->own_end);
+    struct vb_ib_bare *bare =
+        vb_ib_bare_open(rail->ports[partner->own_end], port, &memory, patience, &own);
     if (rail_worked(partner, rail, bare) && partner_exchange(partner, &own, &theirs, sizeof own) &&
-        rail_worked(partner, rail, vb_ib_bare_connect(bare, port, &theirs)))
+        rail_worked(partner, rail, vb_ib_bare_connect(bare, &theirs)))
         time_connected_rail(partner, rail, bare);
     vb_ib_bare_close(bare);
 }

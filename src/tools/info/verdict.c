@@ -30,7 +30,7 @@ const struct protocol_facts protocols[PROTOCOL_COUNT] = {
     [GET] = {"get", {"osc_rdma_read_bytes"}, NULL},
     [ATOMICS] = {"atomics",
                  {"osc_nic_atomics"},
-                 "an adapter has none, or VERBATIM_OSC_ATOMICS is cpu"},
+                 "an adapter has none, the first rails are apart, or VERBATIM_OSC_ATOMICS is cpu"},
     [STRIPING] = {"striping", {"ib_striped_bytes"}, "there is no second rail to use"},
     [CACHE] = {"registration-cache",
                {"ib_registration_hits", "ib_registration_invalidations"},
@@ -77,8 +77,8 @@ static const struct rule rules[RULE_COUNT] = {
                       "Look for congestion, and for other work on the two hosts. On a long link, "
                       "raise --max-latency."},
     [BEHIND_VERBS] = {"behind_verbs", "SLOW",
-                      "Try again on idle hosts, with no warnings and no changed settings. If it "
-                      "stays, send this report to Verbatim's bug tracker."},
+                      "Try again on idle hosts, with the registration cache, no warnings and no "
+                      "changed settings. If it stays, send this report to Verbatim's bug tracker."},
     [BEHIND_OTHERS] = {"behind_others", "SLOW",
                        "Look for errors in the ports' counters, and compare the hosts' rates "
                        "(ibstat) and PCIe widths (lspci -vv)."},

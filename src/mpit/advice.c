@@ -94,6 +94,17 @@ static char *registration_failures(const struct vb_stats *stats)
                      failures, most_of(stats, "ib_registration_failures").rank);
 }
 
+static char *uncached_copies(const struct vb_stats *stats)
+{
+    double copies = sum_of(stats, "ib_uncached_copies");
+    if (copies < NOTABLE_COUNT)
+        return NULL;
+    return vb_format("%.0f buffers were copied because the registration cache could not hold them. "
+                     "Allocate them with malloc, not in a shared or file mapping. If the program "
+                     "does, the cache is off: see verbatim-info.",
+                     copies);
+}
+
 static char *credit_stalls(const struct vb_stats *stats)
 {
     double stalls = sum_of(stats, "ib_credit_stalls"), sends = sum_of(stats, "ib_sends");
@@ -109,14 +120,9 @@ static char *packing(const struct vb_stats *stats)
 {
     double packed = sum_of(stats, "p2p_ib_packed_bytes");
     if (packed < NOTABLE_BYTES || packed < sum_of(stats, "p2p_ib_zero_copy_bytes") ||
-        sum_of(stats, "ib_registration_failures") > 0)
+        sum_of(stats, "ib_registration_failures") > 0 ||
+        sum_of(stats, "ib_uncached_copies") >= NOTABLE_COUNT)
         return NULL;
-    double uncached = sum_of(stats, "ib_uncached_copies");
-    if (uncached >= NOTABLE_COUNT)
-        return vb_format("%s of long messages were copied for verbs. The registration cache could "
-                         "not hold %.0f buffers: it takes no shared or file mappings, and needs "
-                         "userfaultfd (see verbatim-info).",
-                         vb_size_text((uint64_t)packed).text, uncached);
     return vb_format("%s of long messages were packed for verbs rather than sent in place, as "
                      "datatypes with small blocks are. Blocks of VERBATIM_IB_ZERO_COPY_BLOCK or "
                      "more need no copy.",
@@ -155,9 +161,15 @@ static void print_wrapped(FILE *out, const char *text)
 
 void vb_advice_print(FILE *out, const struct vb_stats *stats)
 {
-    static char *(*const troubles[])(const struct vb_stats *) = {
-        late_rank,     unexpected_flood, registration_misses, registration_failures,
-        credit_stalls, packing,          lossy_network,       crowding};
+    static char *(*const troubles[])(const struct vb_stats *) = {late_rank,
+                                                                 unexpected_flood,
+                                                                 registration_misses,
+                                                                 registration_failures,
+                                                                 uncached_copies,
+                                                                 credit_stalls,
+                                                                 packing,
+                                                                 lossy_network,
+                                                                 crowding};
     bool has_advised = false;
     fprintf(out, "\nAdvice\n");
     for (size_t index = 0; index < VB_LENGTH(troubles); index++) {

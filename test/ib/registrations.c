@@ -10,8 +10,10 @@
 // run: ranks=5 on=ib device=mlx5 args=collectives
 // run: ranks=5 on=ib device=real args=collectives only=full
 // run: ranks=6 on=mixed device=mlx5 args=collectives deny=userfaultfd
+// run: ranks=3 on=ib device=mlx5 args=deaths mpirun="--with-ft"
 #include "ib/buffers.h"
 #include <infiniband/verbs.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 #undef ibv_reg_mr
@@ -22,6 +24,7 @@
 // Those of the range under test.
 static _Atomic uintptr_t first_byte, after_last_byte;
 static atomic_int registrations, refused_number;
+static bool is_refusal_fatal;
 
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
                                 unsigned access)
@@ -31,6 +34,8 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
         next = dlsym(RTLD_NEXT, "ibv_reg_mr_iova2");
     if ((uintptr_t)addr < after_last_byte && (uintptr_t)addr + length > first_byte &&
         ++registrations == refused_number) {
+        if (is_refusal_fatal)
+            raise(SIGKILL);
         errno = EFAULT;
         return NULL;
     }
@@ -333,6 +338,28 @@ static void check_collectives(void)
     free(own);
 }
 
+// Rank 1 dies as a sender, and rank 2 as a receiver, each with some of its pieces registered.
+static void check_deaths(void)
+{
+    enum { LONG = 8 * PAYS };
+    char *buffer = map_shared(LONG);
+    CHECK_OK(MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
+    count_within(buffer, LONG);
+    is_refusal_fatal = rank > 0;
+    struct rng own = rng_stream(rank);
+    refused_number = rank > 0 ? (int)rng_between(&own, 2, 8) : 0;
+    if (rank == 1)
+        MPI_Send(buffer, LONG, MPI_BYTE, 0, 0, comm);
+    else if (rank == 2)
+        MPI_Recv(buffer, LONG, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
+    CHECK_EQ(rank, 0);
+    int64_t pinned = counter_level("ib_pinned_bytes");
+    CHECK_CLASS(MPI_Recv(buffer, LONG, MPI_BYTE, 1, 0, comm, MPI_STATUS_IGNORE),
+                MPIX_ERR_PROC_FAILED);
+    CHECK_CLASS(MPI_Send(buffer, LONG, MPI_BYTE, 2, 0, comm), MPIX_ERR_PROC_FAILED);
+    CHECK_LT(counter_level("ib_pinned_bytes"), pinned + PAYS);
+}
+
 int main(int argc, char **argv)
 {
     CHECK_OK(MPI_Init(&argc, &argv));
@@ -341,6 +368,8 @@ int main(int argc, char **argv)
     CHECK_OK(MPI_Barrier(comm));
     if (strcmp(mode, "collectives") == 0) {
         check_collectives();
+    } else if (strcmp(mode, "deaths") == 0) {
+        check_deaths();
     } else if (test_is_on("rails")) {
         check_pieces();
         check_further_rail();

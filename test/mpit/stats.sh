@@ -27,6 +27,9 @@ if [ "$TEST_PLACE" = ib ]; then
     check_ok mpirun -n 2 --stats slow fresh
     advice
     check_output 'registration cache misses: 240 of 240 .* unmapped between messages'
+    VERBATIM_IB_CACHE_SIZE=0 check_ok mpirun -n 2 --stats slow fresh
+    advice
+    check_output '120 buffers were copied because the registration cache could not hold them'
     exit
 fi
 

@@ -45,7 +45,8 @@ static void set(const char *name, const char *value)
     CHECKF(vb_setting_parse(vb_setting_find(name), value), "%s", vb_failure());
 }
 
-// `second` is NULL if there is to be no striping. Then a further rail only serves to reach a subnet.
+// `second` is NULL if there is to be no striping. Then a further rail only serves to reach a
+// subnet.
 static void check_chosen(const char *first, const char *second)
 {
     struct vb_ib_survey *survey = vb_ib_survey_make();

@@ -127,8 +127,9 @@ static void doze(struct vb_waiter *waiter, int64_t idle_for)
 VB_NOINLINE static void rest(struct vb_waiter *waiter, uint32_t rests)
 {
     int64_t now = vb_now();
-    if (rests == 0)
+    if (rests == 0 || !waiter->rested_at)
         waiter->idle_since = waiter->rested_at = now;
+    vb_wait_start(); // A spawn may have crowded the host.
     waited += now - waiter->rested_at;
     waiter->rested_at = now;
     if (probe_if_due(now, &waiter->next_probe, waiter->peer))

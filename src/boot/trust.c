@@ -6,12 +6,6 @@ enum role { CALL, CALLER, ANSWER };
 
 struct vb_map vb_open_ports;
 
-void vb_trust_start(void)
-{
-    if (vb_secret_equals(vb_own_card.key, (struct vb_secret){0}))
-        vb_own_card.key = vb_secret_new();
-}
-
 static struct vb_secret secret_for_other_jobs(void)
 {
     return vb_secret_derive(vb_own_card.key, "other jobs", 0);

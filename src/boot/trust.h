@@ -30,9 +30,6 @@ struct vb_caller {
     struct vb_secret secret; // For the answer, unless it is a stranger.
 };
 
-// Gives vb_own_card its secret, once.
-void vb_trust_start(void);
-
 // The caller's side. It has the callee's card.
 struct vb_proof vb_trust_sign_call(int callee, struct vb_claim call);
 bool vb_trust_check_answer(int callee, struct vb_claim answer, uint64_t tag);

@@ -25,7 +25,6 @@ const char vb_ib_no_route[] = "no route to that address";
 bool vb_ib_connect_open(void)
 {
     const struct vb_ib_port *port = &vb_ib_first_rail->port;
-    vb_trust_start();
     memset(&own, 0, sizeof own);
     for (int index = 0; index < vb_ib.rail_count; index++)
         if (!vb_ib_datagram_open(&vb_ib.rails[index], &own.rails[index]))

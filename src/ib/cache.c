@@ -299,10 +299,10 @@ void vb_ib_region_lend(struct vb_ib_region *region, enum vb_ib_tenure tenure)
         return;
     struct vb_ib_use pages =
         in_whole_pages((struct vb_ib_use){.start = region->start, .end = region->end});
-    if (tenure != VB_IB_CERTAIN && settle() && vb_ib_unmap_watch(pages.start, pages.end))
-        enter(region, &dense);
-    else if (tenure != VB_IB_IF_WATCHED)
+    if (tenure == VB_IB_CERTAIN)
         enter(region, &vouched);
+    else if (settle() && vb_ib_unmap_watch(pages.start, pages.end))
+        enter(region, &dense);
 }
 
 void vb_ib_region_withdraw(struct vb_ib_region *region)

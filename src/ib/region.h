@@ -63,8 +63,7 @@ struct vb_ib_region *vb_ib_region_register_once(const struct vb_ib_use *use);
 // How sure a region's owner is that its pages stay until it withdraws the region.
 enum vb_ib_tenure {
     VB_IB_CERTAIN,    // The memory is ours, or in use by us.
-    VB_IB_PROMISED,   // The standard requires it. It is watched all the same, where that can be.
-    VB_IB_IF_WATCHED, // The standard only advises it.
+    VB_IB_IF_WATCHED, // It is the user's, and programs do free it before its window.
 };
 
 // Lets vb_ib_region_acquire() find a region that is not from the cache. NULL is allowed.

@@ -212,7 +212,7 @@ static struct vb_exposure expose(const struct plan *plan, const struct vb_info *
     if ((exposure.has_atomics = win->pinned_control != NULL))
         exposure.control_key = win->pinned_control->key;
     win->pinned = vb_win_pin(win->base, win->bytes);
-    vb_ib_region_lend(win->pinned, allocates(win) ? VB_IB_CERTAIN : VB_IB_PROMISED);
+    vb_ib_region_lend(win->pinned, allocates(win) ? VB_IB_CERTAIN : VB_IB_IF_WATCHED);
     if ((exposure.pinned = win->pinned != NULL))
         exposure.key = win->pinned->key;
     return exposure;

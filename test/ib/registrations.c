@@ -144,8 +144,16 @@ static void check_kinds_of_memory(bool can_watch)
 
     MPI_Win win;
     CHECK_OK(MPI_Win_create(memory, 3 * MESSAGE, 1, MPI_INFO_NULL, comm, &win));
-    check_window(win, memory, "a window on a shared mapping");
-    check_many_messages("what was a window", memory, 0, true);
+    CHECK(mmap(memory, 3 * MESSAGE, WRITABLE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+          memory);
+    check_many_messages("memory that took a window's place unseen", memory, 0, true);
+    CHECK_OK(MPI_Win_free(&win));
+
+    if (can_watch) {
+        memory = map(NULL, 3 * MESSAGE);
+        CHECK_OK(MPI_Win_create(memory, 3 * MESSAGE, 1, MPI_INFO_NULL, comm, &win));
+        check_window(win, memory, "a window on an anonymous mapping");
+    }
 
     CHECK_OK(MPI_Win_allocate(3 * MESSAGE, 1, MPI_INFO_NULL, comm, &memory, &win));
     check_window(win, memory, "an allocated window");

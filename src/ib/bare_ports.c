@@ -60,10 +60,13 @@ bool vb_ib_bare_start(struct vb_ib_facts *facts)
     facts->locked_memory = vb_ib_locked_memory_limit();
     facts->rail_count = survey->chosen_count;
     facts->stripe_count = (int)vb_min(survey->stripe_count, survey->chosen_count);
-    for (int rail = 0; rail < facts->rail_count; rail++)
+    struct vb_ib_address addresses[VB_IB_RAILS_MAX];
+    for (int rail = 0; rail < facts->rail_count; rail++) {
         gather_facts(survey->chosen[rail], &facts->rails[rail]);
+        addresses[rail] = survey->chosen[rail]->address;
+    }
     if (facts->rail_count > 0)
-        facts->network = vb_ib_network_hash(&survey->chosen[0]->address);
+        facts->network = vb_ib_network_hash(addresses, facts->rail_count);
     return facts->rail_count > 0;
 }
 

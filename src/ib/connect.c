@@ -83,17 +83,41 @@ void vb_ib_card_shorten(struct vb_card *card)
     memcpy(card->ib, &part, sizeof part);
 }
 
-// Sets both ends of the first lane. True if librdmacm can connect them.
+// Gateways on two hosts may lead to separate networks, as in a fabric of two planes. So while a
+// call through them gets no answer, it goes to the peer's other subnets in turn.
+static int vary_far_end(const struct vb_ib_address *ours, const struct vb_ib_address *theirs,
+                        int count, int best, int64_t turn)
+{
+    int other = (int)((best + turn) % count);
+    bool is_worth_a_try = vb_ib_subnet_compare(ours, &theirs[best]) != 0 &&
+                          vb_ib_subnet_compare(&theirs[other], &theirs[best]) != 0 &&
+                          vb_ib_rails_meet(ours, &theirs[other]);
+    return is_worth_a_try ? other : best;
+}
+
+// Sets both ends of the first lane. True if librdmacm is to connect them.
 static bool choose_rails(struct vb_ib_link *link, const struct vb_ib_card *card)
 {
+    struct vb_ib_lane *lane = &link->lanes[0];
     struct vb_ib_address ours[VB_IB_RAILS_MAX], theirs[VB_IB_RAILS_MAX];
-    struct vb_ib_rail_pair pairs[VB_IB_RAILS_MAX] = {0};
-    if (!link->cm_id)
-        vb_ib_pair_rails(ours, list_rails(&own, ours), theirs, list_rails(card, theirs),
-                         vb_ib_is_lower_end(link), pairs);
-    link->lanes[0].rail = &vb_ib.rails[pairs[0].own];
-    link->far_end = card->rails[pairs[0].theirs];
-    return own.cm_port && card->cm_port && pairs[0].own == 0 && pairs[0].theirs == 0;
+    struct vb_ib_rail_pair pairs[VB_IB_RAILS_MAX];
+    int their_count = list_rails(card, theirs);
+    vb_ib_pair_rails(ours, list_rails(&own, ours), theirs, their_count, vb_ib_is_lower_end(link),
+                     pairs);
+    int near = pairs[0].own, far = vary_far_end(&ours[near], theirs, their_count, pairs[0].theirs,
+                                                lane->silence / (vb_ib_timeout / 16));
+    link->is_rerouted = far != pairs[0].theirs;
+    // A queue pair that a datagram has offered stays, since the peer may have connected to it.
+    bool is_by_cm =
+        own.cm_port && card->cm_port && near == 0 && far == 0 && (link->cm_id || !lane->qp);
+    if (link->cm_id && !is_by_cm) {
+        vb_ib_cm_drop(link);
+        vb_ib_lane_close(lane);
+    }
+    if (!lane->qp)
+        lane->rail = &vb_ib.rails[near];
+    link->far_end = card->rails[far];
+    return is_by_cm;
 }
 
 static bool do_ends_meet(const struct vb_ib_link *link)
@@ -126,7 +150,9 @@ static bool try_once(struct vb_ib_link *link)
         return false;
     if (!card.rails[0].qp_number)
         return vb_fail(false, "it has not opened verbs. Set VERBATIM_TRANSPORT=ib for both jobs.");
-    bool is_by_cm = (link->cm_id || !lane->qp) && choose_rails(link, &card);
+    bool is_by_cm = lane->is_connected ? link->cm_id != NULL : choose_rails(link, &card);
+    if (is_by_cm)
+        link->far_end = card.rails[0];
     if (!vb_ib_port_can_reach(&lane->rail->port, &link->far_end.address))
         return false;
     // Where no way was expected, a few tries are proof enough.
@@ -200,7 +226,7 @@ enum vb_ib_verdict vb_ib_connect_at_port(struct vb_peer *peer, const struct vb_c
     return vb_ib_link_want(peer)->is_ready ? VB_IB_WILLING : VB_IB_NO_VERDICT;
 }
 
-// The ends can choose differently if one knows the other only from a port's name.
+// The ends choose differently if one knows the other only from a port's name, or has rerouted.
 bool vb_ib_connect_keeps_own_way(struct vb_ib_link *link, struct vb_ib_rail *rail)
 {
     struct vb_ib_lane *lane = &link->lanes[0];

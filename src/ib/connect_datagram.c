@@ -218,6 +218,13 @@ static void hear_answer(const struct hello *hello)
     if (memcmp(&hello->reference, &expected, sizeof expected) != 0 ||
         !vb_trust_check_answer(callee, claim_of(hello), hello->proof.tag))
         return;
+    if (!link->lanes[0].is_connected)
+        link->far_end = hello->reply_to;
+    if (link->is_rerouted)
+        vb_warn_once("%s answered %s only after seconds, on another port than its nearest. If the "
+                     "fabric has separate planes, list the ports in VERBATIM_IB_DEVICES, in one "
+                     "order on all hosts.",
+                     vb_peer_text(link->peer).text, link->lanes[0].rail->port.name);
     believe(link, hello);
     if (hello->wants_reply && link->lanes[0].qp)
         call(link);

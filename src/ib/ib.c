@@ -36,7 +36,8 @@ static void share_out_buffers(vb_packet_receiver *receive)
                                 INT32_MAX);
     int buffers = (int)vb_max(FEWEST_BUFFERS, vb_min(buffers_wanted, affordable));
     vb_ib_packets_start(buffers / 3);
-    vb_ib_receives_start(buffers - buffers / 3, (int)affordable - buffers / 3, receive);
+    // Growth takes no room that a tight limit leaves for connections.
+    vb_ib_receives_start(buffers - buffers / 3, (int)affordable / 2 - buffers / 3, receive);
 }
 
 bool vb_ib_open_for_packets(struct vb_ib_rail *rail)
@@ -46,7 +47,8 @@ bool vb_ib_open_for_packets(struct vb_ib_rail *rail)
 
 uint64_t vb_ib_network(void)
 {
-    return vb_ib_network_hash(&vb_ib_first_rail->port.address);
+    struct vb_ib_address rails[VB_IB_RAILS_MAX];
+    return vb_ib_network_hash(rails, vb_ib_list_addresses(rails));
 }
 
 bool vb_ib_open(vb_packet_receiver *receive)

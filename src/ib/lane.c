@@ -242,7 +242,7 @@ static void fail(struct vb_ib_lane *lane)
     if (lane->index < lane->link->lane_count)
         vb_ib_link_break(lane->link);
     else
-        vb_ib_stripe_give_up(lane->link);
+        vb_ib_stripe_give_up(lane);
 }
 
 static const char *advice_on(const struct vb_ib_lane *lane, enum ibv_wc_status status)

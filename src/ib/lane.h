@@ -6,7 +6,7 @@
 #include "ib/rdma.h"
 
 #define VB_IB_GATHER_MAX 16
-#define VB_IB_LANES_MAX 8 // In a link.
+#define VB_IB_LANES_MAX 9 // In a link.
 
 // What one end of a lane must know of the other. It travels.
 struct vb_ib_terms {

@@ -41,6 +41,7 @@ struct vb_ib_link {
     struct vb_ib_mailbox far_end; // On the rail that the first lane goes to.
     struct rdma_cm_id *cm_id;
     bool cm_is_caller;
+    bool is_rerouted; // The best rail at the far end gave no answer.
     int calls;
     int64_t call_end;     // In the first lane's `silence`.
     const char *obstacle; // What the last try met, or NULL.
@@ -124,4 +125,4 @@ void vb_ib_stripe_begin(struct vb_ib_link *link);
 bool vb_ib_stripe_post(struct vb_ib_link *link);
 void vb_ib_stripe_receive(struct vb_ib_link *link, const void *bytes);
 void vb_ib_stripe_note_trial(struct vb_ib_link *link);
-VB_COLD void vb_ib_stripe_give_up(struct vb_ib_link *link);
+VB_COLD void vb_ib_stripe_give_up(const struct vb_ib_lane *lane);

@@ -61,7 +61,8 @@ static struct in6_addr mapped(uint32_t ipv4)
 
 static bool is_of_a_rail(const struct in6_addr *ip)
 {
-    for (int index = 0; index < vb_ib.rail_count; index++) {
+    int count = IN6_IS_ADDR_V4MAPPED(ip) ? vb_ib.rail_count : 1; // Only one of IPv6 fits the list.
+    for (int index = 0; index < count; index++) {
         const struct vb_ib_address *address = &vb_ib.rails[index].port.address;
         if (address->gid_type == IBV_GID_TYPE_ROCE_V2 && memcmp(ip, address->gid, sizeof *ip) == 0)
             return true;

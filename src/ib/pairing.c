@@ -7,8 +7,8 @@ bool vb_ib_rails_meet(const struct vb_ib_address *a, const struct vb_ib_address 
            (vb_ib_subnet_compare(a, b) == 0 || (a->is_routed && b->is_routed));
 }
 
-// Lower is better. Each process lists its nearest ports first. The first pair goes by that alone,
-// so that first rails which meet are always paired; a further one prefers to need no router.
+// Lower is better. Each process lists its nearest ports first. Two gateways may lead to networks
+// that never meet, so a shared subnet goes before nearness.
 static int cost_of(struct vb_ib_rail_pair pair, bool is_lower, bool crosses_router)
 {
     int rank = pair.own + pair.theirs + (crosses_router ? 2 * VB_IB_RAILS_MAX : 0);
@@ -25,7 +25,7 @@ int vb_ib_pair_rails(const struct vb_ib_address *own, int own_count,
         for (int at = 0; at < own_count * their_count; at++) {
             struct vb_ib_rail_pair pair = {at / their_count, at % their_count};
             const struct vb_ib_address *a = &own[pair.own], *b = &theirs[pair.theirs];
-            int cost = cost_of(pair, is_lower, count > 0 && vb_ib_subnet_compare(a, b) != 0);
+            int cost = cost_of(pair, is_lower, vb_ib_subnet_compare(a, b) != 0);
             if (!(own_taken >> pair.own & 1) && !(their_taken >> pair.theirs & 1) &&
                 vb_ib_rails_meet(a, b) && cost < least) {
                 least = cost;

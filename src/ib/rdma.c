@@ -42,6 +42,7 @@ struct operation {
             struct vb_ib_blocks blocks;
             size_t offset; // In the first block.
             size_t size, share;
+            unsigned lanes; // A bit for each that it uses.
         };
         struct {
             uint64_t operand, swap;
@@ -180,20 +181,24 @@ static unsigned lanes_for(const struct operation *operation, struct vb_ib_link *
             1)
             lanes |= 1U << index;
     }
-    return lanes;
+    bool has_own_paths = (lanes & 2) && link->lanes[1].rail == link->lanes[0].rail;
+    return has_own_paths && operation->size >= STRIPE_MIN ? lanes & ~1U : lanes;
 }
 
 static bool post_transfer(struct operation *operation, struct vb_ib_link *link)
 {
     bool is_pinned = operation->blocks.region;
-    unsigned lanes = lanes_for(operation, link);
-    if (!operation->share)
-        operation->share = lanes != 1 && operation->size >= STRIPE_MIN
-                               ? vb_round_up(operation->size / __builtin_popcount(lanes) + 1, 4096)
+    if (!operation->lanes) {
+        operation->lanes = lanes_for(operation, link);
+        int count = __builtin_popcount(operation->lanes);
+        operation->share = count > 1 && operation->size >= STRIPE_MIN
+                               ? vb_round_up(operation->size / count + 1, 4096)
                                : operation->size;
+    }
+    unsigned lanes = operation->lanes;
     while (operation->size > 0) {
         unsigned later = lanes >> link->next_lane << link->next_lane;
-        struct vb_ib_lane *lane = &link->lanes[later ? __builtin_ctz(later) : 0];
+        struct vb_ib_lane *lane = &link->lanes[__builtin_ctz(later ? later : lanes)];
         if (!link->is_ready || !vb_ib_lane_has_room(lane) || !(is_pinned || vb_ib_slots.free))
             return false;
         if (is_pinned)

@@ -1,6 +1,6 @@
 // Adds lanes on further rails, and further paths on each. Each end tells its rails, offers its
 // queue pairs, says when it has connected them, and then tries each with a read: two ports may well
-// be on networks that do not meet. If anything fails, the link goes on with the lanes that it has.
+// be on networks that do not meet. If anything fails, the link goes on with the lanes before it.
 #include "boot/boot.h"
 #include "ib/packet.h"
 #include "ib/pairing.h"
@@ -23,12 +23,12 @@ struct notice {
     };
 };
 
-void vb_ib_stripe_give_up(struct vb_ib_link *link)
+void vb_ib_stripe_give_up(const struct vb_ib_lane *lane)
 {
-    vb_warn_once("large messages to %s use only %s: %s Set VERBATIM_IB_RAILS=1 to accept this, or "
-                 "list ports that reach each other in VERBATIM_IB_DEVICES.",
-                 vb_peer_text(link->peer).text, link->lanes[0].rail->port.name, vb_failure());
-    link->striping.count = 1;
+    vb_warn_once("large messages to %s are not striped over %s: %s Set VERBATIM_IB_RAILS=1 to "
+                 "accept this, or list ports that reach each other in VERBATIM_IB_DEVICES.",
+                 vb_peer_text(lane->link->peer).text, lane->rail->port.name, vb_failure());
+    lane->link->striping.count = (int)vb_min(lane->link->striping.count, lane->index);
 }
 
 static void owe(struct vb_ib_link *link, enum step step)
@@ -70,13 +70,16 @@ static void open_lanes(struct vb_ib_link *link, const struct notice *theirs)
         struct vb_ib_rail *rail = &vb_ib.rails[pairs[at].own];
         int64_t paths =
             vb_min(rail->port.address.path_count, theirs->rails[pairs[at].theirs].path_count);
-        for (int path = 0; path < vb_min(paths, VB_IB_LANES_MAX / pair_count); path++)
+        paths = vb_min(paths, (VB_IB_LANES_MAX - 1) / pair_count);
+        // A bond gives its links to queue pairs in the order in which they are made. The first lane
+        // is far older, so it is not counted among several paths.
+        for (int64_t left = paths + (at == 0 && paths > 1); left > 0; left--)
             link->lanes[count++].rail = rail;
     }
     link->striping.count = count;
     for (int index = 1; index < link->striping.count; index++)
         if (!vb_ib_lane_open(&link->lanes[index]))
-            vb_ib_stripe_give_up(link);
+            vb_ib_stripe_give_up(&link->lanes[index]);
 }
 
 static bool send_notice(struct vb_ib_link *link, enum step step)
@@ -133,7 +136,7 @@ void vb_ib_stripe_receive(struct vb_ib_link *link, const void *bytes)
     for (int index = 1; notice->step == OFFER && index < striping->count; index++)
         if (!vb_ib_lane_connect_to(&link->lanes[index], &notice->lanes[index].endpoint,
                                    &notice->lanes[index].terms))
-            vb_ib_stripe_give_up(link);
+            vb_ib_stripe_give_up(&link->lanes[index]);
     owe(link, notice->step + 1);
 }
 

@@ -112,12 +112,16 @@ int vb_ib_subnet_compare(const struct vb_ib_address *a, const struct vb_ib_addre
     return memcmp(&of_a, &of_b, sizeof of_a);
 }
 
-uint64_t vb_ib_network_hash(const struct vb_ib_address *address)
+uint64_t vb_ib_network_hash(const struct vb_ib_address *rails, int count)
 {
-    struct in6_addr prefix = prefix_of(address, address->is_routed ? 0 : address->prefix_bits);
+    // Gateways stand for the subnet, unless a further rail may share one with the peer.
+    bool is_by_gateway = rails->is_routed;
+    for (int at = 1; at < count; at++)
+        is_by_gateway &= vb_ib_subnet_compare(rails, &rails[at]) == 0;
+    struct in6_addr prefix = prefix_of(rails, is_by_gateway ? 0 : rails->prefix_bits);
     char subnet[INET6_ADDRSTRLEN], text[sizeof subnet + 32];
-    snprintf(text, sizeof text, "%d %d %d %d %s", address->gid_type,
-             vb_ib_gid_is_ipv4(address->gid), address->pkey & VB_IB_PARTITION, address->is_routed,
+    snprintf(text, sizeof text, "%d %d %d %d %s", rails->gid_type, vb_ib_gid_is_ipv4(rails->gid),
+             rails->pkey & VB_IB_PARTITION, is_by_gateway,
              inet_ntop(AF_INET6, &prefix, subnet, sizeof subnet));
     return vb_hash_text(text);
 }

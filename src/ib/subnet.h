@@ -9,8 +9,8 @@ void vb_ib_subnet_find(struct vb_ib_port *port);
 // Orders subnets alike on all hosts. 0 if they are the same.
 int vb_ib_subnet_compare(const struct vb_ib_address *a, const struct vb_ib_address *b);
 
-// Addresses with equal hashes are alike, and share a subnet or have gateways.
-uint64_t vb_ib_network_hash(const struct vb_ib_address *address);
+// Processes whose rails have equal hashes can pair only their first ones for a link's first lane.
+uint64_t vb_ib_network_hash(const struct vb_ib_address *rails, int count);
 
 // Separate fabrics often keep the default prefix, so sharing that one proves nothing.
 bool vb_ib_subnet_is_default(const struct vb_ib_address *address);

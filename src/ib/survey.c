@@ -131,24 +131,39 @@ static int list_candidates(struct vb_ib_survey *survey, struct vb_ib_port **list
     return count;
 }
 
-// The ranks of a host take turns among equally near ports. A first rail does so only among ports
-// that are known to be on one network, since nothing else makes first rails meet.
+// The sum of our local rank's digits, which is even over all ranks, and over every second one too.
+static int own_turn(int count)
+{
+    int sum = 0;
+    for (int rest = vb_boot.local_rank; rest > 0 && count > 1; rest /= count)
+        sum += rest % count;
+    return sum % count;
+}
+
+// Separate InfiniBand fabrics often share the default prefix. And on RoCE, Linux by default lets
+// neither port of one host find the other, nor always a peer the right one.
+static bool surely_reach_each_other(const struct vb_ib_port *a, const struct vb_ib_port *b)
+{
+    return !vb_ib_port_is_roce(a) && vb_ib_rails_meet(&a->address, &b->address) &&
+           !vb_ib_subnet_is_default(&a->address);
+}
+
+// The ranks of a host take turns among equally near ports. A further rail is tried before it is
+// relied on, but a first rail is not.
 static struct vb_ib_port *nearest_unchosen(const struct vb_ib_survey *survey,
                                            struct vb_ib_port *const *list, int count)
 {
     struct vb_ib_port *equals[VB_IB_PORTS_MAX];
     int equal_count = 0;
     for (int at = 0; at < count; at++) {
-        const struct vb_ib_address *address = &list[at]->address;
         if (is_chosen(survey, list[at]))
             continue;
         if (equal_count == 0 ||
             (list[at]->distance == equals[0]->distance &&
-             (survey->chosen_count > 0 || (vb_ib_rails_meet(address, &equals[0]->address) &&
-                                           !vb_ib_subnet_is_default(address)))))
+             (survey->chosen_count > 0 || surely_reach_each_other(list[at], equals[0]))))
             equals[equal_count++] = list[at];
     }
-    return equal_count ? equals[vb_boot.local_rank % equal_count] : NULL;
+    return equal_count ? equals[own_turn(equal_count)] : NULL;
 }
 
 // The nearest port on the lowest subnet that no chosen one reaches, or NULL.

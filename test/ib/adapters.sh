@@ -68,31 +68,33 @@ check_equal "$(values "$routes" tclass)" 0
 trace STRICT_PROFILE=lid traffic
 check_equal "$(values "$routes" tclass)" 0
 
-echo "paths by speed, by the slower end, and by the links of a bond; one more pair is for atomics"
+echo "paths by speed, by the slower end, and by the links of a bond; beside those for packets and atomics"
 trace STRICT_SPEED=HDR traffic
 check_equal "$(queue_pairs)" 2
 trace STRICT_SPEED=NDR traffic
-check_equal "$(queue_pairs)" 3
+check_equal "$(queue_pairs)" 4
 trace STRICT_SPEED=NDR,HDR@1 traffic
 check_equal "$(queue_pairs)" 2
 trace STRICT_SPEED=NDR STRICT_DEVICES=2 traffic
-check_equal "$(queue_pairs)" 5
+check_equal "$(queue_pairs)" 6
 for index in {0..15}; do
     write "$STRICT_FABRIC/strict0/ports/1/gid_attrs/ndevs/$index" bond0.7
 done
 mkdir -p class/infiniband && ln -s "$PWD/class/infiniband" "$STRICT_FABRIC/strict0/subsystem"
 write class/net/bond0.7/lower_bond0/bonding/ad_num_ports 3
 trace traffic
-check_equal "$(queue_pairs)" 4
+check_equal "$(queue_pairs)" 5
 
-echo "the ranks of a host share equal ports, where these are known to be on one network"
-first_port() {
-    sed -nE 's/^event=srq .* device=([^ ]+).*/\1/p' "trace/rank$1"
+echo "the ranks of a host share equal ports; a first rail only on what is surely one fabric"
+rails() {
+    sed -nE 's/^event=cq .* device=([^ ]+) entries=8191.*/\1/p' trace/rank{0,1} | xargs
 }
-trace STRICT_DEVICES=2 traffic
-check_equal "$(first_port 0) $(first_port 1)" 'strict0 strict1'
+trace STRICT_DEVICES=4 traffic
+check_equal "$(rails)" 'strict0 strict1 strict0 strict2'
 trace STRICT_DEVICES=2 STRICT_PROFILE=lid traffic
-check_equal "$(first_port 0) $(first_port 1)" 'strict0 strict0'
+check_equal "$(rails)" 'strict0 strict1 strict0 strict1'
+trace STRICT_DEVICES=2 STRICT_PROFILE=lid STRICT_PREFIX=1 traffic
+check_equal "$(rails)" 'strict0 strict1 strict1 strict0'
 
 echo "adapters that cannot be used are named"
 check_fails mpirun -n 2 env STRICT_POSE=efa traffic

@@ -11,6 +11,7 @@ check_output 'all is right'
 
 if [ "$TEST_DEVICE" = mlx5 ]; then
     check_ok mpirun -n 3 env STRICT_DEVICES=1 STRICT_TRACE="$PWD" bounds
+    check grep -q '^event=srq .* size=256 ' rank0 # It cannot grow into their room.
     pinned=$(sed -nE 's/^event=totals .* pinned=([0-9]+).*/\1/p' rank0)
     ring=$(sed -nE 's/^event=qp .* type=RC .* ring=([0-9]+).*/\1/p' rank0 | head -1)
     peers=$((2 + (8 * 1024 * 1024 - pinned) / ring))

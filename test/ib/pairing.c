@@ -55,14 +55,18 @@ static void check_pair_of_ends(const struct end *a, const struct end *b)
         CHECK(is_by_subnet ? meet(a, pairs[at].own, b, pairs[at].theirs)
                            : pairs[at].own == at && pairs[at].theirs == at);
     }
+    bool is_first_routed = a->subnets[pairs[0].own] != b->subnets[pairs[0].theirs];
     for (int own = 0; own < a->count; own++)
         for (int theirs = 0; theirs < b->count; theirs++)
             if (meet(a, own, b, theirs)) {
                 CHECK(is_by_subnet && (own_used[own] || theirs_used[theirs]));
-                CHECK_LE(pairs[0].own + pairs[0].theirs, own + theirs);
+                bool is_routed = a->subnets[own] != b->subnets[theirs];
+                CHECK_LE(is_first_routed, is_routed);
+                if (is_first_routed == is_routed)
+                    CHECK_LE(pairs[0].own + pairs[0].theirs, own + theirs);
             }
     // What the adapter's atomics rely on.
-    if (vb_ib_network_hash(&a->rails[0]) == vb_ib_network_hash(&b->rails[0]))
+    if (vb_ib_network_hash(a->rails, a->count) == vb_ib_network_hash(b->rails, b->count))
         CHECK(is_by_subnet && pairs[0].own == 0 && pairs[0].theirs == 0);
 }
 

@@ -20,7 +20,7 @@ for method in auto ud; do
     echo "$method: the first rails differ, as with a port that is down"
     check_ok mpirun -n 2 env STRICT_PORTS_DOWN=0@0 traffic
     check_output 'all is right'
-    check_no_output 'use only'
+    check_no_output 'not striped'
     check test "$(subnets_of 1 | grep -cE '^([123])-\1 ')" = 1
 
     echo "$method: only the last of one rank's rails meets the other's"
@@ -47,7 +47,7 @@ awk '/^Cpus_allowed:/ {print $2}' /proc/self/status >"$STRICT_FABRIC/strict0/dev
 rm rank*
 check_ok mpirun -n 2 --stats traffic
 check_output 'all is right'
-check_no_output 'ib_atomics|use only'
+check_no_output 'ib_atomics|not striped'
 check_equal "$(sed -nE 's/^event=srq .* device=([^ ]+).*/\1/p' rank1 | head -1)" strict0
 rm -r rank* "$STRICT_FABRIC"/strict?/device
 
@@ -57,7 +57,7 @@ check_ok mpirun -n 1 env VERBATIM_IB_DEVICES=strict0,strict1,strict2,strict3 "${
     -n 1 env VERBATIM_IB_DEVICES=strict0,strict1,strict3,strict2 "${work[@]}" : \
     -n 1 env VERBATIM_IB_DEVICES=strict3,strict1 "${work[@]}" : -n 1 "${work[@]}"
 check_output 'all is right'
-check_no_output 'use only'
+check_no_output 'not striped'
 rm rank*
 
 echo "another job calls at a port, whose name holds only the first and the lowest rail"

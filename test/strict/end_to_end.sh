@@ -8,5 +8,5 @@
 for connect in ud rdmacm; do
     VERBATIM_IB_CONNECT=$connect check_ok mpirun -n 3 cycles 1 300000
     check_output 'all is right'
-    check_no_output 'use only'
+    check_no_output 'not striped'
 done

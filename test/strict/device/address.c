@@ -65,7 +65,8 @@ union ibv_gid gid_of(struct port port, bool is_ipv4)
     if (is_ipv4)
         gid.raw[10] = gid.raw[11] = 0xff;
     else
-        gid.global.subnet_prefix = htobe64(0xfe80000000000000);
+        gid.global.subnet_prefix =
+            htobe64(0xfe80000000000000 + variable_number("STRICT_PREFIX", 0, 255));
     return gid;
 }
 

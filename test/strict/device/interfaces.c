@@ -22,7 +22,8 @@ static struct ifaddrs *describe(int device, struct ifaddrs *next)
     interface->address.sin_family = interface->netmask.sin_family = AF_INET;
     union ibv_gid gid = gid_of((struct port){own_node, device}, true);
     memcpy(&interface->address.sin_addr, gid.raw + 12, 4);
-    interface->netmask.sin_addr.s_addr = htonl(UINT32_MAX << (32 - subnet_bits()));
+    interface->netmask.sin_addr.s_addr =
+        htonl(UINT32_MAX << (32 - variable_number("STRICT_NETMASK", subnet_bits(), 32)));
     interface->entry =
         (struct ifaddrs){.ifa_next = next,
                          .ifa_name = interface->name,

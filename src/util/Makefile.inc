@@ -11,6 +11,7 @@ libcore_a_SOURCES += \
 	src/util/pool.c src/util/pool.h \
 	src/util/secret.c src/util/secret.h \
 	src/util/setting.c src/util/setting.h \
+	src/util/sysfs.c src/util/sysfs.h \
 	src/util/thread.c src/util/thread.h \
 	src/util/watch.c src/util/watch.h \
 	src/util/wrap.h

@@ -12,8 +12,10 @@
 #include <unistd.h>
 
 #define HEADER sizeof(struct vb_ib_header)
-#define SMALL_PACKET 1088               // 1 KiB and an envelope.
-#define BURST_GAP (50 * VB_MICROSECOND) // A longer pause within a burst is a computation.
+#define SMALL_PACKET 1088 // 1 KiB and an envelope.
+// A burst has ended promptly if it took no more than this beyond twice the time to post each
+// packet.
+#define PROMPT_END (50 * VB_MICROSECOND)
 // A prompt end adds 1 to `promptness`. One late end stops the holding, and mixed ends keep it off.
 #define MOST_PROMPTNESS 4
 #define LEAST_PROMPTNESS (-8)
@@ -41,8 +43,14 @@ static size_t slot_count;
 static int hold_at;
 
 static int promptness;
-static int64_t last_packet_time; // Once a link has reached `hold_at`; else 0.
-static bool is_burst_long;       // It has had a packet that could have been held.
+
+// From when a link reaches `hold_at`. The clock is not read for each packet: that can cost more
+// than the packet does.
+static struct {
+    int64_t start, post_time; // `start` is 0 until then.
+    uint64_t packets_before;
+    bool is_long; // It has had a packet that could have been held.
+} timing;
 
 // Inline data needs no registration, so a short packet's request can be kept ready.
 struct vb_ib_short vb_ib_short;
@@ -147,14 +155,20 @@ static inline void join_burst(struct vb_ib_link *link)
     }
 }
 
+static void judge_burst(void)
+{
+    int64_t packets = (int64_t)(sends + coalesced - timing.packets_before);
+    bool is_prompt = vb_now() - timing.start <= PROMPT_END + 2 * packets * timing.post_time;
+    promptness = is_prompt ? (int)vb_min(promptness + 1, MOST_PROMPTNESS)
+                           : (int)vb_max(promptness - MOST_PROMPTNESS, LEAST_PROMPTNESS);
+}
+
 void vb_ib_release_burst(void)
 {
-    if (is_burst_long)
-        promptness = vb_now() - last_packet_time > BURST_GAP
-                         ? (int)vb_max(promptness - MOST_PROMPTNESS, LEAST_PROMPTNESS)
-                         : (int)vb_min(promptness + 1, MOST_PROMPTNESS);
-    is_burst_long = false;
-    last_packet_time = 0;
+    if (timing.is_long)
+        judge_burst();
+    timing.is_long = false;
+    timing.start = 0;
     for (; vb_ib_burst; vb_ib_burst = vb_ib_burst->next_in_burst) {
         vb_ib_burst->burst_length = 0;
         vb_ib_burst->is_gathering = false;
@@ -218,30 +232,30 @@ static void add_to_held(struct vb_ib_link *link, uint8_t kind, size_t size, bool
     link->held_is_urgent |= urgent;
 }
 
-// Whether the application's latest packet is to wait for more.
-static bool holds(struct vb_ib_link *link, bool may_wait)
+static void release_and_start_timing(struct vb_ib_link *link)
 {
-    int64_t now = vb_now();
-    if (last_packet_time && now - last_packet_time > BURST_GAP) {
-        vb_ib_release_burst();
-        return false;
-    }
-    last_packet_time = now;
-    may_wait &= link->burst_length > hold_at;
-    is_burst_long |= may_wait;
-    return may_wait && promptness > 0;
+    int64_t before = vb_now();
+    release_held(link);
+    timing.start = vb_now();
+    timing.post_time = timing.start - before;
+    timing.packets_before = sends + coalesced;
 }
 
 VB_NOINLINE static void commit_in_burst(struct vb_ib_link *link, uint8_t kind, size_t size,
                                         bool urgent)
 {
     add_to_held(link, kind, size, urgent);
-    bool may_wait = !urgent && size <= SMALL_PACKET;
-    if (link->is_gathering ? may_wait : holds(link, may_wait)) {
+    if (!timing.start && !link->is_gathering) {
+        release_and_start_timing(link);
+        return;
+    }
+    bool may_wait = !urgent && size <= SMALL_PACKET && link->burst_length > hold_at;
+    timing.is_long |= may_wait && !link->is_gathering;
+    if (may_wait && (promptness > 0 || link->is_gathering)) {
         coalesced++;
         vb_ib_link_wait(link); // For the helper thread, should no wait come.
-    } else if (link->held && release_held(link) && last_packet_time) {
-        last_packet_time = vb_now(); // On a software device, posting takes long.
+    } else {
+        release_held(link);
     }
 }
 

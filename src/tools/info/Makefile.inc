@@ -1,6 +1,15 @@
 bin_PROGRAMS += bin/verbatim-info
 bin_verbatim_info_SOURCES = \
 	src/tools/info/build.c \
+	src/ib/bare.c src/ib/bare.h src/ib/bare_ports.c \
+	src/tools/info/check.c src/tools/info/check.h \
+	src/tools/info/check_json.c \
+	src/tools/info/check_partner.c src/tools/info/check_partner.h \
+	src/tools/info/check_protocols.c \
+	src/tools/info/check_report.c src/tools/info/check_report.h \
+	src/tools/info/check_results.h \
+	src/tools/info/check_speed.c \
+	src/tools/info/verdict.c src/tools/info/verdict.h \
 	src/tools/info/info.h \
 	src/tools/info/main.c \
 	src/tools/info/tables.c \
@@ -13,5 +22,3 @@ bin_verbatim_info_SOURCES = \
 bin_verbatim_info_DEPENDENCIES = libcore.a
 bin_verbatim_info_LDFLAGS = $(WHOLE_CORE)
 bin_verbatim_info_LDADD = $(CORE_LIBS)
-
-include src/tools/info/check.inc

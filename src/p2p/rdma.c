@@ -177,10 +177,11 @@ static void advance(struct vb_ib_completion *completion)
     transfer->device_busy = completion->pending > 0;
     if (transfer->device_busy)
         return;
-    if (completion->failed)
-        vb_transfer_finish(transfer, vb_peer_error(transfer->peer));
-    else if (vb_cursor_remaining(&state->remote) == 0)
+    // A peer's failure passes over a transfer while the device is busy with it.
+    if (!completion->failed && vb_cursor_remaining(&state->remote) == 0)
         vb_transfer_finish_both(transfer);
+    else if (completion->failed || transfer->peer->failure)
+        vb_transfer_finish(transfer, vb_peer_error(transfer->peer));
     else if ((state->is_streaming = state->is_refused))
         vb_transfer_ask_for_stream(transfer);
 }

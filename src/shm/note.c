@@ -224,11 +224,16 @@ static bool try_to_send(struct vb_peer *to, struct vb_note *note, int fd)
 
 static void send_delayed(struct vb_timer *timer)
 {
+    bool can_pass_descriptors = true; // The limit is the user's, and each try costs an owner check.
     VB_LIST_EACH (link, &delayed) {
         struct delayed_note *late = VB_CONTAINER(link, struct delayed_note, link);
         bool is_wanted = !late->to->failure || late->note.kind == VB_NOTE_REFUSAL;
-        if (is_wanted && !try_to_send(late->to, &late->note, late->fd))
+        if (is_wanted && late->fd >= 0 && !can_pass_descriptors)
             continue;
+        if (is_wanted && !try_to_send(late->to, &late->note, late->fd)) {
+            can_pass_descriptors &= errno != ETOOMANYREFS;
+            continue;
+        }
         if (late->fd >= 0)
             close(late->fd);
         vb_list_remove(link);

@@ -35,7 +35,7 @@ VB_EVENT(registered, "ib_registered", "A buffer was not in the registration cach
 static struct vb_ib_intervals dense, sparse, vouched;
 static struct vb_map sparse_by_layout;
 static struct vb_list idle = VB_LIST_INIT(idle); // The longest idle first.
-static int64_t idle_bytes, idle_count;
+static int64_t idle_bytes, idle_count, evictable_bytes;
 static struct vb_watch unmappings; // Its `ready` is set while it is watched.
 
 static struct vb_ib_region *region_at(struct vb_ib_interval *interval)
@@ -48,11 +48,17 @@ static int64_t size_of(const struct vb_ib_region *region)
     return (int64_t)(region->end - region->start);
 }
 
+static void count_idle(const struct vb_ib_region *region, int change)
+{
+    idle_count += change;
+    idle_bytes += change * size_of(region);
+    evictable_bytes += change * size_of(region) * __builtin_popcount(region->key.rails);
+}
+
 static void leave_idle(struct vb_ib_region *region)
 {
     vb_list_remove(&region->idle_link);
-    idle_bytes -= size_of(region);
-    idle_count--;
+    count_idle(region, -1);
 }
 
 static void enter(struct vb_ib_region *region, struct vb_ib_intervals *index)
@@ -94,6 +100,11 @@ bool vb_ib_cache_evict(void)
     evictions++;
     drop(VB_CONTAINER(idle.next, struct vb_ib_region, idle_link));
     return true;
+}
+
+int64_t vb_ib_cache_evictable(void)
+{
+    return evictable_bytes;
 }
 
 static void invalidate(uintptr_t start, uintptr_t end)
@@ -248,6 +259,9 @@ static struct vb_ib_region *refuse(const struct vb_ib_use *use)
 
 static struct vb_ib_region *add(const struct vb_ib_use *pages)
 {
+    // Asked first, so that no region is dropped for one that cannot be had.
+    if (!vb_ib_can_pin(pages->end - pages->start, pages->rails))
+        return refuse(pages);
     struct vb_ib_use merged = absorb(*pages);
     struct vb_ib_region *region = vb_ib_region_make(&merged, true);
     // Some of the older pages may have become read-only.
@@ -331,8 +345,7 @@ void vb_ib_region_release(struct vb_ib_region *region)
     }
     // One that cannot stay anyway does not push out the others.
     (size_of(region) > idle_limit ? vb_list_prepend : vb_list_append)(&idle, &region->idle_link);
-    idle_bytes += size_of(region);
-    idle_count++;
+    count_idle(region, 1);
     while (idle_bytes > idle_limit || idle_count > idle_count_limit())
         vb_ib_cache_evict();
 }

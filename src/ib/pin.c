@@ -45,16 +45,28 @@ struct ibv_mr *vb_ib_pin(struct vb_ib_rail *rail, void *start, size_t size, unsi
     return registration;
 }
 
+static unsigned open_among(unsigned rails)
+{
+    return rails & ((1U << vb_ib.rail_count) - 1);
+}
+
 // Users' memory can be copied instead, but a new connection cannot do without pinning. So a quarter
 // of the limit is left for those, and for the driver's rings.
-static bool make_room(size_t size, int rail_count)
+static int64_t most_pinned_beside(size_t size, unsigned rails)
 {
-    int64_t allowed = vb_ib_locked_memory_limit() / 4 * 3;
-    int64_t needed = (int64_t)size * rail_count;
-    while ((int64_t)pinned_bytes.level + needed > allowed)
-        if (needed > allowed || !vb_ib_cache_evict())
-            return refuse(vb_ib_first_rail, size, ENOMEM);
-    return true;
+    return vb_ib_locked_memory_limit() / 4 * 3 -
+           (int64_t)size * __builtin_popcount(open_among(rails));
+}
+
+static bool can_evict_down_to(int64_t most_pinned, size_t size)
+{
+    return (int64_t)pinned_bytes.level - vb_ib_cache_evictable() <= most_pinned ||
+           refuse(vb_ib_first_rail, size, ENOMEM);
+}
+
+bool vb_ib_can_pin(size_t size, unsigned rails)
+{
+    return can_evict_down_to(most_pinned_beside(size, rails), size);
 }
 
 void vb_ib_unpin(struct ibv_mr *registration)
@@ -117,9 +129,12 @@ void vb_ib_region_destroy(struct vb_ib_region *region)
 bool vb_ib_region_add_rails(struct vb_ib_region *region, unsigned rails)
 {
     size_t size = region->end - region->start;
-    rails &= ~region->key.rails & ((1U << vb_ib.rail_count) - 1);
-    if (!make_room(size, __builtin_popcount(rails)))
+    rails = open_among(rails & ~region->key.rails);
+    int64_t most_pinned = most_pinned_beside(size, rails);
+    if (!can_evict_down_to(most_pinned, size))
         return false;
+    while ((int64_t)pinned_bytes.level > most_pinned && vb_ib_cache_evict())
+        continue;
     for (; rails; rails &= rails - 1) {
         int index = __builtin_ctz(rails);
         struct vb_ib_rail *rail = &vb_ib.rails[index];

@@ -13,6 +13,10 @@ struct ibv_mr *vb_ib_pin_new(struct vb_ib_rail *rail, size_t size, unsigned verb
 // NULL is allowed.
 void vb_ib_pin_free(struct ibv_mr *registration);
 
+// Whether a region would fit the locked-memory limit once idle ones were evicted. False with
+// vb_failure() and errno.
+bool vb_ib_can_pin(size_t size, unsigned rails);
+
 // A region with one user; or NULL, with vb_failure() and errno. `may_relax` lets the bus reorder
 // writes to it, where that is faster.
 struct vb_ib_region *vb_ib_region_make(const struct vb_ib_use *use, bool may_relax);
@@ -25,3 +29,5 @@ void vb_ib_regions_close(void);
 
 // Unpins the cached region that has been idle longest. False if none is idle.
 bool vb_ib_cache_evict(void);
+// The bytes that evicting all would unpin, counted once for each rail.
+int64_t vb_ib_cache_evictable(void);

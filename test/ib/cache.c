@@ -4,6 +4,7 @@
 // build: unit
 // uses: cloner.c
 // run: on=host
+// run: on=host args=limit memlock=8M sanitize=no
 // run: on=host args=calls sanitize=no
 // run: on=host args=closed sanitize=no
 #include "ib/ib.h"
@@ -69,9 +70,11 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 }
 
 // Nothing is really pinned.
+static rlim_t locked_limit = RLIM_INFINITY;
+
 int getrlimit(VB_UNUSED __rlimit_resource_t resource, struct rlimit *limits)
 {
-    *limits = (struct rlimit){RLIM_INFINITY, RLIM_INFINITY};
+    *limits = (struct rlimit){locked_limit, locked_limit};
     return 0;
 }
 
@@ -438,6 +441,30 @@ static void check_system_calls(void)
     CHECK_EQ(calls_of_hits(use), 100);
 }
 
+static void check_limit(void)
+{
+    start_case("a buffer that cannot fit the limit pushes out no other");
+    locked_limit = 40 * page; // Regions get 30.
+    char *memory = map(NULL, 64 * page, MAP_PRIVATE);
+    struct vb_ib_use busy = reading(memory + 40 * page, 12 * page), block = reading(memory, page);
+    struct vb_ib_use whole = reading(memory, 20 * page), other = reading(memory + 24 * page, page);
+    struct vb_ib_region *held = vb_ib_region_acquire(&busy, &(bool){0});
+    CHECK(held && !hits(block) && !hits(other));
+    whole.is_optional = true;
+    CHECK(!vb_ib_region_acquire(&whole, &(bool){0}));
+    CHECK(hits(block) && hits(other));
+
+    test_case("one that can fit does");
+    vb_ib_region_release(held);
+    CHECK(hits(other) && !hits(whole) && hits(block) && hits(other));
+    CHECK_EQ(live, 2);
+
+    test_case("nor does a rail that cannot be had");
+    whole.rails = 3;
+    CHECK(!vb_ib_region_acquire(&whole, &(bool){0}));
+    CHECK(hits(block) && hits(other));
+}
+
 static void check_closed_descriptors(void)
 {
     start_case("the program closes all its descriptors");
@@ -464,6 +491,8 @@ int main(int argc, char **argv)
         check_system_calls();
     } else if (strcmp(mode, "closed") == 0) {
         check_closed_descriptors();
+    } else if (strcmp(mode, "limit") == 0) {
+        check_limit();
     } else {
         check_many_buffers();
         check_walk("a walk along an array", 10000, 10000);

@@ -72,7 +72,9 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 // Nothing is really pinned.
 static rlim_t locked_limit = RLIM_INFINITY;
 
-int getrlimit(VB_UNUSED __rlimit_resource_t resource, struct rlimit *limits)
+// A sanitizer calls this before it is ready to check it.
+__attribute__((no_sanitize("address", "thread"))) int
+getrlimit(VB_UNUSED __rlimit_resource_t resource, struct rlimit *limits)
 {
     *limits = (struct rlimit){locked_limit, locked_limit};
     return 0;

@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -45,7 +46,10 @@ def parse_options() -> argparse.Namespace:
     add("--hosts", metavar="A,B", help="one rank on each of two hosts that share this folder")
     add("--plot", type=Path, metavar="FILE", help="write the ratios as SVG")
     add("--programs", type=Path, help=argparse.SUPPRESS)
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.verbs and not options.hosts and not shutil.which("ib_send_lat"):
+        parser.error("--verbs sets the figures beside perftest's: install the package perftest")
+    return options
 
 
 def rows_of(source: Path) -> list[str]:

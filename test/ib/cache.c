@@ -73,9 +73,11 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 static rlim_t locked_limit = RLIM_INFINITY;
 
 // A sanitizer calls this before it is ready to check it.
-__attribute__((no_sanitize("address", "thread"))) int
-getrlimit(VB_UNUSED __rlimit_resource_t resource, struct rlimit *limits)
+__attribute__((no_sanitize("address", "thread"))) int getrlimit(__rlimit_resource_t resource,
+                                                                struct rlimit *limits)
 {
+    if (resource != RLIMIT_MEMLOCK)
+        return (int)syscall(SYS_prlimit64, 0, resource, NULL, limits);
     *limits = (struct rlimit){locked_limit, locked_limit};
     return 0;
 }

@@ -9,12 +9,21 @@
 check_ok mpirun -n 3 cycles 1 300000
 check_output 'all is right'
 
-if [ "$TEST_DEVICE" = mlx5 ]; then
-    check_ok mpirun -n 3 env STRICT_DEVICES=1 STRICT_TRACE="$PWD" bounds
-    check grep -q '^event=srq .* size=256 ' rank0 # It cannot grow into their room.
-    pinned=$(sed -nE 's/^event=totals .* pinned=([0-9]+).*/\1/p' rank0)
-    ring=$(sed -nE 's/^event=qp .* type=RC .* ring=([0-9]+).*/\1/p' rank0 | head -1)
-    peers=$((2 + (8 * 1024 * 1024 - pinned) / ring))
-    echo "$peers peers fit"
-    check test $peers -ge 260
-fi
+pinned_with_peers() {
+    rm -f rank0
+    check_ok mpirun -n $(($1 + 1)) env STRICT_DEVICES=1 STRICT_TRACE="$PWD" bounds
+    pinned[$1]=$(sed -nE 's/^event=totals .* pinned=([0-9]+).*/\1/p' rank0)
+}
+
+case $TEST_DEVICE in
+mlx5) promised=260 ;;
+irdma) promised=28 ;;
+*) exit 0 ;;
+esac
+pinned_with_peers 2
+pinned_with_peers 3
+# A shared receive queue cannot grow into their room.
+[ "$TEST_DEVICE" = irdma ] || check grep -q '^event=srq .* size=256 ' rank0
+peers=$((2 + (8 * 1024 * 1024 - pinned[2]) / (pinned[3] - pinned[2])))
+echo "$peers peers fit"
+check test $peers -ge $promised

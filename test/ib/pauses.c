@@ -2,7 +2,8 @@
 // connected, while the rank that waits for it stands still too, and with its receive queue full.
 //
 // run: ranks=4 on=ib device=real,mlx5 VERBATIM_IB_CONNECT=rdmacm
-// run: ranks=4 on=rails device=real,mlx5 VERBATIM_IB_CONNECT=ud
+// run: ranks=4 on=rails device=mlx5 VERBATIM_IB_CONNECT=ud
+// run: ranks=4 on=rails device=real VERBATIM_IB_CONNECT=ud only=full
 // run: ranks=4 on=ib device=lid,meagre only=full
 #include "support/mpi_check.h"
 #include "support/random.h"

@@ -1,5 +1,6 @@
 // soak SECONDS: mixed traffic for that long has no wrong byte, and after its first quarter the
 // process takes no more memory, mappings or descriptors. What malloc caches would count as in use.
+// The registration cache is made small enough to fill by then, since random layouts never repeat.
 //
 // build: workload.c
 // run: ranks=4 on=shm args=1200 only=soak limit=1500 GLIBC_TUNABLES=glibc.malloc.tcache_count=0

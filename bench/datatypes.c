@@ -44,24 +44,24 @@ INLINE int cell_count(struct grid grid)
 
 INLINE void send_grid(struct grid grid, int to)
 {
-    uint64_t *restrict cells = data, *restrict line = packed, value = ++serial;
+    uint64_t *restrict cells = data, *restrict buffer = packed, value = ++serial;
     EACH_CELL(*cell = value + at)
     if (way == BY_TYPE) {
         MPI_Send(cells, 1, type, to, 0, MPI_COMM_WORLD);
         return;
     }
-    EACH_CELL(line[at] = *cell)
-    MPI_Send(line, cell_count(grid), MPI_DOUBLE, to, 0, MPI_COMM_WORLD);
+    EACH_CELL(buffer[at] = *cell)
+    MPI_Send(buffer, cell_count(grid), MPI_DOUBLE, to, 0, MPI_COMM_WORLD);
 }
 
 INLINE void receive_grid(struct grid grid, int from)
 {
-    uint64_t *restrict cells = data, *restrict line = packed, value = ++serial, difference = 0;
+    uint64_t *restrict cells = data, *restrict buffer = packed, value = ++serial, difference = 0;
     if (way == BY_TYPE) {
         MPI_Recv(cells, 1, type, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     } else {
-        MPI_Recv(line, cell_count(grid), MPI_DOUBLE, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        EACH_CELL(*cell = line[at])
+        MPI_Recv(buffer, cell_count(grid), MPI_DOUBLE, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        EACH_CELL(*cell = buffer[at])
     }
     EACH_CELL(difference |= *cell ^ (value + at))
     bench_check(difference == 0, "a grid");
@@ -112,7 +112,7 @@ struct __attribute__((packed)) packed_record {
 static void send_records(int to)
 {
     struct record *records = data;
-    struct packed_record *line = packed;
+    struct packed_record *buffer = packed;
     int base = (int)(++serial % 1000000);
     for (int at = 0; at < RECORDS; at++) {
         records[at].number = base + at;
@@ -124,22 +124,23 @@ static void send_records(int to)
         return;
     }
     for (int at = 0; at < RECORDS; at++)
-        line[at] = (struct packed_record){records[at].number, records[at].value, records[at].flag};
-    MPI_Send(line, PACKED_BYTES, MPI_BYTE, to, 0, MPI_COMM_WORLD);
+        buffer[at] =
+            (struct packed_record){records[at].number, records[at].value, records[at].flag};
+    MPI_Send(buffer, PACKED_BYTES, MPI_BYTE, to, 0, MPI_COMM_WORLD);
 }
 
 static void receive_records(int from)
 {
     struct record *records = data;
-    struct packed_record *line = packed;
+    struct packed_record *buffer = packed;
     if (way == BY_TYPE) {
         MPI_Recv(records, RECORDS, type, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     } else {
-        MPI_Recv(line, PACKED_BYTES, MPI_BYTE, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(buffer, PACKED_BYTES, MPI_BYTE, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         for (int at = 0; at < RECORDS; at++) {
-            records[at].number = line[at].number;
-            records[at].value = line[at].value;
-            records[at].flag = line[at].flag;
+            records[at].number = buffer[at].number;
+            records[at].value = buffer[at].value;
+            records[at].flag = buffer[at].flag;
         }
     }
     int base = (int)(++serial % 1000000);

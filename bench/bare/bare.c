@@ -31,11 +31,11 @@ static const struct row {
     {"accumulate-64KiB", accumulate, 64 * KIB, 1, NULL},
 };
 
-// In nanoseconds, the same on both sides.
+// In nanoseconds, the same on both ranks.
 static uint64_t time_rounds(void (*round)(long), long argument, long rounds)
 {
     struct timespec start, end;
-    meet();
+    barrier();
     clock_gettime(CLOCK_MONOTONIC, &start);
     for (long at = 0; at < rounds; at++)
         round(argument);
@@ -65,7 +65,7 @@ static void run(const struct row *row)
 {
     double first = measure(row->round, row->argument);
     double second = row->other_way ? measure(row->other_way, row->argument) : first;
-    if (side == 0)
+    if (rank == 0)
         printf("%-24s %12.4f us\n", row->name,
                (first < second ? first : second) / (double)row->operations);
 }
@@ -76,7 +76,7 @@ static void bind_to_own_core(void)
     sched_getaffinity(0, sizeof allowed, &allowed);
     CPU_ZERO(&own);
     for (int cpu = 0, seen = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &allowed) && seen++ == side)
+        if (CPU_ISSET(cpu, &allowed) && seen++ == rank)
             CPU_SET(cpu, &own);
     if (sched_setaffinity(0, sizeof own, &own) != 0) {
         fprintf(stderr, "bare: needs two processors\n");
@@ -87,22 +87,22 @@ static void bind_to_own_core(void)
 
 int main(int argc, char **argv)
 {
-    struct lane *lanes =
-        mmap(NULL, 2 * sizeof *lanes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct queue *queues =
+        mmap(NULL, 2 * sizeof *queues, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     outgoing = bench_alloc(4 * MIB);
     incoming = bench_alloc(4 * MIB);
-    if (lanes == MAP_FAILED || (other = fork()) < 0) {
+    if (queues == MAP_FAILED || (other = fork()) < 0) {
         perror("bare");
         return 1;
     }
-    side = other == 0;
-    other = side ? getppid() : other;
+    rank = other == 0;
+    other = rank ? getppid() : other;
     prctl(PR_SET_PTRACER, other);
-    out = &lanes[side];
-    in = &lanes[!side];
+    out = &queues[rank];
+    in = &queues[!rank];
     bind_to_own_core();
     for (size_t at = 0; at < sizeof rows / sizeof *rows; at++)
         if (bench_is_chosen(rows[at].name, argc, argv))
             run(&rows[at]);
-    return side == 0 && wait(NULL) < 0;
+    return rank == 0 && wait(NULL) < 0;
 }

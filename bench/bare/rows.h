@@ -1,7 +1,7 @@
 // Each row's movement of data, written and checked as its MPI program does.
 #pragma once
 
-#include "lane.h"
+#include "queue.h"
 #include <sys/uio.h>
 
 #define STRIDE 4
@@ -27,29 +27,29 @@ static void receive_bytes(void *data, long bytes)
     }
 }
 
-// Each side copies half, by cross-memory attach.
+// Each rank copies half, by cross-memory attach.
 static void copy_half(bool sends, long bytes)
 {
     struct iovec from = {(char *)outgoing + sends * bytes / 2, bytes / 2};
     struct iovec to = {(char *)incoming + sends * bytes / 2, bytes / 2};
-    meet();
+    barrier();
     check((sends ? process_vm_writev(other, &from, 1, &to, 1, 0)
                  : process_vm_readv(other, &to, 1, &from, 1, 0)) == bytes / 2);
-    meet();
+    barrier();
 }
 
 static void ping_pong(long bytes, bool single_copy)
 {
     for (int sender = 0; sender < 2; sender++) {
-        if (side == sender)
+        if (rank == sender)
             bench_write(outgoing, bytes, ++serial);
         if (single_copy)
-            copy_half(side == sender, bytes);
-        else if (side == sender)
+            copy_half(rank == sender, bytes);
+        else if (rank == sender)
             send_bytes(outgoing, bytes);
         else
             receive_bytes(incoming, bytes);
-        if (side != sender)
+        if (rank != sender)
             check(bench_holds(incoming, bytes, ++serial));
     }
 }
@@ -67,10 +67,10 @@ static void by_cma(long bytes)
 static void word_ping_pong(long unused)
 {
     (void)unused;
-    if (side == 0)
+    if (rank == 0)
         post(++serial);
     check(await() == ++serial);
-    if (side == 1)
+    if (rank == 1)
         post(++serial);
 }
 
@@ -83,12 +83,12 @@ static void exchange_word(long unused)
 
 static void burst(long count)
 {
-    if (side == 0)
+    if (rank == 0)
         await();
     else
         post(0);
     for (long at = 0; at < count; at++) {
-        if (side == 0)
+        if (rank == 0)
             post(++serial);
         else
             check(await() == ++serial);
@@ -125,7 +125,7 @@ static void receive_vector(long count)
 static void vector(long bytes)
 {
     for (int sender = 0; sender < 2; sender++)
-        (side == sender ? send_vector : receive_vector)(bytes / 8);
+        (rank == sender ? send_vector : receive_vector)(bytes / 8);
 }
 
 // Both send all, and both add.
@@ -133,7 +133,7 @@ static void allreduce(long bytes)
 {
     double *own = (double *)outgoing, *sums = (double *)incoming, base = (double)++serial;
     for (long at = 0; at < bytes / 8; at++)
-        own[at] = base + side;
+        own[at] = base + rank;
     send_bytes(own, PIECE);
     for (long first = 0; first < bytes / 8; first += PIECE / 8) {
         if (first + PIECE / 8 < bytes / 8)
@@ -154,19 +154,19 @@ static void alltoall(long bytes)
     long words = bytes / 8;
     serial += 4;
     for (int to = 0; to < 2; to++)
-        bench_write(outgoing + to * words, bytes, serial + side - to);
-    send_bytes(outgoing + !side * words, bytes);
-    memcpy(incoming + side * words, outgoing + side * words, bytes);
-    receive_bytes(incoming + !side * words, bytes);
+        bench_write(outgoing + to * words, bytes, serial + rank - to);
+    send_bytes(outgoing + !rank * words, bytes);
+    memcpy(incoming + rank * words, outgoing + rank * words, bytes);
+    receive_bytes(incoming + !rank * words, bytes);
     for (int from = 0; from < 2; from++)
-        check(bench_holds(incoming + from * words, bytes, serial + from - side));
+        check(bench_holds(incoming + from * words, bytes, serial + from - rank));
 }
 
 // The one-sided rows use the idle process's ring as their window.
 static void put_flush(long unused)
 {
     (void)unused;
-    if (side == 0) {
+    if (rank == 0) {
         atomic_store_explicit((_Atomic uint64_t *)in->ring, ++serial, memory_order_relaxed);
         atomic_thread_fence(memory_order_seq_cst);
     } else {
@@ -177,7 +177,7 @@ static void put_flush(long unused)
 static void fetch_add(long unused)
 {
     (void)unused;
-    if (side == 0)
+    if (rank == 0)
         atomic_fetch_add((_Atomic uint64_t *)in->ring, 1);
 }
 
@@ -190,6 +190,6 @@ static void accumulate(long bytes)
             ones[at] = 1;
     }
     double *restrict window = (double *)in->ring;
-    for (long at = 0; side == 0 && at < bytes / 8; at++)
+    for (long at = 0; rank == 0 && at < bytes / 8; at++)
         window[at] += ones[at];
 }

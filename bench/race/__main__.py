@@ -22,7 +22,7 @@ TIME_LIMIT = 120
 
 
 @dataclass
-class Heat:
+class Job:
     """One run of one program."""
 
     source: Path
@@ -56,38 +56,34 @@ def rows_of(source: Path) -> list[str]:
     return re.findall(r'^\s+\{"([\w-]+)", \w+,', source.read_text(), re.MULTILINE)
 
 
-def all_heats(on_one_host: bool) -> list[Heat]:
+def all_jobs(on_one_host: bool) -> list[Job]:
     sources = sorted(BENCH.glob("*.c"), key=lambda source: (source.stem != "p2p", source.stem))
-    heats = [
-        Heat(source, rows_of(source)) for source in sources if "harness.h" in source.read_text()
-    ]
+    jobs = [Job(source, rows_of(source)) for source in sources if "harness.h" in source.read_text()]
     if on_one_host:
-        heats += [
-            Heat(BENCH / "collectives.c", ["allreduce-8B"], "/8-ranks", ranks=8),
-            Heat(
-                BENCH / "p2p.c", ["latency-8B", "burst-8B"], "/threads", 2, {"BENCH_THREADS": "1"}
-            ),
-            Heat(
+        jobs += [
+            Job(BENCH / "collectives.c", ["allreduce-8B"], "/8-ranks", ranks=8),
+            Job(BENCH / "p2p.c", ["latency-8B", "burst-8B"], "/threads", 2, {"BENCH_THREADS": "1"}),
+            Job(
                 BENCH / "p2p.c",
                 ["latency-64KiB", "latency-4MiB"],
                 "/malloc",
                 environment={"BENCH_OFFSET": "16"},
             ),
-            Heat(BENCH / "overlap.c", ["wait-after-work-4MiB"]),
-            Heat(ROOT / "examples/hello.c", [], "start-to-exit"),
-            Heat(ROOT / "examples/stencil.c", [], "stencil", arguments=["128", "200"]),
-            Heat(BENCH / "footprint.c", ["memory-in-KiB"]),
+            Job(BENCH / "overlap.c", ["wait-after-work-4MiB"]),
+            Job(ROOT / "examples/hello.c", [], "start-to-exit"),
+            Job(ROOT / "examples/stencil.c", [], "stencil", arguments=["128", "200"]),
+            Job(BENCH / "footprint.c", ["memory-in-KiB"]),
         ]
-    return heats
+    return jobs
 
 
-def chosen_heats(options: argparse.Namespace) -> list[Heat]:
+def chosen_jobs(options: argparse.Namespace) -> list[Job]:
     chosen = []
-    for heat in all_heats(not options.verbs and not options.hosts):
-        rows = [row for row in heat.rows if re.search(options.rows, row + heat.suffix)]
-        if rows or (not heat.rows and re.search(options.rows, heat.suffix)):
-            heat.rows = rows
-            chosen.append(heat)
+    for job in all_jobs(not options.verbs and not options.hosts):
+        rows = [row for row in job.rows if re.search(options.rows, row + job.suffix)]
+        if rows or (not job.rows and re.search(options.rows, job.suffix)):
+            job.rows = rows
+            chosen.append(job)
     return chosen
 
 
@@ -95,15 +91,13 @@ def program_of(folder: Path, contestant: Contestant, source: Path) -> Path:
     return folder / re.sub(r"\W", "-", f"{contestant.name}-{source.stem}")
 
 
-def run_heat(
-    heat: Heat, contestant: Contestant, folder: Path, hosts: str | None
-) -> dict[str, float]:
-    program = program_of(folder, contestant, heat.source)
-    command = [*contestant.command(heat.ranks, hosts), str(program), *heat.arguments, *heat.rows]
-    environment = {**os.environ, **contestant.environment, **heat.environment}
+def run_job(job: Job, contestant: Contestant, folder: Path, hosts: str | None) -> dict[str, float]:
+    program = program_of(folder, contestant, job.source)
+    command = [*contestant.command(job.ranks, hosts), str(program), *job.arguments, *job.rows]
+    environment = {**os.environ, **contestant.environment, **job.environment}
     start = time.perf_counter()
     done = subprocess.run(
-        ["timeout", str(TIME_LIMIT), *command] if heat.rows else command,
+        ["timeout", str(TIME_LIMIT), *command] if job.rows else command,
         env=environment,
         cwd=folder,
         stdin=subprocess.DEVNULL,
@@ -113,13 +107,13 @@ def run_heat(
     elapsed = time.perf_counter() - start
     if done.returncode != 0:
         cause = (done.stderr.strip().splitlines() or [f"exit code {done.returncode}"])[0]
-        print(f"{contestant.name} failed in {heat.source.name}: {cause}", file=sys.stderr)
-    if not heat.rows:
-        return {} if done.returncode else {heat.suffix: elapsed * 1e6}
+        print(f"{contestant.name} failed in {job.source.name}: {cause}", file=sys.stderr)
+    if not job.rows:
+        return {} if done.returncode else {job.suffix: elapsed * 1e6}
     if memory := FOOTPRINT.search(done.stdout):
-        return {heat.rows[0]: float(memory[1])}
+        return {job.rows[0]: float(memory[1])}
     found = ROW.findall(done.stdout)
-    return {row + heat.suffix: float(figure) for row, figure in found if row in heat.rows}
+    return {row + job.suffix: float(figure) for row, figure in found if row in job.rows}
 
 
 def floors(options: argparse.Namespace, folder: Path, rows: list[str]) -> dict[str, float | None]:
@@ -132,13 +126,13 @@ def floors(options: argparse.Namespace, folder: Path, rows: list[str]) -> dict[s
     return {row: float(figure) for row, figure in ROW.findall(done.stdout)}
 
 
-def race(options: argparse.Namespace, field: list[Contestant], folder: Path) -> None:
+def race(options: argparse.Namespace, mpis: list[Contestant], folder: Path) -> None:
     found = results.Results()
     for number in range(options.rounds):
         print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
-        for heat in chosen_heats(options):
-            for contestant in field:
-                for row, figure in run_heat(heat, contestant, folder, options.hosts).items():
+        for job in chosen_jobs(options):
+            for contestant in mpis:
+                for row, figure in run_job(job, contestant, folder, options.hosts).items():
                     found.add(row, contestant.name, figure)
         for row, floor in floors(options, folder, list(found.samples)).items():
             if floor:
@@ -149,10 +143,10 @@ def race(options: argparse.Namespace, field: list[Contestant], folder: Path) -> 
         options.plot.write_text(results.plot(found, title))
 
 
-def build(options: argparse.Namespace, field: list[Contestant], folder: Path, native: bool) -> None:
+def build(options: argparse.Namespace, mpis: list[Contestant], folder: Path, native: bool) -> None:
     flags = ["-O3", "-march=native"] if native else ["-O3"]
-    for source in {heat.source for heat in chosen_heats(options)}:
-        for contestant in field:
+    for source in {job.source for job in chosen_jobs(options)}:
+        for contestant in mpis:
             contestant.compile(source, program_of(folder, contestant, source), flags)
     subprocess.run(
         ["cc", *flags, "-D_GNU_SOURCE", BENCH / "bare/bare.c", "-o", folder / "bare"], check=True
@@ -174,14 +168,14 @@ def race_in_guest(options: argparse.Namespace, folder: Path) -> None:
 
 def main() -> None:
     options = parse_options()
-    field = [
+    mpis = [
         contestants.verbatim(options.build.resolve(), options.verbs),
         *contestants.peers(
             [p.resolve() for p in options.peers], options.device if options.verbs else None
         ),
     ]
     if options.programs:
-        race(options, field, options.programs)
+        race(options, mpis, options.programs)
         return
     in_guest = (
         options.verbs
@@ -190,11 +184,11 @@ def main() -> None:
     )
     with tempfile.TemporaryDirectory(prefix="race-", dir="." if options.hosts else None) as name:
         folder = Path(name).resolve()
-        build(options, field, folder, native=not in_guest)
+        build(options, mpis, folder, native=not in_guest)
         if in_guest:
             race_in_guest(options, folder)
         else:
-            race(options, field, folder)
+            race(options, mpis, folder)
 
 
 main()

@@ -22,8 +22,8 @@ class Contestant:
     environment: dict[str, str] = field(default_factory=dict)
     libraries: list[str] = field(default_factory=list)
     # Launcher flags for when ranks have a core each, and for when they do not.
-    roomy: list[str] = field(default_factory=list)
-    crowded: list[str] = field(default_factory=list)
+    binding_flags: list[str] = field(default_factory=list)
+    oversubscribe_flags: list[str] = field(default_factory=list)
     host_flag: str = "-hosts"
 
     def compile(self, source: Path, program: Path, flags: list[str]) -> None:
@@ -33,9 +33,14 @@ class Contestant:
 
     def command(self, ranks: int, hosts: str | None) -> list[str]:
         if hosts:
-            return [*self.launcher, *self.roomy, self.host_flag, hosts, "-n", str(ranks)]
+            return [*self.launcher, *self.binding_flags, self.host_flag, hosts, "-n", str(ranks)]
         fits = ranks <= len(os.sched_getaffinity(0))
-        return [*self.launcher, *(self.roomy if fits else self.crowded), "-n", str(ranks)]
+        return [
+            *self.launcher,
+            *(self.binding_flags if fits else self.oversubscribe_flags),
+            "-n",
+            str(ranks),
+        ]
 
 
 def verbatim(build: Path, verbs: bool) -> Contestant:
@@ -50,7 +55,7 @@ def _open_mpi(compiler: str, launcher: str, ucx: dict[str, str] | None) -> list[
             [compiler],
             [launcher, "--allow-run-as-root", *flags],
             ucx or {},
-            crowded=["--oversubscribe"],
+            oversubscribe_flags=["--oversubscribe"],
             host_flag="--host",
         )
 

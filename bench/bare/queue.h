@@ -18,15 +18,15 @@ struct slot {
     uint64_t word;
 };
 
-struct lane {
+struct queue {
     struct slot slots[SLOTS];
     _Alignas(128) _Atomic uint64_t consumed;
     _Alignas(4096) char ring[RING];
 };
 
-static struct lane *out, *in;
+static struct queue *out, *in;
 static uint64_t sent, received, written, taken;
-static int side;
+static int rank;
 static pid_t other;
 
 static inline void post(uint64_t word)
@@ -53,7 +53,7 @@ static inline void check(bool holds)
     exit(1);
 }
 
-static inline void meet(void)
+static inline void barrier(void)
 {
     post(0);
     await();

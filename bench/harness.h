@@ -6,6 +6,7 @@
 #pragma once
 
 #include "pattern.h"
+#include "pending.h"
 #include <mpi.h>
 
 struct row {
@@ -75,9 +76,11 @@ static inline int bench_main(int argc, char **argv, const struct row *rows, size
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
     const char *seconds = getenv("BENCH_SECONDS");
+    bench_post_pending();
     for (size_t at = 0; at < row_count; at++)
         if (bench_is_chosen(rows[at].name, argc, argv))
             bench_measure(&rows[at], seconds ? strtod(seconds, NULL) : 0.005);
+    bench_complete_pending();
     if (finish)
         finish();
     return MPI_Finalize();

@@ -1,6 +1,7 @@
 // How much of a 4 MiB transfer is left for MPI_Wait once both ranks have computed for 10 ms, with
 // no MPI call. Prints the median, over some rounds, of the slower rank's wait.
 #include "pattern.h"
+#include "pending.h"
 #include <mpi.h>
 #include <time.h>
 
@@ -52,8 +53,10 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     words = bench_alloc(BYTES);
     double waits[ROUNDS];
+    bench_post_pending();
     for (int round = 0; round < ROUNDS; round++)
         waits[round] = wait_after_work(rank, round);
+    bench_complete_pending();
     qsort(waits, ROUNDS, sizeof *waits, ascending);
     if (rank == 0)
         printf("%-24s %12.4f us\n", "wait-after-work-4MiB", waits[ROUNDS / 2] * 1e6);

@@ -36,7 +36,13 @@ class Job:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__)
     add = parser.add_argument
-    add("peers", nargs="*", type=Path, metavar="PREFIX", help="other MPIs (Debian's packages)")
+    add(
+        "peers",
+        nargs="*",
+        type=Path,
+        metavar="PREFIX",
+        help="other MPIs, or other builds of Verbatim (Debian's packages)",
+    )
     add("--build", type=Path, default=ROOT / "build", help="Verbatim's prefix or build tree")
     add("--rows", default="", metavar="REGEX", help="only the rows whose names match")
     add("--rounds", type=int, default=7, help="runs of each contestant (7)")
@@ -47,8 +53,13 @@ def parse_options() -> argparse.Namespace:
     add("--plot", type=Path, metavar="FILE", help="write the ratios as SVG")
     add("--programs", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.verbs and not options.hosts and not shutil.which("ib_send_lat"):
-        parser.error("--verbs sets the figures beside perftest's: install the package perftest")
+    if options.verbs and not options.hosts:
+        for row in (row for job in chosen_jobs(options) for row in job.rows):
+            if row in perftest.ROWS and not shutil.which(perftest.ROWS[row][0]):
+                parser.error(
+                    f"--verbs sets {row} beside perftest's figure: "
+                    "install the package perftest, or choose other --rows"
+                )
     return options
 
 
@@ -169,7 +180,7 @@ def race_in_guest(options: argparse.Namespace, folder: Path) -> None:
 def main() -> None:
     options = parse_options()
     mpis = [
-        contestants.verbatim(options.build.resolve(), options.verbs),
+        contestants.verbatim(contestants.VERBATIM, options.build.resolve(), options.verbs),
         *contestants.peers(
             [p.resolve() for p in options.peers], options.device if options.verbs else None
         ),

@@ -43,9 +43,9 @@ class Contestant:
         ]
 
 
-def verbatim(build: Path, verbs: bool) -> Contestant:
+def verbatim(name: str, build: Path, verbs: bool) -> Contestant:
     environment = {"VERBATIM_TRANSPORT": "ib"} if verbs else {}
-    return Contestant(VERBATIM, [f"{build}/bin/mpicc"], [f"{build}/bin/mpirun"], environment)
+    return Contestant(name, [f"{build}/bin/mpicc"], [f"{build}/bin/mpirun"], environment)
 
 
 def _open_mpi(compiler: str, launcher: str, ucx: dict[str, str] | None) -> list[Contestant]:
@@ -99,6 +99,8 @@ def _commands(prefixes: list[Path]) -> list[tuple[str | None, str]]:
 def _family(launcher: str) -> str:
     folder = Path(launcher).parent
     version = subprocess.run([launcher, "--version"], capture_output=True, text=True).stdout
+    if VERBATIM in version:
+        return VERBATIM
     if "Intel" in version:
         return "Intel MPI"
     if "HYDRA" not in version:
@@ -118,7 +120,10 @@ def peers(prefixes: list[Path], device: str | None) -> list[Contestant]:
     headers = Path(mpich).parent.parent / "include" if mpich else None
     found: list[Contestant] = []
     for family, compiler, launcher in installed:
-        if family == "Intel MPI" and not ucx:
+        if family == VERBATIM:
+            build = Path(launcher).parent.parent
+            found.append(verbatim(str(build), build, verbs=device is not None))
+        elif family == "Intel MPI" and not ucx:
             found += _intel(launcher, compiler, headers)
         elif family == "Open MPI" and compiler:
             found += _open_mpi(compiler, launcher, ucx)

@@ -1,5 +1,5 @@
 # The build tree has the shape of an installation (bin, include, lib), so it runs in place.
-# Each room adds its own files in its Makefile.inc.
+# Each folder adds its own files in its Makefile.inc.
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -Isrc -Iinclude
 AM_CFLAGS = -std=gnu11 -Wall -Wextra $(WERROR) $(TUNING) -pthread -fPIC -fvisibility=hidden \
@@ -12,7 +12,7 @@ EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc CHANGELOG.md LICENSE RE
 	bench debian docs examples mypy.ini packaging ruff.toml scripts test
 bin_PROGRAMS =
 
-# The hand-written halves of the MPI entry points; each room names its own.
+# The hand-written halves of the MPI entry points; each folder names its own.
 API_SOURCES =
 
 # Everything below the MPI entry points. The library and the unit tests link it whole, because
@@ -22,8 +22,8 @@ libcore_a_SOURCES =
 CORE_LIBS = $(RDMACM_LIBS) $(VERBS_LIBS) $(HWLOC_LIBS) $(PMI2_LIBS) -ldl -lm
 
 include src/util/Makefile.inc
-include src/util/setting.inc
 include src/boot/Makefile.inc
+include src/transport/Makefile.inc
 include src/core/Makefile.inc
 include src/dt/Makefile.inc
 include src/ib/Makefile.inc

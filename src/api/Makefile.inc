@@ -76,7 +76,6 @@ CLEANFILES += include/mpi.h $(LIBRARY_LINKS)
 EXTRA_DIST += $(GENERATOR_INPUTS) $(GENERATED_LIBRARY) $(GENERATED_FACES) \
 	src/generated/faces.stamp src/generated/library.stamp
 
-libcore_a_SOURCES += src/core/call.c src/core/call.h
 API_SOURCES += \
 	src/api/abi.c src/api/abi.h \
 	src/api/bindings.c src/api/bindings.h \

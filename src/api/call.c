@@ -30,7 +30,7 @@ void vb_call_enter(struct vb_call *call, int function, int flags)
     vb_failure_clear();
     vb_lock();
     vb_current_call = function;
-    if (!(vb_detours() & VB_DETOUR_CLOSED))
+    if (!(vb_slow_flags() & VB_SLOW_CLOSED))
         was_initialized = true;
     else if (!(flags & VB_CALL_ANYTIME))
         call->error = fail_closed();
@@ -39,7 +39,7 @@ void vb_call_enter(struct vb_call *call, int function, int flags)
 bool vb_call_lock_slowly(void)
 {
     vb_lock_slow();
-    if (!(vb_detours() & ~(uint32_t)(VB_DETOUR_THREADS | VB_DETOUR_HELPER)))
+    if (!(vb_slow_flags() & ~(uint32_t)(VB_SLOW_THREADS | VB_SLOW_HELD)))
         return true;
     vb_unlock();
     return false;
@@ -58,7 +58,7 @@ bool vb_call_begin(struct vb_call *call)
     keep_owners_handler(call);
     if (call->error)
         return false;
-    call->observed = vb_detours() & VB_DETOUR_OBSERVED;
+    call->observed = vb_slow_flags() & VB_SLOW_OBSERVED;
     if (call->observed)
         vb_observer.enter(&call->facts);
     return true;
@@ -122,7 +122,7 @@ int vb_call_leave(struct vb_call *call)
         vb_observer.leave(&call->facts, call->error);
     int code = call->error ? raise_error(call) : MPI_SUCCESS;
     vb_errhandler_release(call->owner_blame.handler);
-    if (vb_unlikely(vb_detours() & VB_DETOUR_EVENTS))
+    if (vb_unlikely(vb_slow_flags() & VB_SLOW_EVENTS))
         vb_mpit_deliver_events();
     vb_unlock();
     return code;

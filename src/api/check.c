@@ -86,7 +86,7 @@ static bool holds_data(struct vb_call *call, const char *name, const void *buffe
 }
 
 void vb_check_buffer(struct vb_call *call, const char *name, const void *buffer,
-                     bool may_be_in_place, enum vb_way way, int64_t count,
+                     bool may_be_in_place, enum vb_direction way, int64_t count,
                      const struct vb_type *type)
 {
     if (!holds_data(call, name, buffer, may_be_in_place))
@@ -101,7 +101,7 @@ void vb_check_buffer(struct vb_call *call, const char *name, const void *buffer,
 }
 
 void vb_check_blocks(struct vb_call *call, const char *name, const void *buffer,
-                     bool may_be_in_place, enum vb_way way, int blocks, const int64_t *counts,
+                     bool may_be_in_place, enum vb_direction way, int blocks, const int64_t *counts,
                      const struct vb_type *type, struct vb_type *const *types)
 {
     if (!holds_data(call, name, buffer, may_be_in_place))

@@ -50,12 +50,12 @@ struct vb_op *vb_check_accumulation(struct vb_call *call, const char *name, MPI_
                                     const struct vb_type *type, int64_t count);
 
 void vb_check_buffer(struct vb_call *call, const char *name, const void *buffer,
-                     bool may_be_in_place, enum vb_way way, int64_t count,
+                     bool may_be_in_place, enum vb_direction way, int64_t count,
                      const struct vb_type *type);
 
 // The blocks share `type`, or else each has one of `types`.
 void vb_check_blocks(struct vb_call *call, const char *name, const void *buffer,
-                     bool may_be_in_place, enum vb_way way, int blocks, const int64_t *counts,
+                     bool may_be_in_place, enum vb_direction way, int blocks, const int64_t *counts,
                      const struct vb_type *type, struct vb_type *const *types);
 
 // True if the call has no error.

@@ -13,14 +13,14 @@ int vb_api_comm_revoke(struct vb_comm *comm)
 int vb_api_comm_is_revoked(struct vb_comm *comm, int *flag)
 {
     if (!comm->revoked)
-        vb_progress_politely();
+        vb_progress_or_yield();
     *flag = comm->revoked;
     return MPI_SUCCESS;
 }
 
 int vb_api_comm_get_failed(struct vb_comm *comm, struct vb_group **failedgrp)
 {
-    vb_progress_politely();
+    vb_progress_or_yield();
     *failedgrp = vb_group_retain(vb_comm_failed(comm));
     return MPI_SUCCESS;
 }

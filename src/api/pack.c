@@ -29,7 +29,7 @@ int vb_api_pack(const void *data, int64_t count, struct vb_type *type, void *pac
     int error = check_room(packed, size, *position, cursor.size);
     if (error)
         return error;
-    vb_cursor_pack(&cursor, vb_address(packed, *position), cursor.size);
+    vb_cursor_pack(&cursor, vb_displace(packed, *position), cursor.size);
     *position += cursor.size;
     return MPI_SUCCESS;
 }
@@ -42,7 +42,7 @@ int vb_api_unpack(const void *packed, int64_t size, int64_t *position, void *dat
     int error = check_room(packed, size, *position, cursor.size);
     if (error)
         return error;
-    vb_cursor_unpack(&cursor, vb_address(packed, *position), cursor.size);
+    vb_cursor_unpack(&cursor, vb_displace(packed, *position), cursor.size);
     *position += cursor.size;
     return MPI_SUCCESS;
 }
@@ -79,9 +79,9 @@ static int convert(const char *datarep, const void *data, int64_t count, struct 
     struct vb_cursor cursor;
     vb_cursor_init_typed(&cursor, data, count, type);
     if (packing)
-        vb_external_pack(&cursor, cursor.size, vb_address(packed, *position));
+        vb_external_pack(&cursor, cursor.size, vb_displace(packed, *position));
     else
-        vb_external_unpack(&cursor, cursor.size, vb_address(packed, *position));
+        vb_external_unpack(&cursor, cursor.size, vb_displace(packed, *position));
     *position += bytes;
     return MPI_SUCCESS;
 }

@@ -35,7 +35,7 @@ int vb_api_request_free(MPI_Request *request)
 
 int vb_api_request_get_status(struct vb_request *request, int *flag, MPI_Status *status)
 {
-    return vb_complete_one(VB_LOOK, &(MPI_Request){vb_request_handle(request)}, flag, status);
+    return vb_complete_one(VB_GET_STATUS, &(MPI_Request){vb_request_handle(request)}, flag, status);
 }
 
 static int start(struct vb_request *request)

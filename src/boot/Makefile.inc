@@ -6,7 +6,7 @@ libcore_a_SOURCES += \
 	src/boot/events.h \
 	src/boot/host_map.c src/boot/host_map.h \
 	src/boot/launcher.h \
-	src/boot/line.c src/boot/line.h \
+	src/boot/mpirun.c src/boot/mpirun.h \
 	src/boot/names.c src/boot/names.h \
 	src/boot/place.c src/boot/place.h \
 	src/boot/pmi2.c src/boot/pmi2.h src/boot/pmi2_hosts.c \

@@ -1,7 +1,7 @@
 #include "boot/boot.h"
 #include "boot/crowding.h"
 #include "boot/launcher.h"
-#include "boot/line.h"
+#include "boot/mpirun.h"
 #include "util/clock.h"
 #include "util/counter.h"
 #include "util/memory.h"
@@ -106,7 +106,7 @@ bool vb_boot_start(void)
     return vb_directory_start();
 }
 
-bool vb_boot_publish_card(void)
+bool vb_boot_publish_address(void)
 {
     static bool published;
     if (published || !vb_launcher)
@@ -116,24 +116,24 @@ bool vb_boot_publish_card(void)
     return published;
 }
 
-static void tell_mpirun(enum vb_line_kind kind, int number)
+static void tell_mpirun(enum vb_mpirun_kind kind, int number)
 {
     struct vb_buffer message = vb_wire_begin(kind);
     vb_wire_put(&message, number);
-    vb_line_send(&message);
+    vb_mpirun_send(&message);
 }
 
 bool vb_boot_begin_use(void)
 {
     is_in_use = !vb_launcher || vb_launcher->attach();
-    tell_mpirun(VB_LINE_IN_USE, is_in_use);
+    tell_mpirun(VB_MPIRUN_IN_USE, is_in_use);
     return is_in_use;
 }
 
 void vb_boot_end_use(void)
 {
     is_in_use = false;
-    tell_mpirun(VB_LINE_IN_USE, false);
+    tell_mpirun(VB_MPIRUN_IN_USE, false);
     if (vb_launcher)
         vb_launcher->detach(false);
 }
@@ -173,7 +173,7 @@ void vb_boot_abort(int exit_code)
         fflush(stdout);
     if (started_in == getpid() && !is_aborting) {
         is_aborting = true;
-        tell_mpirun(VB_LINE_ABORT, exit_code & 255);
+        tell_mpirun(VB_MPIRUN_ABORT, exit_code & 255);
         if (vb_launcher && !vb_welcome.host_map) {
             let_output_leave();
             vb_launcher->abort(exit_code);

@@ -2,7 +2,7 @@
 #include "boot/boot.h"
 #include "boot/crowding.h"
 #include "boot/launcher.h"
-#include "boot/line.h"
+#include "boot/mpirun.h"
 #include "util/map.h"
 #include "util/memory.h"
 #include "util/message.h"
@@ -17,7 +17,7 @@ static int64_t pretend_hosts = 1;
 VB_SETTING(pretend_hosts, "PRETEND_HOSTS", VB_INTEGER, .min = 1, .max = 65536, .uniform = true,
            .help = "For testing: treats each host's ranks as this many hosts, in blocks.");
 
-struct vb_card vb_own_card;
+struct vb_peer_address vb_own_address;
 
 static int *host_of_rank;
 static struct vb_map cards; // By id.
@@ -99,18 +99,18 @@ static uint64_t alias_identity(void)
 bool vb_directory_start(void)
 {
     host_of_rank = vb_alloc_zeroed((size_t)vb_boot.size, sizeof *host_of_rank);
-    vb_own_card.host = host_identity() + alias_identity();
+    vb_own_address.host = host_identity() + alias_identity();
     if (vb_launcher && !vb_launcher->map_hosts(host_of_rank))
         return false;
     count_hosts_and_neighbours();
     vb_crowding_claim();
     if (pretend_hosts > 1) {
-        vb_own_card.host += (uint64_t)split_hosts();
+        vb_own_address.host += (uint64_t)split_hosts();
         count_hosts_and_neighbours();
     }
-    vb_own_card.secret = vb_random_word();
-    vb_own_card.key = vb_secret_new();
-    snprintf(vb_own_card.host_name, sizeof vb_own_card.host_name, "%s", vb_host_name());
+    vb_own_address.secret = vb_random_word();
+    vb_own_address.key = vb_secret_new();
+    snprintf(vb_own_address.host_name, sizeof vb_own_address.host_name, "%s", vb_host_name());
     return true;
 }
 
@@ -151,41 +151,41 @@ int vb_directory_id(struct vb_name name)
     return (job ? job : add_job(name))->first_id + name.rank;
 }
 
-void vb_directory_set_card(int id, const struct vb_card *card)
+void vb_directory_set_address(int id, const struct vb_peer_address *card)
 {
-    struct vb_card *kept = vb_map_get(&cards, vb_key((uint64_t)id));
+    struct vb_peer_address *kept = vb_map_get(&cards, vb_key((uint64_t)id));
     if (!kept)
-        vb_map_put(&cards, vb_key((uint64_t)id), kept = VB_NEW(struct vb_card));
+        vb_map_put(&cards, vb_key((uint64_t)id), kept = VB_NEW(struct vb_peer_address));
     *kept = *card;
     kept->host_name[sizeof kept->host_name - 1] = '\0';
 }
 
-const struct vb_card *vb_directory_known_card(int id)
+const struct vb_peer_address *vb_directory_known_address(int id)
 {
-    return id == vb_boot.rank ? &vb_own_card : vb_map_get(&cards, vb_key((uint64_t)id));
+    return id == vb_boot.rank ? &vb_own_address : vb_map_get(&cards, vb_key((uint64_t)id));
 }
 
-const struct vb_card *vb_directory_card(int id)
+const struct vb_peer_address *vb_directory_address(int id)
 {
-    const struct vb_card *known = vb_directory_known_card(id);
+    const struct vb_peer_address *known = vb_directory_known_address(id);
     if (known)
         return known;
     if (id >= vb_boot.size)
         return vb_fail(NULL, "the address of rank %d of another job is not known here.",
                        vb_directory_name(id).rank);
-    struct vb_card card;
+    struct vb_peer_address card;
     if (!vb_launcher->fetch(id, &card))
         return NULL;
-    vb_directory_set_card(id, &card);
-    return vb_directory_known_card(id);
+    vb_directory_set_address(id, &card);
+    return vb_directory_known_address(id);
 }
 
 bool vb_directory_is_local(int id)
 {
     if (id < vb_boot.size)
         return host_of_rank[id] == host_of_rank[vb_boot.rank];
-    const struct vb_card *card = vb_directory_known_card(id);
-    return card && card->host == vb_own_card.host;
+    const struct vb_peer_address *card = vb_directory_known_address(id);
+    return card && card->host == vb_own_address.host;
 }
 
 int vb_directory_host_index(int id)

@@ -16,7 +16,7 @@ static inline bool vb_name_is_possible(struct vb_name name)
 }
 
 // How to reach a process. It holds no pointers, so it can be sent to another job.
-struct vb_card {
+struct vb_peer_address {
     uint64_t host;        // Equal for processes that can share memory. Filled by vb_boot_start().
     uint64_t secret;      // Random, to know its memory by. It opens nothing. Filled likewise.
     uint64_t secret_at;   // Where in that memory it is.
@@ -30,7 +30,7 @@ struct vb_card {
     uint64_t ib[24];
 };
 
-VB_EXTERN struct vb_card vb_own_card;
+VB_EXTERN struct vb_peer_address vb_own_address;
 
 struct vb_name vb_directory_name(int id);
 
@@ -38,13 +38,13 @@ struct vb_name vb_directory_name(int id);
 int vb_directory_id(struct vb_name name);
 
 // Asks the launcher on first use, and keeps the answer. NULL with vb_failure().
-const struct vb_card *vb_directory_card(int id);
+const struct vb_peer_address *vb_directory_address(int id);
 
 // Never asks the launcher: NULL if the card has not come yet.
-const struct vb_card *vb_directory_known_card(int id);
+const struct vb_peer_address *vb_directory_known_address(int id);
 
 // For cards that the launcher does not have, such as those of other jobs' processes.
-void vb_directory_set_card(int id, const struct vb_card *card);
+void vb_directory_set_address(int id, const struct vb_peer_address *card);
 
 // Whether `id` is on this host. Within our job it needs no card.
 bool vb_directory_is_local(int id);

@@ -12,11 +12,11 @@
 struct vb_launcher {
     // Sets vb_boot's rank and size, and those of job, app_number and universe_size that it knows.
     bool (*start)(void);
-    // Gives each rank's host a number below INT_MAX. vb_own_card.host is set by then.
+    // Gives each rank's host a number below INT_MAX. vb_own_address.host is set by then.
     bool (*map_hosts)(int *host_of_rank);
-    // Publishes vb_own_card, and waits for all ranks to.
+    // Publishes vb_own_address, and waits for all ranks to.
     bool (*publish)(void);
-    bool (*fetch)(int rank, struct vb_card *card);
+    bool (*fetch)(int rank, struct vb_peer_address *card);
     void (*abort)(int exit_code);
     // For the time when MPI is not in use, and the process may end without notice. Either may be
     // called twice in a row.

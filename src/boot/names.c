@@ -3,7 +3,7 @@
 // cannot tell: a shared file system's locks may be local to each.
 #include "boot/names.h"
 #include "boot/launcher.h"
-#include "boot/line.h"
+#include "boot/mpirun.h"
 #include "util/map.h"
 #include "util/memory.h"
 #include "util/message.h"
@@ -40,10 +40,10 @@ static char *path_of(const char *service)
 
 static void tell_mpirun(const char *path, bool owned)
 {
-    struct vb_buffer message = vb_wire_begin(VB_LINE_OWNS_FILE);
+    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_OWNS_FILE);
     vb_wire_put_text(&message, path);
     vb_wire_put(&message, owned);
-    vb_line_send(&message);
+    vb_mpirun_send(&message);
 }
 
 // On a file system without locks, every file counts as locked.

@@ -3,7 +3,7 @@
 #include "boot/boot.h"
 #include "boot/host_map.h"
 #include "boot/launcher.h"
-#include "boot/line.h"
+#include "boot/mpirun.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include "util/message.h"
@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#define CARD_DIGITS (2 * sizeof(struct vb_card))
+#define CARD_DIGITS (2 * sizeof(struct vb_peer_address))
 _Static_assert(CARD_DIGITS < PMI2_MAX_VALLEN, "a card is one PMI value");
 
 static const char digits[] = "0123456789abcdef";
@@ -44,7 +44,7 @@ static bool greet(int fd)
 {
     int spawned;
     sigset_t mask = vb_block_signals();
-    limit_waits(fd, vb_line_is_open() ? 0 : vb_launch_timeout);
+    limit_waits(fd, vb_mpirun_is_open() ? 0 : vb_launch_timeout);
     int result = PMI2_Init(&spawned, &vb_boot.size, &vb_boot.rank, &vb_boot.app_number);
     limit_waits(fd, 0);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
@@ -70,14 +70,14 @@ static bool start(void)
     char byte;
     if (recv(fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
         return vb_fail(false, VB_SECOND_PROGRAM);
-    if (!vb_line_open() || !greet(fd))
+    if (!vb_mpirun_open() || !greet(fd))
         return false;
-    if (vb_line_is_open())
+    if (vb_mpirun_is_open())
         return true;
     if (!succeeded(PMI2_Job_GetId(job_name, sizeof job_name), "name the job"))
         return false;
     vb_boot.job = vb_hash_text(job_name);
-    vb_boot.needs_all_cards = is_hydra();
+    vb_boot.needs_all_addresses = is_hydra();
     char universe[PMI2_MAX_VALLEN];
     if (get_attribute("universeSize", universe))
         vb_boot.universe_size = (int)strtol(universe, NULL, 10);
@@ -135,16 +135,16 @@ bool vb_pmi2_fence(void)
 
 static bool publish(void)
 {
-    const uint8_t *bytes = (const uint8_t *)&vb_own_card;
+    const uint8_t *bytes = (const uint8_t *)&vb_own_address;
     char value[CARD_DIGITS + 1] = "";
-    for (size_t index = 0; index < sizeof vb_own_card; index++) {
+    for (size_t index = 0; index < sizeof vb_own_address; index++) {
         value[2 * index] = digits[bytes[index] / 16];
         value[2 * index + 1] = digits[bytes[index] % 16];
     }
     return vb_pmi2_put("card", vb_boot.rank, value) && vb_pmi2_fence();
 }
 
-static bool fetch(int rank, struct vb_card *card)
+static bool fetch(int rank, struct vb_peer_address *card)
 {
     char value[PMI2_MAX_VALLEN] = "";
     if (!vb_pmi2_get("card", rank, value))

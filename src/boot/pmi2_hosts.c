@@ -37,7 +37,8 @@ static bool get_identities(const char *name, int rank, int count, char value[PMI
 static bool put_identity(void)
 {
     char value[IDENTITY_DIGITS + 1];
-    snprintf(value, sizeof value, "%016" PRIx64, vb_own_card.host + vb_hash_text(vb_host_name()));
+    snprintf(value, sizeof value, "%016" PRIx64,
+             vb_own_address.host + vb_hash_text(vb_host_name()));
     return vb_pmi2_put("host", vb_boot.rank, value);
 }
 

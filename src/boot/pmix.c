@@ -145,14 +145,15 @@ static bool map_hosts(int *host_of_rank)
 // A fence that collects no data: cards are fetched one by one, when needed.
 static bool publish(void)
 {
-    pmix_value_t card = {PMIX_BYTE_OBJECT, .data.bo = {(char *)&vb_own_card, sizeof vb_own_card}};
+    pmix_value_t card = {PMIX_BYTE_OBJECT,
+                         .data.bo = {(char *)&vb_own_address, sizeof vb_own_address}};
     static const pmix_key_t key = CARD_KEY;
     return succeeded(pmix.Put(PMIX_GLOBAL, key, &card), "take this rank's address") &&
            succeeded(pmix.Commit(), "take this rank's address") &&
            succeeded(pmix.Fence(NULL, 0, NULL, 0), "gather the ranks");
 }
 
-static bool fetch(int rank, struct vb_card *card)
+static bool fetch(int rank, struct vb_peer_address *card)
 {
     if (!is_attached)
         return vb_fail(false, "the launcher gives no addresses while MPI is not in use.");

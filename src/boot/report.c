@@ -1,7 +1,7 @@
 // This rank's part of mpirun's report on a hung job.
 #include "boot/directory.h"
 #include "boot/events.h"
-#include "boot/line.h"
+#include "boot/mpirun.h"
 #include "util/map.h"
 #include <stdarg.h>
 #include <stdio.h>
@@ -52,13 +52,13 @@ void vb_report_send(void)
         vb_boot_events.describe(&report);
     if (report.line_count > MOST_LINES)
         vb_buffer_print(&report.lines, "and %d more\n", report.line_count - MOST_LINES);
-    struct vb_buffer message = vb_wire_begin(VB_LINE_REPORT);
+    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_REPORT);
     vb_wire_put_text(&message, report.call);
     vb_wire_put_text(&message, vb_buffer_text(&report.lines));
     vb_wire_put(&message, report.any_source);
     vb_wire_put(&message, (int64_t)report.awaited.count);
     vb_buffer_append(&message, vb_buffer_front(&report.names), vb_buffer_size(&report.names));
-    vb_line_send(&message);
+    vb_mpirun_send(&message);
     vb_map_clear(&report.awaited);
     vb_buffer_free(&report.names);
     vb_buffer_free(&report.lines);

@@ -1,7 +1,7 @@
 #include "boot/spawn.h"
 #include "boot/boot.h"
 #include "boot/launcher.h"
-#include "boot/line.h"
+#include "boot/mpirun.h"
 #include "util/list.h"
 #include "util/memory.h"
 #include "util/message.h"
@@ -77,7 +77,7 @@ static bool start_own_mpirun(void)
         close(ends[0]);
     } else {
         its_parent = getpid();
-        vb_line_adopt(ends[0]);
+        vb_mpirun_adopt(ends[0]);
         vb_boot_begin_use();
     }
     free(path);
@@ -87,9 +87,9 @@ static bool start_own_mpirun(void)
 // The children may outlive their parent's work, but a shell or a scheduler waits for us alone.
 __attribute__((destructor)) static void await_own_mpirun(void)
 {
-    if (its_parent != getpid() || !vb_line_is_open())
+    if (its_parent != getpid() || !vb_mpirun_is_open())
         return;
-    vb_line_hang_up();
+    vb_mpirun_hang_up();
     int status = 0;
     while (waitpid(own_mpirun, &status, 0) < 0 && errno == EINTR)
         continue;
@@ -113,11 +113,11 @@ static void put_command(struct vb_buffer *message, const struct vb_spawn_command
 bool vb_boot_spawn(const struct vb_spawn_command *commands, int command_count, const char *port,
                    uint64_t *job)
 {
-    if (!vb_line_is_open() && !start_own_mpirun())
+    if (!vb_mpirun_is_open() && !start_own_mpirun())
         return false;
     static int64_t last_number;
     struct ticket ticket = {.number = ++last_number};
-    struct vb_buffer message = vb_wire_begin(VB_LINE_SPAWN);
+    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_SPAWN);
     vb_wire_put(&message, ticket.number);
     vb_wire_put_text(&message, port);
     char *directory = get_current_dir_name();
@@ -126,11 +126,11 @@ bool vb_boot_spawn(const struct vb_spawn_command *commands, int command_count, c
     vb_wire_put(&message, command_count);
     for (int index = 0; index < command_count; index++)
         put_command(&message, &commands[index]);
-    vb_line_send(&message);
+    vb_mpirun_send(&message);
 
     vb_list_append(&tickets, &ticket.link);
     while (!ticket.answer)
-        vb_line_wait();
+        vb_mpirun_wait();
     vb_list_remove(&ticket.link);
     bool started = !*ticket.answer || vb_fail(false, "%s", ticket.answer);
     free(ticket.answer);

@@ -8,25 +8,25 @@ struct vb_map vb_open_ports;
 
 static struct vb_secret secret_for_other_jobs(void)
 {
-    return vb_secret_derive(vb_own_card.key, "other jobs", 0);
+    return vb_secret_derive(vb_own_address.key, "other jobs", 0);
 }
 
 // Derived, so that a caller can still be told, believably, that the port is closed.
 static struct vb_secret secret_of_port(uint64_t port)
 {
-    return vb_secret_derive(vb_own_card.key, "port", port);
+    return vb_secret_derive(vb_own_address.key, "port", port);
 }
 
-struct vb_card vb_card_for_other_jobs(void)
+struct vb_peer_address vb_address_for_other_jobs(void)
 {
-    struct vb_card card = vb_own_card;
+    struct vb_peer_address card = vb_own_address;
     card.key = secret_for_other_jobs();
     return card;
 }
 
-struct vb_card vb_card_for_port(uint64_t port)
+struct vb_peer_address vb_address_for_port(uint64_t port)
 {
-    struct vb_card card = vb_own_card;
+    struct vb_peer_address card = vb_own_address;
     card.key = secret_of_port(port);
     card.port = port;
     card.secret = card.secret_at = card.settings_digest = 0;
@@ -40,7 +40,7 @@ static uint64_t tag_of(struct vb_claim claim, enum role role, struct vb_secret s
 
 struct vb_proof vb_trust_sign_call(int callee, struct vb_claim call)
 {
-    const struct vb_card *card = vb_directory_known_card(callee);
+    const struct vb_peer_address *card = vb_directory_known_address(callee);
     struct vb_proof proof = {tag_of(call, CALL, card->key), .port = card->port};
     if (!card->port)
         proof.callers_tag = tag_of(call, CALLER, secret_for_other_jobs());
@@ -49,7 +49,7 @@ struct vb_proof vb_trust_sign_call(int callee, struct vb_claim call)
 
 bool vb_trust_check_answer(int callee, struct vb_claim answer, uint64_t tag)
 {
-    const struct vb_card *card = vb_directory_known_card(callee);
+    const struct vb_peer_address *card = vb_directory_known_address(callee);
     return card && tag == tag_of(answer, ANSWER, card->key);
 }
 
@@ -74,7 +74,7 @@ static bool may_be(int id, struct vb_claim call, struct vb_proof proof)
 {
     if (id < vb_boot.size)
         return id >= 0 && id != vb_boot.rank;
-    const struct vb_card *card = vb_directory_known_card(id);
+    const struct vb_peer_address *card = vb_directory_known_address(id);
     return !card || card->port || proof.callers_tag == tag_of(call, CALLER, card->key);
 }
 
@@ -83,7 +83,7 @@ struct vb_caller vb_trust_check_call(struct vb_name from, struct vb_claim call,
 {
     const struct vb_caller stranger = {.standing = VB_STRANGER};
     bool is_of_own_job = from.job == vb_boot.job;
-    struct vb_secret secret = is_of_own_job ? vb_own_card.key : secret_for_other_jobs();
+    struct vb_secret secret = is_of_own_job ? vb_own_address.key : secret_for_other_jobs();
     if (proof.tag != tag_of(call, CALL, secret)) {
         secret = secret_of_port(proof.port);
         if (is_of_own_job || proof.tag != tag_of(call, CALL, secret))

@@ -44,8 +44,8 @@ uint64_t vb_trust_sign_answer(const struct vb_caller *caller, struct vb_claim an
 int vb_trust_id(struct vb_name name);
 
 // Our card as other jobs get it, and as the name of a port holds it.
-struct vb_card vb_card_for_other_jobs(void);
-struct vb_card vb_card_for_port(uint64_t port);
+struct vb_peer_address vb_address_for_other_jobs(void);
+struct vb_peer_address vb_address_for_port(uint64_t port);
 
 // The open ports, by their numbers, which are never 0. The values belong to src/comm.
 VB_EXTERN struct vb_map vb_open_ports;

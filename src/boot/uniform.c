@@ -16,7 +16,7 @@ void vb_uniform_publish(void)
         digest = digest * 31 + vb_hash_text(value);
         free(value);
     }
-    vb_own_card.settings_digest = digest;
+    vb_own_address.settings_digest = digest;
 }
 
 // A plain value in the environment is the user's affair: programs of one job may each force an
@@ -37,8 +37,8 @@ bool vb_uniform_check(void)
     if (first == vb_setting_count())
         return true;
     int next = (vb_boot.rank + 1) % vb_boot.size;
-    const struct vb_card *card = vb_directory_card(next);
-    if (!card || card->settings_digest == vb_own_card.settings_digest)
+    const struct vb_peer_address *card = vb_directory_address(next);
+    if (!card || card->settings_digest == vb_own_address.settings_digest)
         return card;
     vb_failure_set(
         "rank %d on %s differs from this rank in a setting that must be the same on all. "

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "core/comm.h"
-#include "core/peer.h"
+#include "transport/peer.h"
 
 // This rank's presence in one collective.
 struct vb_attendance {

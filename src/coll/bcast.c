@@ -40,7 +40,7 @@ static void in_parts(const struct vb_team *team, enum vb_algorithm allgather, st
     bool is_run = vb_type_is_run(data.type, data.count);
     struct vb_row row = {.parts = team->size};
     if (is_run)
-        row.data = (struct vb_data){vb_address(data.buffer, data.type->true_lb),
+        row.data = (struct vb_data){vb_displace(data.buffer, data.type->true_lb),
                                     vb_data_bytes(data), vb_type_byte};
     else
         row.data = vb_team_bytes(team, vb_data_bytes(data));

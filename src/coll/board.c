@@ -92,19 +92,19 @@ static uint64_t token_of(const struct vb_board *board)
 
 static bool offer(struct vb_board *board, int members, size_t size)
 {
-    if (!vb_region_create(&board->region, size))
+    if (!vb_segment_create(&board->region, size))
         return false;
     for (int member = 1; member < members; member++)
-        vb_region_offer(&board->region, peer_of(board, member), token_of(board));
-    vb_region_seal(&board->region);
+        vb_segment_offer(&board->region, peer_of(board, member), token_of(board));
+    vb_segment_seal(&board->region);
     return true;
 }
 
 static bool claim(struct vb_board *board)
 {
     struct vb_peer *leader = peer_of(board, 0);
-    return vb_region_is_offered(leader, token_of(board)) &&
-           vb_region_claim(&board->region, leader, token_of(board));
+    return vb_segment_is_offered(leader, token_of(board)) &&
+           vb_segment_claim(&board->region, leader, token_of(board));
 }
 
 static bool share_region(struct vb_board *board, struct vb_team team, size_t size, bool ready)
@@ -115,7 +115,7 @@ static bool share_region(struct vb_board *board, struct vb_team team, size_t siz
               is_leader && ready && offer(board, team.size, size)))
         return false;
     struct vb_peer *leader = peer_of(board, 0);
-    VB_WAIT_UNTIL(is_leader || vb_region_is_offered(leader, token_of(board)) || leader->failure ||
+    VB_WAIT_UNTIL(is_leader || vb_segment_is_offered(leader, token_of(board)) || leader->failure ||
                       board->comm->revoked,
                   .peer = leader);
     return vote(board->comm, team, ALL_HAVE_MAPPED, is_leader || claim(board));
@@ -141,7 +141,7 @@ void vb_board_open(struct vb_board *board, struct vb_comm *comm, const struct vb
         return;
     }
     if (board->region.base)
-        vb_region_destroy(&board->region);
+        vb_segment_destroy(&board->region);
     vb_gauge_lower(&boards, in_budget);
 }
 
@@ -151,7 +151,7 @@ void vb_board_close(struct vb_board *board)
         vb_gauge_lower(&boards, 1);
     // A failure or a revocation may have kept from us that the leader made an offer.
     if (board->size || (board->comm && claim(board)))
-        vb_region_destroy(&board->region);
+        vb_segment_destroy(&board->region);
 }
 
 static uint64_t offset_of(const struct vb_board *board, const _Atomic uint64_t *word)
@@ -202,7 +202,7 @@ static int reason_to_give_up(struct vb_board *board, struct vb_peer *peer)
         return vb_board_refusal(board);
     if (vb_unlikely(peer->failure))
         return vb_peer_error(peer);
-    return vb_is_absent(&board->attendance, peer) ? vb_comm_trouble(board->comm) : MPI_SUCCESS;
+    return vb_is_absent(&board->attendance, peer) ? vb_comm_error(board->comm) : MPI_SUCCESS;
 }
 
 static bool spin_for(const _Atomic uint64_t *word, uint64_t value, int spins)

@@ -9,7 +9,7 @@
 #include "coll/hosts.h"
 #include "core/comm.h"
 #include "p2p/progress.h"
-#include "shm/region.h"
+#include "shm/segment.h"
 
 #define VB_SLOT_BYTES (32 * VB_KIB)
 
@@ -61,7 +61,7 @@ struct vb_board {
 
     struct vb_comm *comm;
     const int *ranks; // Their ranks in `comm`; NULL if those are the same.
-    struct vb_region region;
+    struct vb_segment region;
     struct vb_attendance attendance;
 };
 

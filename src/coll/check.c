@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 // It lives in the card, where other jobs can see it.
-#define checks vb_own_card.checks_collectives
+#define checks vb_own_address.checks_collectives
 VB_SETTING(checks, "COLL_CHECK", VB_BOOLEAN, .uniform = true,
            .help = "Before each collective, compare the ranks' calls, and fail if they disagree on "
                    "the collective, root, operation or size. Slow. The same on all ranks.");
@@ -17,7 +17,8 @@ static bool all_jobs_check(const struct vb_group *group)
 {
     for (int rank = 0; rank < group->size; rank++) {
         int id = vb_group_peer_id(group, rank);
-        const struct vb_card *card = id < vb_boot.size ? &vb_own_card : vb_directory_known_card(id);
+        const struct vb_peer_address *card =
+            id < vb_boot.size ? &vb_own_address : vb_directory_known_address(id);
         if (!card || !card->checks_collectives)
             return false;
     }

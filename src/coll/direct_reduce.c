@@ -275,8 +275,8 @@ int vb_direct_reduce(struct vb_board *board, const struct vb_op *op, struct vb_d
                                   .element = element,
                                   .count = size == own.type->size ? own.count : total / size,
                                   .size = size,
-                                  .own = vb_address(own.buffer, own.type->true_lb),
-                                  .result = vb_address(result, own.type->true_lb),
+                                  .own = vb_displace(own.buffer, own.type->true_lb),
+                                  .result = vb_displace(result, own.type->true_lb),
                                   .total = total};
     if (!vb_type_is_run(own.type, own.count))
         return reduce_with_holes(&reduction, own, result, root);

@@ -35,7 +35,7 @@ static struct address address_of(const struct vb_run *run, const struct vb_actio
 static struct vb_peer *peer_of(const struct vb_run *run, const struct vb_action *step)
 {
     struct address address = address_of(run, step);
-    return vb_comm_reach(address.comm, address.rank);
+    return vb_comm_peer(address.comm, address.rank);
 }
 
 static bool is_message(const struct vb_action *step)
@@ -65,7 +65,7 @@ static void add_to_batch(struct vb_run *run, struct vb_data data, bool is_source
                          struct vb_peer *peer)
 {
     if (vb_type_is_run(data.type, data.count))
-        vb_rdma_batch_add(&run->buffers, vb_address(data.buffer, data.type->true_lb),
+        vb_rdma_batch_add(&run->buffers, vb_displace(data.buffer, data.type->true_lb),
                           vb_data_bytes(data), is_source, peer);
 }
 
@@ -91,7 +91,7 @@ void vb_run_rewind(struct vb_run *run)
     run->next = run->settled = 0;
     run->error = MPI_SUCCESS;
     if (vb_unlikely(comm->revoked || run->is_abandoned)) {
-        note(run, vb_comm_trouble(comm));
+        note(run, vb_comm_error(comm));
         run->next = run->settled = run->schedule.count;
         return;
     }
@@ -133,7 +133,7 @@ static struct vb_request *start_message(const struct vb_run *run, const struct v
     struct vb_comm *comm = address.comm;
     if (vb_unlikely(comm->revoked))
         return vb_transfer_failed(comm, vb_revoked_error(run->attendance.comm));
-    struct vb_peer *peer = vb_comm_reach(comm, address.rank);
+    struct vb_peer *peer = vb_comm_peer(comm, address.rank);
     struct vb_data data = data_of_message(step);
     int64_t count = run->error ? 0 : data.count;
     if (step->kind == VB_DO_SEND)
@@ -177,7 +177,7 @@ static VB_COLD void abandon_if_cancelled(struct vb_run *run, const struct vb_req
         return;
     run->is_abandoned = true;
     vb_attendance_end(&run->attendance);
-    note(run, vb_comm_trouble(run->attendance.comm));
+    note(run, vb_comm_error(run->attendance.comm));
 }
 
 // True once no message is under way.

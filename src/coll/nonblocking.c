@@ -15,7 +15,7 @@ struct operation {
     femode_t mode;  // How the thread that started it rounds, if its schedule does.
     bool is_waiting;
     struct vb_list ready_link;
-    struct vb_errand errand;
+    struct vb_deferred_call deferred;
     vb_coll_continuation *then;
     void *argument;
 };
@@ -92,7 +92,7 @@ static void advance(struct operation *operation, bool may_call_user)
     if (state == VB_RUN_DONE) {
         complete(operation);
     } else if (state == VB_RUN_NEEDS_CALLER) {
-        vb_errand_add(&operation->errand);
+        vb_defer(&operation->deferred);
     } else {
         suspend(operation);
         vb_request_then(vb_run_awaited(&operation->run), message_ended, operation);
@@ -127,9 +127,9 @@ static bool advance_ready(struct vb_task *task)
     return true;
 }
 
-static void advance_as_caller(struct vb_errand *errand)
+static void advance_as_caller(struct vb_deferred_call *deferred)
 {
-    advance(VB_CONTAINER(errand, struct operation, errand), true);
+    advance(VB_CONTAINER(deferred, struct operation, deferred), true);
 }
 
 static void rewind_operation(struct operation *operation)
@@ -158,7 +158,7 @@ static struct operation *make(struct vb_comm *comm, const struct vb_coll_call *c
     vb_request_init(&operation->request, persistent ? &persistent_kind : &nonblocking_kind,
                     &comm->object);
     operation->is_waiting = false;
-    operation->errand.run = advance_as_caller;
+    operation->deferred.run = advance_as_caller;
     struct vb_coll_state *state = vb_coll_state_of(comm);
     operation->run =
         (struct vb_run){.attendance = {.comm = vb_comm_retain(comm),

@@ -53,7 +53,7 @@ static void trim_spares(void)
 static struct vb_data imaginary(int64_t count, struct vb_type *type)
 {
     static uint16_t made;
-    return (struct vb_data){vb_address(NULL, (int64_t)++made << 40), count, type};
+    return (struct vb_data){vb_displace(NULL, (int64_t)++made << 40), count, type};
 }
 
 struct vb_data vb_schedule_scratch(struct vb_schedule *schedule, int64_t count,
@@ -77,7 +77,7 @@ struct vb_data vb_schedule_scratch(struct vb_schedule *schedule, int64_t count,
     }
     block->next = schedule->scratch;
     schedule->scratch = block;
-    return (struct vb_data){vb_address(block->bytes, -start), count, type};
+    return (struct vb_data){vb_displace(block->bytes, -start), count, type};
 }
 
 void vb_schedule_clear(struct vb_schedule *schedule)

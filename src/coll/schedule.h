@@ -73,7 +73,7 @@ static inline int64_t vb_data_bytes(struct vb_data data)
 
 static inline struct vb_data vb_data_part(struct vb_data data, int64_t first, int64_t count)
 {
-    return (struct vb_data){vb_address(data.buffer, first * data.type->extent), count, data.type};
+    return (struct vb_data){vb_displace(data.buffer, first * data.type->extent), count, data.type};
 }
 
 static inline bool vb_is_in_place(const struct vb_blocks *blocks)
@@ -89,7 +89,7 @@ static inline struct vb_data vb_block(const struct vb_blocks *blocks, int index)
         return vb_data_part(all, index * all.count, all.count);
     if (!blocks->types)
         return vb_data_part(all, blocks->displacements[index], blocks->counts[index]);
-    return (struct vb_data){vb_address(all.buffer, blocks->displacements[index]),
+    return (struct vb_data){vb_displace(all.buffer, blocks->displacements[index]),
                             blocks->counts[index], blocks->types[index]};
 }
 

@@ -6,7 +6,7 @@
 
 int vb_coll_failed_upstream(struct vb_comm *comm, int rank)
 {
-    int error = vb_comm_trouble(comm);
+    int error = vb_comm_error(comm);
     if (error)
         return error;
     return vb_fail(vb_boot.fault_tolerant ? MPIX_ERR_PROC_FAILED : MPI_ERR_OTHER,

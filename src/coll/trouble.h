@@ -3,8 +3,8 @@
 
 #include "coll/coll.h"
 #include "core/comm.h"
-#include "core/peer.h"
 #include "p2p/failure.h"
+#include "transport/peer.h"
 
 // MPI_ERR_BUFFER for a call that should have used MPI_IN_PLACE.
 int vb_coll_check_aliases(const struct vb_comm *comm, const struct vb_coll_call *call);

@@ -22,7 +22,7 @@ struct summary {
 
 struct member {
     struct vb_name name;
-    struct vb_card card;
+    struct vb_peer_address card;
 };
 
 struct crossing {
@@ -41,7 +41,7 @@ static struct summary summarise(const struct vb_group *group)
 {
     struct summary summary = {.context = vb_context_new(),
                               .job = vb_group_is_of_own_job(group) ? vb_boot.job : 0,
-                              .host = vb_own_card.host,
+                              .host = vb_own_address.host,
                               .leader = vb_directory_name(vb_boot.rank),
                               .size = group->size,
                               .first = group->first,
@@ -110,16 +110,16 @@ struct neighbour {
 static struct vb_list neighbours = VB_LIST_INIT(neighbours);
 static int neighbour_count;
 
-bool vb_bridge_note_card(int id, const struct vb_card *card)
+bool vb_bridge_add_address(int id, const struct vb_peer_address *card)
 {
-    const struct vb_card *known = vb_directory_known_card(id);
+    const struct vb_peer_address *known = vb_directory_known_address(id);
     if (id < vb_boot.size || (known && card->port))
         return true;
     if (known && !known->port && !vb_secret_equals(known->key, card->key))
         return vb_fail(false, "a process claims to be %s, but does not have its secret.",
                        vb_peer_text(vb_peer_get(id)).text);
     bool was_local = vb_directory_is_local(id);
-    vb_directory_set_card(id, card);
+    vb_directory_set_address(id, card);
     if (!was_local && vb_directory_is_local(id)) {
         struct neighbour *neighbour = VB_NEW(struct neighbour);
         neighbour->id = id;
@@ -156,8 +156,8 @@ static int learn_cards(struct crossing *crossing, struct vb_group_builder *remot
     look_for_departed(crossing->theirs.size);
     // Where there is no device, the first message that needs one says so.
     if (!crossing->ours.host || crossing->ours.host != crossing->theirs.host)
-        vb_p2p_open_verbs();
-    struct member own = {vb_directory_name(vb_boot.rank), vb_card_for_other_jobs()};
+        vb_p2p_open_network();
+    struct member own = {vb_directory_name(vb_boot.rank), vb_address_for_other_jobs()};
     int64_t our_bytes = leads(crossing) ? crossing->ours.size * (int64_t)sizeof own : 0;
     int64_t their_bytes = crossing->theirs.size * (int64_t)sizeof own;
     struct member *ours = vb_alloc_zeroed(1, our_bytes), *theirs = vb_alloc(their_bytes);
@@ -175,7 +175,7 @@ static int learn_cards(struct crossing *crossing, struct vb_group_builder *remot
         error = vb_fail(MPIX_ERR_PROC_FAILED, "the remote group has lost a member.");
     for (int rank = 0; !error && rank < crossing->theirs.size; rank++) {
         int id = vb_trust_id(theirs[rank].name);
-        if (id >= 0 && vb_bridge_note_card(id, &theirs[rank].card))
+        if (id >= 0 && vb_bridge_add_address(id, &theirs[rank].card))
             vb_group_add(remote, id);
         else
             error = MPI_ERR_OTHER;

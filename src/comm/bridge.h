@@ -17,4 +17,4 @@ int vb_bridge_cross(struct vb_comm *local, int leader, struct vb_bridge bridge,
 
 // Keeps the card of a process, unless it is of our own job. False, with vb_failure(), if another
 // process is known by that name.
-bool vb_bridge_note_card(int id, const struct vb_card *card);
+bool vb_bridge_add_address(int id, const struct vb_peer_address *card);

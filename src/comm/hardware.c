@@ -27,7 +27,7 @@ static struct resource_name name_of_level(int level)
 // A negative index stays out.
 static int split_within_host(struct vb_comm *comm, int index, int key, struct vb_comm **made)
 {
-    struct vb_key color = {vb_own_card.host, (uint64_t)index};
+    struct vb_key color = {vb_own_address.host, (uint64_t)index};
     return vb_comm_split(comm, index >= 0 ? &color : NULL, key, made);
 }
 
@@ -75,7 +75,7 @@ static int first_dividing_level(const struct position *positions, int count)
 static int split_unguided(struct vb_comm *comm, int key, struct vb_info *info,
                           struct vb_comm **made)
 {
-    struct position own = {.host = vb_own_card.host};
+    struct position own = {.host = vb_own_address.host};
     for (int level = 1; level < MOST_LEVELS && vb_place_kind(level); level++)
         own.indexes[level] = vb_place_index(vb_place_kind(level));
     struct position *all = vb_alloc((size_t)comm->size * sizeof own);

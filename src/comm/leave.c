@@ -94,7 +94,7 @@ int vb_comm_disconnect(struct vb_comm **comm)
     VB_WAIT_UNTIL(((*comm)->posted.level == 0 && !has_transfers(*comm, NULL)) ||
                   vb_comm_failed(*comm)->size);
     if (vb_comm_failed(*comm)->size) // A freed receive from any source may never be matched.
-        vb_p2p_interrupt(*comm, VB_CHANNEL_USER, vb_comm_trouble(*comm));
+        vb_p2p_interrupt(*comm, VB_CHANNEL_USER, vb_comm_error(*comm));
     VB_WAIT_UNTIL(!has_transfers(*comm, NULL));
     error = vb_barrier(*comm);
     if (error)

@@ -20,7 +20,7 @@
 struct knock {
     uint64_t port, ticket;
     struct vb_secret pass; // A peer may have come in by another port, and know only this number.
-    struct vb_card card;
+    struct vb_peer_address card;
 };
 
 struct reply {
@@ -56,7 +56,7 @@ static void send_reply(struct vb_peer *peer, uint8_t kind, uint64_t ticket, bool
     vb_packet_send(peer, kind, &reply, sizeof reply, NULL, 0, true);
 }
 
-static struct vb_secret pass_for(struct vb_card of_port, uint64_t ticket)
+static struct vb_secret pass_for(struct vb_peer_address of_port, uint64_t ticket)
 {
     return vb_secret_derive(of_port.key, "knock", ticket);
 }
@@ -66,8 +66,8 @@ static void receive_knock(struct vb_peer *from, uint8_t kind VB_UNUSED, const vo
 {
     const struct knock *knock = bytes;
     bool may_enter =
-        vb_bridge_note_card(from->id, &knock->card) &&
-        vb_secret_equals(knock->pass, pass_for(vb_card_for_port(knock->port), knock->ticket));
+        vb_bridge_add_address(from->id, &knock->card) &&
+        vb_secret_equals(knock->pass, pass_for(vb_address_for_port(knock->port), knock->ticket));
     struct vb_list *callers = vb_map_get(&vb_open_ports, vb_key(knock->port));
     if (!callers || !may_enter) {
         send_reply(from, VB_PACKET_ANSWER, knock->ticket, false);
@@ -118,13 +118,13 @@ VB_PACKET_RECEIVER(VB_PACKET_WITHDRAW, receive_withdrawal);
 
 void vb_port_open(char name[MPI_MAX_PORT_NAME])
 {
-    vb_p2p_open_verbs(); // Without a device, callers on this host can still come.
+    vb_p2p_open_network(); // Without a device, callers on this host can still come.
     struct vb_port_address address = {vb_directory_name(vb_boot.rank),
-                                      vb_card_for_port(vb_random_word() | 1)};
+                                      vb_address_for_port(vb_random_word() | 1)};
     struct vb_list *callers = VB_NEW(struct vb_list);
     vb_list_init(callers);
     vb_map_put(&vb_open_ports, vb_key(address.card.port), callers);
-    vb_ib_card_shorten(&address.card);
+    vb_ib_shorten_address(&address.card);
     vb_port_name_write(&address, name);
 }
 
@@ -185,14 +185,14 @@ static bool caller_confirms(struct caller caller)
 static struct vb_peer *peer_to_watch(int id)
 {
     struct vb_peer *peer = id == VB_ANY_CALLER ? NULL : vb_peer_if_known(id);
-    return peer && (peer->failure || vb_directory_known_card(id)) ? peer : NULL;
+    return peer && (peer->failure || vb_directory_known_address(id)) ? peer : NULL;
 }
 
 static int obstacle(struct vb_key port, const struct vb_peer *expected, struct vb_comm *comm)
 {
     if (!vb_map_get(&vb_open_ports, port))
         return vb_fail(MPI_ERR_PORT, "another thread has closed the port.");
-    return expected && expected->failure ? vb_peer_error(expected) : vb_comm_trouble(comm);
+    return expected && expected->failure ? vb_peer_error(expected) : vb_comm_error(comm);
 }
 
 struct vb_bridge vb_port_accept(const char *name, int expected, struct vb_comm *comm)
@@ -220,8 +220,8 @@ static struct vb_peer *owner_of(const struct vb_port_address *address)
     int id = vb_trust_id(address->name);
     if (id < 0)
         return vb_fail(NULL, "the port name does not agree with what is known of its job.");
-    vb_bridge_note_card(id, &address->card);
-    if (!vb_directory_is_local(id) && !vb_p2p_open_verbs())
+    vb_bridge_add_address(id, &address->card);
+    if (!vb_directory_is_local(id) && !vb_p2p_open_network())
         return vb_fail(NULL, "the port is on another host, %.63s, and %s", address->card.host_name,
                        vb_failure());
     return vb_peer_get(id);
@@ -242,7 +242,7 @@ struct vb_bridge vb_port_meet(const char *ours, const char *theirs, struct vb_co
 }
 
 // Over verbs, a caller at a closed port gets no link to knock over.
-static bool has_link(struct vb_peer *owner, const struct vb_card *of_port,
+static bool has_link(struct vb_peer *owner, const struct vb_peer_address *of_port,
                      struct expectation *answer)
 {
     if (owner->route != VB_ROUTE_IB)
@@ -255,14 +255,15 @@ static bool has_link(struct vb_peer *owner, const struct vb_card *of_port,
 
 static bool is_over(struct call *call)
 {
-    return call->answer.replied || call->owner->failure || vb_comm_trouble(call->comm) ||
+    return call->answer.replied || call->owner->failure || vb_comm_error(call->comm) ||
            vb_stopwatch_read(&call->waited) > call->patience;
 }
 
-static void knock_and_wait(struct call *call, const struct vb_card *of_port, uint64_t ticket)
+static void knock_and_wait(struct call *call, const struct vb_peer_address *of_port,
+                           uint64_t ticket)
 {
     struct knock knock = {of_port->port, ticket, pass_for(*of_port, ticket),
-                          vb_card_for_other_jobs()};
+                          vb_address_for_other_jobs()};
     vb_map_put(&answers, vb_key(ticket), &call->answer);
     vb_packet_send(call->owner, VB_PACKET_KNOCK, &knock, sizeof knock, NULL, 0, true);
     VB_WAIT_UNTIL(is_over(call), .peer = call->owner);
@@ -288,7 +289,7 @@ struct vb_bridge vb_port_connect(const char *name, int64_t patience, struct vb_c
         knock_and_wait(&call, &address.card, ticket);
     if (call.answer.yes)
         return bridge_for(owner, ticket);
-    int trouble = vb_comm_trouble(comm);
+    int trouble = vb_comm_error(comm);
     if (trouble)
         return (struct vb_bridge){.error = trouble};
 

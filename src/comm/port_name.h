@@ -8,7 +8,7 @@
 
 struct vb_port_address {
     struct vb_name name;
-    struct vb_card card; // With the number and the secret of the port.
+    struct vb_peer_address card; // With the number and the secret of the port.
 };
 
 // Letters, digits and "-_:" only, so a shell leaves it alone. It fits either ABI's buffer.

@@ -63,10 +63,10 @@ static struct vb_comm *open_whole_job(uint64_t context)
 static int gather_cards(void)
 {
     struct vb_comm *all = open_whole_job(CARDS_CONTEXT);
-    struct vb_card *cards = vb_alloc((size_t)vb_boot.size * sizeof *cards);
-    int error = vb_allgather_bytes(&vb_own_card, cards, sizeof *cards, all);
+    struct vb_peer_address *cards = vb_alloc((size_t)vb_boot.size * sizeof *cards);
+    int error = vb_allgather_bytes(&vb_own_address, cards, sizeof *cards, all);
     for (int rank = 0; !error && rank < vb_boot.size; rank++)
-        vb_directory_set_card(rank, &cards[rank]);
+        vb_directory_set_address(rank, &cards[rank]);
     free(cards);
     vb_comm_release(all);
     return error;
@@ -97,7 +97,7 @@ static int start_runtime(void)
     int error = vb_p2p_start();
     if (!error && !vb_uniform_check())
         error = MPI_ERR_OTHER;
-    if (!error && vb_boot.needs_all_cards)
+    if (!error && vb_boot.needs_all_addresses)
         error = gather_cards();
     if (!error && vb_boot_parent_port())
         error = meet_parents();
@@ -119,7 +119,7 @@ static void stop_runtime(void)
     vb_close_all_ports();
     vb_consensus_settle();
     vb_p2p_stop();
-    vb_detour_set(VB_DETOUR_CLOSED, true);
+    vb_slow_flag_set(VB_SLOW_CLOSED, true);
     vb_boot_end_use();
 }
 
@@ -136,7 +136,7 @@ static int add_user(void)
     lock_users();
     int error = users ? MPI_SUCCESS : start_runtime();
     if (!error && users++ == 0)
-        vb_detour_set(VB_DETOUR_CLOSED, false);
+        vb_slow_flag_set(VB_SLOW_CLOSED, false);
     pthread_mutex_unlock(&users_mutex);
     return error;
 }

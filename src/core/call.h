@@ -24,21 +24,22 @@ struct vb_blame {
 
 struct vb_blame vb_blame_take(void);
 
-enum vb_way { VB_OUTGOING, VB_INCOMING };
+enum vb_direction { VB_OUTGOING, VB_INCOMING };
 
 // What the kinds of a call's arguments tell about it.
 struct vb_observation {
     int function;
     // The call's communicator, window, file or session, or NULL. It may be gone by `leave`.
     struct vb_object *owner;
-    // By enum vb_way; MPI_UNDEFINED where the call has none. A root or a target is VB_OUTGOING.
+    // By enum vb_direction; MPI_UNDEFINED where the call has none. A root or a target is
+    // VB_OUTGOING.
     int ranks[2], tags[2];
     // What the buffers' counts and datatypes describe; in a collective, one block if all are alike.
     int64_t bytes[2];
     uint64_t scratch; // The observer's, from `enter` to `leave`.
 };
 
-// While VB_DETOUR_OBSERVED is set, these run under the lock around each call whose arguments pass
+// While VB_SLOW_OBSERVED is set, these run under the lock around each call whose arguments pass
 // their checks. Calls that the table marks `raw` or `unlocked` are not seen.
 VB_EXTERN struct vb_observer {
     void (*enter)(struct vb_observation *call);

@@ -142,7 +142,7 @@ static VB_ALWAYS_INLINE void each_block(char *data, const struct vb_block *block
                                         char *packed, bool packing, int width)
 {
     for (const struct vb_block *block = blocks; block < blocks + count; block++) {
-        char *run = vb_address(data, block->offset);
+        char *run = vb_displace(data, block->offset);
         int64_t size = width ? width : block[1].start - block->start;
         if (width)
             move(packing ? packed : run, packing ? run : packed, width);

@@ -37,7 +37,7 @@ static bool walk_table(struct walker *walker, const struct vb_step *step, char *
             more = walk_step(walker, &steps[i], turn, vb_max(skip - steps[i].start, 0));
         } else {
             int64_t from = vb_max(skip, blocks[i].start);
-            more = walk_run(walker, vb_address(turn, blocks[i].offset + from - blocks[i].start),
+            more = walk_run(walker, vb_displace(turn, blocks[i].offset + from - blocks[i].start),
                             blocks[i + 1].start - from, step->element);
         }
     return more;
@@ -47,9 +47,9 @@ static bool walk_step(struct walker *walker, const struct vb_step *step, char *o
 {
     int64_t turns = step->count - (skip ? skip / step->size : 0);
     char *turn = vb_step_turn(step, origin, &skip);
-    for (; turns > 0; turns--, skip = 0, turn = vb_address(turn, step->stride))
+    for (; turns > 0; turns--, skip = 0, turn = vb_displace(turn, step->stride))
         if (step->body == VB_BODY_RUN
-                ? !walk_run(walker, vb_address(turn, skip), step->size - skip, step->element)
+                ? !walk_run(walker, vb_displace(turn, skip), step->size - skip, step->element)
                 : !walk_table(walker, step, turn, skip))
             return false;
     return true;
@@ -76,7 +76,7 @@ static bool list_run(void *context, char *run, int64_t bytes, VB_UNUSED uint8_t 
 {
     struct listing *listing = context;
     struct iovec *last = listing->length ? &listing->list[listing->length - 1] : NULL;
-    if (last && vb_address(last->iov_base, (int64_t)last->iov_len) == run)
+    if (last && vb_displace(last->iov_base, (int64_t)last->iov_len) == run)
         last->iov_len += bytes;
     else if (listing->length < listing->capacity)
         listing->list[listing->length++] = (struct iovec){run, bytes};

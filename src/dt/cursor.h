@@ -14,7 +14,7 @@ struct vb_cursor {
 };
 
 // Adds as integers, since a buffer may be MPI_BOTTOM, or a file's offset 0.
-static inline char *vb_address(const void *base, int64_t offset)
+static inline char *vb_displace(const void *base, int64_t offset)
 {
     return (char *)((uintptr_t)base + (uintptr_t)offset);
 }
@@ -36,7 +36,7 @@ static inline void vb_cursor_init(struct vb_cursor *cursor, const void *buffer, 
 {
     int64_t size = count * type->size;
     if (vb_type_is_run(type, count))
-        vb_cursor_init_bytes(cursor, vb_address(buffer, type->true_lb), size);
+        vb_cursor_init_bytes(cursor, vb_displace(buffer, type->true_lb), size);
     else
         vb_cursor_init_program(cursor, buffer, size, vb_type_program(type, VB_MERGED));
 }
@@ -49,7 +49,7 @@ static inline bool vb_cursor_is_dense(const struct vb_cursor *cursor)
 // The next byte of a dense cursor.
 static inline char *vb_cursor_address(const struct vb_cursor *cursor)
 {
-    return vb_address(cursor->base, cursor->position);
+    return vb_displace(cursor->base, cursor->position);
 }
 
 static inline int64_t vb_cursor_remaining(const struct vb_cursor *cursor)

@@ -139,7 +139,7 @@ static const char *take(struct vb_cursor *cursor, char *stage, int64_t bytes)
 {
     if (vb_cursor_is_dense(cursor)) {
         cursor->position += bytes;
-        return vb_address(cursor->base, cursor->position - bytes);
+        return vb_displace(cursor->base, cursor->position - bytes);
     }
     vb_cursor_pack(cursor, stage, bytes);
     return stage;
@@ -167,8 +167,8 @@ struct in_place {
 static bool compute_run(void *context, char *run, int64_t bytes, VB_UNUSED uint8_t element)
 {
     struct in_place *job = context;
-    compute(job->with, job->packed_a ? job->packed_a : vb_address(run, job->to_a),
-            vb_address(run, job->to_b), run, bytes / job->with.size);
+    compute(job->with, job->packed_a ? job->packed_a : vb_displace(run, job->to_a),
+            vb_displace(run, job->to_b), run, bytes / job->with.size);
     if (job->packed_a)
         job->packed_a += bytes;
     return true;
@@ -204,7 +204,7 @@ static void call_user(const struct vb_op *op, const void *in, void *inout, int64
     int64_t extent = type->extent;
     vb_unlock();
     for (int64_t done = 0; done < count; done += INT_MAX)
-        adapter(function, vb_address(in, done * extent), vb_address(inout, done * extent),
+        adapter(function, vb_displace(in, done * extent), vb_displace(inout, done * extent),
                 vb_min(count - done, INT_MAX), type);
     vb_lock();
 }
@@ -224,7 +224,7 @@ static VB_NOINLINE void combine_by_user(const struct vb_op *op, const void *a, c
         int64_t low = vb_min(data.offset, padded.offset) & -VB_CACHE_LINE;
         int64_t high = vb_max(data.offset + data.bytes, padded.offset + padded.bytes);
         char *memory = vb_alloc_aligned(VB_CACHE_LINE, vb_round_up(high - low + 1, VB_CACHE_LINE));
-        char *scratch = vb_address(memory, -low);
+        char *scratch = vb_displace(memory, -low);
         vb_copy(scratch, count, type, b, count, type);
         call_user(op, a, scratch, count, type);
         vb_copy(out, count, type, scratch, count, type);
@@ -241,8 +241,8 @@ void vb_op_combine(const struct vb_op *op, const void *a, const void *b, void *o
         return;
     } else if (vb_type_is_run(type, count)) {
         int64_t at = type->true_lb, each = type->elements >> !!vb_elements[type->element].index;
-        compute(arithmetic_of(op, type->element), vb_address(a, at), vb_address(b, at),
-                vb_address(out, at), count * each);
+        compute(arithmetic_of(op, type->element), vb_displace(a, at), vb_displace(b, at),
+                vb_displace(out, at), count * each);
     } else {
         combine_scattered(op, a, b, out, count, type);
     }

@@ -38,13 +38,13 @@ static void move_part_of_blocks(struct mover *mover, const struct vb_step *step,
     const struct vb_block *blocks = vb_step_table(mover->program, step);
     const struct vb_block *first = blocks + vb_step_find(mover->program, step, skip);
     const struct vb_block *last = blocks + vb_step_find(mover->program, step, skip + bytes - 1);
-    move_run(mover, vb_address(turn, first->offset + skip - first->start),
+    move_run(mover, vb_displace(turn, first->offset + skip - first->start),
              vb_min(bytes, first[1].start - skip));
     if (first == last)
         return;
     vb_copy_blocks(turn, first + 1, last - first - 1, step->even, mover->packed, mover->packing);
     mover->packed += last->start - first[1].start;
-    move_run(mover, vb_address(turn, last->offset), skip + bytes - last->start);
+    move_run(mover, vb_displace(turn, last->offset), skip + bytes - last->start);
 }
 
 // Some of one turn, or all of it.
@@ -52,7 +52,7 @@ static void move_part(struct mover *mover, const struct vb_step *step, char *tur
                       int64_t bytes)
 {
     if (step->body == VB_BODY_RUN) {
-        move_run(mover, vb_address(turn, skip), bytes);
+        move_run(mover, vb_displace(turn, skip), bytes);
     } else if (step->body == VB_BODY_BLOCKS) {
         move_part_of_blocks(mover, step, turn, skip, bytes);
     } else {
@@ -70,7 +70,7 @@ static void move_part(struct mover *mover, const struct vb_step *step, char *tur
 static void move_column(const struct mover *mover, const struct vb_step *step, char *turn,
                         int64_t turns, const struct vb_block *block)
 {
-    char *run = vb_address(turn, block->offset), *packed = mover->packed + block->start;
+    char *run = vb_displace(turn, block->offset), *packed = mover->packed + block->start;
     int64_t size = block[1].start - block->start;
     if (mover->packing)
         vb_copy_strided(packed, step->size, run, step->stride, turns, size);
@@ -106,11 +106,11 @@ static int64_t move_some_turns(const struct mover *mover, const struct vb_step *
 
 static void move_turns(struct mover *mover, const struct vb_step *step, char *turn, int64_t turns)
 {
-    for (int64_t done; turns > 0; turns -= done, turn = vb_address(turn, done * step->stride)) {
+    for (int64_t done; turns > 0; turns -= done, turn = vb_displace(turn, done * step->stride)) {
         if (step->body == VB_BODY_STEPS) {
             const struct vb_step *parts = vb_step_table(mover->program, step);
             for (const struct vb_step *part = parts; part < parts + step->length; part++)
-                move_turns(mover, part, vb_address(turn, part->offset), part->count);
+                move_turns(mover, part, vb_displace(turn, part->offset), part->count);
             done = 1;
         } else {
             done = move_some_turns(mover, step, turn, turns);
@@ -126,13 +126,13 @@ static void move_step(struct mover *mover, const struct vb_step *step, char *ori
     if (skip) {
         int64_t head = vb_min(bytes, step->size - skip);
         move_part(mover, step, turn, skip, head);
-        turn = vb_address(turn, step->stride);
+        turn = vb_displace(turn, step->stride);
         bytes -= head;
     }
     int64_t turns = bytes / step->size, tail = bytes % step->size;
     move_turns(mover, step, turn, turns);
     if (tail)
-        move_part(mover, step, vb_address(turn, turns * step->stride), 0, tail);
+        move_part(mover, step, vb_displace(turn, turns * step->stride), 0, tail);
 }
 
 static void move(const struct vb_cursor *cursor, char *packed, int64_t bytes, bool packing)

@@ -26,5 +26,5 @@ static inline char *vb_step_turn(const struct vb_step *step, char *origin, int64
 {
     int64_t turn = *position < step->size ? 0 : *position / step->size;
     *position -= turn * step->size;
-    return vb_address(origin, step->offset + turn * step->stride);
+    return vb_displace(origin, step->offset + turn * step->stride);
 }

@@ -1,46 +1,30 @@
 libcore_a_SOURCES += \
+	src/ib/bare.c src/ib/bare.h \
+	src/ib/bare_ports.c \
 	src/ib/cache.c \
-	src/ib/connect.c \
-	src/ib/connect.h \
+	src/ib/connect.c src/ib/connect.h \
 	src/ib/connect_cm.c \
 	src/ib/connect_datagram.c \
-	src/ib/describe.c \
-	src/ib/describe.h \
-	src/ib/ib.c \
-	src/ib/ib.h \
-	src/ib/intercept.c \
-	src/ib/intercept.h \
-	src/ib/intervals.c \
-	src/ib/intervals.h \
-	src/ib/lane.c \
-	src/ib/lane.h \
-	src/ib/link.c \
-	src/ib/link.h \
-	src/ib/liveness.c \
-	src/ib/liveness.h \
-	src/ib/mappings.c \
-	src/ib/mappings.h \
+	src/ib/describe.c src/ib/describe.h \
+	src/ib/ib.c src/ib/ib.h \
+	src/ib/intercept.c src/ib/intercept.h \
+	src/ib/lane.c src/ib/lane.h \
+	src/ib/link.c src/ib/link.h \
+	src/ib/liveness.c src/ib/liveness.h \
+	src/ib/mappings.c src/ib/mappings.h \
 	src/ib/packet.h \
-	src/ib/pairing.c \
-	src/ib/pairing.h \
+	src/ib/pairing.c src/ib/pairing.h \
 	src/ib/parting.c \
-	src/ib/pin.c \
-	src/ib/pin.h \
-	src/ib/port.c \
-	src/ib/port.h \
+	src/ib/pin.c src/ib/pin.h \
+	src/ib/port.c src/ib/port.h \
 	src/ib/port_counters.c \
-	src/ib/rail.c \
-	src/ib/rail.h \
+	src/ib/rail.c src/ib/rail.h \
 	src/ib/rdma.c \
-	src/ib/rdma.h \
 	src/ib/receive.c \
-	src/ib/region.h \
 	src/ib/send.c \
 	src/ib/stripe.c \
-	src/ib/subnet.c \
-	src/ib/subnet.h \
+	src/ib/subnet.c src/ib/subnet.h \
 	src/ib/survey.c \
-	src/ib/unmap.c \
-	src/ib/unmap.h \
+	src/ib/unmap.c src/ib/unmap.h \
 	src/ib/watchdog.c \
 	src/ib/work.c

@@ -3,7 +3,7 @@
 // vb_failure().
 #pragma once
 
-#include "ib/region.h"
+#include "transport/region.h"
 
 // bare_ports.c
 
@@ -23,11 +23,11 @@ struct vb_ib_port_facts {
 
 struct vb_ib_facts {
     int64_t locked_memory; // The limit in bytes, or INT64_MAX.
-    uint64_t network;      // As vb_ib_network().
+    uint64_t network;      // As vb_rdma_network().
     bool can_cache;
     int rail_count;
     int stripe_count; // The most rails that one peer's messages use.
-    struct vb_ib_port_facts rails[VB_IB_RAILS_MAX];
+    struct vb_ib_port_facts rails[VB_RDMA_RAILS_MAX];
 };
 
 // Opens the ports that the library will choose. Call it before MPI_Init.
@@ -36,7 +36,7 @@ void vb_ib_bare_stop(void);
 
 // Pairs two hosts' rails as the library does: pairs[i] is the lower host's rail, and the higher's.
 int vb_ib_bare_pair_rails(const struct vb_ib_facts *lower, const struct vb_ib_facts *higher,
-                          int pairs[VB_IB_RAILS_MAX][2]);
+                          int pairs[VB_RDMA_RAILS_MAX][2]);
 
 // For bare.c.
 const struct vb_ib_port *vb_ib_bare_port(int rail);

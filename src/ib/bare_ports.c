@@ -60,7 +60,7 @@ bool vb_ib_bare_start(struct vb_ib_facts *facts)
     facts->locked_memory = vb_ib_locked_memory_limit();
     facts->rail_count = survey->chosen_count;
     facts->stripe_count = (int)vb_min(survey->stripe_count, survey->chosen_count);
-    struct vb_ib_address addresses[VB_IB_RAILS_MAX];
+    struct vb_ib_address addresses[VB_RDMA_RAILS_MAX];
     for (int rail = 0; rail < facts->rail_count; rail++) {
         gather_facts(survey->chosen[rail], &facts->rails[rail]);
         addresses[rail] = survey->chosen[rail]->address;
@@ -82,14 +82,14 @@ const struct vb_ib_port *vb_ib_bare_port(int rail)
 }
 
 int vb_ib_bare_pair_rails(const struct vb_ib_facts *lower, const struct vb_ib_facts *higher,
-                          int pairs[VB_IB_RAILS_MAX][2])
+                          int pairs[VB_RDMA_RAILS_MAX][2])
 {
-    struct vb_ib_address own[VB_IB_RAILS_MAX], theirs[VB_IB_RAILS_MAX];
-    for (int rail = 0; rail < VB_IB_RAILS_MAX; rail++) {
+    struct vb_ib_address own[VB_RDMA_RAILS_MAX], theirs[VB_RDMA_RAILS_MAX];
+    for (int rail = 0; rail < VB_RDMA_RAILS_MAX; rail++) {
         memcpy(&own[rail], lower->rails[rail].address, sizeof *own);
         memcpy(&theirs[rail], higher->rails[rail].address, sizeof *theirs);
     }
-    struct vb_ib_rail_pair found[VB_IB_RAILS_MAX];
+    struct vb_ib_rail_pair found[VB_RDMA_RAILS_MAX];
     int count = vb_ib_pair_rails(own, lower->rail_count, theirs, higher->rail_count, true, found);
     for (int at = 0; at < count; at++) {
         pairs[at][0] = found[at].own;

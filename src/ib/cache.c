@@ -32,48 +32,48 @@ VB_COUNTER(refusals, "ib_registration_failures", VB_EVENTS,
 VB_EVENT(registered, "ib_registered", "A buffer was not in the registration cache.", "bytes");
 
 // An unmapping drops the regions in the first two. The third's owners vouch for their pages.
-static struct vb_ib_intervals dense, sparse, vouched;
+static struct vb_intervals dense, sparse, vouched;
 static struct vb_map sparse_by_layout;
 static struct vb_list idle = VB_LIST_INIT(idle); // The longest idle first.
 static int64_t idle_bytes, idle_count, evictable_bytes;
 static struct vb_watch unmappings; // Its `ready` is set while it is watched.
 
-static struct vb_ib_region *region_at(struct vb_ib_interval *interval)
+static struct vb_region *region_at(struct vb_interval *interval)
 {
-    return interval ? VB_CONTAINER(interval, struct vb_ib_region, interval) : NULL;
+    return interval ? VB_CONTAINER(interval, struct vb_region, interval) : NULL;
 }
 
-static int64_t size_of(const struct vb_ib_region *region)
+static int64_t size_of(const struct vb_region *region)
 {
     return (int64_t)(region->end - region->start);
 }
 
-static void count_idle(const struct vb_ib_region *region, int change)
+static void count_idle(const struct vb_region *region, int change)
 {
     idle_count += change;
     idle_bytes += change * size_of(region);
     evictable_bytes += change * size_of(region) * __builtin_popcount(region->key.rails);
 }
 
-static void leave_idle(struct vb_ib_region *region)
+static void leave_idle(struct vb_region *region)
 {
     vb_list_remove(&region->idle_link);
     count_idle(region, -1);
 }
 
-static void enter(struct vb_ib_region *region, struct vb_ib_intervals *index)
+static void enter(struct vb_region *region, struct vb_intervals *index)
 {
     region->index = index;
-    region->interval = (struct vb_ib_interval){.start = region->start, .end = region->end};
-    vb_ib_intervals_add(index, &region->interval);
+    region->interval = (struct vb_interval){.start = region->start, .end = region->end};
+    vb_intervals_add(index, &region->interval);
     if (index == &sparse)
         vb_map_put(&sparse_by_layout, (struct vb_key){region->layout, region->start}, region);
 }
 
 // A region in use lives on until it is released.
-static void drop(struct vb_ib_region *region)
+static void drop(struct vb_region *region)
 {
-    vb_ib_intervals_remove(region->index, &region->interval);
+    vb_intervals_remove(region->index, &region->interval);
     if (region->index == &sparse)
         vb_map_remove(&sparse_by_layout, (struct vb_key){region->layout, region->start});
     region->index = NULL;
@@ -84,10 +84,10 @@ static void drop(struct vb_ib_region *region)
 }
 
 // Returns how many.
-static uint64_t drop_overlapping(struct vb_ib_intervals *index, uintptr_t start, uintptr_t end)
+static uint64_t drop_overlapping(struct vb_intervals *index, uintptr_t start, uintptr_t end)
 {
     uint64_t count = 0;
-    for (struct vb_ib_interval *each; (each = vb_ib_intervals_overlapping(index, start, end, NULL));
+    for (struct vb_interval *each; (each = vb_intervals_overlapping(index, start, end, NULL));
          count++)
         drop(region_at(each));
     return count;
@@ -98,7 +98,7 @@ bool vb_ib_cache_evict(void)
     if (vb_list_is_empty(&idle))
         return false;
     evictions++;
-    drop(VB_CONTAINER(idle.next, struct vb_ib_region, idle_link));
+    drop(VB_CONTAINER(idle.next, struct vb_region, idle_link));
     return true;
 }
 
@@ -124,7 +124,7 @@ static bool is_enabled(void)
     if (unmappings.ready || idle_limit == 0)
         return idle_limit > 0;
     // After the last finalize, nobody would stop the thread.
-    if (is_refused || (vb_detours() & VB_DETOUR_CLOSED))
+    if (is_refused || (vb_slow_flags() & VB_SLOW_CLOSED))
         return false;
     is_refused = !vb_ib_unmap_start();
     if (is_refused) {
@@ -142,7 +142,7 @@ static bool settle(void)
     return is_enabled() && vb_ib_unmap_settle(invalidate);
 }
 
-static struct vb_ib_use in_whole_pages(struct vb_ib_use use)
+static struct vb_region_use in_whole_pages(struct vb_region_use use)
 {
     uintptr_t page = getpagesize();
     use.start &= -page;
@@ -156,11 +156,11 @@ static bool includes(unsigned bits, unsigned wanted)
 }
 
 // One that is on all the rails too, if there is a choice.
-static struct vb_ib_region *find(const struct vb_ib_intervals *index, const struct vb_ib_use *use)
+static struct vb_region *find(const struct vb_intervals *index, const struct vb_region_use *use)
 {
-    struct vb_ib_region *found = NULL;
-    for (struct vb_ib_interval *each = NULL;
-         (each = vb_ib_intervals_holding(index, use->start, use->end, each));) {
+    struct vb_region *found = NULL;
+    for (struct vb_interval *each = NULL;
+         (each = vb_intervals_holding(index, use->start, use->end, each));) {
         if (!includes(region_at(each)->access, use->access))
             continue;
         found = region_at(each);
@@ -170,26 +170,26 @@ static struct vb_ib_region *find(const struct vb_ib_intervals *index, const stru
     return found;
 }
 
-static struct vb_ib_region *with_same_blocks(const struct vb_ib_use *pages)
+static struct vb_region *with_same_blocks(const struct vb_region_use *pages)
 {
     return vb_map_get(&sparse_by_layout, (struct vb_key){pages->layout, pages->start});
 }
 
-static struct vb_ib_region *find_sparse(const struct vb_ib_use *pages)
+static struct vb_region *find_sparse(const struct vb_region_use *pages)
 {
-    struct vb_ib_region *region = with_same_blocks(pages);
+    struct vb_region *region = with_same_blocks(pages);
     return region && region->end >= pages->end && includes(region->access, pages->access) ? region
                                                                                           : NULL;
 }
 
-static void count_miss(const struct vb_ib_use *use)
+static void count_miss(const struct vb_region_use *use)
 {
     misses++;
     vb_event_raise(registered, (int64_t)(use->end - use->start));
 }
 
 // False if there is no region, or it cannot be had on the rails.
-static bool take(struct vb_ib_region *region, const struct vb_ib_use *use)
+static bool take(struct vb_region *region, const struct vb_region_use *use)
 {
     if (!region)
         return false;
@@ -200,7 +200,7 @@ static bool take(struct vb_ib_region *region, const struct vb_ib_use *use)
     } else if (vb_ib_region_add_rails(region, use->rails)) {
         count_miss(use);
     } else {
-        vb_ib_region_release(region);
+        vb_region_release(region);
         return false;
     }
     return true;
@@ -208,7 +208,7 @@ static bool take(struct vb_ib_region *region, const struct vb_ib_use *use)
 
 // No page gains a right that no message has needed there. Only a region no larger than the new one
 // is merged into it, so a walk along an array pins each page a logarithmic number of times.
-static bool can_absorb(const struct vb_ib_use *pages, const struct vb_ib_region *other)
+static bool can_absorb(const struct vb_region_use *pages, const struct vb_region *other)
 {
     if (other->users > 0)
         return false;
@@ -222,18 +222,18 @@ static bool can_absorb(const struct vb_ib_use *pages, const struct vb_ib_region 
 
 // Drops the regions that a new one replaces, and returns what that must then be. Their pages have
 // been watched since they were a message's data, so none is being discarded unheard of.
-static struct vb_ib_use absorb(struct vb_ib_use pages)
+static struct vb_region_use absorb(struct vb_region_use pages)
 {
-    struct vb_ib_region *other;
-    if (pages.layout != VB_IB_DENSE) {
+    struct vb_region *other;
+    if (pages.layout != VB_REGION_DENSE) {
         if ((other = with_same_blocks(&pages))) {
             pages.access |= other->access;
             drop(other);
         }
         return pages;
     }
-    for (struct vb_ib_interval *kept = NULL;
-         (other = region_at(vb_ib_intervals_overlapping(&dense, pages.start, pages.end, kept)));) {
+    for (struct vb_interval *kept = NULL;
+         (other = region_at(vb_intervals_overlapping(&dense, pages.start, pages.end, kept)));) {
         if (!can_absorb(&pages, other)) {
             kept = &other->interval;
             continue;
@@ -249,7 +249,7 @@ static struct vb_ib_use absorb(struct vb_ib_use pages)
     return pages;
 }
 
-static struct vb_ib_region *refuse(const struct vb_ib_use *use)
+static struct vb_region *refuse(const struct vb_region_use *use)
 {
     refusals += !use->is_optional;
     if (!use->is_optional && errno != EFAULT)
@@ -257,30 +257,30 @@ static struct vb_ib_region *refuse(const struct vb_ib_use *use)
     return NULL;
 }
 
-static struct vb_ib_region *add(const struct vb_ib_use *pages)
+static struct vb_region *add(const struct vb_region_use *pages)
 {
     // Asked first, so that no region is dropped for one that cannot be had.
     if (!vb_ib_can_pin(pages->end - pages->start, pages->rails))
         return refuse(pages);
-    struct vb_ib_use merged = absorb(*pages);
-    struct vb_ib_region *region = vb_ib_region_make(&merged, true);
+    struct vb_region_use merged = absorb(*pages);
+    struct vb_region *region = vb_ib_region_make(&merged, true);
     // Some of the older pages may have become read-only.
     if (!region &&
         (merged.end - merged.start > pages->end - pages->start || merged.access != pages->access))
         region = vb_ib_region_make(pages, true);
     if (!region)
         return refuse(pages);
-    enter(region, pages->layout == VB_IB_DENSE ? &dense : &sparse);
+    enter(region, pages->layout == VB_REGION_DENSE ? &dense : &sparse);
     return region;
 }
 
-struct vb_ib_region *vb_ib_region_acquire(const struct vb_ib_use *use, bool *is_cacheable)
+struct vb_region *vb_region_acquire(const struct vb_region_use *use, bool *is_cacheable)
 {
     *is_cacheable = true;
-    struct vb_ib_region *region = find(&vouched, use);
+    struct vb_region *region = find(&vouched, use);
     if (take(region, use))
         return region;
-    struct vb_ib_use pages = in_whole_pages(*use);
+    struct vb_region_use pages = in_whole_pages(*use);
     bool is_settled = settle();
     if (is_settled &&
         (take(region = find_sparse(&pages), use) || take(region = find(&dense, use), use)))
@@ -292,38 +292,38 @@ struct vb_ib_region *vb_ib_region_acquire(const struct vb_ib_use *use, bool *is_
     return add(&pages);
 }
 
-struct vb_ib_region *vb_ib_region_register_once(const struct vb_ib_use *use)
+struct vb_region *vb_region_register_once(const struct vb_region_use *use)
 {
     count_miss(use);
-    struct vb_ib_region *region = vb_ib_region_make(use, true);
+    struct vb_region *region = vb_ib_region_make(use, true);
     return region ? region : refuse(use);
 }
 
-struct vb_ib_region *vb_ib_region_register(const void *start, size_t size, unsigned access)
+struct vb_region *vb_region_register(const void *start, size_t size, unsigned access)
 {
-    struct vb_ib_use use = {(uintptr_t)start, (uintptr_t)start + size, access, .rails = ~0U};
-    struct vb_ib_region *region = vb_ib_region_make(&use, false);
+    struct vb_region_use use = {(uintptr_t)start, (uintptr_t)start + size, access, .rails = ~0U};
+    struct vb_region *region = vb_ib_region_make(&use, false);
     refusals += !region;
     return region;
 }
 
-void vb_ib_region_lend(struct vb_ib_region *region, enum vb_ib_tenure tenure)
+void vb_region_lend(struct vb_region *region, enum vb_region_lifetime tenure)
 {
     if (!region || size_of(region) <= ALWAYS_COPIED)
         return;
-    struct vb_ib_use pages =
-        in_whole_pages((struct vb_ib_use){.start = region->start, .end = region->end});
-    if (tenure == VB_IB_CERTAIN)
+    struct vb_region_use pages =
+        in_whole_pages((struct vb_region_use){.start = region->start, .end = region->end});
+    if (tenure == VB_REGION_CERTAIN)
         enter(region, &vouched);
     else if (settle() && vb_ib_unmap_watch(pages.start, pages.end))
         enter(region, &dense);
 }
 
-void vb_ib_region_withdraw(struct vb_ib_region *region)
+void vb_region_withdraw(struct vb_region *region)
 {
     if (region && region->index)
         drop(region);
-    vb_ib_region_release(region);
+    vb_region_release(region);
 }
 
 // The devices' other users need registrations too.
@@ -335,7 +335,7 @@ static int64_t idle_count_limit(void)
     return limit;
 }
 
-void vb_ib_region_release(struct vb_ib_region *region)
+void vb_region_release(struct vb_region *region)
 {
     if (!region || --region->users > 0)
         return;

@@ -37,7 +37,7 @@ bool vb_ib_connect_open(void)
         vb_failure_clear();
     }
     vb_ib_liveness_open(&own.listener);
-    memcpy(vb_own_card.ib, &own, sizeof own);
+    memcpy(vb_own_address.ib, &own, sizeof own);
     return true;
 }
 
@@ -46,12 +46,12 @@ void vb_ib_connect_close(void)
     vb_ib_liveness_close();
     vb_ib_cm_close();
     vb_ib_datagram_close();
-    memset(vb_own_card.ib, 0, sizeof vb_own_card.ib);
+    memset(vb_own_address.ib, 0, sizeof vb_own_address.ib);
 }
 
 bool vb_ib_card_of(const struct vb_ib_link *link, struct vb_ib_card *card)
 {
-    const struct vb_card *whole_card = vb_directory_card(link->peer->id);
+    const struct vb_peer_address *whole_card = vb_directory_address(link->peer->id);
     if (whole_card)
         memcpy(card, whole_card->ib, sizeof *card);
     return whole_card;
@@ -60,19 +60,19 @@ bool vb_ib_card_of(const struct vb_ib_link *link, struct vb_ib_card *card)
 static int list_rails(const struct vb_ib_card *card, struct vb_ib_address *addresses)
 {
     int count = 0;
-    for (; count < VB_IB_RAILS_MAX && card->rails[count].qp_number; count++)
+    for (; count < VB_RDMA_RAILS_MAX && card->rails[count].qp_number; count++)
         addresses[count] = card->rails[count].address;
     return count;
 }
 
-void vb_ib_card_shorten(struct vb_card *card)
+void vb_ib_shorten_address(struct vb_peer_address *card)
 {
     struct vb_ib_card whole, part;
     memcpy(&whole, card->ib, sizeof whole);
     memcpy(&part, &whole, sizeof part);
     memset(&part.rails[1], 0, sizeof part.rails - sizeof *part.rails);
     int lowest = 0;
-    for (int index = 1; index < VB_IB_RAILS_MAX && whole.rails[index].qp_number; index++)
+    for (int index = 1; index < VB_RDMA_RAILS_MAX && whole.rails[index].qp_number; index++)
         if (vb_ib_subnet_compare(&whole.rails[index].address, &whole.rails[lowest].address) < 0)
             lowest = index;
     if (lowest > 0) { // It takes the room of librdmacm's address.
@@ -99,8 +99,8 @@ static int vary_far_end(const struct vb_ib_address *ours, const struct vb_ib_add
 static bool choose_rails(struct vb_ib_link *link, const struct vb_ib_card *card)
 {
     struct vb_ib_lane *lane = &link->lanes[0];
-    struct vb_ib_address ours[VB_IB_RAILS_MAX], theirs[VB_IB_RAILS_MAX];
-    struct vb_ib_rail_pair pairs[VB_IB_RAILS_MAX];
+    struct vb_ib_address ours[VB_RDMA_RAILS_MAX], theirs[VB_RDMA_RAILS_MAX];
+    struct vb_ib_rail_pair pairs[VB_RDMA_RAILS_MAX];
     int their_count = list_rails(card, theirs);
     vb_ib_pair_rails(ours, list_rails(&own, ours), theirs, their_count, vb_ib_is_lower_end(link),
                      pairs);
@@ -210,17 +210,17 @@ void vb_ib_connect(struct vb_ib_link *link)
     try_again(&link->timer);
 }
 
-enum vb_ib_verdict vb_ib_connect_at_port(struct vb_peer *peer, const struct vb_card *card)
+enum vb_ib_verdict vb_ib_connect_at_port(struct vb_peer *peer, const struct vb_peer_address *card)
 {
     struct vb_ib_link *link = vb_ib_link_of(peer);
     if (link->is_ready)
         return VB_IB_WILLING;
     // A call that is under way may be at another port, and keeps its card until it ends.
-    const struct vb_card *known = vb_directory_known_card(peer->id);
+    const struct vb_peer_address *known = vb_directory_known_address(peer->id);
     if (!link->retry_pause && known && known->port) {
         if (known->port == card->port && link->obstacle == port_closed)
             return VB_IB_PORT_CLOSED;
-        vb_directory_set_card(peer->id, card);
+        vb_directory_set_address(peer->id, card);
         link->obstacle = NULL;
     }
     return vb_ib_link_want(peer)->is_ready ? VB_IB_WILLING : VB_IB_NO_VERDICT;

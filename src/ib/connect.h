@@ -5,19 +5,19 @@
 #include "boot/trust.h"
 #include "ib/link.h"
 
-// Our part of vb_card.
+// Our part of vb_peer_address.
 struct vb_ib_card {
     struct vb_ib_listener listener;
     uint16_t cm_port;  // On the first rail, in network order; 0 if it does not listen.
     uint8_t cm_ip[16]; // IPv6, or IPv4 mapped into it.
-    struct vb_ib_mailbox rails[VB_IB_RAILS_MAX]; // Then zeros.
+    struct vb_ib_mailbox rails[VB_RDMA_RAILS_MAX]; // Then zeros.
 };
-_Static_assert(sizeof(struct vb_ib_card) <= sizeof vb_own_card.ib, "it fits the card");
+_Static_assert(sizeof(struct vb_ib_card) <= sizeof vb_own_address.ib, "it fits the card");
 
 // What one end thinks of the link. It travels.
 enum vb_ib_verdict { VB_IB_NO_VERDICT, VB_IB_WILLING, VB_IB_REFUSED, VB_IB_PORT_CLOSED };
 
-// Starts listening, and fills vb_own_card.ib. False with vb_failure().
+// Starts listening, and fills vb_own_address.ib. False with vb_failure().
 bool vb_ib_connect_open(void);
 void vb_ib_connect_close(void);
 
@@ -30,7 +30,7 @@ VB_COLD void vb_ib_connect_give_up(struct vb_ib_link *link);
 
 // Calls a process at one of its ports, whose name holds `card`, unless there is a link already.
 // Call it until there is a verdict, or the peer has failed.
-enum vb_ib_verdict vb_ib_connect_at_port(struct vb_peer *peer, const struct vb_card *card);
+enum vb_ib_verdict vb_ib_connect_at_port(struct vb_peer *peer, const struct vb_peer_address *card);
 
 // The obstacle when the kernel finds no way to the peer's address.
 VB_EXTERN const char vb_ib_no_route[];

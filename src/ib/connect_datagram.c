@@ -54,7 +54,7 @@ struct datagrams {
     int send_depth, receive_depth;
 };
 
-static struct datagrams of_rail[VB_IB_RAILS_MAX];
+static struct datagrams of_rail[VB_RDMA_RAILS_MAX];
 
 static struct buffer *buffer_at(const struct datagrams *datagrams, size_t index)
 {
@@ -348,6 +348,6 @@ static void close_datagrams(struct datagrams *datagrams)
 
 void vb_ib_datagram_close(void)
 {
-    for (int index = 0; index < VB_IB_RAILS_MAX; index++)
+    for (int index = 0; index < VB_RDMA_RAILS_MAX; index++)
         close_datagrams(&of_rail[index]);
 }

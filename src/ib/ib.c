@@ -29,7 +29,7 @@ static int count_networks(void)
     return count;
 }
 
-static void share_out_buffers(vb_packet_receiver *receive)
+static void share_out_buffers(vb_packet_handler *receive)
 {
     int64_t affordable = vb_min(vb_ib_locked_memory_limit() / 2 / vb_max(count_networks(), 1) /
                                     (int64_t)sizeof(struct vb_ib_slot),
@@ -45,13 +45,13 @@ bool vb_ib_open_for_packets(struct vb_ib_rail *rail)
     return vb_ib_receives_open(rail) && vb_ib_packets_open(rail);
 }
 
-uint64_t vb_ib_network(void)
+uint64_t vb_rdma_network(void)
 {
-    struct vb_ib_address rails[VB_IB_RAILS_MAX];
+    struct vb_ib_address rails[VB_RDMA_RAILS_MAX];
     return vb_ib_network_hash(rails, vb_ib_list_addresses(rails));
 }
 
-bool vb_ib_open(vb_packet_receiver *receive)
+bool vb_ib_open(vb_packet_handler *receive)
 {
     if (vb_ib_rails_open()) {
         share_out_buffers(receive);

@@ -2,7 +2,7 @@
 // goes wrong with a peer is told to vb_peer_fail(). All calls need the library's lock.
 #pragma once
 
-#include "core/peer.h"
+#include "transport/peer.h"
 #include "util/watch.h"
 
 #define VB_IB_PACKET_MAX (8192 + 120)
@@ -17,8 +17,8 @@ struct vb_ib_header {
 };
 _Static_assert(sizeof(struct vb_ib_header) == 8, "packets stay aligned");
 
-// Chooses the ports and fills vb_own_card.ib. False with vb_failure().
-bool vb_ib_open(vb_packet_receiver *receive);
+// Chooses the ports and fills vb_own_address.ib. False with vb_failure().
+bool vb_ib_open(vb_packet_handler *receive);
 
 // The way out: vb_ib_prepare_close() and perhaps a barrier, then vb_ib_finalize(), each followed by
 // polling until vb_ib_is_drained(). After that the process may end, with or without vb_ib_close().
@@ -30,8 +30,8 @@ void vb_ib_resume(void);
 void vb_ib_close(void);
 
 // A port's name has room for two rails. This keeps the first, and the one on the lowest subnet.
-struct vb_card;
-void vb_ib_card_shorten(struct vb_card *card);
+struct vb_peer_address;
+void vb_ib_shorten_address(struct vb_peer_address *card);
 
 // Empties the registration cache and ends its thread. Both come back when they are next needed.
 void vb_ib_cache_close(void);

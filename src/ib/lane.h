@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ib/rail.h"
-#include "ib/rdma.h"
+#include "transport/rdma.h"
 
 #define VB_IB_GATHER_MAX 16
 #define VB_IB_LANES_MAX 9 // In a link.
@@ -67,10 +67,10 @@ struct vb_ib_work {
     enum vb_ib_purpose purpose;
     int places;
     bool failed;
-    uint64_t flushes;                    // The lane's `flushed_writes` from then on, if above 0.
-    struct vb_ib_slot *slot;             // To give back, or NULL.
-    struct vb_ib_completion *completion; // Or NULL.
-    uint64_t marker;                     // What the slot held when an atomic was posted; or 0.
+    uint64_t flushes;                      // The lane's `flushed_writes` from then on, if above 0.
+    struct vb_ib_slot *slot;               // To give back, or NULL.
+    struct vb_rdma_completion *completion; // Or NULL.
+    uint64_t marker;                       // What the slot held when an atomic was posted; or 0.
     // Where the slot's bytes go. `blocks` is `&block`, or to be freed.
     struct iovec *blocks, block;
     int block_count;
@@ -117,7 +117,8 @@ static inline void vb_ib_lane_ring(struct vb_ib_lane *lane, struct ibv_send_wr *
 
 // Posts a signalled request. The caller fills in the rest of the work.
 struct vb_ib_work *vb_ib_lane_post(struct vb_ib_lane *lane, struct ibv_send_wr *request,
-                                   enum vb_ib_purpose purpose, struct vb_ib_completion *completion);
+                                   enum vb_ib_purpose purpose,
+                                   struct vb_rdma_completion *completion);
 
 // Posts a request whose buffers are free at once, signalled only if it is time to.
 void vb_ib_lane_post_quietly(struct vb_ib_lane *lane, struct ibv_send_wr *request,
@@ -128,7 +129,7 @@ void vb_ib_lane_post_empty(struct vb_ib_lane *lane, enum vb_ib_purpose purpose);
 
 // Reads the peer's flush word, which it does only after the lane's earlier writes are visible.
 void vb_ib_lane_post_flush(struct vb_ib_lane *lane, enum vb_ib_purpose purpose,
-                           struct vb_ib_completion *completion);
+                           struct vb_rdma_completion *completion);
 
 // Takes in a rail's completed requests. It calls nobody back, so it may run at any time. True if
 // there were any.
@@ -138,7 +139,7 @@ bool vb_ib_works_reap(void);
 void vb_ib_work_fail_all(struct vb_ib_lane *lane);
 
 // Has vb_ib_work_report() take one from the completion's count.
-void vb_ib_work_count_down(struct vb_ib_completion *completion, bool failed);
+void vb_ib_work_count_down(struct vb_rdma_completion *completion, bool failed);
 
 // Counts down the completions of finished works, and calls them back.
 void vb_ib_work_report(void);

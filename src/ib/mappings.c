@@ -1,7 +1,7 @@
 // Reading the list of mappings can take longer than a message, so what it has shown is remembered.
 #include "ib/mappings.h"
-#include "ib/intervals.h"
 #include "util/counter.h"
+#include "util/intervals.h"
 #include "util/memory.h"
 #include <inttypes.h>
 #include <link.h>
@@ -24,11 +24,11 @@ struct range {
 // map something else there. But a mapping is watched whole or not at all, so one is certain once it
 // has been listed with a watched page in it.
 struct mapping {
-    struct vb_ib_interval interval;
+    struct vb_interval interval;
     bool is_certain; // Else only some of it may be watched.
 };
 
-static struct vb_ib_intervals watched; // Mappings, which lie apart.
+static struct vb_intervals watched; // Mappings, which lie apart.
 
 static struct file {
     struct range range;
@@ -79,7 +79,7 @@ static bool is_private_and_anonymous(const char *fields)
 
 static struct mapping *first_within(uintptr_t start, uintptr_t end)
 {
-    return (struct mapping *)vb_ib_intervals_overlapping(&watched, start, end, NULL);
+    return (struct mapping *)vb_intervals_overlapping(&watched, start, end, NULL);
 }
 
 static bool is_known_watched(struct range range)
@@ -96,7 +96,7 @@ static bool is_known_watched(struct range range)
 void vb_ib_mappings_forget(uintptr_t start, uintptr_t end)
 {
     for (struct mapping *each; (each = first_within(start, end)); free(each))
-        vb_ib_intervals_remove(&watched, &each->interval);
+        vb_intervals_remove(&watched, &each->interval);
 }
 
 // Watching part of one would split it, and the application's mremap() of the whole would then fail.
@@ -108,11 +108,11 @@ static bool watch_whole(struct range listed, vb_ib_watcher *start_watching)
         return false;
     const struct mapping *known = first_within(listed.start, listed.end);
     struct mapping *mapping = VB_NEW(struct mapping);
-    mapping->interval = (struct vb_ib_interval){.start = listed.start, .end = listed.end};
+    mapping->interval = (struct vb_interval){.start = listed.start, .end = listed.end};
     mapping->is_certain = known && (known->is_certain || (known->interval.start >= listed.start &&
                                                           known->interval.end <= listed.end));
     vb_ib_mappings_forget(listed.start, listed.end);
-    vb_ib_intervals_add(&watched, &mapping->interval);
+    vb_intervals_add(&watched, &mapping->interval);
     return true;
 }
 

@@ -55,7 +55,7 @@ bool vb_ib_parting_post(struct vb_ib_link *link);
 void vb_ib_parting_receive(struct vb_ib_link *link, enum vb_ib_upkeep kind);
 
 // Receiving. The counts are of one rail's buffers: at first, and at most.
-void vb_ib_receives_start(int buffer_count, int affordable, vb_packet_receiver *receive);
+void vb_ib_receives_start(int buffer_count, int affordable, vb_packet_handler *receive);
 bool vb_ib_receives_open(struct vb_ib_rail *rail);
 void vb_ib_receives_close(void);
 bool vb_ib_receives_poll(void);

@@ -11,8 +11,8 @@ bool vb_ib_rails_meet(const struct vb_ib_address *a, const struct vb_ib_address 
 // that never meet, so a shared subnet goes before nearness.
 static int cost_of(struct vb_ib_rail_pair pair, bool is_lower, bool crosses_router)
 {
-    int rank = pair.own + pair.theirs + (crosses_router ? 2 * VB_IB_RAILS_MAX : 0);
-    return rank * VB_IB_RAILS_MAX + (is_lower ? pair.own : pair.theirs);
+    int rank = pair.own + pair.theirs + (crosses_router ? 2 * VB_RDMA_RAILS_MAX : 0);
+    return rank * VB_RDMA_RAILS_MAX + (is_lower ? pair.own : pair.theirs);
 }
 
 int vb_ib_pair_rails(const struct vb_ib_address *own, int own_count,

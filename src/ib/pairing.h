@@ -7,7 +7,7 @@ struct vb_ib_rail_pair {
     int own, theirs;
 };
 
-// Fills up to VB_IB_RAILS_MAX pairs, the best first, and returns how many: at least one. The two
+// Fills up to VB_RDMA_RAILS_MAX pairs, the best first, and returns how many: at least one. The two
 // ends get the same pairs, if `is_lower` holds at just one of them.
 int vb_ib_pair_rails(const struct vb_ib_address *own, int own_count,
                      const struct vb_ib_address *theirs, int their_count, bool is_lower,

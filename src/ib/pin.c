@@ -99,20 +99,20 @@ void vb_ib_pin_free(struct ibv_mr *registration)
 static unsigned verbs_access_of(const struct vb_ib_rail *rail, unsigned access)
 {
     unsigned flags = 0;
-    if (access & (VB_IB_LOCAL_WRITE | VB_IB_REMOTE_WRITE | VB_IB_REMOTE_ATOMIC))
+    if (access & (VB_ACCESS_LOCAL_WRITE | VB_ACCESS_REMOTE_WRITE | VB_ACCESS_REMOTE_ATOMIC))
         flags |= IBV_ACCESS_LOCAL_WRITE;
-    if (access & VB_IB_REMOTE_READ)
+    if (access & VB_ACCESS_REMOTE_READ)
         flags |= IBV_ACCESS_REMOTE_READ;
-    if (access & VB_IB_REMOTE_WRITE)
+    if (access & VB_ACCESS_REMOTE_WRITE)
         flags |= IBV_ACCESS_REMOTE_WRITE;
-    if ((access & VB_IB_REMOTE_ATOMIC) && rail->port.device.atomic_cap != IBV_ATOMIC_NONE)
+    if ((access & VB_ACCESS_REMOTE_ATOMIC) && rail->port.device.atomic_cap != IBV_ATOMIC_NONE)
         flags |= IBV_ACCESS_REMOTE_ATOMIC;
     return flags;
 }
 
-static void unpin_region(struct vb_ib_region *region)
+static void unpin_region(struct vb_region *region)
 {
-    for (int index = 0; index < VB_IB_RAILS_MAX; index++) {
+    for (int index = 0; index < VB_RDMA_RAILS_MAX; index++) {
         if (region->registrations[index])
             vb_ib_unpin(region->registrations[index]);
         region->registrations[index] = NULL;
@@ -120,13 +120,13 @@ static void unpin_region(struct vb_ib_region *region)
     vb_list_detach(&region->link);
 }
 
-void vb_ib_region_destroy(struct vb_ib_region *region)
+void vb_ib_region_destroy(struct vb_region *region)
 {
     unpin_region(region);
     free(region);
 }
 
-bool vb_ib_region_add_rails(struct vb_ib_region *region, unsigned rails)
+bool vb_ib_region_add_rails(struct vb_region *region, unsigned rails)
 {
     size_t size = region->end - region->start;
     rails = open_among(rails & ~region->key.rails);
@@ -162,16 +162,16 @@ static bool processor_prefers_relaxed(void)
 #endif
 }
 
-struct vb_ib_region *vb_ib_region_make(const struct vb_ib_use *use, bool may_relax)
+struct vb_region *vb_ib_region_make(const struct vb_region_use *use, bool may_relax)
 {
     bool relaxes = relaxing == RELAX_AUTO ? processor_prefers_relaxed() : relaxing == RELAX_ALWAYS;
-    struct vb_ib_region *region = VB_NEW(struct vb_ib_region);
-    *region = (struct vb_ib_region){.start = use->start,
-                                    .end = use->end,
-                                    .layout = use->layout,
-                                    .access = use->access,
-                                    .users = 1,
-                                    .is_relaxed = may_relax && relaxes};
+    struct vb_region *region = VB_NEW(struct vb_region);
+    *region = (struct vb_region){.start = use->start,
+                                 .end = use->end,
+                                 .layout = use->layout,
+                                 .access = use->access,
+                                 .users = 1,
+                                 .is_relaxed = may_relax && relaxes};
     vb_list_append(&regions, &region->link);
     if (vb_ib_region_add_rails(region, use->rails))
         return region;
@@ -185,5 +185,5 @@ void vb_ib_regions_close(void)
 {
     vb_ib_cache_close();
     VB_LIST_EACH (link, &regions)
-        unpin_region(VB_CONTAINER(link, struct vb_ib_region, link));
+        unpin_region(VB_CONTAINER(link, struct vb_region, link));
 }

@@ -19,10 +19,10 @@ bool vb_ib_can_pin(size_t size, unsigned rails);
 
 // A region with one user; or NULL, with vb_failure() and errno. `may_relax` lets the bus reorder
 // writes to it, where that is faster.
-struct vb_ib_region *vb_ib_region_make(const struct vb_ib_use *use, bool may_relax);
+struct vb_region *vb_ib_region_make(const struct vb_region_use *use, bool may_relax);
 // Registers a region that is in use on those of `rails` that it lacks. False as above.
-bool vb_ib_region_add_rails(struct vb_ib_region *region, unsigned rails);
-void vb_ib_region_destroy(struct vb_ib_region *region);
+bool vb_ib_region_add_rails(struct vb_region *region, unsigned rails);
+void vb_ib_region_destroy(struct vb_region *region);
 
 // Unpins all regions. Those in use can still be released.
 void vb_ib_regions_close(void);

@@ -1,7 +1,7 @@
 // The host's ports, and the choice among them.
 #pragma once
 
-#include "ib/region.h"
+#include "transport/region.h"
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <netinet/in.h>
@@ -41,7 +41,7 @@ struct vb_ib_port {
 struct vb_ib_survey {
     struct vb_ib_port ports[VB_IB_PORTS_MAX];
     int count;
-    struct vb_ib_port *chosen[VB_IB_RAILS_MAX]; // The best first.
+    struct vb_ib_port *chosen[VB_RDMA_RAILS_MAX]; // The best first.
     int chosen_count;
     int stripe_count; // The most that one peer's messages use. The rest are to reach other subnets.
     const char *reason; // For the choice.

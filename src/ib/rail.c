@@ -224,7 +224,7 @@ bool vb_ib_rails_open(void)
     return is_open;
 }
 
-int vb_ib_list_addresses(struct vb_ib_address addresses[VB_IB_RAILS_MAX])
+int vb_ib_list_addresses(struct vb_ib_address addresses[VB_RDMA_RAILS_MAX])
 {
     for (int index = 0; index < vb_ib.rail_count; index++)
         addresses[index] = vb_ib.rails[index].port.address;

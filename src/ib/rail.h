@@ -46,7 +46,7 @@ struct vb_ib_rail {
 };
 
 VB_EXTERN struct vb_ib_state {
-    struct vb_ib_rail rails[VB_IB_RAILS_MAX];
+    struct vb_ib_rail rails[VB_RDMA_RAILS_MAX];
     int rail_count;
     int stripe_count; // The most that one link uses.
     bool stirred;     // Something happened outside vb_ib_poll().
@@ -60,7 +60,7 @@ bool vb_ib_rails_open(void);
 void vb_ib_rails_close(void);
 
 // Those of the rails. Returns how many.
-int vb_ib_list_addresses(struct vb_ib_address addresses[VB_IB_RAILS_MAX]);
+int vb_ib_list_addresses(struct vb_ib_address addresses[VB_RDMA_RAILS_MAX]);
 
 // Whether a link may have more than one lane.
 bool vb_ib_can_stripe(void);

@@ -1,5 +1,5 @@
 // RDMA operations: cut into requests that the lanes take, and queued while there is no room.
-#include "ib/rdma.h"
+#include "transport/rdma.h"
 #include "boot/boot.h"
 #include "boot/common.h"
 #include "ib/packet.h"
@@ -34,12 +34,12 @@ struct operation {
     struct vb_list link;
     enum kind kind;
     unsigned flags;
-    struct vb_ib_completion *completion;
+    struct vb_rdma_completion *completion;
     uint64_t address;
-    struct vb_ib_key key;
+    struct vb_rdma_key key;
     union {
         struct { // What is left of a read or a write.
-            struct vb_ib_blocks blocks;
+            struct vb_rdma_blocks blocks;
             size_t offset; // In the first block.
             size_t size, share;
             unsigned lanes; // A bit for each that it uses.
@@ -86,9 +86,9 @@ static struct ibv_send_wr next_request(struct operation *operation, struct vb_ib
         .opcode = is_write ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
         .sg_list = data,
         .num_sge = count,
-        .send_flags = operation->flags & VB_IB_FENCE ? IBV_SEND_FENCE : 0,
+        .send_flags = operation->flags & VB_RDMA_FENCE ? IBV_SEND_FENCE : 0,
         .wr.rdma = {operation->address, operation->key.of_rail[lane->terms.rail]}};
-    operation->flags &= ~VB_IB_FENCE;
+    operation->flags &= ~VB_RDMA_FENCE;
     operation->address += size;
     operation->size -= size;
     lane->writes += is_write;
@@ -118,7 +118,7 @@ static void post_in_place(struct operation *operation, struct vb_ib_lane *lane)
 // Posts a read or an atomic whose result lands in the first free slot, and goes on to `list`.
 static struct vb_ib_work *post_fetch(struct vb_ib_lane *lane, struct ibv_send_wr *request,
                                      const struct iovec *list, int count,
-                                     struct vb_ib_completion *completion)
+                                     struct vb_rdma_completion *completion)
 {
     struct vb_ib_slot *slot = vb_ib_slot_take();
     struct vb_ib_work *work = vb_ib_lane_post(lane, request, VB_IB_FOR_USER, completion);
@@ -154,7 +154,7 @@ static void post_through_slot(struct operation *operation, struct vb_ib_lane *la
     }
 }
 
-unsigned vb_ib_rails_for(struct vb_peer *peer, size_t size)
+unsigned vb_rdma_rails_for(struct vb_peer *peer, size_t size)
 {
     const struct vb_ib_link *link = peer->ib;
     if (!link || !link->is_ready)
@@ -169,9 +169,9 @@ unsigned vb_ib_rails_for(struct vb_peer *peer, size_t size)
 // A bit for each lane that the transfer may use: both regions must be on its rails.
 static unsigned lanes_for(const struct operation *operation, struct vb_ib_link *link)
 {
-    const struct vb_ib_region *region = operation->blocks.region;
+    const struct vb_region *region = operation->blocks.region;
     unsigned lanes = 1;
-    if (!region || !(operation->flags & VB_IB_UNORDERED))
+    if (!region || !(operation->flags & VB_RDMA_UNORDERED))
         return lanes;
     if (!link->striping.has_begun && (link->unordered_bytes += operation->size) >= STRIPE_MIN)
         vb_ib_stripe_begin(link);
@@ -228,16 +228,16 @@ static bool post_atomic(const struct operation *operation, struct vb_ib_lane *la
         return false;
     struct ibv_sge data = {(uintptr_t)vb_ib_slots.free->bytes, sizeof(uint64_t),
                            lane->rail->slots->lkey};
-    struct ibv_send_wr request = {.opcode = operation->kind == FETCH_ADD
-                                                ? IBV_WR_ATOMIC_FETCH_AND_ADD
-                                                : IBV_WR_ATOMIC_CMP_AND_SWP,
-                                  .sg_list = &data,
-                                  .num_sge = 1,
-                                  .send_flags = operation->flags & VB_IB_FENCE ? IBV_SEND_FENCE : 0,
-                                  .wr.atomic = {.remote_addr = operation->address,
-                                                .compare_add = operation->operand,
-                                                .swap = operation->swap,
-                                                .rkey = operation->key.of_rail[lane->terms.rail]}};
+    struct ibv_send_wr request = {
+        .opcode =
+            operation->kind == FETCH_ADD ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP,
+        .sg_list = &data,
+        .num_sge = 1,
+        .send_flags = operation->flags & VB_RDMA_FENCE ? IBV_SEND_FENCE : 0,
+        .wr.atomic = {.remote_addr = operation->address,
+                      .compare_add = operation->operand,
+                      .swap = operation->swap,
+                      .rkey = operation->key.of_rail[lane->terms.rail]}};
     struct iovec old = {operation->old, sizeof(uint64_t)};
     atomics++;
     uint64_t marker = operation->old ? mark_free_slot() : 0;
@@ -332,9 +332,9 @@ static void start(struct operation *operation, struct vb_peer *peer)
         enqueue(operation, link);
 }
 
-static void start_transfer(enum kind kind, const struct vb_ib_target *target,
-                           const struct vb_ib_blocks *blocks, unsigned flags,
-                           struct vb_ib_completion *completion)
+static void start_transfer(enum kind kind, const struct vb_rdma_target *target,
+                           const struct vb_rdma_blocks *blocks, unsigned flags,
+                           struct vb_rdma_completion *completion)
 {
     struct operation operation = {.kind = kind,
                                   .flags = flags,
@@ -348,27 +348,27 @@ static void start_transfer(enum kind kind, const struct vb_ib_target *target,
         start(&operation, target->peer);
 }
 
-void vb_ib_write(const struct vb_ib_target *to, const struct vb_ib_blocks *from, unsigned flags,
-                 struct vb_ib_completion *completion)
+void vb_rdma_write(const struct vb_rdma_target *to, const struct vb_rdma_blocks *from,
+                   unsigned flags, struct vb_rdma_completion *completion)
 {
     start_transfer(WRITE, to, from, flags, completion);
 }
 
-void vb_ib_read(const struct vb_ib_target *from, const struct vb_ib_blocks *to, unsigned flags,
-                struct vb_ib_completion *completion)
+void vb_rdma_read(const struct vb_rdma_target *from, const struct vb_rdma_blocks *to,
+                  unsigned flags, struct vb_rdma_completion *completion)
 {
     start_transfer(READ, from, to, flags, completion);
 }
 
-void vb_ib_flush(struct vb_peer *peer, struct vb_ib_completion *completion)
+void vb_rdma_flush(struct vb_peer *peer, struct vb_rdma_completion *completion)
 {
     struct operation operation = {.kind = FLUSH, .completion = completion, .lanes_flushed = 0};
     if (peer->ib && (peer->ib->is_ready || peer->ib->retry_pause || peer->ib->failure))
         start(&operation, peer);
 }
 
-static void start_atomic(struct operation *operation, const struct vb_ib_target *word,
-                         unsigned flags, struct vb_ib_completion *completion)
+static void start_atomic(struct operation *operation, const struct vb_rdma_target *word,
+                         unsigned flags, struct vb_rdma_completion *completion)
 {
     operation->flags = flags;
     operation->completion = completion;
@@ -377,15 +377,15 @@ static void start_atomic(struct operation *operation, const struct vb_ib_target 
     start(operation, word->peer);
 }
 
-void vb_ib_fetch_add(const struct vb_ib_target *word, uint64_t addend, void *old, unsigned flags,
-                     struct vb_ib_completion *completion)
+void vb_rdma_fetch_add(const struct vb_rdma_target *word, uint64_t addend, void *old,
+                       unsigned flags, struct vb_rdma_completion *completion)
 {
     struct operation operation = {.kind = FETCH_ADD, .operand = addend, .old = old};
     start_atomic(&operation, word, flags, completion);
 }
 
-void vb_ib_compare_swap(const struct vb_ib_target *word, uint64_t expected, uint64_t desired,
-                        void *old, unsigned flags, struct vb_ib_completion *completion)
+void vb_rdma_compare_swap(const struct vb_rdma_target *word, uint64_t expected, uint64_t desired,
+                          void *old, unsigned flags, struct vb_rdma_completion *completion)
 {
     struct operation operation = {
         .kind = COMPARE_SWAP, .operand = expected, .swap = desired, .old = old};
@@ -397,13 +397,13 @@ static bool atomics_add_up(void)
 {
     const uint64_t before = 0x01020304050607ff;
     static uint64_t word, old;
-    static struct vb_ib_completion completion;
+    static struct vb_rdma_completion completion;
     word = before;
-    struct vb_ib_region *region = vb_ib_region_register(&word, sizeof word, VB_IB_REMOTE_ATOMIC);
+    struct vb_region *region = vb_region_register(&word, sizeof word, VB_ACCESS_REMOTE_ATOMIC);
     if (!region)
         return false;
-    struct vb_ib_target target = {vb_peer_get(vb_boot.rank), (uintptr_t)&word, &region->key};
-    vb_ib_fetch_add(&target, 1, &old, 0, &completion);
+    struct vb_rdma_target target = {vb_peer_get(vb_boot.rank), (uintptr_t)&word, &region->key};
+    vb_rdma_fetch_add(&target, 1, &old, 0, &completion);
     atomics--;
     // Not by vb_ib_poll(), whose news belongs to whoever is waiting for it.
     const struct vb_ib_link *link = target.peer->ib;
@@ -414,11 +414,11 @@ static bool atomics_add_up(void)
         vb_watch_serve(); // A broken or stalled queue gives no completion.
     }
     vb_ib_stir();
-    vb_ib_region_release(region);
+    vb_region_release(region);
     return old == before && word == before + 1;
 }
 
-bool vb_ib_has_atomics(void)
+bool vb_rdma_has_atomics(void)
 {
     static enum { UNTRIED, ABSENT, PRESENT } answer;
     if (vb_ib.rail_count == 0 || vb_ib_first_rail->port.device.atomic_cap == IBV_ATOMIC_NONE)

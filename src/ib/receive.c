@@ -39,8 +39,8 @@ struct receives {
     int spent_count;
 };
 
-static struct receives of_rail[VB_IB_RAILS_MAX], *open_ones;
-static vb_packet_receiver *deliver;
+static struct receives of_rail[VB_RDMA_RAILS_MAX], *open_ones;
+static vb_packet_handler *deliver;
 static int first_buffers, most_buffers;
 
 static int first_count_on(const struct vb_ib_rail *rail)
@@ -146,7 +146,7 @@ static void close_receives(struct receives *receives)
     *receives = (struct receives){0};
 }
 
-void vb_ib_receives_start(int buffer_count, int affordable, vb_packet_receiver *receive)
+void vb_ib_receives_start(int buffer_count, int affordable, vb_packet_handler *receive)
 {
     first_buffers = buffer_count;
     most_buffers = affordable;
@@ -171,7 +171,7 @@ bool vb_ib_receives_open(struct vb_ib_rail *rail)
 
 void vb_ib_receives_close(void)
 {
-    for (int index = 0; index < VB_IB_RAILS_MAX; index++)
+    for (int index = 0; index < VB_RDMA_RAILS_MAX; index++)
         close_receives(&of_rail[index]);
     open_ones = NULL;
 }

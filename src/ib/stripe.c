@@ -13,7 +13,7 @@ struct notice {
     int32_t count; // Of rails; later of lanes, the first included.
     union {
         struct {
-            struct vb_ib_address rails[VB_IB_RAILS_MAX];
+            struct vb_ib_address rails[VB_RDMA_RAILS_MAX];
             int32_t stripe_count;
         };
         struct {
@@ -50,8 +50,8 @@ void vb_ib_stripe_begin(struct vb_ib_link *link)
 static int choose_pairs(const struct vb_ib_link *link, const struct notice *theirs,
                         struct vb_ib_rail_pair *chosen)
 {
-    struct vb_ib_address own[VB_IB_RAILS_MAX];
-    struct vb_ib_rail_pair pairs[VB_IB_RAILS_MAX];
+    struct vb_ib_address own[VB_RDMA_RAILS_MAX];
+    struct vb_ib_rail_pair pairs[VB_RDMA_RAILS_MAX];
     int pair_count = vb_ib_pair_rails(own, vb_ib_list_addresses(own), theirs->rails, theirs->count,
                                       vb_ib_is_lower_end(link), pairs);
     int count = 1, most = (int)vb_min(vb_ib.stripe_count, theirs->stripe_count);
@@ -64,7 +64,7 @@ static int choose_pairs(const struct vb_ib_link *link, const struct notice *thei
 
 static void open_lanes(struct vb_ib_link *link, const struct notice *theirs)
 {
-    struct vb_ib_rail_pair pairs[VB_IB_RAILS_MAX];
+    struct vb_ib_rail_pair pairs[VB_RDMA_RAILS_MAX];
     int pair_count = choose_pairs(link, theirs, pairs), count = 0;
     for (int at = 0; at < pair_count; at++) {
         struct vb_ib_rail *rail = &vb_ib.rails[pairs[at].own];
@@ -107,7 +107,7 @@ static bool try_next_lane(struct vb_ib_link *link)
     if (!vb_ib_lane_has_room(lane))
         return false;
     // Counted, so that its completion is looked for even while the application computes.
-    static struct vb_ib_completion trials;
+    static struct vb_rdma_completion trials;
     vb_ib_lane_post_flush(lane, VB_IB_FOR_TRIAL, &trials);
     return true;
 }

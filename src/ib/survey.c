@@ -16,7 +16,7 @@ VB_SETTING(wanted_devices, "IB_DEVICES", VB_TEXT,
                    "active ones, the nearest first.");
 
 static int64_t rails_max = 2;
-VB_SETTING(rails_max, "IB_RAILS", VB_INTEGER, .min = 1, .max = VB_IB_RAILS_MAX,
+VB_SETTING(rails_max, "IB_RAILS", VB_INTEGER, .min = 1, .max = VB_RDMA_RAILS_MAX,
            .help = "How many ports a rank stripes large messages over, unless IB_DEVICES lists "
                    "them.");
 
@@ -88,9 +88,9 @@ static bool choose_as_listed(struct vb_ib_survey *survey)
         if (port->problem[0])
             return vb_fail(false, "VERBATIM_IB_DEVICES names %s, but %s", port->name,
                            port->problem);
-        if (is_chosen(survey, port) || survey->chosen_count == VB_IB_RAILS_MAX)
+        if (is_chosen(survey, port) || survey->chosen_count == VB_RDMA_RAILS_MAX)
             return vb_fail(false, "VERBATIM_IB_DEVICES may name at most %d ports, each once.",
-                           VB_IB_RAILS_MAX);
+                           VB_RDMA_RAILS_MAX);
         survey->chosen[survey->chosen_count++] = port;
         name += length + (name[length] == ',');
     }
@@ -190,10 +190,10 @@ static bool choose_the_best(struct vb_ib_survey *survey)
     int count = list_candidates(survey, list);
     survey->reason = "the fastest active ports, the nearest first";
     survey->stripe_count = (int)rails_max;
-    while (survey->chosen_count < vb_min(count, VB_IB_RAILS_MAX)) {
+    while (survey->chosen_count < vb_min(count, VB_RDMA_RAILS_MAX)) {
         bool is_for_striping = survey->chosen_count < rails_max;
         struct vb_ib_port *port = NULL;
-        if (!is_for_striping || survey->chosen_count == VB_IB_RAILS_MAX - 1)
+        if (!is_for_striping || survey->chosen_count == VB_RDMA_RAILS_MAX - 1)
             port = lowest_unreached(survey, list, count);
         if (port)
             survey->reason = "the fastest active ports: the nearest, then one on each subnet that "

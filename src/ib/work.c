@@ -18,7 +18,8 @@ static struct vb_ib_work *first_of(const struct vb_list *works)
 }
 
 struct vb_ib_work *vb_ib_lane_post(struct vb_ib_lane *lane, struct ibv_send_wr *request,
-                                   enum vb_ib_purpose purpose, struct vb_ib_completion *completion)
+                                   enum vb_ib_purpose purpose,
+                                   struct vb_rdma_completion *completion)
 {
     request->wr_id = (uintptr_t)lane | purpose | VB_IB_SIGNALLED;
     request->send_flags |= IBV_SEND_SIGNALED;
@@ -59,7 +60,7 @@ void vb_ib_lane_post_empty(struct vb_ib_lane *lane, enum vb_ib_purpose purpose)
 }
 
 void vb_ib_lane_post_flush(struct vb_ib_lane *lane, enum vb_ib_purpose purpose,
-                           struct vb_ib_completion *completion)
+                           struct vb_rdma_completion *completion)
 {
     const struct vb_ib_rail *rail = lane->rail;
     struct ibv_sge sink = {(uintptr_t)&rail->flush_words[1], sizeof(uint64_t),
@@ -170,7 +171,7 @@ void vb_ib_work_fail_all(struct vb_ib_lane *lane)
         retire_first(lane, true);
 }
 
-void vb_ib_work_count_down(struct vb_ib_completion *completion, bool failed)
+void vb_ib_work_count_down(struct vb_rdma_completion *completion, bool failed)
 {
     struct vb_ib_work *work = vb_pool_get(&pool);
     *work = (struct vb_ib_work){.completion = completion, .failed = failed};
@@ -182,7 +183,7 @@ void vb_ib_work_report(void)
 {
     while (!vb_list_is_empty(&vb_ib_works.finished)) {
         struct vb_ib_work *work = first_of(&vb_ib_works.finished);
-        struct vb_ib_completion *completion = work->completion;
+        struct vb_rdma_completion *completion = work->completion;
         completion->failed |= work->failed;
         vb_list_remove(&work->link);
         vb_pool_put(&pool, work);

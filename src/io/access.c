@@ -60,17 +60,17 @@ static void finish(struct vb_access *access)
     vb_request_complete(&access->request);
 }
 
-static void run_errand(struct vb_errand *errand)
+static void run_deferred(struct vb_deferred_call *deferred)
 {
-    finish(VB_CONTAINER(errand, struct vb_access, errand));
+    finish(VB_CONTAINER(deferred, struct vb_access, deferred));
 }
 
 void vb_access_finish(struct vb_access *access)
 {
     if (!access->blocking && must_load(access) &&
         access->file->view.representation->kind == VB_USERS) {
-        access->errand.run = run_errand;
-        vb_errand_add(&access->errand);
+        access->deferred.run = run_deferred;
+        vb_defer(&access->deferred);
     } else {
         finish(access);
     }

@@ -53,7 +53,7 @@ struct vb_access {
     struct vb_list link; // Among those ready for a stage; once finished, the file's `unreported`.
     bool is_reported;    // Some call has returned its outcome, or is about to.
     char *failure;       // A copy of the request's, which goes before `destroy`.
-    struct vb_errand errand;
+    struct vb_deferred_call deferred;
 };
 
 // Runs the stages, here if the access is blocking, and then vb_access_finish().

@@ -41,7 +41,7 @@ static void *serve(VB_UNUSED void *unused)
         bool is_news = !atomic_exchange(&any_done, true);
         pthread_mutex_unlock(&mutex);
         if (is_news)
-            vb_watch_rouse();
+            vb_watch_wake();
     }
     return NULL;
 }

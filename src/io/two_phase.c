@@ -129,7 +129,7 @@ static bool gives_up(struct vb_access *access)
 static struct vb_cursor part_of(const struct claim *claim, const struct vb_program *program,
                                 int64_t first, int64_t end)
 {
-    struct vb_cursor place = {vb_address(NULL, claim->displacement), program, claim->position,
+    struct vb_cursor place = {vb_displace(NULL, claim->displacement), program, claim->position,
                               claim->size};
     if (claim->first >= end || claim->end <= first)
         return (struct vb_cursor){0};
@@ -175,7 +175,7 @@ static void find_shares(struct vb_access *access)
             vb_cursor_seek(&share->data, share->place.position - exchange->mine.position);
         } else {
             vb_cursor_init_bytes(&share->data, room, vb_cursor_remaining(&share->place));
-            room = vb_address(room, share->data.size);
+            room = vb_displace(room, share->data.size);
         }
     }
 }
@@ -215,7 +215,7 @@ static void move_own(struct vb_access *access, enum own_step step)
         if (step != UNPACK)
             post(access, step == PACK_AND_SEND, dense ? vb_cursor_address(&memory) : stage, bytes,
                  aggregator_rank(access->file, index), DATA_TAG);
-        stage = vb_address(stage, bytes);
+        stage = vb_displace(stage, bytes);
     }
 }
 

@@ -83,7 +83,7 @@ void vb_view_clear(struct vb_view *view)
 static struct vb_cursor cursor_of(const struct vb_view *view, int64_t position, int64_t end)
 {
     struct vb_cursor cursor;
-    vb_cursor_init_program(&cursor, vb_address(NULL, view->displacement), end,
+    vb_cursor_init_program(&cursor, vb_displace(NULL, view->displacement), end,
                            vb_type_program(view->tile, VB_MERGED));
     vb_cursor_seek(&cursor, position);
     return cursor;

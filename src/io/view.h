@@ -46,6 +46,6 @@ int64_t vb_position_at(struct vb_cursor cursor, int64_t offset);
 // The same cursor, over memory that holds the file's bytes from `offset` on.
 static inline struct vb_cursor vb_cursor_over(struct vb_cursor cursor, char *memory, int64_t offset)
 {
-    cursor.base = vb_address(memory, (intptr_t)cursor.base - offset);
+    cursor.base = vb_displace(memory, (intptr_t)cursor.base - offset);
     return cursor;
 }

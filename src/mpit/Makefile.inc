@@ -13,5 +13,4 @@ libcore_a_SOURCES += \
 	src/mpit/stats.c src/mpit/stats.h \
 	src/mpit/summary.c \
 	src/mpit/timeline.c \
-	src/mpit/trace.c src/mpit/trace.h \
-	src/util/event.c src/util/event.h
+	src/mpit/trace.c src/mpit/trace.h

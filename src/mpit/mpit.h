@@ -5,7 +5,7 @@
 #include <mpi.h>
 
 // Hands queued events to the tools that registered for them, letting go of the lock meanwhile.
-// For the end of an MPI call, on an application's thread, while VB_DETOUR_EVENTS is set.
+// For the end of an MPI call, on an application's thread, while VB_SLOW_EVENTS is set.
 void vb_mpit_deliver_events(void);
 
 // MPI_Pcontrol, without the lock: level 0 pauses the trace, and level 1 resumes it.

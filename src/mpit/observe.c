@@ -29,7 +29,7 @@ static void enter(struct vb_observation *call)
 
 static void leave(struct vb_observation *call, int error)
 {
-    if (!(vb_detours() & VB_DETOUR_OBSERVED))
+    if (!(vb_slow_flags() & VB_SLOW_OBSERVED))
         return;
     int64_t start = (int64_t)call->scratch, end = vb_now();
     if (wants_stats)
@@ -40,9 +40,9 @@ static void leave(struct vb_observation *call, int error)
 
 void vb_observe_finish(struct vb_comm *all)
 {
-    if (!(vb_detours() & VB_DETOUR_OBSERVED))
+    if (!(vb_slow_flags() & VB_SLOW_OBSERVED))
         return;
-    vb_detour_set(VB_DETOUR_OBSERVED, false);
+    vb_slow_flag_set(VB_SLOW_OBSERVED, false);
     if (wants_stats)
         vb_stats_report(all);
     if (*trace_path)
@@ -52,7 +52,7 @@ void vb_observe_finish(struct vb_comm *all)
 // While MPI is open, this thread may be exiting from inside a call that holds the lock.
 static void finish_alone(void)
 {
-    if (getpid() != observed_process || !(vb_detours() & VB_DETOUR_CLOSED))
+    if (getpid() != observed_process || !(vb_slow_flags() & VB_SLOW_CLOSED))
         return;
     vb_lock();
     vb_observe_finish(NULL);
@@ -70,6 +70,6 @@ int vb_observe_start(void)
     observed_process = getpid();
     atexit(finish_alone);
     vb_observer = (struct vb_observer){enter, leave};
-    vb_detour_set(VB_DETOUR_OBSERVED, true);
+    vb_slow_flag_set(VB_SLOW_OBSERVED, true);
     return MPI_SUCCESS;
 }

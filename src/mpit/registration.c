@@ -107,7 +107,7 @@ void vb_mpit_deliver_events(void)
     dispose_of_freed();
     delivering = false;
     if (vb_list_is_empty(&registrations))
-        vb_detour_set(VB_DETOUR_EVENTS, false);
+        vb_slow_flag_set(VB_SLOW_EVENTS, false);
 }
 
 int vb_t_event_handle_alloc(int index, void *object VB_UNUSED, MPI_Info info VB_UNUSED,
@@ -122,7 +122,7 @@ int vb_t_event_handle_alloc(int index, void *object VB_UNUSED, MPI_Info info VB_
     registration->since = vb_now();
     vb_list_append(&registrations, &registration->link);
     vb_mpit_handle_add(VB_MPIT_REGISTRATION, registration);
-    vb_detour_set(VB_DETOUR_EVENTS, true);
+    vb_slow_flag_set(VB_SLOW_EVENTS, true);
     *made = (MPI_T_event_registration)registration;
     return MPI_SUCCESS;
 }

@@ -12,7 +12,7 @@ struct vb_comm;
 
 struct vb_trace_record {
     int64_t start, end;
-    int64_t bytes[2]; // All three by enum vb_way.
+    int64_t bytes[2]; // All three by enum vb_direction.
     int32_t ranks[2], tags[2];
     uint64_t context; // Of the communicator, plus 1; or 0.
     uint32_t repeats; // Further polls that this record stands for.

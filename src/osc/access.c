@@ -121,7 +121,7 @@ static int locate(struct vb_transfer *transfer, const struct vb_access_call *cal
                        "unit of %" PRId64 " bytes.",
                        span.bytes, call->target.displacement, call->target.rank, target->size,
                        target->disp_unit);
-    transfer->remote.base = vb_address(transfer->remote.base, (int64_t)exposure->address + offset);
+    transfer->remote.base = vb_displace(transfer->remote.base, (int64_t)exposure->address + offset);
     transfer->in_one_region = true;
     transfer->pinned = exposure->pinned;
     transfer->key = exposure->key;

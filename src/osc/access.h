@@ -70,7 +70,7 @@ static inline bool vb_try_put(struct vb_win *win, const void *origin, int64_t co
     int64_t bytes = count * type->size;
     char *target = type->dense ? vb_win_reach(win, rank, displacement, type->true_lb, bytes) : NULL;
     if (vb_likely(target))
-        vb_win_copy(target, vb_address(origin, type->true_lb), bytes);
+        vb_win_copy(target, vb_displace(origin, type->true_lb), bytes);
     return target;
 }
 
@@ -80,7 +80,7 @@ static inline bool vb_try_get(struct vb_win *win, void *result, int64_t count,
     int64_t bytes = count * type->size;
     char *target = type->dense ? vb_win_reach(win, rank, displacement, type->true_lb, bytes) : NULL;
     if (vb_likely(target))
-        vb_win_copy(vb_address(result, type->true_lb), target, bytes);
+        vb_win_copy(vb_displace(result, type->true_lb), target, bytes);
     return target;
 }
 

@@ -173,7 +173,7 @@ void vb_win_drop_partners(struct vb_win *win)
 
 int vb_win_test(struct vb_win *win, int *flag)
 {
-    vb_progress_politely();
+    vb_progress_or_yield();
     if (!win->posted.open)
         return refuse_wait();
     *flag = have_all_come(&win->posted) || vb_win_failed_member(win);

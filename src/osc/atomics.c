@@ -24,14 +24,14 @@ VB_COUNTER(nic_atomics, "osc_nic_atomics", VB_EVENTS,
 struct run {
     struct vb_transfer *transfer;
     struct vb_operation *operation;
-    struct vb_ib_target first;
+    struct vb_rdma_target first;
     int64_t count;
 };
 
-static struct vb_ib_target word_at(const struct run *run, int64_t index)
+static struct vb_rdma_target word_at(const struct run *run, int64_t index)
 {
-    return (struct vb_ib_target){run->first.peer, run->first.address + index * WORD,
-                                 run->first.key};
+    return (struct vb_rdma_target){run->first.peer, run->first.address + index * WORD,
+                                   run->first.key};
 }
 
 static bool only_adds(const struct vb_transfer *transfer)
@@ -62,7 +62,7 @@ static unsigned order_after_earlier(const struct run *run)
         traffic->atomics_end = end;
     traffic->atomics_read |= reads;
     traffic->atomics_write |= writes;
-    return overlaps && (at_stake & transfer->win->ordering) ? VB_IB_FENCE : 0;
+    return overlaps && (at_stake & transfer->win->ordering) ? VB_RDMA_FENCE : 0;
 }
 
 static void *next_result(struct vb_transfer *transfer)
@@ -73,9 +73,9 @@ static void *next_result(struct vb_transfer *transfer)
 static void add(const struct run *run, const uint64_t *operands, unsigned flags)
 {
     for (int64_t index = 0; index < run->count; index++, flags = 0) {
-        struct vb_ib_target word = word_at(run, index);
-        vb_ib_fetch_add(&word, run->transfer->sends ? operands[index] : 0,
-                        next_result(run->transfer), flags, &run->operation->completion);
+        struct vb_rdma_target word = word_at(run, index);
+        vb_rdma_fetch_add(&word, run->transfer->sends ? operands[index] : 0,
+                          next_result(run->transfer), flags, &run->operation->completion);
     }
     nic_atomics += run->count;
 }
@@ -84,15 +84,15 @@ static void swap(const struct run *run, uint64_t desired, unsigned flags)
 {
     uint64_t expected;
     memcpy(&expected, run->transfer->compare, sizeof expected);
-    vb_ib_compare_swap(&run->first, expected, desired, next_result(run->transfer), flags,
-                       &run->operation->completion);
+    vb_rdma_compare_swap(&run->first, expected, desired, next_result(run->transfer), flags,
+                         &run->operation->completion);
     nic_atomics++;
 }
 
 static void read_words(const struct run *run, void *words, unsigned flags)
 {
-    struct vb_ib_blocks blocks = {&(struct iovec){words, run->count * WORD}, 1, NULL};
-    vb_ib_read(&run->first, &blocks, flags, &run->operation->completion);
+    struct vb_rdma_blocks blocks = {&(struct iovec){words, run->count * WORD}, 1, NULL};
+    vb_rdma_read(&run->first, &blocks, flags, &run->operation->completion);
     vb_operation_await(run->operation, 0);
 }
 
@@ -112,10 +112,10 @@ static void combine(const struct run *run, const uint64_t *operands, unsigned fl
         memcpy(desired, found, combined.size);
         vb_apply(transfer->op, transfer->element, &combined, operands, combined.size);
         for (int64_t index = 0; index < run->count; index++, flags = 0) {
-            struct vb_ib_target word = word_at(run, index);
+            struct vb_rdma_target word = word_at(run, index);
             if (!done[index])
-                vb_ib_compare_swap(&word, expected[index], desired[index], &found[index], flags,
-                                   &run->operation->completion);
+                vb_rdma_compare_swap(&word, expected[index], desired[index], &found[index], flags,
+                                     &run->operation->completion);
         }
         nic_atomics += left;
         vb_operation_await(run->operation, 0);
@@ -152,15 +152,15 @@ static void update_in_bulk(const struct run *run)
     char *words = vb_alloc(2 * bytes), *operands = words + bytes;
     if (transfer->sends)
         vb_cursor_pack(&transfer->origin, operands, bytes);
-    read_words(run, words, VB_IB_FENCE);
+    read_words(run, words, VB_RDMA_FENCE);
     if (transfer->fetches && !run->operation->completion.failed)
         vb_cursor_unpack(&transfer->result, words, bytes);
     if (transfer->sends) {
         struct vb_cursor combined;
         vb_cursor_init_bytes(&combined, words, bytes);
         vb_apply(transfer->op, transfer->element, &combined, operands, bytes);
-        struct vb_ib_blocks blocks = {&(struct iovec){words, bytes}, 1, NULL};
-        vb_ib_write(&run->first, &blocks, 0, &run->operation->completion);
+        struct vb_rdma_blocks blocks = {&(struct iovec){words, bytes}, 1, NULL};
+        vb_rdma_write(&run->first, &blocks, 0, &run->operation->completion);
         run->operation->traffic->written = true;
         vb_operation_await(run->operation, 0);
     }
@@ -211,7 +211,7 @@ int vb_transfer_by_atomics(struct vb_transfer *transfer, int64_t bytes)
     return error;
 }
 
-void vb_operation_add(struct vb_operation *operation, const struct vb_ib_target *word,
+void vb_operation_add(struct vb_operation *operation, const struct vb_rdma_target *word,
                       const void *operand, void *old)
 {
     struct vb_traffic *traffic = operation->traffic;
@@ -221,6 +221,6 @@ void vb_operation_add(struct vb_operation *operation, const struct vb_ib_target 
     traffic->atomics_write = true;
     uint64_t addend;
     memcpy(&addend, operand, sizeof addend);
-    vb_ib_fetch_add(word, addend, old, 0, &operation->completion);
+    vb_rdma_fetch_add(word, addend, old, 0, &operation->completion);
     nic_atomics++;
 }

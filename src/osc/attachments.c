@@ -26,7 +26,7 @@ void vb_attachments_add(struct vb_attachments *table, const struct vb_attachment
 
 static void discard(void *attachment)
 {
-    vb_ib_region_withdraw(((struct vb_attachment *)attachment)->region);
+    vb_region_withdraw(((struct vb_attachment *)attachment)->region);
     free(attachment);
 }
 

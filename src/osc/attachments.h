@@ -2,13 +2,13 @@
 // target's. A zeroed table is empty.
 #pragma once
 
-#include "ib/region.h"
+#include "transport/region.h"
 
 struct vb_attachment {
     uint64_t start, end;
-    struct vb_ib_key key;
-    bool pinned;                 // `key` is valid.
-    struct vb_ib_region *region; // In its owner's table only.
+    struct vb_rdma_key key;
+    bool pinned;              // `key` is valid.
+    struct vb_region *region; // In its owner's table only.
 };
 
 struct vb_attachments {

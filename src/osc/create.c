@@ -5,10 +5,10 @@
 #include "coll/coll.h"
 #include "comm/repair.h"
 #include "dt/op.h"
-#include "ib/rdma.h"
 #include "osc/window.h"
 #include "p2p/failure.h"
 #include "p2p/progress.h"
+#include "transport/rdma.h"
 #include "util/memory.h"
 #include "util/wrap.h"
 #include <inttypes.h>
@@ -134,7 +134,8 @@ static int make_segment(struct plan *plan)
         return error;
     if (plan->neighbours[0] != plan->win->rank)
         return MPI_SUCCESS;
-    return vb_region_create(&plan->win->segment, plan->segment_size) ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+    return vb_segment_create(&plan->win->segment, plan->segment_size) ? MPI_SUCCESS
+                                                                      : MPI_ERR_NO_MEM;
 }
 
 // The plain context may name a segment of the communicator's collectives.
@@ -148,7 +149,7 @@ static int decline_segment(const struct plan *plan, int error)
 {
     bool is_failure = error == MPIX_ERR_PROC_FAILED || error == MPIX_ERR_REVOKED;
     if (is_failure && has_segment(plan) && plan->neighbours[0] != plan->win->rank)
-        vb_region_decline(vb_win_peer(plan->win, plan->neighbours[0]), token_of(plan->win));
+        vb_segment_decline(vb_win_peer(plan->win, plan->neighbours[0]), token_of(plan->win));
     return error;
 }
 
@@ -158,16 +159,16 @@ static int share_segment(const struct plan *plan)
     uint64_t token = token_of(win);
     if (plan->neighbours[0] == win->rank) {
         for (int index = 1; index < plan->neighbour_count; index++)
-            vb_region_offer(&win->segment, vb_win_peer(win, plan->neighbours[index]), token);
-        vb_region_seal(&win->segment);
+            vb_segment_offer(&win->segment, vb_win_peer(win, plan->neighbours[index]), token);
+        vb_segment_seal(&win->segment);
         return MPI_SUCCESS;
     }
     struct vb_peer *first = vb_win_peer(win, plan->neighbours[0]);
-    VB_WAIT_UNTIL(vb_region_is_offered(first, token) || vb_comm_trouble(plan->parent),
+    VB_WAIT_UNTIL(vb_segment_is_offered(first, token) || vb_comm_error(plan->parent),
                   .peer = first);
-    if (!vb_region_is_offered(first, token))
-        return decline_segment(plan, vb_comm_trouble(plan->parent));
-    return vb_region_claim(&win->segment, first, token) ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+    if (!vb_segment_is_offered(first, token))
+        return decline_segment(plan, vb_comm_error(plan->parent));
+    return vb_segment_claim(&win->segment, first, token) ? MPI_SUCCESS : MPI_ERR_NO_MEM;
 }
 
 static void place_own_part(const struct plan *plan)
@@ -205,14 +206,14 @@ static struct vb_exposure expose(const struct plan *plan, const struct vb_info *
         .wants_nic_atomics = vb_win_wants_nic_atomics(info)};
     if (is_local(plan))
         return exposure;
-    if (vb_ib_has_atomics()) {
-        exposure.network = vb_ib_network();
+    if (vb_rdma_has_atomics()) {
+        exposure.network = vb_rdma_network();
         win->pinned_control = vb_win_pin((void *)control->words, (int64_t)size_of_words(win));
     }
     if ((exposure.has_atomics = win->pinned_control != NULL))
         exposure.control_key = win->pinned_control->key;
     win->pinned = vb_win_pin(win->base, win->bytes);
-    vb_ib_region_lend(win->pinned, allocates(win) ? VB_IB_CERTAIN : VB_IB_IF_WATCHED);
+    vb_region_lend(win->pinned, allocates(win) ? VB_REGION_CERTAIN : VB_REGION_IF_WATCHED);
     if ((exposure.pinned = win->pinned != NULL))
         exposure.key = win->pinned->key;
     return exposure;

@@ -70,8 +70,8 @@ static void prepare(struct vb_operation *operation, struct vb_cursor *local, boo
     if (!vb_rdma_pays(local))
         stage(operation, local, writes);
     else if (local->size > VB_OSC_COPY_LIMIT)
-        vb_rdma_pin(&operation->pins, local, writes ? VB_IB_LOCAL_READ : VB_IB_LOCAL_WRITE,
-                    vb_ib_rails_for(operation->traffic->peer, striped));
+        vb_rdma_pin(&operation->pins, local, writes ? VB_ACCESS_LOCAL_READ : VB_ACCESS_LOCAL_WRITE,
+                    vb_rdma_rails_for(operation->traffic->peer, striped));
 }
 
 // How many of the next bytes are either all pinned or all to be copied. A further piece is pinned
@@ -91,7 +91,7 @@ void vb_transfer_by_rdma(struct vb_transfer *transfer, int64_t bytes)
     prepare(operation, &local, transfer->sends);
     struct vb_rdma_copy copy = {.peer = operation->traffic->peer,
                                 .is_write = transfer->sends,
-                                .flags = bytes >= STRIPE_LIMIT ? VB_IB_UNORDERED : 0,
+                                .flags = bytes >= STRIPE_LIMIT ? VB_RDMA_UNORDERED : 0,
                                 .local = &local,
                                 .pins = &operation->pins,
                                 .remote = &transfer->remote,
@@ -108,11 +108,11 @@ void vb_transfer_by_rdma(struct vb_transfer *transfer, int64_t bytes)
     *(transfer->sends ? &written_bytes : &read_bytes) += bytes;
 }
 
-void vb_operation_copy(struct vb_operation *operation, const struct vb_ib_target *remote,
+void vb_operation_copy(struct vb_operation *operation, const struct vb_rdma_target *remote,
                        struct iovec local, bool writes)
 {
-    struct vb_ib_blocks blocks = {&local, 1, NULL};
-    (writes ? vb_ib_write : vb_ib_read)(remote, &blocks, 0, &operation->completion);
+    struct vb_rdma_blocks blocks = {&local, 1, NULL};
+    (writes ? vb_rdma_write : vb_rdma_read)(remote, &blocks, 0, &operation->completion);
     operation->traffic->written |= writes;
     *(writes ? &written_bytes : &read_bytes) += local.iov_len;
 }

@@ -43,7 +43,7 @@ int vb_win_attach(struct vb_win *win, void *base, int64_t size)
                        size, base, other->end - other->start, other->start);
     if (win->word_route != VB_WORDS_MAPPED)
         attachment.region = vb_win_pin(base, size);
-    vb_ib_region_lend(attachment.region, VB_IB_IF_WATCHED);
+    vb_region_lend(attachment.region, VB_REGION_IF_WATCHED);
     if ((attachment.pinned = attachment.region != NULL))
         attachment.key = attachment.region->key;
     vb_attachments_add(&win->attached, &attachment);
@@ -84,7 +84,7 @@ static int forget_if_stale(struct vb_win *win, int rank)
 static int learn(struct vb_traffic *traffic, uint64_t address, struct vb_attachment *found)
 {
     struct vb_wire_region region = {0};
-    int error = vb_operation_finish(vb_ask_for_region(traffic, address, &region));
+    int error = vb_operation_finish(vb_ask_for_segment(traffic, address, &region));
     *found = region.attachment;
     if (region.version > traffic->version) {
         vb_attachments_clear(&traffic->attached);
@@ -132,9 +132,9 @@ static int check_each_block(const struct vb_transfer *transfer)
 int vb_dynamic_locate(struct vb_transfer *transfer, int64_t address)
 {
     struct vb_win *win = transfer->win;
-    transfer->remote.base = vb_address(transfer->remote.base, address);
+    transfer->remote.base = vb_displace(transfer->remote.base, address);
     struct vb_span span = vb_cursor_span(&transfer->remote);
-    uint64_t start = (uintptr_t)vb_address(transfer->remote.base, span.offset);
+    uint64_t start = (uintptr_t)vb_displace(transfer->remote.base, span.offset);
     struct vb_attachment region;
     int error = transfer->rank == win->rank ? MPI_SUCCESS : forget_if_stale(win, transfer->rank);
     if (error || (error = vb_dynamic_find(win, transfer->rank, start, &region)))

@@ -11,7 +11,7 @@ void vb_win_poll(struct vb_win *win)
     if (--win->until_poll > 0)
         return;
     win->until_poll = win->poll_period;
-    vb_progress_politely();
+    vb_progress_or_yield();
 }
 
 static void start_settling(struct vb_traffic *traffic, enum vb_settle how_far)

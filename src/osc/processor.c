@@ -165,8 +165,9 @@ void vb_transfer_mapped(struct vb_transfer *transfer, int64_t bytes)
 {
     const struct vb_win *win = transfer->win;
     struct vb_cursor target = transfer->remote;
-    target.base = vb_address(target.base, (int64_t)((uintptr_t)win->targets[transfer->rank].mapped -
-                                                    win->exposures[transfer->rank].address));
+    target.base =
+        vb_displace(target.base, (int64_t)((uintptr_t)win->targets[transfer->rank].mapped -
+                                           win->exposures[transfer->rank].address));
     transfer->remote.position += bytes;
     if (vb_transfer_accumulates(transfer)) {
         accumulate(transfer, &target, bytes);

@@ -71,8 +71,8 @@ struct vb_operation *vb_ask_for_state(struct vb_traffic *traffic, enum vb_wire_s
     return ask(traffic, header, state, sizeof *state);
 }
 
-struct vb_operation *vb_ask_for_region(struct vb_traffic *traffic, uint64_t address,
-                                       struct vb_wire_region *region)
+struct vb_operation *vb_ask_for_segment(struct vb_traffic *traffic, uint64_t address,
+                                        struct vb_wire_region *region)
 {
     struct vb_wire_request header = {.subject = VB_WIRE_FIND, .address = address};
     return ask(traffic, header, region, sizeof *region);

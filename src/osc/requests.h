@@ -17,8 +17,8 @@ struct vb_operation *vb_ask_to_read(struct vb_traffic *traffic, int first, int c
 struct vb_operation *vb_ask_for_state(struct vb_traffic *traffic, enum vb_wire_subject subject,
                                       int other, uint64_t *state);
 
-struct vb_operation *vb_ask_for_region(struct vb_traffic *traffic, uint64_t address,
-                                       struct vb_wire_region *region);
+struct vb_operation *vb_ask_for_segment(struct vb_traffic *traffic, uint64_t address,
+                                        struct vb_wire_region *region);
 
 // This one has no answer.
 void vb_ask_to_store(struct vb_traffic *traffic, int word, uint64_t value);

@@ -50,7 +50,7 @@ static bool access_layout(const struct vb_win *win, const struct vb_wire_request
                           char *fetched)
 {
     struct vb_cursor target;
-    char *base = vb_address(NULL, (int64_t)request->address);
+    char *base = vb_displace(NULL, (int64_t)request->address);
     vb_cursor_init_bytes(&target, base, request->bytes);
     if (request->subject == VB_WIRE_PROGRAM) {
         vb_cursor_init_program(&target, base, request->size, (const void *)(request + 1));

@@ -4,7 +4,7 @@
 
 // Where the access lies, if it is allowed and the target's adapter reaches it.
 static bool locate(const struct vb_win *win, const struct vb_access_call *call, int64_t bytes,
-                   struct vb_ib_target *remote)
+                   struct vb_rdma_target *remote)
 {
     const struct vb_target *target = &win->targets[call->target.rank];
     const struct vb_exposure *exposure = &win->exposures[call->target.rank];
@@ -16,7 +16,7 @@ static bool locate(const struct vb_win *win, const struct vb_access_call *call, 
         offset < 0 || bytes > target->size - offset)
         return false;
     *remote =
-        (struct vb_ib_target){target->traffic->peer, exposure->address + offset, &exposure->key};
+        (struct vb_rdma_target){target->traffic->peer, exposure->address + offset, &exposure->key};
     return true;
 }
 
@@ -43,7 +43,7 @@ bool vb_try_short_access(struct vb_win *win, const struct vb_access_call *call)
         !is_like_target(&call->result, call))
         return false;
     int64_t bytes = call->target.count * type->size;
-    struct vb_ib_target remote;
+    struct vb_rdma_target remote;
     if (bytes <= 0 || bytes > VB_OSC_COPY_LIMIT || !locate(win, call, bytes, &remote))
         return false;
     struct vb_traffic *traffic = win->targets[call->target.rank].traffic;

@@ -77,7 +77,7 @@ static void retire_if_done(struct vb_operation *operation)
     vb_pool_put(&operation_pool, operation);
 }
 
-static void rdma_done(struct vb_ib_completion *completion)
+static void rdma_done(struct vb_rdma_completion *completion)
 {
     retire_if_done(VB_CONTAINER(completion, struct vb_operation, completion));
 }
@@ -158,7 +158,7 @@ void vb_traffic_flush_writes(struct vb_traffic *traffic)
         return;
     traffic->written = false;
     struct vb_operation *operation = vb_operation_new(traffic);
-    vb_ib_flush(traffic->peer, &operation->completion);
+    vb_rdma_flush(traffic->peer, &operation->completion);
     vb_operation_let_go(operation);
 }
 

@@ -34,7 +34,7 @@ struct vb_operation {
     struct vb_traffic *traffic;
     uint64_t serial;
     bool held;
-    struct vb_ib_completion completion;
+    struct vb_rdma_completion completion;
     int64_t replies; // That are yet to come.
     bool refused;
     uint64_t stored; // The source of a write to one of the target's words.

@@ -21,7 +21,7 @@ struct vb_transfer {
 
     bool in_one_region; // Always, unless the window is dynamic.
     bool pinned;        // `key` covers all of it.
-    struct vb_ib_key key;
+    struct vb_rdma_key key;
 
     struct vb_operation *operation; // Held; NULL while nothing is left unfinished.
 };
@@ -59,7 +59,7 @@ void vb_transfer_by_processor(struct vb_transfer *transfer, int64_t bytes);
 bool vb_try_short_access(struct vb_win *win, const struct vb_access_call *call);
 
 // Those work requests. An addition must be the only operation under way; `old` may be NULL.
-void vb_operation_copy(struct vb_operation *operation, const struct vb_ib_target *remote,
+void vb_operation_copy(struct vb_operation *operation, const struct vb_rdma_target *remote,
                        struct iovec local, bool writes);
-void vb_operation_add(struct vb_operation *operation, const struct vb_ib_target *word,
+void vb_operation_add(struct vb_operation *operation, const struct vb_rdma_target *word,
                       const void *operand, void *old);

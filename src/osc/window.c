@@ -53,13 +53,14 @@ struct vb_win *vb_win_find(uint64_t context)
     return vb_map_get(&windows, vb_key(context));
 }
 
-struct vb_ib_region *vb_win_pin(void *base, int64_t size)
+struct vb_region *vb_win_pin(void *base, int64_t size)
 {
     if (size == 0)
         return NULL;
-    struct vb_ib_region *region = vb_ib_region_register(
-        base, size,
-        VB_IB_LOCAL_WRITE | VB_IB_REMOTE_READ | VB_IB_REMOTE_WRITE | VB_IB_REMOTE_ATOMIC);
+    struct vb_region *region =
+        vb_region_register(base, size,
+                           VB_ACCESS_LOCAL_WRITE | VB_ACCESS_REMOTE_READ | VB_ACCESS_REMOTE_WRITE |
+                               VB_ACCESS_REMOTE_ATOMIC);
     if (!region) {
         unpinned_regions++;
         vb_warn_once("a window's memory cannot be registered, so access to it is slower: %s",
@@ -137,10 +138,10 @@ void vb_win_dismantle(struct vb_win *win)
         vb_traffic_free(win->traffics[index]);
     vb_attachments_clear(&win->attached);
     vb_map_clear(&win->attached_empty);
-    vb_ib_region_withdraw(win->pinned);
-    vb_ib_region_release(win->pinned_control);
+    vb_region_withdraw(win->pinned);
+    vb_region_release(win->pinned_control);
     if (win->segment.base)
-        vb_region_destroy(&win->segment);
+        vb_segment_destroy(&win->segment);
     free(win->traffics);
     free(win->private_control);
     vb_win_release(win);

@@ -4,10 +4,10 @@
 #include "core/attribute.h"
 #include "core/comm.h"
 #include "core/info.h"
-#include "core/peer.h"
-#include "ib/region.h"
 #include "osc/attachments.h"
-#include "shm/region.h"
+#include "shm/segment.h"
+#include "transport/peer.h"
+#include "transport/region.h"
 #include <stdatomic.h>
 
 // The words of a rank that others count and wait on. See osc/lock.c and osc/dynamic.c.
@@ -46,8 +46,8 @@ enum vb_epoch {
 // What a rank tells all others when the window is made. It holds no pointers.
 struct vb_exposure {
     uint64_t address, control_address;
-    struct vb_ib_key key, control_key;
-    uint64_t network;       // As vb_ib_network().
+    struct vb_rdma_key key, control_key;
+    uint64_t network;       // As vb_rdma_network().
     int64_t segment_offset; // Where its memory lies in its host's segment, if the window has one.
     bool pinned;            // `key` is valid.
     bool has_atomics;       // And `control_key` is valid.
@@ -116,9 +116,9 @@ struct vb_win {
     struct vb_traffic **traffics;
     int traffic_count;
 
-    struct vb_region segment; // Shared with this host's members; `base` is NULL if there is none.
+    struct vb_segment segment; // Shared with this host's members; `base` is NULL if there is none.
     struct vb_control *private_control;
-    struct vb_ib_region *pinned, *pinned_control;
+    struct vb_region *pinned, *pinned_control;
     struct vb_attachments attached;
     struct vb_map attached_empty; // By address, how many attachments have no bytes.
 };
@@ -160,7 +160,7 @@ void vb_win_dismantle(struct vb_win *win);
 struct vb_win *vb_win_find(uint64_t context);
 
 // Registers exactly this memory for all remote access. NULL if it is empty or cannot be pinned.
-struct vb_ib_region *vb_win_pin(void *base, int64_t size);
+struct vb_region *vb_win_pin(void *base, int64_t size);
 
 // A member that has failed, or NULL.
 struct vb_peer *vb_win_failed_member(const struct vb_win *win);

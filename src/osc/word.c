@@ -16,11 +16,11 @@ static bool is_at_hand(const struct vb_win *win, int rank)
            (win->word_route == VB_WORDS_BY_REQUEST && rank == win->rank);
 }
 
-static struct vb_ib_target target_of(const struct vb_traffic *traffic, int word)
+static struct vb_rdma_target target_of(const struct vb_traffic *traffic, int word)
 {
     const struct vb_exposure *exposure = &traffic->win->exposures[traffic->rank];
-    return (struct vb_ib_target){traffic->peer, exposure->control_address + word * sizeof(uint64_t),
-                                 &exposure->control_key};
+    return (struct vb_rdma_target){
+        traffic->peer, exposure->control_address + word * sizeof(uint64_t), &exposure->control_key};
 }
 
 static struct vb_operation *start_adding(struct vb_win *win, int rank, enum vb_word word,
@@ -30,8 +30,8 @@ static struct vb_operation *start_adding(struct vb_win *win, int rank, enum vb_w
     if (win->word_route == VB_WORDS_BY_REQUEST)
         return vb_ask_to_add(traffic, word, addend, old);
     struct vb_operation *operation = vb_operation_new(traffic);
-    struct vb_ib_target target = target_of(traffic, word);
-    vb_ib_fetch_add(&target, addend, old, 0, &operation->completion);
+    struct vb_rdma_target target = target_of(traffic, word);
+    vb_rdma_fetch_add(&target, addend, old, 0, &operation->completion);
     return operation;
 }
 
@@ -97,10 +97,10 @@ void vb_word_store(struct vb_win *win, int rank, int word, uint64_t value)
         return;
     }
     struct vb_operation *operation = vb_operation_new(traffic);
-    struct vb_ib_target target = target_of(traffic, word);
-    struct vb_ib_blocks blocks = {&(struct iovec){&operation->stored, sizeof value}, 1, NULL};
+    struct vb_rdma_target target = target_of(traffic, word);
+    struct vb_rdma_blocks blocks = {&(struct iovec){&operation->stored, sizeof value}, 1, NULL};
     operation->stored = value;
-    vb_ib_write(&target, &blocks, 0, &operation->completion);
+    vb_rdma_write(&target, &blocks, 0, &operation->completion);
     vb_operation_let_go(operation);
 }
 
@@ -115,9 +115,9 @@ int vb_word_read(struct vb_win *win, int rank, int first, int count, uint64_t *v
     if (win->word_route == VB_WORDS_BY_REQUEST)
         return vb_operation_finish(vb_ask_to_read(traffic, first, count, values));
     struct vb_operation *operation = vb_operation_new(traffic);
-    struct vb_ib_target target = target_of(traffic, first);
-    struct vb_ib_blocks blocks = {&(struct iovec){values, count * sizeof *values}, 1, NULL};
-    vb_ib_read(&target, &blocks, 0, &operation->completion);
+    struct vb_rdma_target target = target_of(traffic, first);
+    struct vb_rdma_blocks blocks = {&(struct iovec){values, count * sizeof *values}, 1, NULL};
+    vb_rdma_read(&target, &blocks, 0, &operation->completion);
     return vb_operation_finish(operation);
 }
 
@@ -131,7 +131,7 @@ static void ask_to_be_woken(const struct vb_win *win, struct vb_control *control
 void vb_win_nap(int64_t start)
 {
     int64_t length = vb_min((vb_now() - start) / NAP_SHARE, LONGEST_NAP);
-    vb_progress_politely();
+    vb_progress_or_yield();
     if (length < SHORTEST_NAP)
         return;
     struct timespec time = vb_timespec(length);

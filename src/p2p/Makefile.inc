@@ -1,6 +1,4 @@
 libcore_a_SOURCES += \
-	src/core/peer.c src/core/peer.h \
-	src/core/request.c src/core/request.h src/core/status.h \
 	src/p2p/awaited.c \
 	src/p2p/buffered.c src/p2p/buffered.h \
 	src/p2p/completion.c src/p2p/completion.h \
@@ -8,7 +6,6 @@ libcore_a_SOURCES += \
 	src/p2p/exchange.c src/p2p/exchange.h \
 	src/p2p/failure.c src/p2p/failure.h \
 	src/p2p/generalized.c src/p2p/generalized.h \
-	src/p2p/helper.c src/p2p/helper.h \
 	src/p2p/match.c src/p2p/match.h \
 	src/p2p/p2p.h \
 	src/p2p/packet.c src/p2p/packet.h \
@@ -16,6 +13,9 @@ libcore_a_SOURCES += \
 	src/p2p/persistent.c src/p2p/persistent.h \
 	src/p2p/probe.c src/p2p/probe.h \
 	src/p2p/progress.c src/p2p/progress.h \
+	src/p2p/progress_thread.c src/p2p/progress_thread.h \
+	src/p2p/rdma_batch.c src/p2p/rdma_batch.h \
+	src/p2p/rdma_copy.c src/p2p/rdma_copy.h \
 	src/p2p/receive.c src/p2p/receive.h \
 	src/p2p/rendezvous.c \
 	src/p2p/send.c src/p2p/send.h \
@@ -24,8 +24,7 @@ libcore_a_SOURCES += \
 	src/p2p/traffic.c src/p2p/traffic.h \
 	src/p2p/transfer.c src/p2p/transfer.h \
 	src/p2p/unexpected.c src/p2p/unexpected.h \
-	src/p2p/wait.c
-
-include src/p2p/rdma.inc
+	src/p2p/wait.c \
+	src/p2p/zero_copy.c src/p2p/zero_copy.h
 
 API_SOURCES += src/api/requests.c

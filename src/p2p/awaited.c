@@ -81,7 +81,7 @@ static void report_message(struct vb_report *report, const char *what, const cha
 static void describe(struct vb_report *report)
 {
     // Progress on the application's own thread is made within its call.
-    int call = vb_on_helper_thread() || vb_sleeping_call ? vb_sleeping_call : vb_current_call;
+    int call = vb_on_progress_thread() || vb_sleeping_call ? vb_sleeping_call : vb_current_call;
     if (call)
         vb_report_call(report, vb_call_name(call));
     each_awaited(report_peer, report);
@@ -94,7 +94,7 @@ static void describe(struct vb_report *report)
     }
     VB_LIST_EACH (link, &vb_transfers_in_flight) {
         struct vb_transfer *send = VB_CONTAINER(link, struct vb_transfer, in_flight);
-        if (send->stage == VB_STAGE_OFFERED || send->stage == VB_STAGE_QUEUED)
+        if (send->stage == VB_STAGE_REQUESTED || send->stage == VB_STAGE_QUEUED)
             report_message(report, "unmatched send", "to", send->peer, &send->entry.envelope,
                            send->size);
     }

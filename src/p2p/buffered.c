@@ -159,7 +159,7 @@ static struct block *find_room(struct buffer *buffer, int64_t bytes)
 {
     if (is_automatic(buffer))
         return malloc(sizeof(struct block) + bytes);
-    char *end = vb_address(buffer->memory, buffer->size);
+    char *end = vb_displace(buffer->memory, buffer->size);
     if (vb_list_is_empty(&buffer->blocks))
         return fit(buffer->memory, end, bytes);
     char *oldest = (char *)block_of(buffer->blocks.next);

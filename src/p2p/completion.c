@@ -16,7 +16,7 @@ static inline struct vb_request *started(MPI_Request handle)
 
 static inline bool is_settled(const struct vb_request *request)
 {
-    return vb_request_is_done(request) || vb_request_hold_up(request);
+    return vb_request_is_done(request) || vb_request_pending_error(request);
 }
 
 static void set_empty(MPI_Status *status)
@@ -46,13 +46,13 @@ static inline int finish(enum vb_completion how, const MPI_Request *handle, MPI_
     struct vb_request *request = (struct vb_request *)*handle;
     const struct vb_request_kind *kind = request->kind;
     if (vb_unlikely(!vb_request_is_done(request)))
-        return blame(request, vb_request_hold_up(request));
+        return blame(request, vb_request_pending_error(request));
     if (kind->query)
         kind->query(request);
     vb_status_copy(status, &request->status);
     int error =
         request->status.MPI_ERROR ? blame(request, vb_request_outcome(request)) : MPI_SUCCESS;
-    if (how == VB_LOOK)
+    if (how == VB_GET_STATUS)
         return error;
     if (kind->start) {
         request->state = VB_REQUEST_INACTIVE;
@@ -69,7 +69,7 @@ int vb_wait(struct vb_request *request, MPI_Status *status)
     VB_WAIT_UNTIL(is_settled(request));
     if (vb_unlikely(!vb_request_is_done(request))) {
         // A blocking receive cannot be left pending.
-        vb_request_hold_up(request);
+        vb_request_pending_error(request);
         vb_transfer_withdraw((struct vb_transfer *)request, MPIX_ERR_PROC_FAILED);
     }
     vb_status_copy(status, &request->status);
@@ -119,7 +119,7 @@ static int find_settled(enum vb_completion how, int count, const MPI_Request *ha
     if (how == VB_WAIT) {
         VB_WAIT_UNTIL((found = first_settled(count, handles)) != NONE_SETTLED);
     } else if ((found = first_settled(count, handles)) == NONE_SETTLED) {
-        vb_progress_politely();
+        vb_progress_or_yield();
         found = first_settled(count, handles);
     }
     return found;
@@ -181,7 +181,7 @@ VB_COLD static bool any_is_lost(int count, const MPI_Request *handles)
         const struct vb_request *request = started(handles[index]);
         if (request &&
             (vb_request_is_done(request) ? request->status.MPI_ERROR == MPIX_ERR_PROC_FAILED
-                                         : vb_request_hold_up(request) != MPI_SUCCESS))
+                                         : vb_request_pending_error(request) != MPI_SUCCESS))
             return true;
     }
     return false;
@@ -230,7 +230,7 @@ int vb_complete_all(enum vb_completion how, int count, const MPI_Request *handle
         VB_WAIT_UNTIL(all_are_settled(count, handles, &done));
     } else {
         if (!all_are_settled(count, handles, &done))
-            vb_progress_politely();
+            vb_progress_or_yield();
         bool settled = all_are_settled(count, handles, &done);
         *flag = done == count;
         if (!settled)

@@ -9,7 +9,7 @@
 enum vb_completion {
     VB_WAIT,
     VB_TEST,
-    VB_LOOK, // As VB_TEST, but finished requests stay as they are.
+    VB_GET_STATUS, // As VB_TEST, but finished requests stay as they are.
 };
 
 int vb_wait_for_handle(MPI_Request *handle, MPI_Status *status);
@@ -24,7 +24,7 @@ static inline int vb_wait_one(MPI_Request *handle, MPI_Status *status)
     return MPI_SUCCESS;
 }
 
-// `flag` may be NULL with VB_WAIT. With VB_LOOK the handles are not written.
+// `flag` may be NULL with VB_WAIT. With VB_GET_STATUS the handles are not written.
 int vb_complete_one(enum vb_completion how, const MPI_Request *handle, int *flag,
                     MPI_Status *status);
 int vb_complete_any(enum vb_completion how, int count, const MPI_Request *handles, int *index,

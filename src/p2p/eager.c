@@ -15,7 +15,7 @@ VB_SETTING(ib_limit, "P2P_IB_EAGER_LIMIT", VB_SIZE, .min = 64, .max = 8 * VB_KIB
 
 void vb_eager_start(void)
 {
-    int64_t header = sizeof(struct vb_offer);
+    int64_t header = sizeof(struct vb_rts);
     vb_eager_limits[VB_ROUTE_SELF] = 16 * VB_KIB;
     vb_eager_limits[VB_ROUTE_SHM] = vb_min(shm_limit, (int64_t)vb_shm_own_packet_max() - header);
     vb_eager_limits[VB_ROUTE_IB] = vb_min(ib_limit, (int64_t)vb_ib_packet_max() - header);
@@ -27,7 +27,7 @@ void vb_eager_start(void)
 bool vb_eager_send(struct vb_peer *peer, struct vb_envelope envelope, const char *data,
                    int64_t size)
 {
-    if (peer->hindered || size > vb_eager_limits[peer->route])
+    if (peer->blocked || size > vb_eager_limits[peer->route])
         return false;
     struct vb_envelope *packet = vb_packet_reserve(peer, sizeof envelope + size);
     if (!packet)

@@ -72,7 +72,7 @@ static VB_ALWAYS_INLINE bool vb_eager_send_short(struct vb_peer *peer, const str
     _Static_assert(sizeof(struct vb_envelope) + VB_ONE_LINE <= VB_IB_SHORT_MAX, "it fits");
     size_t packet_size = sizeof(struct vb_envelope) + size;
     struct vb_shm_link *link = peer->shm;
-    if (vb_unlikely(peer->hindered))
+    if (vb_unlikely(peer->blocked))
         return false;
     if (vb_likely(link && vb_ring_has_room(&link->out, 0))) {
         struct vb_ring_place at = link->out.at;
@@ -98,11 +98,11 @@ static VB_ALWAYS_INLINE bool vb_eager_receive(struct vb_peer *peer, struct vb_en
 {
     struct vb_shm_link *link = peer->shm;
     if (!link || !link->in.at.ring || !vb_list_is_empty(&vb_posted) ||
-        !vb_list_is_empty(&vb_unexpected) || (peer->hindered & VB_HINDERED_BY_BACKLOG) ||
-        atomic_load_explicit(&vb_helper.wants_relief, memory_order_relaxed))
+        !vb_list_is_empty(&vb_unexpected) || (peer->blocked & VB_BLOCKED_BY_BACKLOG) ||
+        atomic_load_explicit(&vb_progress_thread.wants_rearming, memory_order_relaxed))
         return false;
     vb_ib_end_burst();
-    atomic_store_explicit(&vb_helper.application_polled, true, memory_order_relaxed);
+    atomic_store_explicit(&vb_progress_thread.application_polled, true, memory_order_relaxed);
     struct vb_ring_place at = link->in.at;
     const struct vb_frame *frame;
     for (int spins = vb_spin_limit; !(frame = vb_ring_peek(at)); spins--)

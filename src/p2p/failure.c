@@ -9,7 +9,7 @@
 #include "util/memory.h"
 
 static struct vb_list listeners = VB_LIST_INIT(listeners);
-static int mourned_count;
+static int closed_count;
 
 void vb_listen_for_failures(struct vb_failure_listener *listener)
 {
@@ -28,7 +28,7 @@ int vb_revoked_error(const struct vb_comm *comm)
                    vb_comm_text(comm).text);
 }
 
-int vb_comm_trouble(struct vb_comm *comm)
+int vb_comm_error(struct vb_comm *comm)
 {
     if (comm->revoked)
         return vb_revoked_error(comm);
@@ -157,14 +157,14 @@ static void mourn(struct vb_peer *peer)
         VB_CONTAINER(link, struct vb_failure_listener, link)->peer_failed(peer);
 }
 
-bool vb_mourn_failed_peers(void)
+bool vb_close_failed_peers(void)
 {
-    if (mourned_count == vb_peers.failures)
+    if (closed_count == vb_peers.failures)
         return false;
     for (int id = 0; id < vb_peers.capacity; id++) {
         struct vb_peer *peer = vb_peers.by_id[id];
-        if (peer && peer->failure && !peer->mourned) {
-            mourned_count++;
+        if (peer && peer->failure && !peer->is_closed) {
+            closed_count++;
             mourn(peer);
         }
     }
@@ -178,7 +178,7 @@ static const struct vb_peer *unacknowledged_failure(struct vb_comm *comm)
     const struct vb_group *failed = vb_comm_failed(comm);
     for (int at = comm->acknowledged; at < failed->size; at++) {
         const struct vb_peer *peer = vb_peer_get(vb_group_peer_id(failed, at));
-        if (peer->mourned && vb_group_rank_of(comm->remote, peer->id) != MPI_UNDEFINED)
+        if (peer->is_closed && vb_group_rank_of(comm->remote, peer->id) != MPI_UNDEFINED)
             return peer;
     }
     return NULL;
@@ -191,7 +191,7 @@ int vb_source_error(struct vb_comm *comm, int rank)
     const struct vb_peer *peer = rank == MPI_ANY_SOURCE
                                      ? unacknowledged_failure(comm)
                                      : vb_peer_if_known(vb_comm_peer_id(comm, rank));
-    return peer && peer->mourned ? vb_peer_error(peer) : MPI_SUCCESS;
+    return peer && peer->is_closed ? vb_peer_error(peer) : MPI_SUCCESS;
 }
 
 int vb_wildcard_error(const struct vb_request *request)

@@ -38,9 +38,9 @@ static void index_remove(struct vb_map *index, struct vb_key key, struct vb_list
     vb_list_remove(link);
 }
 
-static struct vb_entry *entry_of(struct vb_list *link)
+static struct vb_posted *entry_of(struct vb_list *link)
 {
-    return VB_CONTAINER(link, struct vb_entry, in_order);
+    return VB_CONTAINER(link, struct vb_posted, in_order);
 }
 
 static void index_new_receives(void)
@@ -49,28 +49,28 @@ static void index_new_receives(void)
     while (link != &vb_posted && !entry_of(link)->sequence)
         link = link->previous;
     for (link = link->next; link != &vb_posted; link = link->next) {
-        struct vb_entry *entry = entry_of(link);
+        struct vb_posted *entry = entry_of(link);
         entry->sequence = ++last_sequence;
         posted_by_pattern[pattern_of(&entry->envelope)]++;
         index_add(&posted_index, key_of(&entry->envelope, 0), &entry->alike);
     }
 }
 
-void vb_posted_unindex(struct vb_entry *entry)
+void vb_posted_unindex(struct vb_posted *entry)
 {
     posted_by_pattern[pattern_of(&entry->envelope)]--;
     index_remove(&posted_index, key_of(&entry->envelope, 0), &entry->alike);
 }
 
-struct vb_entry *vb_posted_search(const struct vb_envelope *sent)
+struct vb_posted *vb_posted_search(const struct vb_envelope *sent)
 {
     index_new_receives();
-    struct vb_entry *oldest = NULL;
+    struct vb_posted *oldest = NULL;
     for (int pattern = 0; pattern < VB_PATTERNS; pattern++) {
         if (!posted_by_pattern[pattern])
             continue;
         struct vb_list *link = vb_map_get(&posted_index, key_of(sent, pattern));
-        struct vb_entry *entry = link ? VB_CONTAINER(link, struct vb_entry, alike) : NULL;
+        struct vb_posted *entry = link ? VB_CONTAINER(link, struct vb_posted, alike) : NULL;
         if (entry && (!oldest || entry->sequence < oldest->sequence))
             oldest = entry;
     }

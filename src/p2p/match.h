@@ -8,7 +8,7 @@
 #include "p2p/p2p.h"
 
 // A posted receive, whose envelope may hold wildcards.
-struct vb_entry {
+struct vb_posted {
     struct vb_list in_order;
     struct vb_envelope envelope;
     uint64_t sequence;    // Above 0 once it is in the index.
@@ -26,7 +26,7 @@ struct vb_unexpected {
     uint32_t size;        // Of the packet.
     uint8_t kind;
     uint8_t indexed;             // A bit for each pattern.
-    bool is_listed;              // vb_unexpected_find_offer() has seen it.
+    bool is_listed;              // vb_unexpected_find_rts() has seen it.
     struct vb_envelope envelope; // The packet starts here, and runs on past the struct.
 };
 _Static_assert(sizeof(struct vb_unexpected) == 120, "the manual states an envelope's cost");
@@ -41,16 +41,16 @@ static inline bool vb_envelope_matches(const struct vb_envelope *wanted,
            (wanted->tag == sent->tag || wanted->tag == MPI_ANY_TAG);
 }
 
-static inline void vb_posted_add(struct vb_entry *entry)
+static inline void vb_posted_add(struct vb_posted *entry)
 {
     entry->sequence = 0;
     vb_list_append(&vb_posted, &entry->in_order);
 }
 
-void vb_posted_unindex(struct vb_entry *entry);
-struct vb_entry *vb_posted_search(const struct vb_envelope *sent);
+void vb_posted_unindex(struct vb_posted *entry);
+struct vb_posted *vb_posted_search(const struct vb_envelope *sent);
 
-static inline void vb_posted_remove(struct vb_entry *entry)
+static inline void vb_posted_remove(struct vb_posted *entry)
 {
     vb_list_remove(&entry->in_order);
     if (entry->sequence)
@@ -58,11 +58,11 @@ static inline void vb_posted_remove(struct vb_entry *entry)
 }
 
 // The oldest receive that takes this message, or NULL.
-static inline struct vb_entry *vb_posted_find(const struct vb_envelope *sent)
+static inline struct vb_posted *vb_posted_find(const struct vb_envelope *sent)
 {
     if (vb_list_is_empty(&vb_posted))
         return NULL;
-    struct vb_entry *oldest = VB_CONTAINER(vb_posted.next, struct vb_entry, in_order);
+    struct vb_posted *oldest = VB_CONTAINER(vb_posted.next, struct vb_posted, in_order);
     return vb_envelope_matches(&oldest->envelope, sent) ? oldest : vb_posted_search(sent);
 }
 

@@ -2,17 +2,17 @@
 #pragma once
 
 #include "core/comm.h"
-#include "core/peer.h"
 #include "core/request.h"
 #include "dt/type.h"
+#include "transport/peer.h"
 
 // Opens the transports, publishes this rank's card and starts the helper thread. The transports
 // stay up until exit; call it again when MPI comes into use again. Returns an MPI error class.
 int vb_p2p_start(void);
 
 // Opens verbs if it is not yet, for a job that meets another on a different host. Call it before
-// handing out vb_own_card. False, with vb_failure(), where there is no usable device.
-bool vb_p2p_open_verbs(void);
+// handing out vb_own_address. False, with vb_failure(), where there is no usable device.
+bool vb_p2p_open_network(void);
 
 // Waits until all that this rank sent has left it, buffered and freed sends too. Call it before
 // and after the last barrier.

@@ -17,7 +17,7 @@ struct copy {
     _Alignas(8) char bytes[];
 };
 
-vb_packet_receiver *vb_packet_receivers[VB_PACKET_KINDS];
+vb_packet_handler *vb_packet_receivers[VB_PACKET_KINDS];
 
 static struct vb_list backlogged = VB_LIST_INIT(backlogged); // Of peers.
 static struct vb_list to_self = VB_LIST_INIT(to_self);
@@ -28,7 +28,7 @@ static int64_t bytes_to_self; // Since the last poll; bounded, as a ring is.
 void vb_packet_deliver(struct vb_peer *from, uint8_t kind, const void *bytes, size_t size)
 {
     // What a failed peer's packets refer to has been ended.
-    if (vb_likely(!from->mourned))
+    if (vb_likely(!from->is_closed))
         vb_packet_receivers[kind](from, kind, bytes, size);
 }
 
@@ -82,7 +82,7 @@ static void join_backlog(struct vb_peer *peer, struct vb_outgoing *outgoing, boo
 {
     if (vb_list_is_empty(&peer->backlog)) {
         vb_list_append(&backlogged, &peer->backlog_link);
-        peer->hindered |= VB_HINDERED_BY_BACKLOG;
+        peer->blocked |= VB_BLOCKED_BY_BACKLOG;
         vb_watch_note_work();
     }
     (at_front ? vb_list_prepend : vb_list_append)(&peer->backlog, &outgoing->link);
@@ -93,13 +93,13 @@ void vb_packet_unqueue(struct vb_peer *peer, struct vb_outgoing *outgoing)
     vb_list_remove(&outgoing->link);
     if (vb_list_is_empty(&peer->backlog)) {
         vb_list_remove(&peer->backlog_link);
-        peer->hindered &= ~VB_HINDERED_BY_BACKLOG;
+        peer->blocked &= ~VB_BLOCKED_BY_BACKLOG;
     }
 }
 
 void vb_packet_queue(struct vb_peer *peer, struct vb_outgoing *outgoing)
 {
-    if (peer->mourned || (vb_packet_may_pass(peer) && outgoing->emit(outgoing, peer)))
+    if (peer->is_closed || (vb_packet_may_pass(peer) && outgoing->emit(outgoing, peer)))
         outgoing->left(outgoing, peer);
     else
         join_backlog(peer, outgoing, false);
@@ -170,7 +170,7 @@ static bool shorten_backlog(struct vb_peer *peer)
     bool shortened = false;
     while (!vb_list_is_empty(&peer->backlog)) {
         struct vb_outgoing *first = VB_CONTAINER(peer->backlog.next, struct vb_outgoing, link);
-        if (!peer->mourned && (peer->failure || !first->emit(first, peer)))
+        if (!peer->is_closed && (peer->failure || !first->emit(first, peer)))
             break;
         vb_packet_unqueue(peer, first);
         first->left(first, peer);
@@ -181,7 +181,7 @@ static bool shorten_backlog(struct vb_peer *peer)
 
 void vb_packet_drop_backlog(struct vb_peer *peer)
 {
-    peer->mourned = true;
+    peer->is_closed = true;
     shorten_backlog(peer);
 }
 

@@ -2,23 +2,23 @@
 // joins them. A peer may be this process.
 #pragma once
 
-#include "core/peer.h"
+#include "transport/peer.h"
 
 enum vb_packet_kind {
     // src/p2p
     VB_PACKET_EAGER = 1,
     VB_PACKET_SYNCHRONOUS,
-    VB_PACKET_OFFER,
-    VB_PACKET_CLEAR,
+    VB_PACKET_RTS,
+    VB_PACKET_CTS,
     VB_PACKET_DATA,
-    VB_PACKET_DONE,
+    VB_PACKET_FIN,
     VB_PACKET_CANCEL,
     VB_PACKET_CANCELLED,
     VB_PACKET_THROTTLE,
 
     // The first of each other user's kinds.
     VB_PACKET_COLL = 15,
-    VB_PACKET_RDMA = 16,
+    VB_PACKET_ZERO_COPY = 16,
     VB_PACKET_COMM = 32,
     VB_PACKET_OSC = 40,
     VB_PACKET_IO = 62,
@@ -33,7 +33,7 @@ enum vb_packet_kind {
     }                                                                                              \
     _Static_assert((int)(kind) < VB_PACKET_KINDS, "packet kind out of range")
 
-VB_EXTERN vb_packet_receiver *vb_packet_receivers[VB_PACKET_KINDS];
+VB_EXTERN vb_packet_handler *vb_packet_receivers[VB_PACKET_KINDS];
 
 // Every transport takes a packet this large.
 #define VB_PACKET_SMALL 2048
@@ -64,7 +64,7 @@ void vb_packet_unqueue(struct vb_peer *peer, struct vb_outgoing *outgoing);
 
 static inline bool vb_packet_may_pass(const struct vb_peer *peer)
 {
-    return !(peer->hindered & (VB_HINDERED_BY_BACKLOG | VB_HINDERED_BY_FAILURE));
+    return !(peer->blocked & (VB_BLOCKED_BY_BACKLOG | VB_BLOCKED_BY_FAILURE));
 }
 
 // Only within `emit`, or while vb_packet_may_pass(). NULL if there is no room now.
@@ -72,7 +72,7 @@ void *vb_packet_reserve(struct vb_peer *peer, size_t size);
 void vb_packet_commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent);
 
 // For progress.
-vb_packet_receiver vb_packet_deliver;
+vb_packet_handler vb_packet_deliver;
 bool vb_packet_poll(void);
 bool vb_packet_has_backlog(void);
 void vb_packet_drop_backlog(struct vb_peer *peer);

@@ -142,7 +142,7 @@ static int obstacle(const struct partitioned *whole)
 {
     if (comm_of(whole)->revoked)
         return vb_revoked_error(comm_of(whole));
-    return whole->peer && whole->peer->mourned ? vb_peer_error(whole->peer) : MPI_SUCCESS;
+    return whole->peer && whole->peer->is_closed ? vb_peer_error(whole->peer) : MPI_SUCCESS;
 }
 
 static void fail_if_hopeless(struct partitioned *whole)
@@ -197,7 +197,7 @@ static void post_receives(struct partitioned *whole)
     for (int64_t index = 0; index < whole->plan.parts; index++) {
         int64_t offset = vb_min(index * part_bytes, cursor.size);
         follow(&whole->parts[index],
-               move_part(whole, index, vb_address(bytes, offset),
+               move_part(whole, index, vb_displace(bytes, offset),
                          vb_min(part_bytes, cursor.size - offset), vb_type_byte));
     }
     count_down(whole);
@@ -316,7 +316,7 @@ int vb_partitioned_set_layout(struct vb_request *request, struct vb_type *layout
 static struct vb_request *send_part(struct partitioned *whole, int partition)
 {
     if (!whole->layout) {
-        char *data = vb_address(whole->buffer, partition * whole->count * whole->type->extent);
+        char *data = vb_displace(whole->buffer, partition * whole->count * whole->type->extent);
         return move_part(whole, partition, data, whole->count, whole->type);
     }
     struct vb_cursor cursor = cursor_of(whole);
@@ -401,7 +401,7 @@ int vb_partition_arrived(struct vb_request *request, int partition, int *flag)
         return error;
     const struct partitioned *whole = (const struct partitioned *)request;
     if (whole && !has_arrived(whole, partition))
-        vb_progress_politely();
+        vb_progress_or_yield();
     *flag = !whole || has_arrived(whole, partition);
     return MPI_SUCCESS;
 }

@@ -1,13 +1,13 @@
 #include "p2p/progress.h"
 #include "ib/ib.h"
 #include "p2p/failure.h"
-#include "p2p/helper.h"
 #include "p2p/packet.h"
+#include "p2p/progress_thread.h"
 #include "p2p/start.h"
 #include "shm/shm.h"
 #include "util/lock.h"
 
-static struct vb_list tasks = VB_LIST_INIT(tasks), errands = VB_LIST_INIT(errands);
+static struct vb_list tasks = VB_LIST_INIT(tasks), deferred_calls = VB_LIST_INIT(deferred_calls);
 
 // The next task to poll in this round, which any task may remove.
 static struct vb_list *next_task;
@@ -41,17 +41,18 @@ static bool poll_tasks(void)
     return happened;
 }
 
-void vb_errand_add(struct vb_errand *errand)
+void vb_defer(struct vb_deferred_call *deferred)
 {
-    vb_list_append(&errands, &errand->link);
+    vb_list_append(&deferred_calls, &deferred->link);
     vb_sleepers_wake();
 }
 
-static bool run_errand(void)
+static bool run_deferred(void)
 {
-    struct vb_errand *errand = VB_CONTAINER(errands.next, struct vb_errand, link);
-    vb_list_remove(&errand->link);
-    errand->run(errand);
+    struct vb_deferred_call *deferred =
+        VB_CONTAINER(deferred_calls.next, struct vb_deferred_call, link);
+    vb_list_remove(&deferred->link);
+    deferred->run(deferred);
     return true;
 }
 
@@ -64,22 +65,23 @@ void vb_transports_arm(enum vb_wake wake)
 
 bool vb_progress(void)
 {
-    bool on_helper = vb_on_helper_thread(), happened = false;
-    if (!on_helper) {
-        atomic_store_explicit(&vb_helper.application_polled, true, memory_order_relaxed);
-        if (vb_unlikely(atomic_load_explicit(&vb_helper.wants_relief, memory_order_relaxed)))
-            happened = vb_helper_relieve();
+    bool on_progress_thread = vb_on_progress_thread(), happened = false;
+    if (!on_progress_thread) {
+        atomic_store_explicit(&vb_progress_thread.application_polled, true, memory_order_relaxed);
+        if (vb_unlikely(
+                atomic_load_explicit(&vb_progress_thread.wants_rearming, memory_order_relaxed)))
+            happened = vb_rearm_transports();
     }
     happened |= vb_shm_poll();
     if (vb_verbs_are_open)
         happened |= vb_ib_poll();
     happened |= vb_packet_poll();
     if (vb_unlikely(vb_peers.failures))
-        happened |= vb_mourn_failed_peers();
+        happened |= vb_close_failed_peers();
     if (vb_has_tasks())
         happened |= poll_tasks();
-    if (vb_unlikely(!vb_list_is_empty(&errands)) && !on_helper)
-        happened |= run_errand();
+    if (vb_unlikely(!vb_list_is_empty(&deferred_calls)) && !on_progress_thread)
+        happened |= run_deferred();
     vb_ib_end_burst();
     if (happened)
         vb_sleepers_wake();

@@ -1,9 +1,9 @@
 // Making progress, and waiting. Everything here needs the library's lock.
 #pragma once
 
-#include "core/peer.h"
 #include "ib/ib.h"
-#include "p2p/helper.h"
+#include "p2p/progress_thread.h"
+#include "transport/peer.h"
 #include "util/watch.h"
 #include <stdatomic.h>
 
@@ -16,7 +16,7 @@ bool vb_progress(void);
 // `peer`, which may be NULL, is as a waiter's.
 void vb_progress_for(struct vb_peer *peer);
 
-static inline void vb_progress_politely(void)
+static inline void vb_progress_or_yield(void)
 {
     vb_progress_for(NULL);
 }
@@ -33,16 +33,16 @@ void vb_task_remove(struct vb_task *task);
 
 // The helper thread must not call the user's code. A task that needs to leaves an errand, which the
 // next application thread to make progress runs, once. `run` may release the lock.
-struct vb_errand {
+struct vb_deferred_call {
     struct vb_list link;
-    void (*run)(struct vb_errand *errand);
+    void (*run)(struct vb_deferred_call *deferred);
 };
 
-void vb_errand_add(struct vb_errand *errand);
+void vb_defer(struct vb_deferred_call *deferred);
 
-static inline bool vb_on_helper_thread(void)
+static inline bool vb_on_progress_thread(void)
 {
-    return vb_helper.holds_lock;
+    return vb_progress_thread.holds_lock;
 }
 
 // A wait spins, then yields unless other work wants the core, then sleeps without the lock.

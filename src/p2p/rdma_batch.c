@@ -10,7 +10,7 @@ struct vb_rdma_part {
     int messages;
     int64_t bytes, first_byte, after_last_byte;
 
-    struct vb_ib_region *region;
+    struct vb_region *region;
     bool is_lent;
 };
 
@@ -23,8 +23,8 @@ void vb_rdma_batch_add(struct vb_rdma_batch *batch, const void *start, int64_t s
     batch->parts[batch->count++] =
         (struct vb_rdma_part){.start = address,
                               .end = address + size,
-                              .access = is_source ? VB_IB_REMOTE_READ : VB_IB_LOCAL_WRITE,
-                              .rails = peer ? vb_ib_rails_for(peer, size) : 0,
+                              .access = is_source ? VB_ACCESS_REMOTE_READ : VB_ACCESS_LOCAL_WRITE,
+                              .rails = peer ? vb_rdma_rails_for(peer, size) : 0,
                               .messages = peer != NULL,
                               .bytes = peer ? size : 0,
                               .first_byte = peer ? address : INT64_MAX,
@@ -95,12 +95,13 @@ static void pin(struct vb_rdma_part *part)
 {
     if (part->messages < 2 || (part->end - part->start) / VB_RDMA_PINNED_PER_BYTE > part->bytes)
         return;
-    struct vb_ib_use use = {part->start, part->end, part->access, part->rails, .is_optional = true};
+    struct vb_region_use use = {part->start, part->end, part->access, part->rails,
+                                .is_optional = true};
     bool is_cacheable;
-    part->region = vb_ib_region_acquire(&use, &is_cacheable);
+    part->region = vb_region_acquire(&use, &is_cacheable);
     if ((part->is_lent = !is_cacheable && vb_rdma_pays_once(part->bytes))) {
-        part->region = vb_ib_region_register_once(&use);
-        vb_ib_region_lend(part->region, VB_IB_CERTAIN);
+        part->region = vb_region_register_once(&use);
+        vb_region_lend(part->region, VB_REGION_CERTAIN);
     }
 }
 
@@ -118,7 +119,7 @@ void vb_rdma_batch_pin(struct vb_rdma_batch *batch)
 void vb_rdma_batch_unpin(struct vb_rdma_batch *batch)
 {
     for (struct vb_rdma_part *part = batch->parts; part < batch->parts + batch->count; part++)
-        (part->is_lent ? vb_ib_region_withdraw : vb_ib_region_release)(part->region);
+        (part->is_lent ? vb_region_withdraw : vb_region_release)(part->region);
     free(batch->parts);
     *batch = (struct vb_rdma_batch){0};
 }

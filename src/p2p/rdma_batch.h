@@ -2,7 +2,7 @@
 // no registrations of their own.
 #pragma once
 
-#include "core/peer.h"
+#include "transport/peer.h"
 
 // A zeroed batch is empty.
 struct vb_rdma_batch {

@@ -85,22 +85,22 @@ static uint64_t mix(uint64_t hash, uint64_t word)
 static uint64_t layout_of(const struct vb_cursor *cursor)
 {
     if (vb_cursor_is_dense(cursor))
-        return VB_IB_DENSE;
+        return VB_REGION_DENSE;
     uint64_t hash = mix(mix(0, (uintptr_t)cursor->base), cursor->size), word;
     for (int64_t at = 0; at < cursor->program->bytes; at += sizeof word) {
-        memcpy(&word, vb_address(cursor->program, at), sizeof word);
+        memcpy(&word, vb_displace(cursor->program, at), sizeof word);
         hash = mix(hash, word);
     }
-    return hash == VB_IB_DENSE ? 1 : hash;
+    return hash == VB_REGION_DENSE ? 1 : hash;
 }
 
-static struct vb_ib_use use_of(const struct vb_rdma_pins *pins, const void *start, int64_t size)
+static struct vb_region_use use_of(const struct vb_rdma_pins *pins, const void *start, int64_t size)
 {
-    return (struct vb_ib_use){(uintptr_t)start, (uintptr_t)start + size, pins->access,
-                              .rails = pins->rails};
+    return (struct vb_region_use){(uintptr_t)start, (uintptr_t)start + size, pins->access,
+                                  .rails = pins->rails};
 }
 
-static bool keep(struct vb_rdma_pins *pins, struct vb_ib_region *region)
+static bool keep(struct vb_rdma_pins *pins, struct vb_region *region)
 {
     if (region)
         pins->regions[pins->count++] = region;
@@ -112,8 +112,8 @@ bool vb_rdma_pin_more(struct vb_rdma_pins *pins, const struct vb_cursor *cursor)
     int64_t pieces = vb_min(cursor->size / vb_max(once_min, PIECE_MIN), VB_RDMA_REGIONS_MAX);
     int64_t piece = (int64_t)vb_round_up(cursor->size / vb_max(pieces, 1) + 1, VB_CACHE_LINE);
     int64_t size = vb_min(piece, cursor->size - pins->bytes);
-    struct vb_ib_use use = use_of(pins, vb_address(cursor->base, pins->bytes), size);
-    if (!keep(pins, vb_ib_region_register_once(&use)))
+    struct vb_region_use use = use_of(pins, vb_displace(cursor->base, pins->bytes), size);
+    if (!keep(pins, vb_region_register_once(&use)))
         return false;
     pins->bytes += size;
     return true;
@@ -122,17 +122,17 @@ bool vb_rdma_pin_more(struct vb_rdma_pins *pins, const struct vb_cursor *cursor)
 static bool add_pin(struct vb_rdma_pins *pins, const struct vb_cursor *cursor, const void *start,
                     int64_t size, uint64_t layout)
 {
-    struct vb_ib_use use = use_of(pins, start, size);
+    struct vb_region_use use = use_of(pins, start, size);
     use.layout = layout;
     bool is_cacheable;
-    struct vb_ib_region *region = vb_ib_region_acquire(&use, &is_cacheable);
+    struct vb_region *region = vb_region_acquire(&use, &is_cacheable);
     if (is_cacheable)
         return keep(pins, region);
     if ((pins->is_too_small = !vb_rdma_pays_once(cursor->size)))
         return false;
     // A peer that writes is told of all regions at once.
-    if (!vb_cursor_is_dense(cursor) || (use.access & VB_IB_REMOTE_WRITE))
-        return keep(pins, vb_ib_region_register_once(&use));
+    if (!vb_cursor_is_dense(cursor) || (use.access & VB_ACCESS_REMOTE_WRITE))
+        return keep(pins, vb_region_register_once(&use));
     pins->bytes = 0;
     return vb_rdma_pin_more(pins, cursor);
 }
@@ -172,7 +172,8 @@ bool vb_rdma_pin(struct vb_rdma_pins *pins, const struct vb_cursor *cursor, unsi
     if (span.bytes == 0)
         return false;
     if (is_worth_pinning(span.bytes, cursor) &&
-        add_pin(pins, cursor, vb_address(cursor->base, span.offset), span.bytes, layout_of(cursor)))
+        add_pin(pins, cursor, vb_displace(cursor->base, span.offset), span.bytes,
+                layout_of(cursor)))
         return true;
     if (!vb_cursor_is_dense(cursor) && pin_clusters(pins, *cursor))
         return true;
@@ -183,7 +184,7 @@ bool vb_rdma_pin(struct vb_rdma_pins *pins, const struct vb_cursor *cursor, unsi
 void vb_rdma_unpin(struct vb_rdma_pins *pins)
 {
     while (pins->count > 0)
-        vb_ib_region_release(pins->regions[--pins->count]);
+        vb_region_release(pins->regions[--pins->count]);
 }
 
 static bool lies_within(struct iovec block, uint64_t start, uint64_t end)
@@ -191,7 +192,7 @@ static bool lies_within(struct iovec block, uint64_t start, uint64_t end)
     return start <= (uintptr_t)block.iov_base && (uintptr_t)block.iov_base + block.iov_len <= end;
 }
 
-static const struct vb_ib_region *region_of(const struct vb_rdma_pins *pins, struct iovec block)
+static const struct vb_region *region_of(const struct vb_rdma_pins *pins, struct iovec block)
 {
     for (int at = 0; pins && at < pins->count; at++)
         if (lies_within(block, pins->regions[at]->start, pins->regions[at]->end))
@@ -199,7 +200,7 @@ static const struct vb_ib_region *region_of(const struct vb_rdma_pins *pins, str
     return NULL;
 }
 
-static const struct vb_ib_key *key_of(const struct vb_rdma_copy *copy, struct iovec block)
+static const struct vb_rdma_key *key_of(const struct vb_rdma_copy *copy, struct iovec block)
 {
     const struct vb_rdma_extent *extent = copy->extents;
     while (extent < copy->extents + copy->extent_count - 1 &&
@@ -209,30 +210,30 @@ static const struct vb_ib_key *key_of(const struct vb_rdma_copy *copy, struct io
 }
 
 // One operation for each stretch of the list that lies in one region.
-static void start_list(const struct vb_rdma_copy *copy, struct vb_ib_target *target,
+static void start_list(const struct vb_rdma_copy *copy, struct vb_rdma_target *target,
                        const struct iovec *list, int count, unsigned *flags,
-                       struct vb_ib_completion *completion)
+                       struct vb_rdma_completion *completion)
 {
     for (int at = 0; at < count;) {
-        struct vb_ib_blocks blocks = {&list[at], 0, region_of(copy->pins, list[at])};
+        struct vb_rdma_blocks blocks = {&list[at], 0, region_of(copy->pins, list[at])};
         size_t size = 0;
         for (; at < count && region_of(copy->pins, list[at]) == blocks.region; at++) {
             size += list[at].iov_len;
             blocks.count++;
         }
-        (copy->is_write ? vb_ib_write : vb_ib_read)(target, &blocks, *flags, completion);
-        *flags &= ~VB_IB_FENCE;
+        (copy->is_write ? vb_rdma_write : vb_rdma_read)(target, &blocks, *flags, completion);
+        *flags &= ~VB_RDMA_FENCE;
         target->address += size;
     }
 }
 
 void vb_rdma_copy(const struct vb_rdma_copy *copy, int64_t bytes,
-                  struct vb_ib_completion *completion)
+                  struct vb_rdma_completion *completion)
 {
     unsigned flags = copy->flags;
     while (bytes > 0) {
         struct iovec block = vb_cursor_next(copy->remote, bytes);
-        struct vb_ib_target target = {copy->peer, (uintptr_t)block.iov_base, key_of(copy, block)};
+        struct vb_rdma_target target = {copy->peer, (uintptr_t)block.iov_base, key_of(copy, block)};
         int64_t end = copy->local->position + (int64_t)block.iov_len;
         while (copy->local->position < end) {
             struct iovec list[LIST_MAX];

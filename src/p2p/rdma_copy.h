@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dt/cursor.h"
-#include "ib/rdma.h"
+#include "transport/rdma.h"
 
 #define VB_RDMA_REGIONS_MAX 8
 
@@ -18,7 +18,7 @@ struct vb_rdma_pins {
     uint8_t access, rails;
     bool is_too_small; // To pay for a registration that cannot be cached.
     int64_t bytes;     // How much of the data they hold, from its start.
-    struct vb_ib_region *regions[VB_RDMA_REGIONS_MAX];
+    struct vb_region *regions[VB_RDMA_REGIONS_MAX];
 };
 
 // Whether a layout's blocks are large enough that RDMA beats packing.
@@ -39,13 +39,13 @@ void vb_rdma_unpin(struct vb_rdma_pins *pins);
 // A peer's region. It holds no pointers.
 struct vb_rdma_extent {
     uint64_t start, end;
-    struct vb_ib_key key;
+    struct vb_rdma_key key;
 };
 
 struct vb_rdma_copy {
     struct vb_peer *peer;
     bool is_write;
-    unsigned flags; // enum vb_ib_flags
+    unsigned flags; // enum vb_rdma_flags
     struct vb_cursor *local;
     const struct vb_rdma_pins *pins;
     struct vb_cursor *remote;             // Its addresses are the peer's.
@@ -56,4 +56,4 @@ struct vb_rdma_copy {
 // Starts moving the next `bytes`, which both cursors have left, and moves the cursors past them:
 // one operation for each remote block. Only the buffers and the pins must stay until completion.
 void vb_rdma_copy(const struct vb_rdma_copy *copy, int64_t bytes,
-                  struct vb_ib_completion *completion);
+                  struct vb_rdma_completion *completion);

@@ -40,7 +40,7 @@ static VB_ALWAYS_INLINE void take_data(struct vb_transfer *receive, const struct
 }
 
 VB_NOINLINE static void take_offer(struct vb_transfer *receive, struct vb_peer *from, uint8_t kind,
-                                   const struct vb_offer *offer, size_t size)
+                                   const struct vb_rts *offer, size_t size)
 {
     if (kind == VB_PACKET_SYNCHRONOUS) {
         vb_transfer_release_partner(from, offer->send);
@@ -59,12 +59,12 @@ static VB_ALWAYS_INLINE void take(struct vb_transfer *receive, struct vb_peer *f
     if (vb_likely(kind == VB_PACKET_EAGER))
         take_data(receive, packet, packet + 1, (int64_t)(size - sizeof *packet));
     else
-        take_offer(receive, from, kind, (const struct vb_offer *)packet, size);
+        take_offer(receive, from, kind, (const struct vb_rts *)packet, size);
 }
 
 static void arrive(struct vb_peer *from, uint8_t kind, const void *packet, size_t size)
 {
-    struct vb_entry *entry = vb_posted_find(packet);
+    struct vb_posted *entry = vb_posted_find(packet);
     if (!entry) {
         vb_unexpected_keep(from, kind, packet, size);
         return;
@@ -75,7 +75,7 @@ static void arrive(struct vb_peer *from, uint8_t kind, const void *packet, size_
 }
 VB_PACKET_RECEIVER(VB_PACKET_EAGER, arrive);
 VB_PACKET_RECEIVER(VB_PACKET_SYNCHRONOUS, arrive);
-VB_PACKET_RECEIVER(VB_PACKET_OFFER, arrive);
+VB_PACKET_RECEIVER(VB_PACKET_RTS, arrive);
 
 void vb_receive_take(struct vb_transfer *receive, struct vb_unexpected *message)
 {
@@ -89,7 +89,7 @@ static VB_ALWAYS_INLINE struct vb_request *post(struct vb_transfer *receive)
     if (message) {
         vb_unexpected_dequeue(message);
         vb_receive_take(receive, message);
-    } else if (vb_unlikely(receive->peer && receive->peer->mourned)) {
+    } else if (vb_unlikely(receive->peer && receive->peer->is_closed)) {
         vb_request_set_error(&receive->request, vb_peer_error(receive->peer));
         vb_request_complete(&receive->request);
     } else {
@@ -127,7 +127,7 @@ struct vb_request *vb_irecv(void *buffer, int64_t count, struct vb_type *type, i
         return vb_transfer_failed(comm, vb_revoked_error(comm));
     if (vb_unlikely(rank == MPI_PROC_NULL))
         return vb_receive_from_nobody();
-    struct vb_peer *from = rank == MPI_ANY_SOURCE ? NULL : vb_comm_reach(comm, rank);
+    struct vb_peer *from = rank == MPI_ANY_SOURCE ? NULL : vb_comm_peer(comm, rank);
     return post(vb_receive_new(comm, from, vb_envelope_from(comm, channel, rank, tag), buffer,
                                count, type));
 }

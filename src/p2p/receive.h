@@ -52,7 +52,7 @@ static VB_ALWAYS_INLINE int vb_receive_nonblocking(void *buffer, int64_t count,
                                                    struct vb_request **request)
 {
     struct vb_peer *from = vb_shortcut(comm, rank);
-    if (vb_unlikely(!from || from->mourned || !type->dense || !vb_transfer_pool.free ||
+    if (vb_unlikely(!from || from->is_closed || !type->dense || !vb_transfer_pool.free ||
                     !vb_list_is_empty(&vb_unexpected))) {
         *request = vb_irecv(buffer, count, type, rank, tag, comm, VB_CHANNEL_USER);
         return MPI_SUCCESS;
@@ -70,7 +70,7 @@ static VB_ALWAYS_INLINE int vb_receive(void *buffer, int64_t count, struct vb_ty
     struct vb_peer *from = vb_shortcut(comm, rank);
     if (vb_likely(from && type->dense) &&
         vb_eager_receive(from, vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag),
-                         vb_address(buffer, type->true_lb), count * type->size, status))
+                         vb_displace(buffer, type->true_lb), count * type->size, status))
         return MPI_SUCCESS;
     return vb_wait(vb_irecv(buffer, count, type, rank, tag, comm, VB_CHANNEL_USER), status);
 }

@@ -1,7 +1,7 @@
 // Chooses how a matched offer's data moves, and moves it where that takes a single copy.
 #include "boot/boot.h"
 #include "p2p/eager.h"
-#include "p2p/rdma.h"
+#include "p2p/zero_copy.h"
 #include "shm/cma.h"
 #include "util/setting.h"
 
@@ -49,16 +49,16 @@ static void copy_from_self(struct vb_transfer *receive)
 void vb_transfer_accept(struct vb_transfer *receive, const void *description, size_t size)
 {
     struct vb_peer *peer = receive->peer;
-    vb_transfer_take_off(receive, VB_STAGE_MOVING);
+    vb_transfer_begin(receive, VB_STAGE_MOVING);
     vb_watch_note_work();
-    if (peer->mourned) {
+    if (peer->is_closed) {
         vb_transfer_finish(receive, vb_peer_error(peer));
     } else if (receive->size == 0) {
         vb_transfer_finish_both(receive);
     } else if (peer->route == VB_ROUTE_SELF) {
         copy_from_self(receive);
     } else if (peer->route == VB_ROUTE_IB && receive->size > vb_eager_limits[VB_ROUTE_IB]) {
-        vb_rdma_accept(receive, description, size);
+        vb_zero_copy_accept(receive, description, size);
     } else if (peer->route == VB_ROUTE_SHM && read_from_sender(receive, description, size)) {
         vb_transfer_finish_both(receive);
     } else {

@@ -2,7 +2,7 @@
 #include "p2p/send.h"
 #include "p2p/buffered.h"
 #include "p2p/failure.h"
-#include "p2p/rdma.h"
+#include "p2p/zero_copy.h"
 #include "util/memory.h"
 
 // A throttled send takes so little data along: the receiver keeps it within the envelope's room.
@@ -19,7 +19,7 @@ static void forget_shortcuts(struct vb_comm *comm)
     comm->shortcut_count = 0;
 }
 
-struct vb_peer *vb_comm_reach(struct vb_comm *comm, int rank)
+struct vb_peer *vb_comm_peer(struct vb_comm *comm, int rank)
 {
     struct vb_peer *peer = vb_shortcut(comm, rank);
     if (vb_likely(peer))
@@ -37,7 +37,7 @@ struct vb_peer *vb_comm_reach(struct vb_comm *comm, int rank)
 
 static bool emit_whole(struct vb_transfer *send, bool is_answered)
 {
-    struct vb_offer header = {send->entry.envelope, vb_transfer_id(send), send->size};
+    struct vb_rts header = {send->entry.envelope, vb_transfer_id(send), send->size};
     size_t header_size = is_answered ? sizeof header : sizeof header.envelope;
     char *packet = vb_packet_reserve(send->peer, header_size + send->size);
     if (!packet)
@@ -47,7 +47,7 @@ static bool emit_whole(struct vb_transfer *send, bool is_answered)
     vb_packet_commit(send->peer, is_answered ? VB_PACKET_SYNCHRONOUS : VB_PACKET_EAGER,
                      header_size + send->size, is_answered);
     vb_count_sent(send->peer->route, VB_EAGER, send->size);
-    send->stage = is_answered ? VB_STAGE_OFFERED : VB_STAGE_MOVING;
+    send->stage = is_answered ? VB_STAGE_REQUESTED : VB_STAGE_MOVING;
     return true;
 }
 
@@ -55,8 +55,8 @@ static size_t describe_buffer(struct vb_transfer *send, void *description)
 {
     if (send->peer->route == VB_ROUTE_IB) {
         if (send->rdma)
-            vb_rdma_release(send);
-        return vb_rdma_offer(send, description);
+            vb_zero_copy_release(send);
+        return vb_zero_copy_describe(send, description);
     }
     if (!vb_cursor_is_dense(&send->cursor))
         return 0;
@@ -67,21 +67,21 @@ static size_t describe_buffer(struct vb_transfer *send, void *description)
 static bool emit_offer(struct vb_transfer *send, bool is_held)
 {
     struct {
-        struct vb_offer header;
-        uint64_t description[VB_RDMA_OFFER_MAX / sizeof(uint64_t)];
+        struct vb_rts header;
+        uint64_t description[VB_DESCRIPTION_MAX / sizeof(uint64_t)];
     } offer;
     // Describing may register memory, so it waits until there is room.
     if (!vb_packet_reserve(send->peer, sizeof offer))
         return false;
-    offer.header = (struct vb_offer){send->entry.envelope, vb_transfer_id(send), send->size};
+    offer.header = (struct vb_rts){send->entry.envelope, vb_transfer_id(send), send->size};
     size_t size = sizeof offer.header + (is_held ? 0 : describe_buffer(send, offer.description));
     void *packet = vb_packet_reserve(send->peer, size);
     if (!packet)
         return false;
     memcpy(packet, &offer, size);
-    vb_packet_commit(send->peer, VB_PACKET_OFFER, size, true);
+    vb_packet_commit(send->peer, VB_PACKET_RTS, size, true);
     vb_count_sent(send->peer->route, VB_RENDEZVOUS, send->size);
-    send->stage = VB_STAGE_OFFERED;
+    send->stage = VB_STAGE_REQUESTED;
     return true;
 }
 
@@ -90,7 +90,7 @@ static bool emit_first(struct vb_outgoing *outgoing, struct vb_peer *peer)
     struct vb_transfer *send = VB_CONTAINER(outgoing, struct vb_transfer, outgoing);
     if (send->size > vb_eager_limits[peer->route])
         return emit_offer(send, false);
-    if (!(peer->hindered & VB_HINDERED_BY_THROTTLE))
+    if (!(peer->blocked & VB_BLOCKED_BY_THROTTLE))
         return emit_whole(send, send->synchronous);
     bool has_left =
         send->size > TOO_SMALL_TO_HOLD ? emit_offer(send, true) : emit_whole(send, true);
@@ -101,7 +101,7 @@ static bool emit_first(struct vb_outgoing *outgoing, struct vb_peer *peer)
 static void first_left(struct vb_outgoing *outgoing, struct vb_peer *peer)
 {
     struct vb_transfer *send = VB_CONTAINER(outgoing, struct vb_transfer, outgoing);
-    if (send->stage == VB_STAGE_OFFERED) {
+    if (send->stage == VB_STAGE_REQUESTED) {
         vb_watch_note_work();
         return;
     }
@@ -115,14 +115,14 @@ struct vb_request *vb_send_to_peer(struct vb_comm *comm, struct vb_peer *peer,
                                    struct vb_type *type, bool synchronous)
 {
     if (!synchronous && vb_type_is_run(type, count) &&
-        vb_eager_send(peer, envelope, vb_address(buffer, type->true_lb), count * type->size))
+        vb_eager_send(peer, envelope, vb_displace(buffer, type->true_lb), count * type->size))
         return &vb_request_finished;
     struct vb_transfer *send = vb_transfer_new(comm, peer, envelope, buffer, count, type);
     send->size = send->cursor.size;
     send->is_send = true;
     send->synchronous = synchronous;
     send->outgoing = (struct vb_outgoing){.emit = emit_first, .left = first_left};
-    vb_transfer_take_off(send, VB_STAGE_QUEUED);
+    vb_transfer_begin(send, VB_STAGE_QUEUED);
     vb_packet_queue(peer, &send->outgoing);
     return &send->request;
 }
@@ -141,7 +141,7 @@ static struct vb_request *send_on(const void *buffer, int64_t count, struct vb_t
         return vb_transfer_failed(comm, vb_revoked_error(comm));
     if (rank == MPI_PROC_NULL)
         return &vb_request_finished;
-    return vb_send_to_peer(comm, vb_comm_reach(comm, rank),
+    return vb_send_to_peer(comm, vb_comm_peer(comm, rank),
                            vb_envelope_from(comm, channel, comm->rank, tag), buffer, count, type,
                            synchronous);
 }

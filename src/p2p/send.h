@@ -19,7 +19,7 @@ static inline struct vb_peer *vb_shortcut(const struct vb_comm *comm, int rank)
 }
 
 // The peer of that rank, which then has a shortcut.
-struct vb_peer *vb_comm_reach(struct vb_comm *comm, int rank);
+struct vb_peer *vb_comm_peer(struct vb_comm *comm, int rank);
 
 // True if the message has left. If not, nothing was done.
 static VB_ALWAYS_INLINE bool vb_send_at_once(const void *buffer, int64_t count,
@@ -29,7 +29,7 @@ static VB_ALWAYS_INLINE bool vb_send_at_once(const void *buffer, int64_t count,
     if (vb_unlikely(!type->dense))
         return false;
     int64_t size = count * type->size;
-    const char *data = vb_type_is_element(type) ? buffer : vb_address(buffer, type->true_lb);
+    const char *data = vb_type_is_element(type) ? buffer : vb_displace(buffer, type->true_lb);
     struct vb_peer *peer = vb_shortcut(comm, rank);
     if (vb_unlikely(!peer))
         return false;

@@ -3,8 +3,8 @@
 #include "ib/ib.h"
 #include "p2p/eager.h"
 #include "p2p/failure.h"
-#include "p2p/helper.h"
 #include "p2p/progress.h"
+#include "p2p/progress_thread.h"
 #include "p2p/transfer.h"
 #include "shm/shm.h"
 #include "util/lock.h"
@@ -14,11 +14,11 @@ bool vb_verbs_are_open;
 static pid_t starter;
 static pthread_key_t has_finalized;
 
-bool vb_p2p_open_verbs(void)
+bool vb_p2p_open_network(void)
 {
     if (vb_verbs_are_open)
         return true;
-    if (vb_transport == VB_TRANSPORT_SHM)
+    if (vb_forced_transport == VB_TRANSPORT_SHM)
         return vb_fail(false, "VERBATIM_TRANSPORT is shm, which cannot reach another host. Unset "
                               "it, or run on one host.");
     vb_verbs_are_open = vb_ib_open(vb_packet_deliver);
@@ -27,7 +27,7 @@ bool vb_p2p_open_verbs(void)
 
 bool vb_verbs_reach(struct vb_peer *peer)
 {
-    if (!vb_p2p_open_verbs())
+    if (!vb_p2p_open_network())
         vb_peer_fail(peer, "%s", vb_failure());
     return vb_verbs_are_open;
 }
@@ -39,8 +39,8 @@ static void stop_helper_with_thread(VB_UNUSED void *unused)
     if (starter != getpid())
         return;
     vb_lock();
-    if (vb_detours() & VB_DETOUR_CLOSED)
-        vb_helper_stop();
+    if (vb_slow_flags() & VB_SLOW_CLOSED)
+        vb_progress_thread_stop();
     vb_unlock();
 }
 
@@ -48,21 +48,21 @@ static bool resume(void)
 {
     if (vb_verbs_are_open)
         vb_ib_resume();
-    return vb_helper_start();
+    return vb_progress_thread_start();
 }
 
 int vb_p2p_start(void)
 {
     if (starter)
         return resume() ? MPI_SUCCESS : MPI_ERR_OTHER;
-    bool needs_verbs = vb_transport == VB_TRANSPORT_IB || vb_boot.host_count > 1;
-    if (!vb_shm_open(vb_packet_deliver) || (needs_verbs && !vb_p2p_open_verbs()))
+    bool needs_verbs = vb_forced_transport == VB_TRANSPORT_IB || vb_boot.host_count > 1;
+    if (!vb_shm_open(vb_packet_deliver) || (needs_verbs && !vb_p2p_open_network()))
         return MPI_ERR_OTHER;
     vb_eager_start();
-    if (!vb_boot_publish_card())
+    if (!vb_boot_publish_address())
         return MPI_ERR_OTHER;
     vb_wait_start();
-    if (!vb_helper_start())
+    if (!vb_progress_thread_start())
         return MPI_ERR_OTHER;
     pthread_key_create(&has_finalized, stop_helper_with_thread);
     starter = getpid();
@@ -73,7 +73,7 @@ int vb_p2p_start(void)
 static bool has_live_transfers(void)
 {
     VB_LIST_EACH (link, &vb_transfers_in_flight)
-        if (VB_CONTAINER(link, struct vb_transfer, in_flight)->stage != VB_STAGE_OFFERED)
+        if (VB_CONTAINER(link, struct vb_transfer, in_flight)->stage != VB_STAGE_REQUESTED)
             return true;
     return false;
 }
@@ -107,9 +107,9 @@ void vb_p2p_stop(void)
 // in use may hold the lock.
 __attribute__((destructor)) static void stop(void)
 {
-    if (starter != getpid() || !(vb_detours() & VB_DETOUR_CLOSED))
+    if (starter != getpid() || !(vb_slow_flags() & VB_SLOW_CLOSED))
         return;
-    vb_helper_stop();
+    vb_progress_thread_stop();
     if (vb_verbs_are_open)
         vb_ib_close();
 }

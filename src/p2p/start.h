@@ -1,7 +1,7 @@
 // Which transports are open.
 #pragma once
 
-#include "core/peer.h"
+#include "transport/peer.h"
 
 VB_EXTERN bool vb_verbs_are_open;
 

@@ -29,7 +29,7 @@ void vb_transfer_ask_for_stream(struct vb_transfer *receive)
 {
     struct clear_to_send clear = {receive->partner, vb_transfer_id(receive),
                                   receive->cursor.position, receive->size};
-    vb_packet_send(receive->peer, VB_PACKET_CLEAR, &clear, sizeof clear, NULL, 0, false);
+    vb_packet_send(receive->peer, VB_PACKET_CTS, &clear, sizeof clear, NULL, 0, false);
 }
 
 static void fill_slot(struct vb_transfer *send, void *slot, int64_t size)
@@ -108,7 +108,7 @@ static void start_stream(VB_UNUSED struct vb_peer *from, VB_UNUSED uint8_t kind,
     send->outgoing = (struct vb_outgoing){.emit = emit_pieces, .left = pieces_left};
     vb_packet_queue(send->peer, &send->outgoing);
 }
-VB_PACKET_RECEIVER(VB_PACKET_CLEAR, start_stream);
+VB_PACKET_RECEIVER(VB_PACKET_CTS, start_stream);
 
 static void take_piece(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes, size_t size)
 {

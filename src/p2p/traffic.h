@@ -1,7 +1,7 @@
 // What this rank has sent, by transport and protocol. Collectives' messages count too.
 #pragma once
 
-#include "core/peer.h"
+#include "transport/peer.h"
 
 enum vb_protocol { VB_EAGER, VB_RENDEZVOUS, VB_PROTOCOLS };
 

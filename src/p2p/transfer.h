@@ -14,8 +14,8 @@ struct vb_transfer {
     struct vb_type *type;    // Kept alive for a cursor that is not dense; else NULL.
     int64_t size;            // In a matched receive, how many bytes are to come: no more than fit.
 
-    struct vb_entry entry; // The envelope; and a posted receive's place in the queue.
-    uint8_t stage;         // enum vb_stage
+    struct vb_posted entry; // The envelope; and a posted receive's place in the queue.
+    uint8_t stage;          // enum vb_stage
     bool is_send, synchronous;
 
     // From here on, set only in flight.
@@ -32,7 +32,7 @@ struct vb_transfer {
 enum vb_stage {
     VB_STAGE_POSTED,    // A receive that has not matched.
     VB_STAGE_QUEUED,    // A send whose first packet waits in the backlog.
-    VB_STAGE_OFFERED,   // A send that waits for the receiver's answer.
+    VB_STAGE_REQUESTED, // A send that waits for the receiver's answer.
     VB_STAGE_MOVING,    // Matched.
     VB_STAGE_STREAMING, // A send whose data waits in the backlog.
     VB_STAGE_OVER,      // Or a receive that is not posted yet.
@@ -51,12 +51,12 @@ static inline struct vb_transfer *vb_transfer_of(uint64_t id)
 
 // The first packet of a message that its sender waits on. A synchronous one's data follows, or
 // else what the transport needs to know of the buffer.
-struct vb_offer {
+struct vb_rts {
     struct vb_envelope envelope;
     uint64_t send;
     int64_t size;
 };
-_Static_assert(sizeof(struct vb_envelope) == 16 && sizeof(struct vb_offer) == 32, "on the wire");
+_Static_assert(sizeof(struct vb_envelope) == 16 && sizeof(struct vb_rts) == 32, "on the wire");
 
 VB_EXTERN struct vb_pool vb_transfer_pool;
 VB_EXTERN const struct vb_request_kind vb_transfer_kind;
@@ -100,7 +100,7 @@ static inline void vb_transfer_free(struct vb_transfer *transfer)
 }
 
 // Joins vb_transfers_in_flight.
-void vb_transfer_take_off(struct vb_transfer *transfer, enum vb_stage stage);
+void vb_transfer_begin(struct vb_transfer *transfer, enum vb_stage stage);
 
 // Ends a transfer that has not matched: as cancelled with MPI_SUCCESS, else with that error. An
 // offered send ends later, and only if the receiver has not taken it.

@@ -43,7 +43,7 @@ static void toggle_throttle(struct vb_peer *peer)
 static void obey_throttle(struct vb_peer *from, VB_UNUSED uint8_t kind, VB_UNUSED const void *bytes,
                           VB_UNUSED size_t size)
 {
-    from->hindered ^= VB_HINDERED_BY_THROTTLE;
+    from->blocked ^= VB_BLOCKED_BY_THROTTLE;
 }
 VB_PACKET_RECEIVER(VB_PACKET_THROTTLE, obey_throttle);
 
@@ -56,7 +56,7 @@ VB_COLD static void release_throttled(void)
 
 static int64_t data_in(const struct vb_unexpected *message)
 {
-    return message->kind == VB_PACKET_OFFER ? 0 : vb_unexpected_bytes(message);
+    return message->kind == VB_PACKET_RTS ? 0 : vb_unexpected_bytes(message);
 }
 
 static int64_t footprint(size_t packet_size)
@@ -101,11 +101,11 @@ void vb_unexpected_keep(struct vb_peer *from, uint8_t kind, const void *packet, 
 
 static struct vb_key offer_key(const struct vb_unexpected *message)
 {
-    const struct vb_offer *offer = vb_unexpected_packet(message);
+    const struct vb_rts *offer = vb_unexpected_packet(message);
     return (struct vb_key){offer->send, (uintptr_t)message->from};
 }
 
-struct vb_unexpected *vb_unexpected_find_offer(const struct vb_peer *from, uint64_t send)
+struct vb_unexpected *vb_unexpected_find_rts(const struct vb_peer *from, uint64_t send)
 {
     for (struct vb_list *link = vb_unexpected.previous; link != &vb_unexpected;
          link = link->previous) {

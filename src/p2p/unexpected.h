@@ -7,7 +7,7 @@
 void vb_unexpected_keep(struct vb_peer *from, uint8_t kind, const void *packet, size_t size);
 
 // The queued offer of that send, or NULL.
-struct vb_unexpected *vb_unexpected_find_offer(const struct vb_peer *from, uint64_t send);
+struct vb_unexpected *vb_unexpected_find_rts(const struct vb_peer *from, uint64_t send);
 
 void vb_unexpected_dequeue(struct vb_unexpected *message);
 void vb_unexpected_free(struct vb_unexpected *message);
@@ -28,5 +28,5 @@ static inline int64_t vb_unexpected_bytes(const struct vb_unexpected *message)
 {
     if (message->kind == VB_PACKET_EAGER)
         return (int64_t)(message->size - sizeof message->envelope);
-    return ((const struct vb_offer *)vb_unexpected_packet(message))->size;
+    return ((const struct vb_rts *)vb_unexpected_packet(message))->size;
 }

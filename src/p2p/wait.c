@@ -68,7 +68,7 @@ static void note_yield(int64_t start, int64_t end)
 static void yield(int64_t now)
 {
     // Keeping the biased lock spares the helper a turn that it need not take.
-    bool unlocks = vb_lock_is_wanted() || (vb_detours() & VB_DETOUR_THREADS);
+    bool unlocks = vb_lock_is_wanted() || (vb_slow_flags() & VB_SLOW_THREADS);
     uint16_t call = vb_current_call;
     if (unlocks)
         vb_unlock();

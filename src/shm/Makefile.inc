@@ -3,9 +3,9 @@ libcore_a_SOURCES += \
 	src/shm/cma.c src/shm/cma.h \
 	src/shm/links.h \
 	src/shm/note.c src/shm/note.h \
-	src/shm/polling.c src/shm/polling.h \
 	src/shm/owner.c src/shm/owner.h \
-	src/shm/region.c src/shm/region.h \
+	src/shm/polling.c src/shm/polling.h \
 	src/shm/ring.h \
+	src/shm/segment.c src/shm/segment.h \
 	src/shm/shm.c src/shm/shm.h \
 	src/shm/spool.c src/shm/spool.h

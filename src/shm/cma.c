@@ -21,7 +21,7 @@ typedef ssize_t copier(pid_t, const struct iovec *, unsigned long, const struct 
 
 void vb_cma_permit(void)
 {
-    vb_own_card.secret_at = (uintptr_t)&vb_own_card.secret;
+    vb_own_address.secret_at = (uintptr_t)&vb_own_address.secret;
     if (enabled)
         prctl(PR_SET_PTRACER, getppid()); // Fails, harmlessly, without Yama.
 }
@@ -30,7 +30,7 @@ void vb_cma_permit(void)
 // 0 until we have its whole card.
 static pid_t try_peer(struct vb_peer *peer)
 {
-    const struct vb_card *card = vb_directory_card(peer->id);
+    const struct vb_peer_address *card = vb_directory_address(peer->id);
     const struct vb_shm_address *address = vb_shm_address_of(peer);
     if (!card || !address || card->port)
         return 0;

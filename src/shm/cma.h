@@ -1,7 +1,7 @@
 // Copying straight from and to the private memory of a peer on this host (cross-memory attach).
 #pragma once
 
-#include "core/peer.h"
+#include "transport/peer.h"
 #include <sys/uio.h>
 
 // False if it is switched off, or the kernel refuses it for this peer. The first call tries it.
@@ -17,6 +17,6 @@ bool vb_cma_read(struct vb_peer *peer, const struct iovec *local, size_t local_c
 bool vb_cma_write(struct vb_peer *peer, const struct iovec *local, size_t local_count,
                   const struct iovec *remote, size_t remote_count);
 
-// Fills vb_own_card.secret_at.
+// Fills vb_own_address.secret_at.
 // Lets the launcher's other children read this process where Yama would allow only ancestors.
 void vb_cma_permit(void);

@@ -86,7 +86,7 @@ bool vb_note_open(vb_note_receiver *receive, size_t ring_capacity)
                                           .ring_capacity = ring_capacity,
                                           .descriptor = own_socket.fd,
                                           .inode = status.st_ino};
-    memcpy(vb_own_card.shm, &own_address, sizeof own_address);
+    memcpy(vb_own_address.shm, &own_address, sizeof own_address);
     receiver = receive;
     vb_watch_add(&own_socket);
     return true;
@@ -106,7 +106,8 @@ static void learn_address(struct vb_peer *peer, const void *address)
 
 const struct vb_shm_address *vb_shm_address_of(struct vb_peer *peer)
 {
-    const struct vb_card *card = known_address(peer) ? NULL : vb_directory_card(peer->id);
+    const struct vb_peer_address *card =
+        known_address(peer) ? NULL : vb_directory_address(peer->id);
     if (card)
         learn_address(peer, card->shm);
     return known_address(peer);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "boot/directory.h"
-#include "core/peer.h"
+#include "transport/peer.h"
 
 // This transport's part of a card.
 struct vb_shm_address {
@@ -13,7 +13,7 @@ struct vb_shm_address {
     uint32_t ring_capacity;     // Of the rings that it writes.
     uint32_t descriptor, inode; // Of the socket, which tell it from a later one of that name.
 };
-_Static_assert(sizeof(struct vb_shm_address) == sizeof vb_own_card.shm, "it fills its part");
+_Static_assert(sizeof(struct vb_shm_address) == sizeof vb_own_address.shm, "it fills its part");
 
 enum vb_note_kind {
     VB_NOTE_WAKE,
@@ -21,7 +21,7 @@ enum vb_note_kind {
     VB_NOTE_RING,
     VB_NOTE_SPOOL,
     VB_NOTE_DOORBELL,
-    VB_NOTE_REGION,
+    VB_NOTE_SEGMENT,
     VB_NOTE_KINDS
 };
 
@@ -37,7 +37,7 @@ struct vb_note {
 // `fd` is -1 if the note had none, or we have no descriptor left. It is closed after the call.
 typedef void vb_note_receiver(struct vb_peer *from, const struct vb_note *note, int fd);
 
-// Fills vb_own_card.shm. False with vb_failure().
+// Fills vb_own_address.shm. False with vb_failure().
 bool vb_note_open(vb_note_receiver *receive, size_t ring_capacity);
 
 // NULL with vb_failure().

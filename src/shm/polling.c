@@ -19,7 +19,7 @@ static _Atomic uint64_t no_doorbell;
 struct vb_polling vb_polling = {.doorbell = &no_doorbell, .review_at = LOOKS_PER_REVIEW};
 
 static struct vb_shm_links readers;
-static struct vb_region doorbell;
+static struct vb_segment doorbell;
 static struct vb_shm_links by_bit[BITS];
 
 static void start_polling(struct vb_shm_link *link)
@@ -44,7 +44,7 @@ void vb_polling_add(struct vb_shm_link *link)
     start_polling(link);
     if (doorbell.base) {
         offer_doorbell(link);
-    } else if (readers.count > 1 && vb_region_create(&doorbell, sizeof no_doorbell)) {
+    } else if (readers.count > 1 && vb_segment_create(&doorbell, sizeof no_doorbell)) {
         vb_polling.doorbell = doorbell.base;
         for (int index = 0; index < readers.count; index++)
             offer_doorbell(readers.all[index]);
@@ -121,7 +121,7 @@ void vb_polling_arm(uint32_t wake)
 
 void vb_doorbell_attach(struct vb_shm_link *link, int fd, uint64_t bit)
 {
-    if (vb_region_map(&link->doorbell, fd, sizeof no_doorbell))
+    if (vb_segment_map(&link->doorbell, fd, sizeof no_doorbell))
         link->doorbell_bit = (uint64_t)1 << bit % BITS;
 }
 

@@ -27,7 +27,7 @@ VB_COUNTER(wakes_sent, "shm_wakes", VB_EVENTS, "Times that this rank woke a peer
 
 static struct vb_shm_links stalled;
 static size_t ring_capacity;
-static vb_packet_receiver *receiver;
+static vb_packet_handler *receiver;
 
 struct vb_shm_link *vb_shm_link(struct vb_peer *peer)
 {
@@ -41,8 +41,8 @@ struct vb_shm_link *vb_shm_link(struct vb_peer *peer)
 
 static void attach_ring(struct vb_peer *from, int fd, size_t capacity)
 {
-    struct vb_region region;
-    if (!vb_region_map(&region, fd, vb_ring_footprint(capacity))) {
+    struct vb_segment region;
+    if (!vb_segment_map(&region, fd, vb_ring_footprint(capacity))) {
         vb_note_refuse(from);
         return;
     }
@@ -53,7 +53,7 @@ static void attach_ring(struct vb_peer *from, int fd, size_t capacity)
 
 static void receive_note(struct vb_peer *from, const struct vb_note *note, int fd)
 {
-    if (note->kind == VB_NOTE_RING && !from->mourned)
+    if (note->kind == VB_NOTE_RING && !from->is_closed)
         attach_ring(from, fd, note->size);
     else if (note->kind == VB_NOTE_SPOOL && from->shm)
         vb_spool_attach(from->shm, fd, note->size);
@@ -61,11 +61,11 @@ static void receive_note(struct vb_peer *from, const struct vb_note *note, int f
         vb_doorbell_attach(from->shm, fd, note->token);
     else if (note->kind == VB_NOTE_WAKE && from->shm)
         vb_polling_resume(from->shm);
-    else if (note->kind == VB_NOTE_REGION)
-        vb_region_receive(from, note->token, fd, note->size);
+    else if (note->kind == VB_NOTE_SEGMENT)
+        vb_segment_receive(from, note->token, fd, note->size);
 }
 
-bool vb_shm_open(vb_packet_receiver *receive)
+bool vb_shm_open(vb_packet_handler *receive)
 {
     receiver = receive;
     ring_capacity = RING_MAX;
@@ -94,15 +94,15 @@ size_t vb_shm_packet_max(struct vb_peer *peer)
 // It can be written at once: the reader finds the packets when it has the ring.
 static bool make_ring(struct vb_shm_link *link)
 {
-    struct vb_region region;
-    if (!vb_region_create(&region, vb_ring_footprint(ring_capacity))) {
+    struct vb_segment region;
+    if (!vb_segment_create(&region, vb_ring_footprint(ring_capacity))) {
         vb_note_refuse(link->peer);
         return false;
     }
     link->out = vb_ring_create(region.base, ring_capacity);
     vb_note_send(link->peer, (struct vb_note){.kind = VB_NOTE_RING, .size = ring_capacity},
                  region.fd);
-    vb_region_seal(&region);
+    vb_segment_seal(&region);
     rings_made++;
     return true;
 }
@@ -210,7 +210,7 @@ bool vb_shm_poll(void)
 static void unmap_ring(struct vb_ring_place at)
 {
     size_t size = at.ring ? vb_ring_footprint(at.mask + VB_CACHE_LINE) : 0;
-    vb_region_destroy(&(struct vb_region){at.ring, size, -1});
+    vb_segment_destroy(&(struct vb_segment){at.ring, size, -1});
 }
 
 void vb_shm_part_from(struct vb_peer *peer)
@@ -224,8 +224,8 @@ void vb_shm_part_from(struct vb_peer *peer)
     vb_shm_links_remove(&stalled, link);
     unmap_ring(link->in.at);
     unmap_ring(link->out.at);
-    vb_region_destroy(&link->spool);
-    vb_region_destroy(&link->doorbell);
+    vb_segment_destroy(&link->spool);
+    vb_segment_destroy(&link->doorbell);
     free(link);
     peer->shm = NULL;
 }

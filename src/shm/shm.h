@@ -2,10 +2,10 @@
 // its writer makes on first use and hands to the reader.
 #pragma once
 
-#include "core/peer.h"
 #include "shm/bypass.h"
-#include "shm/region.h"
 #include "shm/ring.h"
+#include "shm/segment.h"
+#include "transport/peer.h"
 #include "util/watch.h"
 #include <sys/types.h>
 
@@ -22,16 +22,16 @@ struct vb_shm_link {
     // See polling.h.
     bool is_polled;
     uint64_t reviewed_position;
-    struct vb_region doorbell; // The peer's.
+    struct vb_segment doorbell; // The peer's.
     uint64_t doorbell_bit;
 
-    struct vb_region spool; // The peer's, once it has sent a large message.
+    struct vb_segment spool; // The peer's, once it has sent a large message.
     bool was_offered_spool;
     struct vb_bypass bypass;
 };
 
-// Fills vb_own_card.shm. False with vb_failure().
-bool vb_shm_open(vb_packet_receiver *receive);
+// Fills vb_own_address.shm. False with vb_failure().
+bool vb_shm_open(vb_packet_handler *receive);
 
 struct vb_shm_link *vb_shm_link(struct vb_peer *peer);
 

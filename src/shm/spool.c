@@ -16,13 +16,13 @@ VB_SETTING(spool_size, "SHM_SPOOL_SIZE", VB_SIZE, .max = SLOTS_MAX * VB_SPOOL_PI
            .help = "Memory through which a rank sends large messages to all peers on its host. "
                    "About twice a core's own cache is fastest. With 0 they use the rings.");
 
-static struct vb_region own;
+static struct vb_segment own;
 static uint32_t slot_count, next_slot;
 
 static void make_spool(void)
 {
     size_t slots = spool_size / VB_SPOOL_PIECE;
-    if (slots && vb_region_create(&own, sizeof(struct spool) + slots * VB_SPOOL_PIECE))
+    if (slots && vb_segment_create(&own, sizeof(struct spool) + slots * VB_SPOOL_PIECE))
         slot_count = slots;
 }
 
@@ -37,7 +37,7 @@ static VB_COLD void offer_spool(struct vb_shm_link *link)
 
 void vb_spool_attach(struct vb_shm_link *link, int fd, size_t size)
 {
-    if (link->in.at.ring && vb_region_map(&link->spool, fd, size))
+    if (link->in.at.ring && vb_segment_map(&link->spool, fd, size))
         atomic_store_explicit(&link->in.at.ring->reader_has_spool, true, memory_order_release);
 }
 

@@ -3,15 +3,37 @@ libcore_a_SOURCES += \
 	src/util/compiler.h \
 	src/util/copy.c src/util/copy.h \
 	src/util/counter.c src/util/counter.h \
+	src/util/event.c src/util/event.h \
+	src/util/installation.c src/util/installation.h \
+	src/util/intervals.c src/util/intervals.h \
 	src/util/list.h \
 	src/util/lock.c src/util/lock.h \
 	src/util/map.c src/util/map.h \
 	src/util/memory.c src/util/memory.h \
 	src/util/message.c src/util/message.h \
+	src/util/object.c src/util/object.h \
 	src/util/pool.c src/util/pool.h \
 	src/util/secret.c src/util/secret.h \
 	src/util/setting.c src/util/setting.h \
+	src/util/setting_file.c src/util/setting_file.h \
+	src/util/setting_load.c \
+	src/util/setting_rules.c src/util/setting_rules.h \
 	src/util/sysfs.c src/util/sysfs.h \
 	src/util/thread.c src/util/thread.h \
 	src/util/watch.c src/util/watch.h \
 	src/util/wrap.h
+
+# What configure was told and what it found, as C strings.
+BUILT_SOURCES += configured.h
+CLEANFILES += configured.h
+configured.h: Makefile
+	$(AM_V_GEN)define() { printf '%s\n' "$$2" | \
+		sed -e 's/[\\"]/\\&/g' -e "s/.*/#define CONFIGURED_$$1 \"&\"/"; }; { \
+	define PREFIX "$(prefix)"; define BINDIR "$(bindir)"; define LIBDIR "$(libdir)"; \
+	define SYSCONFDIR "$(sysconfdir)"; \
+	define FLAGS "$$(./config.status --config)"; \
+	define COMPILER "$$($(CC) --version | sed 1q)"; \
+	define CFLAGS "$$(printf '%s ' $(CFLAGS) | sed 's/ $$//')"; \
+	define VERBS "$$(pkg-config --modversion libibverbs 2>/dev/null)"; \
+	define FORTRAN $(if $(filter verbatim-fortran.pc,$(PKGCONFIG_FILES)),yes,no); \
+	define MPICH_ABI $(if $(mpichexec_PROGRAMS),yes,no); } >$@

@@ -5,14 +5,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct vb_lock_state vb_lock_state = {.detours = VB_DETOUR_CLOSED};
+struct vb_lock_state vb_lock_state = {.slow_flags = VB_SLOW_CLOSED};
 
-void vb_detour_set(enum vb_detour detour, bool on)
+void vb_slow_flag_set(enum vb_slow_flag detour, bool on)
 {
     if (on)
-        atomic_fetch_or(&vb_lock_state.detours, detour);
+        atomic_fetch_or(&vb_lock_state.slow_flags, detour);
     else
-        atomic_fetch_and(&vb_lock_state.detours, ~(uint32_t)detour);
+        atomic_fetch_and(&vb_lock_state.slow_flags, ~(uint32_t)detour);
 }
 
 // Holders are brief and wake nobody, so a contender spins, then yields, then naps.
@@ -34,13 +34,13 @@ static void begin_bias(void)
     if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0)
         atomic_store(&vb_lock_state.owner, vb_this_thread());
     else
-        vb_detour_set(VB_DETOUR_THREADS, true);
+        vb_slow_flag_set(VB_SLOW_THREADS, true);
 }
 
 // After true, the owner cannot enter, and `entered` tells whether it is inside.
 static bool try_to_bar_owner(void)
 {
-    if (atomic_fetch_or(&vb_lock_state.detours, VB_DETOUR_HELPER) & VB_DETOUR_HELPER)
+    if (atomic_fetch_or(&vb_lock_state.slow_flags, VB_SLOW_HELD) & VB_SLOW_HELD)
         return false;
     syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
     return true;
@@ -54,13 +54,13 @@ static void end_bias(void)
     for (unsigned attempt = 0; atomic_load(&vb_lock_state.entered); attempt++)
         back_off(attempt);
     atomic_store(&vb_lock_state.owner, 0);
-    atomic_fetch_xor(&vb_lock_state.detours, VB_DETOUR_HELPER | VB_DETOUR_THREADS);
+    atomic_fetch_xor(&vb_lock_state.slow_flags, VB_SLOW_HELD | VB_SLOW_THREADS);
     atomic_fetch_sub(&vb_lock_state.contenders, 1);
 }
 
 static bool is_biased(void)
 {
-    return !(vb_detours() & VB_DETOUR_THREADS);
+    return !(vb_slow_flags() & VB_SLOW_THREADS);
 }
 
 static bool try_unbiased(void)
@@ -81,7 +81,7 @@ static bool try_either(void)
         return false;
     }
     vb_lock_fast();
-    if (!(vb_detours() & (VB_DETOUR_HELPER | VB_DETOUR_THREADS)))
+    if (!(vb_slow_flags() & (VB_SLOW_HELD | VB_SLOW_THREADS)))
         return true;
     atomic_store_explicit(&vb_lock_state.entered, false, memory_order_release);
     return false;
@@ -97,7 +97,7 @@ void vb_lock_slow(void)
     atomic_fetch_sub(&vb_lock_state.contenders, 1);
 }
 
-bool vb_lock_try_as_helper(void)
+bool vb_lock_try_in_background(void)
 {
     if (!is_biased())
         return try_unbiased();
@@ -105,14 +105,14 @@ bool vb_lock_try_as_helper(void)
         return false;
     if (!atomic_load(&vb_lock_state.entered) && is_biased())
         return true;
-    vb_detour_set(VB_DETOUR_HELPER, false);
+    vb_slow_flag_set(VB_SLOW_HELD, false);
     return false;
 }
 
-void vb_unlock_as_helper(void)
+void vb_lock_release_in_background(void)
 {
     if (is_biased())
-        vb_detour_set(VB_DETOUR_HELPER, false);
+        vb_slow_flag_set(VB_SLOW_HELD, false);
     else
         atomic_store_explicit(&vb_lock_state.taken, false, memory_order_release);
 }

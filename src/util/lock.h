@@ -11,28 +11,28 @@
 #include <stdatomic.h>
 
 // Reasons for an MPI call to leave its fast way in.
-enum vb_detour {
-    VB_DETOUR_THREADS = 1,  // The lock is not biased.
-    VB_DETOUR_HELPER = 2,   // Another thread holds the biased lock, or is about to.
-    VB_DETOUR_CLOSED = 4,   // MPI is not initialised.
-    VB_DETOUR_OBSERVED = 8, // Statistics or a trace are being taken.
-    VB_DETOUR_EVENTS = 16,  // A tool listens for events.
+enum vb_slow_flag {
+    VB_SLOW_THREADS = 1,  // The lock is not biased.
+    VB_SLOW_HELD = 2,     // Another thread holds the biased lock, or is about to.
+    VB_SLOW_CLOSED = 4,   // MPI is not initialised.
+    VB_SLOW_OBSERVED = 8, // Statistics or a trace are being taken.
+    VB_SLOW_EVENTS = 16,  // A tool listens for events.
 };
 
 VB_EXTERN struct vb_lock_state {
-    _Atomic uint32_t detours;
+    _Atomic uint32_t slow_flags;
     _Atomic bool entered; // The biased lock, as its owner holds it.
     _Atomic bool taken;   // The unbiased lock.
     _Atomic uint32_t contenders;
     _Atomic uintptr_t owner; // The thread that it is biased to, or 0.
 } vb_lock_state;
 
-static inline uint32_t vb_detours(void)
+static inline uint32_t vb_slow_flags(void)
 {
-    return atomic_load_explicit(&vb_lock_state.detours, memory_order_acquire);
+    return atomic_load_explicit(&vb_lock_state.slow_flags, memory_order_acquire);
 }
 
-void vb_detour_set(enum vb_detour detour, bool on);
+void vb_slow_flag_set(enum vb_slow_flag detour, bool on);
 
 static inline uintptr_t vb_this_thread(void)
 {
@@ -59,7 +59,7 @@ static inline bool vb_lock_fast(void)
         return false;
     atomic_store_explicit(&vb_lock_state.entered, true, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst); // The helper's membarrier makes it a real fence.
-    return vb_likely(vb_detours() == 0);
+    return vb_likely(vb_slow_flags() == 0);
 }
 
 void vb_lock_slow(void);
@@ -85,5 +85,5 @@ static inline bool vb_lock_is_wanted(void)
 
 // The helper thread's way in and out. It never waits: a thread that is inside makes progress
 // itself.
-bool vb_lock_try_as_helper(void);
-void vb_unlock_as_helper(void);
+bool vb_lock_try_in_background(void);
+void vb_lock_release_in_background(void);

@@ -18,7 +18,7 @@ static void fire_timers(struct vb_watch *watch);
 _Atomic bool vb_watch_is_idle;
 _Atomic uint32_t vb_sleepers;
 
-static int poll_set = -1, rouse_fd, wake_fd;
+static int poll_set = -1, thread_wake_fd, wake_fd;
 static struct vb_watch alarm_clock = {.ready = fire_timers};
 static struct vb_list timers = VB_LIST_INIT(timers); // Earliest first.
 
@@ -40,7 +40,7 @@ void vb_watch_open(void)
     if (poll_set >= 0)
         return;
     poll_set = or_die(epoll_create1(EPOLL_CLOEXEC));
-    rouse_fd = or_die(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    thread_wake_fd = or_die(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     wake_fd = or_die(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     alarm_clock.fd = or_die(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
     add(&alarm_clock);
@@ -119,11 +119,11 @@ bool vb_watch_serve(void)
     return served > 0;
 }
 
-void vb_watch_rouse(void)
+void vb_watch_wake(void)
 {
     vb_watch_open();
     atomic_store(&vb_watch_is_idle, false);
-    eventfd_write(rouse_fd, 1);
+    eventfd_write(thread_wake_fd, 1);
     if (atomic_load(&vb_sleepers))
         eventfd_write(wake_fd, 1);
 }
@@ -142,12 +142,12 @@ static bool wait_for(int event_fd, nfds_t count, int64_t nanoseconds)
 
 bool vb_watch_sleep(int64_t nanoseconds)
 {
-    return wait_for(rouse_fd, 2, nanoseconds);
+    return wait_for(thread_wake_fd, 2, nanoseconds);
 }
 
 bool vb_watch_nap(int64_t nanoseconds)
 {
-    return wait_for(rouse_fd, 1, nanoseconds);
+    return wait_for(thread_wake_fd, 1, nanoseconds);
 }
 
 // Of the application's sleepers, the leader sleeps on the poll set and its followers on a futex.

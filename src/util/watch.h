@@ -40,13 +40,13 @@ enum vb_wake {
 VB_EXTERN _Atomic bool vb_watch_is_idle;
 
 // Has some thread make progress soon. It needs no lock.
-void vb_watch_rouse(void);
+void vb_watch_wake(void);
 
 // Call on leaving work behind that must go on even if the application makes no further MPI call.
 static inline void vb_watch_note_work(void)
 {
     if (vb_unlikely(atomic_load_explicit(&vb_watch_is_idle, memory_order_relaxed)))
-        vb_watch_rouse();
+        vb_watch_wake();
 }
 
 // Runs the callbacks that are due. True if there were any.

@@ -41,13 +41,13 @@ static void check_cards(void)
 {
     for (int rank = 0; rank < vb_boot.size; rank++) {
         uint64_t requests = vb_launcher_requests;
-        CHECK_EQ(vb_directory_known_card(rank) != NULL, rank == vb_boot.rank);
-        const struct vb_card *card = vb_directory_card(rank);
-        CHECK(card && vb_directory_card(rank) == card);
+        CHECK_EQ(vb_directory_known_address(rank) != NULL, rank == vb_boot.rank);
+        const struct vb_peer_address *card = vb_directory_address(rank);
+        CHECK(card && vb_directory_address(rank) == card);
         CHECK_EQ(vb_launcher_requests - requests, rank != vb_boot.rank);
         CHECK_EQ(card->ib[23], vb_boot.job + (uint64_t)rank);
-        CHECK_EQ(card->host == vb_own_card.host, vb_directory_is_local(rank));
-        CHECK_EQ(card->secret == vb_own_card.secret, rank == vb_boot.rank);
+        CHECK_EQ(card->host == vb_own_address.host, vb_directory_is_local(rank));
+        CHECK_EQ(card->secret == vb_own_address.secret, rank == vb_boot.rank);
     }
 }
 
@@ -59,9 +59,9 @@ static void check_other_jobs(void)
     for (int id = 0; id < vb_boot.size + 4; id++)
         CHECK_EQ(vb_directory_id(vb_directory_name(id)), id);
     int id = vb_directory_id(first);
-    CHECK(!vb_directory_card(id) && !vb_directory_is_local(id));
-    vb_directory_set_card(id, &vb_own_card);
-    CHECK(vb_directory_card(id) && vb_directory_is_local(id));
+    CHECK(!vb_directory_address(id) && !vb_directory_is_local(id));
+    vb_directory_set_address(id, &vb_own_address);
+    CHECK(vb_directory_address(id) && vb_directory_is_local(id));
 }
 
 int main(void)
@@ -70,8 +70,8 @@ int main(void)
     CHECK(!vb_boot_parent_port());
     host_count =
         (int)vb_min(strtol(test_variable("VERBATIM_PRETEND_HOSTS", "1"), NULL, 10), vb_boot.size);
-    vb_own_card.ib[23] = vb_boot.job + (uint64_t)vb_boot.rank;
-    CHECK(vb_boot_publish_card());
+    vb_own_address.ib[23] = vb_boot.job + (uint64_t)vb_boot.rank;
+    CHECK(vb_boot_publish_address());
     check_hosts();
     check_cards();
     check_other_jobs();

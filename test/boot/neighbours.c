@@ -19,7 +19,7 @@ static void print_answer_for_map(void)
 
 int main(int count, VB_UNUSED char **arguments)
 {
-    CHECKF(vb_boot_start() && vb_boot_publish_card(), "%s", vb_failure());
+    CHECKF(vb_boot_start() && vb_boot_publish_address(), "%s", vb_failure());
     uint64_t requests = vb_launcher_requests;
     int64_t checksum = 0, first = -1;
     for (int rank = 0; rank < vb_boot.size; rank++) {
@@ -27,8 +27,8 @@ int main(int count, VB_UNUSED char **arguments)
         if (first < 0 && vb_directory_is_local(rank))
             first = rank;
     }
-    const struct vb_card *card = vb_directory_card((int)first);
-    CHECK(card && card->host == vb_own_card.host);
+    const struct vb_peer_address *card = vb_directory_address((int)first);
+    CHECK(card && card->host == vb_own_address.host);
     if (count > 1 && vb_boot.rank == 0)
         print_answer_for_map();
     printf("rank %d is %d of %d on host %d of %d, checksum %lld, %d requests\n", vb_boot.rank,

@@ -59,14 +59,14 @@ static void check_fullest_card(void)
     struct vb_port_address address;
     char text[MPI_MAX_PORT_NAME];
     memset(&address, 'x', sizeof address);
-    vb_own_card = address.card;
-    vb_own_card.checks_collectives = true;
-    address.card = vb_card_for_port(UINT64_MAX);
+    vb_own_address = address.card;
+    vb_own_address.checks_collectives = true;
+    address.card = vb_address_for_port(UINT64_MAX);
     address.card.host_name[sizeof address.card.host_name - 1] = '\0';
     memset((char *)address.card.ib + sizeof(struct vb_ib_card), 0,
            sizeof address.card.ib - sizeof(struct vb_ib_card));
     ((char *)address.card.ib)[offsetof(struct vb_ib_card, rails[3].address.gid)] = 'a';
-    vb_ib_card_shorten(&address.card);
+    vb_ib_shorten_address(&address.card);
     vb_port_name_write(&address, text);
     CHECK_LT(strlen(text), 256);
 }

@@ -15,10 +15,10 @@
 static const struct vb_claim claim = {"test", "all that is claimed", 19};
 
 // Signs as one who holds `card` of this very process, and has this process's own secret.
-static int standing_of(struct vb_name name, struct vb_card card)
+static int standing_of(struct vb_name name, struct vb_peer_address card)
 {
     int callee = vb_directory_id((struct vb_name){vb_boot.job + 1, 0, 1});
-    vb_directory_set_card(callee, &card);
+    vb_directory_set_address(callee, &card);
     struct vb_proof proof = vb_trust_sign_call(callee, claim);
     struct vb_caller caller = vb_trust_check_call(name, claim, proof);
     if (caller.standing != VB_STRANGER) {
@@ -30,7 +30,7 @@ static int standing_of(struct vb_name name, struct vb_card card)
     return caller.standing;
 }
 
-static struct vb_card open_port(char *name)
+static struct vb_peer_address open_port(char *name)
 {
     struct vb_port_address address;
     vb_port_open(name);
@@ -38,14 +38,14 @@ static struct vb_card open_port(char *name)
     return address.card;
 }
 
-static bool introduce(struct vb_name name, struct vb_card card)
+static bool introduce(struct vb_name name, struct vb_peer_address card)
 {
     card.host++;
-    return vb_bridge_note_card(vb_directory_id(name), &card);
+    return vb_bridge_add_address(vb_directory_id(name), &card);
 }
 
 // A peer that has a link already must show the port's secret too.
-static void check_knock(struct vb_card card, const char *outcome)
+static void check_knock(struct vb_peer_address card, const char *outcome)
 {
     char name[MPI_MAX_PORT_NAME];
     vb_port_name_write(&(struct vb_port_address){vb_directory_name(vb_boot.rank), card}, name);
@@ -63,23 +63,27 @@ int main(void)
     vb_lock();
     CHECK(vb_boot_start() && vb_p2p_start() == MPI_SUCCESS);
     char name[MPI_MAX_PORT_NAME], second_name[MPI_MAX_PORT_NAME];
-    struct vb_card port = open_port(name), second = open_port(second_name);
-    struct vb_card met = vb_card_for_other_jobs(), another = met;
+    struct vb_peer_address port = open_port(name), second = open_port(second_name);
+    struct vb_peer_address met = vb_address_for_other_jobs(), another = met;
     another.key = vb_secret_new();
 
     test_case("a port's name holds no other secret");
-    uint64_t others[] = {vb_own_card.secret, vb_own_card.key.words[0], vb_own_card.key.words[1],
-                         met.key.words[0],   met.key.words[1],         second.key.words[0]};
+    uint64_t others[] = {vb_own_address.secret,
+                         vb_own_address.key.words[0],
+                         vb_own_address.key.words[1],
+                         met.key.words[0],
+                         met.key.words[1],
+                         second.key.words[0]};
     for (size_t at = 0; at < VB_LENGTH(others); at++)
         CHECK(!memmem(&port, sizeof port, &others[at], sizeof *others));
 
     test_case("a rank of our own job");
     struct vb_name colleague = {vb_boot.job, 1 - vb_boot.rank, 2};
-    CHECK_EQ(standing_of(colleague, vb_own_card), VB_ADMITTED);
+    CHECK_EQ(standing_of(colleague, vb_own_address), VB_ADMITTED);
     CHECK_EQ(standing_of(colleague, port), VB_STRANGER);
     CHECK_EQ(standing_of(colleague, met), VB_STRANGER);
-    CHECK_EQ(standing_of(vb_directory_name(vb_boot.rank), vb_own_card), VB_STRANGER);
-    CHECK_EQ(standing_of((struct vb_name){vb_boot.job, 2, 3}, vb_own_card), VB_STRANGER);
+    CHECK_EQ(standing_of(vb_directory_name(vb_boot.rank), vb_own_address), VB_STRANGER);
+    CHECK_EQ(standing_of((struct vb_name){vb_boot.job, 2, 3}, vb_own_address), VB_STRANGER);
 
     test_case("a newcomer");
     struct vb_name newcomer = {vb_boot.job + 2, 1, 2};
@@ -100,7 +104,7 @@ int main(void)
 
     test_case("knocking");
     check_knock(port, "did not call MPI_Comm_accept");
-    struct vb_card mixed = port;
+    struct vb_peer_address mixed = port;
     mixed.key = second.key;
     check_knock(mixed, "has closed the port");
 

@@ -94,7 +94,7 @@ static void check_span(const struct layout *layout, const struct vb_cursor *curs
     struct vb_span span = vb_cursor_span(cursor);
     CHECK_EQ(span.bytes, layout->size ? high - low : 0);
     if (layout->size)
-        CHECK_EQ(vb_address(cursor->base, span.offset), layout->memory + low);
+        CHECK_EQ(vb_displace(cursor->base, span.offset), layout->memory + low);
 }
 
 static int64_t draw_piece(const struct vb_cursor *cursor)

@@ -127,19 +127,19 @@ static void start_case(const char *name)
     set_max_mr(1 << 24);
 }
 
-static struct vb_ib_use reading(const char *start, size_t size)
+static struct vb_region_use reading(const char *start, size_t size)
 {
-    return (struct vb_ib_use){(uintptr_t)start, (uintptr_t)start + size, VB_IB_REMOTE_READ,
-                              .rails = 1};
+    return (struct vb_region_use){(uintptr_t)start, (uintptr_t)start + size, VB_ACCESS_REMOTE_READ,
+                                  .rails = 1};
 }
 
 // True if that took no registration.
-static bool hits(struct vb_ib_use use)
+static bool hits(struct vb_region_use use)
 {
     int64_t before = registrations;
-    struct vb_ib_region *region = vb_ib_region_acquire(&use, &(bool){0});
+    struct vb_region *region = vb_region_acquire(&use, &(bool){0});
     CHECK(region);
-    vb_ib_region_release(region);
+    vb_region_release(region);
     return registrations == before;
 }
 
@@ -148,9 +148,9 @@ static struct page *page_at(uintptr_t address)
     return &pages[(address - (uintptr_t)area) / page];
 }
 
-static void check_serves(const struct vb_ib_region *region, const struct vb_ib_use *use)
+static void check_serves(const struct vb_region *region, const struct vb_region_use *use)
 {
-    CHECK(region->layout == VB_IB_DENSE || region->layout == use->layout);
+    CHECK(region->layout == VB_REGION_DENSE || region->layout == use->layout);
     CHECK_EQ(region->key.rails & use->rails, use->rails);
     for (int index = 0; index < RAILS; index++) {
         const struct registration *made = (struct registration *)region->registrations[index];
@@ -159,9 +159,9 @@ static void check_serves(const struct vb_ib_region *region, const struct vb_ib_u
             continue;
         uintptr_t start = (uintptr_t)made->verbs.addr, end = start + made->verbs.length;
         CHECK(start <= use->start && use->end <= end);
-        unsigned rights = (made->access & IBV_ACCESS_LOCAL_WRITE ? VB_IB_LOCAL_WRITE : 0) |
-                          (made->access & IBV_ACCESS_REMOTE_READ ? VB_IB_REMOTE_READ : 0) |
-                          (made->access & IBV_ACCESS_REMOTE_WRITE ? VB_IB_REMOTE_WRITE : 0);
+        unsigned rights = (made->access & IBV_ACCESS_LOCAL_WRITE ? VB_ACCESS_LOCAL_WRITE : 0) |
+                          (made->access & IBV_ACCESS_REMOTE_READ ? VB_ACCESS_REMOTE_READ : 0) |
+                          (made->access & IBV_ACCESS_REMOTE_WRITE ? VB_ACCESS_REMOTE_WRITE : 0);
         CHECK_EQ(rights & use->access, use->access);
         for (const struct page *each = page_at(start); each <= page_at(end - 1); each++) {
             CHECK_LT(each->born, made->born);
@@ -188,13 +188,14 @@ static void replace_pages(struct rng *rng)
     }
 }
 
-static struct vb_ib_use random_use(struct rng *rng)
+static struct vb_region_use random_use(struct rng *rng)
 {
-    static const unsigned rights[] = {VB_IB_LOCAL_READ, VB_IB_REMOTE_READ, VB_IB_REMOTE_READ,
-                                      VB_IB_LOCAL_WRITE, VB_IB_LOCAL_WRITE | VB_IB_REMOTE_WRITE};
+    static const unsigned rights[] = {VB_ACCESS_LOCAL_READ, VB_ACCESS_REMOTE_READ,
+                                      VB_ACCESS_REMOTE_READ, VB_ACCESS_LOCAL_WRITE,
+                                      VB_ACCESS_LOCAL_WRITE | VB_ACCESS_REMOTE_WRITE};
     int64_t size = 1 + rng_size(rng, 24 * (int64_t)page);
     int64_t offset = rng_below(rng, PAGES * (int64_t)page - size);
-    struct vb_ib_use use = reading(area + offset, size);
+    struct vb_region_use use = reading(area + offset, size);
     use.access = rights[rng_below(rng, LENGTH(rights))];
     use.rails = rng_one_in(rng, 4) ? rng_between(rng, 2, 3) : 1;
     if (rng_one_in(rng, 6)) {
@@ -210,7 +211,7 @@ static void check_against_model(void)
 {
     start_case("the model");
     struct rng rng = rng_stream(0);
-    struct vb_ib_region *held[HELD_MAX] = {0};
+    struct vb_region *held[HELD_MAX] = {0};
     area = map(NULL, PAGES * page, MAP_PRIVATE);
     int64_t hits_before = counter("ib_registration_hits"), rounds = quick_or_full(20000, 500000);
     for (int64_t round = 0; round < rounds; round++) {
@@ -219,9 +220,9 @@ static void check_against_model(void)
             replace_pages(&rng);
         if (rng_one_in(&rng, 500))
             set_max_mr((int)rng_between(&rng, 4, 400));
-        struct vb_ib_region **place = &held[rng_below(&rng, HELD_MAX)];
-        vb_ib_region_release(*place);
-        struct vb_ib_use use = random_use(&rng);
+        struct vb_region **place = &held[rng_below(&rng, HELD_MAX)];
+        vb_region_release(*place);
+        struct vb_region_use use = random_use(&rng);
         use.is_optional = true;
         bool is_cacheable, can_be_watched = true;
         for (struct page *each = page_at(use.start); each <= page_at(use.end - 1); each++) {
@@ -229,7 +230,7 @@ static void check_against_model(void)
             can_be_watched &= !is_shared[each - pages];
         }
         int refusals = refusals_to_come = rng_one_in(&rng, 20) ? (int)rng_between(&rng, 1, 3) : 0;
-        *place = vb_ib_region_acquire(&use, &is_cacheable);
+        *place = vb_region_acquire(&use, &is_cacheable);
         // A shared mapping may be remembered for a while after it has gone.
         CHECK(can_be_watched || !is_cacheable);
         CHECK(*place ? is_cacheable : !is_cacheable || refusals_to_come < refusals);
@@ -241,7 +242,7 @@ static void check_against_model(void)
     }
     CHECK_GT(counter("ib_registration_hits") - hits_before, rounds / 2);
     for (int at = 0; at < HELD_MAX; at++)
-        vb_ib_region_release(held[at]);
+        vb_region_release(held[at]);
     CHECK_EQ(munmap(area, PAGES * page), 0);
 }
 
@@ -286,7 +287,7 @@ static void check_rails(void)
 {
     start_case("a region gains a rail when it needs it");
     char *memory = map(NULL, 4 * page, MAP_PRIVATE);
-    struct vb_ib_use use = reading(memory, 4 * page);
+    struct vb_region_use use = reading(memory, 4 * page);
     for (use.rails = 1; use.rails <= 3; use.rails++) {
         CHECK_EQ(hits(use), use.rails == 3);
         CHECK_EQ(live, vb_min(use.rails, 2));
@@ -304,7 +305,7 @@ static void check_unmapping_under_way(void)
 {
     start_case("an address is mapped again before the event of its unmapping is read");
     char *memory = map(NULL, 3 * page, MAP_PRIVATE) + page;
-    struct vb_ib_use use = reading(memory, page);
+    struct vb_region_use use = reading(memory, page);
     CHECK(!hits(use) && hits(use));
     is_event_held = true;
     pthread_t other;
@@ -312,7 +313,7 @@ static void check_unmapping_under_way(void)
     while (mmap(memory, page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1,
                 0) != memory)
         sched_yield();
-    CHECK(!vb_ib_region_acquire(&use, &(bool){0}));
+    CHECK(!vb_region_acquire(&use, &(bool){0}));
     is_event_held = false;
     CHECK_EQ(pthread_join(other, NULL), 0);
     CHECK(!hits(use) && hits(use));
@@ -347,10 +348,10 @@ static void check_mapping_replaced_unseen(void)
     CHECK_EQ(munmap(memory - page, 4 * page), 0);
 }
 
-static bool is_relaxed(struct vb_ib_region *region)
+static bool is_relaxed(struct vb_region *region)
 {
     unsigned access = ((struct registration *)region->registrations[0])->access;
-    vb_ib_region_release(region);
+    vb_region_release(region);
     return access & IBV_ACCESS_RELAXED_ORDERING;
 }
 
@@ -358,20 +359,20 @@ static void check_relaxed_ordering(void)
 {
     start_case("relaxed ordering");
     static char buffer[8];
-    struct vb_ib_use use = reading(buffer, sizeof buffer);
+    struct vb_region_use use = reading(buffer, sizeof buffer);
     char start[4096] = "";
     FILE *processors = fopen("/proc/cpuinfo", "r");
     CHECK(processors && fread(start, 1, sizeof start - 1, processors) > 0);
     fclose(processors);
-    CHECK_EQ(is_relaxed(vb_ib_region_register_once(&use)), strstr(start, "AuthenticAMD") != NULL);
+    CHECK_EQ(is_relaxed(vb_region_register_once(&use)), strstr(start, "AuthenticAMD") != NULL);
     set("IB_RELAXED_ORDERING", "never");
-    CHECK(!is_relaxed(vb_ib_region_register_once(&use)));
+    CHECK(!is_relaxed(vb_region_register_once(&use)));
     set("IB_RELAXED_ORDERING", "always");
-    CHECK(is_relaxed(vb_ib_region_register_once(&use)));
-    CHECK(!is_relaxed(vb_ib_region_register(buffer, sizeof buffer, VB_IB_REMOTE_WRITE)));
+    CHECK(is_relaxed(vb_region_register_once(&use)));
+    CHECK(!is_relaxed(vb_region_register(buffer, sizeof buffer, VB_ACCESS_REMOTE_WRITE)));
 }
 
-static int calls_of_hits(struct vb_ib_use use)
+static int calls_of_hits(struct vb_region_use use)
 {
     system_calls_start();
     for (int round = 0; round < 100; round++)
@@ -379,10 +380,10 @@ static int calls_of_hits(struct vb_ib_use use)
     return system_calls_stop();
 }
 
-static bool is_cacheable(struct vb_ib_use use)
+static bool is_cacheable(struct vb_region_use use)
 {
     bool answer;
-    vb_ib_region_release(vb_ib_region_acquire(&use, &answer));
+    vb_region_release(vb_region_acquire(&use, &answer));
     return answer;
 }
 
@@ -391,7 +392,7 @@ static void check_calls_for_shared_mapping(void)
     enum { USES = 6400, UNCHECKED_MAX = 64 };
     test_case("a shared mapping in long use");
     char *memory = map(NULL, 4 * page, MAP_SHARED);
-    struct vb_ib_use use = reading(memory, 4 * page);
+    struct vb_region_use use = reading(memory, 4 * page);
     system_calls_start();
     for (int round = 0; round < USES; round++)
         CHECK(!is_cacheable(use));
@@ -415,7 +416,7 @@ static void check_system_calls(void)
         test_skip("this C library does not tell how many threads there are");
     system_calls_start();
     vb_locking_threads++; // The one that counts.
-    struct vb_ib_use use = reading(map(NULL, 4 * page, MAP_PRIVATE), 4 * page);
+    struct vb_region_use use = reading(map(NULL, 4 * page, MAP_PRIVATE), 4 * page);
     CHECK(!hits(use));
     CHECK_EQ(calls_of_hits(use), 0);
 
@@ -428,10 +429,10 @@ static void check_system_calls(void)
 
     test_case("hits in the library's own window");
     char *memory = map(NULL, 4 * page, MAP_SHARED);
-    struct vb_ib_region *window = vb_ib_region_register(memory, 4 * page, VB_IB_REMOTE_READ);
-    vb_ib_region_lend(window, VB_IB_CERTAIN);
+    struct vb_region *window = vb_region_register(memory, 4 * page, VB_ACCESS_REMOTE_READ);
+    vb_region_lend(window, VB_REGION_CERTAIN);
     CHECK_EQ(calls_of_hits(reading(memory + 1, page)), 0);
-    vb_ib_region_withdraw(window);
+    vb_region_withdraw(window);
 
     test_case("a library that can start threads unseen");
     vb_ib_cache_close();
@@ -450,22 +451,24 @@ static void check_limit(void)
     start_case("a buffer that cannot fit the limit pushes out no other");
     locked_limit = 40 * page; // Regions get 30.
     char *memory = map(NULL, 64 * page, MAP_PRIVATE);
-    struct vb_ib_use busy = reading(memory + 40 * page, 12 * page), block = reading(memory, page);
-    struct vb_ib_use whole = reading(memory, 20 * page), other = reading(memory + 24 * page, page);
-    struct vb_ib_region *held = vb_ib_region_acquire(&busy, &(bool){0});
+    struct vb_region_use busy = reading(memory + 40 * page, 12 * page),
+                         block = reading(memory, page);
+    struct vb_region_use whole = reading(memory, 20 * page),
+                         other = reading(memory + 24 * page, page);
+    struct vb_region *held = vb_region_acquire(&busy, &(bool){0});
     CHECK(held && !hits(block) && !hits(other));
     whole.is_optional = true;
-    CHECK(!vb_ib_region_acquire(&whole, &(bool){0}));
+    CHECK(!vb_region_acquire(&whole, &(bool){0}));
     CHECK(hits(block) && hits(other));
 
     test_case("one that can fit does");
-    vb_ib_region_release(held);
+    vb_region_release(held);
     CHECK(hits(other) && !hits(whole) && hits(block) && hits(other));
     CHECK_EQ(live, 2);
 
     test_case("nor does a rail that cannot be had");
     whole.rails = 3;
-    CHECK(!vb_ib_region_acquire(&whole, &(bool){0}));
+    CHECK(!vb_region_acquire(&whole, &(bool){0}));
     CHECK(hits(block) && hits(other));
 }
 
@@ -473,7 +476,7 @@ static void check_closed_descriptors(void)
 {
     start_case("the program closes all its descriptors");
     char *memory = map(NULL, 4 * page, MAP_PRIVATE);
-    struct vb_ib_use use = reading(memory, 4 * page);
+    struct vb_region_use use = reading(memory, 4 * page);
     CHECK(!hits(use));
     closefrom(3);
     map(memory, 4 * page, MAP_PRIVATE);
@@ -485,7 +488,7 @@ int main(int argc, char **argv)
     const char *mode = argc > 1 ? argv[1] : "";
     CHECKF(vb_settings_load(), "%s", vb_failure());
     page = getpagesize();
-    vb_detour_set(VB_DETOUR_CLOSED, false);
+    vb_slow_flag_set(VB_SLOW_CLOSED, false);
     vb_watch_open();
     vb_ib.rail_count = RAILS;
     if (!vb_ib_unmap_start())

@@ -21,7 +21,7 @@
 #define UNCHECKED_TAIL 8 // The second half of a proof, which means nothing within one job.
 
 static int rank;
-static struct vb_card cards[2];
+static struct vb_peer_address cards[2];
 static struct vb_peer *other;
 
 static struct {
@@ -35,7 +35,7 @@ static int (*post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_w
 static void overhear(const void *bytes, size_t size)
 {
     for (int owner = 0; owner < 2; owner++) {
-        const struct vb_card *card = &cards[owner];
+        const struct vb_peer_address *card = &cards[owner];
         uint64_t words[] = {card->secret, card->key.words[0], card->key.words[1]};
         for (size_t at = 0; at < VB_LENGTH(words); at++)
             CHECKF(!memmem(bytes, size, &words[at], sizeof *words), "a secret travels");
@@ -226,13 +226,13 @@ int main(int argc, char **argv)
 {
     CHECK_EQ(argc, 2);
     setenv("STRICT_DELAYS", "never", 1); // So that each changed message arrives.
-    CHECKF(vb_boot_start() && vb_ib_open(receive) && vb_boot_publish_card(), "%s", vb_failure());
+    CHECKF(vb_boot_start() && vb_ib_open(receive) && vb_boot_publish_address(), "%s", vb_failure());
     struct ibv_context_ops *operations = &vb_ib_first_rail->port.context->ops;
     post_send = operations->post_send;
     operations->post_send = tapped_post_send;
     rank = vb_boot.rank;
     for (int owner = 0; owner < 2; owner++)
-        cards[owner] = *vb_directory_card(owner);
+        cards[owner] = *vb_directory_address(owner);
     other = vb_peer_get(1 - rank);
 
     test_case("changed calls");

@@ -8,14 +8,14 @@
 #include "support/random.h"
 
 struct end {
-    struct vb_ib_address rails[VB_IB_RAILS_MAX];
-    int subnets[VB_IB_RAILS_MAX], count;
+    struct vb_ib_address rails[VB_RDMA_RAILS_MAX];
+    int subnets[VB_RDMA_RAILS_MAX], count;
 };
 
 // The subnets are /23, so that hosts in one differ within a byte of its prefix.
 static struct end random_end(struct rng *rng)
 {
-    struct end end = {.count = (int)rng_between(rng, 1, VB_IB_RAILS_MAX)};
+    struct end end = {.count = (int)rng_between(rng, 1, VB_RDMA_RAILS_MAX)};
     bool has_gateways = rng_one_in(rng, 2);
     for (int at = 0; at < end.count; at++) {
         end.subnets[at] = (int)rng_below(rng, 5);
@@ -42,11 +42,11 @@ static bool meet(const struct end *a, int own, const struct end *b, int theirs)
 
 static void check_pair_of_ends(const struct end *a, const struct end *b)
 {
-    struct vb_ib_rail_pair pairs[VB_IB_RAILS_MAX], mirrored[VB_IB_RAILS_MAX];
+    struct vb_ib_rail_pair pairs[VB_RDMA_RAILS_MAX], mirrored[VB_RDMA_RAILS_MAX];
     int count = vb_ib_pair_rails(a->rails, a->count, b->rails, b->count, true, pairs);
     CHECK_GE(count, 1);
     CHECK_EQ(vb_ib_pair_rails(b->rails, b->count, a->rails, a->count, false, mirrored), count);
-    bool own_used[VB_IB_RAILS_MAX] = {0}, theirs_used[VB_IB_RAILS_MAX] = {0};
+    bool own_used[VB_RDMA_RAILS_MAX] = {0}, theirs_used[VB_RDMA_RAILS_MAX] = {0};
     bool is_by_subnet = meet(a, pairs[0].own, b, pairs[0].theirs);
     for (int at = 0; at < count; at++) {
         CHECK(pairs[at].own == mirrored[at].theirs && pairs[at].theirs == mirrored[at].own);

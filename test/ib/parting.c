@@ -88,7 +88,8 @@ static void await_closing(int id)
 
 int main(VB_UNUSED int argc, char **argv)
 {
-    CHECKF(vb_settings_load() && vb_boot_start() && vb_ib_open(receive) && vb_boot_publish_card(),
+    CHECKF(vb_settings_load() && vb_boot_start() && vb_ib_open(receive) &&
+               vb_boot_publish_address(),
            "%s", vb_failure());
     if (vb_boot.rank != SLOW)
         send_and_vanish();

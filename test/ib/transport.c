@@ -11,9 +11,9 @@
 #include "boot/boot.h"
 #include "boot/directory.h"
 #include "ib/ib.h"
-#include "ib/rdma.h"
 #include "support/check.h"
 #include "support/random.h"
+#include "transport/rdma.h"
 #include "util/counter.h"
 #include "util/setting.h"
 #include <sched.h>
@@ -26,7 +26,7 @@ enum { DATA = 1, STEP, WINDOW };
 
 struct window {
     uint64_t address;
-    struct vb_ib_key key;
+    struct vb_rdma_key key;
 };
 
 static struct window windows[RANKS_MAX];
@@ -88,7 +88,7 @@ static void barrier(void)
             progress();
 }
 
-static void await(struct vb_ib_completion *completion)
+static void await(struct vb_rdma_completion *completion)
 {
     while (completion->pending)
         progress();
@@ -134,9 +134,9 @@ static void check_packets(void)
     CHECK_EQ(counter("ib_queue_pairs"), vb_boot.size);
 }
 
-static struct vb_ib_target target_at(int id, size_t offset)
+static struct vb_rdma_target target_at(int id, size_t offset)
 {
-    return (struct vb_ib_target){vb_peer_get(id), windows[id].address + offset, &windows[id].key};
+    return (struct vb_rdma_target){vb_peer_get(id), windows[id].address + offset, &windows[id].key};
 }
 
 // Blocks of `local` in order, with gaps, some of them empty.
@@ -154,23 +154,23 @@ static size_t random_blocks(char *local, struct iovec *list, size_t count)
     return total;
 }
 
-static void transfer_once(int id, char *model, char *local, const struct vb_ib_region *region)
+static void transfer_once(int id, char *model, char *local, const struct vb_region *region)
 {
     struct iovec list[BLOCKS_MAX];
     size_t count = rng_one_in(&rng, 2) ? 1 : rng_between(&rng, 2, BLOCKS_MAX);
     size_t offset = rng_below(&rng, (int64_t)(SHARE - random_blocks(local, list, count) + 1));
-    struct vb_ib_blocks blocks = {list, count, rng_one_in(&rng, 3) ? NULL : region};
-    struct vb_ib_target target = target_at(id, vb_boot.rank * SHARE + offset);
-    unsigned flags = rng_one_in(&rng, 2) ? VB_IB_UNORDERED : 0;
-    struct vb_ib_completion completion = {0};
+    struct vb_rdma_blocks blocks = {list, count, rng_one_in(&rng, 3) ? NULL : region};
+    struct vb_rdma_target target = target_at(id, vb_boot.rank * SHARE + offset);
+    unsigned flags = rng_one_in(&rng, 2) ? VB_RDMA_UNORDERED : 0;
+    struct vb_rdma_completion completion = {0};
     bool is_write = rng_one_in(&rng, 2);
     if (is_write) {
         for (size_t at = 0; at < count; at++)
             pattern_fill(list[at].iov_base, list[at].iov_len, rng_next(&rng));
-        vb_ib_write(&target, &blocks, flags, &completion);
-        vb_ib_flush(target.peer, &completion);
+        vb_rdma_write(&target, &blocks, flags, &completion);
+        vb_rdma_flush(target.peer, &completion);
     } else {
-        vb_ib_read(&target, &blocks, flags, &completion);
+        vb_rdma_read(&target, &blocks, flags, &completion);
     }
     await(&completion);
     for (size_t at = 0; at < count; offset += list[at++].iov_len)
@@ -184,14 +184,14 @@ static void check_transfers(void)
 {
     test_case("reads and writes");
     char *models = test_alloc(vb_boot.size * SHARE), *local = test_alloc(2 * SHARE);
-    struct vb_ib_region *region = vb_ib_region_register(local, 2 * SHARE, VB_IB_LOCAL_WRITE);
+    struct vb_region *region = vb_region_register(local, 2 * SHARE, VB_ACCESS_LOCAL_WRITE);
     CHECKF(region, "%s", vb_failure());
     for (int64_t round = quick_or_full(test_is_on("rails") ? 80 : 30, 600); round > 0; round--) {
         int id = (int)rng_below(&rng, vb_boot.size);
         transfer_once(id, models + id * SHARE, local, region);
     }
     CHECK_EQ(counter("ib_striped_bytes") > 0, test_is_on("rails"));
-    vb_ib_region_release(region);
+    vb_region_release(region);
     free(models);
     free(local);
 }
@@ -202,20 +202,20 @@ static void check_order(void)
     test_case("order and fences");
     enum { ROUNDS = 100 };
     uint64_t written[ROUNDS], seen[ROUNDS];
-    struct vb_ib_target word = target_at((vb_boot.rank + 1) % vb_boot.size, vb_boot.rank * SHARE);
-    struct vb_ib_completion completion = {0};
+    struct vb_rdma_target word = target_at((vb_boot.rank + 1) % vb_boot.size, vb_boot.rank * SHARE);
+    struct vb_rdma_completion completion = {0};
     for (int round = 0; round < ROUNDS; round++) {
         written[round] = rng_next(&rng);
         struct iovec from = {&written[round], 8}, to = {&seen[round], 8};
-        vb_ib_write(&word, &(struct vb_ib_blocks){&from, 1, NULL}, VB_IB_FENCE, &completion);
-        vb_ib_read(&word, &(struct vb_ib_blocks){&to, 1, NULL}, 0, &completion);
+        vb_rdma_write(&word, &(struct vb_rdma_blocks){&from, 1, NULL}, VB_RDMA_FENCE, &completion);
+        vb_rdma_read(&word, &(struct vb_rdma_blocks){&to, 1, NULL}, 0, &completion);
     }
     await(&completion);
     CHECK_BYTES(seen, written, sizeof seen);
 
     test_case("a flush after a read posts nothing");
     int64_t flushes = counter("ib_flushes");
-    vb_ib_flush(word.peer, &completion);
+    vb_rdma_flush(word.peer, &completion);
     CHECK_EQ(completion.pending, 0);
     CHECK_EQ(counter("ib_flushes"), flushes);
 }
@@ -224,40 +224,41 @@ static void check_atomics(void)
 {
     test_case("atomics");
     enum { ADDS = 100, SWAPS = 5 };
-    CHECK_EQ(vb_ib_has_atomics(), !test_device_is_basic());
-    if (!vb_ib_has_atomics())
+    CHECK_EQ(vb_rdma_has_atomics(), !test_device_is_basic());
+    if (!vb_rdma_has_atomics())
         return;
-    struct vb_ib_target word = target_at(0, vb_boot.size * SHARE);
-    struct vb_ib_completion completion = {0};
+    struct vb_rdma_target word = target_at(0, vb_boot.size * SHARE);
+    struct vb_rdma_completion completion = {0};
     uint64_t old[ADDS], seen = 0;
     for (int at = 0; at < ADDS; at++)
-        vb_ib_fetch_add(&word, 1, &old[at], VB_IB_FENCE, &completion);
+        vb_rdma_fetch_add(&word, 1, &old[at], VB_RDMA_FENCE, &completion);
     await(&completion);
     for (int at = 1; at < ADDS; at++)
         CHECK_GT(old[at], old[at - 1]);
     for (int swaps = 0; swaps < SWAPS;) {
         uint64_t expected = seen;
-        vb_ib_compare_swap(&word, expected, expected + 1000, &seen, 0, &completion);
+        vb_rdma_compare_swap(&word, expected, expected + 1000, &seen, 0, &completion);
         await(&completion);
         swaps += seen == expected;
     }
     barrier();
-    vb_ib_fetch_add(&word, 0, &seen, 0, &completion);
+    vb_rdma_fetch_add(&word, 0, &seen, 0, &completion);
     await(&completion);
     CHECK_EQ(seen, vb_boot.size * (ADDS + 1000 * SWAPS));
 }
 
 int main(void)
 {
-    CHECKF(vb_settings_load() && vb_boot_start() && vb_ib_open(receive) && vb_boot_publish_card(),
+    CHECKF(vb_settings_load() && vb_boot_start() && vb_ib_open(receive) &&
+               vb_boot_publish_address(),
            "%s", vb_failure());
     rng = rng_stream(vb_boot.rank);
     check_packets();
 
     size_t size = vb_boot.size * SHARE + sizeof(uint64_t);
     char *memory = test_alloc(size);
-    struct vb_ib_region *region = vb_ib_region_register(
-        memory, size, VB_IB_REMOTE_READ | VB_IB_REMOTE_WRITE | VB_IB_REMOTE_ATOMIC);
+    struct vb_region *region = vb_region_register(
+        memory, size, VB_ACCESS_REMOTE_READ | VB_ACCESS_REMOTE_WRITE | VB_ACCESS_REMOTE_ATOMIC);
     CHECKF(region, "%s", vb_failure());
     for (int id = 0; id < vb_boot.size; id++) {
         struct window own = {(uintptr_t)memory, region->key};
@@ -274,7 +275,7 @@ int main(void)
     barrier();
     while (!vb_ib_is_drained())
         vb_ib_poll();
-    vb_ib_region_release(region);
+    vb_region_release(region);
     vb_ib_close();
     CHECK_EQ(counter("ib_pinned_bytes"), 0);
     CHECK_EQ(counter("ib_queue_pairs"), 0);

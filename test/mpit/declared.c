@@ -276,7 +276,7 @@ static void test_events(void)
     OK(vb_t_event_handle_free(registration, &all, on_freed));
     CHECK_EQ(all.freed, 1);
     CHECK_EQ(vb_t_event_handle_free(registration, NULL, NULL), MPI_T_ERR_INVALID_HANDLE);
-    CHECK(!(vb_detours() & VB_DETOUR_EVENTS));
+    CHECK(!(vb_slow_flags() & VB_SLOW_EVENTS));
 }
 
 int main(void)

@@ -14,11 +14,11 @@ static struct vb_envelope random_envelope(struct rng *rng, bool wild)
         wild && rng_one_in(rng, 8) ? MPI_ANY_TAG : (int)rng_below(rng, 6)};
 }
 
-static struct vb_entry *first_receive(const struct vb_envelope *sent)
+static struct vb_posted *first_receive(const struct vb_envelope *sent)
 {
     VB_LIST_EACH (link, &vb_posted)
-        if (vb_envelope_matches(&VB_CONTAINER(link, struct vb_entry, in_order)->envelope, sent))
-            return VB_CONTAINER(link, struct vb_entry, in_order);
+        if (vb_envelope_matches(&VB_CONTAINER(link, struct vb_posted, in_order)->envelope, sent))
+            return VB_CONTAINER(link, struct vb_posted, in_order);
     return NULL;
 }
 
@@ -33,7 +33,7 @@ static struct vb_unexpected *first_message(const struct vb_envelope *wanted)
 
 static void check_against_search(void)
 {
-    static struct vb_entry receives[SLOTS];
+    static struct vb_posted receives[SLOTS];
     static struct vb_unexpected messages[SLOTS];
     bool queued[SLOTS] = {0};
     struct rng rng = rng_stream(0);
@@ -62,7 +62,7 @@ static void check_against_search(void)
 // A linear search would take 10^11 steps.
 static void check_deep_queues(int depth)
 {
-    struct vb_entry *receives = test_alloc(depth * sizeof *receives);
+    struct vb_posted *receives = test_alloc(depth * sizeof *receives);
     struct vb_unexpected *messages = test_alloc(depth * sizeof *messages);
     for (int tag = 0; tag < depth; tag++) {
         receives[tag].envelope = (struct vb_envelope){4, tag % 2 ? MPI_ANY_SOURCE : 1, tag};

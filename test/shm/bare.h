@@ -9,11 +9,12 @@
 #include "util/lock.h"
 #include <string.h>
 
-static inline void start_bare(vb_packet_receiver *receive)
+static inline void start_bare(vb_packet_handler *receive)
 {
     vb_lock();
     vb_watch_open();
-    CHECKF(vb_boot_start() && vb_shm_open(receive) && vb_boot_publish_card(), "%s", vb_failure());
+    CHECKF(vb_boot_start() && vb_shm_open(receive) && vb_boot_publish_address(), "%s",
+           vb_failure());
 }
 
 // Until a note has come or one can be sent, for a millisecond at most.

@@ -7,7 +7,7 @@
 // run: on=host args=neither
 #include "boot/boot.h"
 #include "shm/note.h"
-#include "shm/region.h"
+#include "shm/segment.h"
 #include "shm/shm.h"
 #include "support/deny.h"
 #include <inttypes.h>
@@ -42,42 +42,42 @@ static bool has_been_sent_a_descriptor(int fd)
 }
 
 // A process that has opened shared memory, and is stopped.
-static struct vb_card start_rank(pid_t *pid)
+static struct vb_peer_address start_rank(pid_t *pid)
 {
     int ends[2];
-    struct vb_card card;
+    struct vb_peer_address card;
     CHECK_EQ(pipe(ends), 0);
     *pid = fork();
     CHECK_GE(*pid, 0);
     if (*pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         CHECK(vb_boot_start() && vb_shm_open(NULL));
-        CHECK_EQ(write(ends[1], &vb_own_card, sizeof card), sizeof card);
+        CHECK_EQ(write(ends[1], &vb_own_address, sizeof card), sizeof card);
         raise(SIGSTOP);
     }
     CHECK_EQ(read(ends[0], &card, sizeof card), sizeof card);
     return card;
 }
 
-static struct vb_peer *another_peer(const struct vb_card *card)
+static struct vb_peer *another_peer(const struct vb_peer_address *card)
 {
     static int count;
     int id = vb_directory_id((struct vb_name){vb_boot.job + 1, count++, 8});
-    vb_directory_set_card(id, card);
+    vb_directory_set_address(id, card);
     return vb_peer_get(id);
 }
 
-static struct vb_peer *offer_memory(const struct vb_card *card)
+static struct vb_peer *offer_memory(const struct vb_peer_address *card)
 {
-    struct vb_region region;
+    struct vb_segment region;
     struct vb_peer *peer = another_peer(card);
-    CHECK(vb_region_create(&region, 4096));
-    vb_region_offer(&region, peer, 1);
-    vb_region_destroy(&region);
+    CHECK(vb_segment_create(&region, 4096));
+    vb_segment_offer(&region, peer, 1);
+    vb_segment_destroy(&region);
     return peer;
 }
 
-static struct vb_peer *probe(const struct vb_card *card)
+static struct vb_peer *probe(const struct vb_peer_address *card)
 {
     struct vb_peer *peer = another_peer(card);
     vb_shm_probe(peer);
@@ -87,7 +87,7 @@ static struct vb_peer *probe(const struct vb_card *card)
 int main(VB_UNUSED int argc, char **argv)
 {
     pid_t pid;
-    struct vb_card card = start_rank(&pid);
+    struct vb_peer_address card = start_rank(&pid);
     struct vb_shm_address address;
     memcpy(&address, card.shm, sizeof address);
     if (strcmp(argv[1], "proc") != 0)

@@ -253,7 +253,7 @@ int main(void)
     const struct model *adapters[] = {&fdr, &edr, &ndr, &roce, &virtual_function};
     for (size_t model = 0; model < VB_LENGTH(adapters); model++)
         for (int host_count = 2; host_count <= 9; host_count++)
-            check_adapter(adapters[model], host_count, 1 + host_count % VB_IB_RAILS_MAX);
+            check_adapter(adapters[model], host_count, 1 + host_count % VB_RDMA_RAILS_MAX);
     check_latencies();
     check_rails();
     check_dead_host();

@@ -127,7 +127,7 @@ static void name_hosts(void)
 {
     vb_lock();
     for (struct host *host = fabric.hosts; host < fabric.hosts + fabric.host_count; host++) {
-        const struct vb_card *card = vb_directory_card(host->rank);
+        const struct vb_peer_address *card = vb_directory_address(host->rank);
         snprintf(host->name, sizeof host->name, "%s", card ? card->host_name : "?");
     }
     vb_unlock();
@@ -140,7 +140,7 @@ static void test_link(int host, int round)
     link->round = round;
     if (link->is_dead)
         return;
-    int pairs[VB_IB_RAILS_MAX][2];
+    int pairs[VB_RDMA_RAILS_MAX][2];
     link->rail_count = vb_ib_bare_pair_rails(&fabric.hosts[link->hosts[0]].ib,
                                              &fabric.hosts[link->hosts[1]].ib, pairs);
     for (int rail = 0; rail < link->rail_count; rail++)

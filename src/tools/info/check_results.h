@@ -57,7 +57,7 @@ struct host {
     int64_t eager_limit;
     bool lacks[PROTOCOL_COUNT];
     struct vb_ib_facts ib;
-    double loopback[VB_IB_RAILS_MAX]; // The bandwidth of a software rail to itself, or 0.
+    double loopback[VB_RDMA_RAILS_MAX]; // The bandwidth of a software rail to itself, or 0.
 };
 
 // Both are 0 until measured.
@@ -79,7 +79,7 @@ struct link {
     char cause[400]; // Why it is dead, or else the first of its rails that is.
     struct speed ours;
     int rail_count;
-    struct rail rails[VB_IB_RAILS_MAX];
+    struct rail rails[VB_RDMA_RAILS_MAX];
     uint8_t outcomes[PROTOCOL_COUNT]; // enum outcome
 };
 

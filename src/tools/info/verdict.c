@@ -299,7 +299,7 @@ static struct speed usual_speed(const struct fabric *fabric)
 // What a host's links show of it.
 struct tally {
     int bad_links;
-    double fastest[VB_IB_RAILS_MAX];
+    double fastest[VB_RDMA_RAILS_MAX];
 };
 
 static void judge_link(struct judge *judge, const struct link *link, struct tally *tallies)

@@ -55,7 +55,7 @@ static struct host *host_that_sent(const struct greeting *greeting, const struct
     const struct claim *claim = &greeting->claim;
     if (greeting->tag != tag_of(claim, AGENT) ||
         !vb_secret_equals(claim->heads_number, caller->number) ||
-        claim->version != VB_LINE_VERSION || claim->port != own_port)
+        claim->version != VB_MPIRUN_VERSION || claim->port != own_port)
         return NULL;
     EACH_HOST (host)
         if (host->state == HOST_STARTING && host->shares_starter &&
@@ -158,7 +158,7 @@ static bool hear(int fd, void *bytes, size_t size)
 static bool is_mpirun(int fd, int port, const char *host)
 {
     struct greeting greeting = {
-        .claim = {.agents_number = vb_secret_new(), .version = VB_LINE_VERSION, .port = port}};
+        .claim = {.agents_number = vb_secret_new(), .version = VB_MPIRUN_VERSION, .port = port}};
     struct claim *claim = &greeting.claim;
     snprintf(claim->host, sizeof claim->host, "%s", host);
     if (!hear(fd, &claim->heads_number, sizeof claim->heads_number))

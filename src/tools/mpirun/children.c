@@ -44,11 +44,11 @@ static void receive_from_line(struct channel *channel)
     while (vb_wire_take(&channel->input, &message)) {
         struct vb_reader whole = message;
         int64_t kind = vb_wire_get(&message);
-        if (kind == VB_LINE_OWNS_FILE) {
+        if (kind == VB_MPIRUN_OWNS_FILE) {
             note_file(child, &message);
             continue;
         }
-        if (kind == VB_LINE_ABORT) // What it printed explains, and should come first.
+        if (kind == VB_MPIRUN_ABORT) // What it printed explains, and should come first.
             relay_drain(child);
         struct vb_buffer relayed = agent_begin(FROM_LINE, child);
         vb_buffer_append(&relayed, whole.next, (size_t)(whole.end - whole.next));
@@ -58,8 +58,8 @@ static void receive_from_line(struct channel *channel)
 
 static void welcome(struct child *child, const struct plan *plan, bool oversubscribed)
 {
-    struct vb_buffer message = vb_wire_begin(VB_LINE_WELCOME);
-    vb_wire_put(&message, VB_LINE_VERSION);
+    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_WELCOME);
+    vb_wire_put(&message, VB_MPIRUN_VERSION);
     vb_wire_put(&message, (int64_t)plan->id);
     vb_wire_put(&message, plan->universe_size);
     vb_wire_put(&message, oversubscribed);
@@ -156,7 +156,7 @@ static bool will_be_oversubscribed(int newcomers)
     if (running + newcomers <= processors)
         return false;
     EACH_CHILD (child) {
-        struct vb_buffer message = vb_wire_begin(VB_LINE_CROWDED);
+        struct vb_buffer message = vb_wire_begin(VB_MPIRUN_CROWDED);
         channel_send(&child->line, &message);
     }
     return true;

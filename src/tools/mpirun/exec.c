@@ -11,7 +11,7 @@
 
 static _Noreturn void give_up(int line_fd, int exit_code, const char *cause)
 {
-    struct vb_buffer message = vb_wire_begin(VB_LINE_CANNOT_START);
+    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_CANNOT_START);
     vb_wire_put(&message, exit_code);
     vb_wire_put_text(&message, cause);
     vb_wire_end(&message);
@@ -103,7 +103,7 @@ void exec_rank(const struct plan *plan, int index, int pmi_fd, int line_fd)
     if (!abi_prepare(file, plan->abi))
         give_up(line_fd, 126, vb_failure());
 
-    line_fd = pass_descriptor(VB_LINE_VARIABLE, line_fd, pmi_fd);
+    line_fd = pass_descriptor(VB_MPIRUN_VARIABLE, line_fd, pmi_fd);
     pass_descriptor("PMI_FD", pmi_fd, -1);
     loop_restore_for_child();
     execvp(file, program->argv);

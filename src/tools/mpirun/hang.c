@@ -44,7 +44,7 @@ void hang_ask(void (*then)(void))
     EACH_RUNNING_RANK (rank) {
         if (!rank->in_use || !rank->job->has_met)
             continue;
-        struct vb_buffer message = vb_wire_begin(VB_LINE_DESCRIBE);
+        struct vb_buffer message = vb_wire_begin(VB_MPIRUN_DESCRIBE);
         head_tell_line(rank, &message);
         unanswered++;
     }

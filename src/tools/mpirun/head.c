@@ -74,16 +74,16 @@ void head_tell_all_lines(struct vb_buffer *message)
 static void handle_line(struct rank *rank, struct vb_reader *message)
 {
     int64_t kind = vb_wire_get(message);
-    if (kind == VB_LINE_IN_USE) {
+    if (kind == VB_MPIRUN_IN_USE) {
         rank->in_use = vb_wire_get(message);
         rank->has_used = true;
-    } else if (kind == VB_LINE_ABORT) {
+    } else if (kind == VB_MPIRUN_ABORT) {
         failure_abort(rank, (int)vb_wire_get(message) & 255);
-    } else if (kind == VB_LINE_REPORT) {
+    } else if (kind == VB_MPIRUN_REPORT) {
         hang_take_report(rank, message);
-    } else if (kind == VB_LINE_SPAWN) {
+    } else if (kind == VB_MPIRUN_SPAWN) {
         job_spawn(rank, message);
-    } else if (kind == VB_LINE_CANNOT_START) {
+    } else if (kind == VB_MPIRUN_CANNOT_START) {
         int code = (int)vb_wire_get(message);
         failure_to_start(rank, code, vb_wire_get_text(message));
     }
@@ -153,9 +153,9 @@ static void receive_from_parent(struct channel *channel)
     struct vb_reader message;
     while (vb_wire_take(&channel->input, &message)) {
         int64_t kind = vb_wire_get(&message);
-        if (kind == VB_LINE_IN_USE)
+        if (kind == VB_MPIRUN_IN_USE)
             parent_uses_mpi = vb_wire_get(&message);
-        else if (kind == VB_LINE_SPAWN)
+        else if (kind == VB_MPIRUN_SPAWN)
             job_spawn(NULL, &message);
     }
 }
@@ -264,7 +264,7 @@ void head_run(int parent_fd)
 
     int code = head_is_ending() ? exit_code : failure_exit_code();
     if (parent.is_open) {
-        struct vb_buffer message = vb_wire_begin(VB_LINE_ABORT);
+        struct vb_buffer message = vb_wire_begin(VB_MPIRUN_ABORT);
         vb_wire_put(&message, code);
         channel_send(&parent, &message);
     }

@@ -55,7 +55,7 @@ static size_t first_line(struct vb_buffer *input)
 static bool is_greeting(const char *line)
 {
     char expected[64];
-    size_t length = (size_t)snprintf(expected, sizeof expected, GREETING " %d ", VB_LINE_VERSION);
+    size_t length = (size_t)snprintf(expected, sizeof expected, GREETING " %d ", VB_MPIRUN_VERSION);
     return strncmp(line, expected, length) == 0;
 }
 
@@ -168,6 +168,6 @@ void remote_be_agent(const char *port)
         int fd = callback_connect(port);
         agent_run(fd, fd);
     }
-    dprintf(STDOUT_FILENO, "\n" GREETING " %d \n", VB_LINE_VERSION);
+    dprintf(STDOUT_FILENO, "\n" GREETING " %d \n", VB_MPIRUN_VERSION);
     agent_run(STDIN_FILENO, STDOUT_FILENO);
 }

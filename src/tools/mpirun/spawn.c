@@ -5,7 +5,7 @@
 
 static void answer(const struct rank *parent, int64_t ticket, uint64_t id, const char *failure)
 {
-    struct vb_buffer message = vb_wire_begin(VB_LINE_SPAWNED);
+    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_SPAWNED);
     vb_wire_put(&message, ticket);
     vb_wire_put(&message, (int64_t)id);
     vb_wire_put_text(&message, failure);

@@ -1,7 +1,7 @@
 // The helper sleeps on the poll set. Woken while the application makes progress itself, it keeps
 // out of the way: it naps, and has the application set up its next sleep. So it takes the lock, at
 // the price of a membarrier, only from an application that has left MPI.
-#include "p2p/helper.h"
+#include "p2p/progress_thread.h"
 #include "ib/ib.h"
 #include "p2p/progress.h"
 #include "p2p/start.h"
@@ -23,7 +23,7 @@
 #define LONGEST_SLEEP_WITH_TASKS (10 * VB_MILLISECOND)
 #define FOR_EVER (-1)
 
-struct vb_helper vb_helper;
+struct vb_progress_thread vb_progress_thread;
 
 static pthread_t thread;
 static _Atomic bool is_running;
@@ -38,9 +38,9 @@ static bool has_work(void)
            !vb_list_is_empty(&vb_transfers_in_flight) || (vb_verbs_are_open && vb_ib_is_busy());
 }
 
-bool vb_helper_relieve(void)
+bool vb_rearm_transports(void)
 {
-    atomic_store(&vb_helper.wants_relief, false);
+    atomic_store(&vb_progress_thread.wants_rearming, false);
     bool happened = vb_watch_serve();
     if (has_work())
         vb_watch_note_work();
@@ -54,7 +54,7 @@ bool vb_helper_relieve(void)
 static int64_t take_turn(int64_t last_sleep)
 {
     turns++;
-    atomic_store(&vb_helper.wants_relief, false);
+    atomic_store(&vb_progress_thread.wants_rearming, false);
     bool happened = vb_watch_serve(), working = true;
     for (bool armed = false; !vb_lock_is_wanted();) {
         if (vb_progress()) {
@@ -80,15 +80,15 @@ static int64_t take_turn(int64_t last_sleep)
 
 static bool application_is_active(void)
 {
-    return atomic_exchange(&vb_helper.application_polled, false);
+    return atomic_exchange(&vb_progress_thread.application_polled, false);
 }
 
 // Asks the application to arm the transports, and sleeps if it does so and finds no work.
 static void ask_for_relief(int64_t nap)
 {
     atomic_store(&vb_watch_is_idle, true);
-    atomic_store(&vb_helper.wants_relief, true);
-    if (!vb_watch_nap(nap) && !atomic_load(&vb_helper.wants_relief))
+    atomic_store(&vb_progress_thread.wants_rearming, true);
+    if (!vb_watch_nap(nap) && !atomic_load(&vb_progress_thread.wants_rearming))
         vb_watch_sleep(FOR_EVER);
 }
 
@@ -98,11 +98,11 @@ static void *run(VB_UNUSED void *unused)
     bool has_napped = false;
     while (atomic_load(&is_running)) {
         atomic_store(&vb_watch_is_idle, false);
-        if (!application_is_active() && vb_lock_try_as_helper()) {
-            vb_helper.holds_lock = true;
+        if (!application_is_active() && vb_lock_try_in_background()) {
+            vb_progress_thread.holds_lock = true;
             sleep = take_turn(sleep);
-            vb_helper.holds_lock = false;
-            vb_unlock_as_helper();
+            vb_progress_thread.holds_lock = false;
+            vb_lock_release_in_background();
             if (vb_watch_sleep(sleep))
                 sleep = 0;
             nap = FIRST_NAP;
@@ -119,7 +119,7 @@ static void *run(VB_UNUSED void *unused)
     return NULL;
 }
 
-bool vb_helper_start(void)
+bool vb_progress_thread_start(void)
 {
     vb_watch_open();
     if (atomic_exchange(&is_running, true))
@@ -131,11 +131,11 @@ bool vb_helper_start(void)
     return atomic_load(&is_running);
 }
 
-void vb_helper_stop(void)
+void vb_progress_thread_stop(void)
 {
     if (!atomic_exchange(&is_running, false))
         return;
     vb_locking_threads--;
-    vb_watch_rouse();
+    vb_watch_wake();
     pthread_join(thread, NULL);
 }

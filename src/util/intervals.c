@@ -1,7 +1,7 @@
 // A treap: a search tree by start, and a heap by a hash of each node's address.
-#include "ib/intervals.h"
+#include "util/intervals.h"
 
-typedef struct vb_ib_interval node;
+typedef struct vb_interval node;
 
 static bool precedes(const node *one, const node *other)
 {
@@ -53,7 +53,7 @@ static void split(node *top, const node *at, node **low, node **high)
     }
 }
 
-void vb_ib_intervals_add(struct vb_ib_intervals *set, node *interval)
+void vb_intervals_add(struct vb_intervals *set, node *interval)
 {
     node *low, *high;
     split(set->root, interval, &low, &high);
@@ -61,7 +61,7 @@ void vb_ib_intervals_add(struct vb_ib_intervals *set, node *interval)
     set->root = join(join(low, updated(interval)), high);
 }
 
-void vb_ib_intervals_remove(struct vb_ib_intervals *set, node *interval)
+void vb_intervals_remove(struct vb_intervals *set, node *interval)
 {
     node *low, *high;
     split(set->root, interval, &low, &high);
@@ -82,8 +82,8 @@ static node *search(node *top, uintptr_t latest_start, uintptr_t earliest_end, c
     return NULL;
 }
 
-node *vb_ib_intervals_holding(const struct vb_ib_intervals *set, uintptr_t start, uintptr_t end,
-                              const node *previous)
+node *vb_intervals_holding(const struct vb_intervals *set, uintptr_t start, uintptr_t end,
+                           const node *previous)
 {
     return search(set->root, start, end, previous);
 }

@@ -1,4 +1,4 @@
-#include "shm/region.h"
+#include "shm/segment.h"
 #include "shm/note.h"
 #include "util/counter.h"
 #include "util/map.h"
@@ -11,7 +11,7 @@
 
 // Mapped on arrival, so that an unclaimed offer holds no descriptor.
 struct offer {
-    struct vb_region region;
+    struct vb_segment region;
     char *failure;
 };
 
@@ -29,9 +29,9 @@ static bool cannot(const char *action, size_t size, int error)
                    action, vb_size_text(size).text, strerror(error));
 }
 
-bool vb_region_map(struct vb_region *region, int fd, size_t size)
+bool vb_segment_map(struct vb_segment *region, int fd, size_t size)
 {
-    *region = (struct vb_region){.fd = -1};
+    *region = (struct vb_segment){.fd = -1};
     if (fd < 0)
         return cannot("receive", size, EMFILE);
     void *base = size ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : NULL;
@@ -43,9 +43,9 @@ bool vb_region_map(struct vb_region *region, int fd, size_t size)
     return true;
 }
 
-bool vb_region_create(struct vb_region *region, size_t size)
+bool vb_segment_create(struct vb_segment *region, size_t size)
 {
-    *region = (struct vb_region){.fd = -1};
+    *region = (struct vb_segment){.fd = -1};
     struct rlimit file_size;
     getrlimit(RLIMIT_FSIZE, &file_size);
     if (size > file_size.rlim_cur) // Trying would raise SIGXFSZ.
@@ -53,7 +53,7 @@ bool vb_region_create(struct vb_region *region, size_t size)
     int fd = memfd_create("verbatim", MFD_CLOEXEC);
     if (fd < 0)
         return cannot("make", size, errno);
-    bool made = ftruncate(fd, (off_t)size) == 0 ? vb_region_map(region, fd, size)
+    bool made = ftruncate(fd, (off_t)size) == 0 ? vb_segment_map(region, fd, size)
                                                 : cannot("make", size, errno);
     if (made)
         region->fd = fd;
@@ -62,13 +62,14 @@ bool vb_region_create(struct vb_region *region, size_t size)
     return made;
 }
 
-void vb_region_offer(const struct vb_region *region, struct vb_peer *to, uint64_t token)
+void vb_segment_offer(const struct vb_segment *region, struct vb_peer *to, uint64_t token)
 {
-    vb_note_send(to, (struct vb_note){.kind = VB_NOTE_REGION, .token = token, .size = region->size},
+    vb_note_send(to,
+                 (struct vb_note){.kind = VB_NOTE_SEGMENT, .token = token, .size = region->size},
                  region->fd);
 }
 
-void vb_region_seal(struct vb_region *region)
+void vb_segment_seal(struct vb_segment *region)
 {
     if (region->fd >= 0)
         close(region->fd);
@@ -80,23 +81,23 @@ static struct vb_key key_of(const struct vb_peer *from, uint64_t token)
     return (struct vb_key){token, from->id};
 }
 
-void vb_region_receive(const struct vb_peer *from, uint64_t token, int fd, size_t size)
+void vb_segment_receive(const struct vb_peer *from, uint64_t token, int fd, size_t size)
 {
     if (vb_map_remove(&offers, key_of(from, token)) == &declined)
         return;
     struct offer *offer = VB_NEW(struct offer);
-    if (!vb_region_map(&offer->region, fd, size))
+    if (!vb_segment_map(&offer->region, fd, size))
         offer->failure = vb_format("%s", vb_failure());
     vb_map_put(&offers, key_of(from, token), offer);
 }
 
-bool vb_region_is_offered(const struct vb_peer *from, uint64_t token)
+bool vb_segment_is_offered(const struct vb_peer *from, uint64_t token)
 {
     const struct offer *offer = vb_map_get(&offers, key_of(from, token));
     return offer && offer != &declined;
 }
 
-bool vb_region_claim(struct vb_region *region, const struct vb_peer *from, uint64_t token)
+bool vb_segment_claim(struct vb_segment *region, const struct vb_peer *from, uint64_t token)
 {
     struct offer *offer = vb_map_remove(&offers, key_of(from, token));
     vb_assert(offer);
@@ -107,20 +108,20 @@ bool vb_region_claim(struct vb_region *region, const struct vb_peer *from, uint6
     return is_mapped;
 }
 
-void vb_region_decline(const struct vb_peer *from, uint64_t token)
+void vb_segment_decline(const struct vb_peer *from, uint64_t token)
 {
-    struct vb_region region;
-    if (!vb_region_is_offered(from, token))
+    struct vb_segment region;
+    if (!vb_segment_is_offered(from, token))
         vb_map_put(&offers, key_of(from, token), &declined);
-    else if (vb_region_claim(&region, from, token))
-        vb_region_destroy(&region);
+    else if (vb_segment_claim(&region, from, token))
+        vb_segment_destroy(&region);
 }
 
-void vb_region_destroy(struct vb_region *region)
+void vb_segment_destroy(struct vb_segment *region)
 {
-    vb_region_seal(region);
+    vb_segment_seal(region);
     if (region->base)
         munmap(region->base, region->size);
     vb_gauge_lower(&mapped, region->size);
-    *region = (struct vb_region){.fd = -1};
+    *region = (struct vb_segment){.fd = -1};
 }

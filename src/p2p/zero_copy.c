@@ -5,14 +5,14 @@
 //
 // Either side of a read may pin its buffer piece by piece. The offer then has only the first piece,
 // and the receiver asks for the others. If one is refused, the rest is streamed.
-#include "p2p/rdma.h"
+#include "p2p/zero_copy.h"
 #include "p2p/failure.h"
 #include "p2p/rdma_copy.h"
 #include "util/counter.h"
 #include "util/memory.h"
 #include "util/pool.h"
 
-enum { VB_PACKET_LAYOUT = VB_PACKET_RDMA, VB_PACKET_PIN_REST, VB_PACKET_PINNED };
+enum { VB_PACKET_LAYOUT = VB_PACKET_ZERO_COPY, VB_PACKET_PIN_REST, VB_PACKET_PINNED };
 
 // Blocks that are started at a time, which bounds the memory of those that wait for room.
 #define ROUND_BLOCKS 4096
@@ -27,7 +27,7 @@ VB_COUNTER(zero_copy_bytes, "p2p_ib_zero_copy_bytes", VB_BYTES,
 
 // An offer's description is an extent, or this many bytes if the sender would rather write.
 #define WILL_WRITE sizeof(uint64_t)
-_Static_assert(sizeof(struct vb_rdma_extent) <= VB_RDMA_OFFER_MAX, "it fits an offer");
+_Static_assert(sizeof(struct vb_rdma_extent) <= VB_DESCRIPTION_MAX, "it fits an offer");
 
 // The receiver's buffer. Its program follows, and goes on in further packets if it is long.
 struct layout {
@@ -54,7 +54,7 @@ struct state {
     bool is_refused; // A piece could not be pinned.
 
     // On the side that moves the data.
-    struct vb_ib_completion completion;
+    struct vb_rdma_completion completion;
     bool is_round_full, is_streaming;
     struct vb_cursor remote;
     struct vb_program *program; // The receiver's, or NULL.
@@ -78,7 +78,7 @@ static struct state *pin(struct vb_transfer *transfer, unsigned access)
     struct vb_cursor used = used_part(transfer);
     struct vb_rdma_pins pins;
     if (!vb_rdma_pays(&used) ||
-        !vb_rdma_pin(&pins, &used, access, vb_ib_rails_for(transfer->peer, transfer->size)))
+        !vb_rdma_pin(&pins, &used, access, vb_rdma_rails_for(transfer->peer, transfer->size)))
         return NULL;
     struct state *state = transfer->rdma = vb_pool_get(&states);
     state->transfer = transfer;
@@ -103,7 +103,7 @@ static struct vb_rdma_extent newest_extent(const struct state *state, int64_t po
                                    state->pins.regions[state->pins.count - 1]->key};
 }
 
-void vb_rdma_release(struct vb_transfer *transfer)
+void vb_zero_copy_release(struct vb_transfer *transfer)
 {
     struct state *state = transfer->rdma;
     vb_rdma_unpin(&state->pins);
@@ -112,10 +112,10 @@ void vb_rdma_release(struct vb_transfer *transfer)
     transfer->rdma = NULL;
 }
 
-size_t vb_rdma_offer(struct vb_transfer *send, void *description)
+size_t vb_zero_copy_describe(struct vb_transfer *send, void *description)
 {
     bool is_dense = vb_cursor_is_dense(&send->cursor);
-    const struct state *state = pin(send, is_dense ? VB_IB_REMOTE_READ : VB_IB_LOCAL_READ);
+    const struct state *state = pin(send, is_dense ? VB_ACCESS_REMOTE_READ : VB_ACCESS_LOCAL_READ);
     if (!state)
         return 0;
     struct vb_rdma_extent extent = newest_extent(state, 0);
@@ -152,7 +152,7 @@ static void start_round(struct state *state, int64_t bytes)
     struct vb_transfer *transfer = state->transfer;
     struct vb_rdma_copy copy = {.peer = transfer->peer,
                                 .is_write = transfer->is_send,
-                                .flags = VB_IB_UNORDERED,
+                                .flags = VB_RDMA_UNORDERED,
                                 .local = &transfer->cursor,
                                 .pins = &state->pins,
                                 .remote = &state->remote,
@@ -165,10 +165,10 @@ static void start_round(struct state *state, int64_t bytes)
     vb_rdma_copy(&copy, bytes, &state->completion);
     // The receiver hears of the end by a packet, which covers only the writes of its own rail.
     if (copy.is_write && vb_cursor_remaining(&state->remote) == 0)
-        vb_ib_flush(copy.peer, &state->completion);
+        vb_rdma_flush(copy.peer, &state->completion);
 }
 
-static void advance(struct vb_ib_completion *completion)
+static void advance(struct vb_rdma_completion *completion)
 {
     struct state *state = VB_CONTAINER(completion, struct state, completion);
     struct vb_transfer *transfer = state->transfer;
@@ -190,7 +190,7 @@ static void start_moving(struct state *state)
 {
     *(state->transfer->is_send ? &written_messages : &read_messages) += 1;
     state->is_round_full = false;
-    state->completion = (struct vb_ib_completion){.done = advance};
+    state->completion = (struct vb_rdma_completion){.done = advance};
     advance(&state->completion);
 }
 
@@ -205,14 +205,14 @@ static void send_layout(const struct state *state)
                             .program_size = program ? program->bytes : 0,
                             .extent_count = state->pins.count};
     for (int at = 0; at < state->pins.count; at++) {
-        const struct vb_ib_region *region = state->pins.regions[at];
+        const struct vb_region *region = state->pins.regions[at];
         layout.extents[at] = (struct vb_rdma_extent){region->start, region->end, region->key};
     }
     int64_t room = (int64_t)(vb_packet_max(receive->peer) - sizeof layout);
     do {
         int64_t part = vb_min(room, layout.program_size - layout.program_offset);
         vb_packet_send(receive->peer, VB_PACKET_LAYOUT, &layout, sizeof layout,
-                       vb_address(program, layout.program_offset), part, true);
+                       vb_displace(program, layout.program_offset), part, true);
         layout.program_offset += part;
     } while (layout.program_offset < layout.program_size);
 }
@@ -284,7 +284,7 @@ static bool start_reading(struct vb_transfer *receive, const void *description)
         struct pin_rest request = {receive->partner, vb_transfer_id(receive), receive->size};
         vb_packet_send(receive->peer, VB_PACKET_PIN_REST, &request, sizeof request, NULL, 0, true);
     }
-    struct state *state = pin(receive, VB_IB_LOCAL_WRITE);
+    struct state *state = pin(receive, VB_ACCESS_LOCAL_WRITE);
     if (!state)
         return false;
     state->extent_count = 1;
@@ -294,9 +294,9 @@ static bool start_reading(struct vb_transfer *receive, const void *description)
     return true;
 }
 
-void vb_rdma_accept(struct vb_transfer *receive, const void *description, size_t size)
+void vb_zero_copy_accept(struct vb_transfer *receive, const void *description, size_t size)
 {
-    if (size == WILL_WRITE && pin(receive, VB_IB_LOCAL_WRITE | VB_IB_REMOTE_WRITE))
+    if (size == WILL_WRITE && pin(receive, VB_ACCESS_LOCAL_WRITE | VB_ACCESS_REMOTE_WRITE))
         send_layout(receive->rdma);
     else if (size <= WILL_WRITE || !start_reading(receive, description))
         vb_transfer_ask_for_stream(receive);

@@ -1,4 +1,4 @@
-#include "boot/line.h"
+#include "boot/mpirun.h"
 #include "boot/boot.h"
 #include "boot/directory.h"
 #include "boot/events.h"
@@ -22,15 +22,15 @@ static struct vb_watch line = {.fd = -1, .ready = receive};
 static struct vb_buffer input;
 static _Atomic bool hung_up;
 
-bool vb_line_is_open(void)
+bool vb_mpirun_is_open(void)
 {
     return line.fd >= 0;
 }
 
-void vb_line_send(struct vb_buffer *message)
+void vb_mpirun_send(struct vb_buffer *message)
 {
     vb_wire_end(message);
-    while (vb_line_is_open() && vb_buffer_size(message)) {
+    while (vb_mpirun_is_open() && vb_buffer_size(message)) {
         ssize_t sent =
             send(line.fd, vb_buffer_front(message), vb_buffer_size(message), MSG_NOSIGNAL);
         if (sent >= 0)
@@ -58,20 +58,20 @@ static void handle_input(void)
     struct vb_reader message;
     while (vb_wire_take(&input, &message)) {
         int64_t kind = vb_wire_get(&message);
-        if (kind == VB_LINE_CROWDED)
+        if (kind == VB_MPIRUN_CROWDED)
             vb_boot.oversubscribed = true;
-        else if (kind == VB_LINE_FAILED)
+        else if (kind == VB_MPIRUN_FAILED)
             note_failure(&message);
-        else if (kind == VB_LINE_DESCRIBE)
+        else if (kind == VB_MPIRUN_DESCRIBE)
             vb_report_send();
-        else if (kind == VB_LINE_SPAWNED)
+        else if (kind == VB_MPIRUN_SPAWNED)
             vb_spawn_answered(&message);
-        else if (kind == VB_LINE_ABORT)
+        else if (kind == VB_MPIRUN_ABORT)
             vb_boot_abort((int)vb_wire_get(&message));
     }
 }
 
-void vb_line_hang_up(void)
+void vb_mpirun_hang_up(void)
 {
     hung_up = true;
     vb_watch_remove(&line);
@@ -87,7 +87,7 @@ static void receive(VB_UNUSED struct vb_watch *watch)
         vb_die("mpirun has gone, so this process ends too.");
 }
 
-void vb_line_wait(void)
+void vb_mpirun_wait(void)
 {
     struct pollfd readable = {.fd = line.fd, .events = POLLIN};
     vb_unlock();
@@ -96,7 +96,7 @@ void vb_line_wait(void)
     receive(&line);
 }
 
-void vb_line_adopt(int fd)
+void vb_mpirun_adopt(int fd)
 {
     line.fd = fd;
     fcntl(fd, F_SETFL, O_NONBLOCK);
@@ -128,17 +128,17 @@ static bool read_first_message(int fd, struct vb_reader *message)
     return read_onto_input(fd, sizeof(uint64_t) + length) && vb_wire_take(&input, message);
 }
 
-bool vb_line_open(void)
+bool vb_mpirun_open(void)
 {
-    if (!getenv(VB_LINE_VARIABLE))
+    if (!getenv(VB_MPIRUN_VARIABLE))
         return true;
-    int fd = vb_inherited_socket(VB_LINE_VARIABLE);
+    int fd = vb_inherited_socket(VB_MPIRUN_VARIABLE);
     if (fd < 0)
         return false;
     struct vb_reader message;
     if (!read_first_message(fd, &message)) // An earlier program has taken it.
         return vb_fail(false, VB_SECOND_PROGRAM);
-    if (vb_wire_get(&message) != VB_LINE_WELCOME || vb_wire_get(&message) != VB_LINE_VERSION)
+    if (vb_wire_get(&message) != VB_MPIRUN_WELCOME || vb_wire_get(&message) != VB_MPIRUN_VERSION)
         return vb_fail(false, "this mpirun belongs to another version of Verbatim. Use the one "
                               "installed with the library.");
     vb_boot.job = (uint64_t)vb_wire_get(&message);
@@ -149,6 +149,6 @@ bool vb_line_open(void)
     vb_welcome.host_map = vb_format("%s", vb_wire_get_text(&message));
     const char *port = vb_wire_get_text(&message);
     vb_welcome.parent_port = *port ? vb_format("%s", port) : NULL;
-    vb_line_adopt(fd);
+    vb_mpirun_adopt(fd);
     return true;
 }

@@ -5,65 +5,65 @@
 // a read or an atomic unless fenced. They have no order against packets: flush first.
 #pragma once
 
-#include "core/peer.h"
-#include "ib/region.h"
+#include "transport/peer.h"
+#include "transport/region.h"
 #include <sys/uio.h>
 
 // Counts any number of operations, to any peers. An operation may finish within its call and never
 // be counted, so look at `pending` after starting them.
-struct vb_ib_completion {
+struct vb_rdma_completion {
     uint64_t pending;
     bool failed; // An operation's peer has failed. Only the owner clears it.
     // Optional. vb_ib_poll() calls it when `pending` falls to 0. It may start operations, send
     // packets and free the completion, but neither polls nor waits.
-    void (*done)(struct vb_ib_completion *completion);
+    void (*done)(struct vb_rdma_completion *completion);
 };
 
-enum vb_ib_flags {
-    VB_IB_FENCE = 1,     // Starts after the earlier reads and atomics have finished.
-    VB_IB_UNORDERED = 2, // May be striped over rails, outside all order and fences but a flush.
+enum vb_rdma_flags {
+    VB_RDMA_FENCE = 1,     // Starts after the earlier reads and atomics have finished.
+    VB_RDMA_UNORDERED = 2, // May be striped over rails, outside all order and fences but a flush.
 };
 
 // One run of bytes at a peer.
-struct vb_ib_target {
+struct vb_rdma_target {
     struct vb_peer *peer;
     uint64_t address;
-    const struct vb_ib_key *key;
+    const struct vb_rdma_key *key;
 };
 
 // Any number of blocks here, of any size, all within `region`. With no region the bytes are copied
 // through the library's own buffers, which is best for a few KiB or less.
-struct vb_ib_blocks {
+struct vb_rdma_blocks {
     const struct iovec *list;
     size_t count;
-    const struct vb_ib_region *region;
+    const struct vb_region *region;
 };
 
 // A bit for each rail that a transfer of `size` bytes with the peer may use, whichever end starts
 // it. A region must be registered on these. It need not be the first rail.
-unsigned vb_ib_rails_for(struct vb_peer *peer, size_t size);
+unsigned vb_rdma_rails_for(struct vb_peer *peer, size_t size);
 
 // The descriptions are copied; the bytes and the region must stay until completion. A completed
-// write has only left its source: see vb_ib_flush().
-void vb_ib_write(const struct vb_ib_target *to, const struct vb_ib_blocks *from, unsigned flags,
-                 struct vb_ib_completion *completion);
-void vb_ib_read(const struct vb_ib_target *from, const struct vb_ib_blocks *to, unsigned flags,
-                struct vb_ib_completion *completion);
+// write has only left its source: see vb_rdma_flush().
+void vb_rdma_write(const struct vb_rdma_target *to, const struct vb_rdma_blocks *from,
+                   unsigned flags, struct vb_rdma_completion *completion);
+void vb_rdma_read(const struct vb_rdma_target *from, const struct vb_rdma_blocks *to,
+                  unsigned flags, struct vb_rdma_completion *completion);
 
 // Completes when all earlier writes to the peer are visible there. It costs nothing if there are
 // none, and does not wait for reads and atomics, which are done when they complete.
-void vb_ib_flush(struct vb_peer *peer, struct vb_ib_completion *completion);
+void vb_rdma_flush(struct vb_peer *peer, struct vb_rdma_completion *completion);
 
 // Whether this process can issue and serve atomics. The first call tries one, which takes a moment.
-bool vb_ib_has_atomics(void);
+bool vb_rdma_has_atomics(void);
 
 // Atomics are atomic only within one adapter. Processes for which this is equal reach each other
 // through their first rails, and so each through one adapter.
-uint64_t vb_ib_network(void);
+uint64_t vb_rdma_network(void);
 
 // On an aligned 64-bit word. They are atomic against each other, from whatever origin, but not
 // against any processor. `old` is NULL or any 8 bytes, which need no region and no alignment.
-void vb_ib_fetch_add(const struct vb_ib_target *word, uint64_t addend, void *old, unsigned flags,
-                     struct vb_ib_completion *completion);
-void vb_ib_compare_swap(const struct vb_ib_target *word, uint64_t expected, uint64_t desired,
-                        void *old, unsigned flags, struct vb_ib_completion *completion);
+void vb_rdma_fetch_add(const struct vb_rdma_target *word, uint64_t addend, void *old,
+                       unsigned flags, struct vb_rdma_completion *completion);
+void vb_rdma_compare_swap(const struct vb_rdma_target *word, uint64_t expected, uint64_t desired,
+                          void *old, unsigned flags, struct vb_rdma_completion *completion);

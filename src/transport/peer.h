@@ -6,11 +6,11 @@
 
 enum vb_route { VB_ROUTE_SELF, VB_ROUTE_SHM, VB_ROUTE_IB };
 
-// Bits of peer->hindered.
-enum vb_hindrance {
-    VB_HINDERED_BY_BACKLOG = 1,
-    VB_HINDERED_BY_FAILURE = 2,
-    VB_HINDERED_BY_THROTTLE = 4, // The peer is over its budget for messages. Packets may still go.
+// Bits of peer->blocked.
+enum vb_block_reason {
+    VB_BLOCKED_BY_BACKLOG = 1,
+    VB_BLOCKED_BY_FAILURE = 2,
+    VB_BLOCKED_BY_THROTTLE = 4, // The peer is over its budget for messages. Packets may still go.
 };
 
 struct vb_peer {
@@ -20,7 +20,7 @@ struct vb_peer {
 
     int id;             // In boot/directory.h.
     uint8_t route;      // enum vb_route
-    uint8_t hindered;   // Why src/p2p cannot send straight away; 0 if it can.
+    uint8_t blocked;    // Why src/p2p cannot send straight away; 0 if it can.
     char *failure;      // Why the peer counts as failed, or NULL.
     bool has_finalized; // It has told its transport so, and may end without having failed.
 
@@ -28,7 +28,7 @@ struct vb_peer {
     struct vb_list backlog;      // What waits for room in the transport.
     struct vb_list backlog_link; // Among the peers that have a backlog.
     uint16_t sleepers;           // Threads that sleep until it acts.
-    bool mourned;                // All that waited for it has been failed.
+    bool is_closed;              // All that waited for it has been failed.
     bool throttled;              // We have told it that we are over our budget.
 };
 
@@ -56,8 +56,8 @@ static inline struct vb_peer *vb_peer_get(int id)
 // By VERBATIM_TRANSPORT and the peer's host. It does not make the peer.
 enum vb_route vb_route_to(int id);
 
-enum vb_transport { VB_TRANSPORT_AUTO, VB_TRANSPORT_SHM, VB_TRANSPORT_IB };
-VB_EXTERN int64_t vb_transport;
+enum vb_forced_transport { VB_TRANSPORT_AUTO, VB_TRANSPORT_SHM, VB_TRANSPORT_IB };
+VB_EXTERN int64_t vb_forced_transport;
 
 // Marks the peer as failed, with the cause and the remedy; the first cause stays. The next round
 // of progress fails whatever waits for it.
@@ -70,4 +70,4 @@ struct vb_peer_text {
 
 // How a transport hands up a packet. `bytes` is aligned to 8 and good only during the call. The
 // receiver may send, but neither polls nor waits.
-typedef void vb_packet_receiver(struct vb_peer *from, uint8_t kind, const void *bytes, size_t size);
+typedef void vb_packet_handler(struct vb_peer *from, uint8_t kind, const void *bytes, size_t size);

@@ -1,4 +1,4 @@
-#include "core/peer.h"
+#include "transport/peer.h"
 #include "boot/boot.h"
 #include "boot/directory.h"
 #include "util/event.h"
@@ -10,8 +10,8 @@
 
 struct vb_peers vb_peers;
 
-int64_t vb_transport = VB_TRANSPORT_AUTO;
-VB_SETTING(vb_transport, "TRANSPORT", VB_CHOICE,
+int64_t vb_forced_transport = VB_TRANSPORT_AUTO;
+VB_SETTING(vb_forced_transport, "TRANSPORT", VB_CHOICE,
            .choices = (const char *const[]){"auto", "shm", "ib", NULL},
            .help = "How ranks reach each other: auto (shared memory within a host, verbs between "
                    "hosts), shm (one host only) or ib (verbs between all ranks).");
@@ -22,7 +22,7 @@ enum vb_route vb_route_to(int id)
 {
     if (id == vb_boot.rank)
         return VB_ROUTE_SELF;
-    if (vb_transport != VB_TRANSPORT_IB && vb_directory_is_local(id))
+    if (vb_forced_transport != VB_TRANSPORT_IB && vb_directory_is_local(id))
         return VB_ROUTE_SHM;
     return VB_ROUTE_IB;
 }
@@ -53,7 +53,7 @@ void vb_peer_fail(struct vb_peer *peer, const char *format, ...)
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
     peer->failure = vb_format("%s", cause);
-    peer->hindered |= VB_HINDERED_BY_FAILURE;
+    peer->blocked |= VB_BLOCKED_BY_FAILURE;
     vb_peers.failures++;
     vb_event_raise(failed, peer->id);
     vb_watch_note_work();
@@ -62,7 +62,7 @@ void vb_peer_fail(struct vb_peer *peer, const char *format, ...)
 struct vb_peer_text vb_peer_text(const struct vb_peer *peer)
 {
     struct vb_name name = vb_directory_name(peer->id);
-    const struct vb_card *card = vb_directory_card(peer->id);
+    const struct vb_peer_address *card = vb_directory_address(peer->id);
     struct vb_peer_text peer_text;
     snprintf(peer_text.text, sizeof peer_text.text, "rank %d%s on %s", name.rank,
              name.job == vb_boot.job ? "" : " of another job",

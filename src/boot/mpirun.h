@@ -1,0 +1,58 @@
+// The line between a rank and our own mpirun, for what PMI-2 cannot say. Messages are as in
+// boot/wire.h; a "name" is a job, a rank and the job's size.
+#pragma once
+
+#include "boot/wire.h"
+
+#define VB_MPIRUN_VARIABLE "MPIRUN_LINE_FD"
+
+// Changes with any message here or in tools/mpirun/protocol.h.
+#define VB_MPIRUN_VERSION 2
+
+enum vb_mpirun_kind {
+    // To the rank.
+    VB_MPIRUN_WELCOME = 1, // version, job, universe size, oversubscribed, fault-tolerant, host's
+                           // name, host map, parent's port
+    VB_MPIRUN_CROWDED,     // The host has become oversubscribed.
+    VB_MPIRUN_FAILED,      // name, cause
+    VB_MPIRUN_DESCRIBE,
+    VB_MPIRUN_SPAWNED, // ticket, job, failure or ""
+
+    // From the rank.
+    VB_MPIRUN_IN_USE,    // whether MPI is
+    VB_MPIRUN_ABORT,     // exit code; also to a process that started its own mpirun
+    VB_MPIRUN_REPORT,    // call, lines, any source, count, the names of that many awaited peers
+    VB_MPIRUN_SPAWN,     // ticket, port, directory, count, that many commands: processes, program,
+                         // arguments, wdir, path, host, hostfile
+    VB_MPIRUN_OWNS_FILE, // path, whether it is to be removed when the rank ends
+    VB_MPIRUN_CANNOT_START, // exit code, cause; sent in place of exec
+};
+
+// The rest is for src/boot.
+
+struct vb_welcome {
+    char *host_name, *host_map, *parent_port;
+};
+
+VB_EXTERN struct vb_welcome vb_welcome;
+
+// Under our mpirun: reads its welcome into vb_boot and vb_welcome. Elsewhere it does nothing.
+bool vb_mpirun_open(void);
+
+// Makes `fd` the line, to an mpirun that this process has started.
+void vb_mpirun_adopt(int fd);
+
+bool vb_mpirun_is_open(void);
+
+// Ends, sends and frees the message. Without a line it is dropped.
+void vb_mpirun_send(struct vb_buffer *message);
+
+// Lets go of the lock until something may have come, and handles it.
+void vb_mpirun_wait(void);
+
+// Tells an mpirun that this process started that nothing more will come.
+void vb_mpirun_hang_up(void);
+
+// Handlers in other files.
+void vb_spawn_answered(struct vb_reader *message);
+void vb_report_send(void);

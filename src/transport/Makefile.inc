@@ -1,0 +1,4 @@
+libcore_a_SOURCES += \
+	src/transport/peer.c src/transport/peer.h \
+	src/transport/rdma.h \
+	src/transport/region.h

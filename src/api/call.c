@@ -38,7 +38,7 @@ void vb_call_enter(struct vb_call *call, int function, int flags)
 
 bool vb_call_lock_slowly(void)
 {
-    vb_lock_slow();
+    vb_lock_slow(&vb_main_endpoint.lock);
     if (!(vb_slow_flags() & ~(uint32_t)(VB_SLOW_THREADS | VB_SLOW_HELD)))
         return true;
     vb_unlock();

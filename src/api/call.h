@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/call.h"
+#include "core/endpoint.h"
 #include "core/errhandler.h"
-#include "util/lock.h"
 
 #define VB_EXPORT __attribute__((visibility("default")))
 

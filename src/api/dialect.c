@@ -1,7 +1,7 @@
 // The standard ABI's side of api/bindings.h.
 #include "api/abi.h"
 #include "api/bindings.h"
-#include "util/lock.h"
+#include "core/endpoint.h"
 
 int vb_dialect_handle(void *handle, enum vb_kind kind)
 {

@@ -1,7 +1,7 @@
 // The fault-tolerance extension.
 #include "comm/repair.h"
 #include "generated/faults.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 
 int vb_api_comm_revoke(struct vb_comm *comm)
 {
@@ -13,14 +13,14 @@ int vb_api_comm_revoke(struct vb_comm *comm)
 int vb_api_comm_is_revoked(struct vb_comm *comm, int *flag)
 {
     if (!comm->revoked)
-        vb_progress_or_yield();
+        vb_progress_or_yield(&vb_main_endpoint, NULL);
     *flag = comm->revoked;
     return MPI_SUCCESS;
 }
 
 int vb_api_comm_get_failed(struct vb_comm *comm, struct vb_group **failedgrp)
 {
-    vb_progress_or_yield();
+    vb_progress_or_yield(&vb_main_endpoint, NULL);
     *failedgrp = vb_group_retain(vb_comm_failed(comm));
     return MPI_SUCCESS;
 }

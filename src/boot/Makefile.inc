@@ -13,6 +13,7 @@ libcore_a_SOURCES += \
 	src/boot/pmix.c \
 	src/boot/report.c \
 	src/boot/spawn.c src/boot/spawn.h \
+	src/boot/transport_table.h \
 	src/boot/trust.c src/boot/trust.h \
 	src/boot/uniform.c src/boot/uniform.h \
 	src/boot/wire.c src/boot/wire.h

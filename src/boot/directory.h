@@ -3,7 +3,10 @@
 // another process; names do.
 #pragma once
 
+#include "boot/transport_table.h"
 #include "util/secret.h"
+
+#define VB_ADDRESS_FIELD(name, words) uint64_t name[words];
 
 struct vb_name {
     uint64_t job;
@@ -26,8 +29,7 @@ struct vb_peer_address {
     int64_t checks_collectives; // VERBATIM_COLL_CHECK: it holds only among jobs that all have it.
     uint64_t settings_digest;   // Of the settings that must be the same on all ranks.
     // Each transport's address, in its own format; zeros if it is not open.
-    uint64_t shm[3];
-    uint64_t ib[24];
+    VB_TRANSPORT_TABLE(VB_ADDRESS_FIELD)
 };
 
 VB_EXTERN struct vb_peer_address vb_own_address;

@@ -87,12 +87,12 @@ static void receive(VB_UNUSED struct vb_watch *watch)
         vb_die("mpirun has gone, so this process ends too.");
 }
 
-void vb_mpirun_wait(void)
+void vb_mpirun_wait(struct vb_lock *lock)
 {
     struct pollfd readable = {.fd = line.fd, .events = POLLIN};
-    vb_unlock();
+    vb_lock_release(lock);
     poll(&readable, 1, 5); // Not for ever: the helper thread may take the message first.
-    vb_lock();
+    vb_lock_acquire(lock);
     receive(&line);
 }
 

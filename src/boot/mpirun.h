@@ -48,7 +48,8 @@ bool vb_mpirun_is_open(void);
 void vb_mpirun_send(struct vb_buffer *message);
 
 // Lets go of the lock until something may have come, and handles it.
-void vb_mpirun_wait(void);
+struct vb_lock;
+void vb_mpirun_wait(struct vb_lock *lock);
 
 // Tells an mpirun that this process started that nothing more will come.
 void vb_mpirun_hang_up(void);

@@ -110,8 +110,8 @@ static void put_command(struct vb_buffer *message, const struct vb_spawn_command
     vb_wire_put_text(message, command->hostfile);
 }
 
-bool vb_boot_spawn(const struct vb_spawn_command *commands, int command_count, const char *port,
-                   uint64_t *job)
+bool vb_boot_spawn(struct vb_lock *lock, const struct vb_spawn_command *commands, int command_count,
+                   const char *port, uint64_t *job)
 {
     if (!vb_mpirun_is_open() && !start_own_mpirun())
         return false;
@@ -130,7 +130,7 @@ bool vb_boot_spawn(const struct vb_spawn_command *commands, int command_count, c
 
     vb_list_append(&tickets, &ticket.link);
     while (!ticket.answer)
-        vb_mpirun_wait();
+        vb_mpirun_wait(lock);
     vb_list_remove(&ticket.link);
     bool started = !*ticket.answer || vb_fail(false, "%s", ticket.answer);
     free(ticket.answer);

@@ -1,7 +1,7 @@
 #include "coll/attendance.h"
 #include "p2p/p2p.h"
 #include "p2p/packet.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "util/map.h"
 #include "util/memory.h"
 
@@ -61,7 +61,7 @@ static VB_COLD void unindex(struct vb_attendance *attendance)
     vb_map_remove(&by_collective, key_of(attendance));
     VB_LIST_EACH (link, &attendance->questions) {
         if (vb_list_is_empty(&due))
-            vb_task_add(&answering);
+            vb_task_add(&vb_main_endpoint, &answering);
         vb_list_append(&due, link);
     }
 }
@@ -110,7 +110,7 @@ static bool answer_due(struct vb_task *task)
         vb_list_remove(link);
         answer_or_keep(VB_CONTAINER(link, struct question, link));
     }
-    vb_task_remove(task);
+    vb_task_remove(&vb_main_endpoint, task);
     return true;
 }
 

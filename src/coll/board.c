@@ -3,6 +3,7 @@
 #include "coll/plan.h"
 #include "coll/trouble.h"
 #include "p2p/p2p.h"
+#include "shm/shm.h"
 #include "util/setting.h"
 
 // Nothing else makes progress during the first spins, so they are only this part of a wait's.
@@ -115,7 +116,8 @@ static bool share_region(struct vb_board *board, struct vb_team team, size_t siz
               is_leader && ready && offer(board, team.size, size)))
         return false;
     struct vb_peer *leader = peer_of(board, 0);
-    VB_WAIT_UNTIL(is_leader || vb_segment_is_offered(leader, token_of(board)) || leader->failure ||
+    VB_WAIT_UNTIL(&vb_main_endpoint,
+                  is_leader || vb_segment_is_offered(leader, token_of(board)) || leader->failure ||
                       board->comm->revoked,
                   .peer = leader);
     return vote(board->comm, team, ALL_HAVE_MAPPED, is_leader || claim(board));
@@ -167,7 +169,7 @@ void vb_board_wake(const struct vb_board *board, const _Atomic uint64_t *word, u
         const struct vb_sleep *sleep = &board->head->sleeps[member];
         uint64_t offset = sleep->offset;
         if (word ? offset == offset_of(board, word) && sleep->value == value : offset != 0) {
-            vb_wake_peer(peer_of(board, member));
+            vb_shm_wake_peer(peer_of(board, member));
             wakes++;
         }
     }
@@ -225,7 +227,7 @@ static int wait_or_sleep(struct vb_board *board, int member, const _Atomic uint6
     bool announced = false;
     int error = MPI_SUCCESS;
     while (!vb_word_reached(word, value) && !(error = reason_to_give_up(board, waiter.peer))) {
-        vb_wait_step(&waiter);
+        vb_wait_step(&vb_main_endpoint, &waiter);
         if (waiter.counted && !announced) {
             announced = true;
             ours->value = value;

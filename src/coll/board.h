@@ -8,7 +8,7 @@
 #include "coll/attendance.h"
 #include "coll/hosts.h"
 #include "core/comm.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "shm/segment.h"
 
 #define VB_SLOT_BYTES (32 * VB_KIB)

@@ -3,12 +3,11 @@
 #include "coll/state.h"
 #include "coll/trouble.h"
 #include "core/status.h"
-#include "ib/ib.h"
 #include "p2p/eager.h"
 #include "p2p/p2p.h"
-#include "p2p/progress.h"
 #include "p2p/receive.h"
-#include "p2p/start.h"
+#include "p2p/send.h"
+#include "p2p/wait.h"
 #include "util/memory.h"
 
 static void note(struct vb_run *run, int error)
@@ -50,7 +49,8 @@ static struct vb_data data_of_message(const struct vb_action *step)
 
 static bool is_large_message(const struct vb_action *step)
 {
-    return is_message(step) && vb_data_bytes(data_of_message(step)) > vb_eager_limits[VB_ROUTE_IB];
+    return is_message(step) &&
+           vb_data_bytes(data_of_message(step)) > vb_transports.rdma->eager_limit;
 }
 
 static int count_large_messages(const struct vb_run *run)
@@ -76,7 +76,7 @@ static VB_NOINLINE void pin_buffers(struct vb_run *run)
         if (is_message(step)) {
             struct vb_peer *peer = is_large_message(step) ? peer_of(run, step) : NULL;
             add_to_batch(run, data_of_message(step), step->kind == VB_DO_SEND,
-                         peer && peer->route == VB_ROUTE_IB ? peer : NULL);
+                         peer && vb_peer_has_rdma(peer) ? peer : NULL);
         } else if (step->kind == VB_DO_COPY) {
             add_to_batch(run, step->from, true, NULL);
             add_to_batch(run, step->to, false, NULL);
@@ -99,7 +99,7 @@ void vb_run_rewind(struct vb_run *run)
     if (vb_unlikely(run->schedule.out_of_memory))
         note(run, vb_fail(MPI_ERR_NO_MEM, "no memory is left for the collective's scratch space. "
                                           "Pass the data in several smaller calls."));
-    else if (vb_verbs_are_open && count_large_messages(run) > 1)
+    else if (vb_transports.rdma && count_large_messages(run) > 1)
         pin_buffers(run);
 }
 
@@ -254,10 +254,10 @@ int vb_run_to_end(struct vb_run *run)
     vb_run_rewind(run);
     while (vb_run_advance(run, true) != VB_RUN_DONE) {
         int awaited = run->settled;
-        VB_WAIT_UNTIL(settle(run) || run->settled > awaited,
+        VB_WAIT_UNTIL(&vb_main_endpoint, settle(run) || run->settled > awaited,
                       .peer = peer_of(run, &run->schedule.steps[awaited]));
     }
-    vb_ib_end_burst();
+    vb_end_burst();
     vb_schedule_clear(&run->schedule);
     return vb_run_outcome(run);
 }

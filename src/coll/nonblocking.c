@@ -3,7 +3,7 @@
 #include "coll/state.h"
 #include "coll/trouble.h"
 #include "core/request.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "util/pool.h"
 #include "util/watch.h"
 #include <fenv.h>
@@ -20,7 +20,7 @@ struct operation {
     void *argument;
 };
 
-static struct vb_pool operations = VB_POOL_INIT(struct operation);
+static struct vb_pool operations;
 
 // The task stays while any operation is waiting or ready, so that every packet wakes the helper.
 static bool advance_ready(struct vb_task *task);
@@ -81,7 +81,7 @@ static void suspend(struct operation *operation)
 {
     operation->is_waiting = true;
     if (suspended++ == 0)
-        vb_task_add(&advancing);
+        vb_task_add(&vb_main_endpoint, &advancing);
     vb_watch_note_work();
 }
 
@@ -92,7 +92,7 @@ static void advance(struct operation *operation, bool may_call_user)
     if (state == VB_RUN_DONE) {
         complete(operation);
     } else if (state == VB_RUN_NEEDS_CALLER) {
-        vb_defer(&operation->deferred);
+        vb_defer(&vb_main_endpoint, &operation->deferred);
     } else {
         suspend(operation);
         vb_request_then(vb_run_awaited(&operation->run), message_ended, operation);
@@ -122,7 +122,7 @@ static bool advance_ready(struct vb_task *task)
     VB_LIST_EACH (link, &batch) {
         resume(VB_CONTAINER(link, struct operation, ready_link));
         if (--suspended == 0)
-            vb_task_remove(task);
+            vb_task_remove(&vb_main_endpoint, task);
     }
     return true;
 }
@@ -153,10 +153,10 @@ static const struct vb_request_kind persistent_kind = {.destroy = destroy, .star
 static struct operation *make(struct vb_comm *comm, const struct vb_coll_call *call,
                               enum vb_coll_form form)
 {
-    struct operation *operation = vb_pool_get(&operations);
+    struct operation *operation = vb_pool_get(&operations, sizeof(struct operation));
     bool persistent = form == VB_PERSISTENT;
     vb_request_init(&operation->request, persistent ? &persistent_kind : &nonblocking_kind,
-                    &comm->object);
+                    comm->endpoint, &comm->object);
     operation->is_waiting = false;
     operation->deferred.run = advance_as_caller;
     struct vb_coll_state *state = vb_coll_state_of(comm);

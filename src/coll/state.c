@@ -55,7 +55,7 @@ struct vb_coll_state *vb_coll_state_of(struct vb_comm *comm)
     if (!state->on_one_host)
         state->hosts = vb_hosts_new(comm->rank, comm->size, host_label, comm->group);
     bool has_neighbors = state->on_one_host || (state->hosts && state->hosts->local_size > 1);
-    state->may_open_board = has_neighbors && vb_forced_transport != VB_TRANSPORT_IB;
+    state->may_open_board = has_neighbors && vb_transport_for(true)->is_local;
     return state;
 }
 

@@ -3,7 +3,7 @@
 
 #include "coll/coll.h"
 #include "core/comm.h"
-#include "p2p/failure.h"
+#include "p2p/p2p.h"
 #include "transport/peer.h"
 
 // MPI_ERR_BUFFER for a call that should have used MPI_IN_PLACE.

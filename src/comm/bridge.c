@@ -7,7 +7,6 @@
 #include "coll/coll.h"
 #include "comm/make.h"
 #include "p2p/p2p.h"
-#include "shm/shm.h"
 #include "util/memory.h"
 #include <string.h>
 
@@ -127,8 +126,10 @@ bool vb_bridge_add_address(int id, const struct vb_peer_address *card)
         neighbour_count++;
     }
     struct vb_peer *peer = vb_peer_if_known(id);
-    if (peer) // It wrote before we knew its host.
-        peer->route = vb_route_to(id);
+    if (peer) { // It wrote before we knew its host.
+        peer->transport = vb_transport_to(id);
+        peer->takes_short_packets = false;
+    }
     return true;
 }
 
@@ -139,10 +140,10 @@ static void look_for_departed(int newcomers)
     for (int64_t turns = vb_min(4 * newcomers, neighbour_count); turns > 0; turns--) {
         struct neighbour *neighbour = VB_CONTAINER(neighbours.next, struct neighbour, link);
         struct vb_peer *peer = vb_peer_get(neighbour->id);
-        if (peer->route == VB_ROUTE_SHM && !peer->failure)
-            vb_shm_probe(peer);
+        if (vb_peer_shares_memory(peer) && !peer->failure)
+            vb_peer_probe(peer);
         vb_list_remove(&neighbour->link);
-        if (peer->route == VB_ROUTE_SHM && !peer->failure) {
+        if (vb_peer_shares_memory(peer) && !peer->failure) {
             vb_list_append(&neighbours, &neighbour->link);
         } else {
             free(neighbour);

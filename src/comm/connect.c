@@ -1,8 +1,8 @@
 #include "comm/connect.h"
 #include "boot/boot.h"
 #include "comm/port_name.h"
+#include "core/endpoint.h"
 #include "util/clock.h"
-#include "util/lock.h"
 #include "util/message.h"
 #include "util/setting.h"
 #include <errno.h>

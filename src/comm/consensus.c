@@ -7,7 +7,7 @@
 #include "boot/boot.h"
 #include "comm/packets.h"
 #include "p2p/p2p.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "util/memory.h"
 #include <string.h>
 
@@ -352,5 +352,5 @@ static struct vb_peer *first_awaited(void)
 
 void vb_consensus_settle(void)
 {
-    VB_WAIT_UNTIL(!(vb_waiter.peer = first_awaited()));
+    VB_WAIT_UNTIL(&vb_main_endpoint, !(vb_waiter.peer = first_awaited()));
 }

@@ -109,7 +109,7 @@ static void destroy_request(struct vb_request *request)
 void vb_comm_request_init(struct vb_request *request, struct vb_comm *comm)
 {
     static const struct vb_request_kind kind = {.destroy = destroy_request};
-    vb_request_init(request, &kind, &vb_comm_retain(comm)->object);
+    vb_request_init(request, &kind, &vb_main_endpoint, &vb_comm_retain(comm)->object);
 }
 
 struct idup {

@@ -5,9 +5,9 @@
 #include "core/call.h"
 #include "core/session.h"
 #include "p2p/buffered.h"
-#include "p2p/failure.h"
-#include "p2p/progress.h"
+#include "p2p/p2p.h"
 #include "p2p/transfer.h"
+#include "p2p/wait.h"
 #include "util/memory.h"
 
 static int world_farewells;
@@ -76,7 +76,7 @@ int vb_comm_free(struct vb_comm **comm)
 // requests that are still under way.
 static bool has_transfers(const struct vb_comm *comm, const struct vb_session *session)
 {
-    VB_LIST_EACH (link, &vb_transfers_in_flight) {
+    VB_LIST_EACH (link, &vb_main_endpoint.transfers) {
         const struct vb_comm *used =
             vb_transfer_comm(VB_CONTAINER(link, struct vb_transfer, in_flight));
         if (used && (comm ? used == comm : used->session == session))
@@ -91,11 +91,11 @@ int vb_comm_disconnect(struct vb_comm **comm)
     int error = clear(*comm);
     if (error)
         return error;
-    VB_WAIT_UNTIL(((*comm)->posted.level == 0 && !has_transfers(*comm, NULL)) ||
-                  vb_comm_failed(*comm)->size);
+    VB_WAIT_UNTIL(&vb_main_endpoint, ((*comm)->posted.level == 0 && !has_transfers(*comm, NULL)) ||
+                                         vb_comm_failed(*comm)->size);
     if (vb_comm_failed(*comm)->size) // A freed receive from any source may never be matched.
         vb_p2p_interrupt(*comm, VB_CHANNEL_USER, vb_comm_error(*comm));
-    VB_WAIT_UNTIL(!has_transfers(*comm, NULL));
+    VB_WAIT_UNTIL(&vb_main_endpoint, !has_transfers(*comm, NULL));
     error = vb_barrier(*comm);
     if (error)
         vb_blame(&(*comm)->object);
@@ -128,5 +128,6 @@ void vb_leave_all(struct vb_session *session)
 
 void vb_await_members(struct vb_session *session)
 {
-    VB_WAIT_UNTIL(*farewells_of(session) == 0 && !(session && has_transfers(NULL, session)));
+    VB_WAIT_UNTIL(&vb_main_endpoint,
+                  *farewells_of(session) == 0 && !(session && has_transfers(NULL, session)));
 }

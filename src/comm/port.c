@@ -7,12 +7,8 @@
 #include "boot/trust.h"
 #include "comm/packets.h"
 #include "comm/port_name.h"
-#include "ib/connect.h"
-#include "ib/ib.h"
-#include "p2p/failure.h"
 #include "p2p/p2p.h"
-#include "p2p/progress.h"
-#include "p2p/start.h"
+#include "p2p/wait.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include <string.h>
@@ -124,7 +120,9 @@ void vb_port_open(char name[MPI_MAX_PORT_NAME])
     struct vb_list *callers = VB_NEW(struct vb_list);
     vb_list_init(callers);
     vb_map_put(&vb_open_ports, vb_key(address.card.port), callers);
-    vb_ib_shorten_address(&address.card);
+    VB_EACH_OPEN_TRANSPORT (transport)
+        if (transport->shorten_address)
+            transport->shorten_address(&address.card);
     vb_port_name_write(&address, name);
 }
 
@@ -176,7 +174,8 @@ static bool caller_confirms(struct caller caller)
     struct expectation confirmation = {0};
     vb_map_put(&confirmations, vb_key(caller.ticket), &confirmation);
     send_reply(caller.peer, VB_PACKET_ANSWER, caller.ticket, true);
-    VB_WAIT_UNTIL(confirmation.replied || caller.peer->failure, .peer = caller.peer);
+    VB_WAIT_UNTIL(&vb_main_endpoint, confirmation.replied || caller.peer->failure,
+                  .peer = caller.peer);
     vb_map_remove(&confirmations, vb_key(caller.ticket));
     return confirmation.yes;
 }
@@ -200,8 +199,9 @@ struct vb_bridge vb_port_accept(const char *name, int expected, struct vb_comm *
     struct vb_key port;
     int error = find_own_port(name, &port);
     while (!error) {
-        VB_WAIT_UNTIL((error = obstacle(port, vb_waiter.peer = peer_to_watch(expected), comm)) ||
-                      !vb_list_is_empty(vb_map_get(&vb_open_ports, port)));
+        VB_WAIT_UNTIL(&vb_main_endpoint,
+                      (error = obstacle(port, vb_waiter.peer = peer_to_watch(expected), comm)) ||
+                          !vb_list_is_empty(vb_map_get(&vb_open_ports, port)));
         if (error)
             break;
         struct vb_list *callers = vb_map_get(&vb_open_ports, port);
@@ -241,16 +241,17 @@ struct vb_bridge vb_port_meet(const char *ours, const char *theirs, struct vb_co
                  : (struct vb_bridge){.error = MPI_ERR_PORT};
 }
 
-// Over verbs, a caller at a closed port gets no link to knock over.
+// Between hosts, a caller at a closed port gets no link to knock over.
 static bool has_link(struct vb_peer *owner, const struct vb_peer_address *of_port,
                      struct expectation *answer)
 {
-    if (owner->route != VB_ROUTE_IB)
+    if (!owner->transport->connect_at_port)
         return true;
-    enum vb_ib_verdict verdict =
-        vb_verbs_reach(owner) ? vb_ib_connect_at_port(owner, of_port) : VB_IB_NO_VERDICT;
-    answer->replied = verdict == VB_IB_PORT_CLOSED;
-    return verdict == VB_IB_WILLING;
+    enum vb_port_answer reach = vb_peer_open_transport(owner)
+                                    ? owner->transport->connect_at_port(owner, of_port)
+                                    : VB_PORT_PENDING;
+    answer->replied = reach == VB_PORT_CLOSED;
+    return reach == VB_PORT_REACHED;
 }
 
 static bool is_over(struct call *call)
@@ -266,7 +267,7 @@ static void knock_and_wait(struct call *call, const struct vb_peer_address *of_p
                           vb_address_for_other_jobs()};
     vb_map_put(&answers, vb_key(ticket), &call->answer);
     vb_packet_send(call->owner, VB_PACKET_KNOCK, &knock, sizeof knock, NULL, 0, true);
-    VB_WAIT_UNTIL(is_over(call), .peer = call->owner);
+    VB_WAIT_UNTIL(&vb_main_endpoint, is_over(call), .peer = call->owner);
     vb_map_remove(&answers, vb_key(ticket));
     if (!call->answer.replied)
         vb_packet_send(call->owner, VB_PACKET_WITHDRAW, &knock, offsetof(struct knock, pass), NULL,
@@ -283,7 +284,8 @@ struct vb_bridge vb_port_connect(const char *name, int64_t patience, struct vb_c
     uint64_t ticket = vb_random_word();
     struct call call = {.owner = owner, .comm = comm, .patience = patience};
     bool may_knock;
-    VB_WAIT_UNTIL((may_knock = has_link(owner, &address.card, &call.answer)) || is_over(&call),
+    VB_WAIT_UNTIL(&vb_main_endpoint,
+                  (may_knock = has_link(owner, &address.card, &call.answer)) || is_over(&call),
                   .peer = owner);
     if (may_knock)
         knock_and_wait(&call, &address.card, ticket);

@@ -3,7 +3,7 @@
 #include "boot/boot.h"
 #include "comm/packets.h"
 #include "comm/repair.h"
-#include "p2p/failure.h"
+#include "p2p/p2p.h"
 #include "util/memory.h"
 
 static void tell(struct vb_peer *peer, const struct vb_comm *comm)

@@ -10,8 +10,8 @@
 #include "comm/repair.h"
 #include "core/attribute.h"
 #include "core/call.h"
+#include "core/endpoint.h"
 #include "p2p/buffered.h"
-#include "util/lock.h"
 #include "util/memory.h"
 #include "util/setting.h"
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #include "boot/boot.h"
 #include "boot/common.h"
 #include "boot/directory.h"
-#include "p2p/failure.h"
-#include "p2p/progress.h"
+#include "p2p/p2p.h"
+#include "p2p/wait.h"
 
 static uint64_t mix(uint64_t a, uint64_t b)
 {
@@ -41,7 +41,8 @@ static struct vb_request *start_receive(struct vb_talk talk, int id, void *data,
 
 static int finish(struct vb_talk talk, int id, struct vb_request *request)
 {
-    VB_WAIT_UNTIL(vb_request_is_done(request) || (talk.comm && talk.comm->revoked),
+    VB_WAIT_UNTIL(&vb_main_endpoint,
+                  vb_request_is_done(request) || (talk.comm && talk.comm->revoked),
                   .peer = vb_peer_get(id));
     if (vb_request_is_done(request))
         return vb_wait(request, MPI_STATUS_IGNORE);

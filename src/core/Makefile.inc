@@ -2,6 +2,7 @@ libcore_a_SOURCES += \
 	src/core/attribute.c src/core/attribute.h \
 	src/core/call.c src/core/call.h \
 	src/core/comm.c src/core/comm.h \
+	src/core/endpoint.c src/core/endpoint.h \
 	src/core/errhandler.c src/core/errhandler.h \
 	src/core/group.c src/core/group.h \
 	src/core/group_sets.c \

@@ -1,6 +1,6 @@
 // A callback may change any attribute of any object, so no place in a list is kept across one.
 #include "core/attribute.h"
-#include "util/lock.h"
+#include "core/endpoint.h"
 #include "util/map.h"
 #include "util/memory.h"
 #include "util/message.h"
@@ -16,7 +16,7 @@ struct vb_attribute {
 };
 
 static struct vb_map newest; // By object and key.
-static struct vb_pool keyvals = VB_POOL_INIT(struct vb_keyval);
+static struct vb_pool keyvals;
 
 static struct vb_object **predefined_holders;
 static int predefined_holder_count;
@@ -41,7 +41,7 @@ struct vb_keyval *vb_keyval_new(enum vb_kind serves, vb_callback *copy, vb_callb
                                 void *extra_state)
 {
     static const struct vb_keyval_adapter for_c = {copy_in_c, delete_in_c};
-    struct vb_keyval *keyval = vb_pool_get(&keyvals);
+    struct vb_keyval *keyval = vb_pool_get(&keyvals, sizeof(struct vb_keyval));
     *keyval = (struct vb_keyval){.serves = serves,
                                  .copy = copy,
                                  .delete = delete,

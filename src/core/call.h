@@ -1,4 +1,4 @@
-// The MPI call in progress, as the rooms below the entry points see it.
+// The MPI call in progress, as the layers below the entry points see it.
 #pragma once
 
 #include "util/object.h"

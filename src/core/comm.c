@@ -3,7 +3,6 @@
 #include "core/info.h"
 #include "core/session.h"
 #include "core/topology.h"
-#include "transport/peer.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include "util/pool.h"
@@ -27,7 +26,7 @@ struct vb_comm vb_comm_self = {
 
 struct vb_comm *vb_default_error_comm = &vb_comm_world;
 
-static struct vb_pool pool = VB_POOL_INIT(struct vb_comm);
+static struct vb_pool pool;
 static struct vb_map by_context;
 static struct vb_map early_revokers; // By context.
 static struct vb_map retired;        // By context.
@@ -71,6 +70,7 @@ bool vb_context_is_retired(uint64_t context)
 
 static void set_groups(struct vb_comm *comm, struct vb_group *group, struct vb_group *remote)
 {
+    comm->endpoint = &vb_main_endpoint;
     comm->is_inter = remote != NULL;
     comm->group = vb_group_retain(group);
     comm->remote = vb_group_retain(remote ? remote : group);
@@ -88,7 +88,7 @@ static void set_groups(struct vb_comm *comm, struct vb_group *group, struct vb_g
 struct vb_comm *vb_comm_new(struct vb_group *group, struct vb_group *remote,
                             struct vb_errhandler *errhandler)
 {
-    struct vb_comm *comm = vb_pool_get(&pool);
+    struct vb_comm *comm = vb_pool_get(&pool, sizeof(struct vb_comm));
     *comm = (struct vb_comm){.errhandler = vb_errhandler_retain(errhandler)};
     vb_object_init(&comm->object, VB_KIND_COMM);
     set_groups(comm, group, remote);
@@ -136,6 +136,7 @@ static void dismantle(struct vb_comm *comm)
     vb_session_release(comm->session);
     vb_topology_release(comm->topology);
     vb_info_release(comm->hints);
+    vb_rank_table_clear(&comm->peers);
     free(comm->name);
     free(comm->revocation_cause);
     vb_object_retire(&comm->object);
@@ -157,6 +158,14 @@ void vb_comm_at_release(struct vb_comm *comm, vb_comm_cleanup *cleanup)
         at++;
     vb_assert(at < VB_LENGTH(comm->cleanups));
     comm->cleanups[at] = cleanup;
+}
+
+struct vb_peer *vb_comm_add_peer(struct vb_comm *comm, int rank)
+{
+    struct vb_peer *peer = vb_peer_get(vb_comm_peer_id(comm, rank));
+    if (!comm->revoked)
+        vb_rank_table_put(&comm->peers, comm->remote_size, rank, peer);
+    return peer;
 }
 
 struct vb_comm *vb_comm_find(uint64_t context)

@@ -1,10 +1,10 @@
 // Communicators as objects. Making one takes communication, which is src/comm's job.
 #pragma once
 
+#include "core/endpoint.h"
 #include "core/errhandler.h"
 #include "core/group.h"
-#include "util/counter.h"
-#include "util/list.h"
+#include "transport/peer.h"
 
 // A communicator owns four consecutive contexts, one for each channel of p2p/p2p.h. Communicators
 // with no member in common, such as the parts of one split, may have the same.
@@ -14,7 +14,6 @@
 #define VB_TAG_UB INT32_MAX
 
 struct vb_comm;
-struct vb_peer;
 typedef void vb_comm_cleanup(struct vb_comm *comm);
 
 struct vb_comm {
@@ -27,8 +26,8 @@ struct vb_comm {
     bool is_low;      // Of an intercommunicator: true in exactly one of its two groups.
     bool is_programs; // It has the handle, and has not given it up.
     bool revoked;
-    unsigned shortcut_count;
-    struct vb_peer **shortcuts; // src/p2p's: peers by rank, once sent to.
+    struct vb_endpoint *endpoint;
+    struct vb_rank_table peers; // By remote rank, those used so far; none once it is revoked.
     struct vb_group *remote;    // What the ranks in sends refer to: `group`, unless `is_inter`.
     struct vb_group *group;
     struct vb_gauge posted, unexpected;
@@ -70,15 +69,18 @@ static inline struct vb_comm *vb_comm_of(MPI_Comm handle)
     return vb_likely(comm->object.kind == VB_KIND_COMM) ? comm : NULL;
 }
 
-static inline MPI_Comm vb_comm_handle(struct vb_comm *comm)
-{
-    return comm ? vb_object_handle(&comm->object) : MPI_COMM_NULL;
-}
-
 // `rank` is in the remote group.
 static inline int vb_comm_peer_id(const struct vb_comm *comm, int rank)
 {
     return vb_group_peer_id(comm->remote, rank);
+}
+
+VB_COLD struct vb_peer *vb_comm_add_peer(struct vb_comm *comm, int rank);
+
+static inline struct vb_peer *vb_comm_peer(struct vb_comm *comm, int rank)
+{
+    struct vb_peer *peer = vb_rank_table_get(&comm->peers, rank);
+    return vb_likely(peer) ? peer : vb_comm_add_peer(comm, rank);
 }
 
 static inline struct vb_comm *vb_comm_retain(struct vb_comm *comm)

@@ -1,5 +1,5 @@
 #include "core/errhandler.h"
-#include "util/lock.h"
+#include "core/endpoint.h"
 #include "util/message.h"
 #include "util/pool.h"
 
@@ -10,7 +10,7 @@ struct vb_errhandler vb_errors_abort = {
 struct vb_errhandler vb_errors_return = {
     .object = VB_OBJECT_PREDEFINED(VB_KIND_ERRHANDLER, MPI_ERRORS_RETURN)};
 
-static struct vb_pool pool = VB_POOL_INIT(struct vb_errhandler);
+static struct vb_pool pool;
 
 // The four kinds of function differ only in the type of handle that they point to.
 static void call_c(vb_callback *function, enum vb_kind kind VB_UNUSED, void *handle, int *code)
@@ -21,7 +21,7 @@ static void call_c(vb_callback *function, enum vb_kind kind VB_UNUSED, void *han
 
 struct vb_errhandler *vb_errhandler_new(enum vb_kind serves, vb_callback *function)
 {
-    struct vb_errhandler *handler = vb_pool_get(&pool);
+    struct vb_errhandler *handler = vb_pool_get(&pool, sizeof(struct vb_errhandler));
     *handler = (struct vb_errhandler){.serves = serves, .function = function, .adapter = call_c};
     vb_object_init(&handler->object, VB_KIND_ERRHANDLER);
     return handler;

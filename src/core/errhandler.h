@@ -32,11 +32,6 @@ static inline struct vb_errhandler *vb_errhandler_of(MPI_Errhandler handle)
     return vb_object_of(handle, VB_KIND_ERRHANDLER);
 }
 
-static inline MPI_Errhandler vb_errhandler_handle(struct vb_errhandler *handler)
-{
-    return handler ? vb_object_handle(&handler->object) : MPI_ERRHANDLER_NULL;
-}
-
 struct vb_errhandler *vb_errhandler_new(enum vb_kind serves, vb_callback *function);
 struct vb_errhandler *vb_errhandler_retain(struct vb_errhandler *handler);
 void vb_errhandler_release(struct vb_errhandler *handler);

@@ -10,7 +10,7 @@ struct vb_group vb_group_empty = {
     .stride = 1,
 };
 
-static struct vb_pool pool = VB_POOL_INIT(struct vb_group);
+static struct vb_pool pool;
 
 static int rank_if_regular(const struct vb_group *group, int id)
 {
@@ -58,7 +58,7 @@ void vb_group_release(struct vb_group *group)
 
 static struct vb_group *new_group(int size, struct vb_session *session)
 {
-    struct vb_group *group = vb_pool_get(&pool);
+    struct vb_group *group = vb_pool_get(&pool, sizeof(struct vb_group));
     *group = (struct vb_group){
         .size = size, .rank = MPI_UNDEFINED, .session = vb_session_retain(session)};
     vb_object_init(&group->object, VB_KIND_GROUP);

@@ -25,11 +25,6 @@ static inline struct vb_group *vb_group_of(MPI_Group handle)
     return handle == MPI_GROUP_EMPTY ? &vb_group_empty : vb_object_of(handle, VB_KIND_GROUP);
 }
 
-static inline MPI_Group vb_group_handle(struct vb_group *group)
-{
-    return group ? vb_object_handle(&group->object) : MPI_GROUP_NULL;
-}
-
 static inline int vb_group_peer_id(const struct vb_group *group, int rank)
 {
     return vb_unlikely(group->ids) ? group->ids[rank] : group->first + group->stride * rank;

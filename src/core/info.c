@@ -18,7 +18,7 @@ struct entry {
     char key[];
 };
 
-static struct vb_pool pool = VB_POOL_INIT(struct vb_info);
+static struct vb_pool pool;
 
 static struct entry *entry_of(struct vb_list *link)
 {
@@ -34,7 +34,7 @@ static void make_empty(struct vb_info *info)
 
 struct vb_info *vb_info_new(void)
 {
-    struct vb_info *info = vb_pool_get(&pool);
+    struct vb_info *info = vb_pool_get(&pool, sizeof(struct vb_info));
     vb_object_init(&info->object, VB_KIND_INFO);
     make_empty(info);
     return info;

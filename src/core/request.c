@@ -11,6 +11,7 @@ static const struct vb_request_kind finished_kind = {.destroy = keep};
 
 struct vb_request vb_request_finished = {.object = {.kind = VB_KIND_REQUEST, .references = 1},
                                          .kind = &finished_kind,
+                                         .endpoint = &vb_main_endpoint,
                                          .state = VB_REQUEST_DONE,
                                          .status = VB_STATUS_EMPTY};
 

@@ -1,8 +1,8 @@
-// Requests. Each room embeds `struct vb_request` as the first member of its own kind.
+// Requests. Each layer embeds `struct vb_request` as the first member of its own kind.
 #pragma once
 
+#include "core/endpoint.h"
 #include "core/status.h"
-#include "util/lock.h"
 #include "util/object.h"
 #include "util/watch.h"
 
@@ -35,6 +35,7 @@ typedef void vb_continuation(struct vb_request *request, void *context);
 struct vb_request {
     struct vb_object object;
     const struct vb_request_kind *kind;
+    struct vb_endpoint *endpoint;
     enum vb_request_state state;
     MPI_Status status; // MPI_ERROR is the outcome.
     char *failure;     // The text that goes with an error.
@@ -52,10 +53,11 @@ VB_EXTERN struct vb_request vb_request_finished;
 
 // The new request is active, or inactive if its kind is persistent. Its status is empty.
 static inline void vb_request_init(struct vb_request *request, const struct vb_request_kind *kind,
-                                   struct vb_object *owner)
+                                   struct vb_endpoint *endpoint, struct vb_object *owner)
 {
     vb_object_init(&request->object, VB_KIND_REQUEST);
     request->kind = kind;
+    request->endpoint = endpoint;
     request->state = kind->start ? VB_REQUEST_INACTIVE : VB_REQUEST_ACTIVE;
     request->status = (MPI_Status)VB_STATUS_EMPTY;
     request->failure = NULL;

@@ -1,11 +1,11 @@
 #include "core/session.h"
 #include "util/pool.h"
 
-static struct vb_pool pool = VB_POOL_INIT(struct vb_session);
+static struct vb_pool pool;
 
 struct vb_session *vb_session_new(struct vb_errhandler *errhandler, int thread_level)
 {
-    struct vb_session *session = vb_pool_get(&pool);
+    struct vb_session *session = vb_pool_get(&pool, sizeof(struct vb_session));
     *session = (struct vb_session){.errhandler = vb_errhandler_retain(errhandler),
                                    .thread_level = thread_level};
     vb_object_init(&session->object, VB_KIND_SESSION);

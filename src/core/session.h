@@ -13,17 +13,6 @@ struct vb_session {
     struct vb_list comms;
 };
 
-// NULL for MPI_SESSION_NULL and for what is no session.
-static inline struct vb_session *vb_session_of(MPI_Session handle)
-{
-    return vb_object_of(handle, VB_KIND_SESSION);
-}
-
-static inline MPI_Session vb_session_handle(struct vb_session *session)
-{
-    return session ? (MPI_Session)session : MPI_SESSION_NULL;
-}
-
 struct vb_session *vb_session_new(struct vb_errhandler *errhandler, int thread_level);
 
 // The session's communicators, or with NULL those of the world model.

@@ -10,7 +10,7 @@ struct derived {
     struct vb_recipe recipe;
 };
 
-static struct vb_pool pool = VB_POOL_INIT(struct derived);
+static struct vb_pool pool;
 
 static struct vb_shape one_copy(struct vb_type *type)
 {
@@ -133,7 +133,7 @@ static struct vb_arguments copy_arguments(const struct vb_arguments *given)
 
 int vb_type_create(const struct vb_arguments *arguments, struct vb_type **type)
 {
-    struct derived *new = vb_pool_get(&pool);
+    struct derived *new = vb_pool_get(&pool, sizeof(struct derived));
     *new = (struct derived){.type.recipe = &new->recipe,
                             .recipe = {.arguments = copy_arguments(arguments), .handles = 1}};
     vb_object_init(&new->type.object, VB_KIND_TYPE);

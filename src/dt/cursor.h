@@ -5,12 +5,14 @@
 
 #include "dt/type.h"
 #include "util/copy.h"
+#include "util/memory_kind.h"
 #include <sys/uio.h>
 
 struct vb_cursor {
     char *base;                       // Of a dense cursor, the first byte of data.
     const struct vb_program *program; // NULL if the data is one run of bytes.
     int64_t position, size;
+    const struct vb_memory_kind *memory; // NULL for the host's.
 };
 
 // Adds as integers, since a buffer may be MPI_BOTTOM, or a file's offset 0.
@@ -19,6 +21,7 @@ static inline char *vb_displace(const void *base, int64_t offset)
     return (char *)((uintptr_t)base + (uintptr_t)offset);
 }
 
+// Over the host's memory, or a peer's.
 static inline void vb_cursor_init_bytes(struct vb_cursor *cursor, const void *bytes, int64_t size)
 {
     *cursor = (struct vb_cursor){.base = (char *)bytes, .size = size};
@@ -39,11 +42,18 @@ static inline void vb_cursor_init(struct vb_cursor *cursor, const void *buffer, 
         vb_cursor_init_bytes(cursor, vb_displace(buffer, type->true_lb), size);
     else
         vb_cursor_init_program(cursor, buffer, size, vb_type_program(type, VB_MERGED));
+    cursor->memory = vb_memory_kind_of(vb_displace(buffer, type->true_lb));
 }
 
 static inline bool vb_cursor_is_dense(const struct vb_cursor *cursor)
 {
     return !cursor->program;
+}
+
+// Whether its data is one run that the processor may touch.
+static inline bool vb_cursor_is_plain(const struct vb_cursor *cursor)
+{
+    return !cursor->program && !cursor->memory;
 }
 
 // The next byte of a dense cursor.
@@ -85,7 +95,7 @@ void vb_cursor_scatter(const struct vb_cursor *cursor, const void *packed, int64
 // These two move exactly `bytes`, which is at most what remains, and touch no other byte.
 static inline void vb_cursor_pack(struct vb_cursor *cursor, void *packed, int64_t bytes)
 {
-    if (vb_unlikely(cursor->program))
+    if (vb_unlikely(!vb_cursor_is_plain(cursor)))
         vb_cursor_gather(cursor, packed, bytes);
     else if (bytes)
         vb_memcpy(packed, vb_cursor_address(cursor), bytes);
@@ -94,7 +104,7 @@ static inline void vb_cursor_pack(struct vb_cursor *cursor, void *packed, int64_
 
 static inline void vb_cursor_unpack(struct vb_cursor *cursor, const void *packed, int64_t bytes)
 {
-    if (vb_unlikely(cursor->program))
+    if (vb_unlikely(!vb_cursor_is_plain(cursor)))
         vb_cursor_scatter(cursor, packed, bytes);
     else if (bytes)
         vb_memcpy(vb_cursor_address(cursor), packed, bytes);

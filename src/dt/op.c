@@ -1,5 +1,5 @@
+#include "core/endpoint.h"
 #include "dt/arithmetic.h"
-#include "util/lock.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include "util/pool.h"
@@ -40,11 +40,11 @@
 struct vb_op vb_predefined_ops[VB_OP_IDS] = {OPERATIONS(OBJECT)};
 static const uint8_t groups_of[VB_OP_NULL + VB_OP_IDS] = {OPERATIONS(GROUPS)};
 
-static struct vb_pool pool = VB_POOL_INIT(struct vb_op);
+static struct vb_pool pool;
 
 struct vb_op *vb_op_create(vb_op_adapter *adapter, vb_any_function *function, bool commutative)
 {
-    struct vb_op *op = vb_pool_get(&pool);
+    struct vb_op *op = vb_pool_get(&pool, sizeof(struct vb_op));
     *op = (struct vb_op){.commutative = commutative,
                          .name = "a user's operation",
                          .adapter = adapter,

@@ -1,6 +1,4 @@
 libcore_a_SOURCES += \
-	src/ib/bare.c src/ib/bare.h \
-	src/ib/bare_ports.c \
 	src/ib/cache.c \
 	src/ib/connect.c src/ib/connect.h \
 	src/ib/connect_cm.c \

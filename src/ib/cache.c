@@ -1,10 +1,10 @@
 // The registration cache, and the regions that their owners lend to it.
+#include "core/endpoint.h"
 #include "ib/ib.h"
 #include "ib/pin.h"
 #include "ib/unmap.h"
 #include "util/counter.h"
 #include "util/event.h"
-#include "util/lock.h"
 #include "util/map.h"
 #include "util/message.h"
 #include "util/setting.h"

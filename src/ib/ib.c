@@ -15,6 +15,10 @@ VB_SETTING(buffers_wanted, "IB_BUFFERS", VB_INTEGER, .min = FEWEST_BUFFERS, .max
                    "receive and one third sends. Those that receive grow up to 16-fold when "
                    "senders drain them. They keep within half the locked-memory limit.");
 
+static int64_t eager_limit = 8 * VB_KIB;
+VB_SETTING(eager_limit, "P2P_IB_EAGER_LIMIT", VB_SIZE, .min = 64, .max = 8 * VB_KIB,
+           .help = "The largest message that crosses verbs without waiting for its receive.");
+
 // The rails that links may start on: those that reach where no earlier one does.
 static int count_networks(void)
 {
@@ -76,7 +80,8 @@ void vb_ib_close(void)
 
 bool vb_ib_poll(void)
 {
-    vb_ib_end_burst();
+    if (vb_burst_is_open)
+        vb_ib_release_burst();
     bool happened = vb_ib_receives_poll();
     happened |= vb_ib_works_reap();
     if (vb_unlikely(vb_ib_links.failures_seen != vb_peers.failures))
@@ -104,3 +109,47 @@ bool vb_ib_is_busy(void)
     return vb_ib.stirred || vb_ib_works.awaited > 0 || !vb_list_is_empty(&vb_ib_links.waiting) ||
            !vb_list_is_empty(&vb_ib_works.finished);
 }
+
+static size_t packet_max(VB_UNUSED struct vb_peer *peer)
+{
+    return VB_IB_PACKET_MAX;
+}
+
+static void enter_phase(enum vb_phase phase)
+{
+    static void (*const steps[])(void) = {vb_ib_resume, vb_ib_prepare_close, vb_ib_finalize,
+                                          vb_ib_cache_close};
+    steps[phase]();
+}
+
+static enum vb_port_answer connect_at_port(struct vb_peer *peer,
+                                           const struct vb_peer_address *address)
+{
+    enum vb_ib_verdict verdict = vb_ib_connect_at_port(peer, address);
+    return verdict == VB_IB_WILLING       ? VB_PORT_REACHED
+           : verdict == VB_IB_PORT_CLOSED ? VB_PORT_CLOSED
+                                          : VB_PORT_PENDING;
+}
+
+struct vb_transport vb_ib_transport = {.name = "ib",
+                                       .has_rdma = true,
+                                       .eager_setting = &eager_limit,
+                                       .open = vb_ib_open,
+                                       .packet_max = packet_max,
+                                       .reserve = vb_ib_reserve,
+                                       .commit = vb_ib_commit,
+                                       .poll = vb_ib_poll,
+                                       .arm = vb_ib_arm,
+                                       .is_busy = vb_ib_is_busy,
+                                       .probe = vb_ib_probe,
+                                       .disconnect = vb_ib_part_from,
+                                       .enter_phase = enter_phase,
+                                       .is_drained = vb_ib_is_drained,
+                                       .close = vb_ib_close,
+                                       .send_short = vb_ib_send_short,
+                                       .short_packet = vb_ib_short.packet,
+                                       .gather = vb_ib_gather,
+                                       .end_burst = vb_ib_release_burst,
+                                       .shorten_address = vb_ib_shorten_address,
+                                       .connect_at_port = connect_at_port};
+VB_TRANSPORT_COUNTERS(ib, "over verbs");

@@ -17,6 +17,8 @@ struct vb_ib_header {
 };
 _Static_assert(sizeof(struct vb_ib_header) == 8, "packets stay aligned");
 
+VB_EXTERN struct vb_transport vb_ib_transport;
+
 // Chooses the ports and fills vb_own_address.ib. False with vb_failure().
 bool vb_ib_open(vb_packet_handler *receive);
 
@@ -39,11 +41,6 @@ void vb_ib_cache_close(void);
 // For a peer that has failed: delivers what has arrived from it, and nothing afterwards.
 void vb_ib_part_from(struct vb_peer *peer);
 
-static inline size_t vb_ib_packet_max(void)
-{
-    return VB_IB_PACKET_MAX;
-}
-
 // Room for one packet, aligned to 8, and good until the next call into src/ib. NULL while the peer
 // is not connected or has no room, and once it has failed: try again after vb_ib_poll().
 void *vb_ib_reserve(struct vb_peer *peer, size_t size);
@@ -52,26 +49,16 @@ void *vb_ib_reserve(struct vb_peer *peer, size_t size);
 // never held back to travel with others.
 void vb_ib_commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent);
 
-// The quickest way for a packet of up to VB_IB_SHORT_MAX bytes that is not urgent: write it to
+// The quickest way for a packet of up to VB_PACKET_SHORT bytes that is not urgent: write it to
 // vb_ib_short.packet, and call vb_ib_send_short(). False where vb_ib_reserve() would give NULL.
-#define VB_IB_SHORT_MAX 56
 VB_EXTERN struct vb_ib_short {
     struct vb_ib_header header; // Not the caller's.
-    _Alignas(8) char packet[VB_IB_SHORT_MAX];
+    _Alignas(8) char packet[VB_PACKET_SHORT];
 } vb_ib_short;
 
 bool vb_ib_send_short(struct vb_peer *peer, uint8_t kind, uint32_t size);
 
-// The links that have been sent to since the application last waited, or NULL.
-VB_EXTERN struct vb_ib_link *vb_ib_burst;
 void vb_ib_release_burst(void);
-
-// Sends the packets that are held. Each wait, test and blocking send ends with this.
-static inline void vb_ib_end_burst(void)
-{
-    if (vb_unlikely(vb_ib_burst))
-        vb_ib_release_burst();
-}
 
 // Until the burst ends, which the caller sees to at once, small packets to the peer share sends.
 void vb_ib_gather(struct vb_peer *peer);

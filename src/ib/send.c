@@ -36,7 +36,7 @@ VB_COUNTER(queue_stalls, "ib_queue_stalls", VB_EVENTS,
 
 struct vb_ib_slots vb_ib_slots;
 
-struct vb_ib_link *vb_ib_burst;
+static struct vb_ib_link *burst; // The links that have been sent to since the application waited.
 
 static struct vb_ib_slot *slots;
 static size_t slot_count;
@@ -81,7 +81,7 @@ void vb_ib_packets_close(void)
             vb_ib_unpin(vb_ib.rails[index].slots);
     free(slots);
     slots = vb_ib_slots.free = NULL;
-    vb_ib_burst = NULL;
+    burst = NULL;
 }
 
 static struct vb_ib_header *header_at(struct vb_ib_slot *slot, size_t offset)
@@ -150,8 +150,9 @@ static bool release_held(struct vb_ib_link *link)
 static inline void join_burst(struct vb_ib_link *link)
 {
     if (link->burst_length++ == 0) {
-        link->next_in_burst = vb_ib_burst;
-        vb_ib_burst = link;
+        link->next_in_burst = burst;
+        burst = link;
+        vb_burst_is_open = true;
     }
 }
 
@@ -169,17 +170,19 @@ void vb_ib_release_burst(void)
         judge_burst();
     timing.is_long = false;
     timing.start = 0;
-    for (; vb_ib_burst; vb_ib_burst = vb_ib_burst->next_in_burst) {
-        vb_ib_burst->burst_length = 0;
-        vb_ib_burst->is_gathering = false;
-        if (vb_ib_burst->held)
-            release_held(vb_ib_burst);
+    for (; burst; burst = burst->next_in_burst) {
+        burst->burst_length = 0;
+        burst->is_gathering = false;
+        if (burst->held)
+            release_held(burst);
     }
 }
 
 void vb_ib_gather(struct vb_peer *peer)
 {
     struct vb_ib_link *link = peer->ib;
+    if (!link)
+        return;
     join_burst(link);
     link->is_gathering = coalesce_after > 0;
     if (link->is_gathering)
@@ -274,9 +277,9 @@ void vb_ib_commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
 VB_NOINLINE static bool send_short_as_any(struct vb_peer *peer, uint8_t kind, uint32_t size)
 {
     // Room for the longest, which is quicker to copy than an exact size.
-    void *room = vb_ib_reserve(peer, VB_IB_SHORT_MAX);
+    void *room = vb_ib_reserve(peer, VB_PACKET_SHORT);
     if (room) {
-        memcpy(room, vb_ib_short.packet, VB_IB_SHORT_MAX);
+        memcpy(room, vb_ib_short.packet, VB_PACKET_SHORT);
         vb_ib_commit(peer, kind, size, false);
     }
     return room;

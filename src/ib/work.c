@@ -10,7 +10,7 @@
 
 struct vb_ib_works vb_ib_works = {.finished = VB_LIST_INIT(vb_ib_works.finished)};
 
-static struct vb_pool pool = VB_POOL_INIT(struct vb_ib_work);
+static struct vb_pool pool;
 
 static struct vb_ib_work *first_of(const struct vb_list *works)
 {
@@ -25,7 +25,7 @@ struct vb_ib_work *vb_ib_lane_post(struct vb_ib_lane *lane, struct ibv_send_wr *
     request->send_flags |= IBV_SEND_SIGNALED;
     vb_ib_lane_ring(lane, request);
 
-    struct vb_ib_work *work = vb_pool_get(&pool);
+    struct vb_ib_work *work = vb_pool_get(&pool, sizeof(struct vb_ib_work));
     *work = (struct vb_ib_work){
         .purpose = purpose, .places = lane->unsignalled, .completion = completion};
     vb_list_append(&lane->works, &work->link);
@@ -173,7 +173,7 @@ void vb_ib_work_fail_all(struct vb_ib_lane *lane)
 
 void vb_ib_work_count_down(struct vb_rdma_completion *completion, bool failed)
 {
-    struct vb_ib_work *work = vb_pool_get(&pool);
+    struct vb_ib_work *work = vb_pool_get(&pool, sizeof(struct vb_ib_work));
     *work = (struct vb_ib_work){.completion = completion, .failed = failed};
     vb_list_append(&vb_ib_works.finished, &work->link);
     vb_ib_stir();

@@ -1,12 +1,12 @@
 #include "io/access.h"
+#include "core/endpoint.h"
 #include "core/status.h"
 #include "p2p/p2p.h"
-#include "util/lock.h"
 #include "util/memory.h"
 #include "util/pool.h"
 #include <inttypes.h>
 
-static struct vb_pool pool = VB_POOL_INIT(struct vb_access);
+static struct vb_pool pool;
 
 static uint64_t bytes_read, bytes_written;
 VB_COUNTER(bytes_read, "io_bytes_read", VB_BYTES, "Bytes of files that this rank's reads gave it.");
@@ -70,7 +70,7 @@ void vb_access_finish(struct vb_access *access)
     if (!access->blocking && must_load(access) &&
         access->file->view.representation->kind == VB_USERS) {
         access->deferred.run = run_deferred;
-        vb_defer(&access->deferred);
+        vb_defer(&vb_main_endpoint, &access->deferred);
     } else {
         finish(access);
     }
@@ -78,7 +78,7 @@ void vb_access_finish(struct vb_access *access)
 
 void vb_file_settle(struct vb_file *file)
 {
-    VB_WAIT_UNTIL(file->accesses == 0);
+    VB_WAIT_UNTIL(&vb_main_endpoint, file->accesses == 0);
 }
 
 static int check_mode(const struct vb_file *file, int mode)
@@ -197,10 +197,10 @@ static struct vb_access *prepare(struct vb_file *file, int mode, int64_t offset,
 {
     if (mode & VB_IO_ORDERED)
         vb_file_settle(file);
-    struct vb_access *access = vb_pool_get(&pool);
+    struct vb_access *access = vb_pool_get(&pool, sizeof(struct vb_access));
     *access = (struct vb_access){
         .file = file, .mode = mode, .offset = offset, .data = {(void *)buffer, count, type, 0}};
-    vb_request_init(&access->request, &access_kind, &file->object);
+    vb_request_init(&access->request, &access_kind, &vb_main_endpoint, &file->object);
     vb_object_retain(&file->object);
     vb_type_retain(type);
     file->accesses++;

@@ -4,7 +4,7 @@
 
 #include "core/request.h"
 #include "io/disk.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 
 // The words of the MPI function's name. With none of AT, SHARED and ORDERED, the individual pointer
 // gives the offset.

@@ -1,6 +1,6 @@
 // Turning atomic mode on, which needs locks that hold between all the file's ranks.
+#include "core/endpoint.h"
 #include "io/disk.h"
-#include "util/lock.h"
 #include "util/message.h"
 #include <errno.h>
 #include <fcntl.h>

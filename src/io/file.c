@@ -4,9 +4,9 @@
 #include "comm/make.h"
 #include "comm/repair.h"
 #include "comm/session.h"
+#include "core/endpoint.h"
 #include "io/disk.h"
 #include "io/nfs.h"
-#include "util/lock.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include "util/pool.h"
@@ -20,7 +20,7 @@
     (ACCESS_MODES | MPI_MODE_APPEND | MPI_MODE_CREATE | MPI_MODE_DELETE_ON_CLOSE | MPI_MODE_EXCL | \
      MPI_MODE_SEQUENTIAL | MPI_MODE_UNIQUE_OPEN)
 
-static struct vb_pool pool = VB_POOL_INIT(struct vb_file);
+static struct vb_pool pool;
 static struct vb_map open_files; // By the context of their communicators.
 
 struct vb_file *vb_file_find(uint64_t context)
@@ -174,7 +174,7 @@ int vb_file_open(struct vb_comm *comm, const char *name, int amode, const struct
     int error = clone_everywhere(comm, &own);
     if (error)
         return error;
-    struct vb_file *file = vb_pool_get(&pool);
+    struct vb_file *file = vb_pool_get(&pool, sizeof(struct vb_file));
     *file = (struct vb_file){.errhandler = vb_errhandler_retain(errhandler),
                              .comm = own,
                              .fd = -1,

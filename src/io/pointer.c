@@ -1,11 +1,11 @@
 // File pointers. Rank 0 holds the shared one, and its helper thread answers for it, so it needs
 // neither a second file nor the file system's locks.
 #include "coll/coll.h"
+#include "core/endpoint.h"
 #include "io/file.h"
 #include "p2p/p2p.h"
 #include "p2p/packet.h"
-#include "p2p/progress.h"
-#include "util/lock.h"
+#include "p2p/wait.h"
 #include <inttypes.h>
 
 enum { PACKET_ASK = VB_PACKET_IO, PACKET_ANSWER };
@@ -48,10 +48,10 @@ int vb_file_take_shared(struct vb_file *file, int64_t amount, int64_t *start)
     }
     struct vb_peer *holder = vb_peer_get(vb_comm_peer_id(file->comm, 0));
     struct pointer_packet packet = {file->comm->context, amount};
-    VB_WAIT_UNTIL(!shared->asking);
+    VB_WAIT_UNTIL(&vb_main_endpoint, !shared->asking);
     *shared = (struct vb_shared_pointer){.asking = true};
     vb_packet_send(holder, PACKET_ASK, &packet, sizeof packet, NULL, 0, true);
-    VB_WAIT_UNTIL(shared->answered || holder->failure, .peer = holder);
+    VB_WAIT_UNTIL(&vb_main_endpoint, shared->answered || holder->failure, .peer = holder);
     shared->asking = false;
     vb_sleepers_wake();
     if (!shared->answered)

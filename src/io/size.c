@@ -1,6 +1,6 @@
 // A file's size.
+#include "core/endpoint.h"
 #include "io/disk.h"
-#include "util/lock.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include <errno.h>

@@ -1,7 +1,7 @@
 // Runs the stages of accesses. One task serves all the nonblocking ones, and looks only at those
 // whose work has ended, however many are under way.
+#include "core/endpoint.h"
 #include "io/access.h"
-#include "util/lock.h"
 #include "util/watch.h"
 
 static bool poll_accesses(struct vb_task *task);
@@ -55,7 +55,7 @@ static void end_stages(struct vb_access *access)
             vb_access_work_done(VB_CONTAINER(collectives->next, struct vb_access, turn));
     }
     if (!access->blocking && --driven == 0)
-        vb_task_remove(&driver);
+        vb_task_remove(&vb_main_endpoint, &driver);
     vb_access_finish(access);
 }
 
@@ -85,14 +85,14 @@ void vb_access_launch(struct vb_access *access)
     }
     if (!access->blocking) {
         if (driven++ == 0)
-            vb_task_add(&driver);
+            vb_task_add(&vb_main_endpoint, &driver);
         if (access->pending == 0)
             run_stage(access);
         vb_watch_note_work();
         return;
     }
     for (;;) {
-        VB_WAIT_UNTIL(access->pending == 0);
+        VB_WAIT_UNTIL(&vb_main_endpoint, access->pending == 0);
         if (!access->next)
             break;
         run_stage(access);

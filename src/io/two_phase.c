@@ -130,7 +130,7 @@ static struct vb_cursor part_of(const struct claim *claim, const struct vb_progr
                                 int64_t first, int64_t end)
 {
     struct vb_cursor place = {vb_displace(NULL, claim->displacement), program, claim->position,
-                              claim->size};
+                              claim->size, NULL};
     if (claim->first >= end || claim->end <= first)
         return (struct vb_cursor){0};
     if (first > claim->first)

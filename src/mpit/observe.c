@@ -1,8 +1,8 @@
 #include "mpit/observe.h"
+#include "core/endpoint.h"
 #include "mpit/stats.h"
 #include "mpit/trace.h"
 #include "util/clock.h"
-#include "util/lock.h"
 #include "util/setting.h"
 #include <stdlib.h>
 #include <unistd.h>

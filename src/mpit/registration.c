@@ -1,5 +1,6 @@
 // Tools' registrations for events, and delivery to them. Callbacks run one at a time, without the
 // lock, at the end of an MPI call. That asks nothing of them, so any level of safety will do.
+#include "core/endpoint.h"
 #include "core/info.h"
 #include "mpit/calls.h"
 #include "mpit/interface.h"
@@ -7,7 +8,6 @@
 #include "util/clock.h"
 #include "util/event.h"
 #include "util/list.h"
-#include "util/lock.h"
 #include "util/memory.h"
 #include <string.h>
 

@@ -43,7 +43,7 @@ static bool try_directly(struct vb_transfer *transfer, int64_t bytes)
     const struct vb_cursor *remote = &transfer->remote;
     if (!vb_rdma_pays(remote) && bytes > FEW_BLOCKS * vb_cursor_block_size(remote))
         return false;
-    if (vb_win_peer(transfer->win, transfer->rank)->route == VB_ROUTE_SHM &&
+    if (vb_peer_shares_memory(vb_win_peer(transfer->win, transfer->rank)) &&
         vb_transfer_by_cma(transfer, bytes))
         return true;
     if (transfer->pinned)

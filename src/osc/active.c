@@ -1,7 +1,7 @@
 // Active-target epochs: fence, and post-start-complete-wait.
 #include "osc/epoch.h"
 #include "p2p/p2p.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "util/memory.h"
 
 #define EXPOSURE_ASSERTIONS (MPI_MODE_NOSTORE | MPI_MODE_NOPUT)
@@ -92,7 +92,7 @@ static int await_all(struct vb_win *win, const struct vb_partners *partners)
     int error = MPI_SUCCESS;
     for (int index = 0; index < partners->count; index++) {
         struct vb_request *signal = partners->signals[index];
-        VB_WAIT_UNTIL(vb_request_is_done(signal) || vb_win_failed_member(win),
+        VB_WAIT_UNTIL(&vb_main_endpoint, vb_request_is_done(signal) || vb_win_failed_member(win),
                       .peer = vb_win_peer(win, partners->ranks[index]));
         if (!vb_request_is_done(signal))
             vb_p2p_interrupt(win->comm, VB_CHANNEL_USER, vb_peer_error(vb_win_failed_member(win)));
@@ -173,7 +173,7 @@ void vb_win_drop_partners(struct vb_win *win)
 
 int vb_win_test(struct vb_win *win, int *flag)
 {
-    vb_progress_or_yield();
+    vb_progress_or_yield(&vb_main_endpoint, NULL);
     if (!win->posted.open)
         return refuse_wait();
     *flag = have_all_come(&win->posted) || vb_win_failed_member(win);

@@ -4,7 +4,7 @@
 #include "osc/dynamic.h"
 #include "osc/transfer.h"
 #include "p2p/p2p.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "util/memory.h"
 
 #define WORD ((int64_t)sizeof(uint64_t))
@@ -201,7 +201,7 @@ int vb_transfer_by_atomics(struct vb_transfer *transfer, int64_t bytes)
 {
     // Our own threads take turns, or one's atomics could fall between another's read and write.
     struct vb_traffic *traffic = vb_transfer_operation(transfer)->traffic;
-    VB_WAIT_UNTIL(!traffic->accumulating);
+    VB_WAIT_UNTIL(&vb_main_endpoint, !traffic->accumulating);
     traffic->accumulating = true;
     int error = MPI_SUCCESS;
     for (int64_t end = transfer->remote.position + bytes;

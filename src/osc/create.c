@@ -6,8 +6,8 @@
 #include "comm/repair.h"
 #include "dt/op.h"
 #include "osc/window.h"
-#include "p2p/failure.h"
-#include "p2p/progress.h"
+#include "p2p/p2p.h"
+#include "p2p/wait.h"
 #include "transport/rdma.h"
 #include "util/memory.h"
 #include "util/wrap.h"
@@ -69,7 +69,7 @@ static int find_neighbours(struct plan *plan)
     for (int rank = 0; rank < win->size; rank++) {
         int id = vb_comm_peer_id(win->comm, rank);
         if (rank == win->rank ||
-            (shared ? vb_directory_is_local(id) : vb_route_to(id) != VB_ROUTE_IB))
+            (shared ? vb_directory_is_local(id) : vb_transport_to(id)->is_local))
             plan->neighbours[plan->neighbour_count++] = rank;
         else if (shared)
             return vb_fail(MPI_ERR_RMA_SHARED,
@@ -164,7 +164,8 @@ static int share_segment(const struct plan *plan)
         return MPI_SUCCESS;
     }
     struct vb_peer *first = vb_win_peer(win, plan->neighbours[0]);
-    VB_WAIT_UNTIL(vb_segment_is_offered(first, token) || vb_comm_error(plan->parent),
+    VB_WAIT_UNTIL(&vb_main_endpoint,
+                  vb_segment_is_offered(first, token) || vb_comm_error(plan->parent),
                   .peer = first);
     if (!vb_segment_is_offered(first, token))
         return decline_segment(plan, vb_comm_error(plan->parent));

@@ -1,6 +1,6 @@
 // Puts and gets that leave the target's processor out of it: by RDMA, or by cross-memory attach.
 #include "osc/transfer.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "shm/cma.h"
 #include "util/memory.h"
 
@@ -53,7 +53,7 @@ bool vb_transfer_by_cma(struct vb_transfer *transfer, int64_t bytes)
 static void stage(struct vb_operation *operation, struct vb_cursor *local, bool writes)
 {
     struct vb_traffic *traffic = operation->traffic;
-    VB_WAIT_UNTIL(traffic->staged <= MOST_STAGED, .peer = traffic->peer);
+    VB_WAIT_UNTIL(&vb_main_endpoint, traffic->staged <= MOST_STAGED, .peer = traffic->peer);
     if (!(operation->staging = malloc(local->size)))
         return;
     traffic->staged += operation->staged = local->size;

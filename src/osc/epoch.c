@@ -4,14 +4,14 @@
 #include "dt/op.h"
 #include "osc/traffic.h"
 #include "p2p/p2p.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 
 void vb_win_poll(struct vb_win *win)
 {
     if (--win->until_poll > 0)
         return;
     win->until_poll = win->poll_period;
-    vb_progress_or_yield();
+    vb_progress_or_yield(&vb_main_endpoint, NULL);
 }
 
 static void start_settling(struct vb_traffic *traffic, enum vb_settle how_far)

@@ -9,7 +9,7 @@ static bool locate(const struct vb_win *win, const struct vb_access_call *call, 
     const struct vb_target *target = &win->targets[call->target.rank];
     const struct vb_exposure *exposure = &win->exposures[call->target.rank];
     int64_t offset;
-    if (!target->traffic || target->traffic->peer->route != VB_ROUTE_IB || target->mapped ||
+    if (!target->traffic || !vb_peer_has_rdma(target->traffic->peer) || target->mapped ||
         win->flavor == MPI_WIN_FLAVOR_DYNAMIC || !exposure->pinned ||
         !(win->epoch | target->epoch) || vb_peers.failures ||
         __builtin_mul_overflow(call->target.displacement, target->disp_unit, &offset) ||

@@ -1,14 +1,14 @@
 #include "osc/traffic.h"
 #include "osc/requests.h"
 #include "p2p/p2p.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "util/memory.h"
 #include "util/pool.h"
 
 #define MOST_UNFINISHED 1024
 
-static struct vb_pool operation_pool = VB_POOL_INIT(struct vb_operation);
-static struct vb_pool request_pool = VB_POOL_INIT(struct vb_request);
+static struct vb_pool operation_pool;
+static struct vb_pool request_pool;
 
 struct vb_traffic *vb_traffic_to(struct vb_win *win, int rank)
 {
@@ -86,7 +86,7 @@ struct vb_operation *vb_operation_new(struct vb_traffic *traffic)
 {
     if (vb_list_is_empty(&traffic->operations))
         traffic->atomics_read = traffic->atomics_write = false;
-    struct vb_operation *operation = vb_pool_get(&operation_pool);
+    struct vb_operation *operation = vb_pool_get(&operation_pool, sizeof(struct vb_operation));
     *operation = (struct vb_operation){.traffic = traffic,
                                        .serial = ++traffic->serials,
                                        .held = true,
@@ -103,7 +103,8 @@ void vb_operation_let_go(struct vb_operation *operation)
 
 void vb_operation_await(struct vb_operation *operation, uint64_t left)
 {
-    VB_WAIT_UNTIL(parts_left(operation) <= left, .peer = operation->traffic->peer);
+    VB_WAIT_UNTIL(&vb_main_endpoint, parts_left(operation) <= left,
+                  .peer = operation->traffic->peer);
 }
 
 int vb_operation_finish(struct vb_operation *operation)
@@ -125,8 +126,8 @@ struct vb_request *vb_operation_request(struct vb_operation *operation)
     static const struct vb_request_kind kind = {.destroy = destroy_request};
     struct vb_object *win = &operation->traffic->win->object;
     vb_object_retain(win);
-    operation->request = vb_pool_get(&request_pool);
-    vb_request_init(operation->request, &kind, win);
+    operation->request = vb_pool_get(&request_pool, sizeof(struct vb_request));
+    vb_request_init(operation->request, &kind, &vb_main_endpoint, win);
     return operation->request;
 }
 
@@ -180,13 +181,13 @@ void vb_traffic_pace(struct vb_traffic *traffic)
         has_finished_up_to(traffic, traffic->serials - MOST_UNFINISHED))
         return;
     uint64_t serial = traffic->serials - MOST_UNFINISHED / 2;
-    VB_WAIT_UNTIL(has_finished_up_to(traffic, serial), .peer = traffic->peer);
+    VB_WAIT_UNTIL(&vb_main_endpoint, has_finished_up_to(traffic, serial), .peer = traffic->peer);
 }
 
 int vb_traffic_await(struct vb_traffic *traffic)
 {
     uint64_t serial = traffic->serials; // Other threads may go on adding.
-    VB_WAIT_UNTIL(has_finished_up_to(traffic, serial), .peer = traffic->peer);
+    VB_WAIT_UNTIL(&vb_main_endpoint, has_finished_up_to(traffic, serial), .peer = traffic->peer);
     bool refused = traffic->refused;
     traffic->refused = false;
     return outcome(traffic, refused);

@@ -7,7 +7,7 @@
 #include "util/memory.h"
 #include "util/pool.h"
 
-static struct vb_pool pool = VB_POOL_INIT(struct vb_win);
+static struct vb_pool pool;
 static struct vb_map windows; // By context.
 
 static uint64_t unpinned_regions;
@@ -34,7 +34,7 @@ struct vb_win *vb_win_new(struct vb_comm *parent, uint64_t context, int flavor)
         listener.peer_failed = peer_failed;
         vb_listen_for_failures(&listener);
     }
-    struct vb_win *win = vb_pool_get(&pool);
+    struct vb_win *win = vb_pool_get(&pool, sizeof(struct vb_win));
     *win = (struct vb_win){.rank = parent->rank,
                            .size = parent->size,
                            .flavor = flavor,

@@ -1,8 +1,9 @@
 #include "osc/word.h"
+#include "core/endpoint.h"
 #include "osc/requests.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
+#include "shm/shm.h"
 #include "util/clock.h"
-#include "util/lock.h"
 
 // Looking at a remote word takes the target's adapter or processor from others, so a long wait naps
 // between looks, for a small share of its length so far.
@@ -42,7 +43,7 @@ static void wake_waiters(const struct vb_win *win, struct vb_control *control)
     uint64_t waiting = atomic_exchange(&control->waiting, 0);
     for (int rank = 0; waiting && rank < win->size; rank++)
         if (waiting >> rank % 64 & 1)
-            vb_wake_peer(vb_win_peer(win, rank));
+            vb_shm_wake_peer(vb_win_peer(win, rank));
 }
 
 int vb_word_add(struct vb_win *win, int rank, enum vb_word word, int64_t addend, uint64_t *old)
@@ -131,7 +132,7 @@ static void ask_to_be_woken(const struct vb_win *win, struct vb_control *control
 void vb_win_nap(int64_t start)
 {
     int64_t length = vb_min((vb_now() - start) / NAP_SHARE, LONGEST_NAP);
-    vb_progress_or_yield();
+    vb_progress_or_yield(&vb_main_endpoint, NULL);
     if (length < SHORTEST_NAP)
         return;
     struct timespec time = vb_timespec(length);
@@ -144,7 +145,7 @@ void vb_word_await(struct vb_win *win, int rank, bool (*is_over)(void *context),
 {
     if (win->word_route == VB_WORDS_MAPPED) {
         struct vb_control *control = win->targets[rank].control;
-        VB_WAIT_UNTIL((ask_to_be_woken(win, control), is_over(context)),
+        VB_WAIT_UNTIL(&vb_main_endpoint, (ask_to_be_woken(win, control), is_over(context)),
                       .sleepers = &control->sleepers);
         return;
     }

@@ -1,11 +1,13 @@
 libcore_a_SOURCES += \
-	src/p2p/awaited.c \
+	src/p2p/awaited.c src/p2p/awaited.h \
 	src/p2p/buffered.c src/p2p/buffered.h \
 	src/p2p/completion.c src/p2p/completion.h \
 	src/p2p/eager.c src/p2p/eager.h \
+	src/p2p/error.c src/p2p/error.h \
 	src/p2p/exchange.c src/p2p/exchange.h \
 	src/p2p/failure.c src/p2p/failure.h \
 	src/p2p/generalized.c src/p2p/generalized.h \
+	src/p2p/interrupt.c \
 	src/p2p/match.c src/p2p/match.h \
 	src/p2p/p2p.h \
 	src/p2p/packet.c src/p2p/packet.h \
@@ -17,14 +19,13 @@ libcore_a_SOURCES += \
 	src/p2p/rdma_batch.c src/p2p/rdma_batch.h \
 	src/p2p/rdma_copy.c src/p2p/rdma_copy.h \
 	src/p2p/receive.c src/p2p/receive.h \
-	src/p2p/rendezvous.c \
+	src/p2p/rendezvous.c src/p2p/rendezvous.h \
 	src/p2p/send.c src/p2p/send.h \
-	src/p2p/start.c src/p2p/start.h \
-	src/p2p/stream.c \
-	src/p2p/traffic.c src/p2p/traffic.h \
+	src/p2p/start.c \
+	src/p2p/stream.c src/p2p/stream.h \
 	src/p2p/transfer.c src/p2p/transfer.h \
 	src/p2p/unexpected.c src/p2p/unexpected.h \
-	src/p2p/wait.c \
+	src/p2p/wait.c src/p2p/wait.h \
 	src/p2p/zero_copy.c src/p2p/zero_copy.h
 
 API_SOURCES += src/api/requests.c

@@ -1,30 +1,28 @@
-// Whom this rank waits for: to check that they live, and to explain a hung job.
+#include "p2p/awaited.h"
 #include "boot/directory.h"
 #include "boot/events.h"
 #include "core/call.h"
-#include "ib/ib.h"
-#include "p2p/failure.h"
 #include "p2p/progress.h"
-#include "p2p/start.h"
+#include "p2p/transfer.h"
 #include "p2p/unexpected.h"
-#include "shm/shm.h"
-#include "util/map.h"
 #include <inttypes.h>
 #include <stdio.h>
+
+struct vb_peer vb_any_peer;
+int vb_sleeping_call;
 
 typedef void peer_visitor(struct vb_peer *peer, void *context);
 
 // A wildcard receive is visited as NULL.
-static void each_awaited(peer_visitor *visit, void *context)
+static void each_awaited(struct vb_endpoint *endpoint, peer_visitor *visit, void *context)
 {
-    VB_LIST_EACH (link, &vb_posted)
+    VB_LIST_EACH (link, &endpoint->posted)
         visit(VB_CONTAINER(link, struct vb_transfer, entry.in_order)->peer, context);
-    VB_LIST_EACH (link, &vb_transfers_in_flight)
+    VB_LIST_EACH (link, &endpoint->transfers)
         visit(VB_CONTAINER(link, struct vb_transfer, in_flight)->peer, context);
-    vb_packet_each_backlogged(visit, context);
-    for (int id = 0; id < vb_peers.capacity; id++)
-        if (vb_peers.by_id[id] && vb_peers.by_id[id]->sleepers)
-            visit(vb_peers.by_id[id], context);
+    VB_EACH_PEER (peer)
+        if (peer->sleepers || !vb_list_is_empty(&peer->backlog))
+            visit(peer, context);
 }
 
 static void collect(struct vb_peer *peer, void *peers)
@@ -32,28 +30,16 @@ static void collect(struct vb_peer *peer, void *peers)
     vb_map_put(peers, vb_key((uintptr_t)peer), peer ? peer : peers);
 }
 
-static void probe(struct vb_peer *peer)
-{
-    if (peer->failure || peer->route == VB_ROUTE_SELF)
-        return;
-    if (peer->route == VB_ROUTE_SHM)
-        vb_shm_probe(peer);
-    else if (vb_verbs_reach(peer))
-        vb_ib_probe(peer);
-}
-
-void vb_probe_awaited_peers(struct vb_peer *also)
+void vb_probe_awaited_peers(struct vb_endpoint *endpoint, struct vb_peer *also)
 {
     struct vb_map awaited = {0};
-    each_awaited(collect, &awaited);
+    each_awaited(endpoint, collect, &awaited);
     // For any source, those we are connected to stand in: probing all would connect to all.
     bool any = also == &vb_any_peer || vb_any_peer.sleepers || vb_map_get(&awaited, vb_key(0));
-    for (int id = 0; id < vb_peers.capacity; id++) {
-        struct vb_peer *peer = vb_peers.by_id[id];
-        if (peer && (peer == also || (any && (peer->shm || peer->ib) && !peer->has_finalized) ||
-                     vb_map_get(&awaited, vb_key((uintptr_t)peer))))
-            probe(peer);
-    }
+    VB_EACH_PEER (peer)
+        if (peer == also || (any && vb_peer_has_connection(peer) && !peer->has_finalized) ||
+            vb_map_get(&awaited, vb_key((uintptr_t)peer)))
+            vb_peer_probe(peer);
     vb_map_clear(&awaited);
 }
 
@@ -78,36 +64,30 @@ static void report_message(struct vb_report *report, const char *what, const cha
                    tag, comm ? vb_comm_text(comm).text : "no communicator of this rank's");
 }
 
-static void describe(struct vb_report *report)
+void vb_describe_awaited(struct vb_report *report)
 {
+    struct vb_endpoint *endpoint = &vb_main_endpoint;
     // Progress on the application's own thread is made within its call.
     int call = vb_on_progress_thread() || vb_sleeping_call ? vb_sleeping_call : vb_current_call;
     if (call)
         vb_report_call(report, vb_call_name(call));
-    each_awaited(report_peer, report);
+    each_awaited(endpoint, report_peer, report);
     if (vb_any_peer.sleepers)
         report_peer(NULL, report);
-    VB_LIST_EACH (link, &vb_posted) {
+    VB_LIST_EACH (link, &endpoint->posted) {
         struct vb_transfer *receive = VB_CONTAINER(link, struct vb_transfer, entry.in_order);
         report_message(report, "unmatched receive", "from", receive->peer, &receive->entry.envelope,
                        receive->cursor.size);
     }
-    VB_LIST_EACH (link, &vb_transfers_in_flight) {
+    VB_LIST_EACH (link, &endpoint->transfers) {
         struct vb_transfer *send = VB_CONTAINER(link, struct vb_transfer, in_flight);
         if (send->stage == VB_STAGE_REQUESTED || send->stage == VB_STAGE_QUEUED)
             report_message(report, "unmatched send", "to", send->peer, &send->entry.envelope,
                            send->size);
     }
-    VB_LIST_EACH (link, &vb_unexpected) {
+    VB_LIST_EACH (link, &endpoint->unexpected) {
         struct vb_unexpected *message = VB_CONTAINER(link, struct vb_unexpected, in_order);
         report_message(report, "unreceived message", "from", message->from, &message->envelope,
                        vb_unexpected_bytes(message));
     }
-}
-
-struct vb_peer vb_any_peer;
-
-__attribute__((constructor)) static void answer_launcher(void)
-{
-    vb_boot_events.describe = describe;
 }

@@ -1,11 +1,9 @@
 // The attached memory is a circular queue, as in the standard's model: a message takes the room
 // after the newest one that has not left, and room comes back from both ends.
 #include "p2p/buffered.h"
-#include "dt/cursor.h"
-#include "p2p/failure.h"
-#include "p2p/progress.h"
+#include "p2p/transfer.h"
+#include "p2p/wait.h"
 #include "util/memory.h"
-#include "util/pool.h"
 #include <inttypes.h>
 
 struct buffer {
@@ -33,16 +31,15 @@ struct flush {
 };
 
 void *vb_process_buffer;
-static struct vb_pool flush_pool = VB_POOL_INIT(struct flush);
 
 static bool is_automatic(const struct buffer *buffer)
 {
     return buffer->memory == MPI_BUFFER_AUTOMATIC;
 }
 
-int vb_buffer_attach(void **slot, void *memory, int64_t size)
+int vb_buffer_attach(void **place, void *memory, int64_t size)
 {
-    if (*slot)
+    if (*place)
         return vb_fail(MPI_ERR_BUFFER, "a buffer is attached already. Detach it first.");
     if (memory != MPI_BUFFER_AUTOMATIC && size < 0)
         return vb_fail(MPI_ERR_ARG, "size is %" PRId64 ", but cannot be negative.", size);
@@ -53,7 +50,7 @@ int vb_buffer_attach(void **slot, void *memory, int64_t size)
     buffer->size = is_automatic(buffer) ? 0 : size;
     vb_list_init(&buffer->blocks);
     vb_list_init(&buffer->flushes);
-    *slot = buffer;
+    *place = buffer;
     return MPI_SUCCESS;
 }
 
@@ -72,37 +69,38 @@ int vb_buffer_attach_to_comm(struct vb_comm *comm, void *memory, int64_t size)
     return vb_buffer_attach(&comm->bsend, memory, size);
 }
 
-int vb_buffer_detach(void **slot, void *memory, int64_t *size)
+int vb_buffer_detach(void **place, void *memory, int64_t *size)
 {
-    struct buffer *buffer = *slot;
-    *slot = NULL;
+    struct buffer *buffer = *place;
+    *place = NULL;
     *(void **)memory = buffer ? buffer->memory : NULL;
     *size = buffer ? buffer->size : 0;
-    VB_WAIT_UNTIL(!buffer || vb_list_is_empty(&buffer->blocks));
+    VB_WAIT_UNTIL(&vb_main_endpoint, !buffer || vb_list_is_empty(&buffer->blocks));
     free(buffer);
     return MPI_SUCCESS;
 }
 
-void vb_buffer_drop(void **slot)
+void vb_buffer_drop(void **place)
 {
     void *memory;
     int64_t size;
-    vb_buffer_detach(slot, &memory, &size);
+    vb_buffer_detach(place, &memory, &size);
 }
 
 static void destroy_flush(struct vb_request *request)
 {
-    vb_pool_put(&flush_pool, request);
+    vb_pool_put(&request->endpoint->pools.buffer_flushes, request);
 }
 
-int vb_buffer_start_flush(void **slot, struct vb_request **request)
+int vb_buffer_start_flush(void **place, struct vb_request **request)
 {
     static const struct vb_request_kind kind = {.destroy = destroy_flush};
-    struct buffer *buffer = *slot;
+    struct buffer *buffer = *place;
     *request = &vb_request_finished;
     if (buffer && !vb_list_is_empty(&buffer->blocks)) {
-        struct flush *flush = vb_pool_get(&flush_pool);
-        vb_request_init(&flush->request, &kind, NULL);
+        struct flush *flush =
+            vb_pool_get(&vb_main_endpoint.pools.buffer_flushes, sizeof(struct flush));
+        vb_request_init(&flush->request, &kind, &vb_main_endpoint, NULL);
         flush->blocks = buffer->blocks_made;
         vb_list_append(&buffer->flushes, &flush->link);
         *request = &flush->request;
@@ -110,10 +108,10 @@ int vb_buffer_start_flush(void **slot, struct vb_request **request)
     return MPI_SUCCESS;
 }
 
-int vb_buffer_flush(void **slot)
+int vb_buffer_flush(void **place)
 {
     struct vb_request *request;
-    vb_buffer_start_flush(slot, &request);
+    vb_buffer_start_flush(place, &request);
     return vb_wait(request, MPI_STATUS_IGNORE);
 }
 
@@ -205,7 +203,7 @@ int vb_buffered_send(const void *data, int64_t count, struct vb_type *type, int 
             return error;
         buffer = buffer_for(comm);
         block = buffer ? find_room(buffer, cursor.size) : NULL;
-    } while (!block && vb_progress());
+    } while (!block && vb_progress(comm->endpoint));
     if (!block)
         return no_room(buffer_for(comm), cursor.size);
     *block = (struct block){
@@ -215,5 +213,13 @@ int vb_buffered_send(const void *data, int64_t count, struct vb_type *type, int 
     vb_request_then(
         vb_isend(block->data, cursor.size, vb_type_byte, rank, tag, comm, VB_CHANNEL_USER),
         block_was_sent, block);
+    return MPI_SUCCESS;
+}
+
+int vb_buffered_isend(const void *data, int64_t count, struct vb_type *type, int rank, int tag,
+                      struct vb_comm *comm, struct vb_request **request)
+{
+    int error = vb_buffered_send(data, count, type, rank, tag, comm);
+    *request = error ? vb_transfer_failed(comm, error) : &vb_request_finished;
     return MPI_SUCCESS;
 }

@@ -1,8 +1,7 @@
 #include "p2p/completion.h"
 #include "core/call.h"
-#include "p2p/failure.h"
-#include "p2p/progress.h"
 #include "p2p/transfer.h"
+#include "p2p/wait.h"
 #include "util/memory.h"
 
 static const MPI_Status empty_status = VB_STATUS_EMPTY;
@@ -14,9 +13,30 @@ static inline struct vb_request *started(MPI_Request handle)
     return handle == MPI_REQUEST_NULL || request->state == VB_REQUEST_INACTIVE ? NULL : request;
 }
 
+VB_COLD static int wildcard_error(const struct vb_request *request)
+{
+    if (request->kind->inner)
+        request = request->kind->inner(request);
+    if (!request || request->kind != &vb_transfer_kind)
+        return MPI_SUCCESS;
+    const struct vb_transfer *receive = (const struct vb_transfer *)request;
+    struct vb_comm *comm = vb_transfer_comm(receive);
+    bool is_wildcard = receive->stage == VB_STAGE_POSTED && !receive->peer && comm &&
+                       receive->entry.envelope.context == comm->context + VB_CHANNEL_USER;
+    return is_wildcard && vb_source_error(comm, MPI_ANY_SOURCE) ? MPIX_ERR_PROC_FAILED_PENDING
+                                                                : MPI_SUCCESS;
+}
+
+// For an active request: MPIX_ERR_PROC_FAILED_PENDING, with vb_failure(), if it is a receive from
+// any source that a failed rank might have been meant to serve. Else MPI_SUCCESS.
+static inline int pending_error(const struct vb_request *request)
+{
+    return vb_unlikely(vb_peers.failures) ? wildcard_error(request) : MPI_SUCCESS;
+}
+
 static inline bool is_settled(const struct vb_request *request)
 {
-    return vb_request_is_done(request) || vb_request_pending_error(request);
+    return vb_request_is_done(request) || pending_error(request);
 }
 
 static void set_empty(MPI_Status *status)
@@ -46,7 +66,7 @@ static inline int finish(enum vb_completion how, const MPI_Request *handle, MPI_
     struct vb_request *request = (struct vb_request *)*handle;
     const struct vb_request_kind *kind = request->kind;
     if (vb_unlikely(!vb_request_is_done(request)))
-        return blame(request, vb_request_pending_error(request));
+        return blame(request, pending_error(request));
     if (kind->query)
         kind->query(request);
     vb_status_copy(status, &request->status);
@@ -66,10 +86,10 @@ static inline int finish(enum vb_completion how, const MPI_Request *handle, MPI_
 
 int vb_wait(struct vb_request *request, MPI_Status *status)
 {
-    VB_WAIT_UNTIL(is_settled(request));
+    VB_WAIT_UNTIL(request->endpoint, is_settled(request));
     if (vb_unlikely(!vb_request_is_done(request))) {
         // A blocking receive cannot be left pending.
-        vb_request_pending_error(request);
+        pending_error(request);
         vb_transfer_withdraw((struct vb_transfer *)request, MPIX_ERR_PROC_FAILED);
     }
     vb_status_copy(status, &request->status);
@@ -85,7 +105,7 @@ int vb_wait_for_handle(MPI_Request *handle, MPI_Status *status)
         set_empty(status);
         return MPI_SUCCESS;
     }
-    VB_WAIT_UNTIL(is_settled(request));
+    VB_WAIT_UNTIL(request->endpoint, is_settled(request));
     return finish(VB_WAIT, handle, status);
 }
 
@@ -115,11 +135,11 @@ static int first_settled(int count, const MPI_Request *handles)
 static int find_settled(enum vb_completion how, int count, const MPI_Request *handles)
 {
     int found;
-    vb_ib_end_burst();
+    vb_end_burst();
     if (how == VB_WAIT) {
-        VB_WAIT_UNTIL((found = first_settled(count, handles)) != NONE_SETTLED);
+        VB_WAIT_UNTIL(&vb_main_endpoint, (found = first_settled(count, handles)) != NONE_SETTLED);
     } else if ((found = first_settled(count, handles)) == NONE_SETTLED) {
-        vb_progress_or_yield();
+        vb_progress_or_yield(&vb_main_endpoint, NULL);
         found = first_settled(count, handles);
     }
     return found;
@@ -181,7 +201,7 @@ VB_COLD static bool any_is_lost(int count, const MPI_Request *handles)
         const struct vb_request *request = started(handles[index]);
         if (request &&
             (vb_request_is_done(request) ? request->status.MPI_ERROR == MPIX_ERR_PROC_FAILED
-                                         : vb_request_pending_error(request) != MPI_SUCCESS))
+                                         : pending_error(request) != MPI_SUCCESS))
             return true;
     }
     return false;
@@ -207,7 +227,7 @@ static int wait_for_plain_transfers(int count, MPI_Request *handles)
         if (request != &vb_request_finished && handles[index] != MPI_REQUEST_NULL) {
             if (request->kind != &vb_transfer_kind)
                 return index;
-            VB_WAIT_UNTIL(vb_request_is_done(request) || vb_peers.failures);
+            VB_WAIT_UNTIL(request->endpoint, vb_request_is_done(request) || vb_peers.failures);
             if (!vb_request_is_done(request) || request->failure)
                 return index;
             vb_transfer_free((struct vb_transfer *)request);
@@ -221,16 +241,16 @@ int vb_complete_all(enum vb_completion how, int count, const MPI_Request *handle
                     MPI_Status *statuses)
 {
     int done = 0;
-    vb_ib_end_burst();
+    vb_end_burst();
     if (how == VB_WAIT) {
         if (statuses == MPI_STATUSES_IGNORE)
             done = wait_for_plain_transfers(count, (MPI_Request *)handles);
         if (done == count)
             return MPI_SUCCESS;
-        VB_WAIT_UNTIL(all_are_settled(count, handles, &done));
+        VB_WAIT_UNTIL(&vb_main_endpoint, all_are_settled(count, handles, &done));
     } else {
         if (!all_are_settled(count, handles, &done))
-            vb_progress_or_yield();
+            vb_progress_or_yield(&vb_main_endpoint, NULL);
         bool settled = all_are_settled(count, handles, &done);
         *flag = done == count;
         if (!settled)
@@ -254,7 +274,7 @@ int vb_complete_some(enum vb_completion how, int count, const MPI_Request *handl
                      int *indices, MPI_Status *statuses)
 {
     // Sends that finished at once must not keep the others from making progress.
-    vb_progress();
+    vb_progress(&vb_main_endpoint);
     int first = find_settled(how, count, handles);
     struct outcomes outcomes = {.statuses = statuses};
     for (int index = first; index >= 0 && index < count; index++) {

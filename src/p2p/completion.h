@@ -3,7 +3,6 @@
 #pragma once
 
 #include "core/request.h"
-#include "ib/ib.h"
 #include "p2p/p2p.h"
 
 enum vb_completion {
@@ -16,7 +15,7 @@ int vb_wait_for_handle(MPI_Request *handle, MPI_Status *status);
 
 static inline int vb_wait_one(MPI_Request *handle, MPI_Status *status)
 {
-    vb_ib_end_burst();
+    vb_end_burst();
     if (*handle != (MPI_Request)&vb_request_finished)
         return vb_wait_for_handle(handle, status);
     *handle = MPI_REQUEST_NULL;

@@ -1,26 +1,41 @@
-// The eager protocol's short cuts, inline for the entry points: a message that leaves within its
-// call, and one that a blocking receive takes straight from a ring.
+// The eager protocol: a message that leaves within its call, in one packet.
 #pragma once
 
-#include "core/status.h"
-#include "ib/ib.h"
-#include "p2p/match.h"
+#include "dt/cursor.h"
+#include "p2p/p2p.h"
 #include "p2p/packet.h"
-#include "p2p/progress.h"
-#include "p2p/traffic.h"
 #include "shm/shm.h"
-#include "util/copy.h"
 
 // The data that shares a ring's cache line with its frame and envelope.
 #define VB_ONE_LINE (VB_CACHE_LINE - VB_FRAME_SIZE - (int64_t)sizeof(struct vb_envelope))
+_Static_assert(sizeof(struct vb_envelope) + VB_ONE_LINE <= VB_PACKET_SHORT, "a short packet");
 
-// By route, the largest message that goes in one packet.
-VB_EXTERN int64_t vb_eager_limits[VB_ROUTE_IB + 1];
-
-// By element, its size, or 0 if it has gaps: one load for the shortest send.
+// By element, its size, or 0 if it has gaps.
 VB_EXTERN uint8_t vb_dense_element_sizes[VB_ELEMENT_IDS];
 
+// Sets those, and each transport's `eager_limit`, once the ones within the host are open.
 void vb_eager_start(void);
+
+// The short ways get the caller's unchecked arguments, and take only calls that are plainly good.
+// After false, nothing was done. They start with these two.
+
+// The bytes in so many of a predefined type without gaps; else 0. A negative count gives gigabytes.
+static VB_ALWAYS_INLINE uint64_t vb_short_size(int count, MPI_Datatype datatype)
+{
+    uintptr_t element = (uintptr_t)datatype - VB_ELEMENT_HANDLES;
+    return vb_likely(element < VB_ELEMENT_IDS)
+               ? (uint64_t)vb_dense_element_sizes[element] * (unsigned)count
+               : 0;
+}
+
+// A peer that the communicator has used before, if the buffer is an ordinary address; else NULL.
+static VB_ALWAYS_INLINE struct vb_peer *vb_short_peer(const void *buffer,
+                                                      const struct vb_comm *comm, int rank)
+{
+    return vb_likely(comm && (uintptr_t)buffer > (uintptr_t)MPI_IN_PLACE)
+               ? vb_rank_table_peek(&comm->peers, rank)
+               : NULL;
+}
 
 // Copies up to VB_ONE_LINE bytes with no call and no loop.
 static VB_ALWAYS_INLINE void vb_copy_short(char *to, const char *from, int64_t size)
@@ -51,70 +66,70 @@ static VB_ALWAYS_INLINE void vb_copy_bytes(char *to, const char *from, int64_t s
         vb_memcpy(to, from, size);
 }
 
-// These return true if the message has left. If not, nothing was done.
-bool vb_eager_send(struct vb_peer *peer, struct vb_envelope envelope, const char *data,
-                   int64_t size);
-
-static VB_ALWAYS_INLINE void vb_eager_write_short(void *room, const struct vb_comm *comm, int tag,
-                                                  const char *data, int64_t size)
+static inline void vb_count_sent(struct vb_transport *transport, enum vb_protocol protocol,
+                                 int64_t bytes)
 {
-    struct vb_envelope *packet = room;
+    transport->sent[protocol].messages++;
+    transport->sent[protocol].bytes += bytes;
+}
+
+static VB_ALWAYS_INLINE void vb_eager_write(struct vb_envelope *packet, const struct vb_comm *comm,
+                                            int tag, const char *data, int64_t size)
+{
     packet->context = comm->context + VB_CHANNEL_USER;
     packet->source = comm->rank;
     packet->tag = tag;
     vb_copy_short((char *)(packet + 1), data, size);
 }
 
-// For at most VB_ONE_LINE bytes on the user's channel.
+// These return true if the message has left. If not, nothing was done.
+
+// For at most VB_ONE_LINE bytes of the host's memory, on the user's channel.
 static VB_ALWAYS_INLINE bool vb_eager_send_short(struct vb_peer *peer, const struct vb_comm *comm,
                                                  int tag, const char *data, int64_t size)
 {
-    _Static_assert(sizeof(struct vb_envelope) + VB_ONE_LINE <= VB_IB_SHORT_MAX, "it fits");
     size_t packet_size = sizeof(struct vb_envelope) + size;
     struct vb_shm_link *link = peer->shm;
     if (vb_unlikely(peer->blocked))
         return false;
     if (vb_likely(link && vb_ring_has_room(&link->out, 0))) {
         struct vb_ring_place at = link->out.at;
-        vb_eager_write_short(vb_ring_room(&link->out), comm, tag, data, size);
-        vb_count_sent(VB_ROUTE_SHM, VB_EAGER, size);
+        vb_eager_write(vb_ring_room(&link->out), comm, tag, data, size);
+        vb_count_sent(&vb_shm_transport, VB_EAGER, size);
         vb_ring_publish(&link->out, at, VB_PACKET_EAGER, packet_size, VB_CACHE_LINE);
         vb_shm_alert_reader(link, at.ring, false);
         return true;
     }
-    if (peer->route != VB_ROUTE_IB || !peer->ib)
+    struct vb_transport *transport = peer->transport;
+    if (!peer->takes_short_packets)
         return false;
-    vb_eager_write_short(vb_ib_short.packet, comm, tag, data, size);
-    vb_count_sent(VB_ROUTE_IB, VB_EAGER, size);
-    if (vb_unlikely(!vb_ib_send_short(peer, VB_PACKET_EAGER, packet_size)))
-        vb_packet_send(peer, VB_PACKET_EAGER, vb_ib_short.packet, packet_size, NULL, 0, false);
+    vb_eager_write(transport->short_packet, comm, tag, data, size);
+    vb_count_sent(transport, VB_EAGER, size);
+    if (vb_unlikely(!transport->send_short(peer, VB_PACKET_EAGER, packet_size)))
+        vb_packet_send(peer, VB_PACKET_EAGER, peer->transport->short_packet, packet_size, NULL, 0,
+                       false);
     return true;
 }
 
-// Spins for a short while on the peer's ring, if this receive would be the only thing to match.
-// True if it got its message. If not, nothing was done.
-static VB_ALWAYS_INLINE bool vb_eager_receive(struct vb_peer *peer, struct vb_envelope wanted,
-                                              char *buffer, int64_t capacity, MPI_Status *status)
+// For any message within the peer's eager limit, behind a header that starts with its envelope.
+static VB_ALWAYS_INLINE bool vb_eager_send(struct vb_peer *peer, uint8_t kind, const void *header,
+                                           size_t header_size, struct vb_cursor *data)
 {
-    struct vb_shm_link *link = peer->shm;
-    if (!link || !link->in.at.ring || !vb_list_is_empty(&vb_posted) ||
-        !vb_list_is_empty(&vb_unexpected) || (peer->blocked & VB_BLOCKED_BY_BACKLOG) ||
-        atomic_load_explicit(&vb_progress_thread.wants_rearming, memory_order_relaxed))
+    int64_t size = data->size;
+    char *packet = vb_packet_reserve(peer, header_size + size);
+    if (!packet)
         return false;
-    vb_ib_end_burst();
-    atomic_store_explicit(&vb_progress_thread.application_polled, true, memory_order_relaxed);
-    struct vb_ring_place at = link->in.at;
-    const struct vb_frame *frame;
-    for (int spins = vb_spin_limit; !(frame = vb_ring_peek(at)); spins--)
-        if (spins <= 0)
-            return false;
-    const struct vb_envelope *sent = (const struct vb_envelope *)(frame + 1);
-    int64_t size = frame->size - (int64_t)sizeof *sent;
-    if (vb_unlikely(frame->kind != VB_PACKET_EAGER || !vb_envelope_matches(&wanted, sent) ||
-                    size > capacity))
-        return false;
-    vb_copy_bytes(buffer, (const char *)(sent + 1), size);
-    vb_status_describe(status, sent->source, sent->tag, size);
-    vb_shm_consume(link, sizeof *sent + size);
+    // The line that a reader polls is written last and at once, so that it changes hands only once.
+    char *payload = packet + header_size;
+    if (vb_likely(vb_cursor_is_plain(data))) {
+        if (size > VB_ONE_LINE)
+            vb_memcpy(payload + VB_ONE_LINE, data->base + VB_ONE_LINE, size - VB_ONE_LINE);
+        vb_copy_short(payload, data->base, vb_min(size, VB_ONE_LINE));
+    } else {
+        vb_cursor_pack(data, payload, size);
+    }
+    memcpy(packet, header, header_size);
+    vb_count_sent(peer->transport, VB_EAGER, size);
+    vb_packet_commit(peer, kind, header_size + size, kind != VB_PACKET_EAGER);
     return true;
 }

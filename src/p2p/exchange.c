@@ -9,9 +9,7 @@ struct exchange {
     void *copy;
 };
 
-static struct vb_pool pool = VB_POOL_INIT(struct exchange);
-
-// The send of a replacing call, from a copy if it cannot leave at once.
+// The send of a replacing call, from a copy.
 struct replaced_send {
     struct vb_request *request;
     void *copy;
@@ -20,7 +18,7 @@ struct replaced_send {
 static struct replaced_send send_copy(const void *buffer, int64_t count, struct vb_type *type,
                                       int to, int tag, struct vb_comm *comm)
 {
-    if (to == MPI_PROC_NULL || vb_send_at_once(buffer, count, type, to, tag, comm))
+    if (to == MPI_PROC_NULL)
         return (struct replaced_send){&vb_request_finished, NULL};
     struct vb_cursor cursor;
     vb_cursor_init(&cursor, buffer, count, type);
@@ -34,9 +32,11 @@ static int receive_and_wait(struct vb_request *send, void *buffer, int64_t count
                             struct vb_type *type, int from, int tag, struct vb_comm *comm,
                             MPI_Status *status)
 {
-    vb_ib_end_burst();
-    if (send == &vb_request_finished)
-        return vb_receive(buffer, count, type, from, tag, comm, status);
+    vb_end_burst();
+    if (send == &vb_request_finished && type->dense && !vb_device_memory &&
+        vb_receive_from_ring(vb_displace(buffer, type->true_lb), count * type->size,
+                             vb_rank_table_peek(&comm->peers, from), from, tag, comm, status))
+        return MPI_SUCCESS;
     struct vb_request *receive = vb_irecv(buffer, count, type, from, tag, comm, VB_CHANNEL_USER);
     int error = vb_wait(send, MPI_STATUS_IGNORE);
     if (!error)
@@ -51,9 +51,8 @@ int vb_sendrecv(const void *send_buffer, int64_t send_count, struct vb_type *sen
                 int send_tag, void *buffer, int64_t count, struct vb_type *type, int from, int tag,
                 struct vb_comm *comm, MPI_Status *status)
 {
-    struct vb_request *send;
-    vb_send_nonblocking(send_buffer, send_count, send_type, to, send_tag, comm, VB_SEND_STANDARD,
-                        &send);
+    struct vb_request *send =
+        vb_send_start(send_buffer, send_count, send_type, to, send_tag, comm, false);
     return receive_and_wait(send, buffer, count, type, from, tag, comm, status);
 }
 
@@ -70,7 +69,7 @@ static void destroy(struct vb_request *request)
 {
     struct vb_comm *comm = (struct vb_comm *)request->owner;
     free(((struct exchange *)request)->copy);
-    vb_pool_put(&pool, request);
+    vb_pool_put(&request->endpoint->pools.exchanges, request);
     vb_comm_release(comm);
 }
 
@@ -115,9 +114,10 @@ static struct vb_request *join(struct vb_request *send, void *copy, struct vb_re
 {
     static const struct vb_request_kind kind = {
         .destroy = destroy, .cancel = cancel, .inner = inner};
-    struct exchange *exchange = vb_pool_get(&pool);
+    struct exchange *exchange =
+        vb_pool_get(&comm->endpoint->pools.exchanges, sizeof(struct exchange));
     *exchange = (struct exchange){.send = send, .receive = receive, .copy = copy};
-    vb_request_init(&exchange->request, &kind, &vb_comm_retain(comm)->object);
+    vb_request_init(&exchange->request, &kind, comm->endpoint, &vb_comm_retain(comm)->object);
     vb_request_then(receive, half_finished, exchange);
     vb_request_then(send, half_finished, exchange);
     return &exchange->request;
@@ -128,7 +128,7 @@ int vb_isendrecv(const void *send_buffer, int64_t send_count, struct vb_type *se
                  struct vb_comm *comm, struct vb_request **request)
 {
     struct vb_request *send =
-        vb_send_start(send_buffer, send_count, send_type, to, send_tag, comm, VB_SEND_STANDARD);
+        vb_send_start(send_buffer, send_count, send_type, to, send_tag, comm, false);
     *request =
         join(send, NULL, vb_irecv(buffer, count, type, from, tag, comm, VB_CHANNEL_USER), comm);
     return MPI_SUCCESS;

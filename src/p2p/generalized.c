@@ -1,7 +1,5 @@
 #include "p2p/generalized.h"
-#include "util/lock.h"
 #include "util/message.h"
-#include "util/pool.h"
 
 struct generalized {
     struct vb_request request;
@@ -10,8 +8,6 @@ struct generalized {
     MPI_Grequest_cancel_function *cancel;
     void *state;
 };
-
-static struct vb_pool pool = VB_POOL_INIT(struct generalized);
 
 static int outcome_of(const char *callback, int code)
 {
@@ -24,9 +20,9 @@ static void query(struct vb_request *request)
     if (!user->query)
         return;
     MPI_Status status = VB_STATUS_EMPTY;
-    vb_unlock();
+    vb_lock_release(&request->endpoint->lock);
     int code = user->query(user->state, &status);
-    vb_lock();
+    vb_lock_acquire(&request->endpoint->lock);
     vb_status_copy(&request->status, &status);
     vb_request_clear_error(request); // An earlier query's has been reported.
     if (code)
@@ -40,15 +36,15 @@ static int dispose(struct vb_request *request)
     if (!release)
         return MPI_SUCCESS;
     user->release = NULL;
-    vb_unlock();
+    vb_lock_release(&request->endpoint->lock);
     int code = release(user->state);
-    vb_lock();
+    vb_lock_acquire(&request->endpoint->lock);
     return outcome_of("free_fn", code);
 }
 
 static void destroy(struct vb_request *request)
 {
-    vb_pool_put(&pool, request);
+    vb_pool_put(&request->endpoint->pools.generalized, request);
 }
 
 static int cancel(struct vb_request *request)
@@ -57,9 +53,9 @@ static int cancel(struct vb_request *request)
     if (!user->cancel)
         return MPI_SUCCESS;
     bool is_done = vb_request_is_done(request);
-    vb_unlock();
+    vb_lock_release(&request->endpoint->lock);
     int code = user->cancel(user->state, is_done);
-    vb_lock();
+    vb_lock_acquire(&request->endpoint->lock);
     return outcome_of("cancel_fn", code);
 }
 
@@ -70,10 +66,11 @@ int vb_generalized_start(MPI_Grequest_query_function *query_fn, MPI_Grequest_fre
                          MPI_Grequest_cancel_function *cancel_fn, void *state,
                          struct vb_request **request)
 {
-    struct generalized *user = vb_pool_get(&pool);
+    struct generalized *user =
+        vb_pool_get(&vb_main_endpoint.pools.generalized, sizeof(struct generalized));
     *user = (struct generalized){
         .query = query_fn, .release = free_fn, .cancel = cancel_fn, .state = state};
-    vb_request_init(&user->request, &kind, NULL);
+    vb_request_init(&user->request, &kind, &vb_main_endpoint, NULL);
     *request = &user->request;
     return MPI_SUCCESS;
 }

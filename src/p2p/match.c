@@ -2,12 +2,6 @@
 #include "p2p/match.h"
 #include "util/map.h"
 
-struct vb_list vb_posted = VB_LIST_INIT(vb_posted), vb_unexpected = VB_LIST_INIT(vb_unexpected);
-
-static struct vb_map posted_index, unexpected_index;
-static size_t posted_by_pattern[VB_PATTERNS]; // Of the indexed ones.
-static uint64_t last_sequence;
-
 static int pattern_of(const struct vb_envelope *wanted)
 {
     return (wanted->source == MPI_ANY_SOURCE) | (wanted->tag == MPI_ANY_TAG) << 1;
@@ -43,33 +37,33 @@ static struct vb_posted *entry_of(struct vb_list *link)
     return VB_CONTAINER(link, struct vb_posted, in_order);
 }
 
-static void index_new_receives(void)
+static void index_new_receives(struct vb_endpoint *endpoint)
 {
-    struct vb_list *link = vb_posted.previous;
-    while (link != &vb_posted && !entry_of(link)->sequence)
+    struct vb_list *link = endpoint->posted.previous;
+    while (link != &endpoint->posted && !entry_of(link)->sequence)
         link = link->previous;
-    for (link = link->next; link != &vb_posted; link = link->next) {
+    for (link = link->next; link != &endpoint->posted; link = link->next) {
         struct vb_posted *entry = entry_of(link);
-        entry->sequence = ++last_sequence;
-        posted_by_pattern[pattern_of(&entry->envelope)]++;
-        index_add(&posted_index, key_of(&entry->envelope, 0), &entry->alike);
+        entry->sequence = ++endpoint->last_sequence;
+        endpoint->indexed_by_pattern[pattern_of(&entry->envelope)]++;
+        index_add(&endpoint->posted_index, key_of(&entry->envelope, 0), &entry->alike);
     }
 }
 
-void vb_posted_unindex(struct vb_posted *entry)
+void vb_posted_unindex(struct vb_endpoint *endpoint, struct vb_posted *entry)
 {
-    posted_by_pattern[pattern_of(&entry->envelope)]--;
-    index_remove(&posted_index, key_of(&entry->envelope, 0), &entry->alike);
+    endpoint->indexed_by_pattern[pattern_of(&entry->envelope)]--;
+    index_remove(&endpoint->posted_index, key_of(&entry->envelope, 0), &entry->alike);
 }
 
-struct vb_posted *vb_posted_search(const struct vb_envelope *sent)
+struct vb_posted *vb_posted_search(struct vb_endpoint *endpoint, const struct vb_envelope *sent)
 {
-    index_new_receives();
+    index_new_receives(endpoint);
     struct vb_posted *oldest = NULL;
     for (int pattern = 0; pattern < VB_PATTERNS; pattern++) {
-        if (!posted_by_pattern[pattern])
+        if (!endpoint->indexed_by_pattern[pattern])
             continue;
-        struct vb_list *link = vb_map_get(&posted_index, key_of(sent, pattern));
+        struct vb_list *link = vb_map_get(&endpoint->posted_index, key_of(sent, pattern));
         struct vb_posted *entry = link ? VB_CONTAINER(link, struct vb_posted, alike) : NULL;
         if (entry && (!oldest || entry->sequence < oldest->sequence))
             oldest = entry;
@@ -82,34 +76,39 @@ static struct vb_unexpected *message_of(struct vb_list *link)
     return VB_CONTAINER(link, struct vb_unexpected, in_order);
 }
 
-static void index_new_messages(int pattern)
+static void index_new_messages(struct vb_endpoint *endpoint, int pattern)
 {
-    struct vb_list *link = vb_unexpected.previous;
-    while (link != &vb_unexpected && !(message_of(link)->indexed & 1 << pattern))
+    struct vb_list *link = endpoint->unexpected.previous;
+    while (link != &endpoint->unexpected && !(message_of(link)->indexed & 1 << pattern))
         link = link->previous;
-    for (link = link->next; link != &vb_unexpected; link = link->next) {
+    for (link = link->next; link != &endpoint->unexpected; link = link->next) {
         struct vb_unexpected *message = message_of(link);
         message->indexed |= 1 << pattern;
-        index_add(&unexpected_index, key_of(&message->envelope, pattern), &message->alike[pattern]);
+        index_add(&endpoint->unexpected_index, key_of(&message->envelope, pattern),
+                  &message->alike[pattern]);
     }
 }
 
-void vb_unexpected_remove(struct vb_unexpected *message)
+void vb_unexpected_remove(struct vb_endpoint *endpoint, struct vb_unexpected *message)
 {
     vb_list_remove(&message->in_order);
     for (int pattern = 0; message->indexed >> pattern; pattern++)
         if (message->indexed & 1 << pattern)
-            index_remove(&unexpected_index, key_of(&message->envelope, pattern),
+            index_remove(&endpoint->unexpected_index, key_of(&message->envelope, pattern),
                          &message->alike[pattern]);
 }
 
-struct vb_unexpected *vb_unexpected_search(struct vb_envelope wanted)
+struct vb_unexpected *vb_unexpected_search(struct vb_endpoint *endpoint, struct vb_envelope wanted)
 {
-    struct vb_unexpected *oldest = message_of(vb_unexpected.next);
-    if (vb_envelope_matches(&wanted, &oldest->envelope))
-        return oldest;
+    struct vb_list *next = endpoint->unexpected.next;
+    for (int looks = 0; looks < VB_UNHASHED_LOOKS; looks++, next = next->next) {
+        if (next == &endpoint->unexpected)
+            return NULL;
+        if (vb_envelope_matches(&wanted, &message_of(next)->envelope))
+            return message_of(next);
+    }
     int pattern = pattern_of(&wanted);
-    index_new_messages(pattern);
-    struct vb_list *link = vb_map_get(&unexpected_index, key_of(&wanted, 0));
+    index_new_messages(endpoint, pattern);
+    struct vb_list *link = vb_map_get(&endpoint->unexpected_index, key_of(&wanted, 0));
     return link ? VB_CONTAINER(link - pattern, struct vb_unexpected, alike) : NULL;
 }

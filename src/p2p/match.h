@@ -1,8 +1,8 @@
 // The two queues of MPI's matching: posted receives and unexpected messages.
 //
-// Each is a list in order of arrival. Most programs match its head, which needs no hashing. When
-// the head does not match, whatever has joined since the last such miss is entered in a hash index,
-// so that a match costs O(1), amortised, at any depth.
+// Each is a list in order of arrival. Most programs match one of its first few, behind whatever
+// they keep pending, which needs no hashing. Otherwise, whatever has joined since the last such
+// miss is entered in a hash index, so that a match costs O(1), amortised, at any depth.
 #pragma once
 
 #include "p2p/p2p.h"
@@ -14,9 +14,6 @@ struct vb_posted {
     uint64_t sequence;    // Above 0 once it is in the index.
     struct vb_list alike; // Among the indexed ones with this envelope, oldest first.
 };
-
-// The four ways to ask for a message: bit 0 is any source, bit 1 any tag.
-#define VB_PATTERNS 4
 
 struct vb_unexpected {
     struct vb_list in_order;
@@ -31,7 +28,16 @@ struct vb_unexpected {
 };
 _Static_assert(sizeof(struct vb_unexpected) == 120, "the manual states an envelope's cost");
 
-VB_EXTERN struct vb_list vb_posted, vb_unexpected;
+// The first packet of a message that its sender waits on. A synchronous one's data follows, or
+// else what the transport needs to know of the buffer.
+struct vb_rts {
+    struct vb_envelope envelope;
+    uint64_t send;
+    int64_t size;
+};
+_Static_assert(sizeof(struct vb_envelope) == 16 && sizeof(struct vb_rts) == 32, "on the wire");
+
+#define VB_UNHASHED_LOOKS 4
 
 static inline bool vb_envelope_matches(const struct vb_envelope *wanted,
                                        const struct vb_envelope *sent)
@@ -41,42 +47,50 @@ static inline bool vb_envelope_matches(const struct vb_envelope *wanted,
            (wanted->tag == sent->tag || wanted->tag == MPI_ANY_TAG);
 }
 
-static inline void vb_posted_add(struct vb_posted *entry)
+static inline void vb_posted_add(struct vb_endpoint *endpoint, struct vb_posted *entry)
 {
     entry->sequence = 0;
-    vb_list_append(&vb_posted, &entry->in_order);
+    vb_list_append(&endpoint->posted, &entry->in_order);
 }
 
-void vb_posted_unindex(struct vb_posted *entry);
-struct vb_posted *vb_posted_search(const struct vb_envelope *sent);
+void vb_posted_unindex(struct vb_endpoint *endpoint, struct vb_posted *entry);
+struct vb_posted *vb_posted_search(struct vb_endpoint *endpoint, const struct vb_envelope *sent);
 
-static inline void vb_posted_remove(struct vb_posted *entry)
+static inline void vb_posted_remove(struct vb_endpoint *endpoint, struct vb_posted *entry)
 {
     vb_list_remove(&entry->in_order);
     if (entry->sequence)
-        vb_posted_unindex(entry);
+        vb_posted_unindex(endpoint, entry);
 }
 
 // The oldest receive that takes this message, or NULL.
-static inline struct vb_posted *vb_posted_find(const struct vb_envelope *sent)
+static inline struct vb_posted *vb_posted_find(struct vb_endpoint *endpoint,
+                                               const struct vb_envelope *sent)
 {
-    if (vb_list_is_empty(&vb_posted))
-        return NULL;
-    struct vb_posted *oldest = VB_CONTAINER(vb_posted.next, struct vb_posted, in_order);
-    return vb_envelope_matches(&oldest->envelope, sent) ? oldest : vb_posted_search(sent);
+    int looks = 0;
+    for (struct vb_list *link = endpoint->posted.next; link != &endpoint->posted;
+         link = link->next) {
+        struct vb_posted *entry = VB_CONTAINER(link, struct vb_posted, in_order);
+        if (vb_envelope_matches(&entry->envelope, sent))
+            return entry;
+        if (vb_unlikely(++looks == VB_UNHASHED_LOOKS))
+            return vb_posted_search(endpoint, sent);
+    }
+    return NULL;
 }
 
-static inline void vb_unexpected_add(struct vb_unexpected *message)
+static inline void vb_unexpected_add(struct vb_endpoint *endpoint, struct vb_unexpected *message)
 {
     message->indexed = 0;
-    vb_list_append(&vb_unexpected, &message->in_order);
+    vb_list_append(&endpoint->unexpected, &message->in_order);
 }
 
-void vb_unexpected_remove(struct vb_unexpected *message);
-struct vb_unexpected *vb_unexpected_search(struct vb_envelope wanted);
+void vb_unexpected_remove(struct vb_endpoint *endpoint, struct vb_unexpected *message);
+struct vb_unexpected *vb_unexpected_search(struct vb_endpoint *endpoint, struct vb_envelope wanted);
 
 // The oldest message that this receive takes, or NULL.
-static inline struct vb_unexpected *vb_unexpected_find(struct vb_envelope wanted)
+static inline struct vb_unexpected *vb_unexpected_find(struct vb_endpoint *endpoint,
+                                                       struct vb_envelope wanted)
 {
-    return vb_list_is_empty(&vb_unexpected) ? NULL : vb_unexpected_search(wanted);
+    return vb_list_is_empty(&endpoint->unexpected) ? NULL : vb_unexpected_search(endpoint, wanted);
 }

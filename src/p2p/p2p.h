@@ -1,17 +1,18 @@
-// Matched messages, for the rooms above.
+// Matched messages, for the layers above.
 #pragma once
 
 #include "core/comm.h"
 #include "core/request.h"
 #include "dt/type.h"
-#include "transport/peer.h"
+#include "p2p/error.h"
 
-// Opens the transports, publishes this rank's card and starts the helper thread. The transports
-// stay up until exit; call it again when MPI comes into use again. Returns an MPI error class.
+// Opens the transports, publishes this rank's address and starts the progress thread. The
+// transports stay up until exit; call it again when MPI comes into use again. Returns an MPI error
+// class.
 int vb_p2p_start(void);
 
-// Opens verbs if it is not yet, for a job that meets another on a different host. Call it before
-// handing out vb_own_address. False, with vb_failure(), where there is no usable device.
+// Opens the transport between hosts if it is not yet, for a job that meets another on a different
+// host. Call it before handing out vb_own_address. False with vb_failure().
 bool vb_p2p_open_network(void);
 
 // Waits until all that this rank sent has left it, buffered and freed sends too. Call it before
@@ -42,8 +43,14 @@ struct vb_envelope {
     int32_t source, tag;
 };
 
-// The same with no communicator, for making one. `from` is NULL if the sender is not known; it
-// serves only to fail the receive if that peer fails.
+static inline struct vb_envelope vb_envelope_from(const struct vb_comm *comm,
+                                                  enum vb_channel channel, int source, int tag)
+{
+    return (struct vb_envelope){comm->context + channel, source, tag};
+}
+
+// The same with no communicator, for making one. `from` serves only to fail the receive if that
+// peer fails.
 struct vb_request *vb_isend_to(struct vb_peer *to, struct vb_envelope envelope, const void *buffer,
                                int64_t count, struct vb_type *type);
 struct vb_request *vb_irecv_from(struct vb_peer *from, struct vb_envelope envelope, void *buffer,
@@ -52,9 +59,6 @@ struct vb_request *vb_irecv_from(struct vb_peer *from, struct vb_envelope envelo
 // Waits for a request that is not persistent, and frees it. Returns its outcome. `status` may be
 // MPI_STATUS_IGNORE.
 int vb_wait(struct vb_request *request, MPI_Status *status);
-
-// True if a message has arrived that vb_irecv_from() would take; fills `status`. Makes no progress.
-bool vb_peek(struct vb_envelope envelope, MPI_Status *status);
 
 // Fails with `error_class` and vb_failure() every unmatched send and receive of that channel. For
 // revoking, and for a collective that one of its ranks cannot finish.
@@ -66,7 +70,5 @@ struct vb_failure_listener {
     struct vb_list link;
 };
 
+// Asking twice is asking once.
 void vb_listen_for_failures(struct vb_failure_listener *listener);
-
-// The class for an operation that needs this failed peer, with the cause in vb_failure().
-VB_COLD int vb_peer_error(const struct vb_peer *peer);

@@ -1,14 +1,8 @@
 #include "p2p/packet.h"
-#include "ib/ib.h"
-#include "p2p/start.h"
-#include "shm/shm.h"
 #include "util/copy.h"
-#include "util/lock.h"
 #include "util/memory.h"
 
-#define SELF_PACKET_MAX (16 * VB_KIB + VB_CACHE_LINE)
-
-// A packet in the heap: one that waits in a backlog, or one to ourselves.
+// A packet that waits in a backlog.
 struct copy {
     struct vb_outgoing outgoing;
     uint32_t size;
@@ -17,71 +11,30 @@ struct copy {
     _Alignas(8) char bytes[];
 };
 
-vb_packet_handler *vb_packet_receivers[VB_PACKET_KINDS];
+static struct {
+    vb_packet_handler *handler;
+    size_t least_size;
+} kinds[UINT8_MAX + 1];
 
-static struct vb_list backlogged = VB_LIST_INIT(backlogged); // Of peers.
-static struct vb_list to_self = VB_LIST_INIT(to_self);
-static struct copy *reserved_for_self;
-static struct vb_peer *self;
-static int64_t bytes_to_self; // Since the last poll; bounded, as a ring is.
+void vb_packet_listen(uint8_t kind, vb_packet_handler *handler, size_t least_size)
+{
+    vb_assert(!kinds[kind].handler || kinds[kind].handler == handler);
+    kinds[kind].handler = handler;
+    kinds[kind].least_size = least_size;
+}
 
 void vb_packet_deliver(struct vb_peer *from, uint8_t kind, const void *bytes, size_t size)
 {
-    // What a failed peer's packets refer to has been ended.
-    if (vb_likely(!from->is_closed))
-        vb_packet_receivers[kind](from, kind, bytes, size);
-}
-
-size_t vb_packet_max(struct vb_peer *peer)
-{
-    if (peer->route == VB_ROUTE_SHM)
-        return vb_shm_packet_max(peer);
-    return peer->route == VB_ROUTE_IB ? vb_ib_packet_max() : SELF_PACKET_MAX;
-}
-
-static void *reserve_for_self(struct vb_peer *peer, size_t size)
-{
-    if (bytes_to_self > VB_MIB)
-        return NULL;
-    self = peer;
-    free(reserved_for_self);
-    reserved_for_self = vb_alloc(sizeof(struct copy) + size);
-    return reserved_for_self->bytes;
-}
-
-static void commit_to_self(uint8_t kind, size_t size)
-{
-    reserved_for_self->size = size;
-    reserved_for_self->kind = kind;
-    vb_list_append(&to_self, &reserved_for_self->outgoing.link);
-    reserved_for_self = NULL;
-    bytes_to_self += (int64_t)size;
-    vb_sleepers_wake();
-}
-
-void *vb_packet_reserve(struct vb_peer *peer, size_t size)
-{
-    if (peer->route == VB_ROUTE_SHM)
-        return vb_shm_reserve(peer, size);
-    if (peer->route == VB_ROUTE_SELF)
-        return reserve_for_self(peer, size);
-    return vb_likely(peer->ib) || vb_verbs_reach(peer) ? vb_ib_reserve(peer, size) : NULL;
-}
-
-void vb_packet_commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
-{
-    if (peer->route == VB_ROUTE_SHM)
-        vb_shm_commit(peer->shm, kind, size, urgent);
-    else if (peer->route == VB_ROUTE_IB)
-        vb_ib_commit(peer, kind, size, urgent);
-    else
-        commit_to_self(kind, size);
+    if (vb_unlikely(!kinds[kind].handler || size < kinds[kind].least_size))
+        vb_peer_reject(from, "a packet of an unknown kind or a wrong size");
+    else if (vb_likely(!from->is_closed)) // Else what its packets refer to has been ended.
+        kinds[kind].handler(from, kind, bytes, size);
 }
 
 static void join_backlog(struct vb_peer *peer, struct vb_outgoing *outgoing, bool at_front)
 {
     if (vb_list_is_empty(&peer->backlog)) {
-        vb_list_append(&backlogged, &peer->backlog_link);
+        vb_list_append(&peer->endpoint->backlogged, &peer->backlog_link);
         peer->blocked |= VB_BLOCKED_BY_BACKLOG;
         vb_watch_note_work();
     }
@@ -117,6 +70,7 @@ static void write_parts(char *to, const void *header, size_t header_size, const 
 static bool send_now(struct vb_peer *peer, uint8_t kind, const void *header, size_t header_size,
                      const void *data, size_t data_size, bool urgent)
 {
+    vb_assert(!peer->is_closed);
     char *room = vb_packet_reserve(peer, header_size + data_size);
     if (!room)
         return false;
@@ -186,49 +140,19 @@ void vb_packet_drop_backlog(struct vb_peer *peer)
 }
 
 // `left` may add and remove any peer, so those still to visit wait on a list of their own.
-static bool poll_backlogs(void)
+bool vb_packet_poll_backlogs(struct vb_endpoint *endpoint)
 {
     struct vb_list waiting;
-    vb_list_move(&waiting, &backlogged);
+    vb_list_move(&waiting, &endpoint->backlogged);
     bool happened = false;
     while (!vb_list_is_empty(&waiting)) {
         struct vb_list *link = waiting.next;
         vb_list_remove(link);
-        vb_list_append(&backlogged, link);
+        vb_list_append(&endpoint->backlogged, link);
         struct vb_peer *peer = VB_CONTAINER(link, struct vb_peer, backlog_link);
-        if (peer->ib && peer->backlog.next->next != &peer->backlog)
-            vb_ib_gather(peer);
+        if (peer->transport->gather && peer->backlog.next->next != &peer->backlog)
+            peer->transport->gather(peer);
         happened |= shorten_backlog(peer);
     }
     return happened;
-}
-
-static bool poll_self(void)
-{
-    bytes_to_self = 0;
-    struct vb_list arrived;
-    vb_list_move(&arrived, &to_self);
-    VB_LIST_EACH (link, &arrived) {
-        struct copy *copy = VB_CONTAINER(link, struct copy, outgoing.link);
-        vb_packet_deliver(self, copy->kind, copy->bytes, copy->size);
-        free(copy);
-    }
-    return true;
-}
-
-bool vb_packet_poll(void)
-{
-    bool happened = !vb_list_is_empty(&to_self) && poll_self();
-    return (!vb_list_is_empty(&backlogged) && poll_backlogs()) || happened;
-}
-
-bool vb_packet_has_backlog(void)
-{
-    return !vb_list_is_empty(&backlogged) || !vb_list_is_empty(&to_self);
-}
-
-void vb_packet_each_backlogged(void (*visit)(struct vb_peer *peer, void *context), void *context)
-{
-    VB_LIST_EACH (link, &backlogged)
-        visit(VB_CONTAINER(link, struct vb_peer, backlog_link), context);
 }

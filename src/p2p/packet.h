@@ -2,14 +2,15 @@
 // joins them. A peer may be this process.
 #pragma once
 
+#include "core/endpoint.h"
 #include "transport/peer.h"
 
 enum vb_packet_kind {
     // src/p2p
     VB_PACKET_EAGER = 1,
     VB_PACKET_SYNCHRONOUS,
-    VB_PACKET_RTS,
-    VB_PACKET_CTS,
+    VB_PACKET_RTS, // Request-to-send.
+    VB_PACKET_CTS, // Clear-to-send.
     VB_PACKET_DATA,
     VB_PACKET_FIN,
     VB_PACKET_CANCEL,
@@ -22,26 +23,26 @@ enum vb_packet_kind {
     VB_PACKET_COMM = 32,
     VB_PACKET_OSC = 40,
     VB_PACKET_IO = 62,
-    VB_PACKET_KINDS = 64,
 };
 
-// Registers a kind's receiver when the library is loaded, so that no packet comes too early.
+// From now on, packets of that kind go to `handler`. A peer fails that sends a smaller one, or a
+// kind that nobody listens for: so listen before any can be sent.
+void vb_packet_listen(uint8_t kind, vb_packet_handler *handler, size_t least_size);
+
+// The same at both ends, so it also bounds the answers that we ask for.
+static inline size_t vb_packet_max(struct vb_peer *peer)
+{
+    return peer->transport->packet_max(peer);
+}
+
 #define VB_PACKET_RECEIVER(kind, function)                                                         \
     __attribute__((constructor)) static void register_##kind(void)                                 \
     {                                                                                              \
-        vb_packet_receivers[kind] = function;                                                      \
+        vb_packet_listen(kind, function, 0);                                                       \
     }                                                                                              \
-    _Static_assert((int)(kind) < VB_PACKET_KINDS, "packet kind out of range")
+    _Static_assert(1, "")
 
-VB_EXTERN vb_packet_handler *vb_packet_receivers[VB_PACKET_KINDS];
-
-// Every transport takes a packet this large.
-#define VB_PACKET_SMALL 2048
-
-// The same at both ends, so it also bounds the answers that we ask for.
-size_t vb_packet_max(struct vb_peer *peer);
-
-// Sends `header` followed by `data`, or queues a copy. An urgent packet wakes the peer's helper
+// Sends `header` followed by `data`, or queues a copy. An urgent packet wakes the peer's progress
 // thread; any other may lie until the peer calls MPI. A packet to a failed peer is dropped.
 void vb_packet_send(struct vb_peer *peer, uint8_t kind, const void *header, size_t header_size,
                     const void *data, size_t data_size, bool urgent);
@@ -68,15 +69,24 @@ static inline bool vb_packet_may_pass(const struct vb_peer *peer)
 }
 
 // Only within `emit`, or while vb_packet_may_pass(). NULL if there is no room now.
-void *vb_packet_reserve(struct vb_peer *peer, size_t size);
-void vb_packet_commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent);
+static inline void *vb_packet_reserve(struct vb_peer *peer, size_t size)
+{
+    struct vb_transport *transport = peer->transport;
+    if (vb_unlikely(!transport->is_open) && !vb_peer_open_transport(peer))
+        return NULL;
+    peer->takes_short_packets = transport->send_short;
+    return transport->reserve(peer, size);
+}
+
+static inline void vb_packet_commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
+{
+    peer->transport->commit(peer, kind, size, urgent);
+}
 
 // For progress.
 vb_packet_handler vb_packet_deliver;
-bool vb_packet_poll(void);
-bool vb_packet_has_backlog(void);
+bool vb_packet_poll_backlogs(struct vb_endpoint *endpoint);
 void vb_packet_drop_backlog(struct vb_peer *peer);
-void vb_packet_each_backlogged(void (*visit)(struct vb_peer *peer, void *context), void *context);
 
 // As vb_packet_send(), but ahead of whatever is queued.
 void vb_packet_send_first(struct vb_peer *peer, uint8_t kind, const void *header, size_t size);

@@ -3,9 +3,9 @@
 // number. The receiver may divide its buffer differently.
 #include "p2p/partitioned.h"
 #include "core/call.h"
-#include "p2p/failure.h"
 #include "p2p/receive.h"
 #include "p2p/send.h"
+#include "p2p/unexpected.h"
 #include "util/memory.h"
 #include <inttypes.h>
 
@@ -38,9 +38,6 @@ struct partitioned {
     struct vb_type *layout; // Or NULL. It replaces all the copies of `type`.
     char *staging; // Of a receiver whose data is not contiguous, or a sender with a layout.
 };
-
-static struct vb_pool pool = VB_POOL_INIT(struct partitioned);
-static struct vb_list senders = VB_LIST_INIT(senders);
 
 static struct vb_comm *comm_of(const struct partitioned *whole)
 {
@@ -85,9 +82,9 @@ static void destroy(struct vb_request *request)
     if (whole->is_send) {
         vb_list_remove(&whole->link);
     } else if (whole->plan.parts && (comm->revoked || whole->peer->failure)) {
-        vb_context_retire(
-            whole->plan.context); // Partitions may have come for no round, or come yet.
-        vb_unexpected_drop(whole->plan.context);
+        // Partitions may have come for no round, or come yet.
+        vb_context_retire(whole->plan.context);
+        vb_unexpected_drop(comm->endpoint, whole->plan.context);
     }
     vb_request_free(whole->planning);
     vb_type_release(whole->type);
@@ -95,7 +92,7 @@ static void destroy(struct vb_request *request)
         vb_type_release(whole->layout);
     free(whole->parts);
     free(whole->staging);
-    vb_pool_put(&pool, whole);
+    vb_pool_put(&request->endpoint->pools.partitioned, whole);
     vb_comm_release(comm);
 }
 
@@ -138,26 +135,26 @@ static void skip_unready(struct partitioned *whole)
     count_down(whole);
 }
 
-static int obstacle(const struct partitioned *whole)
+static int lasting_error(const struct partitioned *whole)
 {
     if (comm_of(whole)->revoked)
         return vb_revoked_error(comm_of(whole));
     return whole->peer && whole->peer->is_closed ? vb_peer_error(whole->peer) : MPI_SUCCESS;
 }
 
-static void fail_if_hopeless(struct partitioned *whole)
+static void fail_if_impossible(struct partitioned *whole)
 {
-    int error = whole->request.state == VB_REQUEST_ACTIVE ? obstacle(whole) : MPI_SUCCESS;
+    int error = whole->request.state == VB_REQUEST_ACTIVE ? lasting_error(whole) : MPI_SUCCESS;
     if (error) {
         vb_request_set_error(&whole->request, error);
         skip_unready(whole);
     }
 }
 
-void vb_partitioned_fail_senders(void)
+void vb_partitioned_fail_senders(struct vb_endpoint *endpoint)
 {
-    VB_LIST_EACH (link, &senders)
-        fail_if_hopeless(VB_CONTAINER(link, struct partitioned, link));
+    VB_LIST_EACH (link, &endpoint->partitioned_sends)
+        fail_if_impossible(VB_CONTAINER(link, struct partitioned, link));
 }
 
 // The round is held open by one more than its parts, until count_down().
@@ -170,15 +167,9 @@ static void open_round(struct partitioned *whole)
     whole->parts_left = whole->plan.parts + 1;
 }
 
-static void on_failure(VB_UNUSED struct vb_peer *peer)
+static void on_failure(struct vb_peer *peer)
 {
-    vb_partitioned_fail_senders();
-}
-
-__attribute__((constructor)) static void listen_for_failures(void)
-{
-    static struct vb_failure_listener listener = {.peer_failed = on_failure};
-    vb_listen_for_failures(&listener);
+    vb_partitioned_fail_senders(peer->endpoint);
 }
 
 static void post_receives(struct partitioned *whole)
@@ -208,7 +199,7 @@ static int start(struct vb_request *request)
     struct partitioned *whole = (struct partitioned *)request;
     if (whole->is_send) {
         open_round(whole);
-        fail_if_hopeless(whole);
+        fail_if_impossible(whole);
         count_down(whole);
     } else if (whole->is_planned) {
         post_receives(whole);
@@ -281,7 +272,8 @@ int vb_partitioned_init(bool is_send, const void *buffer, int partitions, int64_
         return vb_fail(MPI_ERR_COUNT,
                        "%d partitions of %" PRId64 " elements are too few or too many.", partitions,
                        count);
-    struct partitioned *whole = vb_pool_get(&pool);
+    struct partitioned *whole =
+        vb_pool_get(&comm->endpoint->pools.partitioned, sizeof(struct partitioned));
     *whole = (struct partitioned){.is_send = is_send,
                                   .buffer = (char *)buffer,
                                   .partitions = partitions,
@@ -290,13 +282,15 @@ int vb_partitioned_init(bool is_send, const void *buffer, int partitions, int64_
                                   .count = count,
                                   .type = type};
     vb_type_retain(type);
-    vb_request_init(&whole->request, &kind, &vb_comm_retain(comm)->object);
+    vb_request_init(&whole->request, &kind, comm->endpoint, &vb_comm_retain(comm)->object);
     if (is_send) {
         whole->plan = (struct plan){vb_context_new(), partitions, count * type->size};
-        vb_list_append(&senders, &whole->link);
+        static struct vb_failure_listener listener = {.peer_failed = on_failure};
+        vb_listen_for_failures(&listener);
+        vb_list_append(&comm->endpoint->partitioned_sends, &whole->link);
     }
     if (rank != MPI_PROC_NULL)
-        whole->peer = vb_peer_get(vb_comm_peer_id(comm, rank));
+        whole->peer = vb_comm_peer(comm, rank);
     whole->planning = whole->peer ? move_plan(whole) : &vb_request_finished;
     vb_request_then(whole->planning, plan_moved, whole);
     *request = &whole->request;
@@ -347,7 +341,7 @@ static int mark_ready(struct vb_request *request, int partition)
     if (error)
         return error;
     struct partitioned *whole = (struct partitioned *)request;
-    if (request->status.MPI_ERROR && obstacle(whole))
+    if (request->status.MPI_ERROR && lasting_error(whole))
         return MPI_SUCCESS; // The round has failed, and its completion says so.
     if (request->state != VB_REQUEST_ACTIVE || whole->parts[partition].is_over) {
         vb_blame(request->owner);
@@ -401,7 +395,7 @@ int vb_partition_arrived(struct vb_request *request, int partition, int *flag)
         return error;
     const struct partitioned *whole = (const struct partitioned *)request;
     if (whole && !has_arrived(whole, partition))
-        vb_progress_or_yield();
+        vb_progress_or_yield(request->endpoint, NULL);
     *flag = !whole || has_arrived(whole, partition);
     return MPI_SUCCESS;
 }

@@ -18,4 +18,4 @@ int vb_partition_list_ready(int length, const int *partitions, struct vb_request
 int vb_partition_arrived(struct vb_request *request, int partition, int *flag);
 
 // After a failure or a revocation: ends the rounds that it concerns, ready or not.
-void vb_partitioned_fail_senders(void);
+void vb_partitioned_fail_senders(struct vb_endpoint *endpoint);

@@ -1,5 +1,6 @@
 #include "p2p/persistent.h"
-#include "util/pool.h"
+#include "p2p/buffered.h"
+#include "p2p/send.h"
 
 struct persistent {
     struct vb_request request;
@@ -12,13 +13,11 @@ struct persistent {
     bool is_send;
 };
 
-static struct vb_pool pool = VB_POOL_INIT(struct persistent);
-
 static void destroy(struct vb_request *request)
 {
     struct vb_comm *comm = (struct vb_comm *)request->owner;
     vb_type_release(((struct persistent *)request)->type);
-    vb_pool_put(&pool, request);
+    vb_pool_put(&request->endpoint->pools.persistent, request);
     vb_comm_release(comm);
 }
 
@@ -38,9 +37,12 @@ static int start(struct vb_request *request)
     if (!call->is_send)
         call->current = vb_irecv(call->buffer, call->count, call->type, call->rank, call->tag, comm,
                                  VB_CHANNEL_USER);
+    else if (call->mode == VB_SEND_BUFFERED)
+        vb_buffered_isend(call->buffer, call->count, call->type, call->rank, call->tag, comm,
+                          &call->current);
     else
-        vb_send_nonblocking(call->buffer, call->count, call->type, call->rank, call->tag, comm,
-                            call->mode, &call->current);
+        call->current = vb_send_start(call->buffer, call->count, call->type, call->rank, call->tag,
+                                      comm, call->mode == VB_SEND_SYNCHRONOUS);
     vb_request_then(call->current, finished, call);
     return MPI_SUCCESS;
 }
@@ -60,10 +62,11 @@ static struct vb_request *make(struct persistent arguments, struct vb_comm *comm
 {
     static const struct vb_request_kind kind = {
         .destroy = destroy, .start = start, .cancel = cancel, .inner = inner};
-    struct persistent *persistent = vb_pool_get(&pool);
+    struct persistent *persistent =
+        vb_pool_get(&comm->endpoint->pools.persistent, sizeof(struct persistent));
     *persistent = arguments;
     vb_type_retain(persistent->type);
-    vb_request_init(&persistent->request, &kind, &vb_comm_retain(comm)->object);
+    vb_request_init(&persistent->request, &kind, comm->endpoint, &vb_comm_retain(comm)->object);
     return &persistent->request;
 }
 

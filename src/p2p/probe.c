@@ -1,8 +1,7 @@
 #include "p2p/probe.h"
 #include "p2p/completion.h"
-#include "p2p/failure.h"
 #include "p2p/receive.h"
-#include "p2p/send.h"
+#include "p2p/unexpected.h"
 
 struct vb_message {
     struct vb_object object;
@@ -10,25 +9,16 @@ struct vb_message {
     struct vb_comm *comm;
 };
 
-static struct vb_pool pool = VB_POOL_INIT(struct vb_message);
-
 static void describe(MPI_Status *status, const struct vb_unexpected *arrival)
 {
     vb_status_describe(status, arrival->envelope.source, arrival->envelope.tag,
                        vb_unexpected_bytes(arrival));
 }
 
-bool vb_peek(struct vb_envelope envelope, MPI_Status *status)
-{
-    const struct vb_unexpected *arrival = vb_unexpected_find(envelope);
-    if (arrival)
-        describe(status, arrival);
-    return arrival != NULL;
-}
-
 static MPI_Message claim(struct vb_unexpected *arrival, struct vb_comm *comm)
 {
-    struct vb_message *message = vb_pool_get(&pool);
+    struct vb_message *message =
+        vb_pool_get(&comm->endpoint->pools.messages, sizeof(struct vb_message));
     vb_object_init(&message->object, VB_KIND_MESSAGE);
     message->comm = vb_comm_retain(comm);
     message->arrival = arrival;
@@ -39,14 +29,15 @@ static MPI_Message claim(struct vb_unexpected *arrival, struct vb_comm *comm)
 static struct vb_unexpected *look_for(int rank, int tag, struct vb_comm *comm, bool waits)
 {
     struct vb_envelope wanted = vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag);
-    struct vb_peer *peer =
-        rank == MPI_ANY_SOURCE ? &vb_any_peer : vb_peer_get(vb_comm_peer_id(comm, rank));
+    struct vb_peer *peer = rank == MPI_ANY_SOURCE ? &vb_any_peer : vb_comm_peer(comm, rank);
     if (waits) {
-        VB_WAIT_UNTIL(vb_unexpected_find(wanted) || vb_source_error(comm, rank), .peer = peer);
-    } else if (!vb_unexpected_find(wanted)) {
-        vb_progress_for(peer);
+        VB_WAIT_UNTIL(comm->endpoint,
+                      vb_unexpected_find(comm->endpoint, wanted) || vb_source_error(comm, rank),
+                      .peer = peer);
+    } else if (!vb_unexpected_find(comm->endpoint, wanted)) {
+        vb_progress_or_yield(comm->endpoint, peer);
     }
-    return comm->revoked ? NULL : vb_unexpected_find(wanted);
+    return comm->revoked ? NULL : vb_unexpected_find(comm->endpoint, wanted);
 }
 
 int vb_probe(int rank, int tag, struct vb_comm *comm, int *flag, MPI_Message *message,
@@ -72,7 +63,7 @@ int vb_message_start_receive(void *buffer, int64_t count, struct vb_type *type, 
                              struct vb_request **request)
 {
     if (*handle == MPI_MESSAGE_NO_PROC) {
-        *request = vb_receive_from_nobody();
+        *request = vb_receive_from_nobody(&vb_main_endpoint);
     } else {
         struct vb_message *message = (struct vb_message *)*handle;
         struct vb_unexpected *arrival = message->arrival;
@@ -82,7 +73,7 @@ int vb_message_start_receive(void *buffer, int64_t count, struct vb_type *type, 
         *request = &receive->request;
         vb_comm_release(message->comm);
         vb_object_retire(&message->object);
-        vb_pool_put(&pool, message);
+        vb_pool_put(&receive->request.endpoint->pools.messages, message);
     }
     *handle = MPI_MESSAGE_NULL;
     return MPI_SUCCESS;

@@ -6,7 +6,7 @@ struct vb_rdma_part {
     int64_t start, end;
     unsigned access, rails;
 
-    // The messages in it that go over verbs.
+    // The messages in it that go by RDMA.
     int messages;
     int64_t bytes, first_byte, after_last_byte;
 
@@ -17,6 +17,8 @@ struct vb_rdma_part {
 void vb_rdma_batch_add(struct vb_rdma_batch *batch, const void *start, int64_t size, bool is_source,
                        struct vb_peer *peer)
 {
+    if (vb_memory_kind_of(start)) // Each message knows its kind, and a batch does not.
+        return;
     if ((batch->count & (batch->count - 1)) == 0)
         batch->parts = vb_realloc(batch->parts, 2 * batch->count + 1, sizeof *batch->parts);
     int64_t address = (intptr_t)start;

@@ -10,8 +10,8 @@ struct vb_rdma_batch {
     int count;
 };
 
-// Bytes that are in use until the batch is unpinned. `peer` is NULL unless they go by a rendezvous
-// over verbs: they then only join their neighbours.
+// Bytes that are in use until the batch is unpinned. `peer` is NULL unless they go by RDMA: they
+// then only join their neighbours.
 void vb_rdma_batch_add(struct vb_rdma_batch *batch, const void *start, int64_t size, bool is_source,
                        struct vb_peer *peer);
 

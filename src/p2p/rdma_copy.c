@@ -94,10 +94,11 @@ static uint64_t layout_of(const struct vb_cursor *cursor)
     return hash == VB_REGION_DENSE ? 1 : hash;
 }
 
-static struct vb_region_use use_of(const struct vb_rdma_pins *pins, const void *start, int64_t size)
+static struct vb_region_use use_of(const struct vb_rdma_pins *pins, const struct vb_cursor *cursor,
+                                   const void *start, int64_t size)
 {
     return (struct vb_region_use){(uintptr_t)start, (uintptr_t)start + size, pins->access,
-                                  .rails = pins->rails};
+                                  .rails = pins->rails, .memory = cursor->memory};
 }
 
 static bool keep(struct vb_rdma_pins *pins, struct vb_region *region)
@@ -112,7 +113,7 @@ bool vb_rdma_pin_more(struct vb_rdma_pins *pins, const struct vb_cursor *cursor)
     int64_t pieces = vb_min(cursor->size / vb_max(once_min, PIECE_MIN), VB_RDMA_REGIONS_MAX);
     int64_t piece = (int64_t)vb_round_up(cursor->size / vb_max(pieces, 1) + 1, VB_CACHE_LINE);
     int64_t size = vb_min(piece, cursor->size - pins->bytes);
-    struct vb_region_use use = use_of(pins, vb_displace(cursor->base, pins->bytes), size);
+    struct vb_region_use use = use_of(pins, cursor, vb_displace(cursor->base, pins->bytes), size);
     if (!keep(pins, vb_region_register_once(&use)))
         return false;
     pins->bytes += size;
@@ -122,7 +123,7 @@ bool vb_rdma_pin_more(struct vb_rdma_pins *pins, const struct vb_cursor *cursor)
 static bool add_pin(struct vb_rdma_pins *pins, const struct vb_cursor *cursor, const void *start,
                     int64_t size, uint64_t layout)
 {
-    struct vb_region_use use = use_of(pins, start, size);
+    struct vb_region_use use = use_of(pins, cursor, start, size);
     use.layout = layout;
     bool is_cacheable;
     struct vb_region *region = vb_region_acquire(&use, &is_cacheable);

@@ -1,10 +1,7 @@
 #include "p2p/receive.h"
-#include "p2p/failure.h"
-#include "p2p/send.h"
+#include "p2p/rendezvous.h"
+#include "p2p/unexpected.h"
 #include <inttypes.h>
-
-struct vb_gauge vb_posted_length;
-VB_GAUGE(vb_posted_length, "p2p_posted_queue", "Receives that wait for a message.");
 
 VB_COLD static void truncated(struct vb_transfer *receive, const struct vb_envelope *sent,
                               int64_t size)
@@ -32,25 +29,25 @@ static VB_ALWAYS_INLINE void take_data(struct vb_transfer *receive, const struct
                                        const void *data, int64_t size)
 {
     size = describe(receive, sent, size);
-    if (vb_likely(vb_cursor_is_dense(&receive->cursor)))
+    if (vb_likely(vb_cursor_is_plain(&receive->cursor)))
         vb_copy_bytes(receive->cursor.base, data, size);
     else
         vb_cursor_unpack(&receive->cursor, data, size);
     vb_request_complete(&receive->request);
 }
 
-VB_NOINLINE static void take_offer(struct vb_transfer *receive, struct vb_peer *from, uint8_t kind,
-                                   const struct vb_rts *offer, size_t size)
+VB_NOINLINE static void take_rts(struct vb_transfer *receive, struct vb_peer *from, uint8_t kind,
+                                 const struct vb_rts *rts, size_t size)
 {
     if (kind == VB_PACKET_SYNCHRONOUS) {
-        vb_transfer_release_partner(from, offer->send);
-        take_data(receive, &offer->envelope, offer + 1, offer->size);
+        vb_transfer_send_fin(from, rts->send);
+        take_data(receive, &rts->envelope, rts + 1, (int64_t)(size - sizeof *rts));
         return;
     }
     receive->peer = from;
-    receive->partner = offer->send;
-    receive->size = describe(receive, &offer->envelope, offer->size);
-    vb_transfer_accept(receive, offer + 1, size - sizeof *offer);
+    receive->partner = rts->send;
+    receive->size = describe(receive, &rts->envelope, rts->size);
+    vb_rendezvous_accept(receive, rts + 1, size - sizeof *rts);
 }
 
 static VB_ALWAYS_INLINE void take(struct vb_transfer *receive, struct vb_peer *from, uint8_t kind,
@@ -59,23 +56,20 @@ static VB_ALWAYS_INLINE void take(struct vb_transfer *receive, struct vb_peer *f
     if (vb_likely(kind == VB_PACKET_EAGER))
         take_data(receive, packet, packet + 1, (int64_t)(size - sizeof *packet));
     else
-        take_offer(receive, from, kind, (const struct vb_rts *)packet, size);
+        take_rts(receive, from, kind, (const struct vb_rts *)packet, size);
 }
 
 static void arrive(struct vb_peer *from, uint8_t kind, const void *packet, size_t size)
 {
-    struct vb_posted *entry = vb_posted_find(packet);
+    struct vb_posted *entry = vb_posted_find(from->endpoint, packet);
     if (!entry) {
         vb_unexpected_keep(from, kind, packet, size);
         return;
     }
     struct vb_transfer *receive = VB_CONTAINER(entry, struct vb_transfer, entry);
-    vb_receive_unpost(receive);
+    vb_transfer_unpost(receive);
     take(receive, from, kind, packet, size);
 }
-VB_PACKET_RECEIVER(VB_PACKET_EAGER, arrive);
-VB_PACKET_RECEIVER(VB_PACKET_SYNCHRONOUS, arrive);
-VB_PACKET_RECEIVER(VB_PACKET_RTS, arrive);
 
 void vb_receive_take(struct vb_transfer *receive, struct vb_unexpected *message)
 {
@@ -85,7 +79,8 @@ void vb_receive_take(struct vb_transfer *receive, struct vb_unexpected *message)
 
 static VB_ALWAYS_INLINE struct vb_request *post(struct vb_transfer *receive)
 {
-    struct vb_unexpected *message = vb_unexpected_find(receive->entry.envelope);
+    struct vb_unexpected *message =
+        vb_unexpected_find(receive->request.endpoint, receive->entry.envelope);
     if (message) {
         vb_unexpected_dequeue(message);
         vb_receive_take(receive, message);
@@ -93,7 +88,7 @@ static VB_ALWAYS_INLINE struct vb_request *post(struct vb_transfer *receive)
         vb_request_set_error(&receive->request, vb_peer_error(receive->peer));
         vb_request_complete(&receive->request);
     } else {
-        vb_receive_enqueue(receive, vb_transfer_comm(receive));
+        vb_transfer_post(receive, receive->request.endpoint, vb_transfer_comm(receive));
     }
     return &receive->request;
 }
@@ -111,10 +106,11 @@ struct vb_request *vb_irecv_from(struct vb_peer *from, struct vb_envelope envelo
     return &receive->request;
 }
 
-struct vb_request *vb_receive_from_nobody(void)
+struct vb_request *vb_receive_from_nobody(struct vb_endpoint *endpoint)
 {
     struct vb_request *request =
-        &vb_receive_new(NULL, NULL, (struct vb_envelope){0}, NULL, 0, vb_type_byte)->request;
+        &vb_transfer_new(endpoint, NULL, NULL, (struct vb_envelope){0}, (struct vb_cursor){0}, NULL)
+             ->request;
     vb_status_describe(&request->status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
     vb_request_complete(request);
     return request;
@@ -126,8 +122,15 @@ struct vb_request *vb_irecv(void *buffer, int64_t count, struct vb_type *type, i
     if (vb_unlikely(comm->revoked) && channel != VB_CHANNEL_RECOVERY)
         return vb_transfer_failed(comm, vb_revoked_error(comm));
     if (vb_unlikely(rank == MPI_PROC_NULL))
-        return vb_receive_from_nobody();
+        return vb_receive_from_nobody(comm->endpoint);
     struct vb_peer *from = rank == MPI_ANY_SOURCE ? NULL : vb_comm_peer(comm, rank);
     return post(vb_receive_new(comm, from, vb_envelope_from(comm, channel, rank, tag), buffer,
                                count, type));
+}
+
+void vb_receive_listen(void)
+{
+    vb_packet_listen(VB_PACKET_EAGER, arrive, sizeof(struct vb_envelope));
+    vb_packet_listen(VB_PACKET_SYNCHRONOUS, arrive, sizeof(struct vb_rts));
+    vb_packet_listen(VB_PACKET_RTS, arrive, sizeof(struct vb_rts));
 }

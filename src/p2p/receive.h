@@ -1,76 +1,97 @@
 // Receives, and the messages that they meet.
 #pragma once
 
-#include "p2p/send.h"
+#include "p2p/eager.h"
 #include "p2p/transfer.h"
-#include "p2p/unexpected.h"
+#include "p2p/wait.h"
 
-VB_EXTERN struct vb_gauge vb_posted_length;
-
-// A receive that is neither posted nor matched. `comm` and `from` may be NULL.
-static VB_ALWAYS_INLINE struct vb_transfer *vb_receive_new(struct vb_comm *comm,
-                                                           struct vb_peer *from,
-                                                           struct vb_envelope wanted, void *buffer,
-                                                           int64_t count, struct vb_type *type)
-{
-    struct vb_transfer *receive = vb_transfer_new(comm, from, wanted, buffer, count, type);
-    receive->stage = VB_STAGE_OVER;
-    receive->is_send = false;
-    return receive;
-}
+void vb_receive_listen(void);
 
 // Matches it with the oldest message that fits, or else queues it.
 void vb_receive_post(struct vb_transfer *receive);
-
-static VB_ALWAYS_INLINE void vb_receive_enqueue(struct vb_transfer *receive, struct vb_comm *comm)
-{
-    receive->stage = VB_STAGE_POSTED;
-    vb_posted_add(&receive->entry);
-    vb_gauge_raise(&vb_posted_length, 1);
-    if (comm)
-        vb_gauge_raise(&comm->posted, 1);
-}
-
-static inline void vb_receive_unpost(struct vb_transfer *receive)
-{
-    vb_posted_remove(&receive->entry);
-    receive->stage = VB_STAGE_OVER;
-    vb_gauge_lower(&vb_posted_length, 1);
-    if (vb_transfer_comm(receive))
-        vb_gauge_lower(&vb_transfer_comm(receive)->posted, 1);
-}
 
 // Gives a receive a message that is in no queue, and frees the message.
 void vb_receive_take(struct vb_transfer *receive, struct vb_unexpected *message);
 
 // A finished receive from MPI_PROC_NULL.
-struct vb_request *vb_receive_from_nobody(void);
+struct vb_request *vb_receive_from_nobody(struct vb_endpoint *endpoint);
 
-static VB_ALWAYS_INLINE int vb_receive_nonblocking(void *buffer, int64_t count,
-                                                   struct vb_type *type, int rank, int tag,
-                                                   struct vb_comm *comm,
-                                                   struct vb_request **request)
+// The short way (p2p/eager.h), for a receive that no message waits for.
+static VB_ALWAYS_INLINE bool vb_irecv_short(void *buffer, int count, MPI_Datatype datatype,
+                                            int rank, int tag, MPI_Comm handle,
+                                            MPI_Request *request)
 {
-    struct vb_peer *from = vb_shortcut(comm, rank);
-    if (vb_unlikely(!from || from->is_closed || !type->dense || !vb_transfer_pool.free ||
-                    !vb_list_is_empty(&vb_unexpected))) {
-        *request = vb_irecv(buffer, count, type, rank, tag, comm, VB_CHANNEL_USER);
-        return MPI_SUCCESS;
-    }
+    uint64_t size = vb_short_size(count, datatype);
+    struct vb_comm *comm = vb_comm_of(handle);
+    struct vb_peer *from = vb_short_peer(buffer, comm, rank);
+    if (vb_unlikely(size - 1 >= INT32_MAX || (tag < 0 && tag != MPI_ANY_TAG) || !request || !from ||
+                    from->is_closed))
+        return false;
+    struct vb_endpoint *endpoint = comm->endpoint;
     struct vb_envelope wanted = vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag);
-    struct vb_transfer *receive = vb_receive_new(comm, from, wanted, buffer, count, type);
-    vb_receive_enqueue(receive, comm);
-    *request = &receive->request;
+    if (vb_unexpected_find(endpoint, wanted))
+        return false;
+    struct vb_cursor data;
+    vb_cursor_init_bytes(&data, buffer, (int64_t)size);
+    struct vb_transfer *receive = vb_transfer_new(endpoint, comm, from, wanted, data, NULL);
+    vb_transfer_post(receive, endpoint, comm);
+    *request = (MPI_Request)receive;
+    return true;
+}
+
+// Spins for a short while on the peer's ring, and takes its next packet straight from there if that
+// is the message, and no older receive's. After false, nothing was done.
+static VB_ALWAYS_INLINE bool vb_receive_from_ring(void *buffer, uint64_t capacity,
+                                                  struct vb_peer *from, int rank, int tag,
+                                                  struct vb_comm *comm, MPI_Status *status)
+{
+    struct vb_shm_link *link = from ? from->shm : NULL;
+    if (!link || !link->in.at.ring || (from->blocked & VB_BLOCKED_BY_BACKLOG) ||
+        atomic_load_explicit(&vb_progress_thread.wants_rearming, memory_order_relaxed))
+        return false;
+    struct vb_envelope wanted = vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag);
+    if (vb_unexpected_find(comm->endpoint, wanted))
+        return false;
+    vb_end_burst();
+    atomic_store_explicit(&vb_progress_thread.application_polled, true, memory_order_relaxed);
+    struct vb_ring_place at = link->in.at;
+    const struct vb_frame *frame;
+    for (int spins = vb_spin_limit; !(frame = vb_ring_peek(at)); spins--)
+        if (spins <= 0)
+            return false;
+    const struct vb_envelope *sent = (const struct vb_envelope *)(frame + 1);
+    int64_t size = frame->size - (int64_t)sizeof *sent;
+    if (vb_unlikely(frame->kind != VB_PACKET_EAGER || !vb_envelope_matches(&wanted, sent) ||
+                    (uint64_t)size > capacity || vb_posted_find(comm->endpoint, sent)))
+        return false;
+    vb_copy_bytes(buffer, (const char *)(sent + 1), size);
+    vb_status_describe(status, sent->source, sent->tag, size);
+    vb_shm_consume(link, sizeof *sent + size);
+    return true;
+}
+
+static VB_ALWAYS_INLINE bool vb_receive_short(void *buffer, int count, MPI_Datatype datatype,
+                                              int rank, int tag, MPI_Comm handle,
+                                              MPI_Status *status)
+{
+    uint64_t size = vb_short_size(count, datatype);
+    struct vb_comm *comm = vb_comm_of(handle);
+    return vb_likely(size - 1 < INT32_MAX && (tag >= 0 || tag == MPI_ANY_TAG)) &&
+           vb_receive_from_ring(buffer, size, vb_short_peer(buffer, comm, rank), rank, tag, comm,
+                                status);
+}
+
+// The general way.
+static inline int vb_receive_nonblocking(void *buffer, int64_t count, struct vb_type *type,
+                                         int rank, int tag, struct vb_comm *comm,
+                                         struct vb_request **request)
+{
+    *request = vb_irecv(buffer, count, type, rank, tag, comm, VB_CHANNEL_USER);
     return MPI_SUCCESS;
 }
 
-static VB_ALWAYS_INLINE int vb_receive(void *buffer, int64_t count, struct vb_type *type, int rank,
-                                       int tag, struct vb_comm *comm, MPI_Status *status)
+static inline int vb_receive(void *buffer, int64_t count, struct vb_type *type, int rank, int tag,
+                             struct vb_comm *comm, MPI_Status *status)
 {
-    struct vb_peer *from = vb_shortcut(comm, rank);
-    if (vb_likely(from && type->dense) &&
-        vb_eager_receive(from, vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag),
-                         vb_displace(buffer, type->true_lb), count * type->size, status))
-        return MPI_SUCCESS;
     return vb_wait(vb_irecv(buffer, count, type, rank, tag, comm, VB_CHANNEL_USER), status);
 }

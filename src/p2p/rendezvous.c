@@ -1,6 +1,7 @@
-// Chooses how a matched offer's data moves, and moves it where that takes a single copy.
+#include "p2p/rendezvous.h"
 #include "boot/boot.h"
 #include "p2p/eager.h"
+#include "p2p/stream.h"
 #include "p2p/zero_copy.h"
 #include "shm/cma.h"
 #include "util/setting.h"
@@ -13,6 +14,37 @@ VB_SETTING(copy_method, "P2P_SHM_COPY", VB_CHOICE, .live = true,
            .help = "How a large contiguous message crosses shared memory: ring (both ranks copy, "
                    "in a pipeline), cma (the receiver reads the sender's memory, where the kernel "
                    "allows it), or auto (the pipeline while the sender is there to do its part).");
+
+static size_t describe_buffer(struct vb_transfer *send, void *description)
+{
+    if (vb_peer_has_rdma(send->peer))
+        return vb_zero_copy_describe(send, description);
+    if (!send->peer->transport->is_local || !vb_cursor_is_plain(&send->cursor))
+        return 0;
+    memcpy(description, &send->cursor.base, sizeof send->cursor.base);
+    return sizeof send->cursor.base;
+}
+
+bool vb_rendezvous_request(struct vb_transfer *send, bool described)
+{
+    struct {
+        struct vb_rts header;
+        uint64_t description[VB_DESCRIPTION_MAX / sizeof(uint64_t)];
+    } rts;
+    // Describing may register memory, so it waits until there is room.
+    if (!vb_packet_reserve(send->peer, sizeof rts))
+        return false;
+    rts.header = (struct vb_rts){send->entry.envelope, send->id, send->size};
+    size_t size = sizeof rts.header + (described ? describe_buffer(send, rts.description) : 0);
+    void *packet = vb_packet_reserve(send->peer, size);
+    if (!packet)
+        return false;
+    memcpy(packet, &rts, size);
+    vb_packet_commit(send->peer, VB_PACKET_RTS, size, true);
+    vb_count_sent(send->peer->transport, VB_RENDEZVOUS, send->size);
+    send->stage = VB_STAGE_REQUESTED;
+    return true;
+}
 
 // Two cores in a pipeline beat one that pins page after page, but only while both are at hand.
 static bool prefers_cma(const struct vb_transfer *receive)
@@ -27,7 +59,7 @@ static bool prefers_cma(const struct vb_transfer *receive)
 static bool read_from_sender(struct vb_transfer *receive, const void *description, size_t size)
 {
     char *source;
-    if (size != sizeof source || !vb_cursor_is_dense(&receive->cursor) || !prefers_cma(receive))
+    if (size != sizeof source || !vb_cursor_is_plain(&receive->cursor) || !prefers_cma(receive))
         return false;
     memcpy(&source, description, sizeof source);
     for (int64_t at = 0; at < receive->size; at += VB_CMA_MAX) {
@@ -41,12 +73,13 @@ static bool read_from_sender(struct vb_transfer *receive, const void *descriptio
 
 static void copy_from_self(struct vb_transfer *receive)
 {
-    struct vb_transfer *send = vb_transfer_of(receive->partner);
+    struct vb_transfer *send = vb_transfer_named(receive->peer, receive->partner, VB_A_SEND);
+    vb_assert(send);
     vb_cursor_copy(&receive->cursor, &send->cursor, receive->size);
     vb_transfer_finish_both(receive);
 }
 
-void vb_transfer_accept(struct vb_transfer *receive, const void *description, size_t size)
+void vb_rendezvous_accept(struct vb_transfer *receive, const void *description, size_t size)
 {
     struct vb_peer *peer = receive->peer;
     vb_transfer_begin(receive, VB_STAGE_MOVING);
@@ -55,13 +88,13 @@ void vb_transfer_accept(struct vb_transfer *receive, const void *description, si
         vb_transfer_finish(receive, vb_peer_error(peer));
     } else if (receive->size == 0) {
         vb_transfer_finish_both(receive);
-    } else if (peer->route == VB_ROUTE_SELF) {
+    } else if (vb_peer_is_self(peer)) {
         copy_from_self(receive);
-    } else if (peer->route == VB_ROUTE_IB && receive->size > vb_eager_limits[VB_ROUTE_IB]) {
+    } else if (vb_peer_has_rdma(peer) && receive->size > peer->transport->eager_limit) {
         vb_zero_copy_accept(receive, description, size);
-    } else if (peer->route == VB_ROUTE_SHM && read_from_sender(receive, description, size)) {
+    } else if (vb_peer_shares_memory(peer) && read_from_sender(receive, description, size)) {
         vb_transfer_finish_both(receive);
     } else {
-        vb_transfer_ask_for_stream(receive);
+        vb_stream_ask(receive);
     }
 }

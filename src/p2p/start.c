@@ -1,40 +1,56 @@
-#include "p2p/start.h"
+// Starting and stopping the transports and the protocols above them.
 #include "boot/boot.h"
-#include "ib/ib.h"
-#include "p2p/eager.h"
+#include "boot/events.h"
 #include "p2p/failure.h"
-#include "p2p/progress.h"
 #include "p2p/progress_thread.h"
-#include "p2p/transfer.h"
-#include "shm/shm.h"
-#include "util/lock.h"
+#include "p2p/receive.h"
+#include "p2p/stream.h"
+#include "p2p/unexpected.h"
+#include "p2p/zero_copy.h"
 #include <unistd.h>
 
-bool vb_verbs_are_open;
+#define DECLARE(name, words) VB_EXTERN struct vb_transport vb_##name##_transport;
+#define ROW(name, words) &vb_##name##_transport,
+VB_TRANSPORT_TABLE(DECLARE)
+static struct vb_transport *const rows[] = {VB_TRANSPORT_TABLE(ROW) NULL};
+
+static struct vb_endpoint *const endpoint = &vb_main_endpoint;
 static pid_t starter;
 static pthread_key_t has_finalized;
 
 bool vb_p2p_open_network(void)
 {
-    if (vb_verbs_are_open)
-        return true;
-    if (vb_forced_transport == VB_TRANSPORT_SHM)
-        return vb_fail(false, "VERBATIM_TRANSPORT is shm, which cannot reach another host. Unset "
-                              "it, or run on one host.");
-    vb_verbs_are_open = vb_ib_open(vb_packet_deliver);
-    return vb_verbs_are_open;
+    return vb_transport_open(vb_transport_for(false));
 }
 
-bool vb_verbs_reach(struct vb_peer *peer)
+// Those within the host serve for more than packets, so they are always open.
+static bool open_transports(void)
 {
-    if (!vb_p2p_open_network())
-        vb_peer_fail(peer, "%s", vb_failure());
-    return vb_verbs_are_open;
+    for (struct vb_transport *const *row = rows; *row; row++)
+        if ((*row)->is_local && !vb_transport_open(*row))
+            return false;
+    return vb_transport_open(vb_transport_for(true)) &&
+           (vb_boot.host_count == 1 || vb_p2p_open_network());
 }
 
-// The helper outlives the last finalize, to answer peers, but not the thread that made that call:
-// a process ends with its last thread, which must not be ours.
-static void stop_helper_with_thread(VB_UNUSED void *unused)
+static void enter_phase(enum vb_phase phase)
+{
+    VB_EACH_OPEN_TRANSPORT (transport)
+        if (transport->enter_phase)
+            transport->enter_phase(phase);
+}
+
+static bool are_transports_drained(void)
+{
+    VB_EACH_OPEN_TRANSPORT (transport)
+        if (transport->is_drained && !transport->is_drained())
+            return false;
+    return true;
+}
+
+// The progress thread outlives the last finalize, to answer peers, but not the thread that made
+// that call: a process ends with its last thread, which must not be ours.
+static void stop_with_thread(VB_UNUSED void *unused)
 {
     if (starter != getpid())
         return;
@@ -44,72 +60,69 @@ static void stop_helper_with_thread(VB_UNUSED void *unused)
     vb_unlock();
 }
 
-static bool resume(void)
-{
-    if (vb_verbs_are_open)
-        vb_ib_resume();
-    return vb_progress_thread_start();
-}
-
 int vb_p2p_start(void)
 {
-    if (starter)
-        return resume() ? MPI_SUCCESS : MPI_ERR_OTHER;
-    bool needs_verbs = vb_forced_transport == VB_TRANSPORT_IB || vb_boot.host_count > 1;
-    if (!vb_shm_open(vb_packet_deliver) || (needs_verbs && !vb_p2p_open_network()))
+    if (starter) {
+        enter_phase(VB_PHASE_RUNNING);
+        return vb_progress_thread_start(endpoint) ? MPI_SUCCESS : MPI_ERR_OTHER;
+    }
+    vb_transports.rows = rows;
+    vb_transports.handler = vb_packet_deliver;
+    vb_transports.endpoint = endpoint;
+    vb_boot_events.describe = vb_describe_awaited;
+    vb_failure_start();
+    vb_receive_listen();
+    vb_unexpected_listen();
+    vb_transfer_listen();
+    vb_stream_listen();
+    vb_zero_copy_listen();
+    if (!open_transports())
         return MPI_ERR_OTHER;
     vb_eager_start();
     if (!vb_boot_publish_address())
         return MPI_ERR_OTHER;
     vb_wait_start();
-    if (!vb_progress_thread_start())
+    if (!vb_progress_thread_start(endpoint))
         return MPI_ERR_OTHER;
-    pthread_key_create(&has_finalized, stop_helper_with_thread);
+    pthread_key_create(&has_finalized, stop_with_thread);
     starter = getpid();
     return MPI_SUCCESS;
 }
 
-// An offer that nobody waits for can be left: the standard has its receive posted by now, or never.
+// An RTS that nobody waits for can be left: the standard has its receive posted by now, or never.
 static bool has_live_transfers(void)
 {
-    VB_LIST_EACH (link, &vb_transfers_in_flight)
+    VB_LIST_EACH (link, &endpoint->transfers)
         if (VB_CONTAINER(link, struct vb_transfer, in_flight)->stage != VB_STAGE_REQUESTED)
             return true;
     return false;
 }
 
-static bool is_quiet(void)
-{
-    return !vb_packet_has_backlog() && !has_live_transfers() && vb_shm_is_drained() &&
-           (!vb_verbs_are_open || vb_ib_is_drained());
-}
-
 void vb_p2p_quiesce(void)
 {
-    if (vb_verbs_are_open)
-        vb_ib_prepare_close();
-    vb_progress();
-    VB_WAIT_UNTIL(is_quiet());
+    enter_phase(VB_PHASE_CLOSING);
+    vb_progress(endpoint);
+    VB_WAIT_UNTIL(endpoint, vb_list_is_empty(&endpoint->backlogged) && !has_live_transfers() &&
+                                are_transports_drained());
 }
 
 void vb_p2p_stop(void)
 {
     vb_p2p_quiesce();
-    if (vb_verbs_are_open) {
-        vb_ib_finalize();
-        VB_WAIT_UNTIL(vb_ib_is_drained());
-        vb_ib_cache_close();
-    }
+    enter_phase(VB_PHASE_FINALIZED);
+    VB_WAIT_UNTIL(endpoint, are_transports_drained());
+    enter_phase(VB_PHASE_IDLE);
     pthread_setspecific(has_finalized, &has_finalized);
 }
 
-// A forked child must not touch the parent's verbs objects, and a process that exits while MPI is
-// in use may hold the lock.
+// A forked child must not touch the parent's connections, and a process that exits while MPI is in
+// use may hold the lock.
 __attribute__((destructor)) static void stop(void)
 {
     if (starter != getpid() || !(vb_slow_flags() & VB_SLOW_CLOSED))
         return;
     vb_progress_thread_stop();
-    if (vb_verbs_are_open)
-        vb_ib_close();
+    VB_EACH_OPEN_TRANSPORT (transport)
+        if (transport->close)
+            transport->close();
 }

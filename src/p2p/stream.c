@@ -1,11 +1,8 @@
-// A rendezvous's data, packed piece by piece into packets or the spool, so that packing, moving and
-// unpacking overlap.
-#include "p2p/traffic.h"
-#include "p2p/transfer.h"
+#include "p2p/stream.h"
 #include "shm/spool.h"
 
 // Small enough that the receiver starts soon, large enough that a packet's own cost is lost in it.
-#define PIECE_MAX (16 * VB_KIB)
+#define PIECE_MAX VB_SPOOL_PIECE
 
 struct clear_to_send {
     uint64_t send, receive;
@@ -25,10 +22,10 @@ VB_COUNTER(spooled_bytes, "shm_spooled_bytes", VB_BYTES,
 VB_COUNTER(bypassing_bytes, "shm_bypass_bytes", VB_BYTES,
            "The part of shm_spooled_bytes that was stored past the cache.");
 
-void vb_transfer_ask_for_stream(struct vb_transfer *receive)
+void vb_stream_ask(struct vb_transfer *receive)
 {
-    struct clear_to_send clear = {receive->partner, vb_transfer_id(receive),
-                                  receive->cursor.position, receive->size};
+    struct clear_to_send clear = {receive->partner, receive->id, receive->cursor.position,
+                                  receive->size};
     vb_packet_send(receive->peer, VB_PACKET_CTS, &clear, sizeof clear, NULL, 0, false);
 }
 
@@ -80,10 +77,10 @@ static bool emit_pieces(struct vb_outgoing *outgoing, struct vb_peer *peer)
 {
     struct vb_transfer *send = VB_CONTAINER(outgoing, struct vb_transfer, outgoing);
     while (send->cursor.position < send->size) {
-        int64_t size = peer->route == VB_ROUTE_SHM ? emit_by_spool(send, peer) : 0;
+        int64_t size = vb_peer_shares_memory(peer) ? emit_by_spool(send, peer) : 0;
         if (!size && !(size = emit_in_packet(send, peer)))
             return false;
-        vb_traffic[peer->route].streamed += size;
+        peer->transport->packed_bytes += size;
     }
     return true;
 }
@@ -96,11 +93,17 @@ static void pieces_left(struct vb_outgoing *outgoing, struct vb_peer *peer)
                        send->cursor.position == send->size ? MPI_SUCCESS : vb_peer_error(peer));
 }
 
-static void start_stream(VB_UNUSED struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes,
+static void start_stream(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes,
                          VB_UNUSED size_t size)
 {
     const struct clear_to_send *clear = bytes;
-    struct vb_transfer *send = vb_transfer_of(clear->send);
+    struct vb_transfer *send = vb_transfer_named(from, clear->send, VB_A_SEND);
+    if (!send)
+        return;
+    if (clear->position < 0 || clear->position > clear->size || clear->size > send->cursor.size) {
+        vb_peer_reject(from, "a request for bytes outside a message");
+        return;
+    }
     send->partner = clear->receive;
     send->size = clear->size;
     vb_cursor_seek(&send->cursor, clear->position);
@@ -108,20 +111,29 @@ static void start_stream(VB_UNUSED struct vb_peer *from, VB_UNUSED uint8_t kind,
     send->outgoing = (struct vb_outgoing){.emit = emit_pieces, .left = pieces_left};
     vb_packet_queue(send->peer, &send->outgoing);
 }
-VB_PACKET_RECEIVER(VB_PACKET_CTS, start_stream);
 
 static void take_piece(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes, size_t size)
 {
     const struct piece_header *header = bytes;
-    struct vb_transfer *receive = vb_transfer_of(header->receive);
-    if (header->spooled_size) {
-        vb_cursor_unpack(&receive->cursor, vb_spool_piece(from, header->slot),
-                         header->spooled_size);
-        vb_spool_release(from, header->slot);
-    } else {
-        vb_cursor_unpack(&receive->cursor, header + 1, (int64_t)(size - sizeof *header));
+    struct vb_transfer *receive = vb_transfer_named(from, header->receive, VB_A_RECEIVE);
+    if (!receive)
+        return;
+    bool is_spooled = header->spooled_size > 0;
+    int64_t piece_size = is_spooled ? header->spooled_size : (int64_t)(size - sizeof *header);
+    const void *piece = is_spooled ? vb_spool_piece(from, header->slot) : header + 1;
+    if (!piece || piece_size > vb_min(PIECE_MAX, receive->size - receive->cursor.position)) {
+        vb_peer_reject(from, "bytes outside a message");
+        return;
     }
+    vb_cursor_unpack(&receive->cursor, piece, piece_size);
+    if (is_spooled)
+        vb_spool_release(from, header->slot);
     if (receive->cursor.position == receive->size)
         vb_transfer_finish(receive, MPI_SUCCESS);
 }
-VB_PACKET_RECEIVER(VB_PACKET_DATA, take_piece);
+
+void vb_stream_listen(void)
+{
+    vb_packet_listen(VB_PACKET_CTS, start_stream, sizeof(struct clear_to_send));
+    vb_packet_listen(VB_PACKET_DATA, take_piece, sizeof(struct piece_header));
+}

@@ -4,7 +4,21 @@
 #include "dt/cursor.h"
 #include "p2p/match.h"
 #include "p2p/packet.h"
-#include "util/pool.h"
+#include "p2p/rdma_copy.h"
+
+// What a transfer has pinned; and on the side that moves the data, how far that is.
+struct vb_zero_copy {
+    struct vb_transfer *transfer;
+    struct vb_rdma_pins pins;
+    bool is_refused; // A piece could not be pinned.
+
+    struct vb_rdma_completion completion;
+    bool is_round_full, is_streaming;
+    struct vb_cursor remote;
+    struct vb_program *program; // The receiver's, or NULL.
+    int extent_count;
+    struct vb_rdma_extent extents[VB_RDMA_REGIONS_MAX];
+};
 
 struct vb_transfer {
     struct vb_request request; // Its owner is the communicator, or NULL.
@@ -21,12 +35,12 @@ struct vb_transfer {
     // From here on, set only in flight.
     struct vb_outgoing outgoing;
     struct vb_list in_flight;
-    uint64_t partner; // The other side's id.
+    uint64_t id, partner; // How packets name this side and the other.
 
-    // While src/p2p/rdma has operations on the buffer, a failed peer does not end the transfer:
+    // While the adapter has operations on the buffer, a failed peer does not end the transfer:
     // their completion must.
-    bool device_busy;
-    void *rdma; // Its state; NULL at first.
+    bool is_adapter_busy;
+    struct vb_zero_copy *zero_copy; // NULL at first.
 };
 
 enum vb_stage {
@@ -38,54 +52,46 @@ enum vb_stage {
     VB_STAGE_OVER,      // Or a receive that is not posted yet.
 };
 
-// A transfer's name in packets.
-static inline uint64_t vb_transfer_id(const struct vb_transfer *transfer)
-{
-    return (uintptr_t)transfer;
-}
-
-static inline struct vb_transfer *vb_transfer_of(uint64_t id)
-{
-    return (struct vb_transfer *)(uintptr_t)id;
-}
-
-// The first packet of a message that its sender waits on. A synchronous one's data follows, or
-// else what the transport needs to know of the buffer.
-struct vb_rts {
-    struct vb_envelope envelope;
-    uint64_t send;
-    int64_t size;
-};
-_Static_assert(sizeof(struct vb_envelope) == 16 && sizeof(struct vb_rts) == 32, "on the wire");
-
-VB_EXTERN struct vb_pool vb_transfer_pool;
 VB_EXTERN const struct vb_request_kind vb_transfer_kind;
+VB_EXTERN struct vb_gauge vb_posted_length;
 
-// All sends that have not ended, and the receives that have matched and wait for more packets.
-VB_EXTERN struct vb_list vb_transfers_in_flight;
+void vb_transfer_listen(void);
 
 static inline struct vb_comm *vb_transfer_comm(const struct vb_transfer *transfer)
 {
     return (struct vb_comm *)transfer->request.owner;
 }
 
-// `comm` and `peer` may be NULL.
+// A receive that is neither posted nor matched, or the start of a send. `comm` and `peer` may be
+// NULL.
 static VB_ALWAYS_INLINE struct vb_transfer *
-vb_transfer_new(struct vb_comm *comm, struct vb_peer *peer, struct vb_envelope envelope,
-                const void *buffer, int64_t count, struct vb_type *type)
+vb_transfer_new(struct vb_endpoint *endpoint, struct vb_comm *comm, struct vb_peer *peer,
+                struct vb_envelope envelope, struct vb_cursor data, struct vb_type *type)
 {
-    struct vb_transfer *transfer = vb_pool_get(&vb_transfer_pool);
-    vb_request_init(&transfer->request, &vb_transfer_kind, (struct vb_object *)comm);
+    struct vb_transfer *transfer = vb_pool_get(&endpoint->pools.transfers, sizeof *transfer);
+    vb_request_init(&transfer->request, &vb_transfer_kind, endpoint, (struct vb_object *)comm);
     if (comm)
         vb_comm_retain(comm);
     transfer->peer = peer;
     transfer->entry.envelope = envelope;
+    transfer->stage = VB_STAGE_OVER;
+    transfer->is_send = false;
+    transfer->cursor = data;
     transfer->type = NULL;
-    bool is_run = vb_type_is_run(type, count);
-    vb_cursor_init(&transfer->cursor, buffer, count, type);
-    if (vb_unlikely(!is_run))
+    if (vb_unlikely(!vb_cursor_is_dense(&data)))
         vb_type_retain(transfer->type = type);
     return transfer;
+}
+
+// The same from a call's arguments. It needs `comm` or `peer`.
+static VB_ALWAYS_INLINE struct vb_transfer *vb_receive_new(struct vb_comm *comm,
+                                                           struct vb_peer *from,
+                                                           struct vb_envelope wanted, void *buffer,
+                                                           int64_t count, struct vb_type *type)
+{
+    struct vb_cursor data;
+    vb_cursor_init(&data, buffer, count, type);
+    return vb_transfer_new(comm ? comm->endpoint : from->endpoint, comm, from, wanted, data, type);
 }
 
 static inline void vb_transfer_free(struct vb_transfer *transfer)
@@ -94,16 +100,43 @@ static inline void vb_transfer_free(struct vb_transfer *transfer)
     if (vb_unlikely(transfer->type))
         vb_type_release(transfer->type);
     vb_object_retire(&transfer->request.object);
-    vb_pool_put(&vb_transfer_pool, transfer);
+    vb_pool_put(&transfer->request.endpoint->pools.transfers, transfer);
     if (comm)
         vb_comm_release(comm);
 }
 
-// Joins vb_transfers_in_flight.
+// `endpoint` and `comm` are the receive's, which the caller has at hand.
+static VB_ALWAYS_INLINE void vb_transfer_post(struct vb_transfer *receive,
+                                              struct vb_endpoint *endpoint, struct vb_comm *comm)
+{
+    receive->stage = VB_STAGE_POSTED;
+    vb_posted_add(endpoint, &receive->entry);
+    vb_gauge_raise(&vb_posted_length, 1);
+    if (comm)
+        vb_gauge_raise(&comm->posted, 1);
+}
+
+static inline void vb_transfer_unpost(struct vb_transfer *receive)
+{
+    vb_posted_remove(receive->request.endpoint, &receive->entry);
+    receive->stage = VB_STAGE_OVER;
+    vb_gauge_lower(&vb_posted_length, 1);
+    if (vb_transfer_comm(receive))
+        vb_gauge_lower(&vb_transfer_comm(receive)->posted, 1);
+}
+
+// Puts it in flight, with an id.
 void vb_transfer_begin(struct vb_transfer *transfer, enum vb_stage stage);
 
-// Ends a transfer that has not matched: as cancelled with MPI_SUCCESS, else with that error. An
-// offered send ends later, and only if the receiver has not taken it.
+// The transfer that a peer's packet names: one with that peer, of that side, and past its first
+// packet but not streaming. Otherwise NULL, and the peer has failed.
+enum vb_side { VB_A_RECEIVE = 1, VB_A_SEND = 2 };
+struct vb_transfer *vb_transfer_named(struct vb_peer *from, uint64_t id, unsigned sides);
+
+void vb_transfer_unpin(struct vb_transfer *transfer);
+
+// Ends a transfer that has not matched: as cancelled with MPI_SUCCESS, else with that error. A send
+// whose RTS is out ends later, and only if the receiver has not taken it.
 void vb_transfer_withdraw(struct vb_transfer *transfer, int error_class);
 
 // A request that has failed already, with that class and vb_failure().
@@ -115,12 +148,5 @@ void vb_transfer_finish(struct vb_transfer *transfer, int error_class);
 // Tells the other side, which finishes with success, and finishes this side.
 void vb_transfer_finish_both(struct vb_transfer *transfer);
 
-// Has the sender pack a matched receive's data into packets, from where the receive's cursor
-// stands. It needs no registration.
-void vb_transfer_ask_for_stream(struct vb_transfer *receive);
-
-// Goes on with a receive that has matched an offer: `peer`, `partner` and `size` are set.
-void vb_transfer_accept(struct vb_transfer *receive, const void *description, size_t size);
-
 // Tells a send on `peer` that its data has been taken.
-void vb_transfer_release_partner(struct vb_peer *peer, uint64_t partner);
+void vb_transfer_send_fin(struct vb_peer *peer, uint64_t partner);

@@ -27,10 +27,8 @@ VB_COUNTER(arrivals, "p2p_unexpected_messages", VB_EVENTS,
 VB_EVENT(arrived, "p2p_unexpected", "A message came before its receive was posted.", "peer", "tag",
          "bytes");
 
-static struct vb_pool pool = {.size = HEADER_SIZE + POOLED_PACKET};
 static int64_t spent; // Of the budget.
 static int throttled_peers;
-static struct vb_map offers; // By sender and id, once a withdrawal has had to search.
 
 // Each packet reverses the last, so it does not matter if a later one overtakes.
 static void toggle_throttle(struct vb_peer *peer)
@@ -45,13 +43,12 @@ static void obey_throttle(struct vb_peer *from, VB_UNUSED uint8_t kind, VB_UNUSE
 {
     from->blocked ^= VB_BLOCKED_BY_THROTTLE;
 }
-VB_PACKET_RECEIVER(VB_PACKET_THROTTLE, obey_throttle);
 
 VB_COLD static void release_throttled(void)
 {
-    for (int id = 0; throttled_peers > 0; id++)
-        if (vb_peers.by_id[id] && vb_peers.by_id[id]->throttled)
-            toggle_throttle(vb_peers.by_id[id]);
+    VB_EACH_PEER (peer)
+        if (peer->throttled)
+            toggle_throttle(peer);
 }
 
 static int64_t data_in(const struct vb_unexpected *message)
@@ -80,14 +77,16 @@ void vb_unexpected_keep(struct vb_peer *from, uint8_t kind, const void *packet, 
                         : vb_context_is_retired(context);
     if (vb_unlikely(is_dead) && kind == VB_PACKET_EAGER)
         return;
-    char *memory = size <= POOLED_PACKET ? vb_pool_get(&pool) : vb_alloc(HEADER_SIZE + size);
+    char *memory = size <= POOLED_PACKET
+                       ? vb_pool_get(&from->endpoint->pools.unexpected, HEADER_SIZE + POOLED_PACKET)
+                       : vb_alloc(HEADER_SIZE + size);
     vb_memcpy(memory + HEADER_SIZE, packet, size);
     struct vb_unexpected *message = (struct vb_unexpected *)memory;
     message->from = from;
     message->kind = kind;
     message->size = size;
     message->is_listed = false;
-    vb_unexpected_add(message);
+    vb_unexpected_add(from->endpoint, message);
 
     assign(message, comm);
     vb_gauge_raise(&queue_length, 1);
@@ -99,31 +98,33 @@ void vb_unexpected_keep(struct vb_peer *from, uint8_t kind, const void *packet, 
         toggle_throttle(from);
 }
 
-static struct vb_key offer_key(const struct vb_unexpected *message)
+static struct vb_key rts_key(const struct vb_unexpected *message)
 {
-    const struct vb_rts *offer = vb_unexpected_packet(message);
-    return (struct vb_key){offer->send, (uintptr_t)message->from};
+    const struct vb_rts *rts = vb_unexpected_packet(message);
+    return (struct vb_key){rts->send, (uintptr_t)message->from};
 }
 
 struct vb_unexpected *vb_unexpected_find_rts(const struct vb_peer *from, uint64_t send)
 {
-    for (struct vb_list *link = vb_unexpected.previous; link != &vb_unexpected;
+    struct vb_endpoint *endpoint = from->endpoint;
+    for (struct vb_list *link = endpoint->unexpected.previous; link != &endpoint->unexpected;
          link = link->previous) {
         struct vb_unexpected *message = VB_CONTAINER(link, struct vb_unexpected, in_order);
         if (message->is_listed)
             break;
         message->is_listed = true;
         if (message->kind != VB_PACKET_EAGER)
-            vb_map_put(&offers, offer_key(message), message);
+            vb_map_put(&endpoint->unexpected_rts, rts_key(message), message);
     }
-    return vb_map_get(&offers, (struct vb_key){send, (uintptr_t)from});
+    return vb_map_get(&endpoint->unexpected_rts, (struct vb_key){send, (uintptr_t)from});
 }
 
 void vb_unexpected_dequeue(struct vb_unexpected *message)
 {
-    vb_unexpected_remove(message);
+    struct vb_endpoint *endpoint = message->from->endpoint;
+    vb_unexpected_remove(endpoint, message);
     if (vb_unlikely(message->is_listed) && message->kind != VB_PACKET_EAGER)
-        vb_map_remove(&offers, offer_key(message));
+        vb_map_remove(&endpoint->unexpected_rts, rts_key(message));
     vb_gauge_lower(&queue_length, 1);
     if (message->comm)
         vb_gauge_lower(&message->comm->unexpected, 1);
@@ -134,16 +135,16 @@ void vb_unexpected_free(struct vb_unexpected *message)
     vb_gauge_lower(&kept_bytes, data_in(message));
     spent -= footprint(message->size);
     if (message->size <= POOLED_PACKET)
-        vb_pool_put(&pool, message);
+        vb_pool_put(&message->from->endpoint->pools.unexpected, message);
     else
         free(message);
     if (vb_unlikely(throttled_peers) && spent <= budget - budget / 4)
         release_throttled();
 }
 
-void vb_unexpected_drop(uint64_t context)
+void vb_unexpected_drop(struct vb_endpoint *endpoint, uint64_t context)
 {
-    VB_LIST_EACH (link, &vb_unexpected) {
+    VB_LIST_EACH (link, &endpoint->unexpected) {
         struct vb_unexpected *message = VB_CONTAINER(link, struct vb_unexpected, in_order);
         if (message->envelope.context == context && message->kind == VB_PACKET_EAGER) {
             vb_unexpected_dequeue(message);
@@ -154,9 +155,14 @@ void vb_unexpected_drop(uint64_t context)
 
 void vb_unexpected_count_early(void)
 {
-    VB_LIST_EACH (link, &vb_unexpected) {
+    VB_LIST_EACH (link, &vb_main_endpoint.unexpected) {
         struct vb_unexpected *message = VB_CONTAINER(link, struct vb_unexpected, in_order);
         if (!message->comm)
             assign(message, vb_comm_find(message->envelope.context));
     }
+}
+
+void vb_unexpected_listen(void)
+{
+    vb_packet_listen(VB_PACKET_THROTTLE, obey_throttle, 0);
 }

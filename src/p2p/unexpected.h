@@ -1,19 +1,22 @@
 // Messages that came before their receives, and the budget for them.
 #pragma once
 
-#include "p2p/transfer.h"
+#include "p2p/match.h"
+#include "p2p/packet.h"
+
+void vb_unexpected_listen(void);
 
 // Copies a message's first packet into the queue.
 void vb_unexpected_keep(struct vb_peer *from, uint8_t kind, const void *packet, size_t size);
 
-// The queued offer of that send, or NULL.
+// The queued RTS of that send, or NULL.
 struct vb_unexpected *vb_unexpected_find_rts(const struct vb_peer *from, uint64_t send);
 
 void vb_unexpected_dequeue(struct vb_unexpected *message);
 void vb_unexpected_free(struct vb_unexpected *message);
 
 // Discards the eager messages of a revoked context. Senders withdraw the others.
-void vb_unexpected_drop(uint64_t context);
+void vb_unexpected_drop(struct vb_endpoint *endpoint, uint64_t context);
 
 // Adds to their communicators' gauges the messages that came before those were made.
 void vb_unexpected_count_early(void);

@@ -1,15 +1,10 @@
-// How a thread waits: it spins, then yields, then sleeps. A yield gives a busy neighbour its whole
-// time slice, while a sleeper is woken ahead of it: so after a long yield, waits sleep instead.
+// A yield gives a busy neighbour its whole time slice, while a sleeper is woken ahead of it: so
+// after a long yield, waits sleep instead.
+#include "p2p/wait.h"
 #include "boot/boot.h"
 #include "core/call.h"
-#include "p2p/failure.h"
-#include "p2p/progress.h"
-#include "shm/shm.h"
 #include "util/clock.h"
-#include "util/counter.h"
-#include "util/lock.h"
 #include "util/setting.h"
-#include "util/watch.h"
 #include <sched.h>
 
 // Some tens of microseconds.
@@ -29,7 +24,7 @@
 #define MOST_SLEEPS 256
 #define SAME_NEIGHBOUR_WITHIN (20 * VB_MILLISECOND)
 
-int vb_spin_limit, vb_sleeping_call;
+int vb_spin_limit;
 
 static int64_t sleep_after = 10 * VB_MILLISECOND;
 VB_SETTING(sleep_after, "P2P_SLEEP_AFTER", VB_DURATION, .live = true,
@@ -51,11 +46,6 @@ void vb_wait_start(void)
     vb_spin_limit = vb_boot.oversubscribed ? 0 : SPINS;
 }
 
-void vb_wake_peer(struct vb_peer *peer)
-{
-    vb_shm_wake_peer(peer);
-}
-
 static void note_yield(int64_t start, int64_t end)
 {
     if (end - start < LONG_YIELD)
@@ -65,30 +55,31 @@ static void note_yield(int64_t start, int64_t end)
     sharing.sleeps_left = sharing.sleeps;
 }
 
-static void yield(int64_t now)
+static void yield(struct vb_endpoint *endpoint, int64_t now)
 {
-    // Keeping the biased lock spares the helper a turn that it need not take.
-    bool unlocks = vb_lock_is_wanted() || (vb_slow_flags() & VB_SLOW_THREADS);
+    // Keeping the biased lock spares the progress thread a turn that it need not take.
+    bool unlocks =
+        vb_lock_is_wanted(&endpoint->lock) || (vb_lock_flags(&endpoint->lock) & VB_SLOW_THREADS);
     uint16_t call = vb_current_call;
     if (unlocks)
-        vb_unlock();
+        vb_lock_release(&endpoint->lock);
     sched_yield();
     int64_t end = vb_now();
     if (unlocks)
-        vb_lock();
+        vb_lock_acquire(&endpoint->lock);
     vb_current_call = call;
     note_yield(now, end);
 }
 
 // True if something happened.
-static bool sleep_for(int64_t limit)
+static bool sleep_for(struct vb_endpoint *endpoint, int64_t limit)
 {
     uint16_t call = vb_current_call;
     vb_sleeping_call = call;
     uint64_t announcement = vb_sleep_announce();
     vb_transports_arm(VB_WAKE_ALWAYS);
-    vb_progress();
-    bool happened = vb_sleep(announcement, limit);
+    vb_progress(endpoint);
+    bool happened = vb_sleep(&endpoint->lock, announcement, limit);
     if (sharing.sleeps_left && !--sharing.sleeps_left)
         sharing.slept_at = vb_now();
     vb_current_call = call;
@@ -97,18 +88,19 @@ static bool sleep_for(int64_t limit)
     return happened;
 }
 
-static bool probe_if_due(int64_t now, int64_t *due, struct vb_peer *peer)
+static bool probe_if_due(struct vb_endpoint *endpoint, int64_t now, int64_t *due,
+                         struct vb_peer *peer)
 {
     bool is_due = *due && now >= *due;
     if (is_due)
-        vb_probe_awaited_peers(peer);
+        vb_probe_awaited_peers(endpoint, peer);
     if (is_due || !*due)
         *due = now + PROBE_INTERVAL;
     return is_due;
 }
 
 // The first call only announces the sleep, so that the caller tests its condition once more.
-static void doze(struct vb_waiter *waiter, int64_t idle_for)
+static void sleep_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter, int64_t idle_for)
 {
     if (waiter->sleepers && !waiter->counted) {
         atomic_fetch_add(waiter->sleepers, 1);
@@ -118,13 +110,13 @@ static void doze(struct vb_waiter *waiter, int64_t idle_for)
     sleeps++;
     if (waiter->peer)
         waiter->peer->sleepers++;
-    if (sleep_for(vb_min(vb_max(idle_for - sleep_after, FIRST_SLEEP), PROBE_INTERVAL)))
+    if (sleep_for(endpoint, vb_min(vb_max(idle_for - sleep_after, FIRST_SLEEP), PROBE_INTERVAL)))
         waiter->idle_rounds = 0;
     if (waiter->peer)
         waiter->peer->sleepers--;
 }
 
-VB_NOINLINE static void rest(struct vb_waiter *waiter, uint32_t rests)
+VB_NOINLINE static void rest(struct vb_endpoint *endpoint, struct vb_waiter *waiter, uint32_t rests)
 {
     int64_t now = vb_now();
     if (rests == 0 || !waiter->rested_at)
@@ -132,43 +124,43 @@ VB_NOINLINE static void rest(struct vb_waiter *waiter, uint32_t rests)
     vb_wait_start(); // A spawn may have crowded the host.
     waited += now - waiter->rested_at;
     waiter->rested_at = now;
-    if (probe_if_due(now, &waiter->next_probe, waiter->peer))
+    if (probe_if_due(endpoint, now, &waiter->next_probe, waiter->peer))
         return;
     if (now - waiter->idle_since >= sleep_after || sharing.sleeps_left) {
-        doze(waiter, now - waiter->idle_since);
+        sleep_step(endpoint, waiter, now - waiter->idle_since);
         int64_t woken_at = vb_now();
         waited += woken_at - now;
         waiter->rested_at = woken_at;
     } else if (rests % SERVE_EVERY != (vb_spin_limit ? 0 : SERVE_EVERY - 1) || !vb_watch_serve()) {
-        yield(now);
+        yield(endpoint, now);
     }
 }
 
-void vb_wait_step(struct vb_waiter *waiter)
+void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter)
 {
-    waiter->idle_rounds = vb_progress() ? 0 : waiter->idle_rounds + 1;
+    waiter->idle_rounds = vb_progress(endpoint) ? 0 : waiter->idle_rounds + 1;
     if (waiter->idle_rounds > (uint32_t)vb_spin_limit)
-        rest(waiter, waiter->idle_rounds - 1 - vb_spin_limit);
-    else if (vb_unlikely(vb_lock_is_wanted()))
-        yield(vb_now());
+        rest(endpoint, waiter, waiter->idle_rounds - 1 - vb_spin_limit);
+    else if (vb_unlikely(vb_lock_is_wanted(&endpoint->lock)))
+        yield(endpoint, vb_now());
 }
 
-void vb_progress_for(struct vb_peer *peer)
+void vb_progress_or_yield(struct vb_endpoint *endpoint, struct vb_peer *peer)
 {
     static uint32_t idle_rounds;
     static int64_t next_probe;
-    probe_if_due(vb_now_roughly(), &next_probe, peer);
-    if (vb_progress()) {
+    probe_if_due(endpoint, vb_now_roughly(), &next_probe, peer);
+    if (vb_progress(endpoint)) {
         idle_rounds = 0;
         return;
     }
     bool long_idle = ++idle_rounds % SPINS == 0;
     if (long_idle)
         vb_watch_serve();
-    if (!long_idle && vb_spin_limit && !vb_lock_is_wanted())
+    if (!long_idle && vb_spin_limit && !vb_lock_is_wanted(&endpoint->lock))
         return;
-    if (!sharing.sleeps_left || vb_lock_is_wanted())
-        yield(vb_now());
+    if (!sharing.sleeps_left || vb_lock_is_wanted(&endpoint->lock))
+        yield(endpoint, vb_now());
     else if (long_idle)
-        sleep_for(SLEEP_IN_TEST);
+        sleep_for(endpoint, SLEEP_IN_TEST);
 }

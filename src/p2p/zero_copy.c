@@ -1,16 +1,13 @@
 // The side that moves the data needs the other's layout. A contiguous send is described in its
-// offer, and the receiver reads it. For any other, the receiver sends its own layout, and the
+// RTS, and the receiver reads it. For any other, the receiver sends its own layout, and the
 // sender writes. Wherever blocks are small or pinning is refused, the receiver asks for a stream
 // instead.
 //
-// Either side of a read may pin its buffer piece by piece. The offer then has only the first piece,
+// Either side of a read may pin its buffer piece by piece. The RTS then has only the first piece,
 // and the receiver asks for the others. If one is refused, the rest is streamed.
 #include "p2p/zero_copy.h"
-#include "p2p/failure.h"
-#include "p2p/rdma_copy.h"
-#include "util/counter.h"
+#include "p2p/stream.h"
 #include "util/memory.h"
-#include "util/pool.h"
 
 enum { VB_PACKET_LAYOUT = VB_PACKET_ZERO_COPY, VB_PACKET_PIN_REST, VB_PACKET_PINNED };
 
@@ -25,9 +22,9 @@ VB_COUNTER(written_messages, "p2p_ib_written_messages", VB_EVENTS,
 VB_COUNTER(zero_copy_bytes, "p2p_ib_zero_copy_bytes", VB_BYTES,
            "Rendezvous bytes that this rank read or wrote between users' buffers, with no copy.");
 
-// An offer's description is an extent, or this many bytes if the sender would rather write.
+// An RTS's description is an extent, or this many bytes if the sender would rather write.
 #define WILL_WRITE sizeof(uint64_t)
-_Static_assert(sizeof(struct vb_rdma_extent) <= VB_DESCRIPTION_MAX, "it fits an offer");
+_Static_assert(sizeof(struct vb_rdma_extent) <= VB_DESCRIPTION_MAX, "it fits an RTS");
 
 // The receiver's buffer. Its program follows, and goes on in further packets if it is long.
 struct layout {
@@ -48,22 +45,6 @@ struct pinned {
     struct vb_rdma_extent extent; // Empty if it was refused; no other follows then.
 };
 
-struct state {
-    struct vb_transfer *transfer;
-    struct vb_rdma_pins pins;
-    bool is_refused; // A piece could not be pinned.
-
-    // On the side that moves the data.
-    struct vb_rdma_completion completion;
-    bool is_round_full, is_streaming;
-    struct vb_cursor remote;
-    struct vb_program *program; // The receiver's, or NULL.
-    int extent_count;
-    struct vb_rdma_extent extents[VB_RDMA_REGIONS_MAX];
-};
-
-static struct vb_pool states = VB_POOL_INIT(struct state);
-
 // A receive may be far larger than its message.
 static struct vb_cursor used_part(const struct vb_transfer *transfer)
 {
@@ -73,14 +54,15 @@ static struct vb_cursor used_part(const struct vb_transfer *transfer)
 }
 
 // NULL if zero-copy does not pay, or cannot be had.
-static struct state *pin(struct vb_transfer *transfer, unsigned access)
+static struct vb_zero_copy *pin(struct vb_transfer *transfer, unsigned access)
 {
     struct vb_cursor used = used_part(transfer);
     struct vb_rdma_pins pins;
     if (!vb_rdma_pays(&used) ||
         !vb_rdma_pin(&pins, &used, access, vb_rdma_rails_for(transfer->peer, transfer->size)))
         return NULL;
-    struct state *state = transfer->rdma = vb_pool_get(&states);
+    struct vb_zero_copy *state = transfer->zero_copy =
+        vb_pool_get(&transfer->request.endpoint->pools.zero_copy, sizeof *state);
     state->transfer = transfer;
     state->pins = pins;
     state->is_refused = state->is_streaming = false;
@@ -88,7 +70,7 @@ static struct state *pin(struct vb_transfer *transfer, unsigned access)
     return state;
 }
 
-static bool pin_more(struct state *state)
+static bool pin_more(struct vb_zero_copy *state)
 {
     struct vb_cursor used = used_part(state->transfer);
     state->is_refused = !vb_rdma_pin_more(&state->pins, &used);
@@ -96,26 +78,19 @@ static bool pin_more(struct state *state)
 }
 
 // A dense send's bytes from `position` to the end of its newest region.
-static struct vb_rdma_extent newest_extent(const struct state *state, int64_t position)
+static struct vb_rdma_extent newest_extent(const struct vb_zero_copy *state, int64_t position)
 {
     uintptr_t base = (uintptr_t)state->transfer->cursor.base;
     return (struct vb_rdma_extent){base + position, base + state->pins.bytes,
                                    state->pins.regions[state->pins.count - 1]->key};
 }
 
-void vb_zero_copy_release(struct vb_transfer *transfer)
-{
-    struct state *state = transfer->rdma;
-    vb_rdma_unpin(&state->pins);
-    free(state->program);
-    vb_pool_put(&states, state);
-    transfer->rdma = NULL;
-}
-
 size_t vb_zero_copy_describe(struct vb_transfer *send, void *description)
 {
+    vb_transfer_unpin(send); // From a try that found no room.
     bool is_dense = vb_cursor_is_dense(&send->cursor);
-    const struct state *state = pin(send, is_dense ? VB_ACCESS_REMOTE_READ : VB_ACCESS_LOCAL_READ);
+    const struct vb_zero_copy *state =
+        pin(send, is_dense ? VB_ACCESS_REMOTE_READ : VB_ACCESS_LOCAL_READ);
     if (!state)
         return 0;
     struct vb_rdma_extent extent = newest_extent(state, 0);
@@ -124,7 +99,7 @@ size_t vb_zero_copy_describe(struct vb_transfer *send, void *description)
 }
 
 // How many of the next bytes are known to lie in one of the peer's pieces.
-static int64_t remote_bytes_ready(const struct state *state)
+static int64_t remote_bytes_ready(const struct vb_zero_copy *state)
 {
     int64_t remaining = vb_cursor_remaining(&state->remote);
     if (state->transfer->is_send)
@@ -137,7 +112,7 @@ static int64_t remote_bytes_ready(const struct state *state)
 }
 
 // How many can be started now. Our own next piece is pinned while the last one moves.
-static int64_t bytes_ready(struct state *state)
+static int64_t bytes_ready(struct vb_zero_copy *state)
 {
     int64_t position = state->remote.position;
     if (state->completion.failed || state->is_refused || position == state->remote.size ||
@@ -147,7 +122,7 @@ static int64_t bytes_ready(struct state *state)
     return vb_min(remote_bytes_ready(state), state->pins.bytes - position);
 }
 
-static void start_round(struct state *state, int64_t bytes)
+static void start_round(struct vb_zero_copy *state, int64_t bytes)
 {
     struct vb_transfer *transfer = state->transfer;
     struct vb_rdma_copy copy = {.peer = transfer->peer,
@@ -170,23 +145,23 @@ static void start_round(struct state *state, int64_t bytes)
 
 static void advance(struct vb_rdma_completion *completion)
 {
-    struct state *state = VB_CONTAINER(completion, struct state, completion);
+    struct vb_zero_copy *state = VB_CONTAINER(completion, struct vb_zero_copy, completion);
     struct vb_transfer *transfer = state->transfer;
     for (int64_t bytes; (bytes = bytes_ready(state)) > 0;)
         start_round(state, bytes);
-    transfer->device_busy = completion->pending > 0;
-    if (transfer->device_busy)
+    transfer->is_adapter_busy = completion->pending > 0;
+    if (transfer->is_adapter_busy)
         return;
-    // A peer's failure passes over a transfer while the device is busy with it.
+    // A peer's failure passes over a transfer while the adapter is busy with it.
     if (!completion->failed && vb_cursor_remaining(&state->remote) == 0)
         vb_transfer_finish_both(transfer);
     else if (completion->failed || transfer->peer->failure)
         vb_transfer_finish(transfer, vb_peer_error(transfer->peer));
     else if ((state->is_streaming = state->is_refused))
-        vb_transfer_ask_for_stream(transfer);
+        vb_stream_ask(transfer);
 }
 
-static void start_moving(struct state *state)
+static void start_moving(struct vb_zero_copy *state)
 {
     *(state->transfer->is_send ? &written_messages : &read_messages) += 1;
     state->is_round_full = false;
@@ -194,12 +169,12 @@ static void start_moving(struct state *state)
     advance(&state->completion);
 }
 
-static void send_layout(const struct state *state)
+static void send_layout(const struct vb_zero_copy *state)
 {
     const struct vb_transfer *receive = state->transfer;
     const struct vb_program *program = receive->cursor.program;
     struct layout layout = {.send = receive->partner,
-                            .receive = vb_transfer_id(receive),
+                            .receive = receive->id,
                             .base = receive->cursor.base,
                             .size = receive->size,
                             .program_size = program ? program->bytes : 0,
@@ -217,13 +192,30 @@ static void send_layout(const struct state *state)
     } while (layout.program_offset < layout.program_size);
 }
 
-static void receive_layout(VB_UNUSED struct vb_peer *from, VB_UNUSED uint8_t kind,
-                           const void *bytes, size_t size)
+// The state of the transfer that a packet names. Else NULL, and the peer has failed.
+static struct vb_zero_copy *state_named(struct vb_peer *from, uint64_t id, enum vb_side side)
+{
+    const struct vb_transfer *transfer = vb_transfer_named(from, id, side);
+    if (transfer && !transfer->zero_copy)
+        vb_peer_reject(from, "a packet for a message that is not pinned");
+    return transfer ? transfer->zero_copy : NULL;
+}
+
+static void receive_layout(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes,
+                           size_t size)
 {
     const struct layout *layout = bytes;
-    struct vb_transfer *send = vb_transfer_of(layout->send);
-    struct state *state = send->rdma;
+    struct vb_zero_copy *state = state_named(from, layout->send, VB_A_SEND);
+    if (!state)
+        return;
+    struct vb_transfer *send = state->transfer;
     int64_t part = (int64_t)(size - sizeof *layout);
+    if ((uint64_t)layout->size > (uint64_t)send->size ||
+        (uint64_t)layout->extent_count > VB_RDMA_REGIONS_MAX || layout->program_offset < 0 ||
+        layout->program_offset > layout->program_size - part) {
+        vb_peer_reject(from, "a layout that does not fit its message");
+        return;
+    }
     send->stage = VB_STAGE_MOVING;
     if (part > 0) {
         if (!state->program)
@@ -238,16 +230,16 @@ static void receive_layout(VB_UNUSED struct vb_peer *from, VB_UNUSED uint8_t kin
     memcpy(state->extents, layout->extents, sizeof state->extents);
     start_moving(state);
 }
-VB_PACKET_RECEIVER(VB_PACKET_LAYOUT, receive_layout);
 
 static void pin_rest(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes,
                      VB_UNUSED size_t size)
 {
     struct pin_rest request = *(const struct pin_rest *)bytes;
-    struct vb_transfer *send = vb_transfer_of(request.send);
-    struct state *state = send->rdma;
-    send->stage = VB_STAGE_MOVING;
-    while (state->pins.bytes < request.size && !state->is_refused) {
+    struct vb_zero_copy *state = state_named(from, request.send, VB_A_SEND);
+    if (!state)
+        return;
+    state->transfer->stage = VB_STAGE_MOVING;
+    while (state->pins.bytes < vb_min(request.size, state->transfer->size) && !state->is_refused) {
         struct pinned answer = {.receive = request.receive};
         int64_t position = state->pins.bytes;
         if (pin_more(state))
@@ -255,7 +247,6 @@ static void pin_rest(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *b
         vb_packet_send(from, VB_PACKET_PINNED, &answer, sizeof answer, NULL, 0, true);
     }
 }
-VB_PACKET_RECEIVER(VB_PACKET_PIN_REST, pin_rest);
 
 // A receive outlasts these packets, since it needs their bytes or a stream that comes after them,
 // unless their sender has failed.
@@ -263,16 +254,16 @@ static void take_pinned(struct vb_peer *from, VB_UNUSED uint8_t kind, const void
                         VB_UNUSED size_t size)
 {
     const struct pinned *answer = bytes;
-    struct state *state = from->failure ? NULL : vb_transfer_of(answer->receive)->rdma;
+    const struct vb_transfer *receive = vb_transfer_named(from, answer->receive, VB_A_RECEIVE);
+    struct vb_zero_copy *state = receive && !from->failure ? receive->zero_copy : NULL;
     if (!state || state->is_streaming)
         return;
-    if (answer->extent.end)
+    if (answer->extent.end && state->extent_count < VB_RDMA_REGIONS_MAX)
         state->extents[state->extent_count++] = answer->extent;
     else
         state->is_refused = true;
     advance(&state->completion);
 }
-VB_PACKET_RECEIVER(VB_PACKET_PINNED, take_pinned);
 
 // False if the data must be streamed.
 static bool start_reading(struct vb_transfer *receive, const void *description)
@@ -281,10 +272,10 @@ static bool start_reading(struct vb_transfer *receive, const void *description)
     memcpy(&first, description, sizeof first);
     // Asked for first, so that both sides pin at the same time.
     if ((int64_t)(first.end - first.start) < receive->size && vb_rdma_pays(&receive->cursor)) {
-        struct pin_rest request = {receive->partner, vb_transfer_id(receive), receive->size};
+        struct pin_rest request = {receive->partner, receive->id, receive->size};
         vb_packet_send(receive->peer, VB_PACKET_PIN_REST, &request, sizeof request, NULL, 0, true);
     }
-    struct state *state = pin(receive, VB_ACCESS_LOCAL_WRITE);
+    struct vb_zero_copy *state = pin(receive, VB_ACCESS_LOCAL_WRITE);
     if (!state)
         return false;
     state->extent_count = 1;
@@ -297,7 +288,14 @@ static bool start_reading(struct vb_transfer *receive, const void *description)
 void vb_zero_copy_accept(struct vb_transfer *receive, const void *description, size_t size)
 {
     if (size == WILL_WRITE && pin(receive, VB_ACCESS_LOCAL_WRITE | VB_ACCESS_REMOTE_WRITE))
-        send_layout(receive->rdma);
-    else if (size <= WILL_WRITE || !start_reading(receive, description))
-        vb_transfer_ask_for_stream(receive);
+        send_layout(receive->zero_copy);
+    else if (size != sizeof(struct vb_rdma_extent) || !start_reading(receive, description))
+        vb_stream_ask(receive);
+}
+
+void vb_zero_copy_listen(void)
+{
+    vb_packet_listen(VB_PACKET_LAYOUT, receive_layout, sizeof(struct layout));
+    vb_packet_listen(VB_PACKET_PIN_REST, pin_rest, sizeof(struct pin_rest));
+    vb_packet_listen(VB_PACKET_PINNED, take_pinned, sizeof(struct pinned));
 }

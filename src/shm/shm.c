@@ -20,6 +20,11 @@ VB_SETTING(ring_budget, "SHM_RING_BUDGET", VB_SIZE,
            .help = "Memory for a rank's rings if it sends to every rank on its host. Each ring "
                    "gets an equal share, from 16 to 256 KiB.");
 
+static int64_t eager_limit = 16 * VB_KIB;
+VB_SETTING(eager_limit, "P2P_SHM_EAGER_LIMIT", VB_SIZE, .min = 64, .max = 32 * VB_KIB,
+           .help = "The largest message that crosses shared memory without waiting for its "
+                   "receive. At most a quarter of a ring is used.");
+
 static uint64_t rings_made, room_stalls, wakes_sent;
 VB_COUNTER(rings_made, "shm_connections", VB_EVENTS, "Peers that this rank has made a ring for.");
 VB_COUNTER(room_stalls, "shm_ring_stalls", VB_EVENTS, "Times that a packet found its ring full.");
@@ -82,6 +87,8 @@ size_t vb_shm_own_packet_max(void)
 
 size_t vb_shm_packet_max(struct vb_peer *peer)
 {
+    if (!peer)
+        return vb_shm_own_packet_max();
     struct vb_shm_link *link = vb_shm_link(peer);
     if (vb_unlikely(!link->packet_max)) {
         const struct vb_shm_address *address = vb_shm_address_of(peer);
@@ -246,3 +253,22 @@ bool vb_shm_is_drained(void)
 {
     return vb_note_is_drained();
 }
+
+static void commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
+{
+    vb_shm_commit(peer->shm, kind, size, urgent);
+}
+
+struct vb_transport vb_shm_transport = {.name = "shm",
+                                        .is_local = true,
+                                        .eager_setting = &eager_limit,
+                                        .open = vb_shm_open,
+                                        .packet_max = vb_shm_packet_max,
+                                        .reserve = vb_shm_reserve,
+                                        .commit = commit,
+                                        .poll = vb_shm_poll,
+                                        .arm = vb_shm_arm,
+                                        .probe = vb_shm_probe,
+                                        .disconnect = vb_shm_part_from,
+                                        .is_drained = vb_shm_is_drained};
+VB_TRANSPORT_COUNTERS(shm, "over shared memory");

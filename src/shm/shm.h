@@ -30,6 +30,8 @@ struct vb_shm_link {
     struct vb_bypass bypass;
 };
 
+VB_EXTERN struct vb_transport vb_shm_transport;
+
 // Fills vb_own_address.shm. False with vb_failure().
 bool vb_shm_open(vb_packet_handler *receive);
 

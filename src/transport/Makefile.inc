@@ -1,4 +1,6 @@
 libcore_a_SOURCES += \
 	src/transport/peer.c src/transport/peer.h \
 	src/transport/rdma.h \
-	src/transport/region.h
+	src/transport/region.h \
+	src/transport/self.c \
+	src/transport/transport.c src/transport/transport.h

@@ -3,44 +3,43 @@
 #include "boot/directory.h"
 #include "util/event.h"
 #include "util/memory.h"
-#include "util/setting.h"
-#include "util/watch.h"
 #include <stdio.h>
-#include <string.h>
 
 struct vb_peers vb_peers;
 
-int64_t vb_forced_transport = VB_TRANSPORT_AUTO;
-VB_SETTING(vb_forced_transport, "TRANSPORT", VB_CHOICE,
-           .choices = (const char *const[]){"auto", "shm", "ib", NULL},
-           .help = "How ranks reach each other: auto (shared memory within a host, verbs between "
-                   "hosts), shm (one host only) or ib (verbs between all ranks).");
-
 VB_EVENT(failed, "peer_failed", "A peer was found to have failed.", "peer");
-
-enum vb_route vb_route_to(int id)
-{
-    if (id == vb_boot.rank)
-        return VB_ROUTE_SELF;
-    if (vb_forced_transport != VB_TRANSPORT_IB && vb_directory_is_local(id))
-        return VB_ROUTE_SHM;
-    return VB_ROUTE_IB;
-}
 
 struct vb_peer *vb_peer_make(int id)
 {
-    if (id >= vb_peers.capacity) {
-        int capacity = (int)vb_max(vb_boot.size, id < vb_boot.size ? 0 : 2 * (int64_t)id);
-        vb_peers.by_id = vb_realloc(vb_peers.by_id, capacity, sizeof(void *));
-        memset(vb_peers.by_id + vb_peers.capacity, 0,
-               (capacity - vb_peers.capacity) * sizeof(void *));
-        vb_peers.capacity = capacity;
-    }
     struct vb_peer *peer = VB_NEW(struct vb_peer);
-    peer->id = id;
-    peer->route = vb_route_to(id);
+    *peer = (struct vb_peer){.transport = vb_transport_to(id),
+                             .endpoint = vb_transports.endpoint,
+                             .next = vb_peers.first,
+                             .id = id};
     vb_list_init(&peer->backlog);
-    return vb_peers.by_id[id] = peer;
+    vb_rank_table_put(&vb_peers.by_id, vb_boot.size, id, peer);
+    return vb_peers.first = peer;
+}
+
+bool vb_peer_open_transport(struct vb_peer *peer)
+{
+    if (!vb_transport_open(peer->transport))
+        vb_peer_fail(peer, "%s", vb_failure());
+    return peer->transport->is_open;
+}
+
+const struct vb_peer_address *vb_peer_address(struct vb_peer *peer)
+{
+    const struct vb_peer_address *address = vb_directory_address(peer->id);
+    if (!address)
+        vb_peer_fail(peer, "%s", vb_failure());
+    return address;
+}
+
+void vb_peer_probe(struct vb_peer *peer)
+{
+    if (!peer->failure && peer->transport->probe && vb_peer_open_transport(peer))
+        peer->transport->probe(peer);
 }
 
 void vb_peer_fail(struct vb_peer *peer, const char *format, ...)
@@ -57,6 +56,13 @@ void vb_peer_fail(struct vb_peer *peer, const char *format, ...)
     vb_peers.failures++;
     vb_event_raise(failed, peer->id);
     vb_watch_note_work();
+}
+
+void vb_peer_reject(struct vb_peer *peer, const char *what_it_sent)
+{
+    vb_peer_fail(peer,
+                 "it sent %s. Look for a stray write in the program, or else please report this.",
+                 what_it_sent);
 }
 
 struct vb_peer_text vb_peer_text(const struct vb_peer *peer)

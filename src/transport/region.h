@@ -3,6 +3,7 @@
 
 #include "util/intervals.h"
 #include "util/list.h"
+#include "util/memory_kind.h"
 
 #define VB_RDMA_RAILS_MAX 4
 
@@ -50,7 +51,8 @@ struct vb_region_use {
     // Another thread may be discarding the pages between a buffer's blocks while they are pinned,
     // so a region with gaps serves only the same blocks again. This is a hash of where they are.
     uint64_t layout;
-    bool is_optional; // A refusal is neither counted nor warned of.
+    const struct vb_memory_kind *memory; // NULL for the host's.
+    bool is_optional;                    // A refusal is neither counted nor warned of.
 };
 
 // One that exists already, or a new one that stays cached. It may cover more, and allow more, than

@@ -4,15 +4,18 @@ libcore_a_SOURCES += \
 	src/util/copy.c src/util/copy.h \
 	src/util/counter.c src/util/counter.h \
 	src/util/event.c src/util/event.h \
+	src/util/id_table.c src/util/id_table.h \
 	src/util/installation.c src/util/installation.h \
 	src/util/intervals.c src/util/intervals.h \
 	src/util/list.h \
 	src/util/lock.c src/util/lock.h \
 	src/util/map.c src/util/map.h \
 	src/util/memory.c src/util/memory.h \
+	src/util/memory_kind.h \
 	src/util/message.c src/util/message.h \
 	src/util/object.c src/util/object.h \
 	src/util/pool.c src/util/pool.h \
+	src/util/rank_table.c src/util/rank_table.h \
 	src/util/secret.c src/util/secret.h \
 	src/util/setting.c src/util/setting.h \
 	src/util/setting_file.c src/util/setting_file.h \

@@ -1,4 +1,4 @@
-// Small compiler and processor idioms that every room uses.
+// Small compiler and processor idioms that every layer uses.
 #pragma once
 
 #include <stdbool.h>

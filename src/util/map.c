@@ -2,19 +2,13 @@
 #include "util/map.h"
 #include "util/memory.h"
 
-static size_t home_of(const struct vb_map *map, struct vb_key key)
+// The bucket that holds `key`, or the empty one where it belongs.
+static inline struct vb_map_bucket *find(const struct vb_map *map, struct vb_key key)
 {
-    uint64_t mixed = (key.high * 0xd6e8feb86659fd93 + key.low) * 0x9e3779b97f4a7c15;
-    return mixed >> (__builtin_clzll(map->capacity) + 1);
-}
-
-// The slot that holds `key`, or the empty one where it belongs.
-static inline struct vb_map_slot *find(const struct vb_map *map, struct vb_key key)
-{
-    for (size_t at = home_of(map, key);; at = (at + 1) & (map->capacity - 1)) {
-        struct vb_map_slot *slot = &map->slots[at];
-        if (!slot->value || (slot->key.low == key.low && slot->key.high == key.high))
-            return slot;
+    for (size_t at = vb_map_home(map, key);; at = (at + 1) & (map->capacity - 1)) {
+        struct vb_map_bucket *bucket = &map->buckets[at];
+        if (!bucket->value || (bucket->key.low == key.low && bucket->key.high == key.high))
+            return bucket;
     }
 }
 
@@ -22,23 +16,23 @@ VB_COLD static void grow(struct vb_map *map)
 {
     struct vb_map old = *map;
     map->capacity = old.capacity ? 2 * old.capacity : 16;
-    map->slots = vb_alloc_zeroed(map->capacity, sizeof *map->slots);
+    map->buckets = vb_alloc_zeroed(map->capacity, sizeof *map->buckets);
     for (size_t at = 0; at < old.capacity; at++)
-        if (old.slots[at].value)
-            *find(map, old.slots[at].key) = old.slots[at];
-    free(old.slots);
+        if (old.buckets[at].value)
+            *find(map, old.buckets[at].key) = old.buckets[at];
+    free(old.buckets);
 }
 
-static inline struct vb_map_slot *find_or_add(struct vb_map *map, struct vb_key key, void *value)
+static inline struct vb_map_bucket *find_or_add(struct vb_map *map, struct vb_key key, void *value)
 {
     if (2 * map->count >= map->capacity)
         grow(map);
-    struct vb_map_slot *slot = find(map, key);
-    if (!slot->value) {
-        *slot = (struct vb_map_slot){key, value};
+    struct vb_map_bucket *bucket = find(map, key);
+    if (!bucket->value) {
+        *bucket = (struct vb_map_bucket){key, value};
         map->count++;
     }
-    return slot;
+    return bucket;
 }
 
 void *vb_map_get(const struct vb_map *map, struct vb_key key)
@@ -60,19 +54,19 @@ void *vb_map_remove(struct vb_map *map, struct vb_key key)
 {
     if (!map->count)
         return NULL;
-    struct vb_map_slot *slot = find(map, key);
-    void *value = slot->value;
+    struct vb_map_bucket *bucket = find(map, key);
+    void *value = bucket->value;
     if (!value)
         return NULL;
     // Moves back each later entry that a search would no longer reach across the gap.
-    size_t mask = map->capacity - 1, gap = slot - map->slots;
-    for (size_t at = (gap + 1) & mask; map->slots[at].value; at = (at + 1) & mask) {
-        if (((at - home_of(map, map->slots[at].key)) & mask) >= ((at - gap) & mask)) {
-            map->slots[gap] = map->slots[at];
+    size_t mask = map->capacity - 1, gap = bucket - map->buckets;
+    for (size_t at = (gap + 1) & mask; map->buckets[at].value; at = (at + 1) & mask) {
+        if (((at - vb_map_home(map, map->buckets[at].key)) & mask) >= ((at - gap) & mask)) {
+            map->buckets[gap] = map->buckets[at];
             gap = at;
         }
     }
-    map->slots[gap].value = NULL;
+    map->buckets[gap].value = NULL;
     map->count--;
     return value;
 }
@@ -80,7 +74,7 @@ void *vb_map_remove(struct vb_map *map, struct vb_key key)
 void *vb_map_next(const struct vb_map *map, size_t *position)
 {
     while (*position < map->capacity) {
-        void *value = map->slots[(*position)++].value;
+        void *value = map->buckets[(*position)++].value;
         if (value)
             return value;
     }
@@ -89,6 +83,6 @@ void *vb_map_next(const struct vb_map *map, size_t *position)
 
 void vb_map_clear(struct vb_map *map)
 {
-    free(map->slots);
+    free(map->buckets);
     *map = (struct vb_map){0};
 }

@@ -8,16 +8,23 @@ struct vb_key {
 };
 
 struct vb_map {
-    struct vb_map_slot {
+    struct vb_map_bucket {
         struct vb_key key;
-        void *value; // NULL in an empty slot.
-    } * slots;
+        void *value; // NULL in an empty bucket.
+    } * buckets;
     size_t capacity, count;
 };
 
 static inline struct vb_key vb_key(uint64_t word)
 {
     return (struct vb_key){0, word};
+}
+
+// The bucket where a search starts.
+static inline size_t vb_map_home(const struct vb_map *map, struct vb_key key)
+{
+    uint64_t mixed = (key.high * 0xd6e8feb86659fd93 + key.low) * 0x9e3779b97f4a7c15;
+    return (mixed >> 32) * map->capacity >> 32;
 }
 
 // NULL if the key is absent.

@@ -1,8 +1,11 @@
 #include "util/memory.h"
 #include "util/copy.h"
+#include "util/memory_kind.h"
 #include "util/message.h"
 #include <stdio.h>
 #include <string.h>
+
+const struct vb_memory_kind *vb_device_memory;
 
 static void *or_die(void *memory, size_t bytes)
 {

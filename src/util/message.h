@@ -10,7 +10,7 @@
 // Records why this thread's current call fails, for whoever reports it further up.
 VB_COLD void vb_failure_set(const char *format, ...) VB_PRINTF(1, 2);
 
-// `return vb_fail(MPI_ERR_RANK, "rank %d is ...", rank);`. Rooms that know no MPI pass false,
+// `return vb_fail(MPI_ERR_RANK, "rank %d is ...", rank);`. Layers that know no MPI pass false,
 // NULL or -1.
 #define vb_fail(result, ...) (vb_failure_set(__VA_ARGS__), (result))
 

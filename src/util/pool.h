@@ -4,25 +4,20 @@
 
 #include "util/compiler.h"
 
+// Zeroed, it is empty.
 struct vb_pool {
     void *free;   // Linked through each object's first word; the rest survives vb_pool_put().
-    size_t size;  // Of one object.
     void *chunks; // Linked through each chunk's first word.
 };
 
-#define VB_POOL_INIT(type)                                                                         \
-    {                                                                                              \
-        .size = sizeof(type)                                                                       \
-    }
-
-VB_COLD void vb_pool_grow(struct vb_pool *pool);
+VB_COLD void vb_pool_grow(struct vb_pool *pool, size_t size);
 void vb_pool_destroy(struct vb_pool *pool);
 
-// A new object is zeroed; a reused one is as it was put back.
-static inline void *vb_pool_get(struct vb_pool *pool)
+// A new object is zeroed; a reused one is as it was put back. `size` is the same each time.
+static inline void *vb_pool_get(struct vb_pool *pool, size_t size)
 {
     if (vb_unlikely(!pool->free))
-        vb_pool_grow(pool);
+        vb_pool_grow(pool, size);
     void *object = pool->free;
     __builtin_memcpy(&pool->free, object, sizeof(void *));
     return object;

@@ -1,6 +1,5 @@
 #include "util/watch.h"
 #include "util/clock.h"
-#include "util/lock.h"
 #include "util/message.h"
 #include <errno.h>
 #include <limits.h>
@@ -111,7 +110,7 @@ bool vb_watch_serve(void)
         struct vb_watch *watch = event.data.ptr;
         watch->ready(watch);
     }
-    // An event uses up a wake-up that was asked for, and the helper thread may not have seen it.
+    // An event uses up a wake-up that was asked for, and the progress thread may not have seen it.
     if (served > 0) {
         vb_sleepers_wake();
         vb_watch_note_work();
@@ -166,26 +165,26 @@ static void wake_followers(void)
     syscall(SYS_futex, &sleeping.futex, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-static void lead(int64_t nanoseconds)
+static void lead(struct vb_lock *lock, int64_t nanoseconds)
 {
     sleeping.has_leader = true;
-    vb_unlock();
+    vb_lock_release(lock);
     bool ended_early = wait_for(wake_fd, 2, nanoseconds);
-    vb_lock();
+    vb_lock_acquire(lock);
     sleeping.has_leader = false;
     wake_followers(); // One of them takes over.
     if (ended_early)
         vb_watch_serve();
 }
 
-static void follow(int64_t nanoseconds)
+static void follow(struct vb_lock *lock, int64_t nanoseconds)
 {
     uint32_t before = atomic_load(&sleeping.futex);
     struct timespec limit = vb_timespec(nanoseconds);
     sleeping.followers++;
-    vb_unlock();
+    vb_lock_release(lock);
     syscall(SYS_futex, &sleeping.futex, FUTEX_WAIT_PRIVATE, before, &limit, NULL, 0);
-    vb_lock();
+    vb_lock_acquire(lock);
     sleeping.followers--;
 }
 
@@ -196,10 +195,10 @@ uint64_t vb_sleep_announce(void)
     return sleeping.wakes;
 }
 
-bool vb_sleep(uint64_t announcement, int64_t nanoseconds)
+bool vb_sleep(struct vb_lock *lock, uint64_t announcement, int64_t nanoseconds)
 {
     if (sleeping.wakes == announcement)
-        (sleeping.has_leader ? follow : lead)(nanoseconds);
+        (sleeping.has_leader ? follow : lead)(lock, nanoseconds);
     if (sleeping.wakes != announcement)
         return true;
     atomic_fetch_sub(&vb_sleepers, 1);

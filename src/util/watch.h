@@ -1,10 +1,10 @@
-// The process's one poll set: descriptors and timers that need attention now and then. The helper
+// The process's one poll set: descriptors and timers that need attention now and then. The progress
 // thread sleeps on it, and so does a blocked call. Callbacks run under the library's lock, on
 // either thread, and must not block.
 #pragma once
 
 #include "util/list.h"
-#include <stdatomic.h>
+#include "util/lock.h"
 
 struct vb_watch {
     int fd; // Non-blocking. Level-triggered: `ready` runs until it has drained it.
@@ -36,7 +36,7 @@ enum vb_wake {
     VB_WAKE_ALWAYS, // Any packet, completion or freed room.
 };
 
-// True while the helper thread knows of no unfinished work, and would sleep on without a rouse.
+// True while the progress thread knows of no unfinished work, and would sleep on unless woken.
 VB_EXTERN _Atomic bool vb_watch_is_idle;
 
 // Has some thread make progress soon. It needs no lock.
@@ -52,8 +52,8 @@ static inline void vb_watch_note_work(void)
 // Runs the callbacks that are due. True if there were any.
 bool vb_watch_serve(void);
 
-// For the helper thread, without the lock. Both end early on a rouse, and the first also when a
-// callback is due. A negative time is for ever. True if they ended early.
+// For the progress thread, without the lock. Both end early on vb_watch_wake(), and the first also
+// when a callback is due. A negative time is for ever. True if they ended early.
 bool vb_watch_sleep(int64_t nanoseconds);
 bool vb_watch_nap(int64_t nanoseconds);
 
@@ -71,7 +71,7 @@ static inline bool vb_has_sleepers(void)
 // A sleep takes two steps, with a last look for work between them. The second lets go of the lock
 // until vb_sleepers_wake(), a callback or the time limit, and returns true unless it was the last.
 uint64_t vb_sleep_announce(void);
-bool vb_sleep(uint64_t announcement, int64_t nanoseconds);
+bool vb_sleep(struct vb_lock *lock, uint64_t announcement, int64_t nanoseconds);
 
 VB_COLD void vb_sleepers_wake_all(void);
 

@@ -3,10 +3,10 @@
 // build: unit
 #include "boot/boot.h"
 #include "boot/pmi2.h"
+#include "core/endpoint.h"
 #include "p2p/p2p.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "support/check.h"
-#include "util/lock.h"
 #include <sched.h>
 
 int main(void)

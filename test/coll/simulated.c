@@ -4,9 +4,9 @@
 //
 // build: unit simulator.c
 // run: on=host sanitize=no limit=900
+#include "core/endpoint.h"
 #include "simulator.h"
 #include "support/random.h"
-#include "util/lock.h"
 
 // An item is the map x -> ax + b on bytes, with a in its low byte and b in its high one.
 typedef uint16_t item;

@@ -37,7 +37,7 @@ static struct simulation *current;
 static struct network network;
 static struct rank *ranks, *running;
 static struct vb_list runnable;
-static struct vb_pool messages = VB_POOL_INIT(struct message);
+static struct vb_pool messages;
 static ucontext_t scheduler;
 
 static void hand_over(struct vb_schedule *schedule)
@@ -115,7 +115,7 @@ static void start_message(struct rank *rank, const struct vb_action *step)
 {
     bool is_send = step->kind == VB_DO_SEND;
     int peer = index_of_peer(rank, step->peer);
-    struct message *message = vb_pool_get(&messages);
+    struct message *message = vb_pool_get(&messages, sizeof(struct message));
     *message = (struct message){.owner = rank,
                                 .sender = is_send ? (int)(rank - ranks) : peer,
                                 .data = is_send ? step->from : step->to,

@@ -7,7 +7,7 @@
 #include "coll/state.h"
 #include "comm/session.h"
 #include "p2p/p2p.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "support/check.h"
 
 // The root sends the later broadcast first, while the others already wait for the earlier one.
@@ -25,7 +25,7 @@ static void check_after(uint64_t turns)
     if (is_root)
         CHECK_EQ(vb_request_start(first), MPI_SUCCESS);
     CHECK_EQ(vb_wait(second, MPI_STATUS_IGNORE), MPI_SUCCESS);
-    VB_WAIT_UNTIL(vb_request_is_done(first));
+    VB_WAIT_UNTIL(&vb_main_endpoint, vb_request_is_done(first));
     CHECK_EQ(early, 1);
     CHECK_EQ(late, 2);
     vb_request_free(first);

@@ -7,10 +7,10 @@
 #include "comm/make.h"
 #include "comm/port.h"
 #include "comm/port_name.h"
+#include "core/endpoint.h"
 #include "p2p/p2p.h"
 #include "support/check.h"
 #include "util/clock.h"
-#include "util/lock.h"
 
 static const struct vb_claim claim = {"test", "all that is claimed", 19};
 

@@ -3,12 +3,12 @@
 //
 // build: unit model.c
 // run: on=host
+#include "core/endpoint.h"
 #include "dt/construct.h"
 #include "dt/external.h"
 #include "dt/op.h"
 #include "dt/simd.h"
 #include "model.h"
-#include "util/lock.h"
 
 static struct rng rng;
 

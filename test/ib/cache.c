@@ -7,6 +7,7 @@
 // run: on=host args=limit memlock=8M sanitize=no
 // run: on=host args=calls sanitize=no
 // run: on=host args=closed sanitize=no
+#include "core/endpoint.h"
 #include "ib/ib.h"
 #include "ib/mappings.h"
 #include "ib/pin.h"
@@ -14,7 +15,6 @@
 #include "support/random.h"
 #include "support/system_calls.h"
 #include "util/counter.h"
-#include "util/lock.h"
 #include "util/message.h"
 #include "util/setting.h"
 #include "util/thread.h"

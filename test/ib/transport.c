@@ -102,7 +102,7 @@ static int64_t counter(const char *name)
 
 static void send_packet(int to, size_t size, uint64_t key)
 {
-    if (size > VB_IB_SHORT_MAX || rng_one_in(&rng, 3)) {
+    if (size > VB_PACKET_SHORT || rng_one_in(&rng, 3)) {
         pattern_fill(reserve(to, size), size, key);
         vb_ib_commit(vb_peer_get(to), DATA, size, rng_one_in(&rng, 30));
         return;

@@ -3,12 +3,12 @@
 //
 // build: unit
 // run: on=host VERBATIM_TOY_SIZE=2K
+#include "core/endpoint.h"
 #include "mpit/calls.h"
 #include "mpit/mpit.h"
 #include "support/random.h"
 #include "util/counter.h"
 #include "util/event.h"
-#include "util/lock.h"
 #include "util/setting.h"
 
 #define OK(call) CHECK_EQ(call, MPI_SUCCESS)

@@ -7,6 +7,8 @@
 
 #define SLOTS 300
 
+static struct vb_endpoint *const endpoint = &vb_main_endpoint;
+
 static struct vb_envelope random_envelope(struct rng *rng, bool wild)
 {
     return (struct vb_envelope){
@@ -16,7 +18,7 @@ static struct vb_envelope random_envelope(struct rng *rng, bool wild)
 
 static struct vb_posted *first_receive(const struct vb_envelope *sent)
 {
-    VB_LIST_EACH (link, &vb_posted)
+    VB_LIST_EACH (link, &endpoint->posted)
         if (vb_envelope_matches(&VB_CONTAINER(link, struct vb_posted, in_order)->envelope, sent))
             return VB_CONTAINER(link, struct vb_posted, in_order);
     return NULL;
@@ -24,7 +26,7 @@ static struct vb_posted *first_receive(const struct vb_envelope *sent)
 
 static struct vb_unexpected *first_message(const struct vb_envelope *wanted)
 {
-    VB_LIST_EACH (link, &vb_unexpected)
+    VB_LIST_EACH (link, &endpoint->unexpected)
         if (vb_envelope_matches(wanted,
                                 &VB_CONTAINER(link, struct vb_unexpected, in_order)->envelope))
             return VB_CONTAINER(link, struct vb_unexpected, in_order);
@@ -40,23 +42,23 @@ static void check_against_search(void)
     for (int step = 0; step < 200000 + SLOTS; step++) {
         int64_t slot = step < 200000 ? rng_below(&rng, SLOTS) : step - 200000;
         if (queued[slot]) {
-            vb_posted_remove(&receives[slot]);
-            vb_unexpected_remove(&messages[slot]);
+            vb_posted_remove(endpoint, &receives[slot]);
+            vb_unexpected_remove(endpoint, &messages[slot]);
         } else if (step < 200000) {
             receives[slot].envelope = random_envelope(&rng, true);
-            vb_posted_add(&receives[slot]);
+            vb_posted_add(endpoint, &receives[slot]);
             messages[slot].envelope = random_envelope(&rng, false);
-            vb_unexpected_add(&messages[slot]);
+            vb_unexpected_add(endpoint, &messages[slot]);
         }
         queued[slot] = !queued[slot];
         if (!rng_one_in(&rng, 3))
             continue;
         struct vb_envelope sent = random_envelope(&rng, false),
                            wanted = random_envelope(&rng, true);
-        CHECK_EQ(vb_posted_find(&sent), first_receive(&sent));
-        CHECK_EQ(vb_unexpected_find(wanted), first_message(&wanted));
+        CHECK_EQ(vb_posted_find(endpoint, &sent), first_receive(&sent));
+        CHECK_EQ(vb_unexpected_find(endpoint, wanted), first_message(&wanted));
     }
-    CHECK(vb_list_is_empty(&vb_posted) && vb_list_is_empty(&vb_unexpected));
+    CHECK(vb_list_is_empty(&endpoint->posted) && vb_list_is_empty(&endpoint->unexpected));
 }
 
 // A linear search would take 10^11 steps.
@@ -66,15 +68,15 @@ static void check_deep_queues(int depth)
     struct vb_unexpected *messages = test_alloc(depth * sizeof *messages);
     for (int tag = 0; tag < depth; tag++) {
         receives[tag].envelope = (struct vb_envelope){4, tag % 2 ? MPI_ANY_SOURCE : 1, tag};
-        vb_posted_add(&receives[tag]);
+        vb_posted_add(endpoint, &receives[tag]);
         messages[tag].envelope = (struct vb_envelope){4, 1, tag};
-        vb_unexpected_add(&messages[tag]);
+        vb_unexpected_add(endpoint, &messages[tag]);
     }
     for (int tag = depth - 1; tag >= 0; tag--) {
-        CHECK_EQ(vb_posted_find(&messages[tag].envelope), &receives[tag]);
-        CHECK_EQ(vb_unexpected_find(receives[tag].envelope), &messages[tag]);
-        vb_posted_remove(&receives[tag]);
-        vb_unexpected_remove(&messages[tag]);
+        CHECK_EQ(vb_posted_find(endpoint, &messages[tag].envelope), &receives[tag]);
+        CHECK_EQ(vb_unexpected_find(endpoint, receives[tag].envelope), &messages[tag]);
+        vb_posted_remove(endpoint, &receives[tag]);
+        vb_unexpected_remove(endpoint, &messages[tag]);
     }
     free(receives);
     free(messages);

@@ -1,18 +1,18 @@
 #!/bin/bash
-# A room of src includes only rooms on lower rows, and only src/ib includes the verbs headers.
+# A folder of src includes only folders on lower rows, and only src/ib includes the verbs headers.
 #
 # run: on=host sanitize=no
 . "$TEST_ROOT/test/support/check.sh"
 
-declare -A row=([util]=1 [boot]=2 [core]=3 [dt]=3 [ib]=4 [shm]=4 [p2p]=5 [coll]=6 [comm]=7
-    [io]=8 [osc]=8 [mpit]=8 [api]=9 [tools]=10)
+declare -A row=([util]=1 [boot]=2 [transport]=3 [core]=4 [dt]=5 [ib]=5 [shm]=5 [p2p]=6 [coll]=7
+    [comm]=8 [io]=9 [osc]=9 [mpit]=9 [api]=10 [tools]=11)
 
-# may_include ROOM HEADER
+# may_include FOLDER HEADER
 may_include() {
     local other=${2%%/*}
     case $2 in
     infiniband/* | rdma/*) [ "$1" = ib ] ;;
-    mpi.h) [[ ! $1 =~ ^(util|boot|ib|shm)$ ]] ;;
+    mpi.h) [[ ! $1 =~ ^(util|boot|transport|ib|shm)$ ]] ;;
     ../*) false ;;
     *) [ "$other" = "$1" ] || [ "${row[$other]:-0}" -lt "${row[$1]}" ] ;;
     esac
@@ -25,7 +25,7 @@ violations() (
         sed -E 's/^\.\/([^:]*):[^<"]*[<"]([^>"]*).*/\1 \2/' |
         while read -r file header; do
             if [ -z "${row[${file%%/*}]-}" ]; then
-                echo "$file is in no known room"
+                echo "$file is in no known folder"
             elif ! may_include "${file%%/*}" "$header"; then
                 echo "$file includes $header"
             fi

@@ -3,10 +3,10 @@
 
 #include "boot/boot.h"
 #include "boot/pmi2.h"
+#include "core/endpoint.h"
 #include "shm/shm.h"
 #include "support/check.h"
 #include "util/clock.h"
-#include "util/lock.h"
 #include <string.h>
 
 static inline void start_bare(vb_packet_handler *receive)

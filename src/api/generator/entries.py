@@ -38,7 +38,7 @@ def _enter(function: Function) -> list[str]:
     ]
 
 
-def _general(function: Function) -> list[str]:
+def _checked(function: Function) -> list[str]:
     run = [f"call.error = {checks.body(function)};", *checks.results(function)]
     return [
         *_enter(function),
@@ -62,16 +62,15 @@ def _raw(function: Function) -> list[str]:
     ]
 
 
-def _hot(function: Function) -> list[str]:
-    """The usual good call runs with no more than `quick` checks; all others start afresh."""
-    name, arguments = function.name, ctext.arguments(function)
+def _quick(function: Function) -> list[str]:
+    """The usual good call, with no more than the `quick` checks. Any other starts afresh."""
     owner = function.first(*checks.COMMS, "win")
     blamed = f"&{owner.name}_->object" if owner else "NULL"
-    quick = [
+    return [
         *checks.variables(function),
         f"if (vb_unlikely(!({' && '.join(checks.quick(function))}))) {{",
         "    vb_unlock();",
-        f"    return general_{name}({arguments});",
+        f"    return checked_{function.name}({ctext.arguments(function)});",
         "}",
         f"vb_current_call = {identifier(function)};",
         f"int error = {checks.body(function)};",
@@ -81,36 +80,39 @@ def _hot(function: Function) -> list[str]:
         "vb_unlock();",
         "return MPI_SUCCESS;",
     ]
-    detour = [
-        f"return vb_call_lock_slowly() ? quick_{name}({arguments}) : general_{name}({arguments});"
-    ]
-    entry = [f"return vb_lock_fast() ? quick_{name}({arguments}) : detour_{name}({arguments});"]
+
+
+def _short(function: Function) -> list[str]:
+    """Its `short:` function checks for itself, and cannot fail: after false, nothing was done."""
     return [
-        *ctext.block(
-            "VB_NOINLINE static " + ctext.prototype(function, f"general_{name}"), _general(function)
-        ),
-        *ctext.block(
-            "static VB_ALWAYS_INLINE " + ctext.prototype(function, f"quick_{name}"), quick
-        ),
-        *ctext.block("VB_NOINLINE static " + ctext.prototype(function, f"detour_{name}"), detour),
-        *_shortcut(function, entry),
+        f"if (vb_unlikely(!{function.option('short')}({ctext.arguments(function)})))",
+        "    return false;",
+        "vb_unlock();",
+        "return true;",
     ]
 
 
-def _shortcut(function: Function, hot: list[str]) -> list[str]:
-    """A `first:` function is tried before any register is saved."""
-    first, arguments = function.option("first"), ctext.arguments(function)
-    if not first:
-        return ctext.block(_head(function), hot)
-    entry = [
-        f"if (vb_lock_fast() && vb_likely({first}({arguments}))) {{",
-        "    vb_unlock();",
-        "    return MPI_SUCCESS;",
-        "}",
-        f"return hot_{function.name}({arguments});",
-    ]
-    rest = "VB_NOINLINE static " + ctext.prototype(function, f"hot_{function.name}")
-    return [*ctext.block(rest, hot), *ctext.block(_head(function), entry)]
+def _hot(function: Function) -> list[str]:
+    def define(start: str, prefix: str, lines: list[str]) -> list[str]:
+        return ctext.block(start + ctext.prototype(function, f"{prefix}_{function.name}"), lines)
+
+    def call(prefix: str) -> str:
+        return f"{prefix}_{function.name}({ctext.arguments(function)})"
+
+    inline, apart = "static VB_ALWAYS_INLINE ", "VB_NOINLINE static "
+    has_lock = "vb_lock_fast(&vb_main_endpoint.lock)"
+    lines = define(apart, "checked", _checked(function)) + define(inline, "quick", _quick(function))
+    locked = call("quick")
+    if function.option("short"):
+        lines += define(inline, "short", _short(function))
+        locked = f"({call('short')} ? MPI_SUCCESS : {locked})"
+    slowly = f"return vb_call_lock_slowly() ? {locked} : {call('checked')};"
+    lines += define(apart, "contended", [slowly])
+    entry = [f"return {has_lock} ? {call('quick')} : {call('contended')};"]
+    if function.option("short"):  # Apart, so that the short way saves no registers for the other.
+        lines += define(apart, "general", entry)
+        entry = [f"return {has_lock} && {call('short')} ? MPI_SUCCESS : {call('general')};"]
+    return lines + ctext.block(_head(function), entry)
 
 
 def _head(function: Function) -> str:
@@ -122,14 +124,14 @@ def _entry(function: Function) -> list[str]:
         lines = _hot(function)
     else:
         lines = ctext.block(
-            _head(function), _raw(function) if function.is_raw else _general(function)
+            _head(function), _raw(function) if function.is_raw else _checked(function)
         )
     return [*lines[:-1], f"VB_PROFILED({function.c_name});", ""]
 
 
 def definitions(chapter: Chapter, headers: Headers) -> str:
     names = {name for function in chapter.functions for name in called(expression(function))}
-    names |= {function.option("first") for function in chapter.functions}
+    names |= {function.option("short") for function in chapter.functions}
     needed = {headers[name] for name in names if name in headers}
     needed |= {"api/check.h", "generated/calls.h", f"generated/{chapter.name}.h"}
     lines = [f'#include "{header}"' for header in sorted(needed)] + [""]

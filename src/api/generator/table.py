@@ -109,7 +109,7 @@ def _function(text: str, common_flags: set[str]) -> Function:
     name, parameters, result, words, body = match.groups("")
     flags = frozenset(words.split()) | common_flags
     for flag in flags:
-        if flag not in FLAGS and not flag.startswith(("blocking:", "first:")):
+        if flag not in FLAGS and not flag.startswith(("blocking:", "short:")):
             raise TableError(f"'{flag}' is no flag")
     body = body or f"vb_api_{name.lower()}"
     return Function(name, tuple(_parameters(parameters)), frozenset(flags), result, body)

@@ -1,9 +1,9 @@
 // Tries each protocol in both directions at once, compares every byte, and asks the library's
 // counters whether that protocol was the one taken.
+#include "core/endpoint.h"
 #include "tools/info/check_partner.h"
 #include "util/clock.h"
 #include "util/counter.h"
-#include "util/lock.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include "util/setting.h"

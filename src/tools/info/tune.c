@@ -40,7 +40,7 @@ static int partner_of_first(bool is_local)
 static struct tune_job job_of(const int *hosts_of_first)
 {
     int near = partner_of_first(true), far = partner_of_first(false);
-    int all_by_verbs = vb_forced_transport == VB_TRANSPORT_IB;
+    int all_by_verbs = vb_transport_for(true)->has_rdma;
     MPI_Bcast(&all_by_verbs, 1, MPI_INT, 0, MPI_COMM_WORLD); // Hosts may differ in it.
     return (struct tune_job){vb_boot.size, hosts_of_first, far || !all_by_verbs ? far : near,
                              all_by_verbs ? 0 : near};

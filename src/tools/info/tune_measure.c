@@ -1,9 +1,9 @@
 #include "tools/info/tune_measure.h"
 #include "boot/boot.h"
 #include "coll/state.h"
+#include "core/endpoint.h"
 #include "mpi.h"
 #include "p2p/eager.h"
-#include "util/lock.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include <math.h>

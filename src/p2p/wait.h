@@ -1,0 +1,45 @@
+// Waiting. A wait spins, then yields unless other work wants the core, then sleeps without the
+// lock.
+#pragma once
+
+#include "p2p/awaited.h"
+#include "p2p/progress.h"
+
+struct vb_waiter {
+    // Optional: the peer it depends on, or &vb_any_peer. It is probed, and named in hang reports.
+    struct vb_peer *peer;
+    // For a condition on words in shared memory, which change without a packet: the waiter counts
+    // itself in this shared word while it sleeps. A writer that finds the word above 0 after its
+    // store calls vb_shm_wake_peer() on those who may wait. It needs no fence: sleeps have limits.
+    _Atomic uint32_t *sleepers;
+
+    uint32_t idle_rounds;
+    bool counted;
+    int64_t idle_since, rested_at, next_probe;
+};
+
+void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter);
+
+static inline bool vb_wait_end(struct vb_waiter *waiter)
+{
+    if (vb_unlikely(waiter->counted))
+        atomic_fetch_sub(waiter->sleepers, 1);
+    vb_end_burst();
+    return false;
+}
+
+// VB_WAIT_UNTIL(endpoint, done); or VB_WAIT_UNTIL(endpoint, flag == turn, .sleepers = &word);
+#define VB_WAIT_UNTIL(endpoint, condition, ...)                                                    \
+    for (struct vb_waiter vb_waiter = {.idle_rounds = 0, __VA_ARGS__};                             \
+         !(condition) || vb_wait_end(&vb_waiter);)                                                 \
+    vb_wait_step(endpoint, &vb_waiter)
+
+// One round for a call that the user may be spinning on, such as MPI_Test: also lets other ranks
+// and threads run where they need this processor or the lock. `peer` is as a waiter's.
+void vb_progress_or_yield(struct vb_endpoint *endpoint, struct vb_peer *peer);
+
+// How often a hot path may look at a word in shared memory before it turns to VB_WAIT_UNTIL: 0
+// where ranks outnumber processors.
+VB_EXTERN int vb_spin_limit;
+
+void vb_wait_start(void);

@@ -1,0 +1,144 @@
+// What a transport is: reliable, ordered packets to each peer that it reaches, connected on first
+// use. It knows nothing of MPI, never waits, and tells what goes wrong to vb_peer_fail(). All calls
+// hold the lock. Code outside it asks what a peer can do (transport/peer.h), not which one it has.
+#pragma once
+
+#include "util/counter.h"
+#include "util/watch.h"
+
+struct vb_peer;
+struct vb_peer_address;
+
+// How a transport hands up a packet. `bytes` is aligned to 8 and good only during the call. The
+// handler may send, but neither polls nor waits.
+typedef void vb_packet_handler(struct vb_peer *from, uint8_t kind, const void *bytes, size_t size);
+
+#define VB_PACKET_SMALL 2048 // Every transport takes a packet this large.
+#define VB_PACKET_SHORT 56   // The room at `short_packet`.
+
+// The way out of MPI. Each phase is polled until `is_drained`; any may be followed by the first.
+enum vb_phase {
+    VB_PHASE_RUNNING,
+    VB_PHASE_CLOSING,   // Peers may end first.
+    VB_PHASE_FINALIZED, // Peers are to learn that this process may end, with or without `close`.
+    VB_PHASE_IDLE,      // They have. Give back caches and threads.
+};
+
+enum vb_port_answer { VB_PORT_PENDING, VB_PORT_REACHED, VB_PORT_CLOSED };
+enum vb_protocol { VB_EAGER, VB_RENDEZVOUS, VB_PROTOCOLS };
+
+struct vb_transport {
+    const char *name;
+    bool is_local; // It reaches only this host, and its peers can share memory with us.
+    bool has_rdma; // It defines transport/rdma.h and transport/region.h. At most one does.
+    const int64_t *eager_setting; // The largest message that should not wait for its receive.
+
+    // Fills its part of vb_own_address. False with vb_failure().
+    bool (*open)(vb_packet_handler *handler);
+    // The largest packet, alike at both ends. With no peer, the largest that this end can send.
+    size_t (*packet_max)(struct vb_peer *peer);
+    // Room for a packet, aligned to 8, and good until the next call of the transport. NULL while
+    // the peer has no address, connection or room, and once it has failed: try again after `poll`.
+    void *(*reserve)(struct vb_peer *peer, size_t size);
+    // Sends the first `size` bytes of that room. An urgent packet is never held back, and wakes a
+    // receiver that is armed for any reason.
+    void (*commit)(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent);
+    // Delivers packets and completions. True if anything happened.
+    bool (*poll)(void);
+
+    // The rest are optional.
+
+    // Asks for one wake-up through util/watch.h. The caller polls once more before it sleeps.
+    void (*arm)(enum vb_wake wake);
+    // Whether it has work that goes on only by polling.
+    bool (*is_busy)(void);
+    // vb_peer_address(), which gave NULL for this peer, would now give its address or its failure.
+    void (*address_arrived)(struct vb_peer *peer);
+    // Finds out in the background whether the peer lives. Called once a second while it is awaited.
+    void (*probe)(struct vb_peer *peer);
+    // For a failed peer: delivers what has arrived from it, and nothing afterwards.
+    void (*disconnect)(struct vb_peer *peer);
+
+    void (*enter_phase)(enum vb_phase phase);
+    // Whether all that was sent would arrive even if this process ended now.
+    bool (*is_drained)(void);
+    void (*close)(void);
+
+    // Sends the packet that lies at `short_packet`. False where `reserve` would
+    // give NULL.
+    bool (*send_short)(struct vb_peer *peer, uint8_t kind, uint32_t size);
+    void *short_packet;
+
+    // A burst is what the application sends without waiting in between. A transport that has set
+    // vb_burst_is_open may hold its packets until `end_burst`. `gather` announces several packets
+    // to one peer, and that the burst ends right after them.
+    void (*gather)(struct vb_peer *peer);
+    void (*end_burst)(void);
+
+    // For an MPI port: cuts its part of an address down to what fits the port's name; and connects
+    // by such an address, being called until the answer is known or the peer has failed.
+    void (*shorten_address)(struct vb_peer_address *address);
+    enum vb_port_answer (*connect_at_port)(struct vb_peer *peer,
+                                           const struct vb_peer_address *address);
+
+    // Kept by the layers above.
+    bool is_open;
+    struct vb_transport *next_open;
+    int64_t eager_limit;
+    struct {
+        uint64_t messages, bytes;
+    } sent[VB_PROTOCOLS];
+    uint64_t packed_bytes;
+};
+
+// Each transport declares these for itself. Collectives' messages count too.
+#define VB_PROTOCOL_COUNTERS(row, word, protocol, where)                                           \
+    VB_DECLARE_COUNTER(word##_messages, "p2p_" #row "_" #word "_messages", VB_EVENTS,              \
+                       "Messages sent " where " by the " #word " protocol.",                       \
+                       .variable = &vb_##row##_transport.sent[protocol].messages);                 \
+    VB_DECLARE_COUNTER(word##_bytes, "p2p_" #row "_" #word "_bytes", VB_BYTES,                     \
+                       "Bytes sent " where " by the " #word " protocol.",                          \
+                       .variable = &vb_##row##_transport.sent[protocol].bytes)
+
+#define VB_TRANSPORT_COUNTERS(row, where)                                                          \
+    VB_PROTOCOL_COUNTERS(row, eager, VB_EAGER, where);                                             \
+    VB_PROTOCOL_COUNTERS(row, rendezvous, VB_RENDEZVOUS, where);                                   \
+    VB_DECLARE_COUNTER(packed_bytes, "p2p_" #row "_packed_bytes", VB_BYTES,                        \
+                       "Rendezvous bytes sent " where " by copying them into packets.",            \
+                       .variable = &vb_##row##_transport.packed_bytes)
+
+// From a process to itself. It needs no address, and so no row.
+VB_EXTERN struct vb_transport vb_self_transport;
+
+VB_EXTERN struct vb_transports {
+    struct vb_transport *const *rows; // Of boot/transport_table.h, and then NULL.
+    vb_packet_handler *handler;
+    struct vb_endpoint *endpoint; // Of new peers.
+    struct vb_transport *first_open;
+    struct vb_transport *rdma; // The one that has RDMA, once it is open.
+} vb_transports;
+
+#define VB_EACH_OPEN_TRANSPORT(each)                                                               \
+    for (struct vb_transport * (each) = vb_transports.first_open; each; (each) = (each)->next_open)
+
+// The one that VERBATIM_TRANSPORT names, or NULL.
+struct vb_transport *vb_forced_transport(void);
+
+// The one for a process of that id; and for another process here or elsewhere.
+struct vb_transport *vb_transport_to(int id);
+struct vb_transport *vb_transport_for(bool is_on_this_host);
+
+// Does nothing if it is open. False with vb_failure().
+bool vb_transport_open(struct vb_transport *transport);
+
+void vb_transports_arm(enum vb_wake wake);
+
+VB_EXTERN bool vb_burst_is_open;
+void vb_transports_end_burst(void);
+
+// Each wait, test and blocking send ends with this.
+static inline void vb_end_burst(void)
+{
+    if (vb_unlikely(vb_burst_is_open))
+        vb_transports_end_burst();
+}

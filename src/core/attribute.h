@@ -43,7 +43,7 @@ struct vb_keyval *vb_keyval_new(enum vb_kind serves, vb_callback *copy, vb_callb
                                 void *extra_state);
 
 // The rest return an error class, or the code that a callback returned. They refuse the
-// predefined keys, whose values the object's own room answers for.
+// predefined keys, whose values the object's own layer answers for.
 int vb_keyval_free(enum vb_kind serves, int key);
 
 int vb_attribute_set(struct vb_object *object, int key, struct vb_attribute_value value);

@@ -21,6 +21,7 @@ libcore_a_SOURCES += \
 	src/util/setting_file.c src/util/setting_file.h \
 	src/util/setting_load.c \
 	src/util/setting_rules.c src/util/setting_rules.h \
+	src/util/setting_value.c \
 	src/util/sysfs.c src/util/sysfs.h \
 	src/util/thread.c src/util/thread.h \
 	src/util/watch.c src/util/watch.h \

@@ -6,10 +6,10 @@
 
 #define MOST_SLOTS ((1 << 24) - VB_PREDEFINED_LIMIT)
 
-static struct slot {
+static struct entry {
     struct vb_object *object;
     int next_free;
-} * slots;
+} * entries;
 static int slot_count, capacity;
 static int first_free = -1;
 
@@ -17,7 +17,7 @@ static int take_slot(void)
 {
     if (first_free >= 0) {
         int at = first_free;
-        first_free = slots[at].next_free;
+        first_free = entries[at].next_free;
         return at;
     }
     if (slot_count == MOST_SLOTS)
@@ -25,7 +25,7 @@ static int take_slot(void)
                MOST_SLOTS);
     if (slot_count == capacity) {
         capacity = capacity ? 2 * capacity : 64;
-        slots = vb_realloc(slots, capacity, sizeof *slots);
+        entries = vb_realloc(entries, capacity, sizeof *entries);
     }
     return slot_count++;
 }
@@ -34,7 +34,7 @@ int vb_object_index(struct vb_object *object)
 {
     if (!object->index) {
         int at = take_slot();
-        slots[at].object = object;
+        entries[at].object = object;
         object->index = VB_PREDEFINED_LIMIT + at;
     }
     return object->index;
@@ -45,7 +45,7 @@ void vb_object_drop_index(struct vb_object *object)
     if (vb_object_is_predefined(object))
         return;
     int at = object->index - VB_PREDEFINED_LIMIT;
-    slots[at] = (struct slot){NULL, first_free};
+    entries[at] = (struct entry){NULL, first_free};
     first_free = at;
     object->index = 0;
 }
@@ -54,7 +54,7 @@ void *vb_object_at(int index, enum vb_kind kind)
 {
     if (index < VB_PREDEFINED_LIMIT || index - VB_PREDEFINED_LIMIT >= slot_count)
         return NULL;
-    return vb_object_of(slots[index - VB_PREDEFINED_LIMIT].object, kind);
+    return vb_object_of(entries[index - VB_PREDEFINED_LIMIT].object, kind);
 }
 
 const char *vb_kind_name(enum vb_kind kind)

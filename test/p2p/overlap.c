@@ -63,7 +63,7 @@ int main(void)
 {
     start_pair(MPI_THREAD_SINGLE);
     both_outside(1, "unconnected");
-    usleep(50000); // The helper falls asleep.
+    usleep(50000); // The progress thread falls asleep.
     both_outside(1, "contiguous");
     both_outside(8, "strided");
     receiver_outside();

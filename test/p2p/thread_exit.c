@@ -18,7 +18,8 @@ static void *use_world(void *unused)
     return unused;
 }
 
-// The receiver's helper must answer the synchronous send, since the receiver itself only watches.
+// The receiver's progress thread must answer the synchronous send, since the receiver itself only
+// watches.
 static void *use_session(void *unused)
 {
     MPI_Session session;

@@ -27,6 +27,8 @@ struct message {
 struct receive {
     int source, tag; // As asked for.
     char *buffer;
+    bool has_blocked;
+    MPI_Status status; // If it has.
 };
 
 struct round {
@@ -93,9 +95,9 @@ static void draw_receives(struct round *round, struct rng *own)
         bool any_source = free_choice ? rng_one_in(own, 3) : width > 0;
         bool any_tag = free_choice || width == 0 ? rng_one_in(own, 3) : width > 1;
         struct receive *receive = &round->receives[round->receive_count++];
-        *receive =
-            (struct receive){any_source ? MPI_ANY_SOURCE : aim->source,
-                             any_tag ? MPI_ANY_TAG : aim->tag, test_alloc(round->largest + 1)};
+        *receive = (struct receive){any_source ? MPI_ANY_SOURCE : aim->source,
+                                    any_tag ? MPI_ANY_TAG : aim->tag,
+                                    .buffer = test_alloc(round->largest + 1)};
         earliest(round, receive->source, receive->tag)->is_taken = true;
     }
     for (int at = 0; at < round->message_count; at++)
@@ -112,9 +114,14 @@ static void post_send(struct round *round, int at, struct rng *own)
                                                   &round->requests[MESSAGES_MAX + at]));
 }
 
-static void post_receive(struct round *round, int at, struct rng *own)
+static void post_receive(struct round *round, int at, bool may_block, struct rng *own)
 {
     struct receive *receive = &round->receives[at];
+    if ((receive->has_blocked = may_block && rng_one_in(own, 2))) {
+        CHECK_OK(MPI_Recv(receive->buffer, round->largest, MPI_BYTE, receive->source, receive->tag,
+                          comm, &receive->status));
+        return;
+    }
     int found = 0;
     MPI_Message message;
     if (rng_one_in(own, 4))
@@ -135,9 +142,9 @@ static void post_all(struct round *round, struct rng *own)
     int64_t eagerness = rng_between(own, 1, 9);
     for (int sent = 0, posted = 0; sent < round->message_count || posted < round->receive_count;) {
         if (rng_one_in(own, 100))
-            usleep(rng_below(own, 2000)); // The helper thread takes over.
+            usleep(rng_below(own, 2000)); // The progress thread takes over.
         if (posted < round->receive_count && rng_below(own, 10) < eagerness)
-            post_receive(round, posted++, own);
+            post_receive(round, posted++, sent == round->message_count, own);
         else if (sent < round->message_count && round->messages[sent++].source == rank)
             post_send(round, sent - 1, own);
     }
@@ -147,7 +154,7 @@ static void check_receives(struct round *round)
 {
     for (int at = 0; at < round->receive_count; at++) {
         const struct receive *receive = &round->receives[at];
-        const MPI_Status *status = &round->statuses[at];
+        const MPI_Status *status = receive->has_blocked ? &receive->status : &round->statuses[at];
         CHECK(receive->source == MPI_ANY_SOURCE || receive->source == status->MPI_SOURCE);
         struct message *expected = earliest(round, status->MPI_SOURCE, receive->tag);
         CHECK(expected);

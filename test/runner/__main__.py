@@ -21,7 +21,7 @@ from .report import Report
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="test/run", description="Runs Verbatim's tests.")
     add = parser.add_argument
-    add("names", nargs="*", help="rooms, tests or patterns: coll, p2p/order, test/dt/*.c")
+    add("names", nargs="*", help="folders, tests or patterns: coll, p2p/order, test/dt/*.c")
     add("--build", type=Path, default=heads.ROOT / "build", help="the build tree (./build)")
     add("--on", default=",".join(heads.PLACES), help="places (%(default)s)")
     add("--device", help="only verbs runs, on these: strict, " + ", ".join(heads.DEVICES))

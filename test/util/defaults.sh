@@ -1,7 +1,7 @@
 #!/bin/bash
 # Files of defaults: where they are found, what overrides them, and how their lines may be written.
 #
-# uses: shower.c examples/hello.c
+# uses: print_radix.c examples/hello.c
 # run: on=host
 # shellcheck disable=SC2016
 . "$TEST_ROOT/test/support/check.sh"
@@ -19,7 +19,7 @@ site=$top/moved/etc/verbatim.conf
 user=$HOME/.config/verbatim.conf
 
 check_radix() { # VALUE ORIGIN
-    check_equal "$(shower)" "$1 $1"
+    check_equal "$(print_radix)" "$1 $1"
     check_ok verbatim-info
     check_output "^  VERBATIM_COLL_RADIX=$1  \($2[,;]"
 }
@@ -38,7 +38,7 @@ VERBATIM_COLL_RADIX='' check_radix 4 environment
 VERBATIM_DEFAULTS=none check_radix 4 default
 check_no_output 'is no setting'
 VERBATIM_DEFAULTS=$user:$site check_radix 5 "$site:2"
-check_equal "$(shower 9)" '6 9'
+check_equal "$(print_radix 9)" '6 9'
 rm "$user"
 HOME='' check_radix 5 "$site:2"
 
@@ -46,7 +46,7 @@ for text in 'COLL_RADIX=9' '\xef\xbb\xbfCOLL_RADIX=9\r\n' '\r\n # a\r\n\r\n\tver
     'export VERBATIM_COLL_RADIX="9" # b\n' "Coll_Radix = '9'#c" '#\rCOLL_RADIX=9 # "d\r' \
     'COLL_RADIX\xc2\xa0=\xc2\xa09' 'COLL_RADIX=3\nTRANSPORT =\nCOLL_RADIX=9\n'; do
     printf '%b' "$text" >"$user"
-    check_equal "$(shower)" '9 9'
+    check_equal "$(print_radix)" '9 9'
 done
 printf '%s\n' 'NAME_DIRECTORY = /a b#c # d' "TRACE='\$x #y'" 'COLL_BCAST = binomial:-1k , KNOMIAL@4-' >"$user"
 check_ok verbatim-info
@@ -71,7 +71,7 @@ check_refused 'TRANSPROT=shm' 'TRANSPROT is no setting. Did you mean VERBATIM_TR
 check_status 1 verbatim-info
 check_output "^Problem: $user:3: TRANSPROT is no setting"
 echo 'COLL_RADIX=1' >"$user"
-check_fails shower
+check_fails print_radix
 check_output "MPI_T_init_thread: $user:1: "
 
 printf '\xff\xfeA\0=\0' >"$user"
@@ -93,11 +93,11 @@ touch "$user" && chmod 0 "$user"
 check_fails "${as_user[@]}" hello
 check_output "cannot read $user: Permission denied.*VERBATIM_DEFAULTS=none"
 chmod 0 "$HOME"
-check_equal "$("${as_user[@]}" shower)" '5 5'
+check_equal "$("${as_user[@]}" print_radix)" '5 5'
 chmod 700 "$HOME" && rm -f "$user"
 
 # mpirun reads its own settings from the same file, and leaves the others to the ranks.
-check_ok mpirun -n 2 shower
+check_ok mpirun -n 2 print_radix
 check_equal "$output" $'5 5\n5 5'
 echo 'LAUNCH_TIMEOUT=soon' >"$site"
 check_status 2 mpirun -n 1 true

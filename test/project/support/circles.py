@@ -10,7 +10,7 @@ from pathlib import Path
 
 NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", re.DOTALL)
 DIRECTIVE = re.compile(r"^ *#(?:.*\\\n)*.*", re.MULTILINE)
-DEFINITION = re.compile(r"\b(\w+)\s*\([^;]*\)\s*$")
+DEFINITION = re.compile(r"\b([a-z]\w*)\s*\([^;]*\)\s*$")
 # Outside the library names have no prefix, and only a call tells a function from a variable.
 NAME = re.compile(r"(?<![.>\w])(?<!struct )(?<!enum )(vb_\w+|\w+(?=\())")
 
@@ -19,8 +19,7 @@ def read(path):
     """The functions that a file defines for others, and the others' names that it uses."""
     code = NOT_CODE.sub(" ", path.read_text())
     used = set(NAME.findall(" ".join(DIRECTIVE.findall(code))))
-    defined, depth = set(), 0
-    own = set()
+    defined, own, depth = set(), set(), 0
     for text, brace in re.findall(r"([^{}]*)([{}])", DIRECTIVE.sub("", code)):
         head = re.sub(r"\b(VB_PRINTF|__attribute__)\(.*?\)+", "", text.split(";")[-1])
         if depth:

@@ -1,4 +1,4 @@
-// shower [VALUE]: prints VERBATIM_COLL_RADIX as MPI_T has it before MPI_Init and after, having
+// print_radix [VALUE]: prints VERBATIM_COLL_RADIX as MPI_T has it before MPI_Init and after, having
 // written any value in between. It leaves its working directory first.
 #include "coll/settings.h"
 #include <unistd.h>

@@ -19,7 +19,7 @@ struct vb_endpoint {
     struct vb_list posted, unexpected;
     struct vb_map posted_index, unexpected_index;
     size_t indexed_by_pattern[VB_PATTERNS]; // Of the posted receives.
-    uint64_t last_sequence;
+    uint64_t last_sequence, ring_receives;
     struct vb_map unexpected_rts; // By sender and id, once a cancel has had to search.
 
     // p2p/transfer.h: all sends that have not ended, and matched receives that await more packets.

@@ -19,13 +19,11 @@ void vb_eager_start(void);
 // The short ways get the caller's unchecked arguments, and take only calls that are plainly good.
 // After false, nothing was done. They start with these two.
 
-// The bytes in so many of a predefined type without gaps; else 0. A negative count gives gigabytes.
-static VB_ALWAYS_INLINE uint64_t vb_short_size(int count, MPI_Datatype datatype)
+// The size of a predefined type without gaps; else 0.
+static VB_ALWAYS_INLINE uint64_t vb_short_unit(MPI_Datatype datatype)
 {
     uintptr_t element = (uintptr_t)datatype - VB_ELEMENT_HANDLES;
-    return vb_likely(element < VB_ELEMENT_IDS)
-               ? (uint64_t)vb_dense_element_sizes[element] * (unsigned)count
-               : 0;
+    return vb_likely(element < VB_ELEMENT_IDS) ? vb_dense_element_sizes[element] : 0;
 }
 
 // A peer that the communicator has used before, if the buffer is an ordinary address; else NULL.

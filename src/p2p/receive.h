@@ -5,6 +5,9 @@
 #include "p2p/transfer.h"
 #include "p2p/wait.h"
 
+// Of so many receives from a ring, one makes progress for whatever else is under way.
+#define VB_RING_RECEIVES_PER_ROUND 128
+
 void vb_receive_listen(void);
 
 // Matches it with the oldest message that fits, or else queues it.
@@ -21,10 +24,10 @@ static VB_ALWAYS_INLINE bool vb_irecv_short(void *buffer, int count, MPI_Datatyp
                                             int rank, int tag, MPI_Comm handle,
                                             MPI_Request *request)
 {
-    uint64_t size = vb_short_size(count, datatype);
+    uint64_t unit = vb_short_unit(datatype), size = unit * count;
     struct vb_comm *comm = vb_comm_of(handle);
     struct vb_peer *from = vb_short_peer(buffer, comm, rank);
-    if (vb_unlikely(size - 1 >= INT32_MAX || (tag < 0 && tag != MPI_ANY_TAG) || !request || !from ||
+    if (vb_unlikely(!unit || count < 0 || (tag < 0 && tag != MPI_ANY_TAG) || !request || !from ||
                     from->is_closed))
         return false;
     struct vb_endpoint *endpoint = comm->endpoint;
@@ -50,7 +53,8 @@ static VB_ALWAYS_INLINE bool vb_receive_from_ring(void *buffer, uint64_t capacit
         atomic_load_explicit(&vb_progress_thread.wants_rearming, memory_order_relaxed))
         return false;
     struct vb_envelope wanted = vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag);
-    if (vb_unexpected_find(comm->endpoint, wanted))
+    if (++comm->endpoint->ring_receives % VB_RING_RECEIVES_PER_ROUND == 0 ||
+        vb_unexpected_find(comm->endpoint, wanted))
         return false;
     vb_end_burst();
     atomic_store_explicit(&vb_progress_thread.application_polled, true, memory_order_relaxed);
@@ -74,9 +78,9 @@ static VB_ALWAYS_INLINE bool vb_receive_short(void *buffer, int count, MPI_Datat
                                               int rank, int tag, MPI_Comm handle,
                                               MPI_Status *status)
 {
-    uint64_t size = vb_short_size(count, datatype);
+    uint64_t unit = vb_short_unit(datatype), size = unit * count;
     struct vb_comm *comm = vb_comm_of(handle);
-    return vb_likely(size - 1 < INT32_MAX && (tag >= 0 || tag == MPI_ANY_TAG)) &&
+    return vb_likely(unit && count >= 0 && (tag >= 0 || tag == MPI_ANY_TAG)) &&
            vb_receive_from_ring(buffer, size, vb_short_peer(buffer, comm, rank), rank, tag, comm,
                                 status);
 }

@@ -112,11 +112,3 @@ struct vb_request *vb_send_start(const void *buffer, int64_t count, struct vb_ty
         vb_progress(comm->endpoint);
     return send;
 }
-
-int vb_send(const void *buffer, int64_t count, struct vb_type *type, int rank, int tag,
-            struct vb_comm *comm, bool synchronous)
-{
-    struct vb_request *send = vb_send_start(buffer, count, type, rank, tag, comm, synchronous);
-    vb_end_burst();
-    return send == &vb_request_finished ? MPI_SUCCESS : vb_wait(send, MPI_STATUS_IGNORE);
-}

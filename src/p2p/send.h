@@ -8,8 +8,8 @@ static VB_ALWAYS_INLINE bool vb_isend_short(const void *buffer, int count, MPI_D
                                             int rank, int tag, MPI_Comm handle,
                                             MPI_Request *request)
 {
-    uint64_t size = vb_short_size(count, datatype);
-    if (vb_unlikely(size - 1 >= VB_ONE_LINE || tag < 0 || !request))
+    uint64_t unit = vb_short_unit(datatype), size = unit * (unsigned)count; // Huge if negative.
+    if (vb_unlikely(!unit || size > VB_ONE_LINE || tag < 0 || !request))
         return false;
     struct vb_comm *comm = vb_comm_of(handle);
     struct vb_peer *peer = vb_short_peer(buffer, comm, rank);
@@ -40,8 +40,13 @@ static inline int vb_send_nonblocking(const void *buffer, int64_t count, struct 
     return MPI_SUCCESS;
 }
 
-int vb_send(const void *buffer, int64_t count, struct vb_type *type, int rank, int tag,
-            struct vb_comm *comm, bool synchronous);
+static inline int vb_send(const void *buffer, int64_t count, struct vb_type *type, int rank,
+                          int tag, struct vb_comm *comm, bool synchronous)
+{
+    struct vb_request *send = vb_send_start(buffer, count, type, rank, tag, comm, synchronous);
+    vb_end_burst();
+    return send == &vb_request_finished ? MPI_SUCCESS : vb_wait(send, MPI_STATUS_IGNORE);
+}
 
 // As vb_isend_to(), for a communicator that hears of errors, or NULL.
 struct vb_request *vb_send_to_peer(struct vb_comm *comm, struct vb_peer *peer,

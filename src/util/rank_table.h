@@ -18,7 +18,8 @@ static inline void *vb_rank_table_get(const struct vb_rank_table *table, int ran
     return vb_map_get(&table->sparse, vb_key((unsigned)rank));
 }
 
-// The same with no loop and no call, for the short ways. It misses the few that have collided.
+// The same with no loop and no call, for the short ways. It misses the few that have collided
+// twice.
 static inline void *vb_rank_table_peek(const struct vb_rank_table *table, int rank)
 {
     if (vb_likely((unsigned)rank < table->dense_size))
@@ -26,8 +27,10 @@ static inline void *vb_rank_table_peek(const struct vb_rank_table *table, int ra
     const struct vb_map *map = &table->sparse;
     if (!map->count)
         return NULL;
-    const struct vb_map_bucket *home = &map->buckets[vb_map_home(map, vb_key((unsigned)rank))];
-    return home->key.low == (unsigned)rank ? home->value : NULL;
+    size_t at = vb_map_home(map, vb_key((unsigned)rank));
+    if (map->buckets[at].key.low != (unsigned)rank)
+        at = (at + 1) & (map->capacity - 1);
+    return map->buckets[at].key.low == (unsigned)rank ? map->buckets[at].value : NULL;
 }
 
 // Adds or replaces; NULL removes. The group's size is the same each time, but `rank` may exceed it.

@@ -53,7 +53,7 @@ static void check_neighbours_are_found_at_once(void)
             found += vb_rank_table_peek(&table, rank + steps[at]) != NULL;
         vb_rank_table_clear(&table);
     }
-    CHECK_GE(found, asked * 3 / 4);
+    CHECK_GE(found, asked * 9 / 10);
 }
 
 int main(void)

@@ -1,6 +1,7 @@
 // MPI_Pack and its relatives. Packed data is the type map's bytes in order, with no header.
 #include "dt/external.h"
 #include "generated/datatypes.h"
+#include "util/memory.h"
 #include "util/message.h"
 #include <inttypes.h>
 
@@ -21,30 +22,30 @@ static int check_room(const void *packed, int64_t size, int64_t position, int64_
     return MPI_SUCCESS;
 }
 
-int vb_api_pack(const void *data, int64_t count, struct vb_type *type, void *packed, int64_t size,
-                int64_t *position, VB_UNUSED struct vb_comm *comm)
+static int transfer(const void *data, int64_t count, struct vb_type *type, const void *packed,
+                    int64_t size, int64_t *position, bool packing)
 {
-    struct vb_cursor cursor;
+    struct vb_cursor cursor, bytes;
     vb_cursor_init(&cursor, data, count, type);
     int error = check_room(packed, size, *position, cursor.size);
     if (error)
         return error;
-    vb_cursor_pack(&cursor, vb_displace(packed, *position), cursor.size);
+    vb_cursor_init(&bytes, vb_displace(packed, *position), cursor.size, vb_type_byte);
+    vb_cursor_copy(packing ? &bytes : &cursor, packing ? &cursor : &bytes, cursor.size);
     *position += cursor.size;
     return MPI_SUCCESS;
+}
+
+int vb_api_pack(const void *data, int64_t count, struct vb_type *type, void *packed, int64_t size,
+                int64_t *position, VB_UNUSED struct vb_comm *comm)
+{
+    return transfer(data, count, type, packed, size, position, true);
 }
 
 int vb_api_unpack(const void *packed, int64_t size, int64_t *position, void *data, int64_t count,
                   struct vb_type *type, VB_UNUSED struct vb_comm *comm)
 {
-    struct vb_cursor cursor;
-    vb_cursor_init(&cursor, data, count, type);
-    int error = check_room(packed, size, *position, cursor.size);
-    if (error)
-        return error;
-    vb_cursor_unpack(&cursor, vb_displace(packed, *position), cursor.size);
-    *position += cursor.size;
-    return MPI_SUCCESS;
+    return transfer(data, count, type, packed, size, position, false);
 }
 
 int vb_api_pack_size(int64_t count, struct vb_type *type, VB_UNUSED struct vb_comm *comm,
@@ -76,12 +77,14 @@ static int convert(const char *datarep, const void *data, int64_t count, struct 
     int error = vb_api_pack_external_size(datarep, count, type, &bytes);
     if (error || (error = check_room(packed, size, *position, bytes)))
         return error;
-    struct vb_cursor cursor;
-    vb_cursor_init_typed(&cursor, data, count, type);
-    if (packing)
-        vb_external_pack(&cursor, cursor.size, vb_displace(packed, *position));
-    else
-        vb_external_unpack(&cursor, cursor.size, vb_displace(packed, *position));
+    char *place = vb_displace(packed, *position);
+    char *staged = vb_memory_kind_of(place) ? vb_alloc(bytes) : NULL;
+    if (staged && !packing)
+        vb_copy(staged, bytes, vb_type_byte, place, bytes, vb_type_byte);
+    vb_external_convert(data, count, type, count * type->size, staged ? staged : place, packing);
+    if (staged && packing)
+        vb_copy(place, bytes, vb_type_byte, staged, bytes, vb_type_byte);
+    free(staged);
     *position += bytes;
     return MPI_SUCCESS;
 }

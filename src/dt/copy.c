@@ -1,7 +1,7 @@
 // Short runs are moved by one or two loads and stores of a width chosen outside the loop.
 #include "dt/copy.h"
-#include "dt/cursor.h"
 #include "dt/simd.h"
+#include "util/copy.h"
 #if defined(__x86_64__)
 #include <emmintrin.h>
 #endif
@@ -128,7 +128,7 @@ static VB_ALWAYS_INLINE void copy_strided(struct strided s)
             move_any(s.to, s.from, s.size);
 }
 
-VB_SIMD_DEFINE(strided, (const struct strided *s), copy_strided(*s))
+VB_SIMD_DEFINE(strided, (const struct strided *s), copy_strided(*s));
 
 void vb_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                      int64_t count, int64_t size)
@@ -168,7 +168,7 @@ VB_SIMD_DEFINE(blocks,
                (char *data, const struct vb_block *blocks, int64_t count, bool even, char *packed,
                 bool packing),
                packing ? copy_blocks(data, blocks, count, even, packed, true)
-                       : copy_blocks(data, blocks, count, even, packed, false))
+                       : copy_blocks(data, blocks, count, even, packed, false));
 
 void vb_copy_blocks(char *data, const struct vb_block *blocks, int64_t count, bool even,
                     char *packed, bool packing)

@@ -1,11 +1,24 @@
-// Runs a loop program one run at a time, and copies between layouts.
+// Runs a loop program one run at a time, and copies between layouts and kinds of memory.
+#include "dt/cursor.h"
+#include "dt/copy.h"
+#include "dt/pack.h"
+#include "dt/simd.h"
 #include "dt/walk.h"
+#include "util/memory.h"
 #include "util/message.h"
 #include <inttypes.h>
 
 // Runs this long are worth handling one by one; shorter ones go through a buffer in the L1 cache.
 #define LONG_RUN 512
 #define STAGE_BYTES 4096
+
+// Packed data of this size is a transport's piece, whose cache lines another core holds. Short
+// loads and stores fetch only a few such lines at a time. So a piece is prefetched whole, and is
+// packed in the L1 cache and moved by one memcpy, which takes lines over without reading them.
+// Between AMD cores that share no cache that is twice as fast; on a Xeon it is a tenth slower.
+#define MIN_PIECE (4 * VB_KIB)
+#define MAX_PIECE (64 * VB_KIB)
+#define PIECE_STAGE_BYTES (16 * VB_KIB)
 
 struct walker {
     const struct vb_program *program;
@@ -92,6 +105,75 @@ int vb_cursor_list(struct vb_cursor *cursor, struct iovec *list, int capacity, i
     return listing.length;
 }
 
+struct device_copy {
+    const struct vb_memory_kind *memory;
+    char *packed; // Advances.
+    bool packing;
+};
+
+static bool copy_device_run(void *context, char *run, int64_t bytes, VB_UNUSED uint8_t element)
+{
+    struct device_copy *job = context;
+    job->memory->copy(job->packing ? job->packed : run, job->packing ? run : job->packed, bytes);
+    job->packed += bytes;
+    return true;
+}
+
+// All data that is not plain is copied here.
+static void move(const struct vb_cursor *cursor, char *packed, int64_t bytes, bool packing)
+{
+    if (vb_unlikely(cursor->memory)) {
+        struct vb_cursor runs = *cursor;
+        vb_cursor_visit(&runs, bytes, copy_device_run,
+                        &(struct device_copy){cursor->memory, packed, packing});
+    } else if (bytes) {
+        vb_program_move(cursor->program, cursor->base, cursor->position, packed, bytes, packing);
+    }
+}
+
+static bool is_piece(const struct vb_cursor *cursor, int64_t bytes)
+{
+    return vb_simd_stages_pieces && bytes > MIN_PIECE && bytes <= MAX_PIECE &&
+           vb_cursor_block_size(cursor) < MIN_PIECE;
+}
+
+static VB_NOINLINE void gather_staged(struct vb_cursor cursor, char *packed, int64_t bytes,
+                                      void *(*copy)(void *, const void *, size_t))
+{
+    _Alignas(VB_CACHE_LINE) char stage[PIECE_STAGE_BYTES];
+    for (int64_t part; bytes > 0; bytes -= part, packed += part, cursor.position += part) {
+        part = vb_min(bytes, PIECE_STAGE_BYTES);
+        move(&cursor, stage, part, true);
+        __asm__("" : "+r"(part)); // Hides its bound, or the compiler puts a slower copy in line.
+        copy(packed, stage, part);
+    }
+}
+
+void vb_cursor_gather(const struct vb_cursor *cursor, void *packed, int64_t bytes)
+{
+    if (is_piece(cursor, bytes))
+        gather_staged(*cursor, packed, bytes, vb_memcpy);
+    else
+        move(cursor, packed, bytes, true);
+}
+
+void vb_cursor_pack_past_cache(struct vb_cursor *cursor, void *packed, int64_t bytes)
+{
+    if (vb_cursor_is_plain(cursor))
+        vb_copy_past_cache(packed, vb_cursor_address(cursor), bytes);
+    else
+        gather_staged(*cursor, packed, bytes, vb_copy_past_cache);
+    cursor->position += bytes;
+}
+
+void vb_cursor_scatter(const struct vb_cursor *cursor, const void *packed, int64_t bytes)
+{
+    if (is_piece(cursor, bytes))
+        for (int64_t at = 0; at < bytes; at += VB_CACHE_LINE)
+            __builtin_prefetch((const char *)packed + at);
+    move(cursor, (char *)packed, bytes, false);
+}
+
 static bool fill_run(void *from, char *run, int64_t bytes, VB_UNUSED uint8_t element)
 {
     vb_cursor_pack(from, run, bytes);
@@ -116,13 +198,14 @@ static VB_NOINLINE void copy_staged(struct vb_cursor *to, struct vb_cursor *from
 
 void vb_cursor_copy(struct vb_cursor *to, struct vb_cursor *from, int64_t bytes)
 {
-    if (vb_cursor_is_dense(to)) {
+    if (vb_cursor_is_plain(to)) {
         vb_cursor_pack(from, vb_cursor_address(to), bytes);
         to->position += bytes;
-    } else if (vb_cursor_is_dense(from)) {
+    } else if (vb_cursor_is_plain(from)) {
         vb_cursor_unpack(to, vb_cursor_address(from), bytes);
         from->position += bytes;
-    } else if (vb_max(vb_cursor_block_size(to), vb_cursor_block_size(from)) < LONG_RUN) {
+    } else if (to->memory || from->memory ||
+               vb_max(vb_cursor_block_size(to), vb_cursor_block_size(from)) < LONG_RUN) {
         copy_staged(to, from, bytes);
     } else if (vb_cursor_block_size(to) > vb_cursor_block_size(from)) {
         vb_cursor_visit(to, bytes, fill_run, from);
@@ -145,4 +228,17 @@ int vb_copy(void *to, int64_t to_count, struct vb_type *to_type, const void *fro
                        ". Make the receiving count and datatype at least as large.",
                        source.size, target.size);
     return MPI_SUCCESS;
+}
+
+char *vb_copy_to_host(const void *buffer, int64_t count, struct vb_type *type, void **allocated)
+{
+    // The user's function may assign whole structs, so the copy has their padding too.
+    struct vb_span data = vb_type_span(type, count);
+    struct vb_span padded = vb_span(type->lb, llabs(type->extent), type->extent, count);
+    int64_t low = vb_min(data.offset, padded.offset) & -VB_CACHE_LINE;
+    int64_t high = vb_max(data.offset + data.bytes, padded.offset + padded.bytes);
+    *allocated = vb_alloc_aligned(VB_CACHE_LINE, vb_round_up(high - low + 1, VB_CACHE_LINE));
+    char *copy = vb_displace(*allocated, -low);
+    vb_copy(copy, count, type, buffer, count, type);
+    return copy;
 }

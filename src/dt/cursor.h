@@ -15,12 +15,6 @@ struct vb_cursor {
     const struct vb_memory_kind *memory; // NULL for the host's.
 };
 
-// Adds as integers, since a buffer may be MPI_BOTTOM, or a file's offset 0.
-static inline char *vb_displace(const void *base, int64_t offset)
-{
-    return (char *)((uintptr_t)base + (uintptr_t)offset);
-}
-
 // Over the host's memory, or a peer's.
 static inline void vb_cursor_init_bytes(struct vb_cursor *cursor, const void *bytes, int64_t size)
 {
@@ -34,6 +28,12 @@ static inline void vb_cursor_init_program(struct vb_cursor *cursor, const void *
     *cursor = (struct vb_cursor){.base = (char *)buffer, .program = program, .size = size};
 }
 
+static inline const struct vb_memory_kind *vb_buffer_memory(const void *buffer,
+                                                            const struct vb_type *type)
+{
+    return vb_memory_kind_of(vb_displace(buffer, type->true_lb));
+}
+
 static inline void vb_cursor_init(struct vb_cursor *cursor, const void *buffer, int64_t count,
                                   struct vb_type *type)
 {
@@ -42,7 +42,7 @@ static inline void vb_cursor_init(struct vb_cursor *cursor, const void *buffer, 
         vb_cursor_init_bytes(cursor, vb_displace(buffer, type->true_lb), size);
     else
         vb_cursor_init_program(cursor, buffer, size, vb_type_program(type, VB_MERGED));
-    cursor->memory = vb_memory_kind_of(vb_displace(buffer, type->true_lb));
+    cursor->memory = vb_buffer_memory(buffer, type);
 }
 
 static inline bool vb_cursor_is_dense(const struct vb_cursor *cursor)
@@ -89,10 +89,12 @@ static inline struct vb_span vb_cursor_span(const struct vb_cursor *cursor)
     return vb_span(program->true_lb, program->true_extent, program->extent, count);
 }
 
+// For a cursor that is not plain, which stays where it is.
 void vb_cursor_gather(const struct vb_cursor *cursor, void *packed, int64_t bytes);
 void vb_cursor_scatter(const struct vb_cursor *cursor, const void *packed, int64_t bytes);
 
-// These two move exactly `bytes`, which is at most what remains, and touch no other byte.
+// These two move exactly `bytes`, which is at most what remains, and touch no other byte. `packed`
+// is in the host's memory.
 static inline void vb_cursor_pack(struct vb_cursor *cursor, void *packed, int64_t bytes)
 {
     if (vb_unlikely(!vb_cursor_is_plain(cursor)))
@@ -127,13 +129,17 @@ static inline struct iovec vb_cursor_next(struct vb_cursor *cursor, int64_t max_
 }
 
 // Calls `visit` on each run of the next `bytes`, unjoined, until it returns false; moves past the
-// runs it accepted. `element` is meaningful if the cursor runs a program of the typed form.
+// runs it accepted. Like listed runs, they are in the cursor's kind of memory. `element` is
+// meaningful if the cursor runs a program of the typed form.
 typedef bool vb_run_visitor(void *context, char *run, int64_t bytes, uint8_t element);
 void vb_cursor_visit(struct vb_cursor *cursor, int64_t bytes, vb_run_visitor *visit, void *context);
 
-// Moves `bytes`, which both have left, from one layout to the other.
+// Moves `bytes`, which both have left, from one layout and kind of memory to the other.
 void vb_cursor_copy(struct vb_cursor *to, struct vb_cursor *from, int64_t bytes);
 
 // As a message to oneself would: copies what fits, and fails with MPI_ERR_TRUNCATE if not all did.
 int vb_copy(void *to, int64_t to_count, struct vb_type *to_type, const void *from,
             int64_t from_count, struct vb_type *from_type);
+
+// A buffer with the same data and layout, for a function of the user's. Free *allocated afterwards.
+char *vb_copy_to_host(const void *buffer, int64_t count, struct vb_type *type, void **allocated);

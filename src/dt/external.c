@@ -1,5 +1,6 @@
 #include "dt/external.h"
 #include "dt/arithmetic.h"
+#include "util/memory.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "conversion reverses the bytes");
 
@@ -13,9 +14,7 @@ static bool add_size(void *total, VB_UNUSED char *run, int64_t bytes, uint8_t el
 static int64_t size_of_prefix(struct vb_type *type, int64_t bytes)
 {
     int64_t total = 0;
-    struct vb_cursor cursor;
-    vb_cursor_init_typed(&cursor, NULL, 1, type);
-    vb_cursor_visit(&cursor, bytes, add_size, &total);
+    vb_type_visit(type, NULL, bytes, add_size, &total);
     return total;
 }
 
@@ -100,36 +99,41 @@ static bool reverse_all(char *to, const char *from, int64_t bytes, struct part p
     return part.size == 1 || part.size == 4 || part.size == 8;
 }
 
-static bool pack_run(void *context, char *run, int64_t bytes, uint8_t element)
+struct conversion {
+    char *external;
+    char *staged; // The runs, packed in the host's memory; NULL if they are converted in place.
+    bool packing;
+};
+
+static bool convert_run(void *context, char *run, int64_t bytes, uint8_t element)
 {
-    char **external = context;
+    struct conversion *job = context;
     struct part part = part_of(element);
-    if (!reverse_all(*external, run, bytes, part))
-        for (int64_t i = 0; i < bytes / part.size; i++)
-            encode(*external + i * part.external_size, run + i * part.size, part);
-    *external += bytes / part.size * part.external_size;
+    char *native = job->staged ? job->staged : run, *external = job->external;
+    int64_t count = bytes / part.size;
+    if (job->packing && !reverse_all(external, native, bytes, part))
+        for (int64_t i = 0; i < count; i++)
+            encode(external + i * part.external_size, native + i * part.size, part);
+    if (!job->packing && !reverse_all(native, external, bytes, part))
+        for (int64_t i = 0; i < count; i++)
+            decode(native + i * part.size, external + i * part.external_size, part);
+    job->external += count * part.external_size;
+    if (job->staged)
+        job->staged += bytes;
     return true;
 }
 
-static bool unpack_run(void *context, char *run, int64_t bytes, uint8_t element)
+void vb_external_convert(const void *buffer, int64_t count, struct vb_type *type, int64_t bytes,
+                         void *external, bool packing)
 {
-    const char **external = context;
-    struct part part = part_of(element);
-    if (!reverse_all(run, *external, bytes, part))
-        for (int64_t i = 0; i < bytes / part.size; i++)
-            decode(run + i * part.size, *external + i * part.external_size, part);
-    *external += bytes / part.size * part.external_size;
-    return true;
-}
-
-void vb_external_pack(struct vb_cursor *cursor, int64_t bytes, void *external)
-{
-    char *next = external;
-    vb_cursor_visit(cursor, bytes, pack_run, (void *)&next);
-}
-
-void vb_external_unpack(struct vb_cursor *cursor, int64_t bytes, const void *external)
-{
-    const char *next = external;
-    vb_cursor_visit(cursor, bytes, unpack_run, (void *)&next);
+    struct vb_cursor cursor;
+    vb_cursor_init(&cursor, buffer, count, type);
+    char *staged = cursor.memory ? vb_alloc(bytes) : NULL;
+    if (staged && packing)
+        vb_cursor_pack(&cursor, staged, bytes);
+    vb_type_visit(type, buffer, bytes, convert_run,
+                  &(struct conversion){external, staged, packing});
+    if (staged && !packing)
+        vb_cursor_unpack(&cursor, staged, bytes);
+    free(staged);
 }

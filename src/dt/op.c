@@ -137,7 +137,7 @@ static void compute(struct arithmetic with, const char *a, const char *b, char *
 // The next `bytes` of a cursor as packed data: where they lie, or copied to `stage`.
 static const char *take(struct vb_cursor *cursor, char *stage, int64_t bytes)
 {
-    if (vb_cursor_is_dense(cursor)) {
+    if (vb_cursor_is_plain(cursor)) {
         cursor->position += bytes;
         return vb_displace(cursor->base, cursor->position - bytes);
     }
@@ -174,28 +174,6 @@ static bool compute_run(void *context, char *run, int64_t bytes, VB_UNUSED uint8
     return true;
 }
 
-// A hole within a pair ends a run in the middle of an element.
-static bool suits_runs(const struct vb_cursor *cursor, uint8_t element)
-{
-    return vb_element_types[element].contiguous && vb_cursor_block_size(cursor) >= LONG_RUN;
-}
-
-static VB_NOINLINE void combine_scattered(const struct vb_op *op, const void *a, const void *b,
-                                          void *out, int64_t count, struct vb_type *type)
-{
-    struct arithmetic with = arithmetic_of(op, type->element);
-    struct vb_cursor left, right, result;
-    vb_cursor_init(&left, a, count, type);
-    vb_cursor_init(&right, b, count, type);
-    vb_cursor_init(&result, out, count, type);
-    if (suits_runs(&result, type->element))
-        vb_cursor_visit(&result, result.size, compute_run,
-                        &(struct in_place){with, NULL, (intptr_t)a - (intptr_t)out,
-                                           (intptr_t)b - (intptr_t)out});
-    else
-        compute_staged(with, left, right, result, result.size);
-}
-
 static void call_user(const struct vb_op *op, const void *in, void *inout, int64_t count,
                       struct vb_type *type)
 {
@@ -209,61 +187,80 @@ static void call_user(const struct vb_op *op, const void *in, void *inout, int64
     vb_lock();
 }
 
-static VB_NOINLINE void combine_by_user(const struct vb_op *op, const void *a, const void *b,
-                                        void *out, int64_t count, struct vb_type *type)
+static char *buffer_of(const struct vb_cursor *cursor, const struct vb_type *type)
 {
-    if (out != a || out == b) {
+    return vb_displace(cursor->base, vb_cursor_is_dense(cursor) ? -type->true_lb : 0);
+}
+
+static void combine_by_user(const struct vb_op *op, const void *a, const void *b, void *out,
+                            int64_t count, struct vb_type *type, bool on_host)
+{
+    if (on_host && (out != a || out == b)) {
         vb_copy(out, count, type, b, count, type);
         call_user(op, a, out, count, type);
-    } else if (op->commutative) {
+    } else if (on_host && op->commutative) {
         call_user(op, b, out, count, type);
     } else {
-        // The function may assign whole structs, so the scratch copy has their padding too.
-        struct vb_span data = vb_type_span(type, count);
-        struct vb_span padded = vb_span(type->lb, llabs(type->extent), type->extent, count);
-        int64_t low = vb_min(data.offset, padded.offset) & -VB_CACHE_LINE;
-        int64_t high = vb_max(data.offset + data.bytes, padded.offset + padded.bytes);
-        char *memory = vb_alloc_aligned(VB_CACHE_LINE, vb_round_up(high - low + 1, VB_CACHE_LINE));
-        char *scratch = vb_displace(memory, -low);
-        vb_copy(scratch, count, type, b, count, type);
-        call_user(op, a, scratch, count, type);
-        vb_copy(out, count, type, scratch, count, type);
-        free(memory);
+        void *left = NULL, *right;
+        char *result = vb_copy_to_host(b, count, type, &right);
+        call_user(op, on_host ? a : vb_copy_to_host(a, count, type, &left), result, count, type);
+        vb_copy(out, count, type, result, count, type);
+        free(left);
+        free(right);
     }
+}
+
+// out = a op b over the next `bytes`, for all data that is not plain. Other memory than the host's
+// is staged. The three have one layout, except that `a` may be packed for a predefined operation.
+static void reduce(const struct vb_op *op, struct vb_type *type, const struct vb_cursor *a,
+                   const struct vb_cursor *b, struct vb_cursor out, int64_t bytes)
+{
+    bool on_host = !a->memory && !b->memory && !out.memory;
+    if (vb_op_is_user(op)) {
+        combine_by_user(op, buffer_of(a, type), buffer_of(b, type), buffer_of(&out, type),
+                        bytes / type->size, type, on_host);
+        return;
+    }
+    struct arithmetic with = arithmetic_of(op, type->element);
+    // A hole within a pair ends a run in the middle of an element.
+    if (on_host && vb_element_types[type->element].contiguous &&
+        vb_cursor_block_size(&out) >= LONG_RUN)
+        vb_cursor_visit(&out, bytes, compute_run,
+                        &(struct in_place){with, vb_cursor_is_dense(a) ? a->base : NULL,
+                                           (intptr_t)a->base - (intptr_t)out.base,
+                                           (intptr_t)b->base - (intptr_t)out.base});
+    else
+        compute_staged(with, *a, *b, out, bytes);
+}
+
+static VB_NOINLINE void reduce_buffers(const struct vb_op *op, const void *a, const void *b,
+                                       void *out, int64_t count, struct vb_type *type)
+{
+    struct vb_cursor left, right, result;
+    vb_cursor_init(&left, a, count, type);
+    vb_cursor_init(&right, b, count, type);
+    vb_cursor_init(&result, out, count, type);
+    if (result.size)
+        reduce(op, type, &left, &right, result, result.size);
 }
 
 void vb_op_combine(const struct vb_op *op, const void *a, const void *b, void *out, int64_t count,
                    struct vb_type *type)
 {
-    if (vb_unlikely(vb_op_is_user(op))) {
-        combine_by_user(op, a, b, out, count, type);
-    } else if (vb_unlikely(type->size == 0)) {
+    if (vb_unlikely(vb_op_is_user(op) || vb_device_memory || type->size == 0 ||
+                    !vb_type_is_run(type, count))) {
+        reduce_buffers(op, a, b, out, count, type);
         return;
-    } else if (vb_type_is_run(type, count)) {
-        int64_t at = type->true_lb, each = type->elements >> !!vb_elements[type->element].index;
-        compute(arithmetic_of(op, type->element), vb_displace(a, at), vb_displace(b, at),
-                vb_displace(out, at), count * each);
-    } else {
-        combine_scattered(op, a, b, out, count, type);
     }
+    int64_t at = type->true_lb, each = type->elements >> !!vb_elements[type->element].index;
+    compute(arithmetic_of(op, type->element), vb_displace(a, at), vb_displace(b, at),
+            vb_displace(out, at), count * each);
 }
 
 void vb_op_reduce(const struct vb_op *op, const void *in, void *inout, int64_t count,
                   struct vb_type *type)
 {
     vb_op_combine(op, in, inout, inout, count, type);
-}
-
-static VB_NOINLINE void accumulate_scattered(struct arithmetic with, uint8_t element,
-                                             struct vb_cursor target, const void *packed,
-                                             int64_t bytes)
-{
-    struct vb_cursor source;
-    vb_cursor_init_bytes(&source, packed, bytes);
-    if (suits_runs(&target, element))
-        vb_cursor_visit(&target, bytes, compute_run, &(struct in_place){with, packed, 0, 0});
-    else
-        compute_staged(with, source, target, target, bytes);
 }
 
 void vb_op_accumulate(const struct vb_op *op, uint8_t element, struct vb_cursor *target,
@@ -276,10 +273,11 @@ void vb_op_accumulate(const struct vb_op *op, uint8_t element, struct vb_cursor 
     if (op->id != VB_OP_NO_OP && bytes > 0) {
         struct arithmetic with = arithmetic_of(op, element);
         char *run = vb_cursor_address(target);
-        if (vb_cursor_is_dense(target))
+        if (vb_cursor_is_plain(target))
             compute(with, packed, run, run, bytes / with.size);
         else
-            accumulate_scattered(with, element, *target, packed, bytes);
+            reduce(op, &vb_element_types[element], &(struct vb_cursor){.base = (char *)packed},
+                   target, *target, bytes);
     }
     target->position += bytes;
 }

@@ -76,7 +76,8 @@ void vb_op_release(struct vb_op *op);
 int vb_op_check(const struct vb_op *op, const struct vb_type *type);
 int vb_op_check_accumulate(const struct vb_op *op, const struct vb_type *type);
 
-// inout = in op inout, for `count` copies of any type. Holes stay untouched.
+// inout = in op inout, for `count` copies of any type, in any kinds of memory. Holes stay
+// untouched.
 void vb_op_reduce(const struct vb_op *op, const void *in, void *inout, int64_t count,
                   struct vb_type *type);
 
@@ -87,11 +88,12 @@ void vb_op_combine(const struct vb_op *op, const void *a, const void *b, void *o
 // out = a op b over `count` packed elements, at any alignment. `out` may be `a` or `b`.
 typedef void vb_kernel(const void *a, const void *b, void *out, int64_t count);
 
-// For hot paths. NULL unless the operation is predefined, computes (so not MPI_REPLACE or
-// MPI_NO_OP) and allows the element.
+// For hot paths, in the host's memory. NULL unless the operation is predefined, computes (so not
+// MPI_REPLACE or MPI_NO_OP) and allows the element.
 vb_kernel *vb_op_kernel(const struct vb_op *op, uint8_t element);
 
 // target = packed op target over the target's next `bytes`, a whole number of elements, and moves
-// past them. For any predefined operation. With MPI_NO_OP, `packed` is not read.
+// past them. For any predefined operation. `packed` is in the host's memory; with MPI_NO_OP, it is
+// not read.
 void vb_op_accumulate(const struct vb_op *op, uint8_t element, struct vb_cursor *target,
                       const void *packed, int64_t bytes);

@@ -1,21 +1,14 @@
 // Runs a loop program to pack or unpack. A range of bytes is a part of a turn, whole turns, and a
 // part of another; the whole turns go to the kernels.
+#include "dt/pack.h"
 #include "dt/copy.h"
-#include "dt/simd.h"
 #include "dt/walk.h"
+#include "util/copy.h"
 #include <stdlib.h>
 
 // Turns of a small table are copied one block at a time, in batches that stay in the L1 cache.
 #define BATCH_BYTES 8192
 #define MIN_BATCH_TURNS 4
-
-// Packed data of this size is a transport's piece, whose cache lines another core holds. Short
-// loads and stores fetch only a few such lines at a time. So a piece is prefetched whole, and is
-// packed in the L1 cache and moved by one memcpy, which takes lines over without reading them.
-// Between AMD cores that share no cache that is twice as fast; on a Xeon it is a tenth slower.
-#define MIN_PIECE (4 * VB_KIB)
-#define MAX_PIECE (64 * VB_KIB)
-#define STAGE_BYTES (16 * VB_KIB)
 
 struct mover {
     const struct vb_program *program;
@@ -135,52 +128,8 @@ static void move_step(struct mover *mover, const struct vb_step *step, char *ori
         move_part(mover, step, vb_displace(turn, turns * step->stride), 0, tail);
 }
 
-static void move(const struct vb_cursor *cursor, char *packed, int64_t bytes, bool packing)
+void vb_program_move(const struct vb_program *program, char *base, int64_t position, char *packed,
+                     int64_t bytes, bool packing)
 {
-    if (bytes)
-        move_step(&(struct mover){cursor->program, packed, packing}, &cursor->program->root,
-                  cursor->base, cursor->position, bytes);
-}
-
-static bool is_piece(const struct vb_cursor *cursor, int64_t bytes)
-{
-    return vb_simd_stages_pieces && bytes > MIN_PIECE && bytes <= MAX_PIECE &&
-           vb_cursor_block_size(cursor) < MIN_PIECE;
-}
-
-static VB_NOINLINE void gather_staged(struct vb_cursor cursor, char *packed, int64_t bytes,
-                                      void *(*copy)(void *, const void *, size_t))
-{
-    _Alignas(VB_CACHE_LINE) char stage[STAGE_BYTES];
-    for (int64_t part; bytes > 0; bytes -= part, packed += part, cursor.position += part) {
-        part = vb_min(bytes, STAGE_BYTES);
-        move(&cursor, stage, part, true);
-        __asm__("" : "+r"(part)); // Hides its bound, or the compiler puts a slower copy in line.
-        copy(packed, stage, part);
-    }
-}
-
-void vb_cursor_gather(const struct vb_cursor *cursor, void *packed, int64_t bytes)
-{
-    if (is_piece(cursor, bytes))
-        gather_staged(*cursor, packed, bytes, vb_memcpy);
-    else
-        move(cursor, packed, bytes, true);
-}
-
-void vb_cursor_pack_past_cache(struct vb_cursor *cursor, void *packed, int64_t bytes)
-{
-    if (cursor->program)
-        gather_staged(*cursor, packed, bytes, vb_copy_past_cache);
-    else
-        vb_copy_past_cache(packed, vb_cursor_address(cursor), bytes);
-    cursor->position += bytes;
-}
-
-void vb_cursor_scatter(const struct vb_cursor *cursor, const void *packed, int64_t bytes)
-{
-    if (is_piece(cursor, bytes))
-        for (int64_t at = 0; at < bytes; at += VB_CACHE_LINE)
-            __builtin_prefetch((const char *)packed + at);
-    move(cursor, (char *)packed, bytes, false);
+    move_step(&(struct mover){program, packed, packing}, &program->root, base, position, bytes);
 }

@@ -39,6 +39,12 @@ enum vb_form {
     VB_TYPED,  // Each run holds one kind of element; a pair is its value and its index.
 };
 
+// Adds as integers, since a buffer may be MPI_BOTTOM, or a file's offset 0.
+static inline char *vb_displace(const void *base, int64_t offset)
+{
+    return (char *)((uintptr_t)base + (uintptr_t)offset);
+}
+
 static inline const void *vb_step_table(const struct vb_program *program,
                                         const struct vb_step *step)
 {

@@ -1,7 +1,7 @@
 // Finding a byte in a step's table, for the code that runs loop programs.
 #pragma once
 
-#include "dt/cursor.h"
+#include "dt/program.h"
 
 // The entry of the step's table that holds byte `position` of a turn.
 static inline int64_t vb_step_find(const struct vb_program *program, const struct vb_step *step,

@@ -179,14 +179,12 @@ int64_t vb_data_loaded_size(const struct vb_representation *representation,
         return stored_bytes;
     struct prefix prefix = {representation, stored_bytes % data->stored_size,
                             stored_bytes / data->stored_size * data->type->size};
-    struct vb_cursor cursor;
-    vb_cursor_init_typed(&cursor, NULL, 1, data->type);
-    vb_cursor_visit(&cursor, cursor.size, extend_prefix, &prefix);
+    vb_type_visit(data->type, NULL, data->type->size, extend_prefix, &prefix);
     return prefix.bytes;
 }
 
 static int call_user(struct vb_representation *representation, vb_any_function *function,
-                     const struct vb_data *data, char *stored, int64_t bytes)
+                     const struct vb_data *data, char *stored, int64_t bytes, bool storing)
 {
     int64_t count = vb_type_elements_in(data->type, bytes);
     if (count > representation->adapter->max_count)
@@ -194,10 +192,16 @@ static int call_user(struct vb_representation *representation, vb_any_function *
                        "%" PRId64 " elements are too many for the functions of \"%s\". Register "
                        "it with MPI_Register_datarep_c.",
                        count, representation->name);
+    void *allocated = NULL, *buffer = data->buffer;
+    if (vb_buffer_memory(buffer, data->type))
+        buffer = vb_copy_to_host(buffer, data->count, data->type, &allocated);
     vb_unlock();
-    int code = representation->adapter->convert(function, data->buffer, data->type, count, stored,
+    int code = representation->adapter->convert(function, buffer, data->type, count, stored,
                                                 representation->extra_state);
     vb_lock();
+    if (allocated && !storing)
+        vb_copy(data->buffer, data->count, data->type, buffer, data->count, data->type);
+    free(allocated);
     if (code != MPI_SUCCESS)
         return vb_fail(MPI_ERR_CONVERSION, "a conversion function of \"%s\" returned %d.",
                        representation->name, code);
@@ -211,13 +215,11 @@ static int convert(struct vb_representation *representation, const struct vb_dat
     if (bytes == 0)
         return MPI_SUCCESS;
     if (function)
-        return call_user(representation, function, data, stored, bytes);
+        return call_user(representation, function, data, stored, bytes, storing);
     struct vb_cursor cursor;
-    vb_cursor_init_typed(&cursor, data->buffer, data->count, data->type);
-    if (representation->kind == VB_EXTERNAL32 && storing)
-        vb_external_pack(&cursor, bytes, stored);
-    else if (representation->kind == VB_EXTERNAL32)
-        vb_external_unpack(&cursor, bytes, stored);
+    vb_cursor_init(&cursor, data->buffer, data->count, data->type);
+    if (representation->kind == VB_EXTERNAL32)
+        vb_external_convert(data->buffer, data->count, data->type, bytes, stored, storing);
     else if (data->stored_size != data->type->size)
         return vb_fail(MPI_ERR_CONVERSION,
                        "\"%s\" changes the sizes of elements, but has no conversion function.",

@@ -6,6 +6,7 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/callback.c src/tools/mpirun/callback.h \
 	src/tools/mpirun/channel.c src/tools/mpirun/channel.h \
 	src/tools/mpirun/children.c \
+	src/tools/mpirun/dispatch.c \
 	src/tools/mpirun/elf.c src/tools/mpirun/elf.h \
 	src/tools/mpirun/exec.c \
 	src/tools/mpirun/failures.c \
@@ -15,6 +16,7 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/hosts.c \
 	src/tools/mpirun/input.c \
 	src/tools/mpirun/jobs.c \
+	src/tools/mpirun/launch.c \
 	src/tools/mpirun/loop.c src/tools/mpirun/loop.h \
 	src/tools/mpirun/main.c \
 	src/tools/mpirun/options.c src/tools/mpirun/options.h \
@@ -26,7 +28,9 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/relay.c \
 	src/tools/mpirun/remote.c \
 	src/tools/mpirun/spawn.c \
-	src/tools/mpirun/store.c src/tools/mpirun/store.h
+	src/tools/mpirun/store.c src/tools/mpirun/store.h \
+	src/tools/mpirun/supervise.c \
+	src/tools/mpirun/upstream.c
 bin_mpirun_LDADD = libcore.a $(HWLOC_LIBS)
 bin_mpirun_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR='"$(libdir)"'
 

@@ -9,42 +9,18 @@
 
 #define TIME_TO_FINISH_OUTPUT (2 * VB_SECOND)
 
-static void receive(struct channel *channel);
 static void count_missed_ping(void);
 
-static struct channel head = {.received = receive};
 static bool is_dismissed, must_quit;
 
 static struct alarm ping_alarm = {.ring = count_missed_ping};
 static int64_t ping_interval;
 static int missed_pings;
 
-struct vb_buffer agent_begin(enum from_agent kind, const struct child *child)
-{
-    struct vb_buffer message = vb_wire_begin(kind);
-    vb_wire_put(&message, child ? child->job->number : EVERY);
-    vb_wire_put(&message, child ? child->rank : EVERY);
-    return message;
-}
-
-void agent_send(struct vb_buffer *message)
-{
-    channel_send(&head, message);
-}
-
-void agent_report_failed_start(struct child *child, const char *cause)
-{
-    struct vb_buffer message = agent_begin(FROM_LINE, child);
-    vb_wire_put(&message, VB_MPIRUN_CANNOT_START);
-    vb_wire_put(&message, 1);
-    vb_wire_put_text(&message, cause);
-    agent_send(&message);
-}
-
 static void count_missed_ping(void)
 {
     if (++missed_pings > PINGS_TO_MISS)
-        channel_close(&head);
+        channel_close(&upstream);
     else
         loop_set_alarm(&ping_alarm, ping_interval);
 }
@@ -158,11 +134,12 @@ void agent_run(int read_fd, int write_fd)
     loop_allow_many_files();
     loop_catch_signals((int[]){SIGCHLD, SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, 0},
                        handle_signal);
-    channel_open(&head, read_fd, write_fd);
-    while (head.is_open && !must_quit && (!is_dismissed || children_may_write()))
+    upstream.received = receive;
+    channel_open(&upstream, read_fd, write_fd);
+    while (upstream.is_open && !must_quit && (!is_dismissed || children_may_write()))
         loop_turn();
     children_sweep();
-    while (head.is_open && vb_buffer_size(&head.output))
+    while (upstream.is_open && vb_buffer_size(&upstream.output))
         loop_turn();
     _exit(0);
 }

@@ -35,6 +35,7 @@ struct child {
     struct vb_map files; // Paths to remove when it ends.
 };
 
+extern struct channel upstream;
 extern struct vb_list children;
 
 #define EACH_CHILD(child)                                                                          \
@@ -42,11 +43,10 @@ extern struct vb_list children;
          &(child)->link != &children;                                                              \
          (child) = VB_CONTAINER((child)->link.next, struct child, link))
 
+// Each file calls only those that follow it here.
+
 // agent.c
 _Noreturn void agent_run(int read_fd, int write_fd);
-struct vb_buffer agent_begin(enum from_agent kind, const struct child *child);
-void agent_send(struct vb_buffer *message);
-void agent_report_failed_start(struct child *child, const char *cause);
 
 // children.c
 void children_start(int number, const struct plan *plan);
@@ -82,3 +82,8 @@ void relay_finish(struct child *child);
 void relay_credit(int64_t bytes);
 void relay_open_input(int fd);
 void relay_input(const char *bytes, size_t size);
+
+// upstream.c
+struct vb_buffer agent_begin(enum from_agent kind, const struct child *child);
+void agent_send(struct vb_buffer *message);
+void agent_report_failed_start(struct child *child, const char *cause);

@@ -18,8 +18,6 @@
 
 #define TIME_TO_END (2 * VB_SECOND) // From SIGTERM to SIGKILL.
 
-struct vb_list children = VB_LIST_INIT(children);
-
 static void note_file(struct child *child, struct vb_reader *message)
 {
     const char *path = vb_wire_get_text(message);

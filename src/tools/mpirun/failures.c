@@ -19,31 +19,24 @@ int failure_exit_code(void)
     return late_exit_code ? late_exit_code : has_survivor ? 0 : tolerated_exit_code;
 }
 
-static void end_job(struct job *job)
-{
-    job->is_ending = true;
-    struct vb_buffer message = vb_wire_begin(TO_END);
-    vb_wire_put(&message, job->number);
-    hosts_tell_all(&message);
-}
-
 // A job that its parent still waits for fails alone: MPI_Comm_spawn returns the error.
 static void fail_job(struct job *job, int exit_code, char *text)
 {
     if (job->ticket) {
         job_answer_parent(job, text);
-        end_job(job);
-    } else if (!head_is_ending() && !job->is_ending) {
+        job->is_ending = true;
+        hosts_tell_number(TO_END, job->number);
+    } else if (!jobs_are_ending() && !job->is_ending) {
         if (!late_exit_code)
             say("%s", text);
-        head_end(late_exit_code ? late_exit_code : exit_code);
+        jobs_end(late_exit_code ? late_exit_code : exit_code);
     }
     free(text);
 }
 
 static bool can_go_on_without(const struct rank *rank)
 {
-    return options.fault_tolerant && rank->job->has_met && !head_is_ending();
+    return options.fault_tolerant && rank->job->has_met && !jobs_are_ending();
 }
 
 static void tell_survivors(const struct rank *rank, int exit_code, const char *cause)
@@ -55,7 +48,7 @@ static void tell_survivors(const struct rank *rank, int exit_code, const char *c
     vb_wire_put(&message, rank->number);
     vb_wire_put(&message, rank->job->size);
     vb_wire_put_text(&message, cause);
-    head_tell_all_lines(&message);
+    ranks_tell_all(&message);
 }
 
 static const char *advice_for(int signal)
@@ -78,13 +71,13 @@ static const char *advice_for(int signal)
 
 static void end_late(void)
 {
-    head_end(late_exit_code);
+    jobs_end(late_exit_code);
 }
 
 static void fail_late(const struct rank *rank, int exit_code, const char *cause)
 {
     static struct alarm alarm = {.ring = end_late};
-    if (late_exit_code || head_is_ending())
+    if (late_exit_code || jobs_are_ending())
         return;
     late_exit_code = exit_code;
     say("%s %s.", rank_text(rank).text, cause);
@@ -177,7 +170,7 @@ void failure_of_host(struct host *host, const char *cause)
     int count = 0;
     for (int number = 0; number < job_count; number++)
         count += lose_ranks(jobs[number], host, cause);
-    if (count && options.fault_tolerant && !head_is_ending())
+    if (count && options.fault_tolerant && !jobs_are_ending())
         say("%s is lost with %d rank%s: %s. The job goes on.", host->name, count,
             count == 1 ? "" : "s", cause);
 }

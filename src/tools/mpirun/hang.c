@@ -45,7 +45,7 @@ void hang_ask(void (*then)(void))
         if (!rank->in_use || !rank->job->has_met)
             continue;
         struct vb_buffer message = vb_wire_begin(VB_MPIRUN_DESCRIBE);
-        head_tell_line(rank, &message);
+        rank_tell(rank, &message);
         unanswered++;
     }
     loop_set_alarm(&deadline, unanswered ? TIME_TO_ANSWER : 0);

@@ -45,31 +45,39 @@ struct job {
 extern struct vb_list hosts;
 extern struct job **jobs;
 extern int job_count;
-extern int64_t running_ranks; // Of all jobs.
+extern int64_t running_ranks;         // Of all jobs.
+extern int forced_exit_code;          // Negative until jobs_end().
+extern struct channel parent_channel; // To a process that started this mpirun in order to spawn.
 
 #define EACH_HOST(host)                                                                            \
     for (struct host * (host) = VB_CONTAINER(hosts.next, struct host, link);                       \
          &(host)->link != &hosts; (host) = VB_CONTAINER((host)->link.next, struct host, link))
 
+// Each file calls only those that follow it here.
+
 // head.c
 _Noreturn void head_run(int parent_fd); // With -1, runs the command line's job.
-void head_receive(struct channel *channel);
-void head_end(int exit_code); // Ends all jobs. The first code counts.
-bool head_is_ending(void);
-void head_tell_line(const struct rank *rank, struct vb_buffer *message); // NULL: the parent.
-void head_tell_all_lines(struct vb_buffer *message);
 
-// jobs.c
-void jobs_use_hosts(struct host_list *list); // The default; if it is empty, the scheduler's.
-struct job *job_start(struct command *commands, int count, const char *port);
-void job_enter_fence(struct job *job);
-struct rank_text {
-    char text[360];
-} rank_text(const struct rank *rank); // "rank 3 on node07"
+// supervise.c
+void agents_fork_local(int fd_to_close);
+void agents_start(void); // For the hosts in HOST_STARTING that have none yet.
+void agents_reap(void);
+void agents_dismiss(void);
+void agents_abandon_unreached(void);
+
+// remote.c
+void remote_start(struct host **list, int count);
+_Noreturn void remote_be_agent(const char *port); // NULL under ssh.
+
+// dispatch.c
+void dispatch_messages(struct channel *channel);
 
 // spawn.c
 void job_spawn(struct rank *parent, struct vb_reader *request);
-void job_answer_parent(struct job *job, const char *failure);
+
+// launch.c
+void jobs_use_hosts(struct host_list *list); // The default; if it is empty, the scheduler's.
+struct job *job_start(struct command *commands, int count, const char *port);
 
 // failures.c
 void failure_judge_exit(struct rank *rank, int status);
@@ -79,18 +87,9 @@ void failure_of_host(struct host *host, const char *cause);
 void failure_check_stragglers(struct job *job);
 int failure_exit_code(void); // For a run that was not ended early.
 
-// hosts.c
-void hosts_fork_local_agent(int fd_to_close);
-struct host *host_named(const char *name);
-void hosts_start_agents(void); // For the hosts in HOST_STARTING that have none yet.
-void hosts_tell_all(struct vb_buffer *message);
-void hosts_reap(void);
-void hosts_dismiss(void);
-void hosts_abandon_unreached(void);
-
-// remote.c
-void remote_start(struct host **list, int count);
-_Noreturn void remote_be_agent(const char *port); // NULL under ssh.
+// hang.c
+void hang_ask(void (*then)(void));
+void hang_take_report(struct rank *rank, struct vb_reader *message);
 
 // output.c
 void output_from_rank(struct rank *rank, int fd, const char *bytes, size_t size);
@@ -101,6 +100,19 @@ bool output_is_pending(void);
 void input_relay_to(struct host *host);
 void input_read_more(void);
 
-// hang.c
-void hang_ask(void (*then)(void));
-void hang_take_report(struct rank *rank, struct vb_reader *message);
+// jobs.c. Where a rank is told something, NULL stands for the process behind `parent_channel`.
+void jobs_end(int exit_code); // The first code counts.
+bool jobs_are_ending(void);
+void job_answer_parent(struct job *job, const char *failure);
+void rank_answer_spawn(const struct rank *parent, int64_t ticket, uint64_t id, const char *failure);
+void rank_tell(const struct rank *rank, struct vb_buffer *message);
+void ranks_tell_all(struct vb_buffer *message);
+struct rank_text {
+    char text[360];
+} rank_text(const struct rank *rank); // "rank 3 on node07"
+
+// hosts.c
+struct host *hosts_add_local(void);
+struct host *host_named(const char *name);
+void hosts_tell_all(struct vb_buffer *message);
+void hosts_tell_number(enum to_agent kind, int number);

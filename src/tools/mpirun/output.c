@@ -51,7 +51,7 @@ static void break_file(int fd, int error)
     files[fd].is_broken = true;
     if (error != EPIPE)
         say("cannot write the ranks' output: %s.", strerror(error));
-    head_end(error == EPIPE ? 128 + SIGPIPE : 1);
+    jobs_end(error == EPIPE ? 128 + SIGPIPE : 1);
 }
 
 // A pipe that polls as ready takes PIPE_BUF bytes without blocking. False if it must wait.

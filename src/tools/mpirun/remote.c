@@ -72,8 +72,8 @@ static void await_greeting(struct channel *channel)
         vb_buffer_consume(&channel->input, length);
     }
     if (host->state == HOST_UP) {
-        channel->received = head_receive;
-        head_receive(channel);
+        channel->received = dispatch_messages;
+        dispatch_messages(channel);
     }
 }
 

@@ -3,22 +3,6 @@
 #include "util/memory.h"
 #include "util/message.h"
 
-static void answer(const struct rank *parent, int64_t ticket, uint64_t id, const char *failure)
-{
-    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_SPAWNED);
-    vb_wire_put(&message, ticket);
-    vb_wire_put(&message, (int64_t)id);
-    vb_wire_put_text(&message, failure);
-    head_tell_line(parent, &message);
-}
-
-void job_answer_parent(struct job *job, const char *failure)
-{
-    if (job->ticket)
-        answer(job->parent, job->ticket, job->id, failure);
-    job->ticket = 0;
-}
-
 static bool read_hostfile(struct host_list *list, const char *directory, const char *name)
 {
     char *path = absolute_path(directory, name);
@@ -59,7 +43,7 @@ static void free_commands(struct command *commands, int count)
 
 void job_spawn(struct rank *parent, struct vb_reader *request)
 {
-    if (head_is_ending())
+    if (jobs_are_ending())
         return;
     int64_t ticket = vb_wire_get(request), size = 0;
     const char *port = vb_wire_get_text(request), *directory = vb_wire_get_text(request);
@@ -76,10 +60,9 @@ void job_spawn(struct rank *parent, struct vb_reader *request)
         struct job *job = job_start(commands, count, port);
         job->parent = parent;
         job->ticket = ticket;
-        hosts_start_agents();
     } else {
         vb_failure_set("%s.", vb_failure());
-        answer(parent, ticket, 0, vb_failure());
+        rank_answer_spawn(parent, ticket, 0, vb_failure());
     }
     free_commands(commands, count);
 }

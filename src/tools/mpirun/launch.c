@@ -1,0 +1,239 @@
+// Starting jobs: which host each rank gets, and what that host's agent is told.
+#include "boot/common.h"
+#include "boot/host_map.h"
+#include "tools/mpirun/agent.h"
+#include "tools/mpirun/head.h"
+#include "util/memory.h"
+#include "util/message.h"
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static struct host_list default_hosts;
+static bool is_only_this_host; // Nobody has named any.
+
+static bool find_schedulers_hosts(struct host_list *list)
+{
+    const char *nodes = getenv("SLURM_JOB_NODELIST");
+    // Within a step, SLURM_TASKS_PER_NODE is the step's and may cover fewer nodes.
+    const char *tasks = getenv("SLURM_STEP_NUM_TASKS") ? NULL : getenv("SLURM_TASKS_PER_NODE");
+    const char *slots = tasks ? tasks : getenv("SLURM_JOB_CPUS_PER_NODE");
+    const char *file =
+        getenv("PBS_NODEFILE") ? getenv("PBS_NODEFILE") : getenv("LSB_DJOB_HOSTFILE");
+    if (nodes)
+        return host_list_parse(list, nodes) && (!slots || host_list_set_slurm_slots(list, slots));
+    if (file)
+        return host_list_read(list, file);
+    is_only_this_host = true;
+    return host_list_parse(list, "localhost");
+}
+
+void jobs_use_hosts(struct host_list *list)
+{
+    default_hosts = *list;
+    *list = (struct host_list){0};
+    if (!default_hosts.count && !find_schedulers_hosts(&default_hosts))
+        quit(1, "cannot read the scheduler's list of hosts: %s.", vb_failure());
+}
+
+static struct host_list *hosts_for(struct command *command)
+{
+    return command->hosts.count ? &command->hosts : &default_hosts;
+}
+
+static int default_count(const struct host_list *list)
+{
+    if (options.per_host)
+        return (int)vb_min((int64_t)options.per_host * list->count, MOST_RANKS);
+    if (list == &default_hosts && is_only_this_host)
+        return (int)vb_max(binding_count_objects("core") / vb_max(options.binding.width, 1), 1);
+    return host_list_slots(list);
+}
+
+// Hosts without numbers share the first job's ranks evenly.
+static void settle_slots(struct host_list *list, int ranks)
+{
+    for (int index = 0; index < list->count; index++) {
+        if (options.per_host)
+            list->entries[index].slots = options.per_host;
+        else if (!list->is_counted)
+            list->entries[index].slots =
+                (int)vb_max(ranks / list->count + (index < ranks % list->count), 1);
+    }
+    list->is_counted = true;
+}
+
+// Fills the hosts in order. When all are full, each gets as many again.
+static struct host_entry *take_slot(struct host_list *list)
+{
+    for (int looked = 0;; looked++) {
+        if (looked == list->count) {
+            list->round++;
+            list->cursor = 0;
+        }
+        struct host_entry *entry = &list->entries[list->cursor];
+        bool is_free = entry->taken < (int64_t)entry->slots * (list->round + 1);
+        if ((!is_free || options.by_host) && ++list->cursor == list->count)
+            list->cursor = 0;
+        if (is_free) {
+            entry->taken++;
+            return entry;
+        }
+    }
+}
+
+static void place_ranks(struct job *job, struct command *commands, int count, int *programs)
+{
+    int sharing_default = 0;
+    for (int index = 0; index < count; index++)
+        sharing_default += commands[index].hosts.count ? 0 : commands[index].count;
+    settle_slots(&default_hosts, sharing_default);
+    for (int index = 0, number = 0; index < count; index++) {
+        struct host_list *list = hosts_for(&commands[index]);
+        settle_slots(list, commands[index].count);
+        for (int left = commands[index].count; left > 0; left--, number++) {
+            struct host *host = host_named(take_slot(list)->name);
+            job->ranks[number] = (struct rank){.job = job, .host = host, .number = number};
+            programs[number] = index;
+        }
+    }
+}
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+    while (*prefixes && strncmp(text, *prefixes, strlen(*prefixes)) != 0)
+        prefixes++;
+    return *prefixes;
+}
+
+// A local agent has our environment already. Others get it but for what describes this host.
+static char **environment_for(const struct host *host)
+{
+    static const char *const local[] = {
+        "HOSTNAME=",    "HOST=",       "DISPLAY=", "SSH_",  "XDG_RUNTIME_DIR=",
+        "XDG_SESSION_", "KRB5CCNAME=", "TMPDIR=",  "SLURM", NULL};
+    static const char *const from_slurm[] = {"CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=",
+                                             "GPU_DEVICE_ORDINAL=", "ZE_AFFINITY_MASK=", NULL};
+    bool in_allocation = getenv("SLURM_JOB_ID");
+    char **variables = NULL;
+    for (char **entry = environ; !host->is_local && *entry; entry++)
+        if (!starts_with_any(*entry, local) &&
+            !(in_allocation && starts_with_any(*entry, from_slurm)))
+            append_text(&variables, *entry);
+    for (char **entry = options.environment; entry && *entry; entry++)
+        append_text(&variables, *entry);
+    return variables;
+}
+
+static enum input input_of(const struct rank *rank, const char *port)
+{
+    if (port || rank->number != options.input_rank)
+        return INPUT_NONE;
+    // Only the terminal's foreground group may read it, and the ranks are not in that.
+    if (rank->host->is_local && !isatty(STDIN_FILENO))
+        return INPUT_INHERITED;
+    input_relay_to(rank->host);
+    return INPUT_RELAYED;
+}
+
+static int by_host_then_number(const void *a, const void *b, void *job)
+{
+    const struct rank *ranks = ((struct job *)job)->ranks;
+    int left = ((const struct planned_rank *)a)->rank,
+        right = ((const struct planned_rank *)b)->rank;
+    int hosts_differ = ranks[left].host->number - ranks[right].host->number;
+    return hosts_differ ? hosts_differ : left - right;
+}
+
+static void send_plans(struct job *job, struct plan *plan, const int *programs)
+{
+    struct planned_rank *all = vb_alloc_zeroed((size_t)job->size, sizeof *all);
+    for (int rank = 0; rank < job->size; rank++)
+        all[rank] =
+            (struct planned_rank){rank, programs[rank], input_of(&job->ranks[rank], plan->port)};
+    qsort_r(all, (size_t)job->size, sizeof *all, by_host_then_number, job);
+    for (int first = 0, end = 0; first < job->size; first = end) {
+        struct host *host = job->ranks[all[first].rank].host;
+        while (end < job->size && job->ranks[all[end].rank].host == host)
+            end++;
+        plan->host_name = host->name;
+        plan->environment = environment_for(host);
+        plan->ranks = all + first;
+        plan->rank_count = end - first;
+        struct vb_buffer message = vb_wire_begin(TO_START);
+        vb_wire_put(&message, job->number);
+        plan_put(&message, plan);
+        channel_send(&host->channel, &message);
+        free(plan->environment);
+        if (host->state == HOST_IDLE)
+            host->state = HOST_STARTING;
+    }
+    free(all);
+}
+
+static char *host_map_of(const struct job *job)
+{
+    int *numbers = vb_alloc_zeroed((size_t)job->size, sizeof *numbers);
+    for (int rank = 0; rank < job->size; rank++)
+        numbers[rank] = job->ranks[rank].host->number;
+    char *text = vb_host_map_text(numbers, job->size);
+    free(numbers);
+    return text;
+}
+
+static struct job *make_job(struct command *commands, int count)
+{
+    int64_t size = 0;
+    for (int index = 0; index < count; index++) {
+        if (!commands[index].count)
+            commands[index].count = default_count(hosts_for(&commands[index]));
+        size += commands[index].count;
+    }
+    if (size > MOST_RANKS)
+        quit(2, "a job can have at most %d ranks.", MOST_RANKS);
+    struct job *job = VB_NEW(struct job);
+    *job = (struct job){.number = job_count,
+                        .size = (int)size,
+                        .running = (int)size,
+                        .id = vb_random_word(),
+                        .ranks = vb_alloc_zeroed((size_t)size, sizeof *job->ranks)};
+    running_ranks += size;
+    jobs = vb_realloc(jobs, (size_t)job_count + 1, sizeof(struct job *));
+    return jobs[job_count++] = job;
+}
+
+struct job *job_start(struct command *commands, int count, const char *port)
+{
+    static int universe_size;
+    struct job *job = make_job(commands, count);
+    if (!port && options.input_rank >= job->size)
+        quit(2, "--stdin names rank %d, but the job has only %d.", options.input_rank, job->size);
+    int *programs = vb_alloc_zeroed((size_t)job->size, sizeof *programs);
+    place_ranks(job, commands, count, programs);
+    if (!universe_size)
+        universe_size = (int)vb_max(host_list_slots(&default_hosts),
+                                    is_only_this_host ? binding_count_processors() : 0);
+    int outside_parents = !options.commands;
+    char *host_map = host_map_of(job);
+    struct plan plan = {.id = job->id,
+                        .size = job->size,
+                        .universe_size =
+                            (int)vb_max(universe_size, running_ranks + outside_parents),
+                        .fault_tolerant = options.fault_tolerant,
+                        .eager_output = isatty(STDOUT_FILENO),
+                        .host_map = host_map,
+                        .port = port,
+                        .abi = options.abi,
+                        .binding = options.binding,
+                        .program_count = count,
+                        .programs = vb_alloc_zeroed((size_t)count, sizeof(struct program))};
+    if (port) // The processors that an order would give them are their parents'.
+        plan.binding = (struct binding){"none", "", .report = options.binding.report};
+    for (int index = 0; index < count; index++)
+        plan.programs[index] = commands[index].program;
+    send_plans(job, &plan, programs);
+    free(plan.programs);
+    free(host_map);
+    free(programs);
+    return job;
+}

@@ -4,6 +4,7 @@ libcore_a_SOURCES += \
 	src/mpit/category.c \
 	src/mpit/cvar.c \
 	src/mpit/event_type.c \
+	src/mpit/init.c \
 	src/mpit/interface.c src/mpit/interface.h \
 	src/mpit/mpit.h \
 	src/mpit/observe.c src/mpit/observe.h \
@@ -11,6 +12,6 @@ libcore_a_SOURCES += \
 	src/mpit/registration.c \
 	src/mpit/session.c \
 	src/mpit/stats.c src/mpit/stats.h \
-	src/mpit/summary.c \
+	src/mpit/summary.c src/mpit/summary.h \
 	src/mpit/timeline.c \
 	src/mpit/trace.c src/mpit/trace.h

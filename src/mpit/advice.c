@@ -1,6 +1,7 @@
 // The troubles that the figures can point to. Each piece of advice gives its evidence.
 #include "boot/boot.h"
-#include "mpit/stats.h"
+#include "core/call.h"
+#include "mpit/summary.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include "util/message.h"

@@ -1,10 +1,7 @@
 #include "mpit/interface.h"
 #include "mpit/calls.h"
-#include "mpit/mpit.h"
 #include "util/map.h"
 #include "util/memory.h"
-#include "util/message.h"
-#include "util/setting.h"
 #include <string.h>
 
 struct enumeration {
@@ -13,40 +10,10 @@ struct enumeration {
     int count;
 };
 
-static int openings;
+int vb_mpit_openings;
+
 static struct vb_map handles;
 static struct vb_map enumerations; // By the address of the name.
-
-bool vb_mpit_is_open(void)
-{
-    return openings > 0;
-}
-
-int vb_t_init_thread(int required, int *provided)
-{
-    VB_MPIT_REQUIRE(required == MPI_THREAD_SINGLE || required == MPI_THREAD_FUNNELED ||
-                        required == MPI_THREAD_SERIALIZED || required == MPI_THREAD_MULTIPLE,
-                    MPI_T_ERR_INVALID);
-    if (!vb_settings_load()) {
-        vb_warn("MPI_T_init_thread: %s", vb_failure());
-        return MPI_T_ERR_CANNOT_INIT;
-    }
-    openings++;
-    VB_MPIT_GIVE(provided, required);
-    return MPI_SUCCESS;
-}
-
-int vb_t_finalize(void)
-{
-    VB_MPIT_REQUIRE_OPEN();
-    if (openings == 1) {
-        vb_mpit_close_events();
-        vb_mpit_close_pvars();
-        vb_mpit_close_cvars();
-    }
-    openings--;
-    return MPI_SUCCESS;
-}
 
 void vb_mpit_give_text(char *buffer, int *length, const char *text)
 {

@@ -5,7 +5,7 @@
 #include "util/compiler.h"
 #include <mpi.h>
 
-bool vb_mpit_is_open(void);
+VB_EXTERN int vb_mpit_openings; // Calls of MPI_T_init_thread that no MPI_T_finalize has ended.
 
 #define VB_MPIT_REQUIRE(condition, code)                                                           \
     do {                                                                                           \
@@ -13,7 +13,7 @@ bool vb_mpit_is_open(void);
             return code;                                                                           \
     } while (0)
 
-#define VB_MPIT_REQUIRE_OPEN() VB_MPIT_REQUIRE(vb_mpit_is_open(), MPI_T_ERR_NOT_INITIALIZED)
+#define VB_MPIT_REQUIRE_OPEN() VB_MPIT_REQUIRE(vb_mpit_openings > 0, MPI_T_ERR_NOT_INITIALIZED)
 
 // The caller may pass NULL for any result of a query that it does not want.
 #define VB_MPIT_GIVE(place, value)                                                                 \

@@ -6,6 +6,7 @@
 #include "dt/op.h"
 #include "dt/type.h"
 #include "generated/calls.h"
+#include "mpit/summary.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include "util/message.h"
@@ -166,14 +167,4 @@ void vb_stats_report(struct vb_comm *all)
     if (vb_boot.rank == 0)
         print(combined, ranks);
     free(combined);
-}
-
-const struct vb_figure *vb_stats_counter(const struct vb_stats *stats, const char *name)
-{
-    const struct vb_counter *counter = vb_counter_find(name);
-    vb_assert(counter);
-    size_t index = 0;
-    while (vb_counter_at(index) != counter)
-        index++;
-    return &stats->counters[index];
 }

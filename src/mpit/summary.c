@@ -1,5 +1,7 @@
+#include "mpit/summary.h"
 #include "boot/boot.h"
-#include "mpit/stats.h"
+#include "boot/transport_table.h"
+#include "core/call.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include <string.h>
@@ -16,6 +18,16 @@ struct vb_time_text vb_time_text(double nanoseconds)
     struct vb_time_text time;
     snprintf(time.text, sizeof time.text, "%.*f %s", decimals, nanoseconds, units[unit]);
     return time;
+}
+
+const struct vb_figure *vb_stats_counter(const struct vb_stats *stats, const char *name)
+{
+    const struct vb_counter *counter = vb_counter_find(name);
+    vb_assert(counter);
+    size_t index = 0;
+    while (vb_counter_at(index) != counter)
+        index++;
+    return &stats->counters[index];
 }
 
 static double percent(double part, double whole)
@@ -99,25 +111,26 @@ static void print_sizes(FILE *out, const struct vb_stats *stats)
     }
 }
 
-static void print_protocol(FILE *out, const struct vb_stats *stats, const char *route,
+static void print_protocol(FILE *out, const struct vb_stats *stats, const char *transport,
                            const char *protocol)
 {
     char name[64];
-    snprintf(name, sizeof name, "p2p_%s_%s_messages", route, protocol);
+    snprintf(name, sizeof name, "p2p_%s_%s_messages", transport, protocol);
     double messages = vb_stats_counter(stats, name)->sum;
-    snprintf(name, sizeof name, "p2p_%s_%s_bytes", route, protocol);
+    snprintf(name, sizeof name, "p2p_%s_%s_bytes", transport, protocol);
     if (messages > 0)
-        fprintf(out, "  %-4s %-21s %11.0f %12s\n", route, protocol, messages,
+        fprintf(out, "  %-4s %-21s %11.0f %12s\n", transport, protocol, messages,
                 vb_size_text((uint64_t)vb_stats_counter(stats, name)->sum).text);
 }
 
 static void print_protocols(FILE *out, const struct vb_stats *stats)
 {
-    static const char *const routes[] = {"self", "shm", "ib"};
+#define NAME_OF(name, address_words) #name,
+    static const char *const transports[] = {"self", VB_TRANSPORT_TABLE(NAME_OF)};
     fprintf(out, "\n%-28s %11s %12s\n", "Protocols, collectives' too", "messages", "bytes");
-    for (size_t route = 0; route < VB_LENGTH(routes); route++) {
-        print_protocol(out, stats, routes[route], "eager");
-        print_protocol(out, stats, routes[route], "rendezvous");
+    for (size_t at = 0; at < VB_LENGTH(transports); at++) {
+        print_protocol(out, stats, transports[at], "eager");
+        print_protocol(out, stats, transports[at], "rendezvous");
     }
 }
 

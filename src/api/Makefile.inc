@@ -1,4 +1,4 @@
-# The function table, what is generated from it, and the library. See docs/function-table.md.
+# The function table, what is generated from it, and the library. See docs/internals/function-table.md.
 
 CHAPTER_SOURCES = \
 	src/generated/abi.c \
@@ -23,18 +23,19 @@ CHAPTER_SOURCES = \
 CHAPTER_TABLES = $(CHAPTER_SOURCES:src/generated/%.c=src/api/table/%.txt)
 GENERATOR = \
 	src/api/generator/__main__.py \
+	src/api/generator/abis.py \
 	src/api/generator/checks.py \
 	src/api/generator/constants.py \
 	src/api/generator/ctext.py \
 	src/api/generator/entries.py \
 	src/api/generator/face.py \
+	src/api/generator/foreign.py \
 	src/api/generator/fortran.py \
 	src/api/generator/fortran_calls.py \
 	src/api/generator/fortran_modules.py \
 	src/api/generator/headers.py \
 	src/api/generator/kinds.py \
 	src/api/generator/lists.py \
-	src/api/generator/mpich.py \
 	src/api/generator/table.py
 TEMPLATES = \
 	src/api/fortran/modules.f90.in \

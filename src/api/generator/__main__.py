@@ -9,13 +9,14 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import abis
 import constants
 import entries
+import foreign
 import fortran_calls
 import fortran_modules
 import headers
 import lists
-import mpich
 import table
 
 API = Path(__file__).resolve().parent.parent
@@ -33,12 +34,14 @@ def library(chapters: list[table.Chapter], found: headers.Headers) -> Iterator[t
 
 def faces(chapters: list[table.Chapter], found: headers.Headers) -> Iterator[tuple[str, str]]:
     functions, template = table.functions(chapters), (API / "mpi.h.in").read_text()
-    standard, values = constants.standard(template), constants.mpich(API / "mpich/values.txt")
-    yield "mpich/mpi.h", mpich.header(template, values, functions)
-    yield "mpich_renames.h", mpich.renames(functions)
-    yield "mpich_values.h", mpich.translations(standard, values)
-    yield "mpich_calls.c", mpich.definitions(functions, found)
-    yield "mpich_f08_handles.h", mpich.f08_handles(standard)
+    standard = constants.standard(template)
+    for abi in abis.FOREIGN:
+        values = constants.foreign(API / abi.name / "values.txt")
+        yield f"{abi.name}/mpi.h", foreign.header(abi, template, values, functions)
+        yield f"{abi.name}_renames.h", foreign.renames(functions)
+        yield f"{abi.name}_values.h", foreign.translations(abi, standard, values)
+        yield f"{abi.name}_calls.c", foreign.definitions(abi, functions, found)
+        yield f"{abi.name}_f08_handles.h", foreign.f08_handles(abi, standard)
 
     include_file = (API / "fortran/mpif.h.in").read_text()
     modules = (API / "fortran/modules.f90.in").read_text()

@@ -1,4 +1,4 @@
-"""Reads the constants of the standard ABI from mpi.h.in, and the MPICH ABI's values."""
+"""Reads the constants of the standard ABI from mpi.h.in, and a foreign ABI's values."""
 
 import re
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ def standard(template: str) -> list[Constant]:
     return [*found.values(), *enumerators]
 
 
-def mpich(path: Path) -> dict[str, int]:
+def foreign(path: Path) -> dict[str, int]:
     rows = re.findall(r"^(\w+) (\S+)$", path.read_text(), re.MULTILINE)
     values = {name: int(text, 0) for name, text in rows}
     return {

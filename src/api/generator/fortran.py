@@ -12,7 +12,6 @@ def functions(everything: list[Function]) -> list[Function]:
         function
         for function in everything
         if "c_only" not in function.flags
-        and not function.name.startswith("T_")
         and (
             not function.is_twin
             or any(p.kind.large and p.kind.c == "int" for p in function.parameters)
@@ -48,7 +47,8 @@ def has_ierror(function: Function) -> bool:
 def is_asynchronous(function: Function) -> bool:
     """Whether the buffers are in use outside the call too."""
     request = function.first("request")
-    is_split = function.name.endswith(("_begin", "_end"))
+    # A split collective gives the count in one call, and gets the status in another.
+    is_split = function.first("file") and not (function.first("count") and function.first("status"))
     return bool(request and request.direction == "out" or is_split or function.first("target"))
 
 

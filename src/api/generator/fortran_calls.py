@@ -1,7 +1,9 @@
 """Writes the C functions behind the Fortran interfaces. They are compiled once for each ABI."""
 
+import re
 from collections.abc import Iterator
 
+import abis
 import ctext
 import face
 import fortran
@@ -53,7 +55,8 @@ def _handle(p: Parameter) -> Conversion:
 def _text_in(function: Function, p: Parameter) -> Conversion:
     text = f"&scratch, {p.name}, {p.name}_size"
     count = "*count" if function.first("argvs") else "-1"
-    keeps_blanks = function.name.endswith(("_set_name", "_error_string"))
+    subject = function.parameters[0].kind_name
+    keeps_blanks = p.name == f"{subject}_name" or subject == "errorcode"  # It labels the subject.
     c_type, value = {
         "string": ("char *", f"vb_string_in({text}, {str(keeps_blanks).lower()})"),
         "strings": ("char **", f"vb_strings_in({text}, {count})"),
@@ -153,10 +156,10 @@ def _entries(function: Function, headers: Headers) -> Iterator[str]:
         yield f"VB_FORTRAN_ALIAS({fortran.mpi_name(function).lower()}_, {new});"
     if any(p.name == "baseptr" for p in function.parameters) and not fortran.is_large(function):
         yield f"VB_FORTRAN_ALIAS({old}cptr_, {old});"
-    if "extension" not in function.flags:
-        yield f"VB_MPICH_NAME(pmpir{new.removeprefix('mpi')}, {new});"
-    if fortran.is_large(function):
-        yield f"VB_MPICH_NAME({new.replace('_c_f08', '_f08')}large_, {new});"
+    for abi in abis.FOREIGN:
+        for pattern, replacement in abi.f08_aliases:
+            if (alias := re.sub(pattern, replacement, new)) != new:
+                yield f"VB_{abi.name.upper()}_NAME({alias}, {new});"
     yield ""
 
 

@@ -87,7 +87,7 @@ def include_file(template: str, standard: list[Constant]) -> str:
 def _type(function: Function, p: Parameter, f08: bool) -> str:
     if kinds.is_callback(p.kind_name):
         # The standard leaves MPI_Keyval_create out of mpi_f08, so programs pass it anything.
-        is_checked = f08 and function.name != "Keyval_create"
+        is_checked = f08 and not function.first("old_state")
         return f"procedure(MPI_{p.kind_name})" if is_checked else "external"
     if fortran.is_choice(p) or (p.name == "buffer_addr" and not f08):
         return "type(*)"
@@ -112,7 +112,7 @@ def _shape(p: Parameter, f08: bool) -> str:
 def _attributes(function: Function, p: Parameter, f08: bool) -> str:
     """Whatever may be a sentinel such as MPI_STATUS_IGNORE has no `out` intent."""
     if fortran.is_choice(p):
-        reads = p.direction == "in" and function.name != "Get_address"
+        reads = p.direction == "in" and not function.only_locates
         return ", intent(in)" * reads + ", asynchronous" * (f08 or fortran.binds_to_c(function))
     if kinds.is_callback(p.kind_name) or not f08:
         return ""

@@ -116,7 +116,7 @@ def _buffer(function: Function, p: Parameter) -> list[str]:
 
 def around(function: Function, start: str, call: str) -> list[str]:
     """Goes between the conversions of the arguments and those of the results."""
-    if function.name == "Fetch_and_op":
+    if function.first("accumulation") and not function.first("count"):
         plain = " && ".join(f"vb_array_is_plain({b}_addr, datatype_)" for b in ("origin", "result"))
         rest = "origin_addr, result_addr, datatype_, target_rank_, target_disp_, op_, win_"
         return [f"{start}{plain} ? {call} : vb_sections_fetch({rest});"]

@@ -1,4 +1,4 @@
-"""Reads the function table. docs/function-table.md describes its syntax."""
+"""Reads the function table. docs/internals/function-table.md describes its syntax."""
 
 import re
 from collections.abc import Iterator
@@ -62,6 +62,11 @@ class Function:
     @property
     def is_raw(self) -> bool:
         return bool(self.flags & {"raw", "unlocked"})
+
+    @property
+    def only_locates(self) -> bool:
+        """Whether it tells where a buffer is, and does nothing with its contents."""
+        return [p.kind_name for p in self.parameters] == ["address", "aint"]
 
     def option(self, word: str) -> str:
         """What follows `word:` among the flags, or ""."""

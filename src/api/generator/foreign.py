@@ -1,4 +1,4 @@
-"""Writes the MPICH ABI: its entry points, which call the standard ABI's, and its header."""
+"""Writes a foreign ABI: its entry points, which call the standard ABI's, and its header."""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ import ctext
 import face
 import kinds
 import lists
+from abis import Abi
 from constants import Constant
 from face import Conversion
 from headers import Headers
@@ -15,13 +16,6 @@ from table import Function, Parameter
 HANDLES = {kind.handle.name: kind for kind in kinds.HANDLES.values() if kind.handle}
 BIT_SETS = ("amode", "assert")
 BY_HAND = ("errorcode", "keyval")  # Only part of their values are constants.
-
-STATUS = """typedef struct {
-    int MPI_internal[2];
-    int MPI_SOURCE;
-    int MPI_TAG;
-    int MPI_ERROR;
-} MPI_Status;"""
 
 
 def _constants(template: str, values: dict[str, int]) -> str:
@@ -35,16 +29,15 @@ def _constants(template: str, values: dict[str, int]) -> str:
     )
 
 
-def header(template: str, values: dict[str, int], functions: list[Function]) -> str:
+def header(abi: Abi, template: str, values: dict[str, int], functions: list[Function]) -> str:
     """mpi.h for this ABI. The Fortran library and the tests are compiled with it."""
     text = _constants(template, values)
-    text = re.sub(r"typedef struct MPI_ABI_(?!File)\w+ \*", "typedef int ", text)
-    text = re.sub(r"typedef struct \{.*?\} MPI_Status;", STATUS, text, count=1, flags=re.S)
-    text = re.sub(r"(_DUP_FN \(\(\w+ \*\))1", r"\1MPIR_Dup_fn", text)
+    for pattern, replacement in abi.header_edits:
+        text = re.sub(pattern, replacement, text)
     extras = [
-        "#define VERBATIM_MPICH_ABI 1",
-        *(f"#define {name} ((MPI_Datatype){values[name]})" for name in ("MPI_LB", "MPI_UB")),
-        "MPI_Comm_copy_attr_function MPIR_Dup_fn;",
+        f"#define VERBATIM_{abi.name.upper()}_ABI 1",
+        *(f"#define {name} ((MPI_Datatype){values[name]})" for name in abi.extra_datatypes),
+        *abi.header_additions,
     ]
     return lists.header(text.replace(lists.MARK, "\n".join([*extras, "", lists.MARK])), functions)
 
@@ -79,20 +72,20 @@ def _bits(head: str, pairs: list[tuple[str, str]]) -> list[str]:
     )
 
 
-def _family(name: str, members: list[str]) -> Iterator[str]:
+def _family(abi: Abi, name: str, members: list[str]) -> Iterator[str]:
     suffix = name + "_constant" * (name in BY_HAND)
     for way, pairs in (
-        ("from", [(f"VB_MPICH_{member}", member) for member in members]),
-        ("to", [(member, f"VB_MPICH_{member}") for member in members]),
+        ("from", [(f"VB_{abi.name.upper()}_{member}", member) for member in members]),
+        ("to", [(member, f"VB_{abi.name.upper()}_{member}") for member in members]),
     ):
-        head = f"int vb_{way}_mpich_{suffix}(int value)"
+        head = f"int vb_{way}_{abi.name}_{suffix}(int value)"
         yield from _bits(head, pairs) if name in BIT_SETS else _switch(head, pairs, "value")
 
 
-def translations(standard: list[Constant], values: dict[str, int]) -> str:
+def translations(abi: Abi, standard: list[Constant], values: dict[str, int]) -> str:
     both = {c.name: c.value for c in standard} | values
     lines = ["#pragma once", "", "#include <mpi.h>", ""]
-    lines += [f"#define VB_MPICH_{name} ({value})" for name, value in both.items()]
+    lines += [f"#define VB_{abi.name.upper()}_{name} ({value})" for name, value in both.items()]
     for name, kind in HANDLES.items():
         members = [c.name for c in standard if c.c_type == kind.c and c.name in values]
         lines.append(
@@ -101,23 +94,24 @@ def translations(standard: list[Constant], values: dict[str, int]) -> str:
     lines.append("")
     for name, kind in kinds.KINDS.items():
         if kind.family:
-            lines += _family(name, [c.name for c in standard if re.fullmatch(kind.family, c.name)])
+            members = [c.name for c in standard if re.fullmatch(kind.family, c.name)]
+            lines += _family(abi, name, members)
     return ctext.file(lines)
 
 
-def f08_handles(standard: list[Constant]) -> str:
-    """Programs that use MPICH's mpi_f08 take the predefined handles from its library."""
+def f08_handles(abi: Abi, standard: list[Constant]) -> str:
+    """Programs that use its mpi_f08 take the predefined handles from its library."""
     types = {kind.c for kind in HANDLES.values()}
     names = [c.name for c in standard if c.c_type in types and c.name != "MPI_FILE_NULL"]
-    lines = [f"VB_F08_HANDLE({name.lower()}, {name});" for name in [*names, "MPI_LB", "MPI_UB"]]
+    lines = [f"VB_F08_HANDLE({name.lower()}, {name});" for name in [*names, *abi.extra_datatypes]]
     return ctext.file([*lines, "VB_F08_HANDLE(mpi_file_null, 0);"])
 
 
-def _their_type(function: Function, p: Parameter) -> str:
+def _their_type(abi: Abi, function: Function, p: Parameter) -> str:
     if p.kind.handle:
-        return "intptr_t" if p.kind.handle.name == "file" else "int"
+        return abi.other_handle_types.get(p.kind.handle.name, abi.handle_type)
     if p.kind_name in ("status", "f08_status"):
-        return "struct vb_mpich_status *"
+        return f"struct vb_{abi.name}_status *"
     return ctext.value_type(p, function.is_twin)
 
 
@@ -127,53 +121,44 @@ def _length(function: Function, p: Parameter) -> str:
     return f"int64_t {p.name}_length = {face.length(p, given)};"
 
 
-def _handle(function: Function, p: Parameter) -> Conversion:
+def _handle(abi: Abi, function: Function, p: Parameter) -> Conversion:
     assert p.kind.handle
     name, kind, null = p.name, f"VB_KIND_{p.kind.handle.name.upper()}", p.kind.handle.null
     if p.is_array:
         both = f"{name}, {name}_length"
-        take = (
-            "vb_mpich_handles_room(&scratch, {})"
-            if p.direction == "out"
-            else f"vb_from_mpich_handles(&scratch, {{}}, {kind})"
-        )
+        take = f"vb_from_{abi.name}_handles(&scratch, {both}, {kind})"
+        if p.direction == "out":
+            take = f"vb_{abi.name}_handles_room(&scratch, {both})"
         after = {
-            "out": [f"vb_to_mpich_handles({both}, {name}_, {kind});"],
-            "inout": [f"vb_mpich_requests_end({both}, {name}_);"],
+            "out": [f"vb_to_{abi.name}_handles({both}, {name}_, {kind});"],
+            "inout": [f"vb_{abi.name}_requests_end({both}, {name}_);"],
         }.get(p.direction, [])
-        return Conversion(
-            f"{name}_",
-            [_length(function, p), f"void *{name}_ = {take.format(both)};"],
-            after,
-            late=True,
-        )
+        before = [_length(function, p), f"void *{name}_ = {take};"]
+        return Conversion(f"{name}_", before, after, late=True)
     if p.direction == "in":
-        return Conversion(
-            f"{name}_", [f"{p.kind.c} {name}_ = vb_from_mpich_handle((int){name}, {kind});"]
-        )
+        value = f"vb_from_{abi.name}_handle(({abi.handle_type}){name}, {kind})"
+        return Conversion(f"{name}_", [f"{p.kind.c} {name}_ = {value};"])
     if p.direction == "out":
-        start, end = (
-            "NULL",
-            [f"if ({name}_)", f"    *{name} = vb_to_mpich_handle({name}_, {kind});"],
-        )
+        start = "NULL"
+        end = [f"if ({name}_)", f"    *{name} = vb_to_{abi.name}_handle({name}_, {kind});"]
     else:  # No call changes a handle but to the null one.
-        start = f"{name} ? vb_from_mpich_handle((int)*{name}, {kind}) : NULL"
-        end = [f"if ({name}_ == {null})", f"    *{name} = VB_MPICH_{null};"] * (
-            p.direction == "inout"
-        )
+        start = f"{name} ? vb_from_{abi.name}_handle(({abi.handle_type})*{name}, {kind}) : NULL"
+        end = [f"if ({name}_ == {null})", f"    *{name} = VB_{abi.name.upper()}_{null};"]
+        end *= p.direction == "inout"
     return Conversion(f"{name} ? &{name}_ : NULL", [f"{p.kind.c} {name}_ = {start};"], end)
 
 
-def _constant(function: Function, p: Parameter) -> Conversion:
-    name, into, back = p.name, f"vb_from_mpich_{p.kind_name}", f"vb_to_mpich_{p.kind_name}"
+def _constant(abi: Abi, function: Function, p: Parameter) -> Conversion:
+    name = p.name
+    into, back = f"vb_from_{abi.name}_{p.kind_name}", f"vb_to_{abi.name}_{p.kind_name}"
     if p.length == "*":
         return Conversion(name)
     if p.is_array and p.direction == "in":
-        values = f"vb_from_mpich_values(&scratch, {name}, {name}_length, {into})"
+        values = f"vb_from_{abi.name}_values(&scratch, {name}, {name}_length, {into})"
         return Conversion(f"{name}_", [_length(function, p), f"int *{name}_ = {values};"])
     if p.is_array:
         return Conversion(
-            name, [], ["if (!code)", f"    vb_to_mpich_values({name}, {p.length}, {back});"]
+            name, [], ["if (!code)", f"    vb_to_{abi.name}_values({name}, {p.length}, {back});"]
         )
     if p.direction == "in":
         return Conversion(f"{name}_", [f"int {name}_ = {into}({name});"])
@@ -182,55 +167,57 @@ def _constant(function: Function, p: Parameter) -> Conversion:
     return Conversion(f"{name} ? &{name}_ : NULL", [f"{p.kind.c} {name}_ = {start};"], end)
 
 
-def _status(p: Parameter) -> Conversion:
+def _status(abi: Abi, p: Parameter) -> Conversion:
     name = p.name
     if p.is_array:
-        before = f"MPI_Status *{name}_ = vb_mpich_statuses_room(&scratch, {name}, {p.length});"
+        before = f"MPI_Status *{name}_ = vb_{abi.name}_statuses_room(&scratch, {name}, {p.length});"
         return Conversion(
-            f"{name}_", [before], [f"vb_to_mpich_statuses({name}, {name}_, {p.length});"]
+            f"{name}_", [before], [f"vb_to_{abi.name}_statuses({name}, {name}_, {p.length});"]
         )
-    fill = "vb_mpich_status_room" if p.direction == "out" else "vb_from_mpich_status"
+    fill = f"vb_{abi.name}_status_room" if p.direction == "out" else f"vb_from_{abi.name}_status"
     before = f"MPI_Status {name}_room, *{name}_ = {fill}({name}, &{name}_room);"
-    after = [f"if ({name}_)", f"    vb_to_mpich_status({name}, {name}_);"] * (p.direction != "in")
+    after = [f"if ({name}_)", f"    vb_to_{abi.name}_status({name}, {name}_);"] * (
+        p.direction != "in"
+    )
     return Conversion(f"{name}_", [before], after)
 
 
-def _convert(function: Function, p: Parameter) -> Conversion:
+def _convert(abi: Abi, function: Function, p: Parameter) -> Conversion:
     if p.kind.handle:
-        return _handle(function, p)
-    if p.kind.family and function.name != "Abort":  # Its code is an exit status.
-        return _constant(function, p)
+        return _handle(abi, function, p)
+    if p.kind.family:
+        return _constant(abi, function, p)
     if p.kind_name == "status":
-        return _status(p)
-    if p.kind_name in (*kinds.BUFFERS, "address") and function.name != "Get_address":
-        return Conversion(f"{p.name}_", [f"void *{p.name}_ = vb_from_mpich_buffer({p.name});"])
+        return _status(abi, p)
+    if p.kind_name in (*kinds.BUFFERS, "address") and not function.only_locates:
+        return Conversion(f"{p.name}_", [f"void *{p.name}_ = vb_from_{abi.name}_buffer({p.name});"])
     if p.kind_name == "any_handle":
-        return Conversion(f"vb_from_mpich_any_handle({p.name}, &{p.name}_)", [f"void *{p.name}_;"])
+        return Conversion(
+            f"vb_from_{abi.name}_any_handle({p.name}, &{p.name}_)", [f"void *{p.name}_;"]
+        )
     return Conversion(p.name)
 
 
-def _body(function: Function, headers: Headers) -> list[str]:
-    if "vb_status_convert" in function.body:
-        return [f"return vb_mpich_status_copy({ctext.arguments(function)});"]
-    if function.body.startswith("vb_handle_"):  # These handles are integers already.
-        return [f"return (int){ctext.arguments(function)};"]
-    own = f"vb_mpich_{function.c_name.removeprefix('MPI_').lower()}"
+def _body(abi: Abi, function: Function, headers: Headers) -> list[str]:
+    if replacement := abi.replacements.get(function.body.split("(")[0]):
+        return [f"return {replacement.format(ctext.arguments(function))};"]
+    own = f"vb_{abi.name}_{function.c_name.removeprefix('MPI_').lower()}"
     target = own if own in headers else f"P{function.c_name}"
     if function.result:
         return [f"return {target}({ctext.arguments(function)});"]
-    conversions = [_convert(function, p) for p in function.parameters]
+    conversions = [_convert(abi, function, p) for p in function.parameters]
     lines = face.statements(conversions, lambda given: [f"int code = {target}({given});"])
-    return [*lines, "return vb_to_mpich_errorcode(code);"]
+    return [*lines, f"return vb_to_{abi.name}_errorcode(code);"]
 
 
-def definitions(functions: list[Function], headers: Headers) -> str:
-    lines = ['#include "api/mpich/special.h"', '#include "api/lengths.h"', ""]
+def definitions(abi: Abi, functions: list[Function], headers: Headers) -> str:
+    lines = [f'#include "api/{abi.name}/special.h"', '#include "api/lengths.h"', ""]
     for function in functions:
         result = ctext.result_type(function)
         if function.result in kinds.HANDLES:
-            result = _their_type(function, Parameter("", function.result))
-        items = [ctext.shaped(p, _their_type(function, p)) for p in function.parameters]
+            result = _their_type(abi, function, Parameter("", function.result))
+        items = [ctext.shaped(p, _their_type(abi, function, p)) for p in function.parameters]
         parameters = ", ".join(items + ["..."] * ("variadic" in function.flags)) or "void"
-        head = f"VB_MPICH_ENTRY({result}, {function.c_name}, ({parameters}))"
-        lines += ctext.block(head, _body(function, headers))
+        head = f"VB_{abi.name.upper()}_ENTRY({result}, {function.c_name}, ({parameters}))"
+        lines += ctext.block(head, _body(abi, function, headers))
     return ctext.file(lines)

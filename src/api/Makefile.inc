@@ -86,7 +86,6 @@ API_SOURCES += \
 	src/api/error.c src/api/error.h \
 	src/api/error_classes.c src/api/error_classes.h \
 	src/api/lengths.h \
-	src/api/objects.h \
 	src/api/scratch.h
 
 # Without libtool, a shared library is a program that is linked with -shared.

@@ -20,13 +20,6 @@ void *vb_handle_from_int(int value, enum vb_kind kind)
     return vb_object_at(value, kind);
 }
 
-int vb_api_abi_get_version(int *abi_major, int *abi_minor)
-{
-    *abi_major = MPI_ABI_VERSION;
-    *abi_minor = MPI_ABI_SUBVERSION;
-    return MPI_SUCCESS;
-}
-
 int vb_api_abi_get_info(struct vb_info **info)
 {
     _Static_assert(sizeof(MPI_Aint) == 8, "addresses, counts and offsets share one type inside");

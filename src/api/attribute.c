@@ -4,13 +4,6 @@
 #include "core/comm.h"
 #include <string.h>
 
-int vb_keyval_create(enum vb_kind serves, vb_callback *copy, vb_callback *delete, int *key,
-                     void *extra_state)
-{
-    *key = vb_keyval_new(serves, copy, delete, extra_state)->object.index;
-    return MPI_SUCCESS;
-}
-
 int vb_keyval_destroy(enum vb_kind serves, int *key)
 {
     int error = vb_keyval_free(serves, *key);

@@ -3,8 +3,6 @@
 
 #include "core/attribute.h"
 
-int vb_keyval_create(enum vb_kind serves, vb_callback *copy, vb_callback *delete, int *key,
-                     void *extra_state);
 int vb_keyval_destroy(enum vb_kind serves, int *key);
 
 // As vb_attribute_get(), and a communicator has the predefined attributes too.

@@ -1,35 +1,9 @@
 // Communicators.
-#include "api/text.h"
 #include "comm/make.h"
 #include "generated/communicators.h"
-#include "util/memory.h"
 #include "util/message.h"
 #include <stdio.h>
 #include <string.h>
-
-int vb_api_comm_rank(struct vb_comm *comm, int *rank)
-{
-    *rank = comm->rank;
-    return MPI_SUCCESS;
-}
-
-int vb_api_comm_size(struct vb_comm *comm, int *size)
-{
-    *size = comm->size;
-    return MPI_SUCCESS;
-}
-
-int vb_api_comm_group(struct vb_comm *comm, struct vb_group **group)
-{
-    *group = vb_group_retain(comm->group);
-    return MPI_SUCCESS;
-}
-
-int vb_api_comm_test_inter(struct vb_comm *comm, int *flag)
-{
-    *flag = comm->is_inter;
-    return MPI_SUCCESS;
-}
 
 static int check_inter(const struct vb_comm *comm)
 {
@@ -63,27 +37,10 @@ int vb_api_comm_compare(struct vb_comm *comm1, struct vb_comm *comm2, int *resul
     return MPI_SUCCESS;
 }
 
-int vb_api_comm_set_name(struct vb_comm *comm, const char *comm_name)
-{
-    return vb_rename(&comm->name, comm_name);
-}
-
 int vb_api_comm_get_name(struct vb_comm *comm, char *comm_name, int *resultlen)
 {
     const char *name = comm ? comm->name : "MPI_COMM_NULL";
     *resultlen = sprintf(comm_name, "%s", name ? name : "");
-    return MPI_SUCCESS;
-}
-
-int vb_api_comm_set_info(struct vb_comm *comm, struct vb_info *info)
-{
-    vb_comm_set_hints(comm, info);
-    return MPI_SUCCESS;
-}
-
-int vb_api_comm_get_info(struct vb_comm *comm, struct vb_info **info_used)
-{
-    *info_used = vb_comm_get_hints(comm);
     return MPI_SUCCESS;
 }
 

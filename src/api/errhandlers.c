@@ -2,19 +2,12 @@
 #include "api/error.h"
 #include "core/call.h"
 #include "core/comm.h"
-#include "generated/errors.h"
 
 struct vb_errhandler *vb_default_file_errhandler = &vb_errors_return;
 
 static struct vb_errhandler **place_of(struct vb_object *owner)
 {
     return owner ? vb_errhandler_place(owner) : &vb_default_file_errhandler;
-}
-
-int vb_errhandler_create(enum vb_kind serves, vb_callback *function, struct vb_errhandler **made)
-{
-    *made = vb_errhandler_new(serves, function);
-    return MPI_SUCCESS;
 }
 
 int vb_errhandler_set(void *owner, struct vb_errhandler *handler)
@@ -34,12 +27,5 @@ int vb_errhandler_get(void *owner, struct vb_errhandler **handler)
 int vb_errhandler_invoke(void *owner, int code)
 {
     vb_error_raise(*place_of(owner), owner ? vb_object_handle(owner) : MPI_FILE_NULL, code);
-    return MPI_SUCCESS;
-}
-
-int vb_api_errhandler_free(struct vb_errhandler **errhandler)
-{
-    vb_errhandler_release(*errhandler);
-    *errhandler = NULL;
     return MPI_SUCCESS;
 }

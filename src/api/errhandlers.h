@@ -3,7 +3,6 @@
 
 #include "core/errhandler.h"
 
-int vb_errhandler_create(enum vb_kind serves, vb_callback *function, struct vb_errhandler **made);
 int vb_errhandler_set(void *owner, struct vb_errhandler *handler);
 int vb_errhandler_get(void *owner, struct vb_errhandler **handler);
 int vb_errhandler_invoke(void *owner, int code);

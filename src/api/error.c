@@ -103,11 +103,6 @@ static bool write_text(int code, char *text, size_t room)
     return true;
 }
 
-bool vb_error_text(int code, char *text)
-{
-    return write_text(code, text, MPI_MAX_ERROR_STRING);
-}
-
 int vb_error_raise(struct vb_errhandler *handler, void *handle, int code)
 {
     if (handler->function)
@@ -136,7 +131,7 @@ int vb_api_error_class(int errorcode, int *errorclass)
 
 int vb_api_error_string(int errorcode, char *string, int *resultlen)
 {
-    if (!vb_error_text(errorcode, string))
+    if (!write_text(errorcode, string, MPI_MAX_ERROR_STRING))
         return fail_unknown(errorcode);
     *resultlen = (int)strlen(string);
     return MPI_SUCCESS;

@@ -19,9 +19,6 @@ int vb_error_code(int error, const char *function);
 // -1 if it is no error code.
 int vb_error_class(int code);
 
-// Writes at most MPI_MAX_ERROR_STRING bytes. False if it is no error code.
-bool vb_error_text(int code, char *text);
-
 // Calls the handler of the object behind `handle`. A fatal one does not return. Gives the code
 // as the handler left it.
 int vb_error_raise(struct vb_errhandler *handler, void *handle, int code);

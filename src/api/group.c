@@ -3,24 +3,6 @@
 #include "generated/groups.h"
 #include "util/message.h"
 
-int vb_api_group_size(struct vb_group *group, int *size)
-{
-    *size = group->size;
-    return MPI_SUCCESS;
-}
-
-int vb_api_group_rank(struct vb_group *group, int *rank)
-{
-    *rank = group->rank;
-    return MPI_SUCCESS;
-}
-
-int vb_api_group_compare(struct vb_group *group1, struct vb_group *group2, int *result)
-{
-    *result = vb_group_compare(group1, group2);
-    return MPI_SUCCESS;
-}
-
 static int combine(struct vb_group *(*operation)(struct vb_group *, struct vb_group *),
                    struct vb_group *a, struct vb_group *b, struct vb_group **made)
 {

@@ -3,22 +3,10 @@
 #include "api/text.h"
 #include "generated/info.h"
 
-int vb_api_info_create(struct vb_info **info)
-{
-    *info = vb_info_new();
-    return MPI_SUCCESS;
-}
-
 int vb_api_info_create_env(int argc VB_UNUSED, char **argv VB_UNUSED, struct vb_info **info)
 {
     *info = vb_info_new();
     vb_info_describe_process(*info);
-    return MPI_SUCCESS;
-}
-
-int vb_api_info_dup(struct vb_info *info, struct vb_info **newinfo)
-{
-    *newinfo = vb_info_dup(info);
     return MPI_SUCCESS;
 }
 
@@ -93,12 +81,6 @@ int vb_api_info_get_valuelen(struct vb_info *info, const char *key, int *valuele
     if (found)
         *valuelen = (int)strlen(found);
     return error;
-}
-
-int vb_api_info_get_nkeys(struct vb_info *info, int *nkeys)
-{
-    *nkeys = info->count;
-    return MPI_SUCCESS;
 }
 
 int vb_api_info_get_nthkey(struct vb_info *info, int n, char *key)

@@ -2,7 +2,6 @@
 // unlocked ones at any time, whatever the thread level.
 #include "api/call.h"
 #include "boot/boot.h"
-#include "comm/make.h"
 #include "comm/session.h"
 #include "config.h"
 #include "generated/calls.h"
@@ -100,17 +99,6 @@ int vb_api_get_processor_name(char *name, int *resultlen)
 {
     *resultlen = sprintf(name, "%s", vb_host_name());
     return MPI_SUCCESS;
-}
-
-int vb_api_get_hw_resource_info(struct vb_info **hw_info)
-{
-    *hw_info = vb_hardware_info();
-    return MPI_SUCCESS;
-}
-
-double vb_api_wtime(void)
-{
-    return (double)vb_now() * 1e-9;
 }
 
 double vb_api_wtick(void)

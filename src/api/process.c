@@ -2,24 +2,11 @@
 #include "api/bindings.h"
 #include "boot/names.h"
 #include "comm/connect.h"
-#include "comm/make.h"
 #include "generated/processes.h"
 #include "util/message.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-int vb_api_open_port(struct vb_info *info VB_UNUSED, char *port_name)
-{
-    vb_port_open(port_name);
-    return MPI_SUCCESS;
-}
-
-int vb_api_comm_get_parent(struct vb_comm **parent)
-{
-    *parent = vb_comm_parent;
-    return MPI_SUCCESS;
-}
 
 int vb_api_comm_spawn_multiple(int count, char **array_of_commands, char ***array_of_argv,
                                const int array_of_maxprocs[], struct vb_info *const array_of_info[],
@@ -48,12 +35,6 @@ int vb_api_publish_name(const char *service_name, struct vb_info *info VB_UNUSED
                        "the port name has %zu characters, but at most %d are allowed.",
                        strlen(port_name), MPI_MAX_PORT_NAME - 1);
     return vb_names_publish(service_name, port_name) ? MPI_SUCCESS : MPI_ERR_SERVICE;
-}
-
-int vb_api_unpublish_name(const char *service_name, struct vb_info *info VB_UNUSED,
-                          const char *port_name)
-{
-    return vb_names_unpublish(service_name, port_name) ? MPI_SUCCESS : MPI_ERR_SERVICE;
 }
 
 int vb_api_lookup_name(const char *service_name, struct vb_info *info VB_UNUSED, char *port_name)

@@ -22,19 +22,6 @@ int vb_api_session_finalize(struct vb_session **session)
     return error;
 }
 
-int vb_api_session_get_info(struct vb_session *session, struct vb_info **info_used)
-{
-    *info_used = vb_session_hints(session);
-    return MPI_SUCCESS;
-}
-
-int vb_api_session_get_num_psets(struct vb_session *session VB_UNUSED,
-                                 struct vb_info *info VB_UNUSED, int *npset_names)
-{
-    *npset_names = vb_process_set_count();
-    return MPI_SUCCESS;
-}
-
 int vb_api_session_get_nth_pset(struct vb_session *session VB_UNUSED,
                                 struct vb_info *info VB_UNUSED, int n, int *pset_len,
                                 char *pset_name)

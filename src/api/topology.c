@@ -36,12 +36,6 @@ static void give(int *to, int room, const int *from, int count)
         to[at] = from[at];
 }
 
-int vb_api_topo_test(struct vb_comm *comm, int *status)
-{
-    *status = comm->topology ? comm->topology->kind : MPI_UNDEFINED;
-    return MPI_SUCCESS;
-}
-
 int vb_api_cartdim_get(struct vb_comm *comm, int *ndims)
 {
     int error = check_kind(comm, MPI_CART);

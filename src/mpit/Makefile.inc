@@ -1,6 +1,5 @@
 libcore_a_SOURCES += \
 	src/mpit/advice.c \
-	src/mpit/calls.h \
 	src/mpit/category.c \
 	src/mpit/cvar.c \
 	src/mpit/event_type.c \

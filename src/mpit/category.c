@@ -1,5 +1,5 @@
 // Categories. A variable or an event belongs to the one that the first word of its name gives.
-#include "mpit/calls.h"
+#include "generated/tools.h"
 #include "mpit/interface.h"
 #include "util/memory.h"
 #include "util/setting.h"
@@ -53,7 +53,7 @@ static const char *name_at(size_t index)
     return categories[index];
 }
 
-static const struct vb_mpit_list category_list = {count_categories, name_at};
+const struct vb_mpit_list vb_mpit_categories = {count_categories, name_at};
 
 // Counts the category's members in `list`, and gives the first `capacity` of them.
 static int members(int category, const struct vb_mpit_list *list, int capacity, int *indices)
@@ -69,36 +69,18 @@ static int members(int category, const struct vb_mpit_list *list, int capacity, 
     return count;
 }
 
-static int check_category(int category)
+int vb_mpit_members(int category, const struct vb_mpit_list *list, int capacity, int *indices)
 {
-    VB_MPIT_REQUIRE_OPEN();
-    return vb_mpit_has_index(&category_list, category) ? MPI_SUCCESS : MPI_T_ERR_INVALID_INDEX;
-}
-
-static int give_members(int category, const struct vb_mpit_list *list, int capacity, int *indices)
-{
-    int error = check_category(category);
-    VB_MPIT_REQUIRE(!error, error);
+    VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_categories, category), MPI_T_ERR_INVALID_INDEX);
     VB_MPIT_REQUIRE(capacity == 0 || (capacity > 0 && indices), MPI_T_ERR_INVALID);
     members(category, list, capacity, indices);
     return MPI_SUCCESS;
 }
 
-int vb_t_category_get_num(int *count)
-{
-    return vb_mpit_count(&category_list, count);
-}
-
-int vb_t_category_get_index(const char *name, int *index)
-{
-    return vb_mpit_find(&category_list, name, index);
-}
-
-int vb_t_category_get_info(int index, char *name, int *name_length, char *description,
+int vb_api_t_category_get_info(int index, char *name, int *name_length, char *description,
                            int *description_length, int *cvars, int *pvars, int *subcategories)
 {
-    int error = check_category(index);
-    VB_MPIT_REQUIRE(!error, error);
+    VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_categories, index), MPI_T_ERR_INVALID_INDEX);
     char *help = vb_format("Variables and events whose names start with %s.", name_at(index));
     vb_mpit_give_text(name, name_length, name_at(index));
     vb_mpit_give_text(description, description_length, help);
@@ -109,38 +91,22 @@ int vb_t_category_get_info(int index, char *name, int *name_length, char *descri
     return MPI_SUCCESS;
 }
 
-int vb_t_category_get_num_events(int index, int *count)
+int vb_api_t_category_get_num_events(int index, int *count)
 {
-    int error = check_category(index);
-    VB_MPIT_REQUIRE(!error, error);
+    VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_categories, index), MPI_T_ERR_INVALID_INDEX);
     VB_MPIT_REQUIRE(count, MPI_T_ERR_INVALID);
     *count = members(index, &vb_mpit_events, 0, NULL);
     return MPI_SUCCESS;
 }
 
-int vb_t_category_get_cvars(int index, int capacity, int indices[])
+int vb_api_t_category_get_categories(int index, int capacity VB_UNUSED, int indices[] VB_UNUSED)
 {
-    return give_members(index, &vb_mpit_cvars, capacity, indices);
+    VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_categories, index), MPI_T_ERR_INVALID_INDEX);
+    return MPI_SUCCESS; // None holds another.
 }
 
-int vb_t_category_get_pvars(int index, int capacity, int indices[])
+int vb_api_t_category_changed(int *update_number)
 {
-    return give_members(index, &vb_mpit_pvars, capacity, indices);
-}
-
-int vb_t_category_get_events(int index, int capacity, int indices[])
-{
-    return give_members(index, &vb_mpit_events, capacity, indices);
-}
-
-int vb_t_category_get_categories(int index, int capacity VB_UNUSED, int indices[] VB_UNUSED)
-{
-    return check_category(index); // None holds another.
-}
-
-int vb_t_category_changed(int *update_number)
-{
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(update_number, MPI_T_ERR_INVALID);
     *update_number = 0; // Everything is declared when the library is linked.
     return MPI_SUCCESS;

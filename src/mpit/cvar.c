@@ -1,6 +1,6 @@
 // Control variables: the settings, under the names of their environment variables.
 #include "boot/boot.h"
-#include "mpit/calls.h"
+#include "generated/tools.h"
 #include "mpit/interface.h"
 #include "util/list.h"
 #include "util/memory.h"
@@ -48,21 +48,10 @@ static MPI_T_enum enumeration_at(size_t index)
     return setting->type == VB_BOOLEAN ? vb_mpit_enum(boolean, truth) : MPI_T_ENUM_NULL;
 }
 
-int vb_t_cvar_get_num(int *count)
-{
-    return vb_mpit_count(&vb_mpit_cvars, count);
-}
-
-int vb_t_cvar_get_index(const char *name, int *index)
-{
-    return vb_mpit_find(&vb_mpit_cvars, name, index);
-}
-
-int vb_t_cvar_get_info(int index, char *name, int *name_length, int *verbosity,
+int vb_api_t_cvar_get_info(int index, char *name, int *name_length, int *verbosity,
                        MPI_Datatype *datatype, MPI_T_enum *enumeration, char *description,
                        int *description_length, int *bind, int *scope)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_cvars, index), MPI_T_ERR_INVALID_INDEX);
     const struct vb_setting *setting = vb_setting_at(index);
     char *help =
@@ -79,9 +68,8 @@ int vb_t_cvar_get_info(int index, char *name, int *name_length, int *verbosity,
     return MPI_SUCCESS;
 }
 
-int vb_t_cvar_handle_alloc(int index, void *object VB_UNUSED, MPI_T_cvar_handle *made, int *count)
+int vb_api_t_cvar_handle_alloc(int index, void *object VB_UNUSED, MPI_T_cvar_handle *made, int *count)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_cvars, index), MPI_T_ERR_INVALID_INDEX);
     VB_MPIT_REQUIRE(made && count, MPI_T_ERR_INVALID);
     struct handle *handle = VB_NEW(struct handle);
@@ -105,9 +93,8 @@ static void free_handle(struct handle *handle)
     free(handle);
 }
 
-int vb_t_cvar_handle_free(MPI_T_cvar_handle *freed)
+int vb_api_t_cvar_handle_free(MPI_T_cvar_handle *freed)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(freed, MPI_T_ERR_INVALID);
     struct handle *handle = vb_mpit_object_of(VB_MPIT_CVAR, *freed);
     VB_MPIT_REQUIRE(handle, MPI_T_ERR_INVALID_HANDLE);
@@ -122,9 +109,8 @@ void vb_mpit_close_cvars(void)
         free_handle(VB_CONTAINER(link, struct handle, link));
 }
 
-int vb_t_cvar_read(MPI_T_cvar_handle given, void *buffer)
+int vb_api_t_cvar_read(MPI_T_cvar_handle given, void *buffer)
 {
-    VB_MPIT_REQUIRE_OPEN();
     const struct handle *handle = vb_mpit_object_of(VB_MPIT_CVAR, given);
     VB_MPIT_REQUIRE(handle, MPI_T_ERR_INVALID_HANDLE);
     VB_MPIT_REQUIRE(buffer, MPI_T_ERR_INVALID);
@@ -151,9 +137,8 @@ static bool store(const struct handle *handle, const void *buffer)
     return vb_setting_parse(setting, buffer);
 }
 
-int vb_t_cvar_write(MPI_T_cvar_handle given, const void *buffer)
+int vb_api_t_cvar_write(MPI_T_cvar_handle given, const void *buffer)
 {
-    VB_MPIT_REQUIRE_OPEN();
     const struct handle *handle = vb_mpit_object_of(VB_MPIT_CVAR, given);
     VB_MPIT_REQUIRE(handle, MPI_T_ERR_INVALID_HANDLE);
     VB_MPIT_REQUIRE(buffer, MPI_T_ERR_INVALID);

@@ -1,6 +1,6 @@
 // What a tool can ask about types of event, and about their one source.
 #include "core/info.h"
-#include "mpit/calls.h"
+#include "generated/tools.h"
 #include "mpit/interface.h"
 #include "util/clock.h"
 #include "util/event.h"
@@ -12,22 +12,11 @@ static const char *name_at(size_t index)
 
 const struct vb_mpit_list vb_mpit_events = {vb_event_count, name_at};
 
-int vb_t_event_get_num(int *count)
-{
-    return vb_mpit_count(&vb_mpit_events, count);
-}
-
-int vb_t_event_get_index(const char *name, int *index)
-{
-    return vb_mpit_find(&vb_mpit_events, name, index);
-}
-
-int vb_t_event_get_info(int index, char *name, int *name_length, int *verbosity,
+int vb_api_t_event_get_info(int index, char *name, int *name_length, int *verbosity,
                         MPI_Datatype datatypes[], MPI_Aint displacements[], int *element_count,
                         MPI_T_enum *enumeration, MPI_Info *info, char *description,
                         int *description_length, int *bind)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_events, index), MPI_T_ERR_INVALID_INDEX);
     const struct vb_event *event = vb_event_at(index);
     int count = vb_event_field_count(event);
@@ -47,19 +36,17 @@ int vb_t_event_get_info(int index, char *name, int *name_length, int *verbosity,
     return MPI_SUCCESS;
 }
 
-int vb_t_source_get_num(int *count)
+int vb_api_t_source_get_num(int *count)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(count, MPI_T_ERR_INVALID);
     *count = 1;
     return MPI_SUCCESS;
 }
 
-int vb_t_source_get_info(int index, char *name, int *name_length, char *description,
+int vb_api_t_source_get_info(int index, char *name, int *name_length, char *description,
                          int *description_length, MPI_T_source_order *ordering,
                          MPI_Count *ticks_per_second, MPI_Count *max_ticks, MPI_Info *info)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(index == 0, MPI_T_ERR_INVALID_INDEX);
     vb_mpit_give_text(name, name_length, "verbatim");
     vb_mpit_give_text(description, description_length,
@@ -71,9 +58,8 @@ int vb_t_source_get_info(int index, char *name, int *name_length, char *descript
     return MPI_SUCCESS;
 }
 
-int vb_t_source_get_timestamp(int index, MPI_Count *timestamp)
+int vb_api_t_source_get_timestamp(int index, MPI_Count *timestamp)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(index == 0, MPI_T_ERR_INVALID_INDEX);
     VB_MPIT_REQUIRE(timestamp, MPI_T_ERR_INVALID);
     *timestamp = vb_now();

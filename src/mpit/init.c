@@ -1,10 +1,10 @@
 // Opening and closing the MPI_T interface.
-#include "mpit/calls.h"
+#include "generated/tools.h"
 #include "mpit/interface.h"
 #include "util/message.h"
 #include "util/setting.h"
 
-int vb_t_init_thread(int required, int *provided)
+int vb_api_t_init_thread(int required, int *provided)
 {
     VB_MPIT_REQUIRE(required == MPI_THREAD_SINGLE || required == MPI_THREAD_FUNNELED ||
                         required == MPI_THREAD_SERIALIZED || required == MPI_THREAD_MULTIPLE,
@@ -18,9 +18,9 @@ int vb_t_init_thread(int required, int *provided)
     return MPI_SUCCESS;
 }
 
-int vb_t_finalize(void)
+int vb_api_t_finalize(void)
 {
-    VB_MPIT_REQUIRE_OPEN();
+    VB_MPIT_REQUIRE(vb_mpit_is_open(), MPI_T_ERR_NOT_INITIALIZED);
     if (vb_mpit_openings == 1) {
         vb_mpit_close_events();
         vb_mpit_close_pvars();

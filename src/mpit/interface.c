@@ -1,5 +1,5 @@
 #include "mpit/interface.h"
-#include "mpit/calls.h"
+#include "generated/tools.h"
 #include "util/map.h"
 #include "util/memory.h"
 #include <string.h>
@@ -50,7 +50,6 @@ void *vb_mpit_object_of(enum vb_mpit_handle kind, void *handle)
 
 int vb_mpit_count(const struct vb_mpit_list *list, int *count)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(count, MPI_T_ERR_INVALID);
     *count = (int)list->count();
     return MPI_SUCCESS;
@@ -58,7 +57,6 @@ int vb_mpit_count(const struct vb_mpit_list *list, int *count)
 
 int vb_mpit_find(const struct vb_mpit_list *list, const char *name, int *index)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(name && index, MPI_T_ERR_INVALID);
     for (size_t at = 0; at < list->count(); at++) {
         if (strcmp(list->name(at), name) == 0) {
@@ -83,9 +81,8 @@ MPI_T_enum vb_mpit_enum(const char *name, const char *const *items)
     return (MPI_T_enum)enumeration;
 }
 
-int vb_t_enum_get_info(MPI_T_enum handle, int *count, char *name, int *name_length)
+int vb_api_t_enum_get_info(MPI_T_enum handle, int *count, char *name, int *name_length)
 {
-    VB_MPIT_REQUIRE_OPEN();
     const struct enumeration *enumeration = vb_mpit_object_of(VB_MPIT_ENUM, handle);
     VB_MPIT_REQUIRE(enumeration, MPI_T_ERR_INVALID_HANDLE);
     VB_MPIT_GIVE(count, enumeration->count);
@@ -93,9 +90,8 @@ int vb_t_enum_get_info(MPI_T_enum handle, int *count, char *name, int *name_leng
     return MPI_SUCCESS;
 }
 
-int vb_t_enum_get_item(MPI_T_enum handle, int index, int *value, char *name, int *name_length)
+int vb_api_t_enum_get_item(MPI_T_enum handle, int index, int *value, char *name, int *name_length)
 {
-    VB_MPIT_REQUIRE_OPEN();
     const struct enumeration *enumeration = vb_mpit_object_of(VB_MPIT_ENUM, handle);
     VB_MPIT_REQUIRE(enumeration, MPI_T_ERR_INVALID_HANDLE);
     VB_MPIT_REQUIRE(index >= 0 && index < enumeration->count, MPI_T_ERR_INVALID_INDEX);

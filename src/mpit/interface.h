@@ -7,13 +7,16 @@
 
 VB_EXTERN int vb_mpit_openings; // Calls of MPI_T_init_thread that no MPI_T_finalize has ended.
 
+static inline bool vb_mpit_is_open(void)
+{
+    return vb_mpit_openings > 0;
+}
+
 #define VB_MPIT_REQUIRE(condition, code)                                                           \
     do {                                                                                           \
         if (!(condition))                                                                          \
             return code;                                                                           \
     } while (0)
-
-#define VB_MPIT_REQUIRE_OPEN() VB_MPIT_REQUIRE(vb_mpit_openings > 0, MPI_T_ERR_NOT_INITIALIZED)
 
 // The caller may pass NULL for any result of a query that it does not want.
 #define VB_MPIT_GIVE(place, value)                                                                 \
@@ -41,13 +44,13 @@ void *vb_mpit_object_of(enum vb_mpit_handle kind, void *handle);
 // Gives value i the name items[i]. `items` ends with NULL. Both arguments must last until exit.
 MPI_T_enum vb_mpit_enum(const char *name, const char *const *items);
 
-// The three lists that categories sort. Names last until exit.
+// The three lists that categories sort, and that of the categories. Names last until exit.
 struct vb_mpit_list {
     size_t (*count)(void);
     const char *(*name)(size_t index);
 };
 
-VB_EXTERN const struct vb_mpit_list vb_mpit_cvars, vb_mpit_pvars, vb_mpit_events;
+VB_EXTERN const struct vb_mpit_list vb_mpit_cvars, vb_mpit_pvars, vb_mpit_events, vb_mpit_categories;
 
 static inline bool vb_mpit_has_index(const struct vb_mpit_list *list, int index)
 {
@@ -56,6 +59,7 @@ static inline bool vb_mpit_has_index(const struct vb_mpit_list *list, int index)
 
 int vb_mpit_count(const struct vb_mpit_list *list, int *count);
 int vb_mpit_find(const struct vb_mpit_list *list, const char *name, int *index);
+int vb_mpit_members(int category, const struct vb_mpit_list *list, int capacity, int *indices);
 
 // The last MPI_T_finalize frees what the tool left behind.
 void vb_mpit_close_cvars(void);

@@ -1,5 +1,5 @@
 #include "mpit/pvar.h"
-#include "mpit/calls.h"
+#include "generated/tools.h"
 #include "mpit/interface.h"
 #include "util/memory.h"
 
@@ -76,12 +76,7 @@ static const char *name_at(size_t index)
 
 const struct vb_mpit_list vb_mpit_pvars = {count_pvars, name_at};
 
-int vb_t_pvar_get_num(int *count)
-{
-    return vb_mpit_count(&vb_mpit_pvars, count);
-}
-
-int vb_t_pvar_get_index(const char *name, int var_class, int *index)
+int vb_api_t_pvar_get_index(const char *name, int var_class, int *index)
 {
     int found = 0, error = vb_mpit_find(&vb_mpit_pvars, name, index ? &found : NULL);
     VB_MPIT_REQUIRE(!error, error);
@@ -90,12 +85,11 @@ int vb_t_pvar_get_index(const char *name, int var_class, int *index)
     return MPI_SUCCESS;
 }
 
-int vb_t_pvar_get_info(int index, char *name, int *name_length, int *verbosity, int *var_class,
+int vb_api_t_pvar_get_info(int index, char *name, int *name_length, int *verbosity, int *var_class,
                        MPI_Datatype *datatype, MPI_T_enum *enumeration, char *description,
                        int *description_length, int *bind, int *readonly, int *continuous,
                        int *atomic)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_pvars, index), MPI_T_ERR_INVALID_INDEX);
     const struct vb_pvar *pvar = vb_pvar_at(index);
     vb_mpit_give_text(name, name_length, pvar->name);

@@ -2,7 +2,7 @@
 // lock, at the end of an MPI call. That asks nothing of them, so any level of safety will do.
 #include "core/endpoint.h"
 #include "core/info.h"
-#include "mpit/calls.h"
+#include "generated/tools.h"
 #include "mpit/interface.h"
 #include "mpit/mpit.h"
 #include "util/clock.h"
@@ -110,10 +110,9 @@ void vb_mpit_deliver_events(void)
         vb_slow_flag_set(VB_SLOW_EVENTS, false);
 }
 
-int vb_t_event_handle_alloc(int index, void *object VB_UNUSED, MPI_Info info VB_UNUSED,
+int vb_api_t_event_handle_alloc(int index, void *object VB_UNUSED, MPI_Info info VB_UNUSED,
                             MPI_T_event_registration *made)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_events, index), MPI_T_ERR_INVALID_INDEX);
     VB_MPIT_REQUIRE(made, MPI_T_ERR_INVALID);
     struct registration *registration = VB_NEW(struct registration);
@@ -129,7 +128,6 @@ int vb_t_event_handle_alloc(int index, void *object VB_UNUSED, MPI_Info info VB_
 
 static int check_registration(MPI_T_event_registration handle)
 {
-    VB_MPIT_REQUIRE_OPEN();
     return vb_mpit_object_of(VB_MPIT_REGISTRATION, handle) ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE;
 }
 
@@ -144,7 +142,7 @@ static void withdraw(struct registration *registration)
     vb_mpit_handle_remove(VB_MPIT_REGISTRATION, registration);
 }
 
-int vb_t_event_handle_free(MPI_T_event_registration handle, void *user_data,
+int vb_api_t_event_handle_free(MPI_T_event_registration handle, void *user_data,
                            MPI_T_event_free_cb_function on_freed)
 {
     vb_mpit_deliver_events(); // First, as a callback may free the same handle.
@@ -180,7 +178,7 @@ static int find_callback(MPI_T_event_registration handle, MPI_T_cb_safety safety
     return MPI_T_ERR_INVALID;
 }
 
-int vb_t_event_register_callback(MPI_T_event_registration handle, MPI_T_cb_safety safety,
+int vb_api_t_event_register_callback(MPI_T_event_registration handle, MPI_T_cb_safety safety,
                                  MPI_Info info VB_UNUSED, void *user_data,
                                  MPI_T_event_cb_function function)
 {
@@ -191,7 +189,7 @@ int vb_t_event_register_callback(MPI_T_event_registration handle, MPI_T_cb_safet
     return MPI_SUCCESS;
 }
 
-int vb_t_event_set_dropped_handler(MPI_T_event_registration handle,
+int vb_api_t_event_set_dropped_handler(MPI_T_event_registration handle,
                                    MPI_T_event_dropped_cb_function on_dropped)
 {
     int error = check_registration(handle);
@@ -209,24 +207,24 @@ static int give_no_hints(int error, MPI_Info *used)
     return MPI_SUCCESS;
 }
 
-int vb_t_event_handle_set_info(MPI_T_event_registration handle, MPI_Info info VB_UNUSED)
+int vb_api_t_event_handle_set_info(MPI_T_event_registration handle, MPI_Info info VB_UNUSED)
 {
     return check_registration(handle);
 }
 
-int vb_t_event_handle_get_info(MPI_T_event_registration handle, MPI_Info *used)
+int vb_api_t_event_handle_get_info(MPI_T_event_registration handle, MPI_Info *used)
 {
     return give_no_hints(check_registration(handle), used);
 }
 
-int vb_t_event_callback_set_info(MPI_T_event_registration handle, MPI_T_cb_safety safety,
+int vb_api_t_event_callback_set_info(MPI_T_event_registration handle, MPI_T_cb_safety safety,
                                  MPI_Info info VB_UNUSED)
 {
     struct callback *callback;
     return find_callback(handle, safety, &callback);
 }
 
-int vb_t_event_callback_get_info(MPI_T_event_registration handle, MPI_T_cb_safety safety,
+int vb_api_t_event_callback_get_info(MPI_T_event_registration handle, MPI_T_cb_safety safety,
                                  MPI_Info *used)
 {
     struct callback *callback;
@@ -235,13 +233,12 @@ int vb_t_event_callback_get_info(MPI_T_event_registration handle, MPI_T_cb_safet
 
 static int check_instance(MPI_T_event_instance instance, const void *result)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(delivering && instance == (MPI_T_event_instance)&current,
                     MPI_T_ERR_INVALID_HANDLE);
     return result ? MPI_SUCCESS : MPI_T_ERR_INVALID;
 }
 
-int vb_t_event_read(MPI_T_event_instance instance, int field, void *buffer)
+int vb_api_t_event_read(MPI_T_event_instance instance, int field, void *buffer)
 {
     int error = check_instance(instance, buffer);
     VB_MPIT_REQUIRE(!error, error);
@@ -251,7 +248,7 @@ int vb_t_event_read(MPI_T_event_instance instance, int field, void *buffer)
     return MPI_SUCCESS;
 }
 
-int vb_t_event_copy(MPI_T_event_instance instance, void *buffer)
+int vb_api_t_event_copy(MPI_T_event_instance instance, void *buffer)
 {
     int error = check_instance(instance, buffer);
     VB_MPIT_REQUIRE(!error, error);
@@ -259,7 +256,7 @@ int vb_t_event_copy(MPI_T_event_instance instance, void *buffer)
     return MPI_SUCCESS;
 }
 
-int vb_t_event_get_timestamp(MPI_T_event_instance instance, MPI_Count *timestamp)
+int vb_api_t_event_get_timestamp(MPI_T_event_instance instance, MPI_Count *timestamp)
 {
     int error = check_instance(instance, timestamp);
     VB_MPIT_REQUIRE(!error, error);
@@ -267,7 +264,7 @@ int vb_t_event_get_timestamp(MPI_T_event_instance instance, MPI_Count *timestamp
     return MPI_SUCCESS;
 }
 
-int vb_t_event_get_source(MPI_T_event_instance instance, int *source)
+int vb_api_t_event_get_source(MPI_T_event_instance instance, int *source)
 {
     int error = check_instance(instance, source);
     VB_MPIT_REQUIRE(!error, error);

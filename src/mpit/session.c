@@ -1,6 +1,6 @@
 // Sessions of performance variables. The library's counters are never reset: each handle keeps
 // its own value, and catches up with its counter whenever it is used.
-#include "mpit/calls.h"
+#include "generated/tools.h"
 #include "mpit/interface.h"
 #include "mpit/pvar.h"
 #include "mpit/stats.h"
@@ -87,9 +87,8 @@ static uint64_t starting_value(const struct handle *handle)
     return is_peak(handle) ? handle->gauge->level : 0;
 }
 
-int vb_t_pvar_session_create(MPI_T_pvar_session *made)
+int vb_api_t_pvar_session_create(MPI_T_pvar_session *made)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(made, MPI_T_ERR_INVALID);
     struct session *session = VB_NEW(struct session);
     vb_list_init(&session->handles);
@@ -124,9 +123,8 @@ static void free_session(struct session *session)
     free(session);
 }
 
-int vb_t_pvar_session_free(MPI_T_pvar_session *freed)
+int vb_api_t_pvar_session_free(MPI_T_pvar_session *freed)
 {
-    VB_MPIT_REQUIRE_OPEN();
     VB_MPIT_REQUIRE(freed, MPI_T_ERR_INVALID);
     struct session *session = vb_mpit_object_of(VB_MPIT_SESSION, *freed);
     VB_MPIT_REQUIRE(session, MPI_T_ERR_INVALID_SESSION);
@@ -141,10 +139,9 @@ void vb_mpit_close_pvars(void)
         free_session(VB_CONTAINER(link, struct session, link));
 }
 
-int vb_t_pvar_handle_alloc(MPI_T_pvar_session given, int index, void *object,
+int vb_api_t_pvar_handle_alloc(MPI_T_pvar_session given, int index, void *object,
                            MPI_T_pvar_handle *made, int *count)
 {
-    VB_MPIT_REQUIRE_OPEN();
     struct session *session = vb_mpit_object_of(VB_MPIT_SESSION, given);
     VB_MPIT_REQUIRE(session, MPI_T_ERR_INVALID_SESSION);
     VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_pvars, index), MPI_T_ERR_INVALID_INDEX);
@@ -173,7 +170,6 @@ int vb_t_pvar_handle_alloc(MPI_T_pvar_session given, int index, void *object,
 
 static int check_session(MPI_T_pvar_session session)
 {
-    VB_MPIT_REQUIRE_OPEN();
     return vb_mpit_object_of(VB_MPIT_SESSION, session) ? MPI_SUCCESS : MPI_T_ERR_INVALID_SESSION;
 }
 
@@ -186,7 +182,7 @@ static int find_handle(MPI_T_pvar_session session, MPI_T_pvar_handle given, stru
                                                                     : MPI_T_ERR_INVALID_HANDLE;
 }
 
-int vb_t_pvar_handle_free(MPI_T_pvar_session session, MPI_T_pvar_handle *freed)
+int vb_api_t_pvar_handle_free(MPI_T_pvar_session session, MPI_T_pvar_handle *freed)
 {
     struct handle *handle;
     int error = find_handle(session, freed ? *freed : MPI_T_PVAR_HANDLE_NULL, &handle);
@@ -230,17 +226,17 @@ static int act(MPI_T_pvar_session session, MPI_T_pvar_handle given, void action(
     return MPI_SUCCESS;
 }
 
-int vb_t_pvar_start(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
+int vb_api_t_pvar_start(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
 {
     return act(session, handle, start, MPI_T_ERR_PVAR_NO_STARTSTOP);
 }
 
-int vb_t_pvar_stop(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
+int vb_api_t_pvar_stop(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
 {
     return act(session, handle, stop, MPI_T_ERR_PVAR_NO_STARTSTOP);
 }
 
-int vb_t_pvar_reset(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
+int vb_api_t_pvar_reset(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
 {
     return act(session, handle, reset, MPI_T_ERR_PVAR_NO_WRITE);
 }
@@ -257,7 +253,7 @@ static int prepare(MPI_T_pvar_session session, MPI_T_pvar_handle given, const vo
     return MPI_SUCCESS;
 }
 
-int vb_t_pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle given, void *buffer)
+int vb_api_t_pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle given, void *buffer)
 {
     struct handle *handle;
     int error = prepare(session, given, buffer, false, &handle);
@@ -266,7 +262,7 @@ int vb_t_pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle given, void *bu
     return MPI_SUCCESS;
 }
 
-int vb_t_pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle given, const void *buffer)
+int vb_api_t_pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle given, const void *buffer)
 {
     struct handle *handle;
     int error = prepare(session, given, buffer, true, &handle);
@@ -275,7 +271,7 @@ int vb_t_pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle given, const v
     return MPI_SUCCESS;
 }
 
-int vb_t_pvar_readreset(MPI_T_pvar_session session, MPI_T_pvar_handle given, void *buffer)
+int vb_api_t_pvar_readreset(MPI_T_pvar_session session, MPI_T_pvar_handle given, void *buffer)
 {
     struct handle *handle;
     int error = prepare(session, given, buffer, true, &handle);

@@ -72,9 +72,7 @@ static enum vb_traffic_kind traffic_kind(const struct vb_observation *call, int6
         return VB_TRAFFIC_KINDS;
     if (call->ranks[VB_OUTGOING] != MPI_UNDEFINED && call->tags[VB_OUTGOING] != MPI_UNDEFINED)
         return VB_SENDS;
-    if (size == 0 || call->tags[VB_INCOMING] != MPI_UNDEFINED || call->function == VB_MPI_Pack ||
-        call->function == VB_MPI_Pack_c || call->function == VB_MPI_Unpack ||
-        call->function == VB_MPI_Unpack_c)
+    if (size == 0 || call->tags[VB_INCOMING] != MPI_UNDEFINED || vb_call_packs(call->function))
         return VB_TRAFFIC_KINDS;
     if (call->owner->kind == VB_KIND_WIN)
         return VB_ONE_SIDED;

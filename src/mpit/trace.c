@@ -1,5 +1,6 @@
 #include "mpit/trace.h"
 #include "core/comm.h"
+#include "generated/calls.h"
 #include "mpit/mpit.h"
 #include "util/clock.h"
 #include "util/memory.h"
@@ -75,19 +76,11 @@ static uint16_t thread_number(void)
     return number ? number : (number = ++threads);
 }
 
-static bool is_poll(int function)
-{
-    const char *name = vb_call_name(function) + strlen("MPI_");
-    return strncmp(name, "Test", 4) == 0 || strncmp(name, "Request_get_status", 18) == 0 ||
-           strcmp(name, "Iprobe") == 0 || strcmp(name, "Improbe") == 0 ||
-           strcmp(name, "Parrived") == 0 || strcmp(name, "Win_test") == 0;
-}
-
 static bool repeats(const struct vb_trace_record *last, const struct vb_trace_record *record)
 {
     return last->function == record->function && last->thread == record->thread &&
            record->start - last->end < POLL_GAP && last->repeats < UINT32_MAX && !record->error &&
-           is_poll(record->function);
+           vb_call_polls(record->function);
 }
 
 void vb_trace_add(const struct vb_observation *call, int64_t start, int64_t end, int error)

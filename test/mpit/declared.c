@@ -4,7 +4,8 @@
 // build: unit
 // run: on=host VERBATIM_TOY_SIZE=2K
 #include "core/endpoint.h"
-#include "mpit/calls.h"
+#include "generated/tools.h"
+#include "mpit/interface.h"
 #include "mpit/mpit.h"
 #include "support/random.h"
 #include "util/counter.h"
@@ -79,8 +80,8 @@ static void allocate(int session, int variable)
                                   MPI_T_PVAR_CLASS_LEVEL, MPI_T_PVAR_CLASS_HIGHWATERMARK};
     struct model *model = &models[session][variable];
     int index, count;
-    OK(vb_t_pvar_get_index(names[variable], classes[variable], &index));
-    OK(vb_t_pvar_handle_alloc(sessions[session], index, NULL, &model->handle, &count));
+    OK(vb_api_t_pvar_get_index(names[variable], classes[variable], &index));
+    OK(vb_api_t_pvar_handle_alloc(sessions[session], index, NULL, &model->handle, &count));
     CHECK_EQ(count, 1);
     model->running = false;
     model_reset(model, variable);
@@ -88,8 +89,8 @@ static void allocate(int session, int variable)
 
 static void act_on_all(int session, int64_t action)
 {
-    int (*const calls[])(MPI_T_pvar_session, MPI_T_pvar_handle) = {vb_t_pvar_stop, vb_t_pvar_start,
-                                                                   vb_t_pvar_reset};
+    int (*const calls[])(MPI_T_pvar_session, MPI_T_pvar_handle) = {vb_api_t_pvar_stop, vb_api_t_pvar_start,
+                                                                   vb_api_t_pvar_reset};
     OK(calls[action](sessions[session], MPI_T_PVAR_ALL_HANDLES));
     for (int variable = 0; variable < VARIABLES; variable++) {
         if (action == 2)
@@ -107,35 +108,35 @@ static void act(struct rng *rng, int session, int variable)
     unsigned long long value = model->value;
     switch (rng_below(rng, 9)) {
     case 0:
-        CHECK_EQ(vb_t_pvar_start(sessions[session], model->handle), no_start);
+        CHECK_EQ(vb_api_t_pvar_start(sessions[session], model->handle), no_start);
         model->running = true;
         break;
     case 1:
-        CHECK_EQ(vb_t_pvar_stop(sessions[session], model->handle), no_start);
+        CHECK_EQ(vb_api_t_pvar_stop(sessions[session], model->handle), no_start);
         model->running = false;
         break;
     case 2:
-        CHECK_EQ(vb_t_pvar_reset(sessions[session], model->handle), no_write);
+        CHECK_EQ(vb_api_t_pvar_reset(sessions[session], model->handle), no_write);
         model_reset(model, variable);
         break;
     case 3:
-        CHECK_EQ(vb_t_pvar_readreset(sessions[session], model->handle, &value), no_write);
+        CHECK_EQ(vb_api_t_pvar_readreset(sessions[session], model->handle, &value), no_write);
         CHECK_EQ(value, model->value);
         model_reset(model, variable);
         break;
     case 4:
         model->value = rng_below(rng, 30);
-        CHECK_EQ(vb_t_pvar_write(sessions[session], model->handle, &model->value), no_write);
+        CHECK_EQ(vb_api_t_pvar_write(sessions[session], model->handle, &model->value), no_write);
         break;
     case 5:
-        OK(vb_t_pvar_handle_free(sessions[session], &model->handle));
+        OK(vb_api_t_pvar_handle_free(sessions[session], &model->handle));
         allocate(session, variable);
         break;
     case 6:
         act_on_all(session, rng_below(rng, 3));
         break;
     default:
-        OK(vb_t_pvar_read(sessions[session], model->handle, &value));
+        OK(vb_api_t_pvar_read(sessions[session], model->handle, &value));
         CHECK_EQ(value, model->value);
     }
     model_advance(STORED, 0);
@@ -145,7 +146,7 @@ static void test_sessions(void)
 {
     struct rng rng = rng_stream(0);
     for (int session = 0; session < SESSIONS; session++) {
-        OK(vb_t_pvar_session_create(&sessions[session]));
+        OK(vb_api_t_pvar_session_create(&sessions[session]));
         for (int variable = 0; variable < VARIABLES; variable++)
             allocate(session, variable);
     }
@@ -156,10 +157,10 @@ static void test_sessions(void)
     }
     unsigned long long value;
     MPI_T_pvar_session stale = sessions[0];
-    CHECK_EQ(vb_t_pvar_read(sessions[1], models[0][0].handle, &value), MPI_T_ERR_INVALID_HANDLE);
-    CHECK_EQ(vb_t_pvar_read(stale, MPI_T_PVAR_ALL_HANDLES, &value), MPI_T_ERR_INVALID_HANDLE);
-    OK(vb_t_pvar_session_free(&sessions[0]));
-    CHECK_EQ(vb_t_pvar_start(stale, MPI_T_PVAR_ALL_HANDLES), MPI_T_ERR_INVALID_SESSION);
+    CHECK_EQ(vb_api_t_pvar_read(sessions[1], models[0][0].handle, &value), MPI_T_ERR_INVALID_HANDLE);
+    CHECK_EQ(vb_api_t_pvar_read(stale, MPI_T_PVAR_ALL_HANDLES, &value), MPI_T_ERR_INVALID_HANDLE);
+    OK(vb_api_t_pvar_session_free(&sessions[0]));
+    CHECK_EQ(vb_api_t_pvar_start(stale, MPI_T_PVAR_ALL_HANDLES), MPI_T_ERR_INVALID_SESSION);
 }
 
 static MPI_T_cvar_handle control(const char *name, MPI_Datatype expected, MPI_T_enum *enumeration)
@@ -167,10 +168,10 @@ static MPI_T_cvar_handle control(const char *name, MPI_Datatype expected, MPI_T_
     int index, count;
     MPI_Datatype datatype;
     MPI_T_cvar_handle handle;
-    OK(vb_t_cvar_get_index(name, &index));
-    OK(vb_t_cvar_get_info(index, NULL, NULL, NULL, &datatype, enumeration, NULL, NULL, NULL, NULL));
+    OK(vb_mpit_find(&vb_mpit_cvars, name, &index));
+    OK(vb_api_t_cvar_get_info(index, NULL, NULL, NULL, &datatype, enumeration, NULL, NULL, NULL, NULL));
     CHECK(datatype == expected);
-    OK(vb_t_cvar_handle_alloc(index, NULL, &handle, &count));
+    OK(vb_api_t_cvar_handle_alloc(index, NULL, &handle, &count));
     return handle;
 }
 
@@ -179,37 +180,37 @@ static void test_controls(void)
     test_case("controls");
     MPI_Count number;
     MPI_T_cvar_handle handle = control("VERBATIM_TOY_SIZE", MPI_COUNT, NULL);
-    OK(vb_t_cvar_read(handle, &number));
+    OK(vb_api_t_cvar_read(handle, &number));
     CHECK_EQ(number, 2048);
-    OK(vb_t_cvar_write(handle, &(MPI_Count){77}));
-    CHECK_EQ(vb_t_cvar_write(handle, &(MPI_Count){0}), MPI_T_ERR_INVALID);
+    OK(vb_api_t_cvar_write(handle, &(MPI_Count){77}));
+    CHECK_EQ(vb_api_t_cvar_write(handle, &(MPI_Count){0}), MPI_T_ERR_INVALID);
     CHECK_EQ(size, 77);
 
     MPI_T_enum enumeration;
     char text[4096];
     int count, value, length = 4;
     handle = control("VERBATIM_TOY_COLOUR", MPI_INT, &enumeration);
-    OK(vb_t_enum_get_info(enumeration, &count, NULL, NULL));
+    OK(vb_api_t_enum_get_info(enumeration, &count, NULL, NULL));
     CHECK_EQ(count, 2);
-    OK(vb_t_enum_get_item(enumeration, 1, &value, text, &length));
+    OK(vb_api_t_enum_get_item(enumeration, 1, &value, text, &length));
     CHECK_TEXT(text, "gre");
-    CHECK_EQ(vb_t_enum_get_item(enumeration, 2, &value, text, &length), MPI_T_ERR_INVALID_INDEX);
-    OK(vb_t_cvar_write(handle, &value));
-    CHECK_EQ(vb_t_cvar_write(handle, &count), MPI_T_ERR_INVALID);
+    CHECK_EQ(vb_api_t_enum_get_item(enumeration, 2, &value, text, &length), MPI_T_ERR_INVALID_INDEX);
+    OK(vb_api_t_cvar_write(handle, &value));
+    CHECK_EQ(vb_api_t_cvar_write(handle, &count), MPI_T_ERR_INVALID);
     CHECK_EQ(colour, 1);
 
     handle = control("VERBATIM_TOY_PATH", MPI_CHAR, NULL);
-    OK(vb_t_cvar_write(handle, "a b"));
+    OK(vb_api_t_cvar_write(handle, "a b"));
     memset(text, 'x', sizeof text);
-    CHECK_EQ(vb_t_cvar_write(handle, text), MPI_T_ERR_INVALID);
-    OK(vb_t_cvar_read(handle, text));
+    CHECK_EQ(vb_api_t_cvar_write(handle, text), MPI_T_ERR_INVALID);
+    OK(vb_api_t_cvar_read(handle, text));
     CHECK_TEXT(text, "a b");
     CHECK_TEXT(path, "a b");
 
     int category, cvars, pvars, events;
-    OK(vb_t_category_get_index("toy", &category));
-    OK(vb_t_category_get_info(category, NULL, NULL, NULL, NULL, &cvars, &pvars, NULL));
-    OK(vb_t_category_get_num_events(category, &events));
+    OK(vb_mpit_find(&vb_mpit_categories, "toy", &category));
+    OK(vb_api_t_category_get_info(category, NULL, NULL, NULL, NULL, &cvars, &pvars, NULL));
+    OK(vb_api_t_category_get_num_events(category, &events));
     CHECK(cvars == 3 && pvars == VARIABLES && events == 1);
 }
 
@@ -236,15 +237,15 @@ static void on_ping(MPI_T_event_instance instance, MPI_T_event_registration regi
     struct heard *heard = user_data;
     MPI_Count fields[2], square, time;
     vb_lock(); // As an entry point would; it hangs if the lock is still held.
-    OK(vb_t_event_copy(instance, fields));
-    OK(vb_t_event_read(instance, 1, &square));
-    CHECK_EQ(vb_t_event_read(instance, 2, &square), MPI_T_ERR_INVALID_INDEX);
-    OK(vb_t_event_get_timestamp(instance, &time));
+    OK(vb_api_t_event_copy(instance, fields));
+    OK(vb_api_t_event_read(instance, 1, &square));
+    CHECK_EQ(vb_api_t_event_read(instance, 2, &square), MPI_T_ERR_INVALID_INDEX);
+    OK(vb_api_t_event_get_timestamp(instance, &time));
     CHECK(fields[0] == heard->events && square == fields[0] * fields[0] && square == fields[1]);
     CHECK_GE(time, heard->last_time);
     heard->last_time = time;
     if (++heard->events == heard->quit_after)
-        OK(vb_t_event_handle_free(registration, heard, on_freed));
+        OK(vb_api_t_event_handle_free(registration, heard, on_freed));
     vb_unlock();
 }
 
@@ -252,11 +253,11 @@ static MPI_T_event_registration listen_to_pings(struct heard *heard)
 {
     int index;
     MPI_T_event_registration registration;
-    OK(vb_t_event_get_index("toy_ping", &index));
-    OK(vb_t_event_handle_alloc(index, NULL, MPI_INFO_NULL, &registration));
-    OK(vb_t_event_register_callback(registration, MPI_T_CB_REQUIRE_THREAD_SAFE, MPI_INFO_NULL,
+    OK(vb_mpit_find(&vb_mpit_events, "toy_ping", &index));
+    OK(vb_api_t_event_handle_alloc(index, NULL, MPI_INFO_NULL, &registration));
+    OK(vb_api_t_event_register_callback(registration, MPI_T_CB_REQUIRE_THREAD_SAFE, MPI_INFO_NULL,
                                     heard, on_ping));
-    OK(vb_t_event_set_dropped_handler(registration, on_dropped));
+    OK(vb_api_t_event_set_dropped_handler(registration, on_dropped));
     return registration;
 }
 
@@ -273,9 +274,9 @@ static void test_events(void)
     vb_mpit_deliver_events();
     CHECK(all.events > 0 && all.dropped > 0 && all.events + all.dropped == 10000);
     CHECK(few.events == 3 && few.dropped == 0 && few.freed == 1);
-    OK(vb_t_event_handle_free(registration, &all, on_freed));
+    OK(vb_api_t_event_handle_free(registration, &all, on_freed));
     CHECK_EQ(all.freed, 1);
-    CHECK_EQ(vb_t_event_handle_free(registration, NULL, NULL), MPI_T_ERR_INVALID_HANDLE);
+    CHECK_EQ(vb_api_t_event_handle_free(registration, NULL, NULL), MPI_T_ERR_INVALID_HANDLE);
     CHECK(!(vb_slow_flags() & VB_SLOW_EVENTS));
 }
 
@@ -283,11 +284,11 @@ int main(void)
 {
     int provided;
     vb_lock();
-    OK(vb_t_init_thread(MPI_THREAD_SINGLE, &provided));
+    OK(vb_api_t_init_thread(MPI_THREAD_SINGLE, &provided));
     test_sessions();
     test_controls();
     test_events();
-    OK(vb_t_finalize());
-    CHECK_EQ(vb_t_finalize(), MPI_T_ERR_NOT_INITIALIZED);
+    OK(vb_api_t_finalize());
+    CHECK_EQ(vb_api_t_finalize(), MPI_T_ERR_NOT_INITIALIZED);
     return 0;
 }

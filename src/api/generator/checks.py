@@ -89,9 +89,8 @@ def body(function: Function) -> str:
         for p in function.parameters
         if is_converted(function, p)
     }
-    return re.sub(
-        r"(?<![.>\w])\w+", lambda word: passed.get(word[0], word[0]), expression(function)
-    )
+    text = re.sub(r"(?<![.>\w])\w+", lambda word: passed.get(word[0], word[0]), expression(function))
+    return text.replace("*&", "")
 
 
 def variables(function: Function) -> Iterator[str]:

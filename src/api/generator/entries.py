@@ -2,6 +2,7 @@
 
 import checks
 import ctext
+import kinds
 from headers import Headers, called
 from table import Chapter, Function, Parameter, expression
 
@@ -19,7 +20,9 @@ def _inner(function: Function, parameter: Parameter) -> str:
 def declarations(chapter: Chapter, headers: Headers) -> str:
     """The header that holds the hand-written implementations to the table."""
     check = "(readability-inconsistent-declaration-parameter-name)"  # The names are the standard's.
-    lines = ["#pragma once", "", '#include "api/objects.h"', "", f"// NOLINTBEGIN{check}"]
+    objects = {kind.handle.name for kind in kinds.HANDLES.values() if kind.handle} | {"coll_call"}
+    lines = ["#pragma once", "", '#include "util/compiler.h"', "#include <mpi.h>", ""]
+    lines += [*(f"struct vb_{name};" for name in sorted(objects)), "", f"// NOLINTBEGIN{check}"]
     for function in chapter.written:
         if function.body == f"vb_api_{function.name.lower()}" and function.body not in headers:
             result = (

@@ -25,10 +25,20 @@ def exports(template: str, functions: list[Function]) -> str:
     return "{\nglobal:\n" + "".join(f"    {name};\n" for name in names) + "local:\n    *;\n};\n"
 
 
+def _trait(name: str, functions: list[Function]) -> list[str]:
+    cases = [f"case {identifier(function)}:" for function in functions]
+    body = ["switch (function) {", *cases, "    return 1;", "}", "return 0;"]
+    return ctext.block(f"static inline _Bool vb_call_{name}(int function)", body)
+
+
 def calls(functions: list[Function]) -> str:
     numbers = [f"    {identifier(function)}," for function in functions]
     names = [f'    "{function.c_name}", \\' for function in functions]
+    traits = [
+        *_trait("polls", [function for function in functions if function.polls]),
+        *_trait("packs", [function for function in functions if function.packs]),
+    ]
     return ctext.file(
         ["#pragma once", "", "enum {", "    VB_NO_CALL,", *numbers, "    VB_CALLS", "};", ""]
-        + ["#define VB_CALL_NAMES \\", '    "", \\', *names, "", "// The list ends here."]
+        + ["#define VB_CALL_NAMES \\", '    "", \\', *names, "", *traits]
     )

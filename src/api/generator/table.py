@@ -7,9 +7,10 @@ from pathlib import Path
 
 import kinds
 
-FLAGS = {"anytime", "c_only", "extension", "forms", "hot", "io", "raw", "unlocked", "variadic"}
+FLAGS = "anytime c_only extension forms hot io polls raw tool unlocked variadic".split()
+OPTIONS = ("blocking:", "formerly:", "short:")
 
-ENTRY = re.compile(r"(\w+)\((.*?)\)\s*(?:-> (\w+))?([\w: ]*)(?:= (.*))?")
+ENTRY = re.compile(r"(\w+)\((.*?)\)\s*(?:-> (\w+))?([\w: ]*)(?:(=>?) (.*))?")
 PARAMETER = re.compile(
     r"(?:(\w*)(\{))?(?:(out|inout|ref) )?(\w+)(?:: (\w+))?(\?)?(?:\[(.+)\])?(\})?"
 )
@@ -61,12 +62,24 @@ class Function:
 
     @property
     def is_raw(self) -> bool:
-        return bool(self.flags & {"raw", "unlocked"})
+        return bool(self.flags & {"raw", "tool", "unlocked"})
 
     @property
     def only_locates(self) -> bool:
         """Whether it tells where a buffer is, and does nothing with its contents."""
         return [p.kind_name for p in self.parameters] == ["address", "aint"]
+
+    @property
+    def polls(self) -> bool:
+        """Whether programs call it in a loop until something has happened."""
+        has_flag = any(p.kind_name == "logical" and p.direction == "out" for p in self.parameters)
+        asks = has_flag and self.first("request", "source", "win") and not self.first("keyval")
+        return bool(asks) or "polls" in self.flags
+
+    @property
+    def packs(self) -> bool:
+        """Whether its buffer is only copied to or from a position in another."""
+        return any(p.name == "position" for p in self.parameters)
 
     def option(self, word: str) -> str:
         """What follows `word:` among the flags, or ""."""
@@ -111,20 +124,23 @@ def _function(text: str, common_flags: set[str]) -> Function:
     match = ENTRY.fullmatch(text)
     if not match:
         raise TableError("cannot read the entry")
-    name, parameters, result, words, body = match.groups("")
+    name, parameters, result, words, arrow, body = match.groups("")
     flags = frozenset(words.split()) | common_flags
     for flag in flags:
-        if flag not in FLAGS and not flag.startswith(("blocking:", "short:")):
+        if flag not in FLAGS and not flag.startswith(OPTIONS):
             raise TableError(f"'{flag}' is no flag")
-    body = body or f"vb_api_{name.lower()}"
+    body = f"({body}, MPI_SUCCESS)" if arrow == "=>" else body or f"vb_api_{name.lower()}"
     return Function(name, tuple(_parameters(parameters)), frozenset(flags), result, body)
 
 
 def expression(function: Function) -> str:
     """The C expression that implements it, in terms of the parameters' names."""
-    if "(" in function.body:
-        return function.body
-    return f"{function.body}({', '.join(p.name for p in function.parameters)})"
+    call = function.body
+    if "(" not in call:
+        call += f"({', '.join(p.name for p in function.parameters)})"
+    if "tool" in function.flags:
+        return f"vb_mpit_is_open() ? {call} : MPI_T_ERR_NOT_INITIALIZED"
+    return call
 
 
 def _forms(function: Function) -> Iterator[Function]:

@@ -78,7 +78,7 @@ int vb_mpit_members(int category, const struct vb_mpit_list *list, int capacity,
 }
 
 int vb_api_t_category_get_info(int index, char *name, int *name_length, char *description,
-                           int *description_length, int *cvars, int *pvars, int *subcategories)
+                               int *description_length, int *cvars, int *pvars, int *subcategories)
 {
     VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_categories, index), MPI_T_ERR_INVALID_INDEX);
     char *help = vb_format("Variables and events whose names start with %s.", name_at(index));

@@ -49,8 +49,8 @@ static MPI_T_enum enumeration_at(size_t index)
 }
 
 int vb_api_t_cvar_get_info(int index, char *name, int *name_length, int *verbosity,
-                       MPI_Datatype *datatype, MPI_T_enum *enumeration, char *description,
-                       int *description_length, int *bind, int *scope)
+                           MPI_Datatype *datatype, MPI_T_enum *enumeration, char *description,
+                           int *description_length, int *bind, int *scope)
 {
     VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_cvars, index), MPI_T_ERR_INVALID_INDEX);
     const struct vb_setting *setting = vb_setting_at(index);
@@ -68,7 +68,8 @@ int vb_api_t_cvar_get_info(int index, char *name, int *name_length, int *verbosi
     return MPI_SUCCESS;
 }
 
-int vb_api_t_cvar_handle_alloc(int index, void *object VB_UNUSED, MPI_T_cvar_handle *made, int *count)
+int vb_api_t_cvar_handle_alloc(int index, void *object VB_UNUSED, MPI_T_cvar_handle *made,
+                               int *count)
 {
     VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_cvars, index), MPI_T_ERR_INVALID_INDEX);
     VB_MPIT_REQUIRE(made && count, MPI_T_ERR_INVALID);

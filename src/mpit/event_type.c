@@ -13,9 +13,9 @@ static const char *name_at(size_t index)
 const struct vb_mpit_list vb_mpit_events = {vb_event_count, name_at};
 
 int vb_api_t_event_get_info(int index, char *name, int *name_length, int *verbosity,
-                        MPI_Datatype datatypes[], MPI_Aint displacements[], int *element_count,
-                        MPI_T_enum *enumeration, MPI_Info *info, char *description,
-                        int *description_length, int *bind)
+                            MPI_Datatype datatypes[], MPI_Aint displacements[], int *element_count,
+                            MPI_T_enum *enumeration, MPI_Info *info, char *description,
+                            int *description_length, int *bind)
 {
     VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_events, index), MPI_T_ERR_INVALID_INDEX);
     const struct vb_event *event = vb_event_at(index);
@@ -44,8 +44,8 @@ int vb_api_t_source_get_num(int *count)
 }
 
 int vb_api_t_source_get_info(int index, char *name, int *name_length, char *description,
-                         int *description_length, MPI_T_source_order *ordering,
-                         MPI_Count *ticks_per_second, MPI_Count *max_ticks, MPI_Info *info)
+                             int *description_length, MPI_T_source_order *ordering,
+                             MPI_Count *ticks_per_second, MPI_Count *max_ticks, MPI_Info *info)
 {
     VB_MPIT_REQUIRE(index == 0, MPI_T_ERR_INVALID_INDEX);
     vb_mpit_give_text(name, name_length, "verbatim");

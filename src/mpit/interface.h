@@ -50,7 +50,8 @@ struct vb_mpit_list {
     const char *(*name)(size_t index);
 };
 
-VB_EXTERN const struct vb_mpit_list vb_mpit_cvars, vb_mpit_pvars, vb_mpit_events, vb_mpit_categories;
+VB_EXTERN const struct vb_mpit_list vb_mpit_cvars, vb_mpit_pvars, vb_mpit_events,
+    vb_mpit_categories;
 
 static inline bool vb_mpit_has_index(const struct vb_mpit_list *list, int index)
 {

@@ -86,9 +86,9 @@ int vb_api_t_pvar_get_index(const char *name, int var_class, int *index)
 }
 
 int vb_api_t_pvar_get_info(int index, char *name, int *name_length, int *verbosity, int *var_class,
-                       MPI_Datatype *datatype, MPI_T_enum *enumeration, char *description,
-                       int *description_length, int *bind, int *readonly, int *continuous,
-                       int *atomic)
+                           MPI_Datatype *datatype, MPI_T_enum *enumeration, char *description,
+                           int *description_length, int *bind, int *readonly, int *continuous,
+                           int *atomic)
 {
     VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_pvars, index), MPI_T_ERR_INVALID_INDEX);
     const struct vb_pvar *pvar = vb_pvar_at(index);

@@ -111,7 +111,7 @@ void vb_mpit_deliver_events(void)
 }
 
 int vb_api_t_event_handle_alloc(int index, void *object VB_UNUSED, MPI_Info info VB_UNUSED,
-                            MPI_T_event_registration *made)
+                                MPI_T_event_registration *made)
 {
     VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_events, index), MPI_T_ERR_INVALID_INDEX);
     VB_MPIT_REQUIRE(made, MPI_T_ERR_INVALID);
@@ -143,7 +143,7 @@ static void withdraw(struct registration *registration)
 }
 
 int vb_api_t_event_handle_free(MPI_T_event_registration handle, void *user_data,
-                           MPI_T_event_free_cb_function on_freed)
+                               MPI_T_event_free_cb_function on_freed)
 {
     vb_mpit_deliver_events(); // First, as a callback may free the same handle.
     int error = check_registration(handle);
@@ -179,8 +179,8 @@ static int find_callback(MPI_T_event_registration handle, MPI_T_cb_safety safety
 }
 
 int vb_api_t_event_register_callback(MPI_T_event_registration handle, MPI_T_cb_safety safety,
-                                 MPI_Info info VB_UNUSED, void *user_data,
-                                 MPI_T_event_cb_function function)
+                                     MPI_Info info VB_UNUSED, void *user_data,
+                                     MPI_T_event_cb_function function)
 {
     struct callback *callback;
     int error = find_callback(handle, safety, &callback);
@@ -190,7 +190,7 @@ int vb_api_t_event_register_callback(MPI_T_event_registration handle, MPI_T_cb_s
 }
 
 int vb_api_t_event_set_dropped_handler(MPI_T_event_registration handle,
-                                   MPI_T_event_dropped_cb_function on_dropped)
+                                       MPI_T_event_dropped_cb_function on_dropped)
 {
     int error = check_registration(handle);
     VB_MPIT_REQUIRE(!error, error);
@@ -218,14 +218,14 @@ int vb_api_t_event_handle_get_info(MPI_T_event_registration handle, MPI_Info *us
 }
 
 int vb_api_t_event_callback_set_info(MPI_T_event_registration handle, MPI_T_cb_safety safety,
-                                 MPI_Info info VB_UNUSED)
+                                     MPI_Info info VB_UNUSED)
 {
     struct callback *callback;
     return find_callback(handle, safety, &callback);
 }
 
 int vb_api_t_event_callback_get_info(MPI_T_event_registration handle, MPI_T_cb_safety safety,
-                                 MPI_Info *used)
+                                     MPI_Info *used)
 {
     struct callback *callback;
     return give_no_hints(find_callback(handle, safety, &callback), used);

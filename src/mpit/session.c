@@ -140,7 +140,7 @@ void vb_mpit_close_pvars(void)
 }
 
 int vb_api_t_pvar_handle_alloc(MPI_T_pvar_session given, int index, void *object,
-                           MPI_T_pvar_handle *made, int *count)
+                               MPI_T_pvar_handle *made, int *count)
 {
     struct session *session = vb_mpit_object_of(VB_MPIT_SESSION, given);
     VB_MPIT_REQUIRE(session, MPI_T_ERR_INVALID_SESSION);

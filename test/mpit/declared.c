@@ -89,8 +89,8 @@ static void allocate(int session, int variable)
 
 static void act_on_all(int session, int64_t action)
 {
-    int (*const calls[])(MPI_T_pvar_session, MPI_T_pvar_handle) = {vb_api_t_pvar_stop, vb_api_t_pvar_start,
-                                                                   vb_api_t_pvar_reset};
+    int (*const calls[])(MPI_T_pvar_session, MPI_T_pvar_handle) = {
+        vb_api_t_pvar_stop, vb_api_t_pvar_start, vb_api_t_pvar_reset};
     OK(calls[action](sessions[session], MPI_T_PVAR_ALL_HANDLES));
     for (int variable = 0; variable < VARIABLES; variable++) {
         if (action == 2)
@@ -157,7 +157,8 @@ static void test_sessions(void)
     }
     unsigned long long value;
     MPI_T_pvar_session stale = sessions[0];
-    CHECK_EQ(vb_api_t_pvar_read(sessions[1], models[0][0].handle, &value), MPI_T_ERR_INVALID_HANDLE);
+    CHECK_EQ(vb_api_t_pvar_read(sessions[1], models[0][0].handle, &value),
+             MPI_T_ERR_INVALID_HANDLE);
     CHECK_EQ(vb_api_t_pvar_read(stale, MPI_T_PVAR_ALL_HANDLES, &value), MPI_T_ERR_INVALID_HANDLE);
     OK(vb_api_t_pvar_session_free(&sessions[0]));
     CHECK_EQ(vb_api_t_pvar_start(stale, MPI_T_PVAR_ALL_HANDLES), MPI_T_ERR_INVALID_SESSION);
@@ -169,7 +170,8 @@ static MPI_T_cvar_handle control(const char *name, MPI_Datatype expected, MPI_T_
     MPI_Datatype datatype;
     MPI_T_cvar_handle handle;
     OK(vb_mpit_find(&vb_mpit_cvars, name, &index));
-    OK(vb_api_t_cvar_get_info(index, NULL, NULL, NULL, &datatype, enumeration, NULL, NULL, NULL, NULL));
+    OK(vb_api_t_cvar_get_info(index, NULL, NULL, NULL, &datatype, enumeration, NULL, NULL, NULL,
+                              NULL));
     CHECK(datatype == expected);
     OK(vb_api_t_cvar_handle_alloc(index, NULL, &handle, &count));
     return handle;
@@ -194,7 +196,8 @@ static void test_controls(void)
     CHECK_EQ(count, 2);
     OK(vb_api_t_enum_get_item(enumeration, 1, &value, text, &length));
     CHECK_TEXT(text, "gre");
-    CHECK_EQ(vb_api_t_enum_get_item(enumeration, 2, &value, text, &length), MPI_T_ERR_INVALID_INDEX);
+    CHECK_EQ(vb_api_t_enum_get_item(enumeration, 2, &value, text, &length),
+             MPI_T_ERR_INVALID_INDEX);
     OK(vb_api_t_cvar_write(handle, &value));
     CHECK_EQ(vb_api_t_cvar_write(handle, &count), MPI_T_ERR_INVALID);
     CHECK_EQ(colour, 1);
@@ -256,7 +259,7 @@ static MPI_T_event_registration listen_to_pings(struct heard *heard)
     OK(vb_mpit_find(&vb_mpit_events, "toy_ping", &index));
     OK(vb_api_t_event_handle_alloc(index, NULL, MPI_INFO_NULL, &registration));
     OK(vb_api_t_event_register_callback(registration, MPI_T_CB_REQUIRE_THREAD_SAFE, MPI_INFO_NULL,
-                                    heard, on_ping));
+                                        heard, on_ping));
     OK(vb_api_t_event_set_dropped_handler(registration, on_dropped));
     return registration;
 }

@@ -1,32 +1,8 @@
-// Callbacks written in Fortran, other than those of attributes.
+// Callbacks of generalized requests and data representations, written in Fortran.
 #include "api/fortran/convert.h"
 #include "api/fortran/special.h"
 
 typedef void any_function(void);
-
-int vb_fortran_op_create(MPI_User_function *function, int commute, MPI_Op *op)
-{
-    int error = MPI_Op_create(function, commute, op);
-    return error ? error : PMPIX_Op_use_fortran(*op);
-}
-
-int vb_fortran_op_create_c(MPI_User_function_c *function, int commute, MPI_Op *op)
-{
-    int error = MPI_Op_create_c(function, commute, op);
-    return error ? error : PMPIX_Op_use_fortran(*op);
-}
-
-#define CREATE_ERRHANDLER(name, Name)                                                              \
-    int vb_fortran_##name##_create_errhandler(MPI_##Name##_errhandler_function *function,          \
-                                              MPI_Errhandler *made)                                \
-    {                                                                                              \
-        int error = MPI_##Name##_create_errhandler(function, made);                                \
-        return error ? error : PMPIX_Errhandler_use_fortran(*made);                                \
-    }
-CREATE_ERRHANDLER(comm, Comm)
-CREATE_ERRHANDLER(file, File)
-CREATE_ERRHANDLER(session, Session)
-CREATE_ERRHANDLER(win, Win)
 
 // Three procedures and their extra state.
 struct closure {

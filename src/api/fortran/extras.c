@@ -1,6 +1,5 @@
 // Procedures that only Fortran has, and those that MPI has removed but old programs still call.
 #include "api/fortran/arrays.h"
-#include "api/fortran/special.h"
 #include <string.h>
 
 VB_FORTRAN_ENTRY(void, mpi_sizeof_f08ts_,
@@ -97,25 +96,4 @@ VB_FORTRAN_ENTRY(void, mpi_type_struct_,
     *ierror = MPI_Type_create_struct(*count, lengths, wide,
                                      vb_from_fortran_Types(&scratch, types, *count), &type);
     *made = VB_C2F(Type, type);
-}
-
-VB_FORTRAN_ENTRY(void, mpi_errhandler_create_,
-                 (MPI_Comm_errhandler_function * function, MPI_Fint *made, MPI_Fint *ierror))
-{
-    MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-    *ierror = vb_fortran_comm_create_errhandler(function, &handler);
-    *made = VB_C2F(Errhandler, handler);
-}
-
-VB_FORTRAN_ENTRY(void, mpi_errhandler_get_, (const MPI_Fint *comm, MPI_Fint *got, MPI_Fint *ierror))
-{
-    MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-    *ierror = MPI_Comm_get_errhandler(VB_F2C(Comm, *comm), &handler);
-    *got = VB_C2F(Errhandler, handler);
-}
-
-VB_FORTRAN_ENTRY(void, mpi_errhandler_set_,
-                 (const MPI_Fint *comm, const MPI_Fint *handler, MPI_Fint *ierror))
-{
-    *ierror = MPI_Comm_set_errhandler(VB_F2C(Comm, *comm), VB_F2C(Errhandler, *handler));
 }

@@ -27,15 +27,6 @@ int vb_fortran_win_create_keyval(MPI_Win_copy_attr_function *copy,
                                  MPI_Win_delete_attr_function *delete, int *key,
                                  void *const *state);
 
-int vb_fortran_op_create(MPI_User_function *function, int commute, MPI_Op *op);
-int vb_fortran_op_create_c(MPI_User_function_c *function, int commute, MPI_Op *op);
-
-int vb_fortran_comm_create_errhandler(MPI_Comm_errhandler_function *function, MPI_Errhandler *made);
-int vb_fortran_file_create_errhandler(MPI_File_errhandler_function *function, MPI_Errhandler *made);
-int vb_fortran_win_create_errhandler(MPI_Win_errhandler_function *function, MPI_Errhandler *made);
-int vb_fortran_session_create_errhandler(MPI_Session_errhandler_function *function,
-                                         MPI_Errhandler *made);
-
 int vb_fortran_grequest_start(MPI_Grequest_query_function *query,
                               MPI_Grequest_free_function *release,
                               MPI_Grequest_cancel_function *cancel, MPI_Aint *state,

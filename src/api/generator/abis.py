@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import face
+
 
 @dataclass(frozen=True)
 class Abi:
@@ -17,6 +19,8 @@ class Abi:
     header_additions: tuple[str, ...]
     # Whole entry points, in place of those with this implementation. {} is the arguments.
     replacements: dict[str, str]
+    # What its entry points do after the call, as in face.FORTRAN_CALLBACKS.
+    follow_ups: dict[str, str]
     # Its other names for the procedures of mpi_f08: patterns with their replacements.
     f08_aliases: tuple[tuple[str, str], ...]
 
@@ -40,6 +44,15 @@ MPICH = Abi(
         "vb_status_convert": "vb_mpich_status_copy({})",
         "vb_handle_to_int": "(int){}",
         "vb_handle_from_int": "(int){}",
+    },
+    follow_ups={
+        **face.FORTRAN_CALLBACKS,
+        r"in \w+: (\w+_copy_attr|Copy)_function": "vb_mpich_adapt_keyval({keyval}_)",
+        r"out \w+: \w*attribute": "vb_mpich_translate_attribute({keyval}_, attribute_val, flag)",
+        "out array_of_integers: int": "vb_mpich_translate_contents(datatype_, array_of_integers)",
+        "out buffer_addr: pointer": "vb_mpich_translate_detached(buffer_addr)",
+        # The standard's way to say that this is not its ABI.
+        "out abi_major: int": "*abi_major = *abi_minor = -1",
     },
     f08_aliases=((r"^mpi_", "pmpir_"), (r"_c_(f08(?:ts)?_)$", r"_\1large_")),
 )

@@ -89,7 +89,9 @@ def body(function: Function) -> str:
         for p in function.parameters
         if is_converted(function, p)
     }
-    text = re.sub(r"(?<![.>\w])\w+", lambda word: passed.get(word[0], word[0]), expression(function))
+    text = re.sub(
+        r"(?<![.>\w])\w+", lambda word: passed.get(word[0], word[0]), expression(function)
+    )
     return text.replace("*&", "")
 
 

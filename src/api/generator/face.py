@@ -1,14 +1,22 @@
 """What the MPICH and the Fortran interface share: each converts, calls down and converts back."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from table import Parameter
+from table import Function, Parameter
 
 LENGTHS = {
     "peers": "vb_length_peers(comm_)",
     "inward": "vb_length_neighbors(comm_, true)",
     "outward": "vb_length_neighbors(comm_, false)",
+}
+
+# What follows a successful call, by the pattern of a parameter. {KIND} is the name of the parameter
+# of that kind. These make callbacks get their handles as integers, by address.
+FORTRAN_CALLBACKS = {
+    r"in \w+: User_function(_c)?": "code = PMPIX_Op_use_fortran({op}_)",
+    r"in \w+: \w+_errhandler_function": "code = PMPIX_Errhandler_use_fortran({errhandler}_)",
 }
 
 
@@ -30,6 +38,17 @@ def length(p: Parameter, given: str) -> str:
     if p.condition == "root":
         return f"vb_own_rank(comm_) == root_ ? {value} : 0"
     return value
+
+
+def follow_up(function: Function, rules: dict[str, str]) -> list[str]:
+    names = {p.kind_name: p.name for p in function.parameters}
+    return [
+        line
+        for p in function.parameters
+        for pattern, statement in rules.items()
+        if re.fullmatch(pattern, f"{p.direction} {p.name}: {p.kind_name}")
+        for line in ("if (!code)", f"    {statement.format(**names)};")
+    ]
 
 
 def statements(conversions: list[Conversion], call: Callable[[str], list[str]]) -> list[str]:

@@ -206,7 +206,8 @@ def _body(abi: Abi, function: Function, headers: Headers) -> list[str]:
     if function.result:
         return [f"return {target}({ctext.arguments(function)});"]
     conversions = [_convert(abi, function, p) for p in function.parameters]
-    lines = face.statements(conversions, lambda given: [f"int code = {target}({given});"])
+    then = face.follow_up(function, abi.follow_ups)
+    lines = face.statements(conversions, lambda given: [f"int code = {target}({given});", *then])
     return [*lines, f"return vb_to_{abi.name}_errorcode(code);"]
 
 

@@ -135,7 +135,8 @@ def _definition(function: Function, name: str, f08: bool, headers: Headers) -> l
 
     def call(arguments: str) -> list[str]:
         text = f"{target}({arguments})"
-        return fortran_sections.around(function, start, text) if f08 else [f"{start}{text};"]
+        made = fortran_sections.around(function, start, text) if f08 else [f"{start}{text};"]
+        return made + face.follow_up(function, face.FORTRAN_CALLBACKS)
 
     lines = face.statements(conversions, call)
     lines += ["vb_report(ierror, code);"] * fortran.has_ierror(function)
@@ -156,6 +157,8 @@ def _entries(function: Function, headers: Headers) -> Iterator[str]:
         yield f"VB_FORTRAN_ALIAS({fortran.mpi_name(function).lower()}_, {new});"
     if any(p.name == "baseptr" for p in function.parameters) and not fortran.is_large(function):
         yield f"VB_FORTRAN_ALIAS({old}cptr_, {old});"
+    if function.option("formerly"):
+        yield f"VB_FORTRAN_ALIAS(mpi_{function.option('formerly').lower()}_, {old});"
     for abi in abis.FOREIGN:
         for pattern, replacement in abi.f08_aliases:
             if (alias := re.sub(pattern, replacement, new)) != new:

@@ -4,47 +4,6 @@
 #include "core/attribute.h"
 #include "util/memory.h"
 
-static int adapt_op(int error, const MPI_Op *op)
-{
-    return error ? error : PMPIX_Op_use_fortran(*op);
-}
-
-int vb_mpich_op_create(MPI_User_function *function, int commute, MPI_Op *op)
-{
-    return adapt_op(PMPI_Op_create(function, commute, op), op);
-}
-
-int vb_mpich_op_create_c(MPI_User_function_c *function, int commute, MPI_Op *op)
-{
-    return adapt_op(PMPI_Op_create_c(function, commute, op), op);
-}
-
-static int adapt_errhandler(int error, const MPI_Errhandler *handler)
-{
-    return error ? error : PMPIX_Errhandler_use_fortran(*handler);
-}
-
-int vb_mpich_comm_create_errhandler(MPI_Comm_errhandler_function *function, MPI_Errhandler *made)
-{
-    return adapt_errhandler(PMPI_Comm_create_errhandler(function, made), made);
-}
-
-int vb_mpich_file_create_errhandler(MPI_File_errhandler_function *function, MPI_Errhandler *made)
-{
-    return adapt_errhandler(PMPI_File_create_errhandler(function, made), made);
-}
-
-int vb_mpich_win_create_errhandler(MPI_Win_errhandler_function *function, MPI_Errhandler *made)
-{
-    return adapt_errhandler(PMPI_Win_create_errhandler(function, made), made);
-}
-
-int vb_mpich_session_create_errhandler(MPI_Session_errhandler_function *function,
-                                       MPI_Errhandler *made)
-{
-    return adapt_errhandler(PMPI_Session_create_errhandler(function, made), made);
-}
-
 typedef int copy_function(int handle, int key, void *state, void *value, void *copy, int *keep);
 typedef int delete_function(int handle, int key, void *value, void *state);
 
@@ -82,39 +41,12 @@ static int delete_attribute(const struct vb_keyval *keyval, void *handle,
                                             keyval->extra_state));
 }
 
-static int adapt_keyval(int error, const int *key)
+void vb_mpich_adapt_keyval(int key)
 {
     static const struct vb_keyval_adapter adapter = {copy_attribute, delete_attribute};
-    if (error)
-        return error;
     vb_lock();
-    ((struct vb_keyval *)vb_object_at(*key, VB_KIND_KEYVAL))->adapter = &adapter;
+    ((struct vb_keyval *)vb_object_at(key, VB_KIND_KEYVAL))->adapter = &adapter;
     vb_unlock();
-    return MPI_SUCCESS;
-}
-
-int vb_mpich_keyval_create(MPI_Copy_function *copy, MPI_Delete_function *delete, int *key,
-                           void *state)
-{
-    return adapt_keyval(PMPI_Keyval_create(copy, delete, key, state), key);
-}
-
-int vb_mpich_comm_create_keyval(MPI_Comm_copy_attr_function *copy,
-                                MPI_Comm_delete_attr_function *delete, int *key, void *state)
-{
-    return adapt_keyval(PMPI_Comm_create_keyval(copy, delete, key, state), key);
-}
-
-int vb_mpich_type_create_keyval(MPI_Type_copy_attr_function *copy,
-                                MPI_Type_delete_attr_function *delete, int *key, void *state)
-{
-    return adapt_keyval(PMPI_Type_create_keyval(copy, delete, key, state), key);
-}
-
-int vb_mpich_win_create_keyval(MPI_Win_copy_attr_function *copy,
-                               MPI_Win_delete_attr_function *delete, int *key, void *state)
-{
-    return adapt_keyval(PMPI_Win_create_keyval(copy, delete, key, state), key);
 }
 
 struct grequest {

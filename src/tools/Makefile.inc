@@ -3,15 +3,15 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/abi.c src/tools/mpirun/abi.h \
 	src/tools/mpirun/agent.c src/tools/mpirun/agent.h \
 	src/tools/mpirun/binding.c \
-	src/tools/mpirun/callback.c src/tools/mpirun/callback.h \
 	src/tools/mpirun/channel.c src/tools/mpirun/channel.h \
 	src/tools/mpirun/children.c \
+	src/tools/mpirun/connect_back.c src/tools/mpirun/connect_back.h \
+	src/tools/mpirun/controller.c src/tools/mpirun/controller.h \
 	src/tools/mpirun/dispatch.c \
 	src/tools/mpirun/elf.c src/tools/mpirun/elf.h \
 	src/tools/mpirun/exec.c \
 	src/tools/mpirun/failures.c \
 	src/tools/mpirun/hang.c \
-	src/tools/mpirun/head.c src/tools/mpirun/head.h \
 	src/tools/mpirun/host_list.c src/tools/mpirun/host_list.h \
 	src/tools/mpirun/hosts.c \
 	src/tools/mpirun/input.c \

@@ -13,7 +13,7 @@ static void count_missed_ping(void);
 
 static bool is_dismissed, must_quit;
 
-static struct alarm ping_alarm = {.ring = count_missed_ping};
+static struct timer ping_timer = {.expire = count_missed_ping};
 static int64_t ping_interval;
 static int missed_pings;
 
@@ -22,14 +22,14 @@ static void count_missed_ping(void)
     if (++missed_pings > PINGS_TO_MISS)
         channel_close(&upstream);
     else
-        loop_set_alarm(&ping_alarm, ping_interval);
+        loop_set_timer(&ping_timer, ping_interval);
 }
 
 static void answer_ping(int64_t interval)
 {
     ping_interval = interval;
     missed_pings = 0;
-    loop_set_alarm(&ping_alarm, interval);
+    loop_set_timer(&ping_timer, interval);
     struct vb_buffer message = agent_begin(FROM_PONG, NULL);
     agent_send(&message);
 }
@@ -65,7 +65,7 @@ static void pass_to_children(enum to_agent kind, struct vb_reader *message)
         else if (kind == TO_VALUE)
             take_value(child, *message);
         else
-            channel_write(&child->line, message->next, (size_t)(message->end - message->next));
+            channel_write(&child->control, message->next, (size_t)(message->end - message->next));
     }
 }
 
@@ -77,9 +77,9 @@ static void stop_waiting(void)
 // What a rank piped its output through, such as tee or gzip, may still be writing.
 static void take_dismissal(void)
 {
-    static struct alarm last_call = {.ring = stop_waiting};
+    static struct timer deadline = {.expire = stop_waiting};
     is_dismissed = true;
-    loop_set_alarm(&last_call, TIME_TO_FINISH_OUTPUT);
+    loop_set_timer(&deadline, TIME_TO_FINISH_OUTPUT);
 }
 
 static void handle(struct vb_reader *message)
@@ -87,7 +87,7 @@ static void handle(struct vb_reader *message)
     int64_t kind = vb_wire_get(message);
     if (kind == TO_START) {
         start(message);
-    } else if (kind == TO_RELEASE || kind == TO_VALUE || kind == TO_LINE) {
+    } else if (kind == TO_RELEASE || kind == TO_VALUE || kind == TO_CONTROL) {
         pass_to_children(kind, message);
     } else if (kind == TO_INPUT) {
         relay_input(message->next, (size_t)(message->end - message->next));
@@ -96,7 +96,7 @@ static void handle(struct vb_reader *message)
     } else if (kind == TO_SIGNAL) {
         int signal = (int)vb_wire_get(message);
         if (signal == SIGSTOP) // mpirun stops too.
-            loop_cancel_alarm(&ping_alarm);
+            loop_cancel_timer(&ping_timer);
         children_signal(signal);
     } else if (kind == TO_END) {
         children_end((int)vb_wire_get(message));

@@ -30,7 +30,7 @@ struct child {
     int rank, program;
     pid_t pid; // 0 once it has ended.
     bool is_ending;
-    struct channel pmi, line;
+    struct channel pmi, control;
     struct stream streams[2];
     struct vb_map files; // Paths to remove when it ends.
 };
@@ -56,8 +56,8 @@ void children_end(int job);
 bool children_may_write(void);
 void children_sweep(void); // Kills whatever is left, grandchildren too, and waits for it.
 
-// exec.c: runs in the new process, whose descriptors `pmi_fd` and `line_fd` lead to the agent.
-_Noreturn void exec_rank(const struct plan *plan, int index, int pmi_fd, int line_fd);
+// exec.c: runs in the new process, whose descriptors `pmi_fd` and `control_fd` lead to the agent.
+_Noreturn void exec_rank(const struct plan *plan, int index, int pmi_fd, int control_fd);
 
 // binding.c: the processors for each of the plan's ranks, empty if it is not to be bound, and what
 // to say of them. False with vb_failure().

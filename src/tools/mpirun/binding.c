@@ -78,8 +78,8 @@ static void add_object(hwloc_topology_t topology, hwloc_obj_type_t type, hwloc_o
         hwloc_bitmap_or(set, set, object->cpuset);
 }
 
-static bool follow_orders(hwloc_topology_t topology, const struct binding *binding, int count,
-                          hwloc_bitmap_t *sets)
+static bool follow_options(hwloc_topology_t topology, const struct binding *binding, int count,
+                           hwloc_bitmap_t *sets)
 {
     const char *bind_to = *binding->bind_to ? binding->bind_to
                           : binding->width  ? "core"
@@ -133,7 +133,7 @@ bool binding_choose(const struct plan *plan, struct place *places)
     if (topology && is_default(&plan->binding))
         share_out(topology, plan->rank_count, sets);
     else if (topology)
-        good = follow_orders(topology, &plan->binding, plan->rank_count, sets);
+        good = follow_options(topology, &plan->binding, plan->rank_count, sets);
     for (int index = 0; good && index < plan->rank_count; index++) {
         cpu_set_t *processors = &places[index].processors;
         if (sets[index] && hwloc_topology_is_thissystem(topology))

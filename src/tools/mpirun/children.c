@@ -18,7 +18,7 @@
 
 #define TIME_TO_END (2 * VB_SECOND) // From SIGTERM to SIGKILL.
 
-static void note_file(struct child *child, struct vb_reader *message)
+static void record_file(struct child *child, struct vb_reader *message)
 {
     const char *path = vb_wire_get_text(message);
     struct vb_key key = vb_key(vb_hash_text(path));
@@ -35,20 +35,20 @@ static void remove_files(struct child *child)
     store_clear(&child->files);
 }
 
-static void receive_from_line(struct channel *channel)
+static void receive_from_control(struct channel *channel)
 {
-    struct child *child = VB_CONTAINER(channel, struct child, line);
+    struct child *child = VB_CONTAINER(channel, struct child, control);
     struct vb_reader message;
     while (vb_wire_take(&channel->input, &message)) {
         struct vb_reader whole = message;
         int64_t kind = vb_wire_get(&message);
         if (kind == VB_MPIRUN_OWNS_FILE) {
-            note_file(child, &message);
+            record_file(child, &message);
             continue;
         }
         if (kind == VB_MPIRUN_ABORT) // What it printed explains, and should come first.
             relay_drain(child);
-        struct vb_buffer relayed = agent_begin(FROM_LINE, child);
+        struct vb_buffer relayed = agent_begin(FROM_CONTROL, child);
         vb_buffer_append(&relayed, whole.next, (size_t)(whole.end - whole.next));
         agent_send(&relayed);
     }
@@ -65,12 +65,12 @@ static void welcome(struct child *child, const struct plan *plan, bool oversubsc
     vb_wire_put_text(&message, plan->host_name);
     vb_wire_put_text(&message, plan->host_map);
     vb_wire_put_text(&message, plan->port);
-    channel_send(&child->line, &message);
+    channel_send(&child->control, &message);
 }
 
 // Of each pair, the first end is ours.
 struct ends {
-    int pmi[2], line[2], out[2], err[2], in[2];
+    int pmi[2], control[2], out[2], err[2], in[2];
 };
 
 static bool make_ends(struct ends *ends, enum input input)
@@ -84,13 +84,13 @@ static bool make_ends(struct ends *ends, enum input input)
     ends->in[0] = in[1];
     ends->in[1] = in[0];
     return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends->pmi) == 0 &&
-           socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends->line) == 0 &&
+           socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends->control) == 0 &&
            pipe2(ends->out, O_CLOEXEC) == 0 && pipe2(ends->err, O_CLOEXEC) == 0;
 }
 
 static void close_ends(const struct ends *ends, int side)
 {
-    const int *pairs[] = {ends->pmi, ends->line, ends->out, ends->err, ends->in};
+    const int *pairs[] = {ends->pmi, ends->control, ends->out, ends->err, ends->in};
     for (size_t index = 0; index < VB_LENGTH(pairs); index++)
         if (pairs[index][side] >= 0)
             close(pairs[index][side]);
@@ -109,7 +109,7 @@ static _Noreturn void become_rank(const struct plan *plan, int index, const stru
         dup2(ends->in[1], STDIN_FILENO);
     dup2(ends->out[1], STDOUT_FILENO);
     dup2(ends->err[1], STDERR_FILENO);
-    exec_rank(plan, index, ends->pmi[1], ends->line[1]);
+    exec_rank(plan, index, ends->pmi[1], ends->control[1]);
 }
 
 static bool start_child(struct child *child, const struct plan *plan, int index,
@@ -130,7 +130,7 @@ static bool start_child(struct child *child, const struct plan *plan, int index,
     child->pid = pid;
     setpgid(pid, pid); // It may not have got that far when we signal it.
     channel_open(&child->pmi, ends.pmi[0], ends.pmi[0]);
-    channel_open(&child->line, ends.line[0], ends.line[0]);
+    channel_open(&child->control, ends.control[0], ends.control[0]);
     relay_open_output(child, STDOUT_FILENO, ends.out[0]);
     relay_open_output(child, STDERR_FILENO, ends.err[0]);
     if (ends.in[0] >= 0)
@@ -155,7 +155,7 @@ static bool will_be_oversubscribed(int newcomers)
         return false;
     EACH_CHILD (child) {
         struct vb_buffer message = vb_wire_begin(VB_MPIRUN_CROWDED);
-        channel_send(&child->line, &message);
+        channel_send(&child->control, &message);
     }
     return true;
 }
@@ -210,7 +210,7 @@ void children_start(int number, const struct plan *plan)
                                 .rank = plan->ranks[index].rank,
                                 .program = plan->ranks[index].program,
                                 .pmi.received = pmi_serve,
-                                .line.received = receive_from_line};
+                                .control.received = receive_from_control};
         vb_list_append(&children, &child->link);
         if (places[index].text)
             relay_say(child, places[index].text);
@@ -226,7 +226,7 @@ void children_start(int number, const struct plan *plan)
     free(places);
 }
 
-static void note_exit(pid_t pid, int status)
+static void record_exit(pid_t pid, int status)
 {
     EACH_CHILD (child) {
         if (child->pid != pid)
@@ -235,10 +235,10 @@ static void note_exit(pid_t pid, int status)
         if (status != 0)
             kill(-pid, SIGKILL); // Under --with-ft, a failed rank must not live on in its children.
         channel_drain(&child->pmi);
-        channel_drain(&child->line);
+        channel_drain(&child->control);
         relay_drain(child);
         channel_close(&child->pmi);
-        channel_close(&child->line);
+        channel_close(&child->control);
         remove_files(child);
         report_exit(child, status);
     }
@@ -248,7 +248,7 @@ void children_reap(void)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        note_exit(pid, status);
+        record_exit(pid, status);
 }
 
 // A shell with job control, or setsid, takes a rank out of the group that we made for it.
@@ -273,14 +273,14 @@ static void kill_ending_children(void)
 
 void children_end(int job)
 {
-    static struct alarm last_call = {.ring = kill_ending_children};
+    static struct timer deadline = {.expire = kill_ending_children};
     EACH_CHILD (child) {
         if (child->is_ending || (job != EVERY && job != child->job->number))
             continue;
         child->is_ending = true;
         signal_child(child, SIGTERM);
         signal_child(child, SIGCONT);
-        loop_set_alarm(&last_call, TIME_TO_END);
+        loop_set_timer(&deadline, TIME_TO_END);
     }
 }
 
@@ -320,7 +320,7 @@ void children_sweep(void)
             pid = waitpid(-1, &status, 0);
         if (pid <= 0)
             break;
-        note_exit(pid, status);
+        record_exit(pid, status);
     }
     EACH_CHILD (child)
         relay_finish(child);

@@ -1,5 +1,5 @@
 // What mpirun does about each message from an agent.
-#include "tools/mpirun/head.h"
+#include "tools/mpirun/controller.h"
 #include "tools/mpirun/store.h"
 #include <unistd.h>
 
@@ -18,7 +18,7 @@ static void enter_fence(struct job *job)
     job_answer_parent(job, "");
 }
 
-static void handle_line(struct rank *rank, struct vb_reader *message)
+static void handle_control(struct rank *rank, struct vb_reader *message)
 {
     int64_t kind = vb_wire_get(message);
     if (kind == VB_MPIRUN_IN_USE) {
@@ -63,8 +63,8 @@ static void handle_about_rank(enum from_agent kind, struct rank *rank, struct vb
         enter_fence(rank->job);
     } else if (kind == FROM_GET) {
         answer_get(rank, vb_wire_get_text(message));
-    } else if (kind == FROM_LINE) {
-        handle_line(rank, message);
+    } else if (kind == FROM_CONTROL) {
+        handle_control(rank, message);
     } else if (kind == FROM_EXIT) {
         failure_judge_exit(rank, (int)vb_wire_get(message));
     }

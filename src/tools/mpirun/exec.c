@@ -9,13 +9,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static _Noreturn void give_up(int line_fd, int exit_code, const char *cause)
+static _Noreturn void give_up(int control_fd, int exit_code, const char *cause)
 {
     struct vb_buffer message = vb_wire_begin(VB_MPIRUN_CANNOT_START);
     vb_wire_put(&message, exit_code);
     vb_wire_put_text(&message, cause);
     vb_wire_end(&message);
-    bool said = write(line_fd, message.data, vb_buffer_size(&message)) > 0;
+    bool said = write(control_fd, message.data, vb_buffer_size(&message)) > 0;
     _exit(said ? exit_code : 1);
 }
 
@@ -80,7 +80,7 @@ static const char *find_program(const struct program *program)
     return access(name, F_OK) == 0 ? vb_format("./%s", name) : NULL; // Running it tells why not.
 }
 
-void exec_rank(const struct plan *plan, int index, int pmi_fd, int line_fd)
+void exec_rank(const struct plan *plan, int index, int pmi_fd, int control_fd)
 {
     const struct program *program = &plan->programs[plan->ranks[index].program];
     put_variables(plan->environment);
@@ -94,21 +94,22 @@ void exec_rank(const struct plan *plan, int index, int pmi_fd, int line_fd)
     if (chdir(program->directory) == 0)
         setenv("PWD", program->directory, true);
     else if (program->needs_directory)
-        give_up(line_fd, 1, vb_format("cannot enter %s: %s", program->directory, strerror(errno)));
+        give_up(control_fd, 1,
+                vb_format("cannot enter %s: %s", program->directory, strerror(errno)));
     const char *file = find_program(program);
     if (!file)
-        give_up(line_fd, 127,
+        give_up(control_fd, 127,
                 vb_format("there is no program \"%s\" on PATH or in %s", program->argv[0],
                           get_current_dir_name()));
     if (!abi_prepare(file, plan->abi))
-        give_up(line_fd, 126, vb_failure());
+        give_up(control_fd, 126, vb_failure());
 
-    line_fd = pass_descriptor(VB_MPIRUN_VARIABLE, line_fd, pmi_fd);
+    control_fd = pass_descriptor(VB_MPIRUN_VARIABLE, control_fd, pmi_fd);
     pass_descriptor("PMI_FD", pmi_fd, -1);
     loop_restore_for_child();
     execvp(file, program->argv);
     int error = errno;
-    give_up(line_fd, error == ENOENT ? 127 : 126,
+    give_up(control_fd, error == ENOENT ? 127 : 126,
             vb_format("cannot run %s: %s", file,
                       error == ENOENT && access(file, F_OK) == 0
                           ? "its interpreter is missing, or its #! line ends in CRLF"

@@ -1,5 +1,5 @@
 // What it means when a rank or a host ends, and the one line that says so.
-#include "tools/mpirun/head.h"
+#include "tools/mpirun/controller.h"
 #include "tools/mpirun/store.h"
 #include "util/clock.h"
 #include "util/memory.h"
@@ -76,15 +76,15 @@ static void end_late(void)
 
 static void fail_late(const struct rank *rank, int exit_code, const char *cause)
 {
-    static struct alarm alarm = {.ring = end_late};
+    static struct timer timer = {.expire = end_late};
     if (late_exit_code || jobs_are_ending())
         return;
     late_exit_code = exit_code;
     say("%s %s.", rank_text(rank).text, cause);
-    loop_set_alarm(&alarm, TIME_TO_FINISH);
+    loop_set_timer(&timer, TIME_TO_FINISH);
 }
 
-static void note_end(struct rank *rank)
+static void record_end(struct rank *rank)
 {
     rank->has_ended = true;
     running_ranks--;
@@ -116,7 +116,7 @@ void failure_judge_exit(struct rank *rank, int status)
 {
     if (rank->has_ended)
         return;
-    note_end(rank);
+    record_end(rank);
     if (status != 0 || rank->in_use) {
         judge_failure(rank, status);
         return;
@@ -153,7 +153,7 @@ static int lose_ranks(struct job *job, const struct host *host, const char *caus
     for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
         if (rank->host != host || rank->has_ended)
             continue;
-        note_end(rank);
+        record_end(rank);
         count++;
         if (can_go_on_without(rank))
             tell_survivors(rank, 1, "was lost with its host");

@@ -1,5 +1,5 @@
 // The report on a hung job: what each rank is doing, and who waits for whom in a circle.
-#include "tools/mpirun/head.h"
+#include "tools/mpirun/controller.h"
 #include "tools/mpirun/store.h"
 #include "util/clock.h"
 #include "util/memory.h"
@@ -24,7 +24,7 @@ struct report {
 
 static void finish(void);
 
-static struct alarm deadline = {.ring = finish};
+static struct timer deadline = {.expire = finish};
 static void (*afterwards)(void);
 static int unanswered;
 
@@ -48,7 +48,7 @@ void hang_ask(void (*then)(void))
         rank_tell(rank, &message);
         unanswered++;
     }
-    loop_set_alarm(&deadline, unanswered ? TIME_TO_ANSWER : 0);
+    loop_set_timer(&deadline, unanswered ? TIME_TO_ANSWER : 0);
 }
 
 static struct rank *read_name(struct vb_reader *message)
@@ -79,7 +79,7 @@ void hang_take_report(struct rank *rank, struct vb_reader *message)
         report->outsiders += !awaited;
     }
     if (--unanswered == 0)
-        loop_set_alarm(&deadline, 0);
+        loop_set_timer(&deadline, 0);
 }
 
 static void print_short_name(struct vb_buffer *text, const struct rank *rank)

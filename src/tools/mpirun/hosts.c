@@ -1,6 +1,6 @@
 // The hosts in use, by name.
 #include "boot/common.h"
-#include "tools/mpirun/head.h"
+#include "tools/mpirun/controller.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include <string.h>

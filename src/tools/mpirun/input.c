@@ -1,5 +1,5 @@
 // mpirun's standard input, for a rank that cannot read it directly.
-#include "tools/mpirun/head.h"
+#include "tools/mpirun/controller.h"
 #include "util/clock.h"
 #include <errno.h>
 #include <unistd.h>
@@ -22,13 +22,13 @@ void input_read_more(void)
 
 static void relay(struct source *source)
 {
-    static struct alarm retry = {.ring = input_read_more};
+    static struct timer retry = {.expire = input_read_more};
     char bytes[64 * VB_KIB];
     ssize_t size = read(source->fd, bytes, sizeof bytes);
     source->events = 0;
     // In the background, the terminal's input is the shell's until "fg".
     if (size < 0 && (errno == EAGAIN || (errno == EIO && isatty(source->fd)))) {
-        loop_set_alarm(&retry, 100 * VB_MILLISECOND);
+        loop_set_timer(&retry, 100 * VB_MILLISECOND);
         return;
     }
     struct vb_buffer message = vb_wire_begin(TO_INPUT);

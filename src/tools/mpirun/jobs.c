@@ -1,5 +1,5 @@
 // The jobs and their ranks: what they are called, and what they are told.
-#include "tools/mpirun/head.h"
+#include "tools/mpirun/controller.h"
 #include <stdio.h>
 
 struct job **jobs;
@@ -32,9 +32,9 @@ void jobs_end(int exit_code)
     }
 }
 
-static struct vb_buffer wrap_for_line(int job, int rank, struct vb_buffer *message)
+static struct vb_buffer wrap_for_control(int job, int rank, struct vb_buffer *message)
 {
-    struct vb_buffer wrapped = vb_wire_begin(TO_LINE);
+    struct vb_buffer wrapped = vb_wire_begin(TO_CONTROL);
     vb_wire_put(&wrapped, job);
     vb_wire_put(&wrapped, rank);
     vb_wire_end(message);
@@ -49,13 +49,13 @@ void rank_tell(const struct rank *rank, struct vb_buffer *message)
         channel_send(&parent_channel, message);
         return;
     }
-    struct vb_buffer wrapped = wrap_for_line(rank->job->number, rank->number, message);
+    struct vb_buffer wrapped = wrap_for_control(rank->job->number, rank->number, message);
     channel_send(&rank->host->channel, &wrapped);
 }
 
 void ranks_tell_all(struct vb_buffer *message)
 {
-    struct vb_buffer wrapped = wrap_for_line(EVERY, EVERY, message);
+    struct vb_buffer wrapped = wrap_for_control(EVERY, EVERY, message);
     hosts_tell_all(&wrapped);
 }
 

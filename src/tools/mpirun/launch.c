@@ -2,7 +2,7 @@
 #include "boot/common.h"
 #include "boot/host_map.h"
 #include "tools/mpirun/agent.h"
-#include "tools/mpirun/head.h"
+#include "tools/mpirun/controller.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include <stdio.h>
@@ -227,7 +227,7 @@ struct job *job_start(struct command *commands, int count, const char *port)
                         .binding = options.binding,
                         .program_count = count,
                         .programs = vb_alloc_zeroed((size_t)count, sizeof(struct program))};
-    if (port) // The processors that an order would give them are their parents'.
+    if (port) // The processors that an option would give them are their parents'.
         plan.binding = (struct binding){"none", "", .report = options.binding.report};
     for (int index = 0; index < count; index++)
         plan.programs[index] = commands[index].program;

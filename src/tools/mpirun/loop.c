@@ -15,7 +15,7 @@ static struct source **sources; // NULL where one was removed during a turn.
 static struct pollfd *polled;
 static size_t *polled_sources; // Indices.
 static size_t source_count;
-static struct vb_list alarms = VB_LIST_INIT(alarms);
+static struct vb_list timers = VB_LIST_INIT(timers);
 
 static void (*handle_signal)(int signal);
 static sigset_t first_mask;
@@ -38,44 +38,44 @@ void loop_add(struct source *source)
     polled = vb_realloc(polled, source_count + 1, sizeof *polled);
     polled_sources = vb_realloc(polled_sources, source_count + 1, sizeof *polled_sources);
     sources[source_count] = source;
-    source->slot = ++source_count;
+    source->position = ++source_count;
 }
 
 void loop_remove(struct source *source)
 {
-    if (source->slot)
-        sources[source->slot - 1] = NULL;
-    source->slot = 0;
+    if (source->position)
+        sources[source->position - 1] = NULL;
+    source->position = 0;
 }
 
-// Alarms do not run out while the job is suspended. Never 0, which marks an alarm that is not set.
+// Timers do not run out while the job is suspended. Never 0, which marks a timer that is not set.
 static int64_t now(void)
 {
     static struct vb_stopwatch watch = {.elapsed = 1};
     return vb_stopwatch_read(&watch);
 }
 
-void loop_cancel_alarm(struct alarm *alarm)
+void loop_cancel_timer(struct timer *timer)
 {
-    if (alarm->deadline)
-        vb_list_remove(&alarm->link);
-    alarm->deadline = 0;
+    if (timer->deadline)
+        vb_list_remove(&timer->link);
+    timer->deadline = 0;
 }
 
-void loop_set_alarm(struct alarm *alarm, int64_t nanoseconds_from_now)
+void loop_set_timer(struct timer *timer, int64_t nanoseconds_from_now)
 {
-    loop_cancel_alarm(alarm);
-    alarm->deadline = now() + nanoseconds_from_now;
-    vb_list_append(&alarms, &alarm->link);
+    loop_cancel_timer(timer);
+    timer->deadline = now() + nanoseconds_from_now;
+    vb_list_append(&timers, &timer->link);
 }
 
-static struct alarm *first_alarm(void)
+static struct timer *first_timer(void)
 {
-    struct alarm *first = NULL;
-    VB_LIST_EACH (link, &alarms) {
-        struct alarm *alarm = VB_CONTAINER(link, struct alarm, link);
-        if (!first || alarm->deadline < first->deadline)
-            first = alarm;
+    struct timer *first = NULL;
+    VB_LIST_EACH (link, &timers) {
+        struct timer *timer = VB_CONTAINER(link, struct timer, link);
+        if (!first || timer->deadline < first->deadline)
+            first = timer;
     }
     return first;
 }
@@ -135,7 +135,7 @@ static size_t gather_sources(void)
             polled_sources[count++] = kept;
         }
         sources[kept] = source;
-        source->slot = ++kept;
+        source->position = ++kept;
     }
     source_count = kept;
     return count;
@@ -144,19 +144,19 @@ static size_t gather_sources(void)
 void loop_turn(void)
 {
     size_t count = gather_sources();
-    struct alarm *alarm = first_alarm();
-    int64_t left = alarm ? vb_max(alarm->deadline - now(), 0) : 0;
+    struct timer *timer = first_timer();
+    int64_t left = timer ? vb_max(timer->deadline - now(), 0) : 0;
     struct timespec limit = vb_timespec(vb_min(left, VB_SECOND));
-    if (ppoll(polled, count, alarm ? &limit : NULL, NULL) < 0 && errno != EINTR)
+    if (ppoll(polled, count, timer ? &limit : NULL, NULL) < 0 && errno != EINTR)
         quit(1, "cannot wait for events: %s.", strerror(errno));
     for (size_t index = 0; index < count; index++) {
         struct source *source = sources[polled_sources[index]];
         if (polled[index].revents && source && source->events)
             source->ready(source);
     }
-    alarm = first_alarm();
-    if (alarm && alarm->deadline <= now()) {
-        loop_cancel_alarm(alarm);
-        alarm->ring();
+    timer = first_timer();
+    if (timer && timer->deadline <= now()) {
+        loop_cancel_timer(timer);
+        timer->expire();
     }
 }

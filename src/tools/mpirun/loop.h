@@ -8,21 +8,21 @@ struct source {
     int fd;
     short events; // As for poll(2); with none, the source rests.
     void (*ready)(struct source *source);
-    size_t slot; // From 1; 0 while it is not in the loop.
+    size_t position; // From 1; 0 while it is not in the loop.
 };
 
 void loop_add(struct source *source);
 void loop_remove(struct source *source);
 
 // Fires once.
-struct alarm {
-    void (*ring)(void);
+struct timer {
+    void (*expire)(void);
     int64_t deadline; // 0 while it is not set.
     struct vb_list link;
 };
 
-void loop_set_alarm(struct alarm *alarm, int64_t nanoseconds_from_now);
-void loop_cancel_alarm(struct alarm *alarm);
+void loop_set_timer(struct timer *timer, int64_t nanoseconds_from_now);
+void loop_cancel_timer(struct timer *timer);
 
 // Blocks the signals in a list that ends with 0, and SIGPIPE, and hands them to `handle` instead.
 void loop_catch_signals(const int *signals, void (*handle)(int signal));

@@ -1,5 +1,5 @@
 // mpirun, which is also mpiexec and, on each host, its own agent.
-#include "tools/mpirun/head.h"
+#include "tools/mpirun/controller.h"
 #include "util/message.h"
 #include "util/setting.h"
 #include <fcntl.h>
@@ -26,8 +26,8 @@ int main(int count, char **arguments)
         int fd = parse_count(arguments[2]);
         if (fd <= STDERR_FILENO || fcntl(fd, F_SETFD, FD_CLOEXEC) != 0)
             quit(2, "--serve-parent is for the library's own use.");
-        head_run(fd);
+        controller_run(fd);
     }
     options_parse(arguments + 1);
-    head_run(-1);
+    controller_run(-1);
 }

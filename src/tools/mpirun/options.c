@@ -85,7 +85,7 @@ static void set_one_per_host(VB_UNUSED char **values)
 }
 
 // Open MPI takes the hosts that are in both, and Hydra refuses. Adding them up would be neither.
-static void note_source_of_hosts(bool is_file)
+static void record_source_of_hosts(bool is_file)
 {
     if (command()->hosts.count && command()->has_hostfile != is_file)
         quit(USAGE_ERROR, "give either --host or --hostfile, not both.");
@@ -94,14 +94,14 @@ static void note_source_of_hosts(bool is_file)
 
 static void add_hosts(char **values)
 {
-    note_source_of_hosts(false);
+    record_source_of_hosts(false);
     if (!host_list_parse(&command()->hosts, values[0]))
         quit(USAGE_ERROR, "%s: %s.", flag, vb_failure());
 }
 
 static void add_hostfile(char **values)
 {
-    note_source_of_hosts(true);
+    record_source_of_hosts(true);
     if (!host_list_read(&command()->hosts, values[0]))
         quit(USAGE_ERROR, "%s.", vb_failure());
 }

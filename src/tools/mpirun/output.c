@@ -1,6 +1,6 @@
 // mpirun's standard output and error. They share one queue, since they are often one file, and are
 // written only when ready, so that a stalled reader holds up the ranks but not a Ctrl-C.
-#include "tools/mpirun/head.h"
+#include "tools/mpirun/controller.h"
 #include "util/memory.h"
 #include <errno.h>
 #include <limits.h>
@@ -100,7 +100,7 @@ static struct file *file_of(int fd)
 static struct piece *add_piece(int fd, const void *from, const char *tag, const char *bytes,
                                size_t size)
 {
-    if (!writer.slot) {
+    if (!writer.position) {
         fstat(STDOUT_FILENO, &files[STDOUT_FILENO].status);
         fstat(STDERR_FILENO, &files[STDERR_FILENO].status);
         loop_add(&writer);

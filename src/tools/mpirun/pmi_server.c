@@ -75,7 +75,7 @@ static void pass_on(enum from_agent kind, struct child *child, const struct pmi_
 
 static void abort_job(struct child *child)
 {
-    struct vb_buffer message = agent_begin(FROM_LINE, child);
+    struct vb_buffer message = agent_begin(FROM_CONTROL, child);
     vb_wire_put(&message, VB_MPIRUN_ABORT);
     vb_wire_put(&message, 1);
     agent_send(&message);

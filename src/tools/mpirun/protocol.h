@@ -21,7 +21,7 @@ enum to_agent {
     TO_START = 1, // job, struct plan
     TO_RELEASE,   // who: every rank of a job; all of its ranks have entered the fence
     TO_VALUE,     // who asked, key, found, value
-    TO_LINE,      // who, a whole message of boot/mpirun.h
+    TO_CONTROL,   // who, a whole message of boot/mpirun.h
     TO_INPUT,     // bytes for the standard input; none at its end
     TO_CREDIT,    // bytes of output written
     TO_SIGNAL,    // signal
@@ -35,7 +35,7 @@ enum from_agent {
     FROM_PUT,        // who, key, value
     FROM_FENCE,      // who
     FROM_GET,        // who, key
-    FROM_LINE,       // who, the contents of a message of boot/mpirun.h
+    FROM_CONTROL,    // who, the contents of a message of boot/mpirun.h
     FROM_EXIT,       // who, wait status
     FROM_INPUT_TAKEN,
     FROM_PONG,

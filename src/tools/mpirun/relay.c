@@ -60,15 +60,15 @@ static void send_prompts(void)
 
 static void send_lines(struct channel *channel)
 {
-    static struct alarm prompt_alarm = {.ring = send_prompts};
+    static struct timer prompt_timer = {.expire = send_prompts};
     const char *front = vb_buffer_front(&channel->input);
     size_t held = vb_buffer_size(&channel->input);
     const char *last = memrchr(front, '\n', held);
     send_front(channel, last ? (size_t)(last + 1 - front) : held >= LONGEST_LINE ? held : 0);
     struct stream *stream = VB_CONTAINER(channel, struct stream, channel);
     if (stream->child->job->eager_output && vb_buffer_size(&channel->input) &&
-        !prompt_alarm.deadline)
-        loop_set_alarm(&prompt_alarm, PROMPT_DELAY);
+        !prompt_timer.deadline)
+        loop_set_timer(&prompt_timer, PROMPT_DELAY);
 }
 
 void relay_open_output(struct child *child, int number, int fd)

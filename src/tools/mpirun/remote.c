@@ -2,8 +2,8 @@
 // listens. One srun starts many, which connect back.
 #include "tools/mpirun/abi.h"
 #include "tools/mpirun/agent.h"
-#include "tools/mpirun/callback.h"
-#include "tools/mpirun/head.h"
+#include "tools/mpirun/connect_back.h"
+#include "tools/mpirun/controller.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include <errno.h>
@@ -109,12 +109,12 @@ static void prepare_srun(void)
         "SLURM_HINT",          "SLURM_NTASKS_PER_SOCKET"};
     for (size_t index = 0; index < VB_LENGTH(variables); index++)
         unsetenv(variables[index]);
-    callback_export_key();
+    connect_back_export_key();
 }
 
 static void start_by_srun(struct host **list, int count)
 {
-    int listening_port = callback_listen(count);
+    int listening_port = connect_back_listen(count);
     struct vb_buffer nodes = {0};
     for (int index = 0; index < count; index++)
         vb_buffer_print(&nodes, "%s%s", index ? "," : "--nodelist=", list[index]->name);
@@ -165,7 +165,7 @@ void remote_start(struct host **list, int count)
 void remote_be_agent(const char *port)
 {
     if (port) {
-        int fd = callback_connect(port);
+        int fd = connect_back(port);
         agent_run(fd, fd);
     }
     dprintf(STDOUT_FILENO, "\n" GREETING " %d \n", VB_MPIRUN_VERSION);

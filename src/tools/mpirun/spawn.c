@@ -1,5 +1,5 @@
-// MPI_Comm_spawn, as a rank asks for it on its line.
-#include "tools/mpirun/head.h"
+// MPI_Comm_spawn, as a rank asks for it on its control channel.
+#include "tools/mpirun/controller.h"
 #include "util/memory.h"
 #include "util/message.h"
 

@@ -2,7 +2,7 @@
 #include "boot/common.h"
 #include "tools/mpirun/abi.h"
 #include "tools/mpirun/agent.h"
-#include "tools/mpirun/head.h"
+#include "tools/mpirun/controller.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include <errno.h>
@@ -14,7 +14,7 @@
 
 static void ping_hosts(void);
 
-static struct alarm ping_alarm = {.ring = ping_hosts};
+static struct timer ping_timer = {.expire = ping_hosts};
 static bool are_dismissed;
 
 // An ssh that is still connecting has no agent to see the end of its input.
@@ -92,7 +92,7 @@ static void ping_hosts(void)
                                  (double)vb_launch_timeout / VB_SECOND));
         }
     }
-    loop_set_alarm(&ping_alarm, vb_launch_timeout / PINGS_TO_MISS);
+    loop_set_timer(&ping_timer, vb_launch_timeout / PINGS_TO_MISS);
 }
 
 void agents_start(void)
@@ -110,8 +110,8 @@ void agents_start(void)
     }
     if (count) {
         remote_start(list, count);
-        if (!ping_alarm.deadline)
-            loop_set_alarm(&ping_alarm, vb_launch_timeout / PINGS_TO_MISS);
+        if (!ping_timer.deadline)
+            loop_set_timer(&ping_timer, vb_launch_timeout / PINGS_TO_MISS);
     }
     free(list);
 }

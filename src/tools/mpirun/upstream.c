@@ -19,7 +19,7 @@ void agent_send(struct vb_buffer *message)
 
 void agent_report_failed_start(struct child *child, const char *cause)
 {
-    struct vb_buffer message = agent_begin(FROM_LINE, child);
+    struct vb_buffer message = agent_begin(FROM_CONTROL, child);
     vb_wire_put(&message, VB_MPIRUN_CANNOT_START);
     vb_wire_put(&message, 1);
     vb_wire_put_text(&message, cause);

@@ -1,7 +1,7 @@
 // mpirun sends a random number. The agent sends one too, with its host's name and a tag of all that
 // and the port. mpirun answers with another tag of the same.
-#include "tools/mpirun/callback.h"
-#include "tools/mpirun/head.h"
+#include "tools/mpirun/connect_back.h"
+#include "tools/mpirun/controller.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include "util/secret.h"
@@ -16,12 +16,12 @@
 
 #define KEY_VARIABLE "MPIRUN_KEY"
 
-enum { MOST_STRANGERS = 1024 };
-enum speaker { AGENT, HEAD };
+enum { MOST_UNAUTHENTICATED = 1024 };
+enum sender { AGENT, CONTROLLER };
 
 struct greeting {
     struct claim {
-        struct vb_secret heads_number, agents_number;
+        struct vb_secret controllers_number, agents_number;
         int32_t version, port;
         char host[256];
     } claim;
@@ -29,32 +29,32 @@ struct greeting {
 };
 
 // A connection that has not yet shown the key. When there are too many, the oldest goes.
-struct caller {
+struct client {
     struct channel channel;
     struct vb_secret number;
 };
 
-static void accept_caller(struct source *source);
+static void accept_client(struct source *source);
 
 static char key[33]; // In hexadecimal.
-static struct source listener = {.events = POLLIN, .ready = accept_caller};
+static struct source listener = {.events = POLLIN, .ready = accept_client};
 static int own_port;
-static struct caller *callers;
-static size_t caller_count;
+static struct client *clients;
+static size_t client_count;
 
-static uint64_t tag_of(const struct claim *claim, enum speaker speaker)
+static uint64_t tag_of(const struct claim *claim, enum sender sender)
 {
     char first_half[17] = "";
     memcpy(first_half, key, 16);
     struct vb_secret secret = {{strtoull(first_half, NULL, 16), strtoull(key + 16, NULL, 16)}};
-    return vb_siphash(vb_secret_derive(secret, GREETING, speaker), claim, sizeof *claim);
+    return vb_siphash(vb_secret_derive(secret, GREETING, sender), claim, sizeof *claim);
 }
 
-static struct host *host_that_sent(const struct greeting *greeting, const struct caller *caller)
+static struct host *host_that_sent(const struct greeting *greeting, const struct client *client)
 {
     const struct claim *claim = &greeting->claim;
     if (greeting->tag != tag_of(claim, AGENT) ||
-        !vb_secret_equals(claim->heads_number, caller->number) ||
+        !vb_secret_equals(claim->controllers_number, client->number) ||
         claim->version != VB_MPIRUN_VERSION || claim->port != own_port)
         return NULL;
     EACH_HOST (host)
@@ -71,8 +71,8 @@ static void stop_listening_if_all_came(void)
             return;
     loop_remove(&listener);
     close(listener.fd);
-    for (size_t index = 0; index < caller_count; index++)
-        channel_close(&callers[index].channel);
+    for (size_t index = 0; index < client_count; index++)
+        channel_close(&clients[index].channel);
 }
 
 static void send_without_delay(int fd)
@@ -81,50 +81,50 @@ static void send_without_delay(int fd)
 }
 
 // So few bytes always fit a new connection's buffer.
-static bool tell(int fd, const void *bytes, size_t size)
+static bool send_all(int fd, const void *bytes, size_t size)
 {
     return send(fd, bytes, size, MSG_NOSIGNAL) == (ssize_t)size;
 }
 
-static void check_caller(struct channel *channel)
+static void check_client(struct channel *channel)
 {
     struct greeting greeting;
     if (vb_buffer_size(&channel->input) < sizeof greeting)
         return;
     memcpy(&greeting, vb_buffer_front(&channel->input), sizeof greeting);
-    struct host *host = host_that_sent(&greeting, VB_CONTAINER(channel, struct caller, channel));
+    struct host *host = host_that_sent(&greeting, VB_CONTAINER(channel, struct client, channel));
     int fd = host ? fcntl(channel->reader.fd, F_DUPFD_CLOEXEC, 0) : -1;
     channel_close(channel);
     if (fd < 0)
         return;
     send_without_delay(fd);
-    tell(fd, &(uint64_t){tag_of(&greeting.claim, HEAD)}, sizeof(uint64_t));
+    send_all(fd, &(uint64_t){tag_of(&greeting.claim, CONTROLLER)}, sizeof(uint64_t));
     host->state = HOST_UP;
     channel_open(&host->channel, fd, fd);
     stop_listening_if_all_came();
 }
 
-static void accept_caller(struct source *source)
+static void accept_client(struct source *source)
 {
     static size_t next;
     int fd = accept4(source->fd, NULL, NULL, SOCK_CLOEXEC);
     if (fd < 0)
         return;
-    struct caller *caller = &callers[next++ % caller_count];
-    channel_close(&caller->channel);
-    *caller = (struct caller){{.received = check_caller}, vb_secret_new()};
-    tell(fd, &caller->number, sizeof caller->number);
-    channel_open(&caller->channel, fd, -1);
+    struct client *client = &clients[next++ % client_count];
+    channel_close(&client->channel);
+    *client = (struct client){{.received = check_client}, vb_secret_new()};
+    send_all(fd, &client->number, sizeof client->number);
+    channel_open(&client->channel, fd, -1);
 }
 
 // On all addresses, of both families where the kernel has both.
-int callback_listen(int count)
+int connect_back_listen(int count)
 {
     if (!*key) {
         struct vb_secret secret = vb_secret_new();
         snprintf(key, sizeof key, "%016" PRIx64 "%016" PRIx64, secret.words[0], secret.words[1]);
     }
-    if (!listener.slot) {
+    if (!listener.position) {
         listener.fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
         if (listener.fd >= 0)
             setsockopt(listener.fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
@@ -133,21 +133,21 @@ int callback_listen(int count)
         if (listener.fd < 0 || listen(listener.fd, SOMAXCONN) != 0)
             return 0;
         loop_add(&listener);
-        caller_count = (size_t)count + MOST_STRANGERS;
-        free(callers);
-        callers = vb_alloc_zeroed(caller_count, sizeof *callers);
+        client_count = (size_t)count + MOST_UNAUTHENTICATED;
+        free(clients);
+        clients = vb_alloc_zeroed(client_count, sizeof *clients);
     }
     struct sockaddr_in6 address = {0}; // An IPv4 address has its port in the same place.
     getsockname(listener.fd, (struct sockaddr *)&address, &(socklen_t){sizeof address});
     return own_port = ntohs(address.sin6_port);
 }
 
-void callback_export_key(void)
+void connect_back_export_key(void)
 {
     setenv(KEY_VARIABLE, key, true);
 }
 
-static bool hear(int fd, void *bytes, size_t size)
+static bool receive_all(int fd, void *bytes, size_t size)
 {
     for (ssize_t got; size > 0; size -= got, bytes = (char *)bytes + got)
         if ((got = TEMP_FAILURE_RETRY(recv(fd, bytes, size, 0))) <= 0)
@@ -161,15 +161,15 @@ static bool is_mpirun(int fd, int port, const char *host)
         .claim = {.agents_number = vb_secret_new(), .version = VB_MPIRUN_VERSION, .port = port}};
     struct claim *claim = &greeting.claim;
     snprintf(claim->host, sizeof claim->host, "%s", host);
-    if (!hear(fd, &claim->heads_number, sizeof claim->heads_number))
+    if (!receive_all(fd, &claim->controllers_number, sizeof claim->controllers_number))
         return false;
     greeting.tag = tag_of(claim, AGENT);
     uint64_t answer = 0;
-    return tell(fd, &greeting, sizeof greeting) && hear(fd, &answer, sizeof answer) &&
-           answer == tag_of(claim, HEAD);
+    return send_all(fd, &greeting, sizeof greeting) && receive_all(fd, &answer, sizeof answer) &&
+           answer == tag_of(claim, CONTROLLER);
 }
 
-int callback_connect(const char *port)
+int connect_back(const char *port)
 {
     const char *address = getenv("SLURM_LAUNCH_NODE_IPADDR");
     const char *given_key = getenv(KEY_VARIABLE), *host = getenv("SLURMD_NODENAME");

@@ -1,4 +1,5 @@
-// mpirun itself: the one process that knows all jobs and hosts, and decides what a failure means.
+// The controller, mpirun itself: the one process that knows all jobs and hosts, and decides what a
+// failure means.
 #pragma once
 
 #include "tools/mpirun/channel.h"
@@ -55,8 +56,8 @@ extern struct channel parent_channel; // To a process that started this mpirun i
 
 // Each file calls only those that follow it here.
 
-// head.c
-_Noreturn void head_run(int parent_fd); // With -1, runs the command line's job.
+// controller.c
+_Noreturn void controller_run(int parent_fd); // With -1, runs the command line's job.
 
 // supervise.c
 void agents_fork_local(int fd_to_close);

@@ -1,4 +1,4 @@
-#include "tools/mpirun/head.h"
+#include "tools/mpirun/controller.h"
 #include "boot/common.h"
 #include "util/clock.h"
 #include <signal.h>
@@ -9,14 +9,14 @@
 #define TIMEOUT_EXIT_CODE 124
 
 static int fatal_signal;
-static bool parent_uses_mpi, is_out_of_patience;
+static bool parent_uses_mpi, has_waited_enough;
 
-static void lose_patience(void)
+static void stop_waiting(void)
 {
-    is_out_of_patience = true;
+    has_waited_enough = true;
 }
 
-static struct alarm patience = {.ring = lose_patience};
+static struct timer grace_period = {.expire = stop_waiting};
 
 static void receive_from_parent(struct channel *channel)
 {
@@ -49,7 +49,7 @@ static void handle_signal(int signal)
         raise(SIGSTOP);
         hosts_tell_number(TO_SIGNAL, SIGCONT);
     } else if (fatal_signal) {
-        is_out_of_patience = true;
+        has_waited_enough = true;
     } else {
         fatal_signal = signal;
         jobs_end(128 + signal);
@@ -81,7 +81,7 @@ static void update_agents(void)
     if (jobs_are_ending() && !was_ending) {
         was_ending = true;
         agents_abandon_unreached();
-        loop_set_alarm(&patience, TIME_TO_END);
+        loop_set_timer(&grace_period, TIME_TO_END);
     }
 }
 
@@ -117,9 +117,9 @@ static _Noreturn void leave(int code)
     _exit(code);
 }
 
-void head_run(int parent_fd)
+void controller_run(int parent_fd)
 {
-    static struct alarm timeout = {.ring = time_out};
+    static struct timer timeout = {.expire = time_out};
     agents_fork_local(parent_fd);
     loop_allow_many_files();
     loop_catch_signals(
@@ -135,17 +135,17 @@ void head_run(int parent_fd)
     }
     update_agents();
     if (options.timeout)
-        loop_set_alarm(&timeout, options.timeout);
+        loop_set_timer(&timeout, options.timeout);
 
-    while (is_anything_running() && !is_out_of_patience)
+    while (is_anything_running() && !has_waited_enough)
         turn();
-    loop_cancel_alarm(&timeout);
+    loop_cancel_timer(&timeout);
     agents_dismiss();
     if (!jobs_are_ending())
-        loop_set_alarm(&patience, vb_max(vb_launch_timeout, TIME_TO_END));
-    while (is_any_agent_left() && !is_out_of_patience)
+        loop_set_timer(&grace_period, vb_max(vb_launch_timeout, TIME_TO_END));
+    while (is_any_agent_left() && !has_waited_enough)
         turn();
-    while (output_is_pending() && !(is_out_of_patience && fatal_signal))
+    while (output_is_pending() && !(has_waited_enough && fatal_signal))
         turn();
 
     int code = jobs_are_ending() ? forced_exit_code : failure_exit_code();

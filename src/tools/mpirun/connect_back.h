@@ -3,10 +3,10 @@
 #pragma once
 
 // For so many further agents. Returns the port, or 0.
-int callback_listen(int count);
+int connect_back_listen(int count);
 
 // Into the environment that srun passes on: other users could read an argument.
-void callback_export_key(void);
+void connect_back_export_key(void);
 
 // In the agent. Returns the connection, or quits.
-int callback_connect(const char *port);
+int connect_back(const char *port);

@@ -91,7 +91,7 @@ static double peculiar(const struct tune_case *what, int64_t value)
                    : 2;
     if (what->work == TUNE_UNCACHED_PING_PONG)
         return (bytes < value) == (bytes < 100000) ? 1 : 2;
-    if (what->partner == 1)
+    if (what->peer == 1)
         return (bytes <= value) == (what->work == TUNE_PING_PONG) ? 1 : 2;
     return (bytes <= value) == (bytes <= 2048) ? 1 : 2;
 }
@@ -114,7 +114,7 @@ static const char *search(double (*machine)(const struct tune_case *, int64_t), 
     noise = spread;
     cases_left = cases;
     FILE *file = fopen("tuned", "w+");
-    tune_search(&(struct tune_job){12, hosts, .verbs_partner = 4, .shm_partner = 1}, file);
+    tune_search(&(struct tune_job){12, hosts, .verbs_peer = 4, .shm_peer = 1}, file);
     rewind(file);
     text[fread(text, 1, sizeof text - 1, file)] = '\0';
     fclose(file);

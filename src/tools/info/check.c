@@ -4,7 +4,7 @@
 #include "boot/boot.h"
 #include "boot/directory.h"
 #include "core/endpoint.h"
-#include "tools/info/check_partner.h"
+#include "tools/info/check_peer.h"
 #include "tools/info/check_report.h"
 #include "tools/info/info.h"
 #include "util/clock.h"
@@ -23,33 +23,33 @@
 static struct fabric fabric;
 static int own_host;           // -1 on a rank that takes no part.
 static struct link *own_links; // To each host.
-static int64_t patience;
+static int64_t timeout_ns;
 
-// A long value is cut short, and a note that finds no room is left out.
-static void add_note(char **end, const char *limit, struct note note)
+// A long value is cut short, and a property that finds no room is left out.
+static void add_property(char **end, const char *limit, struct property property)
 {
     char packed[512];
-    int size = 1 + snprintf(packed, sizeof packed, "%.64s%c%.256s%c%.160s", note.name, 0,
-                            note.value, 0, note.origin);
+    int size = 1 + snprintf(packed, sizeof packed, "%.64s%c%.256s%c%.160s", property.name, 0,
+                            property.value, 0, property.origin);
     if (size < limit - *end)
         *end = mempcpy(*end, packed, size);
 }
 
-static void take_notes(struct host *host)
+static void collect_properties(struct host *host)
 {
     char *end = host->build;
     const struct build_fact *fact;
     for (size_t index = 0; (fact = build_fact_at(index)); index++)
-        add_note(&end, host->build + sizeof host->build,
-                 (struct note){fact->name, fact->value, ""});
+        add_property(&end, host->build + sizeof host->build,
+                     (struct property){fact->name, fact->value, ""});
     end = host->settings;
     for (size_t index = 0; index < vb_setting_count(); index++) {
         const struct vb_setting *setting = vb_setting_at(index);
         if (!setting->given)
             continue;
         char *value = vb_setting_text(setting), *origin = vb_setting_origin(setting);
-        add_note(&end, host->settings + sizeof host->settings,
-                 (struct note){setting->name, value, origin});
+        add_property(&end, host->settings + sizeof host->settings,
+                     (struct property){setting->name, value, origin});
         free(value);
         free(origin);
     }
@@ -62,7 +62,7 @@ static bool describe_own_host(struct host *host)
     uname(&system);
     snprintf(host->kernel, sizeof host->kernel, "%s %s %s", system.sysname, system.release,
              system.machine);
-    take_notes(host);
+    collect_properties(host);
     host->is_known = true;
     bool has_port = vb_ib_bare_start(&host->ib);
     find_what_is_lacking(host);
@@ -86,14 +86,14 @@ static void adapt_settings(void)
     struct vb_setting *timeout = vb_setting_find("IB_TIMEOUT");
     if (!timeout->given)
         vb_setting_store(timeout, DEFAULT_TIMEOUT);
-    patience = *(const int64_t *)timeout->variable / 2;
+    timeout_ns = *(const int64_t *)timeout->variable / 2;
     if (fabric.is_one_host)
         vb_setting_parse(vb_setting_find("TRANSPORT"), "ib");
 }
 
-static struct partner partner_on(int host)
+static struct peer peer_on(int host)
 {
-    return (struct partner){&fabric, &own_links[host], own_host > host, fabric.hosts[host].rank};
+    return (struct peer){&fabric, &own_links[host], own_host > host, fabric.hosts[host].rank};
 }
 
 // All at once, so that several dead links take no longer to find than one.
@@ -104,18 +104,18 @@ static void greet_all(void)
     for (int host = 0; host < fabric.host_count; host++) {
         own_links[host].hosts[0] = (int)vb_min(host, own_host);
         own_links[host].hosts[1] = (int)vb_max(host, own_host);
-        struct partner partner = partner_on(host);
+        struct peer peer = peer_on(host);
         MPI_Request *pair = requests[host];
         pair[0] = pair[1] = MPI_REQUEST_NULL;
-        partner_worked(&partner, MPI_Irecv(&theirs[host], sizeof *theirs, MPI_BYTE, partner.rank,
-                                           GREETING_TAG, MPI_COMM_WORLD, &pair[0]));
-        partner_worked(&partner, MPI_Isend(&fabric.hosts[own_host], sizeof *theirs, MPI_BYTE,
-                                           partner.rank, GREETING_TAG, MPI_COMM_WORLD, &pair[1]));
+        peer_worked(&peer, MPI_Irecv(&theirs[host], sizeof *theirs, MPI_BYTE, peer.rank,
+                                     GREETING_TAG, MPI_COMM_WORLD, &pair[0]));
+        peer_worked(&peer, MPI_Isend(&fabric.hosts[own_host], sizeof *theirs, MPI_BYTE, peer.rank,
+                                     GREETING_TAG, MPI_COMM_WORLD, &pair[1]));
     }
     for (int host = 0; host < fabric.host_count; host++) {
-        struct partner partner = partner_on(host);
-        partner_worked(&partner, MPI_Wait(&requests[host][0], MPI_STATUS_IGNORE));
-        if (partner_worked(&partner, MPI_Wait(&requests[host][1], MPI_STATUS_IGNORE)))
+        struct peer peer = peer_on(host);
+        peer_worked(&peer, MPI_Wait(&requests[host][0], MPI_STATUS_IGNORE));
+        if (peer_worked(&peer, MPI_Wait(&requests[host][1], MPI_STATUS_IGNORE)))
             fabric.hosts[host] = theirs[host];
     }
     free(requests);
@@ -127,16 +127,16 @@ static void name_hosts(void)
 {
     vb_lock();
     for (struct host *host = fabric.hosts; host < fabric.hosts + fabric.host_count; host++) {
-        const struct vb_peer_address *card = vb_directory_address(host->rank);
-        snprintf(host->name, sizeof host->name, "%s", card ? card->host_name : "?");
+        const struct vb_peer_address *address = vb_directory_address(host->rank);
+        snprintf(host->name, sizeof host->name, "%s", address ? address->host_name : "?");
     }
     vb_unlock();
 }
 
 static void test_link(int host, int round)
 {
-    struct partner partner = partner_on(host);
-    struct link *link = partner.link;
+    struct peer peer = peer_on(host);
+    struct link *link = peer.link;
     link->round = round;
     if (link->is_dead)
         return;
@@ -145,14 +145,14 @@ static void test_link(int host, int round)
                                              &fabric.hosts[link->hosts[1]].ib, pairs);
     for (int rail = 0; rail < link->rail_count; rail++)
         memcpy(link->rails[rail].ports, pairs[rail], sizeof pairs[rail]);
-    partner_agrees(&partner, true); // The partner may still be in its last round.
+    peer_agrees(&peer, true); // The peer may still be in its last round.
     int64_t start = vb_now(), deadline = start + TIME_FOR_MEASUREMENTS;
     int measurements = 0;
     do
-        time_link(&partner, patience);
-    while (partner_agrees(&partner, ++measurements < MOST_MEASUREMENTS && vb_now() < deadline &&
-                                        verdict_is_slow(&fabric, link)));
-    try_protocols(&partner, start + TIME_FOR_A_LINK);
+        time_link(&peer, timeout_ns);
+    while (peer_agrees(&peer, ++measurements < MOST_MEASUREMENTS && vb_now() < deadline &&
+                                  diagnosis_is_slow(&fabric, link)));
+    try_protocols(&peer, start + TIME_FOR_A_LINK);
 }
 
 static void test_own_links(void)
@@ -160,7 +160,7 @@ static void test_own_links(void)
     struct host *own = &fabric.hosts[own_host];
     for (int rail = 0; rail < own->ib.rail_count; rail++)
         if (own->ib.rails[rail].is_software)
-            own->loopback[rail] = time_loopback(&own->ib, rail, patience);
+            own->loopback[rail] = time_loopback(&own->ib, rail, timeout_ns);
     own_links = vb_alloc_zeroed((size_t)fabric.host_count, sizeof *own_links);
     name_hosts();
     greet_all();
@@ -181,11 +181,10 @@ static void gather_links(void)
     fabric.links = vb_alloc_zeroed((size_t)count * (count - 1) / 2, sizeof *fabric.links);
     fabric.link_count = count - 1;
     for (int host = 1; host < count; host++) {
-        struct partner partner = partner_on(host);
-        if (partner.link->is_dead ||
-            !partner_worked(&partner,
-                            MPI_Recv(theirs, count * (int)sizeof *theirs, MPI_BYTE, partner.rank,
-                                     RESULTS_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE)))
+        struct peer peer = peer_on(host);
+        if (peer.link->is_dead ||
+            !peer_worked(&peer, MPI_Recv(theirs, count * (int)sizeof *theirs, MPI_BYTE, peer.rank,
+                                         RESULTS_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE)))
             continue;
         for (int other = 1; other < count; other++)
             if (other > host || (other < host && own_links[other].is_dead))
@@ -197,14 +196,14 @@ static void gather_links(void)
 
 static int report(bool prints_json)
 {
-    struct verdict verdict = verdict_make(&fabric);
-    (prints_json ? report_json : report_text)(stdout, &fabric, &verdict);
+    struct diagnosis diagnosis = diagnose(&fabric);
+    (prints_json ? report_json : report_text)(stdout, &fabric, &diagnosis);
     fflush(stdout);
-    free(verdict.findings);
+    free(diagnosis.findings);
     for (int link = 0; link < fabric.link_count; link++)
         if (fabric.links[link].is_dead) // No orderly end is possible over it.
-            MPI_Abort(MPI_COMM_WORLD, verdict.grade);
-    return verdict.grade;
+            MPI_Abort(MPI_COMM_WORLD, diagnosis.grade);
+    return diagnosis.grade;
 }
 
 static int test_and_report(const struct check_options *options, int64_t start)

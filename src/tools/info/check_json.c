@@ -85,12 +85,14 @@ static void print_host(FILE *out, const struct host *host)
     fprintf(out, has_limit ? ", \"locked_memory\": %lld" : ", \"locked_memory\": null",
             (long long)host->ib.locked_memory);
     fputs(", \"build\": {", out);
-    EACH_NOTE (fact, host->build) {
+    EACH_PROPERTY(fact, host->build)
+    {
         fprintf(out, "%s\"%s\": ", fact.name == host->build ? "" : ", ", fact.name);
         print_string(out, fact.value);
     }
     fputs("}, \"settings\": [", out);
-    EACH_NOTE (setting, host->settings) {
+    EACH_PROPERTY(setting, host->settings)
+    {
         fprintf(out, "%s{\"name\": \"" VB_SETTING_PREFIX "%s\"",
                 setting.name == host->settings ? "" : ", ", setting.name);
         add_text(out, "value", setting.value);
@@ -118,8 +120,8 @@ static void print_link(FILE *out, const struct fabric *fabric, const struct link
         add_flag(out, "dead", rail->is_dead);
         add_flag(out, "wrong_bytes", rail->has_wrong_bytes);
         add_speed(out, rail->bare);
-        add_figure(out, "port_MBps", verdict_port_rate(fabric, link, rail) / 1e6);
-        add_figure(out, "yardstick_MBps", verdict_yardstick(fabric, link, rail) / 1e6);
+        add_figure(out, "port_MBps", diagnosis_port_rate(fabric, link, rail) / 1e6);
+        add_figure(out, "yardstick_MBps", diagnosis_yardstick(fabric, link, rail) / 1e6);
         fputc('}', out);
     }
     fputs("], \"protocols\": {", out);
@@ -145,19 +147,19 @@ static void start_item(FILE *out, int index)
     fputs(index ? ",\n  " : "\n  ", out);
 }
 
-void report_json(FILE *out, const struct fabric *fabric, const struct verdict *verdict)
+void report_json(FILE *out, const struct fabric *fabric, const struct diagnosis *diagnosis)
 {
-    fprintf(out, "{\"exit_code\": %d", verdict->grade);
-    add_text(out, "verdict", grade_name(verdict->grade));
+    fprintf(out, "{\"exit_code\": %d", diagnosis->grade);
+    add_text(out, "verdict", grade_name(diagnosis->grade));
     add_figure(out, "seconds", fabric->seconds);
     add_flag(out, "one_host", fabric->is_one_host);
-    fprintf(out, ",\n \"summary\": {\"slow\": %d, \"dead\": %d, \"wrong\": %d", verdict->slow,
-            verdict->dead, verdict->wrong);
-    add_speed(out, verdict->usual);
-    fprintf(out, "},\n \"findings_left_out\": %d, \"findings\": [", verdict->left_out);
-    for (int at = 0; at < verdict->finding_count; at++) {
+    fprintf(out, ",\n \"summary\": {\"slow\": %d, \"dead\": %d, \"wrong\": %d", diagnosis->slow,
+            diagnosis->dead, diagnosis->wrong);
+    add_speed(out, diagnosis->usual);
+    fprintf(out, "},\n \"findings_left_out\": %d, \"findings\": [", diagnosis->left_out);
+    for (int at = 0; at < diagnosis->finding_count; at++) {
         start_item(out, at);
-        print_finding(out, &verdict->findings[at]);
+        print_finding(out, &diagnosis->findings[at]);
     }
     fputs("],\n \"hosts\": [", out);
     for (int at = 0; at < fabric->host_count; at++) {

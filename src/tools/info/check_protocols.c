@@ -1,7 +1,7 @@
 // Tries each protocol in both directions at once, compares every byte, and asks the library's
 // counters whether that protocol was the one taken.
 #include "core/endpoint.h"
-#include "tools/info/check_partner.h"
+#include "tools/info/check_peer.h"
 #include "util/clock.h"
 #include "util/counter.h"
 #include "util/memory.h"
@@ -21,13 +21,13 @@
 #define SPREAD 2 // Blocks and their gaps take this many times the data's size.
 
 struct trial {
-    const struct partner *partner;
+    const struct peer *peer;
     MPI_Comm pair;
     enum protocol protocol;
     size_t size;
-    char *out, *in, *theirs; // `theirs` is a copy of the partner's `out`.
+    char *out, *in, *theirs; // `theirs` is a copy of the peer's `out`.
     uint64_t serial;
-    uint64_t counts[PROOFS_MAX];
+    uint64_t counts[COUNTERS_MAX];
     bool is_wrong;
 };
 
@@ -48,18 +48,18 @@ void find_what_is_lacking(struct host *host)
     host->lacks[CACHE] = !host->ib.can_cache || setting_value("IB_CACHE_SIZE") == 0;
 }
 
-static const struct host *host_at(const struct partner *partner, int end)
+static const struct host *host_at(const struct peer *peer, int end)
 {
-    return &partner->fabric->hosts[partner->link->hosts[end]];
+    return &peer->fabric->hosts[peer->link->hosts[end]];
 }
 
 // Whether all the protocol's counters have risen since the last call.
-static bool read_proofs(struct trial *trial)
+static bool read_counters(struct trial *trial)
 {
-    const char *const *names = protocols[trial->protocol].proofs;
+    const char *const *names = protocols[trial->protocol].counters;
     bool have_risen = true;
     vb_lock();
-    for (int at = 0; at < PROOFS_MAX && names[at]; at++) {
+    for (int at = 0; at < COUNTERS_MAX && names[at]; at++) {
         uint64_t count = vb_counter_read(vb_counter_find(names[at]));
         have_risen &= count > trial->counts[at];
         trial->counts[at] = count;
@@ -87,8 +87,8 @@ static void unmap_buffer(const struct trial *trial, char *buffer)
 static void renew_data(struct trial *trial)
 {
     uint64_t key = 2 * ++trial->serial;
-    fill_pattern(trial->out, SPREAD * trial->size, key + trial->partner->own_end);
-    fill_pattern(trial->theirs, SPREAD * trial->size, key + !trial->partner->own_end);
+    fill_pattern(trial->out, SPREAD * trial->size, key + trial->peer->own_end);
+    fill_pattern(trial->theirs, SPREAD * trial->size, key + !trial->peer->own_end);
     memset(trial->in, 0, SPREAD * trial->size);
 }
 
@@ -116,11 +116,10 @@ static void swap_blocks(struct trial *trial, size_t size, int out_spread, int in
 {
     size_t block = size / BLOCKS;
     MPI_Datatype out = blocks_type(block, out_spread), in = blocks_type(block, in_spread);
-    int rank = trial->partner->rank;
+    int rank = trial->peer->rank;
     renew_data(trial);
-    if (partner_worked(trial->partner,
-                       MPI_Sendrecv(trial->out, 1, out, rank, DATA_TAG, trial->in, 1, in, rank,
-                                    DATA_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE)))
+    if (peer_worked(trial->peer, MPI_Sendrecv(trial->out, 1, out, rank, DATA_TAG, trial->in, 1, in,
+                                              rank, DATA_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE)))
         check_blocks(trial, block, out_spread, in_spread);
     MPI_Type_free(&out);
     MPI_Type_free(&in);
@@ -130,9 +129,9 @@ static void swap_blocks(struct trial *trial, size_t size, int out_spread, int in
 static void try_eager(struct trial *trial)
 {
     int64_t limit =
-        vb_min(host_at(trial->partner, 0)->eager_limit, host_at(trial->partner, 1)->eager_limit);
+        vb_min(host_at(trial->peer, 0)->eager_limit, host_at(trial->peer, 1)->eager_limit);
     swap_blocks(trial, BLOCKS, 1, 1);
-    read_proofs(trial);
+    read_counters(trial);
     swap_blocks(trial, vb_min(limit, (int64_t)trial->size), 1, 1);
 }
 
@@ -151,7 +150,7 @@ static void try_scatter_gather(struct trial *trial)
 static void try_cache(struct trial *trial)
 {
     try_contiguous(trial);
-    read_proofs(trial);
+    read_counters(trial);
     try_contiguous(trial);
     unmap_buffer(trial, trial->out);
     trial->out = map_buffer(trial, trial->out);
@@ -164,17 +163,17 @@ typedef int access_function(struct trial *trial, int target, MPI_Win window);
 
 static bool run_epoch(struct trial *trial, char *exposed, access_function *access)
 {
-    const struct partner *partner = trial->partner;
+    const struct peer *peer = trial->peer;
     MPI_Win window;
     renew_data(trial);
-    if (!partner_worked(partner, MPI_Win_create(exposed, (MPI_Aint)trial->size, 1, MPI_INFO_NULL,
-                                                trial->pair, &window)))
+    if (!peer_worked(peer, MPI_Win_create(exposed, (MPI_Aint)trial->size, 1, MPI_INFO_NULL,
+                                          trial->pair, &window)))
         return false;
     MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
-    if (partner_worked(partner, MPI_Win_fence(0, window)) &&
-        partner_worked(partner, access(trial, !partner->own_end, window)))
-        partner_worked(partner, MPI_Win_fence(MPI_MODE_NOSUCCEED, window));
-    return partner_worked(partner, MPI_Win_free(&window));
+    if (peer_worked(peer, MPI_Win_fence(0, window)) &&
+        peer_worked(peer, access(trial, !peer->own_end, window)))
+        peer_worked(peer, MPI_Win_fence(MPI_MODE_NOSUCCEED, window));
+    return peer_worked(peer, MPI_Win_free(&window));
 }
 
 static int put(struct trial *trial, int target, MPI_Win window)
@@ -219,7 +218,7 @@ static void try_atomics(struct trial *trial)
     if (!run_epoch(trial, trial->out, update))
         return;
     uint64_t words[3];
-    fill_pattern(words, sizeof words, 2 * trial->serial + trial->partner->own_end);
+    fill_pattern(words, sizeof words, 2 * trial->serial + trial->peer->own_end);
     words[0] += operand;
     words[1] = operand;
     trial->is_wrong = memcmp(trial->out, words, sizeof words) != 0 ||
@@ -241,24 +240,24 @@ static enum outcome run_trial(struct trial *trial)
     for (size_t at = 0; at < VB_LENGTH(buffers); at++)
         *buffers[at] = map_buffer(trial, NULL);
     trial->is_wrong = false;
-    read_proofs(trial);
+    read_counters(trial);
     functions[trial->protocol](trial);
-    bool was_taken = read_proofs(trial);
+    bool was_taken = read_counters(trial);
     for (size_t at = 0; at < VB_LENGTH(buffers); at++)
         unmap_buffer(trial, *buffers[at]);
     enum outcome own = trial->is_wrong ? WRONG : was_taken ? VERIFIED : BYPASSED, theirs;
-    if (!partner_exchange(trial->partner, &own, &theirs, sizeof own))
+    if (!peer_exchange(trial->peer, &own, &theirs, sizeof own))
         return own == WRONG ? WRONG : UNTRIED;
     return own > theirs ? own : theirs;
 }
 
-static bool is_lacking(const struct partner *partner, enum protocol protocol)
+static bool is_lacking(const struct peer *peer, enum protocol protocol)
 {
-    const struct link *link = partner->link;
+    const struct link *link = peer->link;
     bool has_rails = link->rail_count > 1;
     for (int rail = 0; rail < link->rail_count; rail++)
         has_rails &= !link->rails[rail].is_dead;
-    const struct host *lower = host_at(partner, 0), *higher = host_at(partner, 1);
+    const struct host *lower = host_at(peer, 0), *higher = host_at(peer, 1);
     return lower->lacks[protocol] || higher->lacks[protocol] ||
            (protocol == STRIPING && !has_rails) ||
            (protocol == ATOMICS && lower->ib.network != higher->ib.network);
@@ -266,42 +265,42 @@ static bool is_lacking(const struct partner *partner, enum protocol protocol)
 
 static enum outcome try_protocol(struct trial *trial, int64_t deadline)
 {
-    const struct partner *partner = trial->partner;
-    double bandwidth = partner->link->ours.bandwidth;
+    const struct peer *peer = trial->peer;
+    double bandwidth = peer->link->ours.bandwidth;
     trial->size = SMALLEST_SIZE;
     while (trial->size < LARGEST_FIRST_SIZE && (double)trial->size < bandwidth * FIRST_SIZE_SECONDS)
         trial->size *= 2;
     for (; trial->size <= LARGEST_SIZE; trial->size *= 2) {
-        if (!partner_agrees(partner, vb_now() < deadline &&
-                                         (double)trial->size < bandwidth * LARGEST_SIZE_SECONDS))
+        if (!peer_agrees(peer, vb_now() < deadline &&
+                                   (double)trial->size < bandwidth * LARGEST_SIZE_SECONDS))
             return UNTRIED;
         enum outcome outcome = run_trial(trial);
         if (outcome != BYPASSED)
             return outcome;
-        if (is_lacking(partner, trial->protocol))
+        if (is_lacking(peer, trial->protocol))
             return ABSENT;
     }
     return BYPASSED;
 }
 
-static bool make_pair(const struct partner *partner, MPI_Comm *pair)
+static bool make_pair(const struct peer *peer, MPI_Comm *pair)
 {
     MPI_Group world, two;
     MPI_Comm_group(MPI_COMM_WORLD, &world);
-    MPI_Group_incl(world, 2, (int[]){host_at(partner, 0)->rank, host_at(partner, 1)->rank}, &two);
-    bool is_made = partner_worked(partner, MPI_Comm_create_group(MPI_COMM_WORLD, two, 0, pair));
+    MPI_Group_incl(world, 2, (int[]){host_at(peer, 0)->rank, host_at(peer, 1)->rank}, &two);
+    bool is_made = peer_worked(peer, MPI_Comm_create_group(MPI_COMM_WORLD, two, 0, pair));
     MPI_Group_free(&two);
     MPI_Group_free(&world);
     return is_made;
 }
 
-void try_protocols(const struct partner *partner, int64_t deadline)
+void try_protocols(const struct peer *peer, int64_t deadline)
 {
-    struct trial trial = {.partner = partner};
-    if (partner->link->is_dead || !make_pair(partner, &trial.pair))
+    struct trial trial = {.peer = peer};
+    if (peer->link->is_dead || !make_pair(peer, &trial.pair))
         return;
     MPI_Comm_set_errhandler(trial.pair, MPI_ERRORS_RETURN);
     for (trial.protocol = 0; trial.protocol < PROTOCOL_COUNT; trial.protocol++)
-        partner->link->outcomes[trial.protocol] = try_protocol(&trial, deadline);
+        peer->link->outcomes[trial.protocol] = try_protocol(&trial, deadline);
     MPI_Comm_free(&trial.pair);
 }

@@ -44,16 +44,16 @@ static char *describe_host(const struct host *host)
     FILE *out = host->is_known ? open_memstream(&text, &(size_t){0}) : NULL;
     if (!out)
         return vb_format("    nothing is known of it\n");
-    EACH_NOTE (fact, host->build)
-        fprintf(out, "    %s: %s\n", fact.name, fact.value);
+    EACH_PROPERTY(fact, host->build)
+    fprintf(out, "    %s: %s\n", fact.name, fact.value);
     int64_t limit = host->ib.locked_memory;
     fprintf(out, "    kernel: %s\n    locked memory: %s\n", host->kernel,
             limit == INT64_MAX ? "unlimited" : vb_size_text(limit).text);
     for (int rail = 0; rail < host->ib.rail_count; rail++)
         describe_port(out, &host->ib.rails[rail]);
-    EACH_NOTE (setting, host->settings)
-        fprintf(out, "    " VB_SETTING_PREFIX "%s=%s (%s)\n", setting.name, setting.value,
-                setting.origin);
+    EACH_PROPERTY(setting, host->settings)
+    fprintf(out, "    " VB_SETTING_PREFIX "%s=%s (%s)\n", setting.name, setting.value,
+            setting.origin);
     fclose(out);
     return text;
 }
@@ -104,8 +104,8 @@ static void print_link(FILE *out, const struct fabric *fabric, const struct link
     for (const struct rail *rail = link->rails; rail < link->rails + link->rail_count; rail++) {
         char *name = vb_format("bare verbs, %s - %s", port_of(fabric, link, rail, 0)->name,
                                port_of(fabric, link, rail, 1)->name);
-        double rate = verdict_port_rate(fabric, link, rail);
-        double yardstick = verdict_yardstick(fabric, link, rail);
+        double rate = diagnosis_port_rate(fabric, link, rail);
+        double yardstick = diagnosis_yardstick(fabric, link, rail);
         print_speed(out, name, rail->bare);
         fprintf(out, " %10.2f", rate / 1e6);
         if (yardstick != rate)
@@ -150,8 +150,8 @@ static void print_protocol(FILE *out, const struct fabric *fabric, enum protocol
             continue;
         fprintf(out, "%s %s on %d link%s", separator, outcome_names[outcome], counts[outcome],
                 plural(counts[outcome]));
-        for (int at = 0; outcome == VERIFIED && at < PROOFS_MAX && facts->proofs[at]; at++)
-            fprintf(out, "%s%s", at ? " and " : ", by ", facts->proofs[at]);
+        for (int at = 0; outcome == VERIFIED && at < COUNTERS_MAX && facts->counters[at]; at++)
+            fprintf(out, "%s%s", at ? " and " : ", by ", facts->counters[at]);
         if (outcome == ABSENT || outcome == UNTRIED)
             fprintf(out, ": %s", outcome == ABSENT ? facts->absence : "dead or too slow");
         separator = ";";
@@ -159,43 +159,44 @@ static void print_protocol(FILE *out, const struct fabric *fabric, enum protocol
     fputc('\n', out);
 }
 
-static void print_findings(FILE *out, const struct fabric *fabric, const struct verdict *verdict)
+static void print_findings(FILE *out, const struct fabric *fabric,
+                           const struct diagnosis *diagnosis)
 {
-    for (int at = 0; at < verdict->finding_count; at++) {
-        const struct finding *finding = &verdict->findings[at];
+    for (int at = 0; at < diagnosis->finding_count; at++) {
+        const struct finding *finding = &diagnosis->findings[at];
         fprintf(out, "%s%s ", at ? "" : "\n", finding->rule->label);
         print_names(out, fabric, finding->hosts);
         fprintf(out, ": %s\n", finding->text);
         int first = 0;
-        while (verdict->findings[first].rule != finding->rule)
+        while (diagnosis->findings[first].rule != finding->rule)
             first++;
         if (first == at)
             fprintf(out, "    %s\n", finding->rule->remedy);
     }
-    if (verdict->left_out)
-        fprintf(out, "And %d more of these kinds.\n", verdict->left_out);
+    if (diagnosis->left_out)
+        fprintf(out, "And %d more of these kinds.\n", diagnosis->left_out);
 }
 
-void report_text(FILE *out, const struct fabric *fabric, const struct verdict *verdict)
+void report_text(FILE *out, const struct fabric *fabric, const struct diagnosis *diagnosis)
 {
     print_hosts(out, fabric);
     print_links(out, fabric);
     fputs("\nProtocols\n", out);
     for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
         print_protocol(out, fabric, protocol);
-    print_findings(out, fabric, verdict);
+    print_findings(out, fabric, diagnosis);
     fprintf(out, "\n%d %s, %d link%s tested: %d slow, %d dead, %d with wrong bytes.",
             fabric->host_count, fabric->is_one_host ? "ranks of one host" : "hosts",
-            fabric->link_count, plural(fabric->link_count), verdict->slow, verdict->dead,
-            verdict->wrong);
-    if (verdict->usual.latency > 0)
-        fprintf(out, " Usual: %.2f us, %.2f MB/s.", verdict->usual.latency * 1e6,
-                verdict->usual.bandwidth / 1e6);
+            fabric->link_count, plural(fabric->link_count), diagnosis->slow, diagnosis->dead,
+            diagnosis->wrong);
+    if (diagnosis->usual.latency > 0)
+        fprintf(out, " Usual: %.2f us, %.2f MB/s.", diagnosis->usual.latency * 1e6,
+                diagnosis->usual.bandwidth / 1e6);
     int untested = fabric->host_count * (fabric->host_count - 1) / 2 - fabric->link_count;
     if (untested)
         fprintf(out,
                 "\n%d link%s between hosts that the first cannot reach went unreported. Put "
                 "another host first.",
                 untested, plural(untested));
-    fprintf(out, "\nVerdict after %.1f s: %s\n", fabric->seconds, grade_name(verdict->grade));
+    fprintf(out, "\nVerdict after %.1f s: %s\n", fabric->seconds, grade_name(diagnosis->grade));
 }

@@ -16,12 +16,12 @@ enum protocol {
     PROTOCOL_COUNT
 };
 
-#define PROOFS_MAX 2
+#define COUNTERS_MAX 2
 
 extern const struct protocol_facts {
     const char *name;
-    const char *proofs[PROOFS_MAX]; // Counters that rise when the library takes it.
-    const char *absence;            // Why a link may lack it, or NULL.
+    const char *counters[COUNTERS_MAX]; // Counters that rise when the library takes it.
+    const char *absence;                // Why a link may lack it, or NULL.
 } protocols[PROTOCOL_COUNT];
 
 enum outcome {
@@ -33,27 +33,27 @@ enum outcome {
     OUTCOME_COUNT
 };
 
-// Notes are packed as three strings each, and end with an empty name.
-struct note {
+// Properties are packed as three strings each, and end with an empty name.
+struct property {
     const char *name, *value, *origin;
 };
 
-static inline struct note note_at(const char *name)
+static inline struct property property_at(const char *name)
 {
     const char *value = *name ? name + strlen(name) + 1 : name;
-    return (struct note){name, value, *name ? value + strlen(value) + 1 : name};
+    return (struct property){name, value, *name ? value + strlen(value) + 1 : name};
 }
 
-#define EACH_NOTE(each, notes)                                                                     \
-    for (struct note each = note_at(notes); *(each).name;                                          \
-         (each) = note_at((each).origin + strlen((each).origin) + 1))
+#define EACH_PROPERTY(each, properties)                                                            \
+    for (struct property each = property_at(properties); *(each).name;                             \
+         (each) = property_at((each).origin + strlen((each).origin) + 1))
 
 struct host {
     char name[64];
     int rank;
     bool is_known; // If not, it has never answered, and the rest is empty.
     char kernel[200];
-    char build[1536], settings[2048]; // Notes. Only settings that have been changed.
+    char build[1536], settings[2048]; // Properties. Only settings that have been changed.
     int64_t eager_limit;
     bool lacks[PROTOCOL_COUNT];
     struct vb_ib_facts ib;

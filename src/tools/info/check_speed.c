@@ -1,6 +1,6 @@
 // Latency and bandwidth, of bare verbs and of the library. One clock times both, and bounds each
 // measurement by time, so that a slow link takes little longer than a fast one.
-#include "tools/info/check_partner.h"
+#include "tools/info/check_peer.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include "util/message.h"
@@ -87,10 +87,10 @@ static double time_bandwidth(transfer_function *transfer, void *subject, double 
 }
 
 // Both ends give what they have measured: the lower the latency, and each its own bandwidth.
-static void keep_best(const struct partner *partner, struct speed own, struct speed *best)
+static void keep_best(const struct peer *peer, struct speed own, struct speed *best)
 {
     struct speed theirs;
-    if (!partner_exchange(partner, &own, &theirs, sizeof own))
+    if (!peer_exchange(peer, &own, &theirs, sizeof own))
         return;
     double latency = fmax(own.latency, theirs.latency);
     best->latency = best->latency > 0 ? fmin(best->latency, latency) : latency;
@@ -108,11 +108,11 @@ static bool transfer_bare(void *bare, int64_t bytes)
     return bytes ? vb_ib_bare_write(bare, bytes) : vb_ib_bare_ping(bare);
 }
 
-double time_loopback(const struct vb_ib_facts *facts, int rail, int64_t patience)
+double time_loopback(const struct vb_ib_facts *facts, int rail, int64_t timeout_ns)
 {
     struct vb_ib_bare_endpoint endpoint;
     struct vb_ib_bare *bare =
-        vb_ib_bare_open(rail, &facts->rails[rail], &memory, patience, &endpoint);
+        vb_ib_bare_open(rail, &facts->rails[rail], &memory, timeout_ns, &endpoint);
     bool works = bare && vb_ib_bare_connect(bare, &endpoint);
     double bandwidth = 0;
     // Twice, since a figure that came out low would excuse any link.
@@ -128,16 +128,16 @@ double time_loopback(const struct vb_ib_facts *facts, int rail, int64_t patience
 }
 
 // Whether a step worked at both ends. If not, both learn why.
-static bool rail_worked(const struct partner *partner, struct rail *rail, bool worked)
+static bool rail_worked(const struct peer *peer, struct rail *rail, bool worked)
 {
-    struct link *link = partner->link;
+    struct link *link = peer->link;
     char own[sizeof link->cause] = "", theirs[sizeof own];
     if (!worked)
         snprintf(own, sizeof own, "on %s, %.300s",
-                 partner->fabric->hosts[link->hosts[partner->own_end]].name, vb_failure());
-    if (partner_agrees(partner, worked))
+                 peer->fabric->hosts[link->hosts[peer->own_end]].name, vb_failure());
+    if (peer_agrees(peer, worked))
         return true;
-    if (partner_exchange(partner, own, theirs, sizeof own)) {
+    if (peer_exchange(peer, own, theirs, sizeof own)) {
         rail->is_dead = true;
         if (!link->cause[0])
             memcpy(link->cause, worked ? theirs : own, sizeof own);
@@ -145,10 +145,10 @@ static bool rail_worked(const struct partner *partner, struct rail *rail, bool w
     return false;
 }
 
-static bool has_right_sink(const struct partner *partner, uint64_t key)
+static bool has_right_sink(const struct peer *peer, uint64_t key)
 {
     int64_t written_there;
-    if (!partner_exchange(partner, &written, &written_there, sizeof written))
+    if (!peer_exchange(peer, &written, &written_there, sizeof written))
         return true;
     char *expected = vb_alloc(sizeof memory.sink);
     fill_pattern(expected, sizeof memory.sink, key);
@@ -157,40 +157,38 @@ static bool has_right_sink(const struct partner *partner, uint64_t key)
     return is_right;
 }
 
-static void time_connected_rail(const struct partner *partner, struct rail *rail,
-                                struct vb_ib_bare *bare)
+static void time_connected_rail(const struct peer *peer, struct rail *rail, struct vb_ib_bare *bare)
 {
     struct speed speed = {0};
     for (int end = 0; end < 2; end++) {
-        if (end == partner->own_end)
+        if (end == peer->own_end)
             speed.bandwidth = time_bandwidth(transfer_bare, bare, rail->bare.bandwidth);
-        if (!rail_worked(partner, rail, end != partner->own_end || speed.bandwidth > 0))
+        if (!rail_worked(peer, rail, end != peer->own_end || speed.bandwidth > 0))
             return;
     }
-    if (partner->own_end == 0)
+    if (peer->own_end == 0)
         speed.latency = time_latency(transfer_bare, bare);
-    if (!rail_worked(partner, rail,
-                     partner->own_end == 0 ? speed.latency > 0 && vb_ib_bare_end_pings(bare)
-                                           : vb_ib_bare_echo(bare)))
+    if (!rail_worked(peer, rail,
+                     peer->own_end == 0 ? speed.latency > 0 && vb_ib_bare_end_pings(bare)
+                                        : vb_ib_bare_echo(bare)))
         return;
-    keep_best(partner, speed, &rail->bare);
-    if (!partner_agrees(partner, has_right_sink(partner, !partner->own_end)))
-        rail->has_wrong_bytes = !partner->link->is_dead;
+    keep_best(peer, speed, &rail->bare);
+    if (!peer_agrees(peer, has_right_sink(peer, !peer->own_end)))
+        rail->has_wrong_bytes = !peer->link->is_dead;
 }
 
-static void time_rail(const struct partner *partner, struct rail *rail, int64_t patience)
+static void time_rail(const struct peer *peer, struct rail *rail, int64_t timeout_ns)
 {
-    fill_pattern(memory.source, sizeof memory.source, partner->own_end);
+    fill_pattern(memory.source, sizeof memory.source, peer->own_end);
     memset(memory.sink, 0, sizeof memory.sink);
     written = 0;
     struct vb_ib_bare_endpoint own, theirs;
-    const struct vb_ib_port_facts *port =
-        port_of(partner->fabric, partner->link, rail, !partner->own_end);
+    const struct vb_ib_port_facts *port = port_of(peer->fabric, peer->link, rail, !peer->own_end);
     struct vb_ib_bare *bare =
-        vb_ib_bare_open(rail->ports[partner->own_end], port, &memory, patience, &own);
-    if (rail_worked(partner, rail, bare) && partner_exchange(partner, &own, &theirs, sizeof own) &&
-        rail_worked(partner, rail, vb_ib_bare_connect(bare, &theirs)))
-        time_connected_rail(partner, rail, bare);
+        vb_ib_bare_open(rail->ports[peer->own_end], port, &memory, timeout_ns, &own);
+    if (rail_worked(peer, rail, bare) && peer_exchange(peer, &own, &theirs, sizeof own) &&
+        rail_worked(peer, rail, vb_ib_bare_connect(bare, &theirs)))
+        time_connected_rail(peer, rail, bare);
     vb_ib_bare_close(bare);
 }
 
@@ -198,71 +196,70 @@ static void time_rail(const struct partner *partner, struct rail *rail, int64_t 
 
 #define NO_MORE_BATCHES (-1)
 
-static bool send_size(const struct partner *partner, int64_t bytes)
+static bool send_size(const struct peer *peer, int64_t bytes)
 {
-    return partner_worked(
-        partner, MPI_Send(&bytes, 1, MPI_INT64_T, partner->rank, EXCHANGE_TAG, MPI_COMM_WORLD));
+    return peer_worked(peer,
+                       MPI_Send(&bytes, 1, MPI_INT64_T, peer->rank, EXCHANGE_TAG, MPI_COMM_WORLD));
 }
 
-static bool receive_size(const struct partner *partner, int64_t *bytes)
+static bool receive_size(const struct peer *peer, int64_t *bytes)
 {
-    return partner_worked(partner, MPI_Recv(bytes, 1, MPI_INT64_T, partner->rank, EXCHANGE_TAG,
-                                            MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    return peer_worked(peer, MPI_Recv(bytes, 1, MPI_INT64_T, peer->rank, EXCHANGE_TAG,
+                                      MPI_COMM_WORLD, MPI_STATUS_IGNORE));
 }
 
 // All messages share one buffer, as in perftest and in OSU's benchmarks.
-static bool move_messages(const struct partner *partner, int64_t bytes, bool is_sender)
+static bool move_messages(const struct peer *peer, int64_t bytes, bool is_sender)
 {
     static char *buffer;
     if (!buffer)
         buffer = memset(vb_alloc_aligned(4096, MESSAGE_SIZE), 1, MESSAGE_SIZE);
     MPI_Request requests[LARGEST_BATCH / MESSAGE_SIZE];
-    int count = 0, size = (int)vb_min(bytes, MESSAGE_SIZE), rank = partner->rank;
+    int count = 0, size = (int)vb_min(bytes, MESSAGE_SIZE), rank = peer->rank;
     for (; bytes > 0; bytes -= size) {
         MPI_Request *request = &requests[count++];
         *request = MPI_REQUEST_NULL;
-        partner_worked(
-            partner,
-            is_sender ? MPI_Isend(buffer, size, MPI_BYTE, rank, DATA_TAG, MPI_COMM_WORLD, request)
+        peer_worked(
+            peer, is_sender
+                      ? MPI_Isend(buffer, size, MPI_BYTE, rank, DATA_TAG, MPI_COMM_WORLD, request)
                       : MPI_Irecv(buffer, size, MPI_BYTE, rank, DATA_TAG, MPI_COMM_WORLD, request));
     }
     for (int at = 0; at < count; at++)
-        partner_worked(partner, MPI_Wait(&requests[at], MPI_STATUS_IGNORE));
-    return !partner->link->is_dead;
+        peer_worked(peer, MPI_Wait(&requests[at], MPI_STATUS_IGNORE));
+    return !peer->link->is_dead;
 }
 
-static bool transfer_ours(void *partner, int64_t bytes)
+static bool transfer_ours(void *peer, int64_t bytes)
 {
-    return send_size(partner, bytes) && move_messages(partner, bytes, true) &&
-           receive_size(partner, &bytes);
+    return send_size(peer, bytes) && move_messages(peer, bytes, true) && receive_size(peer, &bytes);
 }
 
-static void time_ours(struct partner partner, double guess)
+static void time_ours(struct peer peer, double guess)
 {
     struct speed speed = {0};
-    for (int end = 0; end < 2 && !partner.link->is_dead; end++) {
-        if (end == partner.own_end) {
-            speed.latency = end == 0 ? time_latency(transfer_ours, &partner) : 0;
-            speed.bandwidth = time_bandwidth(transfer_ours, &partner, guess);
-            send_size(&partner, NO_MORE_BATCHES);
+    for (int end = 0; end < 2 && !peer.link->is_dead; end++) {
+        if (end == peer.own_end) {
+            speed.latency = end == 0 ? time_latency(transfer_ours, &peer) : 0;
+            speed.bandwidth = time_bandwidth(transfer_ours, &peer, guess);
+            send_size(&peer, NO_MORE_BATCHES);
             continue;
         }
         int64_t bytes;
-        while (receive_size(&partner, &bytes) && bytes != NO_MORE_BATCHES &&
-               move_messages(&partner, bytes, false))
-            send_size(&partner, bytes);
+        while (receive_size(&peer, &bytes) && bytes != NO_MORE_BATCHES &&
+               move_messages(&peer, bytes, false))
+            send_size(&peer, bytes);
     }
-    keep_best(&partner, speed, &partner.link->ours);
+    keep_best(&peer, speed, &peer.link->ours);
 }
 
-void time_link(const struct partner *partner, int64_t patience)
+void time_link(const struct peer *peer, int64_t timeout_ns)
 {
-    struct link *link = partner->link;
+    struct link *link = peer->link;
     double slowest = INFINITY;
     for (struct rail *rail = link->rails; rail < link->rails + link->rail_count; rail++) {
         if (!rail->is_dead && !link->is_dead)
-            time_rail(partner, rail, patience);
+            time_rail(peer, rail, timeout_ns);
         slowest = fmin(slowest, rail->bare.bandwidth);
     }
-    time_ours(*partner, slowest);
+    time_ours(*peer, slowest);
 }

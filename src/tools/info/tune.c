@@ -29,7 +29,7 @@ static int order_by_host(int *hosts_of_first)
 }
 
 // The first other rank on rank 0's host, or off it; or 0.
-static int partner_of_first(bool is_local)
+static int peer_of_first(bool is_local)
 {
     for (int rank = 1; rank < vb_boot.size; rank++)
         if ((vb_directory_host_index(rank) == 0) == is_local)
@@ -39,7 +39,7 @@ static int partner_of_first(bool is_local)
 
 static struct tune_job job_of(const int *hosts_of_first)
 {
-    int near = partner_of_first(true), far = partner_of_first(false);
+    int near = peer_of_first(true), far = peer_of_first(false);
     int all_by_verbs = vb_transport_for(true)->has_rdma;
     MPI_Bcast(&all_by_verbs, 1, MPI_INT, 0, MPI_COMM_WORLD); // Hosts may differ in it.
     return (struct tune_job){vb_boot.size, hosts_of_first, far || !all_by_verbs ? far : near,

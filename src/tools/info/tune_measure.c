@@ -20,7 +20,7 @@ static double end_of_run, end_of_share, sample_seconds;
 struct trial {
     struct tune_case what;
     MPI_Comm comm;     // MPI_COMM_NULL if this rank takes no part.
-    MPI_Datatype type; // One message between partners.
+    MPI_Datatype type; // One message between peers.
 };
 
 static void call_collective(const struct trial *trial, int root)
@@ -76,7 +76,7 @@ static void call_collective(const struct trial *trial, int root)
 static void make_round_trip(const struct trial *trial)
 {
     int messages = trial->what.work == TUNE_BURSTS ? BURST : 1;
-    int other = vb_boot.rank == 0 ? trial->what.partner : 0;
+    int other = vb_boot.rank == 0 ? trial->what.peer : 0;
     // The thresholds come first, so no registration of the input is in the cache yet.
     char *buffer = trial->what.work == TUNE_UNCACHED_PING_PONG ? input : output;
     for (int way = 0; way < 2; way++) {
@@ -113,7 +113,7 @@ static struct trial prepare(const struct tune_case *what)
             counts[rank] = bytes / (int)sizeof(double);
             displacements[rank] = rank * counts[rank];
         }
-    } else if (vb_boot.rank == 0 || vb_boot.rank == what->partner) {
+    } else if (vb_boot.rank == 0 || vb_boot.rank == what->peer) {
         bool has_gaps = vb_boot.rank == 0 || what->work == TUNE_BLOCKS_ON_BOTH_SIDES;
         trial.comm = MPI_COMM_WORLD;
         MPI_Type_vector(what->work >= TUNE_BLOCKS_ON_BOTH_SIDES ? BLOCKS_IN_ALL / bytes : 1, bytes,
@@ -240,9 +240,9 @@ bool tune_has_time(void)
     static bool is_over;
     if (is_over)
         return false;
-    double now = MPI_Wtime(), verdict = highest(now > end_of_run ? 2 : now > end_of_share);
-    is_over = verdict == 2;
-    return verdict == 0;
+    double now = MPI_Wtime(), lateness = highest(now > end_of_run ? 2 : now > end_of_share);
+    is_over = lateness == 2;
+    return lateness == 0;
 }
 
 void tune_apply(struct vb_setting *setting, int64_t value)

@@ -23,7 +23,7 @@ struct tune_case {
     struct vb_setting *setting;
     int work;      // A kind of collective, or one of the above.
     int ranks;     // A collective runs on this many, taken host by host.
-    int partner;   // Messages go between rank 0 and this one.
+    int peer;      // Messages go between rank 0 and this one.
     int64_t bytes; // Of a message or a block.
 };
 

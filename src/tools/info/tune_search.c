@@ -48,14 +48,14 @@ static const struct threshold {
 
 // The lesser gain of the two works, at the size that this step moves to the other method and that
 // suits it least. -1 if time is over.
-static double gain_of_step(const struct threshold *threshold, int partner, int64_t value)
+static double gain_of_step(const struct threshold *threshold, int peer, int64_t value)
 {
     struct vb_setting *setting = vb_setting_find(threshold->name);
     int64_t values[] = {setting->default_value, value};
     int64_t bytes = value + threshold->first_above - (value > setting->default_value ? 8 : 0);
     double gain = INFINITY;
     for (int at = 0; at < 2 && gain > 0; at++) {
-        struct tune_case what = {setting, threshold->works[at], .partner = partner, .bytes = bytes};
+        struct tune_case what = {setting, threshold->works[at], .peer = peer, .bytes = bytes};
         struct tune_times times[2];
         if (!tune_has_time() || !tune_measure(&what, values, 2, times))
             return -1;
@@ -65,7 +65,7 @@ static double gain_of_step(const struct threshold *threshold, int partner, int64
 }
 
 // Halves the default while that gains, or else doubles it.
-static void search_threshold(const struct threshold *threshold, int partner, FILE *out)
+static void search_threshold(const struct threshold *threshold, int peer, FILE *out)
 {
     struct vb_setting *setting = vb_setting_find(threshold->name);
     int64_t best = setting->default_value;
@@ -73,12 +73,12 @@ static void search_threshold(const struct threshold *threshold, int partner, FIL
     for (int rises = 0; rises < 2 && best == setting->default_value && gain >= 0; rises++) {
         for (int64_t value; (value = rises ? 2 * best : best / 2) >= threshold->lowest &&
                             value <= threshold->highest &&
-                            (gain = gain_of_step(threshold, partner, value)) > 0;) {
+                            (gain = gain_of_step(threshold, peer, value)) > 0;) {
             best = value;
             least_gain = fmin(least_gain, gain);
         }
     }
-    fprintf(out, "\n# " VB_SETTING_PREFIX "%s, between ranks 0 and %d%s: ", setting->name, partner,
+    fprintf(out, "\n# " VB_SETTING_PREFIX "%s, between ranks 0 and %d%s: ", setting->name, peer,
             gain < 0 ? " until its time ran out" : "");
     if (best == setting->default_value) {
         fprintf(out, "no gain over %s.\n", setting->default_text);
@@ -249,10 +249,10 @@ void tune_search(const struct tune_job *job, FILE *out)
 {
     int parts = THRESHOLDS + count_groups(job) * COLLECTIVES;
     for (const struct threshold *next = thresholds; next < thresholds + THRESHOLDS; next++) {
-        int partner = next->is_for_verbs ? job->verbs_partner : job->shm_partner;
+        int peer = next->is_for_verbs ? job->verbs_peer : job->shm_peer;
         tune_share_time(vb_min(parts--, 3 * THRESHOLDS)); // They bear on all that follows.
-        if (partner)
-            search_threshold(next, partner, out);
+        if (peer)
+            search_threshold(next, peer, out);
         else
             fprintf(out,
                     "\n# " VB_SETTING_PREFIX "%s: not measured, since rank 0 reaches none by %s.\n",

@@ -7,7 +7,7 @@
 struct tune_job {
     int ranks;
     const int *hosts_of_first; // [n]: how many hosts the first n ranks have, taken host by host.
-    int verbs_partner, shm_partner; // For rank 0, or 0.
+    int verbs_peer, shm_peer;  // For rank 0, or 0.
 };
 
 // Roughly how many cases the search measures.

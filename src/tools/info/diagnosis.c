@@ -1,4 +1,4 @@
-#include "tools/info/verdict.h"
+#include "tools/info/diagnosis.h"
 #include "util/memory.h"
 #include <math.h>
 #include <stdarg.h>
@@ -105,7 +105,7 @@ static const struct rule rules[RULE_COUNT] = {
 
 struct judge {
     const struct fabric *fabric;
-    struct verdict verdict;
+    struct diagnosis diagnosis;
     int counts[RULE_COUNT];
 };
 
@@ -114,12 +114,12 @@ VB_PRINTF(5, 6)
 static bool find(struct judge *judge, enum rule_id rule, int host, int other, const char *format,
                  ...)
 {
-    struct verdict *verdict = &judge->verdict;
-    if (!verdict->findings || ++judge->counts[rule] > FINDINGS_PER_RULE) {
-        verdict->left_out++;
+    struct diagnosis *diagnosis = &judge->diagnosis;
+    if (!diagnosis->findings || ++judge->counts[rule] > FINDINGS_PER_RULE) {
+        diagnosis->left_out++;
         return true;
     }
-    struct finding *finding = &verdict->findings[verdict->finding_count++];
+    struct finding *finding = &diagnosis->findings[diagnosis->finding_count++];
     *finding = (struct finding){.rule = &rules[rule], .hosts = {host, other}};
     va_list arguments;
     va_start(arguments, format);
@@ -144,16 +144,16 @@ static double least_known(double a, double b)
     return a > 0 && b > 0 ? fmin(a, b) : fmax(a, b);
 }
 
-double verdict_port_rate(const struct fabric *fabric, const struct link *link,
-                         const struct rail *rail)
+double diagnosis_port_rate(const struct fabric *fabric, const struct link *link,
+                           const struct rail *rail)
 {
     return least_known(port_of(fabric, link, rail, 0)->rate, port_of(fabric, link, rail, 1)->rate);
 }
 
-double verdict_yardstick(const struct fabric *fabric, const struct link *link,
-                         const struct rail *rail)
+double diagnosis_yardstick(const struct fabric *fabric, const struct link *link,
+                           const struct rail *rail)
 {
-    double yardstick = verdict_port_rate(fabric, link, rail);
+    double yardstick = diagnosis_port_rate(fabric, link, rail);
     for (int end = 0; end < 2; end++)
         yardstick =
             least_known(yardstick, fabric->hosts[link->hosts[end]].loopback[rail->ports[end]]);
@@ -215,13 +215,13 @@ static bool judge_rails(struct judge *judge, const struct link *link, double sha
 {
     bool is_slow = false;
     EACH_RAIL (rail, link) {
-        double yardstick = verdict_yardstick(judge->fabric, link, rail);
+        double yardstick = diagnosis_yardstick(judge->fabric, link, rail);
         if (!rail->is_dead && rail->bare.bandwidth < share * yardstick)
             is_slow = FIND_ON_RAIL(
                 judge, SLOW_RAIL, link, rail, "bare verbs move %.2f MB/s, under %.0f%% of %s %.2f.",
                 rail->bare.bandwidth / 1e6, share * 100,
-                yardstick < verdict_port_rate(judge->fabric, link, rail) ? "their loopback's"
-                                                                         : "the port's",
+                yardstick < diagnosis_port_rate(judge->fabric, link, rail) ? "their loopback's"
+                                                                           : "the port's",
                 yardstick / 1e6);
     }
     return is_slow;
@@ -262,10 +262,10 @@ static bool judge_speed(struct judge *judge, const struct link *link)
                                "its latency of %.2f us is above --max-latency %g.", latency * 1e6,
                                most * 1e6);
     return is_slow || judge_against(judge, link, BEHIND_VERBS, bare, "bare verbs'") ||
-           judge_against(judge, link, BEHIND_OTHERS, judge->verdict.usual, "the usual");
+           judge_against(judge, link, BEHIND_OTHERS, judge->diagnosis.usual, "the usual");
 }
 
-bool verdict_is_slow(const struct fabric *fabric, const struct link *link)
+bool diagnosis_is_slow(const struct fabric *fabric, const struct link *link)
 {
     return judge_speed(&(struct judge){.fabric = fabric}, link);
 }
@@ -306,10 +306,10 @@ static void judge_link(struct judge *judge, const struct link *link, struct tall
 {
     bool is_dead = judge_reach(judge, link), is_wrong = judge_bytes(judge, link);
     bool is_slow = judge_speed(judge, link);
-    struct verdict *verdict = &judge->verdict;
-    *(is_dead    ? &verdict->dead
-      : is_wrong ? &verdict->wrong
-                 : &verdict->slow) += is_dead || is_wrong || is_slow;
+    struct diagnosis *diagnosis = &judge->diagnosis;
+    *(is_dead    ? &diagnosis->dead
+      : is_wrong ? &diagnosis->wrong
+                 : &diagnosis->slow) += is_dead || is_wrong || is_slow;
     for (int end = 0; end < 2; end++) {
         struct tally *tally = &tallies[link->hosts[end]];
         tally->bad_links += is_dead || is_wrong || is_slow;
@@ -358,9 +358,9 @@ static void judge_port(struct judge *judge, int host, const struct vb_ib_port_fa
 static void judge_host(struct judge *judge, int index, struct best best, const struct tally *tally)
 {
     const struct fabric *fabric = judge->fabric;
-    const struct verdict *verdict = &judge->verdict;
+    const struct diagnosis *diagnosis = &judge->diagnosis;
     const struct host *host = &fabric->hosts[index];
-    int bad = verdict->dead + verdict->wrong + verdict->slow, links = fabric->host_count - 1;
+    int bad = diagnosis->dead + diagnosis->wrong + diagnosis->slow, links = fabric->host_count - 1;
     // Where all links are bad, only a host that has them all stands out.
     if (tally->bad_links > 1 && 2 * tally->bad_links > links &&
         (bad < fabric->link_count || bad == tally->bad_links))
@@ -379,11 +379,11 @@ static void judge_host(struct judge *judge, int index, struct best best, const s
         judge_port(judge, index, &host->ib.rails[rail], best, tally->fastest[rail]);
 }
 
-struct verdict verdict_make(const struct fabric *fabric)
+struct diagnosis diagnose(const struct fabric *fabric)
 {
-    struct judge judge = {.fabric = fabric, .verdict.usual = usual_speed(fabric)};
-    struct verdict *verdict = &judge.verdict;
-    verdict->findings =
+    struct judge judge = {.fabric = fabric, .diagnosis.usual = usual_speed(fabric)};
+    struct diagnosis *diagnosis = &judge.diagnosis;
+    diagnosis->findings =
         vb_alloc_zeroed((size_t)RULE_COUNT * FINDINGS_PER_RULE, sizeof(struct finding));
     struct tally *tallies = vb_alloc_zeroed((size_t)fabric->host_count, sizeof *tallies);
     for (int link = 0; link < fabric->link_count; link++)
@@ -392,8 +392,8 @@ struct verdict verdict_make(const struct fabric *fabric)
     for (int host = 0; host < fabric->host_count; host++)
         judge_host(&judge, host, best, &tallies[host]);
     free(tallies);
-    verdict->grade = verdict->dead + verdict->wrong + verdict->slow ? FAILED
-                     : verdict->finding_count                       ? WARNED
-                                                                    : PASSED;
-    return *verdict;
+    diagnosis->grade = diagnosis->dead + diagnosis->wrong + diagnosis->slow ? FAILED
+                       : diagnosis->finding_count                           ? WARNED
+                                                                            : PASSED;
+    return *diagnosis;
 }

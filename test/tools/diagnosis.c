@@ -1,6 +1,6 @@
-// The verdict of verbatim-info --check on made-up measurements of the sizes that adapters give.
+// The diagnosis of verbatim-info --check on made-up measurements of the sizes that adapters give.
 //
-// build: unit src/tools/info/verdict.c src/tools/info/check_report.c
+// build: unit src/tools/info/diagnosis.c src/tools/info/check_report.c
 // run: on=host
 #include "support/random.h"
 #include "tools/info/check_report.h"
@@ -27,7 +27,7 @@ static const struct model fdr = {"FDR", 56, 8, 8, 1.2, 6200, 0},
 static struct host hosts[MOST_HOSTS];
 static struct link links[MOST_HOSTS * MOST_HOSTS / 2];
 static struct fabric fabric;
-static struct verdict verdict;
+static struct diagnosis diagnosis;
 static char text[1 << 16];
 
 static void make_host(const struct model *model, int index, int rails)
@@ -85,43 +85,43 @@ static void scale(struct link *link, double bandwidth)
 // `rules` names those that apply, each once, in the order of their first findings.
 static void expect(int exit_code, const char *rules)
 {
-    free(verdict.findings);
-    verdict = verdict_make(&fabric);
+    free(diagnosis.findings);
+    diagnosis = diagnose(&fabric);
     FILE *out = fmemopen(text, sizeof text, "w");
-    report_text(out, &fabric, &verdict);
+    report_text(out, &fabric, &diagnosis);
     fclose(out);
     char found[256] = "";
-    for (int at = 0; at < verdict.finding_count; at++) {
-        const struct rule *rule = verdict.findings[at].rule;
+    for (int at = 0; at < diagnosis.finding_count; at++) {
+        const struct rule *rule = diagnosis.findings[at].rule;
         CHECK_CONTAINS(text, rule->remedy);
         if (!strstr(found, rule->name))
             sprintf(found + strlen(found), "%s%s", *found ? " " : "", rule->name);
     }
     CHECK_TEXT(found, rules);
-    CHECK_EQ((int)verdict.grade, exit_code);
+    CHECK_EQ((int)diagnosis.grade, exit_code);
 }
 
 static void check_adapter(const struct model *model, int host_count, int rails)
 {
     make_fabric(model, host_count, rails);
     expect(0, "");
-    CHECK(!verdict_is_slow(&fabric, &links[0]));
+    CHECK(!diagnosis_is_slow(&fabric, &links[0]));
 
     EACH_LINK (link)
         scale(link, 0.5);
     expect(1, "slow_rail");
-    CHECK_EQ(verdict.slow, fabric.link_count);
-    CHECK(verdict_is_slow(&fabric, &links[0]));
+    CHECK_EQ(diagnosis.slow, fabric.link_count);
+    CHECK(diagnosis_is_slow(&fabric, &links[0]));
 
     make_fabric(model, host_count, rails);
     int culprit = host_count / 2;
     EACH_LINK (link)
         scale(link, link->hosts[0] == culprit || link->hosts[1] == culprit ? 0.5 : 1);
     expect(1, host_count > 2 ? "slow_rail suspect_host" : "slow_rail");
-    CHECK_EQ(verdict.slow, host_count - 1);
-    for (int at = 0; at < verdict.finding_count; at++)
-        if (verdict.findings[at].hosts[1] < 0)
-            CHECK_EQ(verdict.findings[at].hosts[0], culprit);
+    CHECK_EQ(diagnosis.slow, host_count - 1);
+    for (int at = 0; at < diagnosis.finding_count; at++)
+        if (diagnosis.findings[at].hosts[1] < 0)
+            CHECK_EQ(diagnosis.findings[at].hosts[0], culprit);
 
     make_fabric(model, host_count, rails);
     EACH_LINK (link)
@@ -156,7 +156,7 @@ static void check_rails(void)
     strcpy(links[0].cause, "no answer.");
     expect(1, "dead_rail");
     CHECK_CONTAINS(text, "bare verbs fail: no answer.");
-    CHECK(!verdict_is_slow(&fabric, &links[0]));
+    CHECK(!diagnosis_is_slow(&fabric, &links[0]));
     links[0].rail_count = 1;
     expect(1, "unpaired_rail");
     hosts[1].ib.rail_count = hosts[1].ib.stripe_count = 1;
@@ -240,7 +240,7 @@ static void check_long_report(void)
     EACH_LINK (link)
         scale(link, link == &links[700] ? 0.01 : 0.3);
     expect(1, "slow_rail");
-    CHECK_EQ(verdict.finding_count + verdict.left_out, fabric.link_count);
+    CHECK_EQ(diagnosis.finding_count + diagnosis.left_out, fabric.link_count);
     CHECK_LT(strlen(text), (size_t)8192);
     CHECK_CONTAINS(text, "n0 (rank 0) and 39 more");
     char slowest[64];

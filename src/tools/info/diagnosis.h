@@ -17,7 +17,7 @@ struct finding {
     char text[600];
 };
 
-struct verdict {
+struct diagnosis {
     enum grade grade;
     int dead, wrong, slow; // Links. Each counts as the first of these that it is.
     struct speed usual;
@@ -26,13 +26,13 @@ struct verdict {
     int left_out; // Each rule gives only its first findings.
 };
 
-struct verdict verdict_make(const struct fabric *fabric);
+struct diagnosis diagnose(const struct fabric *fabric);
 
 // By the rules that need no other link.
-bool verdict_is_slow(const struct fabric *fabric, const struct link *link);
+bool diagnosis_is_slow(const struct fabric *fabric, const struct link *link);
 
 // In bytes a second; 0 if unknown. The slower port's rate; and what bare verbs are held to.
-double verdict_port_rate(const struct fabric *fabric, const struct link *link,
-                         const struct rail *rail);
-double verdict_yardstick(const struct fabric *fabric, const struct link *link,
-                         const struct rail *rail);
+double diagnosis_port_rate(const struct fabric *fabric, const struct link *link,
+                           const struct rail *rail);
+double diagnosis_yardstick(const struct fabric *fabric, const struct link *link,
+                           const struct rail *rail);

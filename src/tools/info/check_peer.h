@@ -7,7 +7,7 @@
 
 enum { GREETING_TAG = 1, EXCHANGE_TAG, DATA_TAG, RESULTS_TAG };
 
-struct partner {
+struct peer {
     const struct fabric *fabric;
     struct link *link;
     int own_end; // In the link's arrays.
@@ -15,21 +15,21 @@ struct partner {
 };
 
 // Takes an MPI call's result. False if the link is dead.
-bool partner_worked(const struct partner *partner, int result);
+bool peer_worked(const struct peer *peer, int result);
 
-bool partner_exchange(const struct partner *partner, const void *own, void *theirs, size_t size);
+bool peer_exchange(const struct peer *peer, const void *own, void *theirs, size_t size);
 
 // Whether it holds at both ends of a live link.
-bool partner_agrees(const struct partner *partner, bool holds);
+bool peer_agrees(const struct peer *peer, bool holds);
 
 // Bytes that no other key gives. `size` is a multiple of 8.
 void fill_pattern(void *buffer, size_t size, uint64_t key);
 
-// check_speed.c. `patience` is how long bare verbs wait for an answer, in nanoseconds.
-double time_loopback(const struct vb_ib_facts *facts, int rail, int64_t patience);
+// check_speed.c. `timeout_ns` is how long bare verbs wait for an answer, in nanoseconds.
+double time_loopback(const struct vb_ib_facts *facts, int rail, int64_t timeout_ns);
 // Each call can only improve the link's figures.
-void time_link(const struct partner *partner, int64_t patience);
+void time_link(const struct peer *peer, int64_t timeout_ns);
 
 // check_protocols.c
 void find_what_is_lacking(struct host *host);
-void try_protocols(const struct partner *partner, int64_t deadline);
+void try_protocols(const struct peer *peer, int64_t deadline);

@@ -24,15 +24,16 @@ CHAPTER_TABLES = $(CHAPTER_SOURCES:src/generated/%.c=src/api/table/%.txt)
 GENERATOR = \
 	src/api/generator/__main__.py \
 	src/api/generator/abis.py \
+	src/api/generator/binding.py \
 	src/api/generator/checks.py \
 	src/api/generator/constants.py \
 	src/api/generator/ctext.py \
 	src/api/generator/entries.py \
-	src/api/generator/face.py \
 	src/api/generator/foreign.py \
 	src/api/generator/fortran.py \
 	src/api/generator/fortran_calls.py \
 	src/api/generator/fortran_modules.py \
+	src/api/generator/fortran_sections.py \
 	src/api/generator/headers.py \
 	src/api/generator/kinds.py \
 	src/api/generator/lists.py \
@@ -48,7 +49,7 @@ GENERATED_LIBRARY = \
 	src/generated/calls.h \
 	src/generated/exports.map \
 	src/generated/mpi.h
-GENERATED_FACES = \
+GENERATED_BINDINGS = \
 	src/generated/fortran_calls.c \
 	src/generated/modules.f90 \
 	src/generated/mpich/mpi.h \
@@ -63,10 +64,10 @@ GENERATED_FACES = \
 GENERATE = $(MKDIR_P) $(@D) && $(PYTHON) -B $(srcdir)/src/api/generator $(basename $(@F)) $(@D)
 src/generated/library.stamp: $(GENERATOR_INPUTS) Makefile.in $(libcore_a_SOURCES) $(API_SOURCES)
 	$(AM_V_GEN)$(GENERATE) && touch $@
-src/generated/faces.stamp: $(GENERATOR_INPUTS) src/api/fortran/special.h src/api/mpich/special.h
+src/generated/bindings.stamp: $(GENERATOR_INPUTS) src/api/fortran/special.h src/api/mpich/special.h
 	$(AM_V_GEN)$(GENERATE) && touch $@
 $(GENERATED_LIBRARY): | src/generated/library.stamp
-$(GENERATED_FACES): | src/generated/faces.stamp
+$(GENERATED_BINDINGS): | src/generated/bindings.stamp
 
 include/mpi.h: src/generated/mpi.h src/generated/library.stamp
 	$(AM_V_at)$(MKDIR_P) $(@D) && { cmp -s $< $@ || cp $< $@; }
@@ -74,19 +75,21 @@ include/mpi.h: src/generated/mpi.h src/generated/library.stamp
 nodist_include_HEADERS = include/mpi.h
 BUILT_SOURCES += include/mpi.h
 CLEANFILES += include/mpi.h $(LIBRARY_LINKS)
-EXTRA_DIST += $(GENERATOR_INPUTS) $(GENERATED_LIBRARY) $(GENERATED_FACES) \
-	src/generated/faces.stamp src/generated/library.stamp
+EXTRA_DIST += $(GENERATOR_INPUTS) $(GENERATED_LIBRARY) $(GENERATED_BINDINGS) \
+	src/generated/bindings.stamp src/generated/library.stamp
 
 API_SOURCES += \
 	src/api/abi.c src/api/abi.h \
+	src/api/arena.h \
 	src/api/bindings.c src/api/bindings.h \
 	src/api/call.c src/api/call.h \
 	src/api/check.c src/api/check.h src/api/check_handles.c \
+	src/api/copy_in_out.c \
 	src/api/errhandlers.c src/api/errhandlers.h \
 	src/api/error.c src/api/error.h \
 	src/api/error_classes.c src/api/error_classes.h \
 	src/api/lengths.h \
-	src/api/scratch.h
+	src/api/section_type.c
 
 # Without libtool, a shared library is a program that is linked with -shared.
 sharedexecdir = $(libdir)
@@ -98,7 +101,7 @@ BESIDE_OTHERS = -Wl,--no-as-needed -Wl,-rpath,'$$ORIGIN'
 comma = ,
 WHOLE_CORE = -Wl,--whole-archive libcore.a -Wl,--no-whole-archive
 
-lib_libmpi_abi_so_1_SOURCES = $(CHAPTER_SOURCES) $(API_SOURCES) src/api/dialect.c
+lib_libmpi_abi_so_1_SOURCES = $(CHAPTER_SOURCES) $(API_SOURCES) src/api/standard_abi.c
 lib_libmpi_abi_so_1_DEPENDENCIES = src/generated/exports.map libcore.a
 lib_libmpi_abi_so_1_LDFLAGS = $(AS_SHARED) $(WHOLE_CORE)
 lib_libmpi_abi_so_1_LDADD = $(CORE_LIBS)

@@ -1,4 +1,4 @@
-// Attributes, as every language's face needs them. Results are error classes.
+// Attributes, as every language's binding needs them. Results are error classes.
 #pragma once
 
 #include "core/attribute.h"

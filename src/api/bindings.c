@@ -16,7 +16,7 @@ static void call_op(vb_any_function *function, const void *in, void *inout, int6
                     struct vb_type *type)
 {
     typedef void user_function(const void *in, void *inout, int64_t *count, int *datatype);
-    int datatype = vb_dialect_handle(vb_type_handle(type), VB_KIND_TYPE);
+    int datatype = vb_abi_handle(vb_type_handle(type), VB_KIND_TYPE);
     ((user_function *)function)(in, inout, &count, &datatype);
 }
 
@@ -31,8 +31,8 @@ int vb_api_op_use_fortran(struct vb_op *op)
 static void call_errhandler(vb_callback *function, enum vb_kind kind, void *handle, int *code)
 {
     typedef void handler_function(int64_t * handle, int *code, ...);
-    int64_t their_handle = vb_dialect_handle(handle, kind); // MPICH's MPI_File has 64 bits.
-    int their_code = vb_dialect_code(*code);
+    int64_t their_handle = vb_abi_handle(handle, kind); // MPICH's MPI_File has 64 bits.
+    int their_code = vb_abi_code(*code);
     ((handler_function *)function)(&their_handle, &their_code);
     *code = vb_standard_code(their_code);
 }
@@ -51,7 +51,7 @@ static int copy_attribute(const struct vb_keyval *keyval, void *handle,
 {
     typedef void copy_function(int *handle, int *key, MPI_Aint *state, MPI_Aint *value,
                                MPI_Aint *copy, int *keep, int *code);
-    int object = vb_dialect_handle(handle, keyval->serves), key = keyval->object.index, code = 0;
+    int object = vb_abi_handle(handle, keyval->serves), key = keyval->object.index, code = 0;
     MPI_Aint state = (MPI_Aint)keyval->extra_state, original = value->address;
     *copy = (struct vb_attribute_value){.form = VB_ATTRIBUTE_ADDRESS};
     ((copy_function *)keyval->copy)(&object, &key, &state, &original, &copy->address, keep, &code);
@@ -72,7 +72,7 @@ static int delete_attribute(const struct vb_keyval *keyval, void *handle,
 {
     typedef void delete_function(int *handle, int *key, MPI_Aint *value, MPI_Aint *state,
                                  int *code);
-    int object = vb_dialect_handle(handle, keyval->serves), key = keyval->object.index, code = 0;
+    int object = vb_abi_handle(handle, keyval->serves), key = keyval->object.index, code = 0;
     MPI_Aint state = (MPI_Aint)keyval->extra_state, original = value->address;
     ((delete_function *)keyval->delete)(&object, &key, &original, &state, &code);
     return vb_standard_code(code);

@@ -6,9 +6,9 @@
 
 // How callbacks see handles and error codes. Each library links the definitions for its own ABI.
 // The first takes the lock.
-int vb_dialect_handle(void *handle, enum vb_kind kind);
-int vb_dialect_code(int standard_code);
-int vb_standard_code(int dialect_code);
+int vb_abi_handle(void *handle, enum vb_kind kind);
+int vb_abi_code(int standard_code);
+int vb_standard_code(int abi_code);
 
 // `object` is a communicator, a datatype or a window.
 int vb_fortran_attribute_set(void *object, int key, MPI_Aint value);

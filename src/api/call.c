@@ -64,19 +64,19 @@ bool vb_call_begin(struct vb_call *call)
     return true;
 }
 
-void *vb_call_scratch(struct vb_call *call, int64_t count, size_t size)
+void *vb_call_alloc(struct vb_call *call, int64_t count, size_t size)
 {
     void **block = vb_alloc(sizeof(void *) + (size_t)vb_max(count, 0) * size);
-    *block = call->scratch;
-    call->scratch = block;
+    *block = call->arrays;
+    call->arrays = block;
     return block + 1;
 }
 
-static void free_scratch(struct vb_call *call)
+static void free_arrays(struct vb_call *call)
 {
-    while (call->scratch) {
-        void **block = call->scratch;
-        call->scratch = *block;
+    while (call->arrays) {
+        void **block = call->arrays;
+        call->arrays = *block;
         free(block);
     }
 }
@@ -117,7 +117,7 @@ VB_COLD static int raise_error(const struct vb_call *call)
 
 int vb_call_leave(struct vb_call *call)
 {
-    free_scratch(call);
+    free_arrays(call);
     if (call->observed)
         vb_observer.leave(&call->facts, call->error);
     int code = call->error ? raise_error(call) : MPI_SUCCESS;

@@ -27,7 +27,7 @@ struct vb_call {
     bool observed;
     struct vb_errhandler *handler; // An argument that hears of this call's errors, or NULL.
     struct vb_blame owner_blame;   // Taken at the start, since the call may free its owner.
-    void *scratch;                 // Converted arrays, linked through their first words.
+    void *arrays;                  // Converted arrays, linked through their first words.
 };
 
 // Takes the lock.
@@ -44,4 +44,4 @@ VB_COLD int vb_call_fail(int function, struct vb_object *owner, int error);
 bool vb_call_lock_slowly(void);
 
 // Memory that lasts until the call leaves.
-void *vb_call_scratch(struct vb_call *call, int64_t count, size_t size);
+void *vb_call_alloc(struct vb_call *call, int64_t count, size_t size);

@@ -142,7 +142,7 @@ int64_t *vb_widen(struct vb_call *call, const char *name, const int *values, int
 {
     if (!vb_check_array(call, name, values, length))
         return NULL;
-    int64_t *wide = vb_call_scratch(call, length, sizeof *wide);
+    int64_t *wide = vb_call_alloc(call, length, sizeof *wide);
     for (int64_t at = 0; at < length; at++)
         wide[at] = values[at];
     return wide;

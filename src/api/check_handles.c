@@ -208,7 +208,7 @@ static struct vb_type **check_each_type(struct vb_call *call, const char *name,
 {
     if (!vb_check_array(call, name, handles, length))
         return NULL;
-    struct vb_type **types = vb_call_scratch(call, length, sizeof(void *));
+    struct vb_type **types = vb_call_alloc(call, length, sizeof(void *));
     for (int64_t at = 0; at < length && !call->error; at++) {
         types[at] = check(call, name, handles[at]);
         if (call->error)
@@ -240,7 +240,7 @@ struct vb_info **vb_check_infos(struct vb_call *call, const char *name, const MP
 {
     if (!vb_check_array(call, name, handles, length))
         return NULL;
-    struct vb_info **infos = vb_call_scratch(call, length, sizeof(void *));
+    struct vb_info **infos = vb_call_alloc(call, length, sizeof(void *));
     for (int64_t at = 0; at < length && !call->error; at++) {
         infos[at] = handles[at] == MPI_INFO_NULL ? NULL : vb_check_info(call, name, handles[at]);
         if (call->error)

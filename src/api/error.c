@@ -1,5 +1,6 @@
-// A predefined code is its class plus VB_ERROR_CLASS_LIMIT times a slot, which holds what went
-// wrong until a later error takes it over. Users' classes and codes follow MPI_ERR_LASTCODE.
+// A predefined code is its class plus VB_ERROR_CLASS_LIMIT times the index of a detail, which holds
+// what went wrong until a later error takes it over. Users' classes and codes follow
+// MPI_ERR_LASTCODE.
 #include "api/error.h"
 #include "api/error_classes.h"
 #include "core/call.h"
@@ -9,17 +10,17 @@
 #include <stdio.h>
 #include <string.h>
 
-#define SLOTS ((MPI_ERR_LASTCODE + 1) / VB_ERROR_CLASS_LIMIT)
-#define FIRST_SHARED_SLOT 8 // Codes in lower ones would collide with the MPI_T classes.
+#define DETAILS ((MPI_ERR_LASTCODE + 1) / VB_ERROR_CLASS_LIMIT)
+#define FIRST_SHARED_DETAIL 8 // Codes in lower ones would collide with the MPI_T classes.
 
-// Programs compare codes with these directly, so each is its own code and has a slot of its own.
+// Programs compare codes with these directly, so each is its own code and has a detail of its own.
 static const int bare_classes[] = {MPI_ERR_IN_STATUS, MPIX_ERR_PROC_FAILED,
                                    MPIX_ERR_PROC_FAILED_PENDING, MPIX_ERR_REVOKED};
 
 static struct detail {
     int code;
     char *text;
-} details[SLOTS];
+} details[DETAILS];
 
 static struct added {
     int error_class;   // 0 once removed.
@@ -41,9 +42,9 @@ static struct added *find_added(int code)
 
 static struct detail *bare_detail(int code)
 {
-    for (size_t slot = 0; slot < VB_LENGTH(bare_classes); slot++)
-        if (bare_classes[slot] == code)
-            return &details[slot];
+    for (size_t index = 0; index < VB_LENGTH(bare_classes); index++)
+        if (bare_classes[index] == code)
+            return &details[index];
     return NULL;
 }
 
@@ -54,9 +55,9 @@ int vb_error_code(int error, const char *function)
         return error;
     struct detail *detail = bare_detail(error);
     if (!detail) {
-        int slot = FIRST_SHARED_SLOT + (int)(issued++ % (SLOTS - FIRST_SHARED_SLOT));
-        detail = &details[slot];
-        error += slot * VB_ERROR_CLASS_LIMIT;
+        int index = FIRST_SHARED_DETAIL + (int)(issued++ % (DETAILS - FIRST_SHARED_DETAIL));
+        detail = &details[index];
+        error += index * VB_ERROR_CLASS_LIMIT;
     }
     free(detail->text);
     *detail = (struct detail){error, vb_format("%s: %s", function, vb_failure())};
@@ -69,9 +70,9 @@ int vb_error_class(int code)
         return code;
     if (code > MPI_ERR_LASTCODE)
         return find_added(code) ? find_added(code)->error_class : -1;
-    bool has_slot = code >= FIRST_SHARED_SLOT * VB_ERROR_CLASS_LIMIT &&
-                    code % VB_ERROR_CLASS_LIMIT != MPI_SUCCESS;
-    return has_slot && vb_error_class_text(code % VB_ERROR_CLASS_LIMIT)
+    bool has_detail = code >= FIRST_SHARED_DETAIL * VB_ERROR_CLASS_LIMIT &&
+                      code % VB_ERROR_CLASS_LIMIT != MPI_SUCCESS;
+    return has_detail && vb_error_class_text(code % VB_ERROR_CLASS_LIMIT)
                ? code % VB_ERROR_CLASS_LIMIT
                : -1;
 }

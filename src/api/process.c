@@ -15,7 +15,7 @@ int vb_api_comm_spawn_multiple(int count, char **array_of_commands, char ***arra
 {
     struct vb_spawn spawn = {count,         (const char *const *)array_of_commands,
                              array_of_argv, array_of_maxprocs,
-                             array_of_info, vb_dialect_code(MPI_ERR_SPAWN)};
+                             array_of_info, vb_abi_code(MPI_ERR_SPAWN)};
     return vb_comm_spawn(comm, root, spawn, intercomm, array_of_errcodes);
 }
 
@@ -23,7 +23,7 @@ int vb_api_comm_spawn(const char *command, char **argv, int maxprocs, struct vb_
                       int root, struct vb_comm *comm, struct vb_comm **intercomm,
                       int array_of_errcodes[])
 {
-    struct vb_spawn spawn = {1, &command, &argv, &maxprocs, &info, vb_dialect_code(MPI_ERR_SPAWN)};
+    struct vb_spawn spawn = {1, &command, &argv, &maxprocs, &info, vb_abi_code(MPI_ERR_SPAWN)};
     return vb_comm_spawn(comm, root, spawn, intercomm, array_of_errcodes);
 }
 

@@ -1,4 +1,4 @@
-// The troubles that the figures can point to. Each piece of advice gives its evidence.
+// The problems that the figures can point to. Each piece of advice gives its evidence.
 #include "boot/boot.h"
 #include "core/call.h"
 #include "mpit/summary.h"
@@ -9,7 +9,7 @@
 
 #define WIDTH 92
 
-// Below these, a trouble is too small to be worth the reader's time.
+// Below these, a problem is too small to be worth the reader's time.
 #define NOTABLE_DELAY (50 * VB_MILLISECOND)
 #define NOTABLE_QUEUE 1000
 #define NOTABLE_COUNT 100
@@ -162,7 +162,7 @@ static void print_wrapped(FILE *out, const char *text)
 
 void vb_advice_print(FILE *out, const struct vb_stats *stats)
 {
-    static char *(*const troubles[])(const struct vb_stats *) = {late_rank,
+    static char *(*const problems[])(const struct vb_stats *) = {late_rank,
                                                                  unexpected_flood,
                                                                  registration_misses,
                                                                  registration_failures,
@@ -173,8 +173,8 @@ void vb_advice_print(FILE *out, const struct vb_stats *stats)
                                                                  crowding};
     bool has_advised = false;
     fprintf(out, "\nAdvice\n");
-    for (size_t index = 0; index < VB_LENGTH(troubles); index++) {
-        char *advice = troubles[index](stats);
+    for (size_t index = 0; index < VB_LENGTH(problems); index++) {
+        char *advice = problems[index](stats);
         if (advice) {
             print_wrapped(out, advice);
             has_advised = true;

@@ -1,8 +1,5 @@
 # The Fortran interfaces. See docs/fortran.md.
 
-GENERATOR += src/api/generator/fortran_sections.py
-API_SOURCES += src/api/section_type.c src/api/staging.c
-
 # These are compiled for the MPICH ABI too.
 FORTRAN_SHARED = \
 	src/api/fortran/arrays.c src/api/fortran/arrays.h \
@@ -16,7 +13,7 @@ FORTRAN_SHARED = \
 
 real8includedir = $(includedir)/verbatim-real8
 if FORTRAN
-BUILT_SOURCES += src/generated/faces.stamp
+BUILT_SOURCES += src/generated/bindings.stamp
 sharedexec_PROGRAMS += lib/libverbatim_fortran.so.1
 LIBRARY_LINKS += lib/libverbatim_fortran.so
 nodist_include_HEADERS += include/mpif.h include/mpif-kinds.h include/mpi.mod include/mpi_f08.mod

@@ -13,7 +13,7 @@ struct closure {
 
 static struct closure *new_closure(struct closure content)
 {
-    struct closure *closure = vb_face_alloc(sizeof *closure);
+    struct closure *closure = vb_binding_alloc(sizeof *closure);
     *closure = content;
     return closure;
 }

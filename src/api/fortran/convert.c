@@ -8,21 +8,20 @@ static size_t without_trailing_blanks(const char *text, size_t size)
     return size;
 }
 
-char *vb_string_in(struct vb_scratch *scratch, const char *text, size_t size,
-                   bool keep_leading_blanks)
+char *vb_string_in(struct vb_arena *arena, const char *text, size_t size, bool keep_leading_blanks)
 {
     size = without_trailing_blanks(text, size);
     for (; size > 0 && *text == ' ' && !keep_leading_blanks; size--)
         text++;
-    char *string = vb_scratch_take(scratch, (int64_t)size + 1, 1);
+    char *string = vb_arena_take(arena, (int64_t)size + 1, 1);
     memcpy(string, text, size);
     string[size] = '\0';
     return string;
 }
 
-char *vb_string_room(struct vb_scratch *scratch, int length)
+char *vb_string_buffer(struct vb_arena *arena, int length)
 {
-    char *string = vb_scratch_take(scratch, length > 0 ? (int64_t)length + 1 : 1, 1);
+    char *string = vb_arena_take(arena, length > 0 ? (int64_t)length + 1 : 1, 1);
     string[0] = '\0';
     return string;
 }
@@ -34,40 +33,40 @@ void vb_string_out(char *text, size_t size, const char *string)
     memset(text + length, ' ', size - length);
 }
 
-static char **list_in(struct vb_scratch *scratch, const char *texts, size_t size, size_t stride,
+static char **list_in(struct vb_arena *arena, const char *texts, size_t size, size_t stride,
                       int count)
 {
     if (count < 0)
         for (count = 0; without_trailing_blanks(texts + count * stride, size) > 0;)
             count++;
-    char **list = vb_scratch_take(scratch, count + 1, sizeof *list);
+    char **list = vb_arena_take(arena, count + 1, sizeof *list);
     for (int at = 0; at < count; at++)
-        list[at] = vb_string_in(scratch, texts + at * stride, size, false);
+        list[at] = vb_string_in(arena, texts + at * stride, size, false);
     list[count] = NULL;
     return list;
 }
 
-char **vb_strings_in(struct vb_scratch *scratch, const char *texts, size_t size, int count)
+char **vb_strings_in(struct vb_arena *arena, const char *texts, size_t size, int count)
 {
-    return VB_IS(argv, texts) ? MPI_ARGV_NULL : list_in(scratch, texts, size, size, count);
+    return VB_IS(argv, texts) ? MPI_ARGV_NULL : list_in(arena, texts, size, size, count);
 }
 
 // Element (i, j) is the jth argument of the ith command.
-char ***vb_argvs_in(struct vb_scratch *scratch, const char *texts, size_t size, int count)
+char ***vb_argvs_in(struct vb_arena *arena, const char *texts, size_t size, int count)
 {
     if (VB_IS(argvs, texts))
         return MPI_ARGVS_NULL;
-    char ***lists = vb_scratch_take(scratch, count, sizeof *lists);
+    char ***lists = vb_arena_take(arena, count, sizeof *lists);
     for (int at = 0; at < count; at++)
-        lists[at] = list_in(scratch, texts + at * size, size, count * size, -1);
+        lists[at] = list_in(arena, texts + at * size, size, count * size, -1);
     return lists;
 }
 
 #define FROM_FORTRAN(kind, handle_type)                                                            \
-    __typeof__(handle_type) *vb_from_fortran_##kind##s(struct vb_scratch *scratch,                 \
+    __typeof__(handle_type) *vb_from_fortran_##kind##s(struct vb_arena *arena,                     \
                                                        const MPI_Fint *values, int64_t length)     \
     {                                                                                              \
-        __typeof__(handle_type) *handles = vb_scratch_take(scratch, length, sizeof(handle_type));  \
+        __typeof__(handle_type) *handles = vb_arena_take(arena, length, sizeof(handle_type));      \
         for (int64_t at = 0; at < length; at++)                                                    \
             handles[at] = VB_F2C(kind, values[at]);                                                \
         return handles;                                                                            \
@@ -84,9 +83,9 @@ void vb_requests_end(MPI_Fint *values, int64_t length, const MPI_Request *reques
             values[at] = null;
 }
 
-MPI_Datatype *vb_room_for_Types(struct vb_scratch *scratch, int64_t length)
+MPI_Datatype *vb_blank_Types(struct vb_arena *arena, int64_t length)
 {
-    MPI_Datatype *types = vb_scratch_take(scratch, length, sizeof(MPI_Datatype));
+    MPI_Datatype *types = vb_arena_take(arena, length, sizeof(MPI_Datatype));
     for (int64_t at = 0; at < length; at++)
         types[at] = MPI_DATATYPE_NULL;
     return types;

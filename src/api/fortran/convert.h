@@ -2,7 +2,7 @@
 // that ABI's public interface.
 #pragma once
 
-#include "api/scratch.h"
+#include "api/arena.h"
 #include <mpi.h>
 #include <stdbool.h>
 
@@ -85,22 +85,20 @@ static inline void vb_report(MPI_Fint *ierror, int code)
 }
 
 // A Fortran string has `size` characters, and is padded with blanks.
-char *vb_string_in(struct vb_scratch *scratch, const char *text, size_t size,
-                   bool keep_leading_blanks);
-char *vb_string_room(struct vb_scratch *scratch, int length);
+char *vb_string_in(struct vb_arena *arena, const char *text, size_t size, bool keep_leading_blanks);
+char *vb_string_buffer(struct vb_arena *arena, int length);
 void vb_string_out(char *text, size_t size, const char *string);
 
 // With a negative count, the list ends at a blank string.
-char **vb_strings_in(struct vb_scratch *scratch, const char *texts, size_t size, int count);
-char ***vb_argvs_in(struct vb_scratch *scratch, const char *texts, size_t size, int count);
+char **vb_strings_in(struct vb_arena *arena, const char *texts, size_t size, int count);
+char ***vb_argvs_in(struct vb_arena *arena, const char *texts, size_t size, int count);
 
-MPI_Datatype *vb_from_fortran_Types(struct vb_scratch *scratch, const MPI_Fint *values,
-                                    int64_t length);
-MPI_Info *vb_from_fortran_Infos(struct vb_scratch *scratch, const MPI_Fint *values, int64_t length);
-MPI_Request *vb_from_fortran_Requests(struct vb_scratch *scratch, const MPI_Fint *values,
+MPI_Datatype *vb_from_fortran_Types(struct vb_arena *arena, const MPI_Fint *values, int64_t length);
+MPI_Info *vb_from_fortran_Infos(struct vb_arena *arena, const MPI_Fint *values, int64_t length);
+MPI_Request *vb_from_fortran_Requests(struct vb_arena *arena, const MPI_Fint *values,
                                       int64_t length);
 void vb_requests_end(MPI_Fint *values, int64_t length, const MPI_Request *requests);
 
 // The second leaves alone the elements that the call did.
-MPI_Datatype *vb_room_for_Types(struct vb_scratch *scratch, int64_t length);
+MPI_Datatype *vb_blank_Types(struct vb_arena *arena, int64_t length);
 void vb_to_fortran_Types(MPI_Fint *values, int64_t length, const MPI_Datatype *types);

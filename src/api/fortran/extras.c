@@ -58,9 +58,9 @@ VB_FORTRAN_ENTRY(void, mpi_type_ub_, (const MPI_Fint *type, MPI_Fint *ub, MPI_Fi
     *ierror = measure(*type, 1, 1, ub);
 }
 
-static MPI_Aint *widen(struct vb_scratch *scratch, const MPI_Fint *values, int count)
+static MPI_Aint *widen(struct vb_arena *arena, const MPI_Fint *values, int count)
 {
-    MPI_Aint *wide = vb_scratch_take(scratch, count, sizeof *wide);
+    MPI_Aint *wide = vb_arena_take(arena, count, sizeof *wide);
     for (int at = 0; at < count; at++)
         wide[at] = values[at];
     return wide;
@@ -79,9 +79,9 @@ VB_FORTRAN_ENTRY(void, mpi_type_hindexed_,
                  (const int *count, const int *lengths, const int *displacements,
                   const MPI_Fint *old, MPI_Fint *made, MPI_Fint *ierror))
 {
-    VB_SCRATCH(scratch);
+    VB_ARENA(arena);
     MPI_Datatype type = MPI_DATATYPE_NULL;
-    *ierror = MPI_Type_create_hindexed(*count, lengths, widen(&scratch, displacements, *count),
+    *ierror = MPI_Type_create_hindexed(*count, lengths, widen(&arena, displacements, *count),
                                        VB_F2C(Type, *old), &type);
     *made = VB_C2F(Type, type);
 }
@@ -90,10 +90,10 @@ VB_FORTRAN_ENTRY(void, mpi_type_struct_,
                  (const int *count, const int *lengths, const int *displacements,
                   const MPI_Fint *types, MPI_Fint *made, MPI_Fint *ierror))
 {
-    VB_SCRATCH(scratch);
+    VB_ARENA(arena);
     MPI_Datatype type = MPI_DATATYPE_NULL;
-    const MPI_Aint *wide = widen(&scratch, displacements, *count);
+    const MPI_Aint *wide = widen(&arena, displacements, *count);
     *ierror = MPI_Type_create_struct(*count, lengths, wide,
-                                     vb_from_fortran_Types(&scratch, types, *count), &type);
+                                     vb_from_fortran_Types(&arena, types, *count), &type);
     *made = VB_C2F(Type, type);
 }

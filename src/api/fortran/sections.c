@@ -59,7 +59,7 @@ static void *make_copy(struct vb_section *section, const struct vb_array *array,
     MPI_Count low, span, unit = array->element_size;
     PMPI_Type_get_true_extent_c(data, &low, &span);
     MPI_Count first = low / unit * unit, end = (low + span + unit - 1) / unit * unit;
-    section->memory = vb_face_alloc(end - first);
+    section->memory = vb_binding_alloc(end - first);
     section->copy =
         (void *)((uintptr_t)section->memory - first); // NOLINT(performance-no-int-to-ptr)
     section->copy_layout = data;
@@ -138,10 +138,10 @@ static bool has_sender(const MPI_Comm *grid, int block)
 void *vb_section_stage(struct vb_sections *sections, const struct vb_descriptor *descriptor,
                        int uses, struct vb_selection selection)
 {
-    VB_SCRATCH(scratch);
-    MPI_Count *counts = vb_scratch_take(&scratch, selection.blocks, sizeof *counts);
-    MPI_Count *offsets = vb_scratch_take(&scratch, selection.blocks, sizeof *offsets);
-    MPI_Datatype *types = vb_scratch_take(&scratch, selection.blocks, sizeof(MPI_Datatype));
+    VB_ARENA(arena);
+    MPI_Count *counts = vb_arena_take(&arena, selection.blocks, sizeof *counts);
+    MPI_Count *offsets = vb_arena_take(&arena, selection.blocks, sizeof *offsets);
+    MPI_Datatype *types = vb_arena_take(&arena, selection.blocks, sizeof(MPI_Datatype));
     MPI_Datatype *used = selection.types, data;
     MPI_Count kept = 0, next = 0, bytes = 0;
     for (int block = 0; block < selection.blocks; block++) {
@@ -161,7 +161,7 @@ void *vb_section_stage(struct vb_sections *sections, const struct vb_descriptor 
         types[kept++] = *type;
     }
     struct vb_array array;
-    // NOLINTBEGIN(clang-analyzer-unix.Malloc): it overlooks the scratch's cleanup.
+    // NOLINTBEGIN(clang-analyzer-unix.Malloc): it overlooks the arena's cleanup.
     if (!examine(descriptor, &array, bytes, used))
         return array.base;
     if (PMPI_Type_create_struct_c(kept, counts, offsets, types, &data))

@@ -1,8 +1,8 @@
 """Generates the library's interfaces from the function table.
 
-Usage: python3 src/api/generator library|faces OUTPUT_FOLDER
+Usage: python3 src/api/generator library|bindings OUTPUT_FOLDER
 
-The faces are the MPICH ABI and Fortran.
+The bindings are the foreign ABIs and Fortran.
 """
 
 import sys
@@ -32,7 +32,7 @@ def library(chapters: list[table.Chapter], found: headers.Headers) -> Iterator[t
         yield f"{chapter.name}.c", entries.definitions(chapter, found)
 
 
-def faces(chapters: list[table.Chapter], found: headers.Headers) -> Iterator[tuple[str, str]]:
+def bindings(chapters: list[table.Chapter], found: headers.Headers) -> Iterator[tuple[str, str]]:
     functions, template = table.functions(chapters), (API / "mpi.h.in").read_text()
     standard = constants.standard(template)
     for abi in abis.FOREIGN:
@@ -58,7 +58,7 @@ def write_if_changed(path: Path, text: str) -> None:
 
 def main() -> None:
     part, folder = sys.argv[1:]
-    outputs = {"library": library, "faces": faces}[part]
+    outputs = {"library": library, "bindings": bindings}[part]
     try:
         for name, text in outputs(table.read(API / "table"), headers.scan(API.parent)):
             write_if_changed(Path(folder) / name, text)

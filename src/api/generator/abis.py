@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-import face
+import binding
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Abi:
     header_additions: tuple[str, ...]
     # Whole entry points, in place of those with this implementation. {} is the arguments.
     replacements: dict[str, str]
-    # What its entry points do after the call, as in face.FORTRAN_CALLBACKS.
+    # What its entry points do after the call, as in binding.FORTRAN_CALLBACKS.
     follow_ups: dict[str, str]
     # Its other names for the procedures of mpi_f08: patterns with their replacements.
     f08_aliases: tuple[tuple[str, str], ...]
@@ -46,7 +46,7 @@ MPICH = Abi(
         "vb_handle_from_int": "(int){}",
     },
     follow_ups={
-        **face.FORTRAN_CALLBACKS,
+        **binding.FORTRAN_CALLBACKS,
         r"in \w+: (\w+_copy_attr|Copy)_function": "vb_mpich_adapt_keyval({keyval}_)",
         r"out \w+: \w*attribute": "vb_mpich_translate_attribute({keyval}_, attribute_val, flag)",
         "out array_of_integers: int": "vb_mpich_translate_contents(datatype_, array_of_integers)",

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+import binding
 import ctext
-import face
 import kinds
 import lists
 from abis import Abi
+from binding import Conversion
 from constants import Constant
-from face import Conversion
 from headers import Headers
 from table import Function, Parameter
 
@@ -118,7 +118,7 @@ def _their_type(abi: Abi, function: Function, p: Parameter) -> str:
 def _length(function: Function, p: Parameter) -> str:
     by_address = any(q.name == p.length and q.by_address for q in function.parameters)
     given = f"{p.length} ? *{p.length} : 0" if by_address else p.length
-    return f"int64_t {p.name}_length = {face.length(p, given)};"
+    return f"int64_t {p.name}_length = {binding.length(p, given)};"
 
 
 def _handle(abi: Abi, function: Function, p: Parameter) -> Conversion:
@@ -126,9 +126,9 @@ def _handle(abi: Abi, function: Function, p: Parameter) -> Conversion:
     name, kind, null = p.name, f"VB_KIND_{p.kind.handle.name.upper()}", p.kind.handle.null
     if p.is_array:
         both = f"{name}, {name}_length"
-        take = f"vb_from_{abi.name}_handles(&scratch, {both}, {kind})"
+        take = f"vb_from_{abi.name}_handles(&arena, {both}, {kind})"
         if p.direction == "out":
-            take = f"vb_{abi.name}_handles_room(&scratch, {both})"
+            take = f"vb_{abi.name}_blank_handles(&arena, {both})"
         after = {
             "out": [f"vb_to_{abi.name}_handles({both}, {name}_, {kind});"],
             "inout": [f"vb_{abi.name}_requests_end({both}, {name}_);"],
@@ -154,7 +154,7 @@ def _constant(abi: Abi, function: Function, p: Parameter) -> Conversion:
     if p.length == "*":
         return Conversion(name)
     if p.is_array and p.direction == "in":
-        values = f"vb_from_{abi.name}_values(&scratch, {name}, {name}_length, {into})"
+        values = f"vb_from_{abi.name}_values(&arena, {name}, {name}_length, {into})"
         return Conversion(f"{name}_", [_length(function, p), f"int *{name}_ = {values};"])
     if p.is_array:
         return Conversion(
@@ -170,12 +170,12 @@ def _constant(abi: Abi, function: Function, p: Parameter) -> Conversion:
 def _status(abi: Abi, p: Parameter) -> Conversion:
     name = p.name
     if p.is_array:
-        before = f"MPI_Status *{name}_ = vb_{abi.name}_statuses_room(&scratch, {name}, {p.length});"
+        before = f"MPI_Status *{name}_ = vb_{abi.name}_blank_statuses(&arena, {name}, {p.length});"
         return Conversion(
             f"{name}_", [before], [f"vb_to_{abi.name}_statuses({name}, {name}_, {p.length});"]
         )
-    fill = f"vb_{abi.name}_status_room" if p.direction == "out" else f"vb_from_{abi.name}_status"
-    before = f"MPI_Status {name}_room, *{name}_ = {fill}({name}, &{name}_room);"
+    fill = f"vb_{abi.name}_blank_status" if p.direction == "out" else f"vb_from_{abi.name}_status"
+    before = f"MPI_Status {name}_storage, *{name}_ = {fill}({name}, &{name}_storage);"
     after = [f"if ({name}_)", f"    vb_to_{abi.name}_status({name}, {name}_);"] * (
         p.direction != "in"
     )
@@ -206,8 +206,8 @@ def _body(abi: Abi, function: Function, headers: Headers) -> list[str]:
     if function.result:
         return [f"return {target}({ctext.arguments(function)});"]
     conversions = [_convert(abi, function, p) for p in function.parameters]
-    then = face.follow_up(function, abi.follow_ups)
-    lines = face.statements(conversions, lambda given: [f"int code = {target}({given});", *then])
+    then = binding.follow_up(function, abi.follow_ups)
+    lines = binding.statements(conversions, lambda given: [f"int code = {target}({given});", *then])
     return [*lines, f"return vb_to_{abi.name}_errorcode(code);"]
 
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 import abis
+import binding
 import ctext
-import face
 import fortran
 import fortran_sections
 import kinds
-from face import Conversion
+from binding import Conversion
 from headers import Headers
 from table import Function, Parameter
 
@@ -34,11 +34,11 @@ def _handle(p: Parameter) -> Conversion:
     assert p.kind.handle
     name, kind = p.name, p.kind.handle.name.capitalize()
     if p.is_array:
-        length = f"int64_t {name}_length = {face.length(p, '*' + p.length)};"
+        length = f"int64_t {name}_length = {binding.length(p, '*' + p.length)};"
         both = f"{name}, {name}_length"
-        value = f"vb_from_fortran_{kind}s(&scratch, {both})"
+        value = f"vb_from_fortran_{kind}s(&arena, {both})"
         if p.direction == "out":
-            value = f"vb_room_for_{kind}s(&scratch, {name}_length)"
+            value = f"vb_blank_{kind}s(&arena, {name}_length)"
         before = f"{p.kind.c} *{name}_ = {value};"
         after = {
             "out": [f"vb_to_fortran_{kind}s({both}, {name}_);"],
@@ -53,7 +53,7 @@ def _handle(p: Parameter) -> Conversion:
 
 
 def _text_in(function: Function, p: Parameter) -> Conversion:
-    text = f"&scratch, {p.name}, {p.name}_size"
+    text = f"&arena, {p.name}, {p.name}_size"
     count = "*count" if function.first("argvs") else "-1"
     subject = function.parameters[0].kind_name
     keeps_blanks = p.name == f"{subject}_name" or subject == "errorcode"  # It labels the subject.
@@ -69,7 +69,7 @@ def _text_in(function: Function, p: Parameter) -> Conversion:
 
 def _text_out(function: Function, p: Parameter) -> Conversion:
     room = next((q for q in function.parameters if q.name == p.length), None)
-    before = f"char *{p.name}_ = vb_string_room(&scratch, {'*' * bool(room)}{p.length});"
+    before = f"char *{p.name}_ = vb_string_buffer(&arena, {'*' * bool(room)}{p.length});"
     written = ["!code"] + ["*flag"] * any(q.name == "flag" for q in function.parameters)
     written += [f"{room.name}_had_room"] if room and room.by_address else []
     after = [
@@ -136,9 +136,9 @@ def _definition(function: Function, name: str, f08: bool, headers: Headers) -> l
     def call(arguments: str) -> list[str]:
         text = f"{target}({arguments})"
         made = fortran_sections.around(function, start, text) if f08 else [f"{start}{text};"]
-        return made + face.follow_up(function, face.FORTRAN_CALLBACKS)
+        return made + binding.follow_up(function, binding.FORTRAN_CALLBACKS)
 
-    lines = face.statements(conversions, call)
+    lines = binding.statements(conversions, call)
     lines += ["vb_report(ierror, code);"] * fortran.has_ierror(function)
     result = ctext.result_type(function) if function.result else "void"
     return ctext.block(f"VB_FORTRAN_ENTRY({result}, {name}, ({', '.join(items) or 'void'}))", lines)

@@ -1,10 +1,10 @@
 """Writes what a Fortran entry point does about buffers that are array sections with gaps."""
 
-import face
+import binding
 import fortran
 from table import Function, Parameter
 
-LENGTHS = face.LENGTHS | {"members": "vb_length_members(comm_)"}
+LENGTHS = binding.LENGTHS | {"members": "vb_length_members(comm_)"}
 
 # How many blocks the send and the receive buffer hold, where one count serves them all.
 BLOCKS = {

@@ -7,7 +7,19 @@ from pathlib import Path
 
 import kinds
 
-FLAGS = "anytime c_only extension forms hot io polls raw tool unlocked variadic".split()
+FLAGS = [
+    "anytime",
+    "c_only",
+    "extension",
+    "forms",
+    "hot",
+    "io",
+    "polls",
+    "raw",
+    "tool",
+    "unlocked",
+    "variadic",
+]
 OPTIONS = ("blocking:", "formerly:", "short:")
 
 ENTRY = re.compile(r"(\w+)\((.*?)\)\s*(?:-> (\w+))?([\w: ]*)(?:(=>?) (.*))?")

@@ -2,7 +2,7 @@
 
 mpichexecdir = $(libdir)/verbatim/mpich
 if MPICH_ABI
-BUILT_SOURCES += src/generated/faces.stamp
+BUILT_SOURCES += src/generated/bindings.stamp
 mpichexec_PROGRAMS = \
 	lib/verbatim/mpich/libmpi.so.12 \
 	lib/verbatim/mpich/libmpich.so.12 \

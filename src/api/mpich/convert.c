@@ -93,12 +93,12 @@ int vb_to_mpich_handle(void *handle, enum vb_kind kind)
     return theirs;
 }
 
-void *vb_from_mpich_handles(struct vb_scratch *scratch, const int *handles, int64_t length,
+void *vb_from_mpich_handles(struct vb_arena *arena, const int *handles, int64_t length,
                             enum vb_kind kind)
 {
     if (!handles)
         return NULL;
-    void **standard = vb_scratch_take(scratch, length, sizeof *standard);
+    void **standard = vb_arena_take(arena, length, sizeof *standard);
     vb_lock();
     for (int64_t at = 0; at < length; at++)
         standard[at] = standard_handle(handles[at], kind);
@@ -106,11 +106,11 @@ void *vb_from_mpich_handles(struct vb_scratch *scratch, const int *handles, int6
     return standard;
 }
 
-void *vb_mpich_handles_room(struct vb_scratch *scratch, const int *handles, int64_t length)
+void *vb_mpich_blank_handles(struct vb_arena *arena, const int *handles, int64_t length)
 {
     if (!handles)
         return NULL;
-    void **standard = vb_scratch_take(scratch, length, sizeof *standard);
+    void **standard = vb_arena_take(arena, length, sizeof *standard);
     for (int64_t at = 0; at < length; at++)
         standard[at] = NULL;
     return standard;
@@ -130,12 +130,12 @@ void vb_mpich_requests_end(int *handles, int64_t length, const MPI_Request *stan
             handles[at] = VB_MPICH_MPI_REQUEST_NULL;
 }
 
-int *vb_from_mpich_values(struct vb_scratch *scratch, const int *values, int64_t length,
+int *vb_from_mpich_values(struct vb_arena *arena, const int *values, int64_t length,
                           int (*translate)(int))
 {
     if (!values)
         return NULL;
-    int *standard = vb_scratch_take(scratch, length, sizeof *standard);
+    int *standard = vb_arena_take(arena, length, sizeof *standard);
     for (int64_t at = 0; at < length; at++)
         standard[at] = translate(values[at]);
     return standard;
@@ -147,12 +147,12 @@ void vb_to_mpich_values(int *values, int64_t length, int (*translate)(int))
         values[at] = translate(values[at]);
 }
 
-void *vb_from_mpich_any_handle(const void *address, void **room)
+void *vb_from_mpich_any_handle(const void *address, void **storage)
 {
     if (!address)
         return NULL;
-    *room = vb_from_mpich_handle(*(const int *)address, VB_KIND_COMM);
-    return room;
+    *storage = vb_from_mpich_handle(*(const int *)address, VB_KIND_COMM);
+    return storage;
 }
 
 // Both ABIs keep a code's class in its low bits, and put users' codes after the last.
@@ -174,27 +174,27 @@ int vb_to_mpich_failure(int code)
     return code - error_class + vb_to_mpich_errorcode_constant(error_class);
 }
 
-MPI_Status *vb_from_mpich_status(const struct vb_mpich_status *theirs, MPI_Status *room)
+MPI_Status *vb_from_mpich_status(const struct vb_mpich_status *theirs, MPI_Status *storage)
 {
     if (vb_mpich_is_ignored(theirs))
         return MPI_STATUS_IGNORE;
-    *room = (MPI_Status){.MPI_SOURCE = vb_from_mpich_rank(theirs->source),
-                         .MPI_TAG = vb_from_mpich_status_tag(theirs->tag),
-                         .MPI_ERROR = vb_from_mpich_errorcode(theirs->error)};
-    vb_status_set_bytes(room,
+    *storage = (MPI_Status){.MPI_SOURCE = vb_from_mpich_rank(theirs->source),
+                            .MPI_TAG = vb_from_mpich_status_tag(theirs->tag),
+                            .MPI_ERROR = vb_from_mpich_errorcode(theirs->error)};
+    vb_status_set_bytes(storage,
                         (int64_t)(theirs->bytes_high_and_cancelled >> 1) << 32 | theirs->bytes_low);
-    vb_status_set_cancelled(room, theirs->bytes_high_and_cancelled & 1);
-    return room;
+    vb_status_set_cancelled(storage, theirs->bytes_high_and_cancelled & 1);
+    return storage;
 }
 
-MPI_Status *vb_mpich_statuses_room(struct vb_scratch *scratch, const struct vb_mpich_status *theirs,
-                                   int length)
+MPI_Status *vb_mpich_blank_statuses(struct vb_arena *arena, const struct vb_mpich_status *theirs,
+                                    int length)
 {
     if (vb_mpich_is_ignored(theirs))
         return MPI_STATUSES_IGNORE;
-    MPI_Status *statuses = vb_scratch_take(scratch, length, sizeof *statuses);
+    MPI_Status *statuses = vb_arena_take(arena, length, sizeof *statuses);
     for (int at = 0; at < length; at++)
-        vb_mpich_status_room(theirs, &statuses[at]);
+        vb_mpich_blank_status(theirs, &statuses[at]);
     return statuses;
 }
 
@@ -213,17 +213,17 @@ int vb_mpich_status_copy(const void *from, void *to)
     return MPI_SUCCESS;
 }
 
-int vb_dialect_handle(void *handle, enum vb_kind kind)
+int vb_abi_handle(void *handle, enum vb_kind kind)
 {
     return vb_to_mpich_handle(handle, kind);
 }
 
-int vb_dialect_code(int standard_code)
+int vb_abi_code(int standard_code)
 {
     return vb_to_mpich_errorcode(standard_code);
 }
 
-int vb_standard_code(int dialect_code)
+int vb_standard_code(int abi_code)
 {
-    return vb_from_mpich_errorcode(dialect_code);
+    return vb_from_mpich_errorcode(abi_code);
 }

@@ -6,18 +6,18 @@
 
 #include "generated/mpich_renames.h" // Before mpi.h.
 
+#include "api/arena.h"
 #include "api/call.h"
-#include "api/scratch.h"
 #include "core/status.h"
 #include "dt/element.h"
 #include "generated/mpich_values.h"
 #include <limits.h>
 
 #define VB_MPICH_ENTRY(result, name, parameters)                                                   \
-    VB_EXPORT result vb_face_##name parameters __asm__("P" #name);                                 \
+    VB_EXPORT result vb_entry_##name parameters __asm__("P" #name);                                \
     VB_EXPORT result vb_weak_##name parameters __asm__(#name)                                      \
         __attribute__((weak, alias("P" #name)));                                                   \
-    result vb_face_##name parameters
+    result vb_entry_##name parameters
 
 #define MPI_LB ((MPI_Datatype)0x205)
 #define MPI_UB ((MPI_Datatype)0x206)
@@ -46,17 +46,17 @@ static inline void *vb_from_mpich_handle(int handle, enum vb_kind kind)
 }
 
 // Arrays. Each gives NULL for NULL, and vb_to_mpich_handles() leaves alone what the call did.
-void *vb_from_mpich_handles(struct vb_scratch *scratch, const int *handles, int64_t length,
+void *vb_from_mpich_handles(struct vb_arena *arena, const int *handles, int64_t length,
                             enum vb_kind kind);
-void *vb_mpich_handles_room(struct vb_scratch *scratch, const int *handles, int64_t length);
+void *vb_mpich_blank_handles(struct vb_arena *arena, const int *handles, int64_t length);
 void vb_to_mpich_handles(int *handles, int64_t length, void *const *standard, enum vb_kind kind);
 void vb_mpich_requests_end(int *handles, int64_t length, const MPI_Request *standard);
-int *vb_from_mpich_values(struct vb_scratch *scratch, const int *values, int64_t length,
+int *vb_from_mpich_values(struct vb_arena *arena, const int *values, int64_t length,
                           int (*translate)(int));
 void vb_to_mpich_values(int *values, int64_t length, int (*translate)(int));
 
 // For MPI_T, whose variables are bound to communicators or to nothing.
-void *vb_from_mpich_any_handle(const void *address, void **room);
+void *vb_from_mpich_any_handle(const void *address, void **storage);
 
 int vb_from_mpich_errorcode(int code);
 int vb_to_mpich_failure(int code);
@@ -91,13 +91,13 @@ static inline bool vb_mpich_is_ignored(const void *status)
 }
 
 // A status whose public fields show whether the call wrote them.
-static inline MPI_Status *vb_mpich_status_room(const struct vb_mpich_status *theirs,
-                                               MPI_Status *room)
+static inline MPI_Status *vb_mpich_blank_status(const struct vb_mpich_status *theirs,
+                                                MPI_Status *storage)
 {
     if (vb_mpich_is_ignored(theirs))
         return MPI_STATUS_IGNORE;
-    *room = (MPI_Status){VB_UNWRITTEN, VB_UNWRITTEN, VB_UNWRITTEN, {0}};
-    return room;
+    *storage = (MPI_Status){VB_UNWRITTEN, VB_UNWRITTEN, VB_UNWRITTEN, {0}};
+    return storage;
 }
 
 static inline void vb_to_mpich_status(struct vb_mpich_status *theirs, const MPI_Status *status)
@@ -113,8 +113,8 @@ static inline void vb_to_mpich_status(struct vb_mpich_status *theirs, const MPI_
         theirs->error = vb_to_mpich_errorcode(status->MPI_ERROR);
 }
 
-MPI_Status *vb_from_mpich_status(const struct vb_mpich_status *theirs, MPI_Status *room);
-MPI_Status *vb_mpich_statuses_room(struct vb_scratch *scratch, const struct vb_mpich_status *theirs,
-                                   int length);
+MPI_Status *vb_from_mpich_status(const struct vb_mpich_status *theirs, MPI_Status *storage);
+MPI_Status *vb_mpich_blank_statuses(struct vb_arena *arena, const struct vb_mpich_status *theirs,
+                                    int length);
 void vb_to_mpich_statuses(struct vb_mpich_status *theirs, const MPI_Status *statuses, int length);
 int vb_mpich_status_copy(const void *from, void *to);

@@ -3,7 +3,7 @@
 #include "api/bindings.h"
 #include "core/endpoint.h"
 
-int vb_dialect_handle(void *handle, enum vb_kind kind)
+int vb_abi_handle(void *handle, enum vb_kind kind)
 {
     vb_lock();
     int value = vb_handle_to_int(handle, kind);
@@ -11,12 +11,12 @@ int vb_dialect_handle(void *handle, enum vb_kind kind)
     return value;
 }
 
-int vb_dialect_code(int standard_code)
+int vb_abi_code(int standard_code)
 {
     return standard_code;
 }
 
-int vb_standard_code(int dialect_code)
+int vb_standard_code(int abi_code)
 {
-    return dialect_code;
+    return abi_code;
 }

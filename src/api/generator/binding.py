@@ -55,5 +55,5 @@ def statements(conversions: list[Conversion], call: Callable[[str], list[str]]) 
     """`call` is given the arguments."""
     before = [line for c in sorted(conversions, key=lambda c: c.late) for line in c.before]
     after = [line for c in conversions for line in c.after]
-    scratch = ["VB_SCRATCH(scratch);"] * any("&scratch" in line for line in before)
-    return [*scratch, *before, *call(", ".join(c.argument for c in conversions)), *after]
+    arena = ["VB_ARENA(arena);"] * any("&arena" in line for line in before)
+    return [*arena, *before, *call(", ".join(c.argument for c in conversions)), *after]

@@ -13,16 +13,16 @@ struct copy {
     bool is_written;
 };
 
-struct staging {
+struct wrapper {
     struct vb_request_kind kind;
     const struct vb_request_kind *wrapped;
     struct copy *copies;
     bool has_results; // Or will have, once the operation ends, and they are not in the arrays yet.
 };
 
-static struct staging *staging_of(const struct vb_request *request)
+static struct wrapper *wrapper_of(const struct vb_request *request)
 {
-    return (struct staging *)request->kind;
+    return (struct wrapper *)request->kind;
 }
 
 static void write_back(const struct copy *copy)
@@ -31,58 +31,58 @@ static void write_back(const struct copy *copy)
         vb_copy(copy->array, 1, copy->array_type, copy->data, 1, copy->data_type);
 }
 
-static void deliver(struct staging *staging)
+static void deliver(struct wrapper *wrapper)
 {
-    for (const struct copy *copy = staging->copies; copy && staging->has_results; copy = copy->next)
+    for (const struct copy *copy = wrapper->copies; copy && wrapper->has_results; copy = copy->next)
         write_back(copy);
-    staging->has_results = false;
+    wrapper->has_results = false;
 }
 
 static int start(struct vb_request *request)
 {
-    struct staging *staging = staging_of(request);
-    for (const struct copy *copy = staging->copies; copy; copy = copy->next)
+    struct wrapper *wrapper = wrapper_of(request);
+    for (const struct copy *copy = wrapper->copies; copy; copy = copy->next)
         vb_copy(copy->data, 1, copy->data_type, copy->array, 1, copy->array_type);
-    int error = staging->wrapped->start(request);
-    staging->has_results = !error;
+    int error = wrapper->wrapped->start(request);
+    wrapper->has_results = !error;
     return error;
 }
 
 static void query(struct vb_request *request)
 {
-    struct staging *staging = staging_of(request);
-    if (staging->wrapped->query)
-        staging->wrapped->query(request);
-    deliver(staging);
+    struct wrapper *wrapper = wrapper_of(request);
+    if (wrapper->wrapped->query)
+        wrapper->wrapped->query(request);
+    deliver(wrapper);
 }
 
 static void destroy(struct vb_request *request)
 {
-    struct staging *staging = staging_of(request);
-    deliver(staging);
-    request->kind = staging->wrapped;
+    struct wrapper *wrapper = wrapper_of(request);
+    deliver(wrapper);
+    request->kind = wrapper->wrapped;
     request->kind->destroy(request);
-    for (struct copy *copy = staging->copies, *next; copy; copy = next) {
+    for (struct copy *copy = wrapper->copies, *next; copy; copy = next) {
         next = copy->next;
         vb_type_release(copy->array_type);
         vb_type_release(copy->data_type);
         free(copy->memory);
         free(copy);
     }
-    free(staging);
+    free(wrapper);
 }
 
 static void wrap(struct vb_request *request)
 {
-    struct staging *staging = VB_NEW(struct staging);
-    *staging = (struct staging){.kind = *request->kind,
+    struct wrapper *wrapper = VB_NEW(struct wrapper);
+    *wrapper = (struct wrapper){.kind = *request->kind,
                                 .wrapped = request->kind,
                                 .has_results = request->state != VB_REQUEST_INACTIVE};
-    staging->kind.destroy = destroy;
-    staging->kind.query = query;
-    if (staging->kind.start)
-        staging->kind.start = start;
-    request->kind = &staging->kind;
+    wrapper->kind.destroy = destroy;
+    wrapper->kind.query = query;
+    if (wrapper->kind.start)
+        wrapper->kind.start = start;
+    request->kind = &wrapper->kind;
 }
 
 int vb_api_request_stage(struct vb_request *request, void *array, struct vb_type *array_type,
@@ -98,7 +98,7 @@ int vb_api_request_stage(struct vb_request *request, void *array, struct vb_type
         wrap(request);
     vb_type_retain(array_type);
     vb_type_retain(data_type);
-    copy.next = staging_of(request)->copies;
-    staging_of(request)->copies = vb_duplicate(&copy, sizeof copy);
+    copy.next = wrapper_of(request)->copies;
+    wrapper_of(request)->copies = vb_duplicate(&copy, sizeof copy);
     return MPI_SUCCESS;
 }

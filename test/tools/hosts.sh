@@ -1,7 +1,7 @@
 #!/bin/bash
 # mpirun across hosts, with stand-ins for ssh and srun: placement, what travels, and lost hosts.
 #
-# uses: actor.c go_between.c
+# uses: actor.c interceptor.c
 # run: on=ib device=mlx5
 # shellcheck disable=SC2016
 . "$TEST_ROOT/test/tools/support/jobs.sh"
@@ -100,7 +100,7 @@ fi
 cat >fake/srun <<'EOF'
 #!/bin/bash
 export FAKE_HOST=a SLURMD_NODENAME=a SLURM_LAUNCH_NODE_IPADDR=127.0.0.1
-go_between "${@: -3}" && touch withstood
+interceptor "${@: -3}" && touch withstood
 exec 3<>"/dev/tcp/127.0.0.1/${*: -1}" # One that says nothing holds nobody up.
 echo "$*" >arguments
 echo "$MPIRUN_KEY" >key

@@ -1,4 +1,4 @@
-// For hosts.sh: go_between MPIRUN --agent PORT. An impostor without the key listens on a port of
+// For hosts.sh: interceptor MPIRUN --agent PORT. An impostor without the key listens on a port of
 // its own, as it could on a dead mpirun's. Agents that call it give no key away and take no orders,
 // and mpirun is not taken in by what they said.
 //

@@ -9,7 +9,7 @@ ARFLAGS = cr
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc CHANGELOG.md LICENSE README.md autogen.sh \
-	bench debian docs examples mypy.ini packaging ruff.toml scripts test
+	bench debian docs examples mypy.ini packaging ruff.toml scripts
 bin_PROGRAMS =
 
 # The hand-written halves of the MPI entry points; each folder names its own.
@@ -38,5 +38,7 @@ include src/api/Makefile.inc
 include src/tools/Makefile.inc
 include packaging/Makefile.inc
 
+# EXTRA_DIST would also take the build tree's folder `test`, with its objects and programs.
 dist-hook:
+	cp -R $(srcdir)/test $(distdir) && chmod -R u+w $(distdir)/test
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

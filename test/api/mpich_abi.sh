@@ -16,17 +16,17 @@ printf '#include <mpi.h>\n' | mpicc.mpich -E -x c - >/dev/null 2>&1 || skip "lib
 
 # With an RPATH that leads to the real MPICH.
 real=$(dirname "$(cc -print-file-name=libmpich.so.12)")
-check mpicc.mpich -w "${flags[@]}" "$TEST_ROOT/test/api/tour.c" -o tour -lm \
+check mpicc.mpich -w "${flags[@]}" "$TEST_ROOT/test/api/abi_values.c" -o abi_values -lm \
     -Wl,--disable-new-dtags,-rpath,"$real"
-check_ok mpirun -n 2 ./tour
-check_ok mpirun -n 2 --abi mpich sh -c ./tour
+check_ok mpirun -n 2 ./abi_values
+check_ok mpirun -n 2 --abi mpich sh -c ./abi_values
 
 check mpicc.mpich -w "${flags[@]}" "$programs/numbering.c" -o numbering -lm
 check_ok mpirun -n 1 ./numbering
 
 # As under srun.
-check mpicc.mpich -w "${flags[@]}" "$TEST_ROOT/test/api/tour.c" -o tour -lm
-check_ok mpirun -n 2 env LD_LIBRARY_PATH="$folder" ./tour
+check mpicc.mpich -w "${flags[@]}" "$TEST_ROOT/test/api/abi_values.c" -o abi_values -lm
+check_ok mpirun -n 2 env LD_LIBRARY_PATH="$folder" ./abi_values
 
 for source in old.f module.f90 modern.f90; do
     check_ok mpifort.mpich -w "$programs/$source" -o program

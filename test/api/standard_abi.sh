@@ -29,6 +29,6 @@ check mpicc values.c -o our_values
 check test "$(./their_values | wc -l)" -gt 300
 check diff <(./their_values) <(./our_values)
 
-check cc -D_GNU_SOURCE -Itheirs -I"$TEST_ROOT/test" -c "$TEST_ROOT/test/api/tour.c"
-check mpicc tour.o -o tour -lm
-check_ok mpirun -n 2 ./tour
+check cc -D_GNU_SOURCE -Itheirs -I"$TEST_ROOT/test" -c "$TEST_ROOT/test/api/abi_values.c"
+check mpicc abi_values.o -o abi_values -lm
+check_ok mpirun -n 2 ./abi_values

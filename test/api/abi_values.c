@@ -211,7 +211,8 @@ static void windows_and_files(void)
     MPI_File file;
     MPI_Offset position;
     int mode = MPI_MODE_CREATE | MPI_MODE_WRONLY | MPI_MODE_DELETE_ON_CLOSE, got;
-    CHECK_EQ(MPI_File_open(MPI_COMM_WORLD, "tour.data", mode, MPI_INFO_NULL, &file), MPI_SUCCESS);
+    CHECK_EQ(MPI_File_open(MPI_COMM_WORLD, "abi_values.data", mode, MPI_INFO_NULL, &file),
+             MPI_SUCCESS);
 #ifndef MPI_ABI_VERSION
     CHECK(MPI_File_f2c(MPI_File_c2f(file)) == file);
 #endif

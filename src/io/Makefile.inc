@@ -6,6 +6,7 @@ libcore_a_SOURCES += \
 	src/io/error.c \
 	src/io/file.c src/io/file.h \
 	src/io/nfs.c src/io/nfs.h \
+	src/io/open.c \
 	src/io/pointer.c \
 	src/io/representation.c src/io/representation.h \
 	src/io/size.c \

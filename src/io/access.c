@@ -1,85 +1,7 @@
 #include "io/access.h"
-#include "core/endpoint.h"
-#include "core/status.h"
 #include "p2p/p2p.h"
 #include "util/memory.h"
-#include "util/pool.h"
 #include <inttypes.h>
-
-static struct vb_pool pool;
-
-static uint64_t bytes_read, bytes_written;
-VB_COUNTER(bytes_read, "io_bytes_read", VB_BYTES, "Bytes of files that this rank's reads gave it.");
-VB_COUNTER(bytes_written, "io_bytes_written", VB_BYTES,
-           "Bytes that this rank's writes put in files.");
-
-static void transfer(struct vb_access *access)
-{
-    access->disk_error = vb_disk_transfer(access->file, &access->portion, &access->memory,
-                                          access->mode & VB_IO_WRITE);
-}
-
-void vb_access_alone(struct vb_access *access)
-{
-    access->next = NULL;
-    if (vb_cursor_remaining(&access->portion.cursor))
-        vb_access_use_disk(access, transfer);
-}
-
-static void record(struct vb_access *access, int error)
-{
-    if (error)
-        vb_request_set_error(&access->request, error);
-}
-
-static bool must_load(const struct vb_access *access)
-{
-    return access->converted && !(access->mode & VB_IO_WRITE);
-}
-
-static void finish(struct vb_access *access)
-{
-    struct vb_file *file = access->file;
-    struct vb_representation *representation = file->view.representation;
-    bool writing = access->mode & VB_IO_WRITE;
-    *(writing ? &bytes_written : &bytes_read) += access->memory.position;
-    int64_t bytes = vb_data_loaded_size(representation, &access->data, access->memory.position);
-    record(access, vb_file_error((int)access->disk_error, writing ? "write" : "read", file->name));
-    if (must_load(access))
-        record(access, vb_data_load(representation, &access->data, access->converted, bytes));
-    vb_status_set_bytes(&access->request.status, bytes);
-    free(access->converted);
-    vb_type_release(access->data.type);
-    if (access->request.status.MPI_ERROR && !access->is_reported) {
-        access->failure = vb_format("%s", access->request.failure);
-        vb_list_append(&file->unreported, &access->link);
-    } else {
-        access->is_reported = true;
-    }
-    file->accesses--;
-    vb_request_complete(&access->request);
-}
-
-static void run_deferred(struct vb_deferred_call *deferred)
-{
-    finish(VB_CONTAINER(deferred, struct vb_access, deferred));
-}
-
-void vb_access_finish(struct vb_access *access)
-{
-    if (!access->blocking && must_load(access) &&
-        access->file->view.representation->kind == VB_USERS) {
-        access->deferred.run = run_deferred;
-        vb_defer(&vb_main_endpoint, &access->deferred);
-    } else {
-        finish(access);
-    }
-}
-
-void vb_file_settle(struct vb_file *file)
-{
-    VB_WAIT_UNTIL(&vb_main_endpoint, file->accesses == 0);
-}
 
 static int check_mode(const struct vb_file *file, int mode)
 {
@@ -116,8 +38,10 @@ static int prepare_data(struct vb_access *access)
         return vb_fail(MPI_ERR_NO_MEM, "no memory to convert %s. Access the file in smaller parts.",
                        vb_size_text(bytes).text);
     vb_cursor_init_bytes(&access->memory, access->converted, bytes);
-    return access->mode & VB_IO_WRITE ? vb_data_store(view->representation, data, access->converted)
-                                      : MPI_SUCCESS;
+    if (!(access->mode & VB_IO_WRITE))
+        return MPI_SUCCESS;
+    return vb_data_convert(view->representation, data, access->converted,
+                           data->count * data->type->size, true);
 }
 
 static bool uses_own_pointer(int mode)
@@ -184,7 +108,7 @@ static void destroy(struct vb_request *request)
         leave_error_to_file(access);
     free(access->failure);
     vb_file_release(access->file);
-    vb_pool_put(&pool, access);
+    vb_pool_put(&request->endpoint->pools.file_accesses, access);
 }
 
 // MPI_Cancel does nothing: every access completes.
@@ -197,18 +121,22 @@ static struct vb_access *prepare(struct vb_file *file, int mode, int64_t offset,
 {
     if (mode & VB_IO_ORDERED)
         vb_file_settle(file);
-    struct vb_access *access = vb_pool_get(&pool, sizeof(struct vb_access));
-    *access = (struct vb_access){
-        .file = file, .mode = mode, .offset = offset, .data = {(void *)buffer, count, type, 0}};
-    vb_request_init(&access->request, &access_kind, &vb_main_endpoint, &file->object);
+    struct vb_access *access =
+        vb_pool_get(&file->endpoint->pools.file_accesses, sizeof(struct vb_access));
+    *access = (struct vb_access){.next = mode & VB_IO_ALL ? vb_access_together : vb_access_alone,
+                                 .file = file,
+                                 .mode = mode,
+                                 .offset = offset,
+                                 .data = {(void *)buffer, count, type, 0}};
+    vb_request_init(&access->request, &access_kind, file->endpoint, &file->object);
     vb_object_retain(&file->object);
     vb_type_retain(type);
     file->accesses++;
     int error = check_mode(file, mode);
     if (error || (error = prepare_data(access)))
         access->memory = (struct vb_cursor){0};
-    record(access, error);
-    record(access, find_place(access));
+    vb_access_record(access, error);
+    vb_access_record(access, find_place(access));
     return access;
 }
 

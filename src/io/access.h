@@ -56,9 +56,11 @@ struct vb_access {
     struct vb_deferred_call deferred;
 };
 
-// Runs the stages, here if the access is blocking, and then vb_access_finish().
+// Runs the stages from `next` on, here if the access is blocking, and completes its request.
 void vb_access_launch(struct vb_access *access);
-void vb_access_finish(struct vb_access *access);
+
+// Unless `error` is MPI_SUCCESS.
+void vb_access_record(struct vb_access *access, int error);
 
 // For each thing that a stage has counted in `pending`.
 void vb_access_work_done(struct vb_access *access);

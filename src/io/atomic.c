@@ -1,5 +1,4 @@
 // Turning atomic mode on, which needs locks that hold between all the file's ranks.
-#include "core/endpoint.h"
 #include "io/disk.h"
 #include "util/message.h"
 #include <errno.h>
@@ -10,9 +9,9 @@
 static int lock_spare_byte(const struct vb_file *file, int command, short type)
 {
     int64_t offset = INT64_MAX / 2 + (int64_t)(file->comm->context % (INT64_MAX / 4));
-    vb_unlock();
+    vb_lock_release(&file->endpoint->lock);
     int number = vb_disk_lock(file, command, type, offset, offset + 1);
-    vb_lock();
+    vb_lock_acquire(&file->endpoint->lock);
     return number;
 }
 

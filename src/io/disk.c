@@ -112,7 +112,7 @@ static int transfer(const struct vb_file *file, const struct vb_portion *portion
     if (!writing && portion->ascends && runs > 2 &&
         (portion->end - portion->first) / runs < SIEVE_PITCH)
         return read_sieved(file, portion, memory);
-    if (!vb_cursor_is_dense(memory))
+    if (!vb_cursor_is_plain(memory))
         return move_staged(file, place, memory, writing);
     int error = move_runs(file, &place, vb_cursor_address(memory), bytes, writing, &done);
     memory->position += done;

@@ -25,17 +25,23 @@ int vb_disk_read(const struct vb_file *file, char *data, int64_t bytes, int64_t 
 int vb_disk_transfer(struct vb_file *file, const struct vb_portion *portion,
                      struct vb_cursor *memory, bool writing);
 
-// Work for the disk thread, which does it in order and then rouses the helper thread.
+struct vb_disk_results {
+    struct vb_list jobs;
+    _Atomic bool any;
+};
+
+// Work for the disk thread, which does it in order and then wakes the progress thread.
 struct vb_disk_job {
     void (*run)(struct vb_disk_job *job);
+    struct vb_disk_results *results;
     struct vb_list link;
 };
 
 // With the library's lock. False, with vb_failure(), if the thread cannot be started.
-bool vb_disk_submit(struct vb_disk_job *job);
+bool vb_disk_submit(struct vb_disk_job *job, struct vb_disk_results *results);
 
 // With the library's lock. If jobs are done, makes `taken` the list of them and returns true.
-bool vb_disk_take_done(struct vb_list *taken);
+bool vb_disk_take_done(struct vb_disk_results *results, struct vb_list *taken);
 
 // With the library's lock, when no job is left. A later job starts the thread again.
 void vb_disk_stop(void);

@@ -9,8 +9,7 @@ static bool started;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static struct vb_list jobs = VB_LIST_INIT(jobs), done = VB_LIST_INIT(done);
-static _Atomic bool any_done;
+static struct vb_list jobs = VB_LIST_INIT(jobs);
 
 static void enqueue(struct vb_disk_job *job)
 {
@@ -37,8 +36,8 @@ static void *serve(VB_UNUSED void *unused)
     for (struct vb_disk_job *job; (job = dequeue())->run;) {
         job->run(job);
         pthread_mutex_lock(&mutex);
-        vb_list_append(&done, &job->link);
-        bool is_news = !atomic_exchange(&any_done, true);
+        vb_list_append(&job->results->jobs, &job->link);
+        bool is_news = !atomic_exchange(&job->results->any, true);
         pthread_mutex_unlock(&mutex);
         if (is_news)
             vb_watch_wake();
@@ -46,21 +45,22 @@ static void *serve(VB_UNUSED void *unused)
     return NULL;
 }
 
-bool vb_disk_submit(struct vb_disk_job *job)
+bool vb_disk_submit(struct vb_disk_job *job, struct vb_disk_results *results)
 {
+    job->results = results;
     started = started || vb_thread_start(&thread, "verbatim-disk", serve, NULL);
     if (started)
         enqueue(job);
     return started;
 }
 
-bool vb_disk_take_done(struct vb_list *taken)
+bool vb_disk_take_done(struct vb_disk_results *results, struct vb_list *taken)
 {
-    if (!atomic_load_explicit(&any_done, memory_order_relaxed))
+    if (!atomic_load_explicit(&results->any, memory_order_relaxed))
         return false;
     pthread_mutex_lock(&mutex);
-    vb_list_move(taken, &done);
-    atomic_store(&any_done, false);
+    vb_list_move(taken, &results->jobs);
+    atomic_store(&results->any, false);
     pthread_mutex_unlock(&mutex);
     return true;
 }

@@ -17,7 +17,8 @@ struct vb_file {
     struct vb_object object;
     struct vb_errhandler *errhandler;
     struct vb_comm *comm; // A duplicate that nothing else uses.
-    int fd;               // -1 once it is closed.
+    struct vb_endpoint *endpoint;
+    int fd; // -1 once it is closed.
     int amode;
     bool on_nfs;         // For this rank. Another may run on the server.
     int64_t size_limit;  // "ulimit -f" when it was opened.
@@ -31,14 +32,18 @@ struct vb_file {
     pthread_mutex_t atomic_turn; // The threads of a process share its locks on the file.
 
     struct vb_shared_pointer {
-        int64_t value; // On rank 0 the pointer; elsewhere the latest answer.
-        bool asking, answered;
+        int64_t value;         // On rank 0 the pointer; elsewhere the latest answer.
+        struct vb_peer *asked; // Rank 0, while a thread awaits its answer.
+        bool answered;
     } shared;
 
     int64_t accesses;           // Those not finished.
     struct vb_list collectives; // The collective ones among them, of which the first runs.
     struct vb_access *split;    // Between a split collective's begin and its end.
-    struct vb_program **views;  // Once two-phase access has sent them: every rank's, by rank.
+
+    // Two-phase access sends a view once to each aggregator that needs it.
+    struct vb_rank_table views;        // On an aggregator, the others' loop programs.
+    struct vb_rank_table view_sent_to; // A set of ranks.
 
     // Errors that no call has returned yet, for the next sync or close: the failed accesses whose
     // requests the program holds, and the first error of one that it has freed.
@@ -47,14 +52,22 @@ struct vb_file {
     char *freed_failure;
 };
 
-// file.c
+VB_EXTERN struct vb_map vb_open_files; // By the context of their communicators.
+
+struct vb_file *vb_file_new(struct vb_comm *comm, const char *name, int amode,
+                            struct vb_errhandler *errhandler);
+void vb_file_release(struct vb_file *file);
+void vb_file_forget_views(struct vb_file *file);
+
+// Waits for this rank's accesses, which makes the communicator free for a blocking collective.
+void vb_file_settle(struct vb_file *file);
+
+// open.c
 int vb_file_open(struct vb_comm *comm, const char *name, int amode, const struct vb_info *info,
                  struct vb_errhandler *errhandler, struct vb_file **opened);
 int vb_file_close(struct vb_file **handle);
 int vb_file_sync(struct vb_file *file);
 int vb_file_delete(const char *name);
-void vb_file_release(struct vb_file *file);
-struct vb_file *vb_file_find(uint64_t context);
 
 // size.c
 int vb_file_size(struct vb_file *file, MPI_Offset *size);
@@ -73,9 +86,6 @@ int vb_file_set_view(struct vb_file *file, MPI_Offset displacement, struct vb_ty
 int vb_file_type_extent(struct vb_file *file, struct vb_type *type, int64_t *extent);
 
 // access.c
-
-// Waits for this rank's accesses, which makes the communicator free for a blocking collective.
-void vb_file_settle(struct vb_file *file);
 
 // One of the errors that no call has returned yet. All of them then count as reported.
 int vb_file_take_unreported(struct vb_file *file);
@@ -112,5 +122,5 @@ int vb_file_byte_offset(struct vb_file *file, MPI_Offset offset, MPI_Offset *byt
 int vb_file_take_shared(struct vb_file *file, int64_t amount, int64_t *start);
 int vb_file_take_ordered(struct vb_file *file, int64_t amount, int64_t *start);
 
-// two_phase.c
-void vb_file_forget_views(struct vb_file *file);
+// Before a file is opened, since its ranks may then ask for the shared pointer.
+void vb_file_listen(void);

@@ -1,7 +1,6 @@
 // File pointers. Rank 0 holds the shared one, and its helper thread answers for it, so it needs
 // neither a second file nor the file system's locks.
 #include "coll/coll.h"
-#include "core/endpoint.h"
 #include "io/file.h"
 #include "p2p/p2p.h"
 #include "p2p/packet.h"
@@ -16,28 +15,33 @@ struct pointer_packet {
 };
 
 // A pointer that would overflow stays at the top, where every access is refused.
-static int64_t advance(struct vb_shared_pointer *shared, int64_t amount)
+static int64_t advance(struct vb_shared_pointer *shared, uint64_t amount)
 {
     int64_t start = shared->value;
-    shared->value += vb_min(amount, INT64_MAX - start);
+    shared->value += (int64_t)vb_min(amount, (uint64_t)(INT64_MAX - start));
     return start;
 }
 
 static void receive(struct vb_peer *from, uint8_t kind, const void *bytes, VB_UNUSED size_t size)
 {
     struct pointer_packet packet = *(const struct pointer_packet *)bytes;
-    struct vb_file *file = vb_file_find(packet.context);
-    if (file && kind == PACKET_ANSWER) {
-        file->shared.value = packet.value;
-        file->shared.answered = true;
-    } else if (kind == PACKET_ASK) {
+    struct vb_file *file = vb_map_get(&vb_open_files, vb_key(packet.context));
+    if (kind == PACKET_ASK && (!file || file->comm->rank == 0)) {
         packet.value = file ? advance(&file->shared, packet.value) : -1;
         vb_packet_send(from, PACKET_ANSWER, &packet, sizeof packet, NULL, 0, false);
+    } else if (kind == PACKET_ANSWER && file && file->shared.asked == from) {
+        file->shared.value = packet.value;
+        file->shared.answered = true;
+    } else {
+        vb_peer_reject(from, "a packet about a shared file pointer that is not for this rank");
     }
 }
 
-VB_PACKET_RECEIVER(PACKET_ASK, receive);
-VB_PACKET_RECEIVER(PACKET_ANSWER, receive);
+void vb_file_listen(void)
+{
+    vb_packet_listen(PACKET_ASK, receive, sizeof(struct pointer_packet));
+    vb_packet_listen(PACKET_ANSWER, receive, sizeof(struct pointer_packet));
+}
 
 int vb_file_take_shared(struct vb_file *file, int64_t amount, int64_t *start)
 {
@@ -48,11 +52,11 @@ int vb_file_take_shared(struct vb_file *file, int64_t amount, int64_t *start)
     }
     struct vb_peer *holder = vb_peer_get(vb_comm_peer_id(file->comm, 0));
     struct pointer_packet packet = {file->comm->context, amount};
-    VB_WAIT_UNTIL(&vb_main_endpoint, !shared->asking);
-    *shared = (struct vb_shared_pointer){.asking = true};
+    VB_WAIT_UNTIL(file->endpoint, !shared->asked);
+    *shared = (struct vb_shared_pointer){.asked = holder};
     vb_packet_send(holder, PACKET_ASK, &packet, sizeof packet, NULL, 0, true);
-    VB_WAIT_UNTIL(&vb_main_endpoint, shared->answered || holder->failure, .peer = holder);
-    shared->asking = false;
+    VB_WAIT_UNTIL(file->endpoint, shared->answered || holder->failure, .peer = holder);
+    shared->asked = NULL;
     vb_sleepers_wake();
     if (!shared->answered)
         return vb_peer_error(holder);

@@ -208,8 +208,8 @@ static int call_user(struct vb_representation *representation, vb_any_function *
     return MPI_SUCCESS;
 }
 
-static int convert(struct vb_representation *representation, const struct vb_data *data,
-                   char *stored, int64_t bytes, bool storing)
+int vb_data_convert(struct vb_representation *representation, const struct vb_data *data,
+                    char *stored, int64_t bytes, bool storing)
 {
     vb_any_function *function = storing ? representation->write : representation->read;
     if (bytes == 0)
@@ -229,16 +229,4 @@ static int convert(struct vb_representation *representation, const struct vb_dat
     else
         vb_cursor_unpack(&cursor, stored, bytes);
     return MPI_SUCCESS;
-}
-
-int vb_data_store(struct vb_representation *representation, const struct vb_data *data,
-                  char *stored)
-{
-    return convert(representation, data, stored, data->count * data->type->size, true);
-}
-
-int vb_data_load(struct vb_representation *representation, const struct vb_data *data,
-                 const char *stored, int64_t bytes)
-{
-    return convert(representation, data, (char *)stored, bytes, false);
 }

@@ -43,14 +43,10 @@ struct vb_data {
 
 int vb_data_measure(struct vb_representation *representation, struct vb_data *data);
 
-// All of the data to `stored`.
-int vb_data_store(struct vb_representation *representation, const struct vb_data *data,
-                  char *stored);
-
 // Bytes of the data in memory that the whole elements in its first `stored_bytes` make.
 int64_t vb_data_loaded_size(const struct vb_representation *representation,
                             const struct vb_data *data, int64_t stored_bytes);
 
-// The data's first `bytes` from `stored`.
-int vb_data_load(struct vb_representation *representation, const struct vb_data *data,
-                 const char *stored, int64_t bytes);
+// The data's first `bytes`, to `stored` or from it.
+int vb_data_convert(struct vb_representation *representation, const struct vb_data *data,
+                    char *stored, int64_t bytes, bool storing);

@@ -1,5 +1,4 @@
 // A file's size.
-#include "core/endpoint.h"
 #include "io/disk.h"
 #include "util/memory.h"
 #include "util/message.h"
@@ -14,9 +13,9 @@
 int vb_file_size(struct vb_file *file, MPI_Offset *size)
 {
     struct stat status;
-    vb_unlock();
+    vb_lock_release(&file->endpoint->lock);
     int number = vb_disk_status(file, &status);
-    vb_lock();
+    vb_lock_acquire(&file->endpoint->lock);
     *size = number ? 0 : status.st_size;
     return vb_file_error(number, "get the size of", file->name);
 }
@@ -55,13 +54,13 @@ static int allocate(const struct vb_file *file, int64_t old_size, int64_t size)
 static int change_here(const struct vb_file *file, int64_t size, size_change *change)
 {
     struct stat status;
-    vb_unlock();
+    vb_lock_release(&file->endpoint->lock);
     int number = vb_disk_status(file, &status);
     if (!number && size > status.st_size && vb_disk_is_past_limit(file, size - 1))
         number = EFBIG;
     if (!number)
         number = change(file, status.st_size, size);
-    vb_lock();
+    vb_lock_acquire(&file->endpoint->lock);
     return number;
 }
 

@@ -1,19 +1,33 @@
-// Runs the stages of accesses. One task serves all the nonblocking ones, and looks only at those
-// whose work has ended, however many are under way.
-#include "core/endpoint.h"
+// Runs the stages of accesses, and finishes them. One task serves all the nonblocking ones of an
+// endpoint, and looks only at those whose work has ended, however many are under way.
+#include "core/status.h"
 #include "io/access.h"
+#include "p2p/p2p.h"
+#include "util/memory.h"
 #include "util/watch.h"
 
-static bool poll_accesses(struct vb_task *task);
+static uint64_t bytes_read, bytes_written;
+VB_COUNTER(bytes_read, "io_bytes_read", VB_BYTES, "Bytes of files that this rank's reads gave it.");
+VB_COUNTER(bytes_written, "io_bytes_written", VB_BYTES,
+           "Bytes that this rank's writes put in files.");
 
-static struct vb_task driver = {.poll = poll_accesses};
-static int64_t driven;
-static struct vb_list ready = VB_LIST_INIT(ready);
+struct vb_access_queue {
+    struct vb_task task;
+    int64_t under_way;
+    struct vb_list ready;
+    struct vb_disk_results from_disk;
+};
+
+void vb_access_record(struct vb_access *access, int error)
+{
+    if (error)
+        vb_request_set_error(&access->request, error);
+}
 
 void vb_access_work_done(struct vb_access *access)
 {
     if (--access->pending == 0 && !access->blocking)
-        vb_list_append(&ready, &access->link);
+        vb_list_append(&access->file->endpoint->file_accesses->ready, &access->link);
 }
 
 static void run_disk_work(struct vb_disk_job *job)
@@ -24,18 +38,67 @@ static void run_disk_work(struct vb_disk_job *job)
 
 void vb_access_use_disk(struct vb_access *access, vb_stage *work)
 {
+    struct vb_endpoint *endpoint = access->file->endpoint;
     access->disk_work = work;
     access->job.run = run_disk_work;
     if (access->blocking) {
-        vb_unlock();
+        vb_lock_release(&endpoint->lock);
         work(access);
-        vb_lock();
-    } else if (vb_disk_submit(&access->job)) {
+        vb_lock_acquire(&endpoint->lock);
+    } else if (vb_disk_submit(&access->job, &endpoint->file_accesses->from_disk)) {
         access->pending++;
     } else {
         vb_warn_once("%s Nonblocking file accesses will hold up other MPI calls.", vb_failure());
         work(access);
     }
+}
+
+static void transfer(struct vb_access *access)
+{
+    access->disk_error = vb_disk_transfer(access->file, &access->portion, &access->memory,
+                                          access->mode & VB_IO_WRITE);
+}
+
+void vb_access_alone(struct vb_access *access)
+{
+    access->next = NULL;
+    if (vb_cursor_remaining(&access->portion.cursor))
+        vb_access_use_disk(access, transfer);
+}
+
+static bool must_load(const struct vb_access *access)
+{
+    return access->converted && !(access->mode & VB_IO_WRITE);
+}
+
+static void finish(struct vb_access *access)
+{
+    struct vb_file *file = access->file;
+    struct vb_representation *representation = file->view.representation;
+    bool writing = access->mode & VB_IO_WRITE;
+    *(writing ? &bytes_written : &bytes_read) += access->memory.position;
+    int64_t bytes = vb_data_loaded_size(representation, &access->data, access->memory.position);
+    vb_access_record(
+        access, vb_file_error((int)access->disk_error, writing ? "write" : "read", file->name));
+    if (must_load(access))
+        vb_access_record(access, vb_data_convert(representation, &access->data, access->converted,
+                                                 bytes, false));
+    vb_status_set_bytes(&access->request.status, bytes);
+    free(access->converted);
+    vb_type_release(access->data.type);
+    if (access->request.status.MPI_ERROR && !access->is_reported) {
+        access->failure = vb_format("%s", access->request.failure);
+        vb_list_append(&file->unreported, &access->link);
+    } else {
+        access->is_reported = true;
+    }
+    file->accesses--;
+    vb_request_complete(&access->request);
+}
+
+static void run_deferred(struct vb_deferred_call *deferred)
+{
+    finish(VB_CONTAINER(deferred, struct vb_access, deferred));
 }
 
 // The stage counts as work itself, since what it starts may end at once.
@@ -48,26 +111,33 @@ static void run_stage(struct vb_access *access)
 
 static void end_stages(struct vb_access *access)
 {
-    struct vb_list *collectives = &access->file->collectives;
+    struct vb_file *file = access->file;
+    struct vb_access_queue *queue = file->endpoint->file_accesses;
     if (access->mode & VB_IO_ALL) {
         vb_list_remove(&access->turn);
-        if (!vb_list_is_empty(collectives))
-            vb_access_work_done(VB_CONTAINER(collectives->next, struct vb_access, turn));
+        if (!vb_list_is_empty(&file->collectives))
+            vb_access_work_done(VB_CONTAINER(file->collectives.next, struct vb_access, turn));
     }
-    if (!access->blocking && --driven == 0)
-        vb_task_remove(&vb_main_endpoint, &driver);
-    vb_access_finish(access);
+    if (!access->blocking && --queue->under_way == 0)
+        vb_task_remove(file->endpoint, &queue->task);
+    if (!access->blocking && must_load(access) && file->view.representation->kind == VB_USERS) {
+        access->deferred.run = run_deferred;
+        vb_defer(file->endpoint, &access->deferred);
+    } else {
+        finish(access);
+    }
 }
 
-static bool poll_accesses(VB_UNUSED struct vb_task *task)
+static bool poll_accesses(struct vb_task *task)
 {
+    struct vb_access_queue *queue = VB_CONTAINER(task, struct vb_access_queue, task);
     struct vb_list done, due;
-    if (vb_disk_take_done(&done))
+    if (vb_disk_take_done(&queue->from_disk, &done))
         VB_LIST_EACH (link, &done)
             vb_access_work_done(VB_CONTAINER(link, struct vb_access, job.link));
-    if (vb_list_is_empty(&ready))
+    if (vb_list_is_empty(&queue->ready))
         return false;
-    vb_list_move(&due, &ready);
+    vb_list_move(&due, &queue->ready);
     VB_LIST_EACH (link, &due) {
         struct vb_access *access = VB_CONTAINER(link, struct vb_access, link);
         (access->next ? run_stage : end_stages)(access);
@@ -75,24 +145,35 @@ static bool poll_accesses(VB_UNUSED struct vb_task *task)
     return true;
 }
 
+static void count_nonblocking(struct vb_endpoint *endpoint)
+{
+    struct vb_access_queue *queue = endpoint->file_accesses;
+    if (!queue) {
+        queue = endpoint->file_accesses = VB_NEW(struct vb_access_queue);
+        queue->task.poll = poll_accesses;
+        vb_list_init(&queue->ready);
+        vb_list_init(&queue->from_disk.jobs);
+    }
+    if (queue->under_way++ == 0)
+        vb_task_add(endpoint, &queue->task);
+}
+
 void vb_access_launch(struct vb_access *access)
 {
-    struct vb_list *collectives = &access->file->collectives;
-    access->next = access->mode & VB_IO_ALL ? vb_access_together : vb_access_alone;
+    struct vb_file *file = access->file;
     if (access->mode & VB_IO_ALL) {
-        access->pending = !vb_list_is_empty(collectives);
-        vb_list_append(collectives, &access->turn);
+        access->pending = !vb_list_is_empty(&file->collectives);
+        vb_list_append(&file->collectives, &access->turn);
     }
     if (!access->blocking) {
-        if (driven++ == 0)
-            vb_task_add(&vb_main_endpoint, &driver);
+        count_nonblocking(file->endpoint);
         if (access->pending == 0)
             run_stage(access);
         vb_watch_note_work();
         return;
     }
     for (;;) {
-        VB_WAIT_UNTIL(&vb_main_endpoint, access->pending == 0);
+        VB_WAIT_UNTIL(file->endpoint, access->pending == 0);
         if (!access->next)
             break;
         run_stage(access);

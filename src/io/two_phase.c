@@ -1,6 +1,7 @@
 // Collective access. Where the ranks' short runs interleave, the file is cut into windows that are
-// dealt in turn to a few aggregators. An aggregator knows every rank's view, so only data travels:
-// it runs each view's loop program over its window, and reads or writes the window whole.
+// dealt in turn to a few aggregators. An aggregator knows the views of the ranks that it serves,
+// so only data travels: it runs each view's loop program over its window, and reads or writes the
+// window whole.
 #include "coll/coll.h"
 #include "io/access.h"
 #include "p2p/p2p.h"
@@ -20,12 +21,20 @@ static uint64_t two_phase_calls;
 VB_COUNTER(two_phase_calls, "io_two_phase_calls", VB_EVENTS,
            "Collective reads and writes that went through aggregators.");
 
-// What each rank tells all the others.
+// Whether to aggregate follows from sums and maxima over the ranks.
+enum { RANKS_WITH_DATA, BYTES, RUNS, SPANS, SUMS };
+enum { NEGATED_FIRST, END, FILE_SIZE, UNSUITABLE, MAXIMA };
+
+// What each rank then tells all the others of its portion.
 struct claim {
-    int64_t displacement, position, size; // Of its cursor.
-    int64_t first, end, run_length;
-    int64_t program_bytes, file_size;
-    int64_t unfit; // Its portion does not ascend, or its file has no size.
+    int64_t first, end, position, size, program_bytes;
+};
+
+// A rank whose portion reaches over some of this aggregator's windows.
+struct share {
+    int rank;
+    struct vb_portion portion;
+    struct vb_cursor place, data; // For this round.
 };
 
 struct buffer {
@@ -34,19 +43,18 @@ struct buffer {
 };
 
 struct vb_exchange {
-    struct claim mine, *claims;
-    int64_t low, high;   // Of all the portions.
-    int64_t round_start; // The offset of this round's first window.
-    int64_t worst_error;
-    bool broken;       // A message has failed.
-    struct buffer own; // This rank's packed data for the round, unless it is dense.
+    __int128 sums[SUMS];
+    int64_t maxima[MAXIMA];
+    struct claim *claims; // By rank, only until the shares are known.
+    int64_t high;         // Where the data ends.
+    int64_t round_start;  // The offset of this round's first window.
+    bool broken;          // A message has failed.
+    struct buffer own;    // This rank's packed data for the round, unless it is plain.
 
-    // On an aggregator, for this round.
-    int index;          // Among the aggregators, or -1.
-    int64_t first, end; // The part of its window that has data.
-    struct share {
-        struct vb_cursor place, data;
-    } * shares; // By rank.
+    // On an aggregator.
+    int index; // Among the aggregators, or -1.
+    struct share *shares, *shares_end;
+    int64_t first, end; // The part of this round's window that has data.
     struct buffer others, window, covered;
 };
 
@@ -97,10 +105,14 @@ static void post(struct vb_access *access, bool sending, const void *data, int64
         message_done, access);
 }
 
-static void start_collective(struct vb_access *access, struct vb_coll_call call)
+static void start_allreduce(struct vb_access *access, void *values, int count, MPI_Datatype type,
+                            MPI_Op op)
 {
     access->pending++;
-    vb_coll_start_then(access->file->comm, call, collective_done, access);
+    vb_coll_start_then(access->file->comm,
+                       vb_reduction_call(VB_ALLREDUCE, MPI_IN_PLACE, values, count,
+                                         vb_type_of(type), vb_op_of(op), 0),
+                       collective_done, access);
 }
 
 static void leave(struct vb_access *access)
@@ -125,69 +137,68 @@ static bool gives_up(struct vb_access *access)
     return true;
 }
 
-// The part of a rank's portion between two offsets. `program` is that of its view.
-static struct vb_cursor part_of(const struct claim *claim, const struct vb_program *program,
-                                int64_t first, int64_t end)
+// The part of a portion between two offsets.
+static struct vb_cursor part_of(const struct vb_portion *portion, int64_t first, int64_t end)
 {
-    struct vb_cursor place = {vb_displace(NULL, claim->displacement), program, claim->position,
-                              claim->size, NULL};
-    if (claim->first >= end || claim->end <= first)
+    struct vb_cursor place = portion->cursor;
+    if (portion->first >= end || portion->end <= first)
         return (struct vb_cursor){0};
-    if (first > claim->first)
+    if (first > portion->first)
         place.position = vb_position_at(place, first);
-    if (end < claim->end)
+    if (end < portion->end)
         place.size = vb_position_at(place, end);
     return place;
 }
 
-static struct vb_cursor part_in_window(const struct vb_access *access, int rank, int64_t index)
+static struct vb_cursor part_in_window(const struct vb_access *access,
+                                       const struct vb_portion *portion, int64_t index)
 {
-    const struct vb_file *file = access->file;
-    const struct vb_exchange *exchange = access->exchange;
-    int64_t first = exchange->round_start + index * file->hints.window;
-    return part_of(&exchange->claims[rank],
-                   rank == file->comm->rank ? access->portion.cursor.program : file->views[rank],
-                   first, vb_min(first + file->hints.window, exchange->high));
+    int64_t window = access->file->hints.window;
+    int64_t first = access->exchange->round_start + index * window;
+    return part_of(portion, first, vb_min(first + window, access->exchange->high));
+}
+
+// This rank's data for a part of its portion.
+static struct vb_cursor own_data(const struct vb_access *access, const struct vb_cursor *place)
+{
+    struct vb_cursor data = access->memory;
+    vb_cursor_seek(&data, place->position - access->portion.cursor.position);
+    return data;
 }
 
 // Finds what each rank has in this aggregator's window, and makes room for it.
 static void find_shares(struct vb_access *access)
 {
     struct vb_exchange *exchange = access->exchange;
-    const struct vb_comm *comm = access->file->comm;
+    int own_rank = access->file->comm->rank;
     int64_t total = 0;
     exchange->first = INT64_MAX;
     exchange->end = 0;
-    for (int rank = 0; rank < comm->size; rank++) {
-        struct vb_cursor place = exchange->shares[rank].place =
-            part_in_window(access, rank, exchange->index);
+    for (struct share *share = exchange->shares; share < exchange->shares_end; share++) {
+        struct vb_cursor place = share->place =
+            part_in_window(access, &share->portion, exchange->index);
         if (vb_cursor_remaining(&place) == 0)
             continue;
-        total += rank == comm->rank ? 0 : vb_cursor_remaining(&place);
+        total += share->rank == own_rank ? 0 : vb_cursor_remaining(&place);
         exchange->first = vb_min(exchange->first, vb_offset_at(place, place.position));
         exchange->end = vb_max(exchange->end, vb_offset_at(place, place.size - 1) + 1);
     }
     char *room = reserve(&exchange->others, total);
-    for (int rank = 0; rank < comm->size; rank++) {
-        struct share *share = &exchange->shares[rank];
-        if (rank == comm->rank) {
-            share->data = access->memory;
-            vb_cursor_seek(&share->data, share->place.position - exchange->mine.position);
+    for (struct share *share = exchange->shares; share < exchange->shares_end; share++)
+        if (share->rank == own_rank) {
+            share->data = own_data(access, &share->place);
         } else {
             vb_cursor_init_bytes(&share->data, room, vb_cursor_remaining(&share->place));
             room = vb_displace(room, share->data.size);
         }
-    }
 }
 
 static void post_shares(struct vb_access *access, bool sending)
 {
-    const struct vb_comm *comm = access->file->comm;
-    for (int rank = 0; rank < comm->size; rank++) {
-        const struct vb_cursor *data = &access->exchange->shares[rank].data;
-        if (rank != comm->rank && data->size)
-            post(access, sending, data->base, data->size, rank, DATA_TAG);
-    }
+    const struct vb_exchange *exchange = access->exchange;
+    for (const struct share *share = exchange->shares; share < exchange->shares_end; share++)
+        if (share->rank != access->file->comm->rank && share->data.size)
+            post(access, sending, share->data.base, share->data.size, share->rank, DATA_TAG);
 }
 
 enum own_step { PACK_AND_SEND, RECEIVE, UNPACK };
@@ -197,23 +208,21 @@ static void move_own(struct vb_access *access, enum own_step step)
 {
     struct vb_exchange *exchange = access->exchange;
     const struct vb_file_hints *hints = &access->file->hints;
-    struct vb_cursor memory = access->memory;
-    bool dense = vb_cursor_is_dense(&memory);
-    char *stage =
-        dense ? NULL
-              : reserve(&exchange->own, vb_min(memory.size, hints->aggregators * hints->window));
+    bool plain = vb_cursor_is_plain(&access->memory);
+    int64_t most = vb_min(access->memory.size, hints->aggregators * hints->window);
+    char *stage = plain ? NULL : reserve(&exchange->own, most);
     for (int64_t index = 0; index < hints->aggregators; index++) {
-        struct vb_cursor place = part_in_window(access, access->file->comm->rank, index);
+        struct vb_cursor place = part_in_window(access, &access->portion, index);
         int64_t bytes = vb_cursor_remaining(&place);
         if (bytes == 0 || index == exchange->index)
             continue;
-        vb_cursor_seek(&memory, place.position - exchange->mine.position);
-        if (!dense && step == PACK_AND_SEND)
+        struct vb_cursor memory = own_data(access, &place);
+        if (!plain && step == PACK_AND_SEND)
             vb_cursor_gather(&memory, stage, bytes);
-        if (!dense && step == UNPACK)
+        if (!plain && step == UNPACK)
             vb_cursor_scatter(&memory, stage, bytes);
         if (step != UNPACK)
-            post(access, step == PACK_AND_SEND, dense ? vb_cursor_address(&memory) : stage, bytes,
+            post(access, step == PACK_AND_SEND, plain ? vb_cursor_address(&memory) : stage, bytes,
                  aggregator_rank(access->file, index), DATA_TAG);
         stage = vb_displace(stage, bytes);
     }
@@ -222,10 +231,9 @@ static void move_own(struct vb_access *access, enum own_step step)
 static void copy_shares(struct vb_access *access, char *window)
 {
     const struct vb_exchange *exchange = access->exchange;
-    for (int rank = 0; rank < access->file->comm->size; rank++) {
-        struct vb_cursor place =
-            vb_cursor_over(exchange->shares[rank].place, window, exchange->first);
-        struct vb_cursor data = exchange->shares[rank].data;
+    for (const struct share *share = exchange->shares; share < exchange->shares_end; share++) {
+        struct vb_cursor place = vb_cursor_over(share->place, window, exchange->first);
+        struct vb_cursor data = share->data;
         if (is_writing(access))
             vb_cursor_copy(&place, &data, vb_cursor_remaining(&place));
         else
@@ -240,9 +248,8 @@ static void mark_shares(const struct vb_access *access, char *covered)
     char ones[8192];
     memset(ones, 1, sizeof ones);
     memset(covered, 0, exchange->end - exchange->first);
-    for (int rank = 0; rank < access->file->comm->size; rank++) {
-        struct vb_cursor place =
-            vb_cursor_over(exchange->shares[rank].place, covered, exchange->first);
+    for (const struct share *share = exchange->shares; share < exchange->shares_end; share++) {
+        struct vb_cursor place = vb_cursor_over(share->place, covered, exchange->first);
         while (vb_cursor_remaining(&place))
             vb_cursor_unpack(&place, ones, vb_min(vb_cursor_remaining(&place), sizeof ones));
     }
@@ -281,16 +288,14 @@ static void conclude(struct vb_access *access)
     const struct vb_exchange *exchange = access->exchange;
     if (gives_up(access))
         return;
-    struct vb_cursor done =
-        part_of(&exchange->mine, access->portion.cursor.program, 0, exchange->high);
-    access->disk_error = exchange->worst_error;
+    struct vb_cursor done = part_of(&access->portion, 0, exchange->high);
     access->memory.position = access->disk_error ? 0 : vb_cursor_remaining(&done);
     leave(access);
 }
 
 static bool has_window(const struct vb_exchange *exchange)
 {
-    return exchange->index >= 0 && exchange->end > exchange->first;
+    return exchange->end > exchange->first;
 }
 
 static void start_round(struct vb_access *access);
@@ -298,7 +303,7 @@ static void start_round(struct vb_access *access);
 static void next_round(struct vb_access *access)
 {
     const struct vb_file_hints *hints = &access->file->hints;
-    if (!is_writing(access) && !vb_cursor_is_dense(&access->memory))
+    if (!is_writing(access) && !vb_cursor_is_plain(&access->memory))
         move_own(access, UNPACK);
     access->exchange->round_start += hints->aggregators * hints->window;
     access->next = start_round;
@@ -331,13 +336,10 @@ static void start_round(struct vb_access *access)
     if (exchange->round_start >= exchange->high) {
         // No rank returns before its data is in the file, or without hearing that it is not.
         access->next = conclude;
-        start_collective(access, vb_reduction_call(VB_ALLREDUCE, &access->disk_error,
-                                                   &exchange->worst_error, 1,
-                                                   vb_type_of(MPI_INT64_T), vb_op_of(MPI_MAX), 0));
+        start_allreduce(access, &access->disk_error, 1, MPI_INT64_T, MPI_MAX);
         return;
     }
-    if (exchange->index >= 0)
-        find_shares(access);
+    find_shares(access);
     access->next = is_writing(access) ? write_received : send_what_was_read;
     if (has_window(exchange) && is_writing(access))
         post_shares(access, false);
@@ -347,104 +349,136 @@ static void start_round(struct vb_access *access)
         move_own(access, PACK_AND_SEND);
 }
 
-static void send_views(struct vb_access *access)
+// With the views at hand, a portion's first offset tells the displacement of its view.
+static void place_shares(struct vb_access *access)
+{
+    const struct vb_exchange *exchange = access->exchange;
+    if (gives_up(access))
+        return;
+    for (struct share *share = exchange->shares; share < exchange->shares_end; share++) {
+        struct vb_cursor *cursor = &share->portion.cursor;
+        int64_t undisplaced = vb_offset_at(*cursor, cursor->position);
+        cursor->base = vb_displace(NULL, share->portion.first - undisplaced);
+    }
+    start_round(access);
+}
+
+// A rank and an aggregator come to the same answer.
+static bool reaches(const struct vb_file_hints *hints, const struct claim *claim, int64_t index)
+{
+    int64_t first = claim->first / hints->window, last = (claim->end - 1) / hints->window;
+    int64_t ahead = (index + hints->aggregators - first % hints->aggregators) % hints->aggregators;
+    return claim->end > claim->first && ahead <= last - first;
+}
+
+static const struct vb_program *view_of(struct vb_access *access, int rank, int64_t bytes)
 {
     struct vb_file *file = access->file;
-    const struct vb_exchange *exchange = access->exchange;
-    const struct vb_program *mine = access->portion.cursor.program;
-    file->views = vb_alloc_zeroed(file->comm->size, sizeof(struct vb_program *));
-    for (int rank = 0; exchange->index >= 0 && rank < file->comm->size; rank++) {
-        int64_t bytes = exchange->claims[rank].program_bytes;
-        if (rank != file->comm->rank)
-            post(access, false, file->views[rank] = vb_alloc(bytes), bytes, rank, VIEW_TAG);
+    if (rank == file->comm->rank)
+        return access->portion.cursor.program;
+    struct vb_program *view = vb_rank_table_get(&file->views, rank);
+    if (!view) {
+        vb_rank_table_put(&file->views, file->comm->size, rank, view = vb_alloc(bytes));
+        post(access, false, view, bytes, rank, VIEW_TAG);
     }
-    for (int64_t index = 0; index < file->hints.aggregators; index++)
-        if (index != exchange->index)
-            post(access, true, mine, mine->bytes, aggregator_rank(file, index), VIEW_TAG);
+    return view;
 }
 
-void vb_file_forget_views(struct vb_file *file)
-{
-    for (int rank = 0; file->views && rank < file->comm->size; rank++)
-        free(file->views[rank]);
-    free(file->views);
-    file->views = NULL;
-}
-
-// Every rank comes to the same answer. Also finds the range of all the portions.
-static bool aggregating_pays(struct vb_access *access)
+static void list_shares(struct vb_access *access)
 {
     struct vb_exchange *exchange = access->exchange;
-    __int128 bytes = 0, runs = 0, spans = 0;
-    int64_t file_size = 0;
-    int ranks_with_data = 0;
-    exchange->low = INT64_MAX;
-    for (int rank = 0; rank < access->file->comm->size; rank++) {
+    const struct vb_file *file = access->file;
+    int count = 0;
+    for (int rank = 0; rank < file->comm->size; rank++)
+        count += reaches(&file->hints, &exchange->claims[rank], exchange->index);
+    exchange->shares_end = exchange->shares = vb_alloc_zeroed(count + 1, sizeof(struct share));
+    for (int rank = 0; rank < file->comm->size; rank++) {
         const struct claim *claim = &exchange->claims[rank];
-        file_size = vb_max(file_size, claim->file_size);
-        if (claim->unfit)
-            return false;
-        if (claim->size == claim->position)
+        if (!reaches(&file->hints, claim, exchange->index))
             continue;
-        ranks_with_data++;
-        bytes += claim->size - claim->position;
-        runs += (claim->size - claim->position) / claim->run_length;
-        spans += claim->end - claim->first;
-        exchange->low = vb_min(exchange->low, claim->first);
-        exchange->high = vb_max(exchange->high, claim->end);
+        struct vb_cursor cursor = {.program = view_of(access, rank, claim->program_bytes),
+                                   .position = claim->position,
+                                   .size = claim->size};
+        *exchange->shares_end++ = (struct share){
+            .rank = rank, .portion = {.cursor = cursor, .first = claim->first, .end = claim->end}};
     }
-    __int128 range = (__int128)exchange->high - exchange->low;
-    if (!is_writing(access))
-        exchange->high = vb_min(exchange->high, file_size);
-    return ranks_with_data > 1 && spans >= range && bytes < runs * LONG_RUN &&
-           bytes * MAX_SPARSENESS >= range && bytes <= range * MAX_OVERLAP &&
-           exchange->high <= INT64_MAX / 2;
+}
+
+static void exchange_views(struct vb_access *access)
+{
+    struct vb_file *file = access->file;
+    struct vb_exchange *exchange = access->exchange;
+    const struct vb_program *mine = access->portion.cursor.program;
+    if (gives_up(access))
+        return;
+    for (int index = 0; index < file->hints.aggregators; index++) {
+        int rank = aggregator_rank(file, index);
+        if (rank == file->comm->rank) {
+            exchange->index = index;
+            list_shares(access);
+        } else if (reaches(&file->hints, &exchange->claims[file->comm->rank], index) &&
+                   !vb_rank_table_get(&file->view_sent_to, rank)) {
+            vb_rank_table_put(&file->view_sent_to, file->comm->size, rank, file);
+            post(access, true, mine, mine->bytes, rank, VIEW_TAG);
+        }
+    }
+    free(exchange->claims);
+    exchange->claims = NULL;
+    access->next = place_shares;
+}
+
+static bool aggregating_pays(const struct vb_exchange *exchange)
+{
+    const __int128 *sums = exchange->sums;
+    __int128 range = (__int128)exchange->maxima[END] + exchange->maxima[NEGATED_FIRST];
+    return !exchange->maxima[UNSUITABLE] && sums[RANKS_WITH_DATA] > 1 && sums[SPANS] >= range &&
+           sums[BYTES] < sums[RUNS] * LONG_RUN && sums[BYTES] * MAX_SPARSENESS >= range &&
+           sums[BYTES] <= range * MAX_OVERLAP && exchange->high <= INT64_MAX / 2;
 }
 
 static void decide(struct vb_access *access)
 {
-    struct vb_file *file = access->file;
+    const struct vb_file *file = access->file;
+    const struct vb_portion *portion = &access->portion;
     struct vb_exchange *exchange = access->exchange;
     if (gives_up(access))
         return;
-    if (!aggregating_pays(access)) {
+    exchange->high = vb_min(exchange->maxima[END], exchange->maxima[FILE_SIZE]);
+    if (!aggregating_pays(exchange)) {
         leave(access);
         vb_access_alone(access);
         return;
     }
     two_phase_calls++;
     int64_t round = file->hints.aggregators * file->hints.window;
-    exchange->round_start = exchange->low / round * round;
-    exchange->index = -1;
-    for (int index = 0; index < file->hints.aggregators; index++)
-        if (aggregator_rank(file, index) == file->comm->rank)
-            exchange->index = index;
-    if (exchange->index >= 0)
-        exchange->shares = vb_alloc_zeroed(file->comm->size, sizeof *exchange->shares);
-    if (!file->views)
-        send_views(access);
-    access->next = start_round;
+    exchange->round_start = -exchange->maxima[NEGATED_FIRST] / round * round;
+    exchange->claims = vb_alloc_zeroed(file->comm->size, sizeof(struct claim));
+    exchange->claims[file->comm->rank] =
+        (struct claim){portion->first, portion->end, portion->cursor.position, portion->cursor.size,
+                       portion->cursor.program->bytes};
+    struct vb_blocks claims = vb_blocks(exchange->claims, sizeof(struct claim), vb_type_byte);
+    access->next = exchange_views;
+    access->pending++;
+    vb_coll_start_then(
+        file->comm, vb_move_call(VB_ALLGATHER, vb_blocks(MPI_IN_PLACE, 0, vb_type_byte), claims, 0),
+        collective_done, access);
 }
 
-static void announce(struct vb_access *access)
+static void summarise(struct vb_access *access)
 {
-    struct vb_exchange *exchange = access->exchange;
-    int64_t bytes = sizeof exchange->mine;
     access->next = decide;
-    start_collective(access,
-                     vb_move_call(VB_ALLGATHER, vb_blocks(&exchange->mine, bytes, vb_type_byte),
-                                  vb_blocks(exchange->claims, bytes, vb_type_byte), 0));
+    start_allreduce(access, access->exchange->sums, SUMS, MPI_INTEGER16, MPI_SUM);
+    start_allreduce(access, access->exchange->maxima, MAXIMA, MPI_INT64_T, MPI_MAX);
 }
 
 // Only a regular file's size says where reads will stop.
 static void look_at_size(struct vb_access *access)
 {
     struct stat status;
-    struct claim *mine = &access->exchange->mine;
     if (vb_disk_status(access->file, &status) == 0 && S_ISREG(status.st_mode))
-        mine->file_size = status.st_size;
+        access->exchange->maxima[FILE_SIZE] = status.st_size;
     else
-        mine->unfit = true;
+        access->exchange->maxima[UNSUITABLE] = true;
 }
 
 void vb_access_together(struct vb_access *access)
@@ -455,17 +489,19 @@ void vb_access_together(struct vb_access *access)
         vb_access_alone(access);
         return;
     }
-    struct vb_exchange *exchange = access->exchange = VB_NEW(struct vb_exchange);
-    exchange->claims = vb_alloc_zeroed(file->comm->size, sizeof *exchange->claims);
-    exchange->mine = (struct claim){.displacement = file->view.displacement,
-                                    .position = portion->cursor.position,
-                                    .size = portion->cursor.size,
-                                    .first = portion->first,
-                                    .end = portion->end,
-                                    .run_length = portion->run_length,
-                                    .program_bytes = portion->cursor.program->bytes,
-                                    .unfit = !portion->ascends};
-    access->next = announce;
+    int64_t bytes = vb_cursor_remaining(&portion->cursor);
+    access->exchange = vb_alloc(sizeof(struct vb_exchange));
+    *access->exchange =
+        (struct vb_exchange){.sums = {[RANKS_WITH_DATA] = bytes > 0,
+                                      [BYTES] = bytes,
+                                      [RUNS] = bytes / portion->run_length,
+                                      [SPANS] = portion->end - portion->first},
+                             .maxima = {[NEGATED_FIRST] = bytes ? -portion->first : -INT64_MAX,
+                                        [END] = portion->end,
+                                        [FILE_SIZE] = INT64_MAX,
+                                        [UNSUITABLE] = !portion->ascends},
+                             .index = -1};
+    access->next = summarise;
     if (!is_writing(access))
         vb_access_use_disk(access, look_at_size);
 }

@@ -5,6 +5,7 @@ libcore_a_SOURCES += \
 	src/dt/construct.c src/dt/construct.h \
 	src/dt/copy.c src/dt/copy.h src/dt/copy_masked.c \
 	src/dt/cursor.c src/dt/cursor.h \
+	src/dt/definition.h src/dt/derived.c \
 	src/dt/element.c src/dt/element.h \
 	src/dt/external.c src/dt/external.h \
 	src/dt/measure.c \

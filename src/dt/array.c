@@ -1,5 +1,5 @@
 // Subarrays and distributed arrays, built one dimension at a time from vectors.
-#include "dt/construct.h"
+#include "dt/definition.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include <inttypes.h>
@@ -13,7 +13,8 @@ struct dimension {
 // `count` copies of `type`, `stride` bytes apart.
 static int spaced(int64_t count, int64_t stride, struct vb_type *type, struct vb_type **result)
 {
-    return VB_TYPE_CREATE(result, MPI_COMBINER_HVECTOR, true, type, count, 1, stride);
+    return vb_type_build(VB_ARGUMENTS(MPI_COMBINER_HVECTOR, true, type, count, 1, stride), NULL,
+                         result);
 }
 
 static void release_all(struct vb_type **types, size_t count)
@@ -39,9 +40,9 @@ static int select_indexes(const struct dimension *dimension, struct vb_type *ite
     if (!(error = spaced(block, pitch, item, &parts[2])) &&
         !(error = spaced(whole, period * pitch, parts[2], &parts[0])) &&
         !(error = spaced(rest, pitch, item, &parts[1])))
-        error = vb_type_create(
+        error = vb_type_build(
             &(struct vb_arguments){MPI_COMBINER_STRUCT, true, VB_LENGTH(values), 2, values, parts},
-            result);
+            NULL, result);
     release_all(parts, VB_LENGTH(parts));
     return error;
 }
@@ -69,7 +70,7 @@ static int expand(const struct dimension *dimensions, int64_t count, int64_t ord
         item = row;
         pitch = row_pitch;
     }
-    error = VB_TYPE_CREATE(result, MPI_COMBINER_RESIZED, true, item, 0, pitch);
+    error = vb_type_build(VB_ARGUMENTS(MPI_COMBINER_RESIZED, true, item, 0, pitch), NULL, result);
     vb_type_release(item);
     return error;
 }

@@ -1,5 +1,5 @@
 // From a datatype to its loop program. A type that appears many times is compiled once.
-#include "dt/construct.h"
+#include "dt/definition.h"
 #include "dt/normalise.h"
 #include "util/map.h"
 #include "util/memory.h"

@@ -1,6 +1,6 @@
 // Sizes, bounds and element counts, as the standard defines them on the type map. Sums are taken
 // in 128 bits and checked as they grow.
-#include "dt/construct.h"
+#include "dt/definition.h"
 #include "util/message.h"
 #include <inttypes.h>
 

@@ -1,0 +1,68 @@
+// What a derived datatype keeps: the arguments it was made from, and a shape that reads the same
+// whichever constructor was used.
+#pragma once
+
+#include "dt/type.h"
+
+// A constructor call. `values` are its numbers and arrays of numbers, in the order of its
+// parameters: for MPI_Type_indexed, the count, then the block lengths, then the displacements.
+struct vb_arguments {
+    int combiner;
+    bool large; // The call was the large-count form.
+    int64_t value_count, type_count;
+    int64_t *values;
+    struct vb_type **types;
+};
+
+// Those of a constructor with one old type and no arrays.
+#define VB_ARGUMENTS(combiner, large, old, ...)                                                    \
+    (&(struct vb_arguments){combiner, large, VB_LENGTH(((int64_t[]){__VA_ARGS__})), 1,             \
+                            (int64_t[]){__VA_ARGS__}, (struct vb_type *[]){old}})
+
+// `count` blocks, each some copies of a type. Where an array is NULL, the scalar beside it applies.
+struct vb_shape {
+    int64_t count;
+    int64_t length, *lengths;
+    int64_t stride, *displacements; // In units.
+    int64_t unit;                   // Bytes.
+    struct vb_type *type, **types;
+};
+
+struct vb_recipe {
+    struct vb_arguments arguments;
+    struct vb_shape shape;
+    struct vb_type *inner; // An array's type is made of simpler ones, which the user never sees.
+    int depth;
+    int handles;    // The references that are the user's.
+    bool permanent; // The standard counts it as predefined, so it cannot be freed.
+};
+
+static inline int64_t vb_shape_length(const struct vb_shape *shape, int64_t block)
+{
+    return shape->lengths ? shape->lengths[block] : shape->length;
+}
+
+static inline struct vb_type *vb_shape_type(const struct vb_shape *shape, int64_t block)
+{
+    return shape->types ? shape->types[block] : shape->type;
+}
+
+// In bytes; it fits 64 bits once the type exists, unless the block is empty.
+static inline __int128 vb_shape_displacement(const struct vb_shape *shape, int64_t block)
+{
+    return shape->displacements ? (__int128)shape->displacements[block] * shape->unit
+                                : (__int128)block * shape->stride * shape->unit;
+}
+
+// As vb_type_create(). An array's type takes over `inner`, which any other lacks.
+int vb_type_build(const struct vb_arguments *arguments, struct vb_type *inner,
+                  struct vb_type **type);
+
+// The inner type of a subarray or a distributed array, with its data and bounds.
+int vb_subarray_expand(const struct vb_arguments *arguments, struct vb_type **type);
+int vb_darray_expand(const struct vb_arguments *arguments, struct vb_type **type);
+
+// Sets the size, bounds and flags of `type` from its shape.
+int vb_type_measure(struct vb_type *type);
+
+int vb_type_fail_overflow(void);

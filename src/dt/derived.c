@@ -1,0 +1,179 @@
+// The life of a derived datatype.
+#include "dt/definition.h"
+#include "util/memory.h"
+#include "util/message.h"
+#include "util/pool.h"
+#include <inttypes.h>
+
+struct derived {
+    struct vb_type type;
+    struct vb_recipe recipe;
+};
+
+static struct vb_pool pool;
+
+static struct vb_shape one_copy(struct vb_type *type)
+{
+    return (struct vb_shape){.count = 1, .length = 1, .type = type};
+}
+
+static struct vb_shape shape_of(const struct vb_arguments *arguments)
+{
+    int64_t *values = arguments->values;
+    struct vb_type *old = arguments->type_count ? arguments->types[0] : NULL;
+    struct vb_shape shape = {.count = values[0], .unit = 1, .type = old};
+    switch (arguments->combiner) {
+    case MPI_COMBINER_CONTIGUOUS:
+        return (struct vb_shape){.count = 1, .length = values[0], .type = old};
+    case MPI_COMBINER_VECTOR:
+        shape.unit = old->extent;
+        __attribute__((fallthrough));
+    case MPI_COMBINER_HVECTOR:
+        shape.length = values[1];
+        shape.stride = values[2];
+        return shape;
+    case MPI_COMBINER_INDEXED_BLOCK:
+        shape.unit = old->extent;
+        __attribute__((fallthrough));
+    case MPI_COMBINER_HINDEXED_BLOCK:
+        shape.length = values[1];
+        shape.displacements = values + 2;
+        return shape;
+    case MPI_COMBINER_INDEXED:
+        shape.unit = old->extent;
+        break;
+    case MPI_COMBINER_STRUCT:
+        shape.types = arguments->types;
+        break;
+    case MPI_COMBINER_HINDEXED:
+        break;
+    default:
+        return one_copy(old);
+    }
+    shape.lengths = values + 1;
+    shape.displacements = values + 1 + shape.count;
+    return shape;
+}
+
+static int check_shape(const struct vb_shape *shape)
+{
+    if (shape->count < 0)
+        return vb_fail(MPI_ERR_COUNT, "the count is %" PRId64 ". It cannot be negative.",
+                       shape->count);
+    for (int64_t i = 0; i < (shape->lengths ? shape->count : 1); i++)
+        if (vb_shape_length(shape, i) < 0)
+            return vb_fail(MPI_ERR_ARG,
+                           "block %" PRId64 " has length %" PRId64 ". It cannot be negative.", i,
+                           vb_shape_length(shape, i));
+    return MPI_SUCCESS;
+}
+
+static int depth_of(const struct vb_type *type)
+{
+    return type && type->recipe ? type->recipe->depth : 0;
+}
+
+static int set_depth(struct vb_recipe *recipe)
+{
+    int64_t below = depth_of(recipe->inner);
+    for (int64_t i = 0; i < recipe->arguments.type_count; i++)
+        below = vb_max(below, depth_of(recipe->arguments.types[i]));
+    if (below >= VB_TYPE_MAX_DEPTH)
+        return vb_fail(MPI_ERR_TYPE,
+                       "datatypes nest at most %d deep. Put the parts side by side in one struct "
+                       "or indexed type.",
+                       VB_TYPE_MAX_DEPTH);
+    recipe->depth = (int)below + 1;
+    return MPI_SUCCESS;
+}
+
+static int resize(struct vb_type *type, int64_t lb, int64_t extent)
+{
+    int64_t ub;
+    if (__builtin_add_overflow(lb, extent, &ub) || extent == INT64_MIN)
+        return vb_type_fail_overflow();
+    type->lb = lb;
+    type->extent = extent;
+    type->has_lb_marker = type->has_ub_marker = true;
+    type->dense = type->size == 0 || (type->contiguous && type->size == extent);
+    return MPI_SUCCESS;
+}
+
+static int build(struct vb_type *type)
+{
+    struct vb_recipe *recipe = type->recipe;
+    const struct vb_arguments *arguments = &recipe->arguments;
+    int error;
+    recipe->shape = recipe->inner ? one_copy(recipe->inner) : shape_of(arguments);
+    if ((error = check_shape(&recipe->shape)) || (error = set_depth(recipe)) ||
+        (error = vb_type_measure(type)))
+        return error;
+    if (arguments->combiner == MPI_COMBINER_RESIZED)
+        return resize(type, arguments->values[0], arguments->values[1]);
+    return MPI_SUCCESS;
+}
+
+static struct vb_arguments copy_arguments(const struct vb_arguments *given)
+{
+    struct vb_arguments copy = *given;
+    copy.values = vb_alloc_zeroed(given->value_count + 1, sizeof *copy.values);
+    copy.types = vb_alloc_zeroed(given->type_count + 1, sizeof(struct vb_type *));
+    for (int64_t i = 0; i < given->value_count; i++)
+        copy.values[i] = given->values[i];
+    for (int64_t i = 0; i < given->type_count; i++)
+        vb_type_retain(copy.types[i] = given->types[i]);
+    return copy;
+}
+
+int vb_type_build(const struct vb_arguments *arguments, struct vb_type *inner,
+                  struct vb_type **type)
+{
+    struct derived *new = vb_pool_get(&pool, sizeof(struct derived));
+    *new = (struct derived){
+        .type.recipe = &new->recipe,
+        .recipe = {.arguments = copy_arguments(arguments), .inner = inner, .handles = 1}};
+    vb_object_init(&new->type.object, VB_KIND_TYPE);
+    int error = build(&new->type);
+    if (error)
+        vb_type_release(&new->type);
+    else
+        *type = &new->type;
+    return error;
+}
+
+void vb_type_retain(struct vb_type *type)
+{
+    if (type->recipe)
+        vb_object_retain(&type->object);
+}
+
+static VB_NOINLINE void destroy(struct vb_type *type)
+{
+    struct vb_recipe *recipe = type->recipe;
+    for (int64_t i = 0; i < recipe->arguments.type_count; i++)
+        vb_type_release(recipe->arguments.types[i]);
+    if (recipe->inner)
+        vb_type_release(recipe->inner);
+    free(recipe->arguments.values);
+    free(recipe->arguments.types);
+    free(type->programs[VB_MERGED]);
+    free(type->programs[VB_TYPED]);
+    free(type->name);
+    type->committed = false;
+    vb_object_retire(&type->object);
+    vb_pool_put(&pool, type);
+}
+
+void vb_type_release(struct vb_type *type)
+{
+    if (type->recipe && vb_object_release(&type->object))
+        destroy(type);
+}
+
+const char *vb_type_name(const struct vb_type *type)
+{
+    if (type->name)
+        return type->name;
+    const char *standard = type->recipe ? NULL : vb_elements[type - vb_element_types].name;
+    return standard ? standard : "";
+}

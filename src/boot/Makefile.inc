@@ -1,15 +1,17 @@
 libcore_a_SOURCES += \
+	src/boot/address_text.c src/boot/address_text.h \
 	src/boot/boot.c src/boot/boot.h \
 	src/boot/common.c src/boot/common.h \
 	src/boot/crowding.c src/boot/crowding.h \
 	src/boot/directory.c src/boot/directory.h \
 	src/boot/events.h \
 	src/boot/host_map.c src/boot/host_map.h \
+	src/boot/hosts.c \
 	src/boot/launcher.h \
 	src/boot/mpirun.c src/boot/mpirun.h \
 	src/boot/names.c src/boot/names.h \
 	src/boot/place.c src/boot/place.h \
-	src/boot/pmi2.c src/boot/pmi2.h src/boot/pmi2_hosts.c \
+	src/boot/pmi2.c \
 	src/boot/pmix.c \
 	src/boot/report.c \
 	src/boot/spawn.c src/boot/spawn.h \

@@ -111,7 +111,10 @@ bool vb_boot_publish_address(void)
     static bool published;
     if (published || !vb_launcher)
         return true;
-    published = vb_launcher->publish();
+    char text[VB_ADDRESS_TEXT_MAX];
+    struct vb_named_address own = {vb_directory_name(vb_boot.rank), vb_own_address};
+    vb_address_write(&own, text, sizeof text);
+    published = vb_launcher->publish(text);
     vb_crowding_conclude();
     return published;
 }
@@ -125,13 +128,14 @@ static void tell_mpirun(enum vb_mpirun_kind kind, int number)
 
 bool vb_boot_begin_use(void)
 {
-    is_in_use = !vb_launcher || vb_launcher->attach();
+    is_in_use = !vb_launcher || !vb_launcher->attach || vb_launcher->attach();
     tell_mpirun(VB_MPIRUN_IN_USE, is_in_use);
     return is_in_use;
 }
 
 void vb_boot_end_use(void)
 {
+    vb_directory_await(INT64_MAX); // No answer may come after the launcher is detached.
     is_in_use = false;
     tell_mpirun(VB_MPIRUN_IN_USE, false);
     if (vb_launcher)

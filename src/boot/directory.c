@@ -1,25 +1,17 @@
 #include "boot/directory.h"
+#include "boot/address_text.h"
 #include "boot/boot.h"
-#include "boot/crowding.h"
 #include "boot/launcher.h"
-#include "boot/mpirun.h"
+#include "util/clock.h"
 #include "util/map.h"
 #include "util/memory.h"
 #include "util/message.h"
-#include "util/setting.h"
-#include <fcntl.h>
+#include "util/watch.h"
 #include <limits.h>
-#include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-static int64_t pretend_hosts = 1;
-VB_SETTING(pretend_hosts, "PRETEND_HOSTS", VB_INTEGER, .min = 1, .max = 65536, .uniform = true,
-           .help = "For testing: treats each host's ranks as this many hosts, in blocks.");
+#include <poll.h>
 
 struct vb_peer_address vb_own_address;
 
-static int *host_of_rank;
 static struct vb_map cards; // By id.
 
 // In order of their ids, which follow our own job's.
@@ -29,90 +21,6 @@ static struct other_job {
 } * *other_jobs;
 static size_t other_job_count;
 static struct vb_map jobs_by_number;
-
-struct host_tally {
-    int ranks, seen;
-};
-
-// Renumbers the hosts from 0 in order of their first ranks, and returns how many there are.
-static int number_hosts(void)
-{
-    struct vb_map first_ranks = {0};
-    int count = 0;
-    for (int *host = host_of_rank; host < host_of_rank + vb_boot.size; host++) {
-        int *first = vb_map_get_or_put(&first_ranks, vb_key((uint64_t)*host), host);
-        *host = first == host ? count++ : *first;
-    }
-    vb_map_clear(&first_ranks);
-    return count;
-}
-
-// Returns which part of its real host this rank is in.
-static int split_hosts(void)
-{
-    struct host_tally *hosts = vb_alloc_zeroed((size_t)vb_boot.host_count, sizeof *hosts);
-    for (int rank = 0; rank < vb_boot.size; rank++)
-        hosts[host_of_rank[rank]].ranks++;
-    int own_part = 0;
-    for (int rank = 0; rank < vb_boot.size; rank++) {
-        struct host_tally *host = &hosts[host_of_rank[rank]];
-        int part = (int)(host->seen++ * vb_min(pretend_hosts, host->ranks) / host->ranks);
-        host_of_rank[rank] += part * vb_boot.host_count;
-        if (rank == vb_boot.rank)
-            own_part = part;
-    }
-    free(hosts);
-    return own_part;
-}
-
-static void count_hosts_and_neighbours(void)
-{
-    vb_boot.host_count = number_hosts();
-    vb_boot.local_rank = vb_boot.local_size = 0;
-    for (int rank = 0; rank < vb_boot.size; rank++) {
-        vb_boot.local_size += vb_directory_is_local(rank);
-        vb_boot.local_rank += vb_directory_is_local(rank) && rank < vb_boot.rank;
-    }
-}
-
-// One running kernel, seen from one network namespace: containers may share the one without the
-// other.
-static uint64_t host_identity(void)
-{
-    char boot_id[64] = "";
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    bool known = fd >= 0 && read(fd, boot_id, sizeof boot_id - 1) > 0;
-    if (fd >= 0)
-        close(fd);
-    struct stat network = {0};
-    stat("/proc/self/ns/net", &network);
-    return vb_hash_text(known ? boot_id : vb_host_name()) + (network.st_ino << 20);
-}
-
-// A launcher may treat one machine as several hosts, and the cards must agree with its map.
-static uint64_t alias_identity(void)
-{
-    const char *name = vb_welcome.host_name ? vb_welcome.host_name : getenv("SLURMD_NODENAME");
-    return name && !vb_is_this_host(name) ? vb_hash_text(name) : 0;
-}
-
-bool vb_directory_start(void)
-{
-    host_of_rank = vb_alloc_zeroed((size_t)vb_boot.size, sizeof *host_of_rank);
-    vb_own_address.host = host_identity() + alias_identity();
-    if (vb_launcher && !vb_launcher->map_hosts(host_of_rank))
-        return false;
-    count_hosts_and_neighbours();
-    vb_crowding_claim();
-    if (pretend_hosts > 1) {
-        vb_own_address.host += (uint64_t)split_hosts();
-        count_hosts_and_neighbours();
-    }
-    vb_own_address.secret = vb_random_word();
-    vb_own_address.key = vb_secret_new();
-    snprintf(vb_own_address.host_name, sizeof vb_own_address.host_name, "%s", vb_host_name());
-    return true;
-}
 
 struct vb_name vb_directory_name(int id)
 {
@@ -165,30 +73,111 @@ const struct vb_peer_address *vb_directory_known_address(int id)
     return id == vb_boot.rank ? &vb_own_address : vb_map_get(&cards, vb_key((uint64_t)id));
 }
 
+struct request {
+    struct vb_list link;
+    int rank;
+    vb_address_handler *handler;
+    char *failure;
+};
+
+// The launcher has been asked for the first that is queued. Handlers run from a timer, since an
+// answer may be taken in the middle of anything.
+static struct vb_list queued = VB_LIST_INIT(queued), answered = VB_LIST_INIT(answered);
+static struct vb_map requests; // By rank.
+
+static struct request *first_of(struct vb_list *list)
+{
+    return vb_list_is_empty(list) ? NULL : VB_CONTAINER(list->next, struct request, link);
+}
+
+static void run_handlers(VB_UNUSED struct vb_timer *timer)
+{
+    for (struct request *request; (request = first_of(&answered)); free(request)) {
+        vb_list_remove(&request->link);
+        vb_map_remove(&requests, vb_key((uint64_t)request->rank));
+        if (request->handler)
+            request->handler(request->rank, request->failure);
+        free(request->failure);
+    }
+}
+
+static void finish(struct request *request, bool has_address)
+{
+    static struct vb_timer soon = {.expired = run_handlers};
+    request->failure = has_address ? NULL : vb_format("%s", vb_failure());
+    vb_list_remove(&request->link);
+    vb_list_append(&answered, &request->link);
+    vb_timer_set(&soon, 0);
+}
+
+static void ask_next(struct vb_watch *answer)
+{
+    struct request *request;
+    while ((request = first_of(&queued)) && (answer->fd = vb_launcher->ask(request->rank)) < 0)
+        finish(request, false);
+    if (request)
+        vb_watch_add(answer);
+}
+
+static bool read_address(int rank, const char *text)
+{
+    struct vb_named_address read;
+    if (!vb_address_read(text, &read))
+        return vb_fail(
+            false,
+            "rank %d uses another version of Verbatim, and the two cannot work together. "
+            "Have all ranks load the same one: ldd shows which a program finds on a host.",
+            rank);
+    vb_directory_set_address(rank, &read.card);
+    return true;
+}
+
+static void take_answer(struct vb_watch *answer)
+{
+    struct request *request = first_of(&queued);
+    char text[VB_ADDRESS_TEXT_MAX] = "";
+    enum vb_answer outcome = request ? vb_launcher->take_answer(text) : VB_ANSWER_PENDING;
+    if (outcome == VB_ANSWER_PENDING)
+        return;
+    vb_watch_remove(answer);
+    finish(request, outcome == VB_ANSWER_GIVEN && read_address(request->rank, text));
+    ask_next(answer);
+}
+
+static struct vb_watch answer_watch = {.ready = take_answer};
+
+bool vb_directory_request(int id, vb_address_handler *handler)
+{
+    if (vb_directory_known_address(id))
+        return true;
+    if (id >= vb_boot.size)
+        return vb_fail(false, "the address of rank %d of another job is not known here.",
+                       vb_directory_name(id).rank);
+    struct request *request = vb_map_get(&requests, vb_key((uint64_t)id));
+    if (request) {
+        take_answer(&answer_watch); // A caller that spins may never serve the poll set.
+    } else {
+        request = vb_duplicate(&(struct request){.rank = id}, sizeof *request);
+        vb_map_put(&requests, vb_key((uint64_t)id), request);
+        vb_list_append(&queued, &request->link);
+        if (request == first_of(&queued))
+            ask_next(&answer_watch);
+    }
+    request->handler = handler ?: request->handler;
+    return !request->failure || vb_fail(false, "%s", request->failure);
+}
+
+void vb_directory_await(int64_t patience)
+{
+    for (int64_t start = vb_now(); first_of(&queued) && vb_now() - start < patience;) {
+        poll(&(struct pollfd){.fd = answer_watch.fd, .events = POLLIN}, 1, 10);
+        take_answer(&answer_watch);
+    }
+}
+
 const struct vb_peer_address *vb_directory_address(int id)
 {
-    const struct vb_peer_address *known = vb_directory_known_address(id);
-    if (known)
-        return known;
-    if (id >= vb_boot.size)
-        return vb_fail(NULL, "the address of rank %d of another job is not known here.",
-                       vb_directory_name(id).rank);
-    struct vb_peer_address card;
-    if (!vb_launcher->fetch(id, &card))
-        return NULL;
-    vb_directory_set_address(id, &card);
+    while (vb_directory_request(id, NULL) && !vb_directory_known_address(id))
+        vb_directory_await(INT64_MAX);
     return vb_directory_known_address(id);
-}
-
-bool vb_directory_is_local(int id)
-{
-    if (id < vb_boot.size)
-        return host_of_rank[id] == host_of_rank[vb_boot.rank];
-    const struct vb_peer_address *card = vb_directory_known_address(id);
-    return card && card->host == vb_own_address.host;
-}
-
-int vb_directory_host_index(int id)
-{
-    return host_of_rank[id];
 }

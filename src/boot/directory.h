@@ -39,7 +39,17 @@ struct vb_name vb_directory_name(int id);
 // Adds the name's job if it is new.
 int vb_directory_id(struct vb_name name);
 
-// Asks the launcher on first use, and keeps the answer. NULL with vb_failure().
+// Runs from the poll set, once the address is known or `failure` says why it will not be.
+typedef void vb_address_handler(int id, const char *failure);
+
+// Asks the launcher for an address that is not known yet, and does not wait. `handler` may be NULL.
+// False with vb_failure().
+bool vb_directory_request(int id, vb_address_handler *handler);
+
+// Waits, at most for so many nanoseconds, until the launcher has answered all requests.
+void vb_directory_await(int64_t patience);
+
+// Both at once, for start-up and tools. NULL with vb_failure().
 const struct vb_peer_address *vb_directory_address(int id);
 
 // Never asks the launcher: NULL if the card has not come yet.

@@ -1,27 +1,33 @@
 // What src/boot needs of a launcher. Failures return false with vb_failure().
 #pragma once
 
+#include "boot/address_text.h"
 #include "boot/common.h"
-#include "boot/directory.h"
 #include <signal.h>
 
 #define VB_SECOND_PROGRAM                                                                          \
     "the launcher's connection is used up or closed. A rank cannot run a second MPI program: "     \
     "start each with an mpirun or srun of its own."
 
+enum vb_answer { VB_ANSWER_PENDING, VB_ANSWER_GIVEN, VB_ANSWER_FAILED };
+
 struct vb_launcher {
     // Sets vb_boot's rank and size, and those of job, app_number and universe_size that it knows.
     bool (*start)(void);
     // Gives each rank's host a number below INT_MAX. vb_own_address.host is set by then.
     bool (*map_hosts)(int *host_of_rank);
-    // Publishes vb_own_address, and waits for all ranks to.
-    bool (*publish)(void);
-    bool (*fetch)(int rank, struct vb_peer_address *card);
+    // Waits for all ranks to publish. The key is the same in all versions, which must find each
+    // other's addresses to refuse them.
+    bool (*publish)(const char *address);
+    // Asks for a rank's address, once the last answer has been taken. Returns a descriptor that
+    // becomes readable as the answer comes, or -1. Neither function waits.
+    int (*ask)(int rank);
+    enum vb_answer (*take_answer)(char address[VB_ADDRESS_TEXT_MAX]);
     void (*abort)(int exit_code);
     // For the time when MPI is not in use, and the process may end without notice. Either may be
     // called twice in a row.
     void (*detach)(bool is_exiting);
-    bool (*attach)(void);
+    bool (*attach)(void); // Optional.
 };
 
 VB_EXTERN const struct vb_launcher vb_pmi2_launcher, vb_pmix_launcher, *vb_launcher;
@@ -32,6 +38,9 @@ VB_EXTERN uint64_t vb_launcher_requests;
 // For a short call into a library that a signal would disturb, or that starts threads. Returns the
 // mask to put back.
 sigset_t vb_block_signals(void);
+
+// Under PMI-2: waits for all ranks, and makes what they have put visible.
+bool vb_pmi2_fence(void);
 
 // Whether PMIx can be used here, else false with vb_failure().
 bool vb_pmix_load(void);

@@ -1,5 +1,4 @@
 // PMI-2, as our mpirun, srun --mpi=pmi2 and Hydra serve it.
-#include "boot/pmi2.h"
 #include "boot/boot.h"
 #include "boot/host_map.h"
 #include "boot/launcher.h"
@@ -7,15 +6,17 @@
 #include "util/clock.h"
 #include "util/memory.h"
 #include "util/message.h"
-#include <signal.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <slurm/pmi2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
-#define CARD_DIGITS (2 * sizeof(struct vb_peer_address))
-_Static_assert(CARD_DIGITS < PMI2_MAX_VALLEN, "a card is one PMI value");
+#define ADDRESS_KEY "card"
+_Static_assert(VB_ADDRESS_TEXT_MAX < PMI2_MAX_VALLEN, "an address is one value");
 
-static const char digits[] = "0123456789abcdef";
+static int connection;
 static char job_name[256];
 static bool is_finalized;
 
@@ -32,21 +33,21 @@ static bool succeeded(int result, const char *what)
                    what, result);
 }
 
-static void limit_waits(int fd, int64_t nanoseconds)
+static void limit_waits(int64_t nanoseconds)
 {
     struct timeval limit = {nanoseconds / VB_SECOND, nanoseconds % VB_SECOND / VB_MICROSECOND};
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+    setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
 }
 
 // Some launchers never answer. Ours does, unless it is stopped. Each signal would make libpmi2
 // start its wait again.
-static bool greet(int fd)
+static bool greet(void)
 {
     int spawned;
     sigset_t mask = vb_block_signals();
-    limit_waits(fd, vb_mpirun_is_open() ? 0 : vb_launch_timeout);
+    limit_waits(vb_mpirun_is_open() ? 0 : vb_launch_timeout);
     int result = PMI2_Init(&spawned, &vb_boot.size, &vb_boot.rank, &vb_boot.app_number);
-    limit_waits(fd, 0);
+    limit_waits(0);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     return succeeded(result, "answer") ||
            vb_fail(false,
@@ -64,13 +65,12 @@ static bool get_attribute(const char *name, char value[PMI2_MAX_VALLEN])
 
 static bool start(void)
 {
-    int fd = vb_inherited_socket("PMI_FD");
-    if (fd < 0)
+    if ((connection = vb_inherited_socket("PMI_FD")) < 0)
         return false;
     char byte;
-    if (recv(fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
+    if (recv(connection, &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
         return vb_fail(false, VB_SECOND_PROGRAM);
-    if (!vb_mpirun_open() || !greet(fd))
+    if (!vb_mpirun_open() || !greet())
         return false;
     if (vb_mpirun_is_open())
         return true;
@@ -82,6 +82,144 @@ static bool start(void)
     if (get_attribute("universeSize", universe))
         vb_boot.universe_size = (int)strtol(universe, NULL, 10);
     return true;
+}
+
+struct key {
+    char text[PMI2_MAX_KEYLEN];
+};
+
+static struct key key_of(const char *name, int number)
+{
+    struct key key;
+    snprintf(key.text, sizeof key.text, "%s-%d", name, number);
+    return key;
+}
+
+// A value can be got after the next fence.
+static bool put(const char *name, int number, const char *value)
+{
+    return succeeded(PMI2_KVS_Put(key_of(name, number).text, value), "take this rank's address");
+}
+
+static bool get(const char *name, int number, char value[PMI2_MAX_VALLEN])
+{
+    int length;
+    return succeeded(PMI2_KVS_Get(job_name, PMI2_ID_NULL, key_of(name, number).text, value,
+                                  PMI2_MAX_VALLEN, &length),
+                     "give a peer's address");
+}
+
+// Hydra answers a fence at once, but denies having a key only when all ranks have come to it.
+bool vb_pmi2_fence(void)
+{
+    if (!succeeded(PMI2_KVS_Fence(), "gather the ranks"))
+        return false;
+    if (is_hydra())
+        get("absent", 0, (char[PMI2_MAX_VALLEN]){0});
+    return true;
+}
+
+// Where the launcher does not say which ranks share a host, each puts its host's identity, the
+// first of each group joins its group's into one value, and rank 0 makes the map from those. So no
+// rank fetches a key for every other.
+enum { IDENTITY_DIGITS = 16, VALUE_LENGTH = 960, GROUP = VALUE_LENGTH / IDENTITY_DIGITS };
+_Static_assert(VALUE_LENGTH < PMI2_MAX_VALLEN, "launchers take it whole");
+
+static bool cannot_read(const char *what)
+{
+    return vb_fail(
+        false, "the launcher has garbled %s. Use \"srun --mpi=pmix\" or Verbatim's mpirun.", what);
+}
+
+static int group_size(int first_rank)
+{
+    return (int)vb_min(GROUP, vb_boot.size - first_rank);
+}
+
+static bool get_identities(const char *name, int rank, int count, char value[PMI2_MAX_VALLEN])
+{
+    return get(name, rank, value) &&
+           (strlen(value) == (size_t)count * IDENTITY_DIGITS || cannot_read("a host's identity"));
+}
+
+// The name tells apart virtual machines that were copied while running.
+static bool put_identity(void)
+{
+    char value[IDENTITY_DIGITS + 1];
+    snprintf(value, sizeof value, "%016" PRIx64,
+             vb_own_address.host + vb_hash_text(vb_host_name()));
+    return put("host", vb_boot.rank, value);
+}
+
+static bool put_group(void)
+{
+    char group[VALUE_LENGTH + 1] = "", value[PMI2_MAX_VALLEN];
+    for (int index = 0; index < group_size(vb_boot.rank); index++) {
+        if (!get_identities("host", vb_boot.rank + index, 1, value))
+            return false;
+        memcpy(group + (size_t)index * IDENTITY_DIGITS, value, IDENTITY_DIGITS);
+    }
+    return put("hosts", vb_boot.rank, group);
+}
+
+// Numbers the hosts in order of their first ranks, which makes for a short map.
+static bool get_groups(int *host_of_rank)
+{
+    struct vb_map hosts = {0};
+    char group[PMI2_MAX_VALLEN];
+    int rank = 0;
+    for (; rank < vb_boot.size; rank++) {
+        if (rank % GROUP == 0 && !get_identities("hosts", rank, group_size(rank), group))
+            break;
+        struct vb_key identity;
+        _Static_assert(sizeof identity == IDENTITY_DIGITS, "the digits are the key");
+        memcpy(&identity, group + (size_t)(rank % GROUP) * IDENTITY_DIGITS, sizeof identity);
+        host_of_rank[rank] = vb_host_number(&hosts, identity);
+    }
+    vb_map_clear(&hosts);
+    return rank == vb_boot.size;
+}
+
+static bool put_map(const int *host_of_rank)
+{
+    char *map = vb_host_map_text(host_of_rank, vb_boot.size), piece[VALUE_LENGTH + 1];
+    bool good = true;
+    for (size_t at = 0, length = strlen(map); good && at < length; at += VALUE_LENGTH) {
+        snprintf(piece, sizeof piece, "%.*s", VALUE_LENGTH, map + at);
+        good = put("map", (int)(at / VALUE_LENGTH), piece);
+    }
+    free(map);
+    return good;
+}
+
+static bool is_whole(struct vb_buffer *map)
+{
+    size_t length = vb_buffer_size(map);
+    return length >= 2 && strcmp(vb_buffer_text(map) + length - 2, "))") == 0;
+}
+
+static bool get_map(int *host_of_rank)
+{
+    struct vb_buffer map = {0};
+    char piece[PMI2_MAX_VALLEN];
+    for (int number = 0; !is_whole(&map) && get("map", number, piece); number++)
+        vb_buffer_print(&map, "%s", piece);
+    bool good =
+        is_whole(&map) && (vb_host_map_parse(vb_buffer_text(&map), host_of_rank, vb_boot.size) ||
+                           cannot_read("the map of hosts"));
+    vb_buffer_free(&map);
+    return good;
+}
+
+static bool exchange_hosts(int *host_of_rank)
+{
+    if (!put_identity() || !vb_pmi2_fence())
+        return false;
+    if ((vb_boot.rank % GROUP == 0 && !put_group()) || !vb_pmi2_fence())
+        return false;
+    if (vb_boot.rank == 0)
+        return get_groups(host_of_rank) && put_map(host_of_rank) && vb_pmi2_fence();
+    return vb_pmi2_fence() && get_map(host_of_rank);
 }
 
 // Flux leaves a long map out. Slurm sends it, and its libpmi2 reads all of it and then fails, which
@@ -96,69 +234,50 @@ static bool map_hosts(int *host_of_rank)
     char map[PMI2_MAX_VALLEN] = "";
     return (get_attribute("PMI_process_mapping", map) &&
             vb_host_map_parse(map, host_of_rank, vb_boot.size)) ||
-           vb_pmi2_exchange_hosts(host_of_rank);
+           exchange_hosts(host_of_rank);
 }
 
-struct key {
-    char text[PMI2_MAX_KEYLEN];
-};
-
-static struct key key_of(const char *name, int number)
+static bool publish(const char *address)
 {
-    struct key key;
-    snprintf(key.text, sizeof key.text, "%s-%d", name, number);
-    return key;
+    return put(ADDRESS_KEY, vb_boot.rank, address) && vb_pmi2_fence();
 }
 
-bool vb_pmi2_put(const char *name, int number, const char *value)
+// libpmi2 can only wait for an answer, so this one request is made here. It holds nothing between
+// calls. A message is its length in six characters, then fields that each end with a semicolon.
+enum { LENGTH_DIGITS = 6 };
+
+static int ask(int rank)
 {
-    return succeeded(PMI2_KVS_Put(key_of(name, number).text, value), "take this rank's address");
+    char *fields = vb_format("cmd=kvs-get;jobid=%s;srcid=%d;key=%s;", job_name, PMI2_ID_NULL,
+                             key_of(ADDRESS_KEY, rank).text);
+    char *message = vb_format("%-*zu%s", LENGTH_DIGITS, strlen(fields), fields);
+    bool is_sent = !is_finalized && send(connection, message, strlen(message), MSG_NOSIGNAL) > 0;
+    free(fields);
+    free(message);
+    return succeeded(is_sent ? PMI2_SUCCESS : PMI2_FAIL, "take a request") ? connection : -1;
 }
 
-bool vb_pmi2_get(const char *name, int number, char value[PMI2_MAX_VALLEN])
+static enum vb_answer take_answer(char address[VB_ADDRESS_TEXT_MAX])
 {
-    int length;
-    return succeeded(PMI2_KVS_Get(job_name, PMI2_ID_NULL, key_of(name, number).text, value,
-                                  PMI2_MAX_VALLEN, &length),
-                     "give a peer's address");
-}
-
-// Hydra answers a fence at once, but denies having a key only when all ranks have come to it.
-bool vb_pmi2_fence(void)
-{
-    if (!succeeded(PMI2_KVS_Fence(), "gather the ranks"))
-        return false;
-    if (is_hydra())
-        vb_pmi2_get("absent", 0, (char[PMI2_MAX_VALLEN]){0});
-    return true;
-}
-
-static bool publish(void)
-{
-    const uint8_t *bytes = (const uint8_t *)&vb_own_address;
-    char value[CARD_DIGITS + 1] = "";
-    for (size_t index = 0; index < sizeof vb_own_address; index++) {
-        value[2 * index] = digits[bytes[index] / 16];
-        value[2 * index + 1] = digits[bytes[index] % 16];
-    }
-    return vb_pmi2_put("card", vb_boot.rank, value) && vb_pmi2_fence();
-}
-
-static bool fetch(int rank, struct vb_peer_address *card)
-{
-    char value[PMI2_MAX_VALLEN] = "";
-    if (!vb_pmi2_get("card", rank, value))
-        return false;
-    if (strspn(value, digits) != CARD_DIGITS || value[CARD_DIGITS])
-        return vb_fail(false,
-                       "rank %d's address is unreadable. Do all ranks use the same version "
-                       "of Verbatim?",
-                       rank);
-    uint8_t *bytes = (uint8_t *)card;
-    for (size_t index = 0; index < sizeof *card; index++)
-        bytes[index] = (uint8_t)(16 * (strchr(digits, value[2 * index]) - digits) +
-                                 (strchr(digits, value[2 * index + 1]) - digits));
-    return true;
+    static char message[2 * PMI2_MAX_VALLEN];
+    static size_t held;
+    ssize_t size = recv(connection, message + held, sizeof message - 1 - held, MSG_DONTWAIT);
+    if (size < 0 && errno == EAGAIN)
+        return VB_ANSWER_PENDING;
+    held += (size_t)vb_max(size, 0);
+    message[held] = '\0';
+    bool is_whole = held >= LENGTH_DIGITS + strtoul(message, NULL, 10);
+    if (size > 0 && !is_whole)
+        return VB_ANSWER_PENDING;
+    held = 0;
+    const char *value =
+        is_whole && strstr(message, ";found=TRUE;") ? strstr(message, ";value=") : NULL;
+    if (!value)
+        return vb_fail(VB_ANSWER_FAILED,
+                       "the launcher did not give a peer's address. It may have ended the job.");
+    value += strlen(";value=");
+    snprintf(address, VB_ADDRESS_TEXT_MAX, "%.*s", (int)strcspn(value, ";"), value);
+    return VB_ANSWER_GIVEN;
 }
 
 // Hydra 4 takes an abort for an error of its own, and ends the job anyway when a rank just exits.
@@ -181,10 +300,5 @@ static void detach(bool is_exiting)
     PMI2_Finalize();
 }
 
-static bool attach(void)
-{
-    return true;
-}
-
-const struct vb_launcher vb_pmi2_launcher = {start,     map_hosts, publish, fetch,
-                                             abort_job, detach,    attach};
+const struct vb_launcher vb_pmi2_launcher = {start,       map_hosts, publish, ask,
+                                             take_answer, abort_job, detach,  NULL};

@@ -4,7 +4,6 @@
 #include "boot/host_map.h"
 #include "boot/launcher.h"
 #include "config.h"
-#include "util/map.h"
 #include "util/message.h"
 
 #define REMEDY "Use \"srun --mpi=pmi2\" or Verbatim's mpirun."
@@ -12,10 +11,13 @@
 #ifdef HAVE_PMIX
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pmix.h>
+#include <unistd.h>
 
-#define CARD_KEY "verbatim.card"
-#define FUNCTIONS(X) X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Error_string)
+#define ADDRESS_KEY "verbatim.card"
+#define FUNCTIONS(X)                                                                               \
+    X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Get_nb) X(Error_string)
 
 static struct {
 #define DECLARE(name) __typeof__(PMIx_##name) *(name);
@@ -24,6 +26,7 @@ static struct {
 
 static pmix_proc_t self;
 static bool is_attached;
+static int answers[2]; // A pipe from PMIx's thread, which must not wait for our lock.
 
 bool vb_pmix_load(void)
 {
@@ -44,21 +47,20 @@ static bool succeeded(pmix_status_t status, const char *what)
                    pmix.Error_string(status));
 }
 
-static pmix_status_t get(pmix_rank_t rank, const char *key, bool optional, pmix_value_t **value)
+// Only of what came with the greeting, which costs no request.
+static pmix_value_t *get(pmix_rank_t rank, const char *key)
 {
     pmix_proc_t owner = self;
     owner.rank = rank;
     pmix_info_t only_local = {.key = PMIX_OPTIONAL, .value = {PMIX_BOOL, .data.flag = true}};
-    return pmix.Get(&owner, key, optional ? &only_local : NULL, optional, value);
+    pmix_value_t *value;
+    return pmix.Get(&owner, key, &only_local, 1, &value) == PMIX_SUCCESS ? value : NULL;
 }
 
-// These came with the greeting, and cost no request.
 static bool get_number(pmix_rank_t rank, const char *key, int *number)
 {
-    pmix_value_t *value;
-    if (get(rank, key, true, &value) != PMIX_SUCCESS)
-        return false;
-    bool is_number = value->type == PMIX_UINT32 || value->type == PMIX_INT;
+    pmix_value_t *value = get(rank, key);
+    bool is_number = value && (value->type == PMIX_UINT32 || value->type == PMIX_INT);
     if (is_number)
         *number = (int)value->data.uint32;
     free(value);
@@ -96,6 +98,8 @@ static void choose_store(void)
 static bool start(void)
 {
     choose_store();
+    if (pipe2(answers, O_CLOEXEC | O_NONBLOCK) != 0)
+        return vb_fail(false, "cannot make a pipe. Check the limit \"ulimit -n\".");
     if (!vb_pmix_load() || !attach())
         return false;
     vb_boot.rank = (int)self.rank;
@@ -109,10 +113,8 @@ static bool start(void)
 // The caller frees it. NULL if there is none.
 static char *get_text(pmix_rank_t rank, const char *key)
 {
-    pmix_value_t *value;
-    if (get(rank, key, true, &value) != PMIX_SUCCESS)
-        return NULL;
-    char *text = value->type == PMIX_STRING ? value->data.string : NULL;
+    pmix_value_t *value = get(rank, key);
+    char *text = value && value->type == PMIX_STRING ? value->data.string : NULL;
     free(value);
     return text;
 }
@@ -120,16 +122,14 @@ static char *get_text(pmix_rank_t rank, const char *key)
 // Not by PMIX_NODEID, which Slurm gives for local ranks only.
 static bool map_by_names(int *host_of_rank)
 {
-    struct vb_map first_ranks = {0};
+    struct vb_map hosts = {0};
     int rank = 0;
     for (char *name; rank < vb_boot.size && (name = get_text((pmix_rank_t)rank, PMIX_HOSTNAME));
          rank++) {
-        int *first =
-            vb_map_get_or_put(&first_ranks, vb_key(vb_hash_text(name)), &host_of_rank[rank]);
-        host_of_rank[rank] = (int)(first - host_of_rank);
+        host_of_rank[rank] = vb_host_number(&hosts, vb_key(vb_hash_text(name)));
         free(name);
     }
-    vb_map_clear(&first_ranks);
+    vb_map_clear(&hosts);
     return rank == vb_boot.size ||
            vb_fail(false, "the launcher does not give rank %d's host. " REMEDY, rank);
 }
@@ -143,34 +143,50 @@ static bool map_hosts(int *host_of_rank)
 }
 
 // A fence that collects no data: cards are fetched one by one, when needed.
-static bool publish(void)
+static bool publish(const char *address)
 {
-    pmix_value_t card = {PMIX_BYTE_OBJECT,
-                         .data.bo = {(char *)&vb_own_address, sizeof vb_own_address}};
-    static const pmix_key_t key = CARD_KEY;
-    return succeeded(pmix.Put(PMIX_GLOBAL, key, &card), "take this rank's address") &&
+    pmix_value_t value = {PMIX_STRING, .data.string = (char *)address};
+    static const pmix_key_t key = ADDRESS_KEY;
+    return succeeded(pmix.Put(PMIX_GLOBAL, key, &value), "take this rank's address") &&
            succeeded(pmix.Commit(), "take this rank's address") &&
            succeeded(pmix.Fence(NULL, 0, NULL, 0), "gather the ranks");
 }
 
-static bool fetch(int rank, struct vb_peer_address *card)
+// Below PIPE_BUF, so it is written and read whole.
+struct answer {
+    pmix_status_t status;
+    char text[VB_ADDRESS_TEXT_MAX];
+};
+
+// The value stays PMIx's.
+static void pass_on(pmix_status_t status, pmix_value_t *value, VB_UNUSED void *unused)
 {
+    struct answer answer = {.status = status};
+    if (status == PMIX_SUCCESS && value && value->type == PMIX_STRING)
+        snprintf(answer.text, sizeof answer.text, "%s", value->data.string);
+    vb_assert(write(answers[1], &answer, sizeof answer) == sizeof answer);
+}
+
+static int ask(int rank)
+{
+    static pmix_proc_t owner; // PMIx may use it until it has answered.
     if (!is_attached)
-        return vb_fail(false, "the launcher gives no addresses while MPI is not in use.");
-    pmix_value_t *value;
-    if (!succeeded(get((pmix_rank_t)rank, CARD_KEY, false, &value), "give a peer's address"))
-        return false;
-    bool is_bytes = value->type == PMIX_BYTE_OBJECT;
-    bool is_card = is_bytes && value->data.bo.size == sizeof *card;
-    if (is_card)
-        memcpy(card, value->data.bo.bytes, sizeof *card);
-    if (is_bytes)
-        free(value->data.bo.bytes);
-    free(value);
-    return is_card || vb_fail(false,
-                              "rank %d's address is unreadable. Do all ranks use the same "
-                              "version of Verbatim?",
-                              rank);
+        return vb_fail(-1, "the launcher gives no addresses while MPI is not in use.");
+    owner = self;
+    owner.rank = (pmix_rank_t)rank;
+    pmix_status_t status = pmix.Get_nb(&owner, ADDRESS_KEY, NULL, 0, pass_on, NULL);
+    if (status != PMIX_SUCCESS)
+        pass_on(status, NULL, NULL);
+    return answers[0];
+}
+
+static enum vb_answer take_answer(char address[VB_ADDRESS_TEXT_MAX])
+{
+    struct answer answer;
+    if (read(answers[0], &answer, sizeof answer) != sizeof answer)
+        return VB_ANSWER_PENDING;
+    memcpy(address, answer.text, sizeof answer.text);
+    return succeeded(answer.status, "give a peer's address") ? VB_ANSWER_GIVEN : VB_ANSWER_FAILED;
 }
 
 static void abort_job(int exit_code)
@@ -179,8 +195,8 @@ static void abort_job(int exit_code)
         pmix.Abort(exit_code, "Verbatim ends the job", NULL, 0);
 }
 
-const struct vb_launcher vb_pmix_launcher = {start,     map_hosts, publish, fetch,
-                                             abort_job, detach,    attach};
+const struct vb_launcher vb_pmix_launcher = {start,       map_hosts, publish, ask,
+                                             take_answer, abort_job, detach,  attach};
 
 #else
 

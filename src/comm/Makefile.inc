@@ -13,7 +13,6 @@ libcore_a_SOURCES += \
 	src/comm/make.h \
 	src/comm/packets.h \
 	src/comm/port.c src/comm/port.h \
-	src/comm/port_name.c src/comm/port_name.h \
 	src/comm/repair.c src/comm/repair.h \
 	src/comm/revoke.c \
 	src/comm/session.c src/comm/session.h \

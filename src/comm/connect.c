@@ -1,6 +1,6 @@
 #include "comm/connect.h"
+#include "boot/address_text.h"
 #include "boot/boot.h"
-#include "comm/port_name.h"
 #include "core/endpoint.h"
 #include "util/clock.h"
 #include "util/message.h"
@@ -83,9 +83,12 @@ int vb_comm_join(int socket, struct vb_comm **made)
         struct vb_group *self = vb_group_regular(1, vb_boot.rank, 1, NULL);
         struct vb_comm *alone = vb_comm_new(self, NULL, vb_comm_self.errhandler);
         vb_comm_open(alone, vb_context_new());
-        struct vb_port_address address;
-        if (!vb_port_name_read(theirs, &address))
-            error = vb_fail(MPI_ERR_OTHER, "what came over the socket is not from MPI_Comm_join.");
+        struct vb_named_address address;
+        if (!vb_address_read(theirs, &address))
+            error = vb_fail(MPI_ERR_OTHER,
+                            "what came over the socket is not from MPI_Comm_join of this version "
+                            "of Verbatim: %s",
+                            vb_failure());
         else
             error = vb_bridge_cross(alone, 0, vb_port_meet(ours, theirs, alone), made);
         vb_comm_release(alone);

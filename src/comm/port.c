@@ -2,16 +2,19 @@
 // accepts. The caller then confirms, unless it has lost patience and withdrawn, so both ends see
 // the same outcome.
 #include "comm/port.h"
+#include "boot/address_text.h"
 #include "boot/boot.h"
 #include "boot/common.h"
 #include "boot/trust.h"
 #include "comm/packets.h"
-#include "comm/port_name.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include <string.h>
+
+#define SMALLEST_BUFFER 256 // MPI_MAX_PORT_NAME in the MPICH ABI.
+_Static_assert(VB_ADDRESS_TEXT_MAX <= MPI_MAX_PORT_NAME, "any name fits ours");
 
 struct knock {
     uint64_t port, ticket;
@@ -115,15 +118,15 @@ VB_PACKET_RECEIVER(VB_PACKET_WITHDRAW, receive_withdrawal);
 void vb_port_open(char name[MPI_MAX_PORT_NAME])
 {
     vb_p2p_open_network(); // Without a device, callers on this host can still come.
-    struct vb_port_address address = {vb_directory_name(vb_boot.rank),
-                                      vb_address_for_port(vb_random_word() | 1)};
+    struct vb_named_address address = {vb_directory_name(vb_boot.rank),
+                                       vb_address_for_port(vb_random_word() | 1)};
     struct vb_list *callers = VB_NEW(struct vb_list);
     vb_list_init(callers);
     vb_map_put(&vb_open_ports, vb_key(address.card.port), callers);
     VB_EACH_OPEN_TRANSPORT (transport)
         if (transport->shorten_address)
             transport->shorten_address(&address.card);
-    vb_port_name_write(&address, name);
+    vb_address_write(&address, name, SMALLEST_BUFFER);
 }
 
 static void turn_away(struct vb_list *callers)
@@ -138,8 +141,8 @@ static void turn_away(struct vb_list *callers)
 
 static int find_own_port(const char *name, struct vb_key *port)
 {
-    struct vb_port_address address;
-    if (!vb_port_name_read(name, &address))
+    struct vb_named_address address;
+    if (!vb_address_read(name, &address))
         return MPI_ERR_PORT;
     *port = vb_key(address.card.port);
     if (!vb_map_get(&vb_open_ports, *port))
@@ -215,7 +218,7 @@ struct vb_bridge vb_port_accept(const char *name, int expected, struct vb_comm *
 }
 
 // NULL with vb_failure().
-static struct vb_peer *owner_of(const struct vb_port_address *address)
+static struct vb_peer *owner_of(const struct vb_named_address *address)
 {
     int id = vb_trust_id(address->name);
     if (id < 0)
@@ -227,16 +230,16 @@ static struct vb_peer *owner_of(const struct vb_port_address *address)
     return vb_peer_get(id);
 }
 
-static struct vb_peer *owner_named(const char *name, struct vb_port_address *address)
+static struct vb_peer *owner_named(const char *name, struct vb_named_address *address)
 {
-    return vb_port_name_read(name, address) ? owner_of(address) : NULL;
+    return vb_address_read(name, address) ? owner_of(address) : NULL;
 }
 
 struct vb_bridge vb_port_meet(const char *ours, const char *theirs, struct vb_comm *comm)
 {
     if (strcmp(ours, theirs) >= 0)
         return vb_port_connect(theirs, INT64_MAX, comm);
-    struct vb_peer *other = owner_named(theirs, &(struct vb_port_address){0});
+    struct vb_peer *other = owner_named(theirs, &(struct vb_named_address){0});
     return other ? vb_port_accept(ours, other->id, comm)
                  : (struct vb_bridge){.error = MPI_ERR_PORT};
 }
@@ -276,7 +279,7 @@ static void knock_and_wait(struct call *call, const struct vb_peer_address *of_p
 
 struct vb_bridge vb_port_connect(const char *name, int64_t patience, struct vb_comm *comm)
 {
-    struct vb_port_address address;
+    struct vb_named_address address;
     struct vb_peer *owner = owner_named(name, &address);
     if (!owner)
         return (struct vb_bridge){.error = MPI_ERR_PORT};

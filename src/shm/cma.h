@@ -4,7 +4,8 @@
 #include "transport/peer.h"
 #include <sys/uio.h>
 
-// False if it is switched off, or the kernel refuses it for this peer. The first call tries it.
+// False if it is switched off, if the kernel refuses it for this peer, or until its address is
+// here.
 bool vb_cma_works(struct vb_peer *peer);
 
 // The kernel moves less than 2 GiB in a call.

@@ -51,6 +51,8 @@ static struct vb_timer retry = {.expired = send_delayed};
 
 static struct vb_map addresses;       // By peer id.
 static struct vb_map peers_by_socket; // Of the same.
+static struct vb_map
+    foreign_sockets; // Another user's, by the id they gave, until its address comes.
 
 static socklen_t name_socket(struct sockaddr_un *name, uint64_t socket)
 {
@@ -106,8 +108,7 @@ static void learn_address(struct vb_peer *peer, const void *address)
 
 const struct vb_shm_address *vb_shm_address_of(struct vb_peer *peer)
 {
-    const struct vb_peer_address *card =
-        known_address(peer) ? NULL : vb_directory_address(peer->id);
+    const struct vb_peer_address *card = known_address(peer) ? NULL : vb_peer_address(peer);
     if (card)
         learn_address(peer, card->shm);
     return known_address(peer);
@@ -210,10 +211,9 @@ static void fail_absent(struct vb_peer *peer, int error)
 static bool try_to_send(struct vb_peer *to, struct vb_note *note, int fd)
 {
     const struct vb_shm_address *address = vb_shm_address_of(to);
-    if (!address) {
-        vb_peer_fail(to, "%s", vb_failure());
-        return true;
-    }
+    errno = 0;
+    if (!address)
+        return to->failure;
     if (fd < 0 ? send_bare(address->socket, note) : send_with_descriptor(to, address, note, fd))
         return true;
     if (errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS || errno == EINTR)
@@ -221,6 +221,21 @@ static bool try_to_send(struct vb_peer *to, struct vb_note *note, int fd)
     if (!is_dispensable(note))
         fail_absent(to, errno);
     return true;
+}
+
+// Datagrams in a row may share a descriptor, as the offers of one segment do.
+static int descriptor_at(const struct vb_list *link)
+{
+    return link == &delayed ? -1 : VB_CONTAINER(link, struct delayed_note, link)->fd;
+}
+
+static int keep_descriptor(int fd)
+{
+    int last = descriptor_at(delayed.previous);
+    struct stat wanted, kept;
+    bool is_kept =
+        fstat(fd, &wanted) == 0 && fstat(last, &kept) == 0 && wanted.st_ino == kept.st_ino;
+    return is_kept ? last : fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
 static void send_delayed(struct vb_timer *timer)
@@ -235,7 +250,8 @@ static void send_delayed(struct vb_timer *timer)
             can_pass_descriptors &= errno != ETOOMANYREFS;
             continue;
         }
-        if (late->fd >= 0)
+        if (late->fd >= 0 && late->fd != descriptor_at(link->previous) &&
+            late->fd != descriptor_at(link->next))
             close(late->fd);
         vb_list_remove(link);
         free(late);
@@ -250,8 +266,7 @@ void vb_note_send(struct vb_peer *to, struct vb_note note, int fd)
         return;
     // If no descriptor is left, the note goes without: its receiver reports that.
     struct delayed_note *late = VB_NEW(struct delayed_note);
-    *late = (struct delayed_note){
-        .to = to, .note = note, .fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0)};
+    *late = (struct delayed_note){.to = to, .note = note, .fd = fd < 0 ? -1 : keep_descriptor(fd)};
     vb_list_append(&delayed, &late->link);
     if (!vb_timer_is_set(&retry))
         vb_timer_set(&retry, VB_MILLISECOND);
@@ -268,13 +283,21 @@ void vb_note_refuse(struct vb_peer *peer)
 // peer until they filled our own socket's buffer.
 void vb_note_probe(struct vb_peer *peer)
 {
-    const struct vb_shm_address *address = known_address(peer);
-    if (!address) {
+    bool is_first = !known_address(peer);
+    const struct vb_shm_address *address = vb_shm_address_of(peer);
+    if (address && is_first)
         vb_note_send(peer, (struct vb_note){.kind = VB_NOTE_WAKE}, -1);
-        address = known_address(peer);
-    }
     if (address && connect_to(address) == VB_OWNER_GONE)
         fail_absent(peer, ECONNREFUSED);
+}
+
+void vb_note_address_arrived(struct vb_peer *peer)
+{
+    uint64_t socket = (uintptr_t)vb_map_remove(&foreign_sockets, vb_key(peer->id));
+    const struct vb_shm_address *address = socket ? vb_shm_address_of(peer) : NULL;
+    if (address && address->socket == socket)
+        hear_refusal(peer, VB_REFUSED_USER);
+    send_delayed(&retry);
 }
 
 bool vb_note_is_drained(void)
@@ -308,8 +331,9 @@ static bool is_well_formed(const struct vb_note *note)
 // Of another user's note, only the sending socket can be believed: the kernel names that.
 static void refuse_stranger(const struct vb_note *note, uint64_t socket)
 {
-    if (note->from.job == vb_boot.job && note->from.rank < vb_boot.size)
-        vb_shm_address_of(vb_peer_get(note->from.rank));
+    if (socket && note->from.job == vb_boot.job && note->from.rank < vb_boot.size &&
+        !vb_shm_address_of(vb_peer_get(note->from.rank)))
+        vb_map_put(&foreign_sockets, vb_key(note->from.rank), (void *)(uintptr_t)socket);
     hear_refusal(vb_map_get(&peers_by_socket, vb_key(socket)), VB_REFUSED_USER);
     // Answers that a stranger leaves unread count against our socket's buffer.
     int unread = 0;

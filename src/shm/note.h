@@ -40,10 +40,10 @@ typedef void vb_note_receiver(struct vb_peer *from, const struct vb_note *note, 
 // Fills vb_own_address.shm. False with vb_failure().
 bool vb_note_open(vb_note_receiver *receive, size_t ring_capacity);
 
-// NULL with vb_failure().
+// NULL while it is on its way, or if the peer has failed for want of it.
 const struct vb_shm_address *vb_shm_address_of(struct vb_peer *peer);
 
-// Never waits: what the socket cannot take now is sent later. The caller keeps `fd`, which may be
+// Never waits: what cannot go now is sent later. The caller keeps `fd`, which may be
 // -1. If the peer is gone, that fails it, unless the note is a wake, a spool or a doorbell,
 // which it can do without.
 void vb_note_send(struct vb_peer *to, struct vb_note note, int fd);
@@ -54,4 +54,5 @@ VB_COLD void vb_note_refuse(struct vb_peer *peer);
 // Fails the peer if its socket is gone.
 void vb_note_probe(struct vb_peer *peer);
 
+void vb_note_address_arrived(struct vb_peer *peer);
 bool vb_note_is_drained(void);

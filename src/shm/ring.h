@@ -21,7 +21,8 @@ struct vb_ring {
     // enum vb_wake: what each side sleeps for. Whoever wakes it clears that.
     _Alignas(VB_RING_APART) _Atomic uint32_t reader_wake;
     _Atomic uint32_t writer_wake;
-    _Atomic bool reader_has_spool; // See spool.h.
+    _Atomic bool reader_has_spool;            // See spool.h.
+    uint64_t writer_secret, writer_secret_at; // As in its address, which the reader need not fetch.
     _Alignas(VB_RING_APART) char bytes[];
 };
 _Static_assert(sizeof(struct vb_ring) == 2 * (size_t)VB_RING_APART, "shared between processes");

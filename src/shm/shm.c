@@ -92,21 +92,28 @@ size_t vb_shm_packet_max(struct vb_peer *peer)
     struct vb_shm_link *link = vb_shm_link(peer);
     if (vb_unlikely(!link->packet_max)) {
         const struct vb_shm_address *address = vb_shm_address_of(peer);
-        int64_t theirs = address ? address->ring_capacity : RING_MIN;
+        if (!address) // Both ends take this much, whatever they find later.
+            return vb_ring_packet_max(RING_MIN);
+        int64_t theirs = vb_max(address->ring_capacity, RING_MIN);
         link->packet_max = vb_ring_packet_max(vb_min((int64_t)ring_capacity, theirs));
     }
     return link->packet_max;
 }
 
-// It can be written at once: the reader finds the packets when it has the ring.
+// It can be written at once: the reader finds the packets when it has the ring. Not before the
+// address is here, though, or a send would complete that the reader has no way to get.
 static bool make_ring(struct vb_shm_link *link)
 {
     struct vb_segment region;
+    if (!vb_shm_address_of(link->peer))
+        return false;
     if (!vb_segment_create(&region, vb_ring_footprint(ring_capacity))) {
         vb_note_refuse(link->peer);
         return false;
     }
     link->out = vb_ring_create(region.base, ring_capacity);
+    link->out.at.ring->writer_secret = vb_own_address.secret;
+    link->out.at.ring->writer_secret_at = vb_own_address.secret_at;
     vb_note_send(link->peer, (struct vb_note){.kind = VB_NOTE_RING, .size = ring_capacity},
                  region.fd);
     vb_segment_seal(&region);
@@ -268,6 +275,7 @@ struct vb_transport vb_shm_transport = {.name = "shm",
                                         .commit = commit,
                                         .poll = vb_shm_poll,
                                         .arm = vb_shm_arm,
+                                        .address_arrived = vb_note_address_arrived,
                                         .probe = vb_shm_probe,
                                         .disconnect = vb_shm_part_from,
                                         .is_drained = vb_shm_is_drained};

@@ -1,6 +1,7 @@
 #include "transport/peer.h"
 #include "boot/boot.h"
 #include "boot/directory.h"
+#include "util/clock.h"
 #include "util/event.h"
 #include "util/memory.h"
 #include <stdio.h>
@@ -28,12 +29,21 @@ bool vb_peer_open_transport(struct vb_peer *peer)
     return peer->transport->is_open;
 }
 
+static void take_address(int id, const char *failure)
+{
+    struct vb_peer *peer = vb_peer_get(id);
+    if (failure)
+        vb_peer_fail(peer, "%s", failure);
+    VB_EACH_OPEN_TRANSPORT (transport)
+        if (transport->address_arrived)
+            transport->address_arrived(peer);
+}
+
 const struct vb_peer_address *vb_peer_address(struct vb_peer *peer)
 {
-    const struct vb_peer_address *address = vb_directory_address(peer->id);
-    if (!address)
+    if (!peer->failure && !vb_directory_request(peer->id, take_address))
         vb_peer_fail(peer, "%s", vb_failure());
-    return address;
+    return vb_directory_known_address(peer->id);
 }
 
 void vb_peer_probe(struct vb_peer *peer)
@@ -65,13 +75,22 @@ void vb_peer_reject(struct vb_peer *peer, const char *what_it_sent)
                  what_it_sent);
 }
 
+// A message is worth a short wait, as for a peer that has failed before we ever spoke to it.
+static const char *host_name_of(int id)
+{
+    if (vb_directory_is_local(id))
+        return vb_own_address.host_name;
+    if (!vb_directory_known_address(id) && vb_directory_request(id, NULL))
+        vb_directory_await(250 * VB_MILLISECOND);
+    const struct vb_peer_address *address = vb_directory_known_address(id);
+    return address ? address->host_name : "an unknown host";
+}
+
 struct vb_peer_text vb_peer_text(const struct vb_peer *peer)
 {
     struct vb_name name = vb_directory_name(peer->id);
-    const struct vb_peer_address *card = vb_directory_address(peer->id);
     struct vb_peer_text peer_text;
     snprintf(peer_text.text, sizeof peer_text.text, "rank %d%s on %s", name.rank,
-             name.job == vb_boot.job ? "" : " of another job",
-             card ? card->host_name : "an unknown host");
+             name.job == vb_boot.job ? "" : " of another job", host_name_of(peer->id));
     return peer_text;
 }

@@ -2,7 +2,7 @@
 //
 // build: unit
 #include "boot/boot.h"
-#include "boot/pmi2.h"
+#include "boot/launcher.h"
 #include "core/endpoint.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"

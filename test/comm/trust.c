@@ -3,10 +3,10 @@
 // build: unit
 // run: ranks=2 on=shm
 #include "boot/trust.h"
+#include "boot/address_text.h"
 #include "boot/boot.h"
 #include "comm/make.h"
 #include "comm/port.h"
-#include "comm/port_name.h"
 #include "core/endpoint.h"
 #include "p2p/p2p.h"
 #include "support/check.h"
@@ -32,9 +32,9 @@ static int standing_of(struct vb_name name, struct vb_peer_address card)
 
 static struct vb_peer_address open_port(char *name)
 {
-    struct vb_port_address address;
+    struct vb_named_address address;
     vb_port_open(name);
-    CHECK(vb_port_name_read(name, &address));
+    CHECK(vb_address_read(name, &address));
     return address.card;
 }
 
@@ -48,7 +48,7 @@ static bool introduce(struct vb_name name, struct vb_peer_address card)
 static void check_knock(struct vb_peer_address card, const char *outcome)
 {
     char name[MPI_MAX_PORT_NAME];
-    vb_port_name_write(&(struct vb_port_address){vb_directory_name(vb_boot.rank), card}, name);
+    vb_address_write(&(struct vb_named_address){vb_directory_name(vb_boot.rank), card}, name, 256);
     struct vb_group *self = vb_group_regular(1, vb_boot.rank, 1, NULL);
     struct vb_comm *alone = vb_comm_new(self, NULL, &vb_errors_are_fatal);
     vb_comm_open(alone, vb_context_new());

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "boot/boot.h"
-#include "boot/pmi2.h"
+#include "boot/launcher.h"
 #include "core/endpoint.h"
 #include "shm/shm.h"
 #include "support/check.h"
@@ -34,6 +34,7 @@ static inline void send_delayed_notes(void)
 static inline void send_word(int rank, int64_t word, bool urgent)
 {
     struct vb_peer *peer = vb_peer_get(rank);
+    CHECK(vb_directory_address(rank));
     void *room = vb_shm_reserve(peer, sizeof word);
     if (!room && vb_shm_poll())
         room = vb_shm_reserve(peer, sizeof word);

@@ -2,6 +2,9 @@
 
 All run here, and are told their host as Slurm tells it. MAP is the answer to a request for
 PMI_process_mapping: "absent", "refused", or its text. Values show only after a fence.
+
+A request for the key in $HELD_KEY is answered only once there is a file "answer". Unless that is
+empty, it holds the value to give instead, or "absent".
 """
 
 import os
@@ -9,6 +12,8 @@ import socket
 import subprocess
 import sys
 import threading
+import time
+from pathlib import Path
 
 LONGEST_VALUE = 1023
 
@@ -22,6 +27,13 @@ def lookup(value: "str | None") -> str:
     return "rc=0;found=FALSE;" if value is None else f"rc=0;found=TRUE;value={value};"
 
 
+def held_value(key: str) -> "str | None":
+    while not Path("answer").exists():
+        time.sleep(0.01)
+    value = Path("answer").read_text().strip() or store[key]
+    return None if value == "absent" else value
+
+
 def answer(rank: int, request: dict[str, str]) -> str:
     command, key = request["cmd"], request.get("key", "")
     if command == "fullinit":
@@ -33,7 +45,7 @@ def answer(rank: int, request: dict[str, str]) -> str:
     if command == "info-getjobattr":
         return lookup(host_map if key == "PMI_process_mapping" and host_map != "absent" else None)
     if command == "kvs-get":
-        return lookup(store.get(key))
+        return lookup(held_value(key) if key == os.getenv("HELD_KEY") else store.get(key))
     if command == "kvs-put":
         pending[key] = request["value"][:LONGEST_VALUE]
     if command == "kvs-fence":
@@ -50,7 +62,13 @@ def serve(rank: int, connection: socket.socket) -> None:
             fields = reader.read(int(length)).decode().split(";")[:-1]
             request = dict(field.split("=", 1) for field in fields)
             reply = f"cmd={request['cmd']}-response;{answer(rank, request)}"
-            connection.sendall(f"{len(reply):<6}{reply}".encode())
+            message = f"{len(reply):<6}{reply}".encode()
+            if request.get("key", "") == os.getenv("HELD_KEY"):  # It comes in pieces.
+                for piece in message[:2], message[2:20]:
+                    connection.sendall(piece)
+                    time.sleep(0.02)
+                message = message[20:]
+            connection.sendall(message)
             if request["cmd"] == "finalize":
                 return
         fence.abort()

@@ -1,26 +1,25 @@
 // The address and a checksum, with each run of zero bytes as a zero and a length, six bits to a
 // character.
-#include "comm/port_name.h"
+#include "boot/address_text.h"
 #include "util/message.h"
+#include <stdio.h>
 #include <string.h>
 
 #define PRODUCT "verbatim"
 
-static const char prefix[] = PRODUCT "3:"; // The number changes with the card.
+static const char prefix[] = PRODUCT VB_WIRE_VERSION ":";
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
-#define SMALLEST_BUFFER 256 // MPI_MAX_PORT_NAME in the MPICH ABI.
-
 struct sealed {
-    struct vb_port_address address;
+    struct vb_named_address address;
     uint64_t checksum;
 };
 
 // At worst every other byte is a zero, and becomes two.
 #define MOST_BYTES (sizeof(struct sealed) * 3 / 2 + 1)
-_Static_assert(sizeof prefix + MOST_BYTES * 8 / 6 + 1 <= MPI_MAX_PORT_NAME, "a name must fit");
+_Static_assert(sizeof prefix + MOST_BYTES * 8 / 6 + 1 <= VB_ADDRESS_TEXT_MAX, "the text must fit");
 
-static uint64_t checksum_of(const struct vb_port_address *address)
+static uint64_t checksum_of(const struct vb_named_address *address)
 {
     uint8_t bytes[sizeof *address];
     memcpy(bytes, address, sizeof bytes);
@@ -57,28 +56,24 @@ static bool expand(const uint8_t *squeezed, size_t length, uint8_t *bytes, size_
     return at == length && filled == size;
 }
 
-static void seal(const struct vb_port_address *address, char text[MPI_MAX_PORT_NAME])
+static int seal(const struct vb_named_address *address, char *text)
 {
     struct sealed sealed = {*address, checksum_of(address)};
     uint8_t bytes[MOST_BYTES + 1] = {0};
     size_t bits = 8 * squeeze((const uint8_t *)&sealed, sizeof sealed, bytes);
-    char *end = stpcpy(text, prefix);
+    char body[VB_ADDRESS_TEXT_MAX - sizeof prefix] = "";
     for (size_t bit = 0; bit < bits; bit += 6)
-        *end++ = digits[(bytes[bit / 8] | bytes[bit / 8 + 1] << 8) >> bit % 8 & 63];
-    *end = '\0';
+        body[bit / 6] = digits[(bytes[bit / 8] | bytes[bit / 8 + 1] << 8) >> bit % 8 & 63];
+    return snprintf(text, VB_ADDRESS_TEXT_MAX, "%s%s", prefix, body);
 }
 
-// The host's name serves only in messages, so it gives way.
-void vb_port_name_write(const struct vb_port_address *address, char *text)
+void vb_address_write(const struct vb_named_address *address, char *text, size_t room)
 {
-    struct vb_port_address shortened = *address;
-    char name[MPI_MAX_PORT_NAME], *host = shortened.card.host_name;
-    seal(&shortened, name);
-    for (size_t length = strlen(host); length > 0 && strlen(name) >= SMALLEST_BUFFER;) {
-        host[--length] = '\0';
-        seal(&shortened, name);
-    }
-    memcpy(text, name, strlen(name) + 1);
+    struct vb_named_address shortened = *address;
+    char draft[VB_ADDRESS_TEXT_MAX], *host = shortened.card.host_name;
+    while ((size_t)seal(&shortened, draft) >= room && *host)
+        host[strlen(host) - 1] = '\0';
+    memcpy(text, draft, strlen(draft) + 1);
 }
 
 static bool unseal(const char *text, struct sealed *sealed)
@@ -96,7 +91,7 @@ static bool unseal(const char *text, struct sealed *sealed)
            sealed->checksum == checksum_of(&sealed->address);
 }
 
-bool vb_port_name_read(const char *text, struct vb_port_address *address)
+bool vb_address_read(const char *text, struct vb_named_address *address)
 {
     bool has_prefix = strncmp(text, prefix, strlen(prefix)) == 0;
     if (!has_prefix && strncmp(text, PRODUCT, strlen(PRODUCT)) == 0 && strchr(text, ':'))

@@ -2,15 +2,15 @@
 //
 // build: unit
 // run: on=host
-#include "comm/port_name.h"
+#include "boot/address_text.h"
 #include "ib/connect.h"
 #include "ib/ib.h"
 #include "support/random.h"
 
 // From no zero bytes at all to nothing else.
-static struct vb_port_address random_address(struct rng *rng)
+static struct vb_named_address random_address(struct rng *rng)
 {
-    struct vb_port_address address;
+    struct vb_named_address address;
     int64_t zeros = rng_below(rng, 10);
     for (size_t at = 0; at < sizeof address; at++) {
         bool zero = zeros == 9 ? at % 2 : rng_below(rng, 8) < zeros;
@@ -56,8 +56,8 @@ static void damage(struct rng *rng, char *text, size_t room)
 static void check_fullest_card(void)
 {
     test_case("a long host name, and no zero in any address");
-    struct vb_port_address address;
-    char text[MPI_MAX_PORT_NAME];
+    struct vb_named_address address;
+    char text[VB_ADDRESS_TEXT_MAX];
     memset(&address, 'x', sizeof address);
     vb_own_address = address.card;
     vb_own_address.checks_collectives = true;
@@ -67,7 +67,7 @@ static void check_fullest_card(void)
            sizeof address.card.ib - sizeof(struct vb_ib_card));
     ((char *)address.card.ib)[offsetof(struct vb_ib_card, rails[3].address.gid)] = 'a';
     vb_ib_shorten_address(&address.card);
-    vb_port_name_write(&address, text);
+    vb_address_write(&address, text, 256);
     CHECK_LT(strlen(text), 256);
 }
 
@@ -77,11 +77,11 @@ int main(void)
     int64_t rounds = quick_or_full(20000, 500000), refused = 0;
     for (int64_t round = 0; round < rounds; round++) {
         test_case("round %ld", round);
-        struct vb_port_address address = random_address(&rng), read;
-        char text[2 * MPI_MAX_PORT_NAME];
-        vb_port_name_write(&address, text);
-        CHECK_LT(strlen(text), MPI_MAX_PORT_NAME);
-        CHECK(vb_port_name_read(text, &read));
+        struct vb_named_address address = random_address(&rng), read;
+        char text[2 * VB_ADDRESS_TEXT_MAX];
+        vb_address_write(&address, text, 256);
+        CHECK_LT(strlen(text), VB_ADDRESS_TEXT_MAX);
+        CHECK(vb_address_read(text, &read));
         size_t kept = strlen(read.card.host_name);
         CHECK(kept == 0 || strlen(text) < 256);
         // A letter less also changes the checksum, whose zeros can move the length by up to 20.
@@ -92,7 +92,7 @@ int main(void)
         for (int64_t faults = rng_between(&rng, 1, 3); faults > 0; faults--)
             damage(&rng, text, sizeof text);
         char *exact = strdup(text); // So that a sanitizer sees a read past its end.
-        if (vb_port_name_read(exact, &read))
+        if (vb_address_read(exact, &read))
             CHECK_BYTES(&read, &address, sizeof address);
         else
             refused++;
@@ -103,9 +103,9 @@ int main(void)
     check_fullest_card();
 
     test_case("an impossible rank");
-    struct vb_port_address address = {.name = {.job = 1, .rank = 4, .job_size = 4}};
-    char text[MPI_MAX_PORT_NAME];
-    vb_port_name_write(&address, text);
-    CHECK(!vb_port_name_read(text, &address));
+    struct vb_named_address address = {.name = {.job = 1, .rank = 4, .job_size = 4}};
+    char text[VB_ADDRESS_TEXT_MAX];
+    vb_address_write(&address, text, 256);
+    CHECK(!vb_address_read(text, &address));
     return 0;
 }

@@ -49,6 +49,6 @@ int vb_api_reduce_local(const void *in, void *inout, int64_t count, struct vb_ty
 {
     if (in == inout && in != MPI_BOTTOM && count && type->size)
         return vb_fail(MPI_ERR_BUFFER, "inbuf and inoutbuf are the same buffer. They must differ.");
-    vb_op_reduce(op, in, inout, count, type);
+    vb_op_combine(op, in, inout, inout, count, type);
     return MPI_SUCCESS;
 }

@@ -7,10 +7,13 @@
 
 int vb_api_type_dup(struct vb_type *old, struct vb_type **newtype)
 {
-    struct vb_type *type = vb_type_dup(old);
-    if (!type)
-        return MPI_ERR_TYPE;
-    int error = vb_attributes_copy(&old->object, &type->object);
+    struct vb_arguments arguments = {.combiner = MPI_COMBINER_DUP, .type_count = 1, .types = &old};
+    struct vb_type *type;
+    int error = vb_type_create(&arguments, &type);
+    if (error)
+        return error;
+    type->committed = old->committed;
+    error = vb_attributes_copy(&old->object, &type->object);
     if (error)
         vb_type_release(type);
     else

@@ -11,7 +11,7 @@ libcore_a_SOURCES += \
 	src/dt/measure.c \
 	src/dt/normalise.c src/dt/normalise.h \
 	src/dt/op.c src/dt/op.h \
-	src/dt/pack.c src/dt/pack.h \
+	src/dt/pack.c \
 	src/dt/program.h \
 	src/dt/simd.c src/dt/simd.h \
 	src/dt/type.h \

@@ -71,16 +71,6 @@ void vb_type_commit(struct vb_type *type)
     type->committed = true;
 }
 
-struct vb_type *vb_type_dup(struct vb_type *old)
-{
-    struct vb_arguments arguments = {.combiner = MPI_COMBINER_DUP, .type_count = 1, .types = &old};
-    struct vb_type *type;
-    if (vb_type_create(&arguments, &type))
-        return NULL;
-    type->committed = old->committed;
-    return type;
-}
-
 struct vb_type *vb_type_hand_out(struct vb_type *type)
 {
     if (!vb_type_is_predefined(type)) {

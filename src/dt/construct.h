@@ -20,9 +20,6 @@ int vb_type_create_darray(bool large, int size, int rank, int ndims, const int64
 
 void vb_type_commit(struct vb_type *type);
 
-// Committed if the old type is. NULL, with vb_failure(), if it would nest too deep.
-struct vb_type *vb_type_dup(struct vb_type *old);
-
 static inline bool vb_type_is_predefined(const struct vb_type *type)
 {
     return !type->recipe || type->recipe->permanent;

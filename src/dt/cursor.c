@@ -1,7 +1,6 @@
 // Runs a loop program one run at a time, and copies between layouts and kinds of memory.
 #include "dt/cursor.h"
 #include "dt/copy.h"
-#include "dt/pack.h"
 #include "dt/simd.h"
 #include "dt/walk.h"
 #include "util/memory.h"

@@ -257,12 +257,6 @@ void vb_op_combine(const struct vb_op *op, const void *a, const void *b, void *o
             vb_displace(out, at), count * each);
 }
 
-void vb_op_reduce(const struct vb_op *op, const void *in, void *inout, int64_t count,
-                  struct vb_type *type)
-{
-    vb_op_combine(op, in, inout, inout, count, type);
-}
-
 void vb_op_accumulate(const struct vb_op *op, uint8_t element, struct vb_cursor *target,
                       const void *packed, int64_t bytes)
 {

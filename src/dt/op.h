@@ -76,12 +76,8 @@ void vb_op_release(struct vb_op *op);
 int vb_op_check(const struct vb_op *op, const struct vb_type *type);
 int vb_op_check_accumulate(const struct vb_op *op, const struct vb_type *type);
 
-// inout = in op inout, for `count` copies of any type, in any kinds of memory. Holes stay
-// untouched.
-void vb_op_reduce(const struct vb_op *op, const void *in, void *inout, int64_t count,
-                  struct vb_type *type);
-
-// out = a op b. `out` may be `a` or `b`; otherwise it overlaps neither.
+// out = a op b, for `count` copies of any type, in any kinds of memory. Holes stay untouched. `out`
+// may be `a` or `b`; otherwise it overlaps neither.
 void vb_op_combine(const struct vb_op *op, const void *a, const void *b, void *out, int64_t count,
                    struct vb_type *type);
 

@@ -1,6 +1,5 @@
 // Runs a loop program to pack or unpack. A range of bytes is a part of a turn, whole turns, and a
 // part of another; the whole turns go to the kernels.
-#include "dt/pack.h"
 #include "dt/copy.h"
 #include "dt/walk.h"
 #include "util/copy.h"

@@ -1,7 +1,11 @@
-// Finding a byte in a step's table, for the code that runs loop programs.
+// For the code that runs loop programs.
 #pragma once
 
 #include "dt/program.h"
+
+// Packs or unpacks at least one byte of a program's data, from `position` on, in the host's memory.
+void vb_program_move(const struct vb_program *program, char *base, int64_t position, char *packed,
+                     int64_t bytes, bool packing);
 
 // The entry of the step's table that holds byte `position` of a turn.
 static inline int64_t vb_step_find(const struct vb_program *program, const struct vb_step *step,

@@ -48,7 +48,6 @@ struct vb_exchange {
     struct claim *claims; // By rank, only until the shares are known.
     int64_t high;         // Where the data ends.
     int64_t round_start;  // The offset of this round's first window.
-    bool broken;          // A message has failed.
     struct buffer own;    // This rank's packed data for the round, unless it is plain.
 
     // On an aggregator.
@@ -78,11 +77,31 @@ static int aggregator_rank(const struct vb_file *file, int64_t index)
     return (int)(index * file->comm->size / file->hints.aggregators);
 }
 
+static void leave(struct vb_access *access)
+{
+    struct vb_exchange *exchange = access->exchange;
+    free(exchange->claims);
+    free(exchange->shares);
+    free(exchange->own.bytes);
+    free(exchange->others.bytes);
+    free(exchange->window.bytes);
+    free(exchange->covered.bytes);
+    free(exchange);
+    access->next = NULL;
+}
+
+static void give_up(struct vb_access *access)
+{
+    access->memory.position = 0;
+    leave(access);
+}
+
+// An error overrides the next stage, so a stage names that before it starts any work.
 static void collective_done(void *argument, int error)
 {
     struct vb_access *access = argument;
     if (error) {
-        access->exchange->broken = true;
+        access->next = give_up;
         vb_request_set_error(&access->request, vb_file_communicated(access->file, error));
     }
     vb_access_work_done(access);
@@ -113,28 +132,6 @@ static void start_allreduce(struct vb_access *access, void *values, int count, M
                        vb_reduction_call(VB_ALLREDUCE, MPI_IN_PLACE, values, count,
                                          vb_type_of(type), vb_op_of(op), 0),
                        collective_done, access);
-}
-
-static void leave(struct vb_access *access)
-{
-    struct vb_exchange *exchange = access->exchange;
-    free(exchange->claims);
-    free(exchange->shares);
-    free(exchange->own.bytes);
-    free(exchange->others.bytes);
-    free(exchange->window.bytes);
-    free(exchange->covered.bytes);
-    free(exchange);
-    access->next = NULL;
-}
-
-static bool gives_up(struct vb_access *access)
-{
-    if (!access->exchange->broken)
-        return false;
-    access->memory.position = 0;
-    leave(access);
-    return true;
 }
 
 // The part of a portion between two offsets.
@@ -286,8 +283,6 @@ static void read_window(struct vb_access *access)
 static void conclude(struct vb_access *access)
 {
     const struct vb_exchange *exchange = access->exchange;
-    if (gives_up(access))
-        return;
     struct vb_cursor done = part_of(&access->portion, 0, exchange->high);
     access->memory.position = access->disk_error ? 0 : vb_cursor_remaining(&done);
     leave(access);
@@ -311,8 +306,6 @@ static void next_round(struct vb_access *access)
 
 static void write_received(struct vb_access *access)
 {
-    if (gives_up(access))
-        return;
     access->next = next_round;
     if (has_window(access->exchange))
         vb_access_use_disk(access, write_window);
@@ -320,8 +313,6 @@ static void write_received(struct vb_access *access)
 
 static void send_what_was_read(struct vb_access *access)
 {
-    if (gives_up(access))
-        return;
     access->next = next_round;
     move_own(access, RECEIVE);
     if (has_window(access->exchange))
@@ -331,8 +322,6 @@ static void send_what_was_read(struct vb_access *access)
 static void start_round(struct vb_access *access)
 {
     struct vb_exchange *exchange = access->exchange;
-    if (gives_up(access))
-        return;
     if (exchange->round_start >= exchange->high) {
         // No rank returns before its data is in the file, or without hearing that it is not.
         access->next = conclude;
@@ -353,8 +342,6 @@ static void start_round(struct vb_access *access)
 static void place_shares(struct vb_access *access)
 {
     const struct vb_exchange *exchange = access->exchange;
-    if (gives_up(access))
-        return;
     for (struct share *share = exchange->shares; share < exchange->shares_end; share++) {
         struct vb_cursor *cursor = &share->portion.cursor;
         int64_t undisplaced = vb_offset_at(*cursor, cursor->position);
@@ -409,8 +396,7 @@ static void exchange_views(struct vb_access *access)
     struct vb_file *file = access->file;
     struct vb_exchange *exchange = access->exchange;
     const struct vb_program *mine = access->portion.cursor.program;
-    if (gives_up(access))
-        return;
+    access->next = place_shares;
     for (int index = 0; index < file->hints.aggregators; index++) {
         int rank = aggregator_rank(file, index);
         if (rank == file->comm->rank) {
@@ -424,7 +410,6 @@ static void exchange_views(struct vb_access *access)
     }
     free(exchange->claims);
     exchange->claims = NULL;
-    access->next = place_shares;
 }
 
 static bool aggregating_pays(const struct vb_exchange *exchange)
@@ -441,8 +426,6 @@ static void decide(struct vb_access *access)
     const struct vb_file *file = access->file;
     const struct vb_portion *portion = &access->portion;
     struct vb_exchange *exchange = access->exchange;
-    if (gives_up(access))
-        return;
     exchange->high = vb_min(exchange->maxima[END], exchange->maxima[FILE_SIZE]);
     if (!aggregating_pays(exchange)) {
         leave(access);

@@ -14,36 +14,6 @@ int vb_api_file_open(struct vb_comm *comm, const char *name, int amode, struct v
     return vb_file_open(comm, name, amode, info, vb_default_file_errhandler, file);
 }
 
-int vb_api_file_get_amode(struct vb_file *file, int *amode)
-{
-    *amode = file->amode;
-    return MPI_SUCCESS;
-}
-
-int vb_api_file_get_atomicity(struct vb_file *file, int *atomic)
-{
-    *atomic = file->atomic;
-    return MPI_SUCCESS;
-}
-
-int vb_api_file_get_group(struct vb_file *file, struct vb_group **group)
-{
-    *group = vb_group_retain(file->comm->group);
-    return MPI_SUCCESS;
-}
-
-int vb_api_file_get_info(struct vb_file *file, struct vb_info **info)
-{
-    *info = vb_file_hints(file);
-    return MPI_SUCCESS;
-}
-
-int vb_api_file_get_position(struct vb_file *file, MPI_Offset *offset)
-{
-    *offset = file->pointer;
-    return vb_file_check_seekable(file);
-}
-
 int vb_api_file_get_position_shared(struct vb_file *file, MPI_Offset *offset)
 {
     int error = vb_file_check_seekable(file);

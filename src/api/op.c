@@ -38,12 +38,6 @@ int vb_api_op_free(struct vb_op **op)
     return MPI_SUCCESS;
 }
 
-int vb_api_op_commutative(struct vb_op *op, int *commute)
-{
-    *commute = op->commutative;
-    return MPI_SUCCESS;
-}
-
 int vb_api_reduce_local(const void *in, void *inout, int64_t count, struct vb_type *type,
                         struct vb_op *op)
 {

@@ -1,4 +1,4 @@
-// MPI_Pack and its relatives. Packed data is the type map's bytes in order, with no header.
+#include "api/pack.h"
 #include "dt/external.h"
 #include "generated/datatypes.h"
 #include "util/memory.h"
@@ -22,8 +22,8 @@ static int check_room(const void *packed, int64_t size, int64_t position, int64_
     return MPI_SUCCESS;
 }
 
-static int transfer(const void *data, int64_t count, struct vb_type *type, const void *packed,
-                    int64_t size, int64_t *position, bool packing)
+int vb_pack(const void *data, int64_t count, struct vb_type *type, const void *packed, int64_t size,
+            int64_t *position, bool packing)
 {
     struct vb_cursor cursor, bytes;
     vb_cursor_init(&cursor, data, count, type);
@@ -34,18 +34,6 @@ static int transfer(const void *data, int64_t count, struct vb_type *type, const
     vb_cursor_copy(packing ? &bytes : &cursor, packing ? &cursor : &bytes, cursor.size);
     *position += cursor.size;
     return MPI_SUCCESS;
-}
-
-int vb_api_pack(const void *data, int64_t count, struct vb_type *type, void *packed, int64_t size,
-                int64_t *position, VB_UNUSED struct vb_comm *comm)
-{
-    return transfer(data, count, type, packed, size, position, true);
-}
-
-int vb_api_unpack(const void *packed, int64_t size, int64_t *position, void *data, int64_t count,
-                  struct vb_type *type, VB_UNUSED struct vb_comm *comm)
-{
-    return transfer(data, count, type, packed, size, position, false);
 }
 
 int vb_api_pack_size(int64_t count, struct vb_type *type, VB_UNUSED struct vb_comm *comm,
@@ -70,8 +58,8 @@ int vb_api_pack_external_size(const char *datarep, int64_t count, struct vb_type
     return error;
 }
 
-static int convert(const char *datarep, const void *data, int64_t count, struct vb_type *type,
-                   const void *packed, int64_t size, int64_t *position, bool packing)
+int vb_pack_external(const char *datarep, const void *data, int64_t count, struct vb_type *type,
+                     const void *packed, int64_t size, int64_t *position, bool packing)
 {
     int64_t bytes;
     int error = vb_api_pack_external_size(datarep, count, type, &bytes);
@@ -87,16 +75,4 @@ static int convert(const char *datarep, const void *data, int64_t count, struct 
     free(staged);
     *position += bytes;
     return MPI_SUCCESS;
-}
-
-int vb_api_pack_external(const char *datarep, const void *data, int64_t count, struct vb_type *type,
-                         void *packed, int64_t size, int64_t *position)
-{
-    return convert(datarep, data, count, type, packed, size, position, true);
-}
-
-int vb_api_unpack_external(const char *datarep, const void *packed, int64_t size, int64_t *position,
-                           void *data, int64_t count, struct vb_type *type)
-{
-    return convert(datarep, data, count, type, packed, size, position, false);
 }

@@ -82,12 +82,6 @@ int vb_api_type_create_f90_integer(int range, struct vb_type **newtype)
     return fortran_type(MPI_COMBINER_F90_INTEGER, kinds, MPI_UNDEFINED, range, newtype);
 }
 
-int vb_api_type_commit(struct vb_type **type)
-{
-    vb_type_commit(*type);
-    return MPI_SUCCESS;
-}
-
 int vb_api_type_free(struct vb_type **type)
 {
     if (vb_type_is_predefined(*type))

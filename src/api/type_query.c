@@ -1,5 +1,4 @@
 // Questions about datatypes.
-#include "api/text.h"
 #include "core/status.h"
 #include "dt/construct.h"
 #include "generated/datatypes.h"
@@ -9,52 +8,11 @@
 #include <limits.h>
 #include <stdio.h>
 
-int vb_api_get_address(const void *location, MPI_Aint *address)
-{
-    *address = (MPI_Aint)location;
-    return MPI_SUCCESS;
-}
-
-MPI_Aint vb_api_aint_add(MPI_Aint base, MPI_Aint displacement)
-{
-    return (MPI_Aint)((uintptr_t)base + (uintptr_t)displacement);
-}
-
-MPI_Aint vb_api_aint_diff(MPI_Aint first, MPI_Aint second)
-{
-    return (MPI_Aint)((uintptr_t)first - (uintptr_t)second);
-}
-
-int vb_api_type_size(struct vb_type *type, int64_t *size)
-{
-    *size = type->size;
-    return MPI_SUCCESS;
-}
-
-int vb_api_type_get_extent(struct vb_type *type, int64_t *lb, int64_t *extent)
-{
-    *lb = type->lb;
-    *extent = type->extent;
-    return MPI_SUCCESS;
-}
-
-int vb_api_type_get_true_extent(struct vb_type *type, int64_t *lb, int64_t *extent)
-{
-    *lb = type->true_lb;
-    *extent = type->true_extent;
-    return MPI_SUCCESS;
-}
-
 int vb_api_type_get_name(struct vb_type *type, char *name, int *length)
 {
     *length =
         snprintf(name, MPI_MAX_OBJECT_NAME, "%s", type ? vb_type_name(type) : "MPI_DATATYPE_NULL");
     return MPI_SUCCESS;
-}
-
-int vb_api_type_set_name(struct vb_type *type, const char *name)
-{
-    return vb_rename(&type->name, name);
 }
 
 int vb_api_get_count(const MPI_Status *status, struct vb_type *type, int64_t *count)

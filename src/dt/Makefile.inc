@@ -17,4 +17,4 @@ libcore_a_SOURCES += \
 	src/dt/type.h \
 	src/dt/walk.h
 
-API_SOURCES += src/api/op.c src/api/pack.c src/api/type_create.c src/api/type_query.c
+API_SOURCES += src/api/op.c src/api/pack.c src/api/pack.h src/api/type_create.c src/api/type_query.c

@@ -38,7 +38,8 @@ int vb_type_create_list(int combiner, bool large, int64_t count, const int64_t *
                         struct vb_type **type)
 {
     bool even = combiner == MPI_COMBINER_INDEXED_BLOCK || combiner == MPI_COMBINER_HINDEXED_BLOCK;
-    struct numbers parts[] = {{1, .wide = &count}, {even ? 1 : count, .wide = lengths}, {count, .wide = displacements}};
+    struct numbers parts[] = {
+        {1, .wide = &count}, {even ? 1 : count, .wide = lengths}, {count, .wide = displacements}};
     struct vb_arguments list = {combiner, large, .types = (struct vb_type **)types,
                                 .type_count = combiner == MPI_COMBINER_STRUCT ? count : 1};
     return create_from(list, parts, VB_LENGTH(parts), type);
@@ -48,7 +49,11 @@ int vb_type_create_subarray(bool large, int ndims, const int64_t *sizes, const i
                             const int64_t *starts, int order, struct vb_type *old,
                             struct vb_type **type)
 {
-    struct numbers parts[] = {{1, .ints = &ndims}, {ndims, .wide = sizes}, {ndims, .wide = subsizes}, {ndims, .wide = starts}, {1, .ints = &order}};
+    struct numbers parts[] = {{1, .ints = &ndims},
+                              {ndims, .wide = sizes},
+                              {ndims, .wide = subsizes},
+                              {ndims, .wide = starts},
+                              {1, .ints = &order}};
     struct vb_arguments array = {MPI_COMBINER_SUBARRAY, large, .type_count = 1, .types = &old};
     return create_from(array, parts, VB_LENGTH(parts), type);
 }
@@ -58,8 +63,9 @@ int vb_type_create_darray(bool large, int size, int rank, int ndims, const int64
                           struct vb_type *old, struct vb_type **type)
 {
     int first[] = {size, rank, ndims};
-    struct numbers parts[] = {{3, .ints = first}, {ndims, .wide = sizes}, {ndims, .ints = distributions},
-                              {ndims, .ints = dargs}, {ndims, .ints = grid}, {1, .ints = &order}};
+    struct numbers parts[] = {
+        {3, .ints = first},     {ndims, .wide = sizes}, {ndims, .ints = distributions},
+        {ndims, .ints = dargs}, {ndims, .ints = grid},  {1, .ints = &order}};
     struct vb_arguments array = {MPI_COMBINER_DARRAY, large, .type_count = 1, .types = &old};
     return create_from(array, parts, VB_LENGTH(parts), type);
 }

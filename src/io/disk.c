@@ -135,8 +135,6 @@ static int lock_portion(const struct vb_file *file, const struct vb_portion *por
 int vb_disk_transfer(struct vb_file *file, const struct vb_portion *portion,
                      struct vb_cursor *memory, bool writing)
 {
-    if (vb_cursor_remaining(&portion->cursor) == 0)
-        return 0;
     if (!file->atomic)
         return transfer(file, portion, memory, writing);
     pthread_mutex_lock(&file->atomic_turn);

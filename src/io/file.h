@@ -71,8 +71,7 @@ int vb_file_delete(const char *name);
 
 // size.c
 int vb_file_size(struct vb_file *file, MPI_Offset *size);
-int vb_file_set_size(struct vb_file *file, MPI_Offset size);
-int vb_file_preallocate(struct vb_file *file, MPI_Offset size);
+int vb_file_resize(struct vb_file *file, MPI_Offset size, bool preallocating);
 
 // atomic.c
 int vb_file_set_atomicity(struct vb_file *file, int atomic);
@@ -113,7 +112,7 @@ int vb_file_check_writable(const struct vb_file *file);
 int vb_file_error(int number, const char *action, const char *name);
 
 // pointer.c. Positions are in etypes.
-int vb_file_seek(struct vb_file *file, MPI_Offset offset, int whence);
+int vb_file_seek(struct vb_file *file, int64_t *pointer, int64_t offset, int whence);
 int vb_file_seek_shared(struct vb_file *file, MPI_Offset offset, int whence);
 int vb_file_byte_offset(struct vb_file *file, MPI_Offset offset, MPI_Offset *bytes);
 

@@ -85,7 +85,7 @@ int vb_file_take_ordered(struct vb_file *file, int64_t amount, int64_t *start)
     return MPI_SUCCESS;
 }
 
-static int seek(struct vb_file *file, int64_t *pointer, int64_t offset, int whence)
+int vb_file_seek(struct vb_file *file, int64_t *pointer, int64_t offset, int whence)
 {
     int64_t origin = whence == MPI_SEEK_CUR ? *pointer : 0, target;
     MPI_Offset size;
@@ -101,11 +101,6 @@ static int seek(struct vb_file *file, int64_t *pointer, int64_t offset, int when
     return MPI_SUCCESS;
 }
 
-int vb_file_seek(struct vb_file *file, MPI_Offset offset, int whence)
-{
-    return seek(file, &file->pointer, offset, whence);
-}
-
 int vb_file_seek_shared(struct vb_file *file, MPI_Offset offset, int whence)
 {
     vb_file_settle(file);
@@ -114,7 +109,7 @@ int vb_file_seek_shared(struct vb_file *file, MPI_Offset offset, int whence)
     if (error)
         return error;
     if (file->comm->rank == 0)
-        error = seek(file, &file->shared.value, offset, whence);
+        error = vb_file_seek(file, &file->shared.value, offset, whence);
     return vb_file_agree_on_error(file, error);
 }
 

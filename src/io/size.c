@@ -20,14 +20,6 @@ int vb_file_size(struct vb_file *file, MPI_Offset *size)
     return vb_file_error(number, "get the size of", file->name);
 }
 
-// Runs without the lock, and returns an errno.
-typedef int size_change(const struct vb_file *file, int64_t old_size, int64_t size);
-
-static int truncate_to(const struct vb_file *file, VB_UNUSED int64_t old_size, int64_t size)
-{
-    return TEMP_FAILURE_RETRY(ftruncate(file->fd, size)) == 0 ? 0 : errno;
-}
-
 static int append_zeros(const struct vb_file *file, int64_t from, int64_t end)
 {
     char *zeros = vb_alloc_zeroed(1, ZEROS_AT_ONCE);
@@ -50,39 +42,33 @@ static int allocate(const struct vb_file *file, int64_t old_size, int64_t size)
     return number == EOPNOTSUPP ? append_zeros(file, old_size, size) : number;
 }
 
-// The old size must be fresh: NFS skips a truncation to the size that it has cached.
-static int change_here(const struct vb_file *file, int64_t size, size_change *change)
+// Returns an errno. The old size must be fresh: NFS skips a truncation to the size that it has
+// cached.
+static int change_here(const struct vb_file *file, int64_t size, bool preallocating)
 {
     struct stat status;
     vb_lock_release(&file->endpoint->lock);
     int number = vb_disk_status(file, &status);
     if (!number && size > status.st_size && vb_disk_is_past_limit(file, size - 1))
         number = EFBIG;
-    if (!number)
-        number = change(file, status.st_size, size);
+    if (!number && preallocating)
+        number = allocate(file, status.st_size, size);
+    else if (!number && TEMP_FAILURE_RETRY(ftruncate(file->fd, size)) != 0)
+        number = errno;
     vb_lock_acquire(&file->endpoint->lock);
     return number;
 }
 
 // Rank 0 acts, between two points that all ranks pass.
-static int change_size(struct vb_file *file, int64_t size, size_change *change, const char *action)
+int vb_file_resize(struct vb_file *file, MPI_Offset size, bool preallocating)
 {
+    const char *action = preallocating ? "allocate space for" : "set the size of";
     vb_file_settle(file);
     int error = vb_file_check_seekable(file);
     if (!error && !(error = vb_file_check_writable(file)) && size < 0)
         error = vb_fail(MPI_ERR_ARG, "the size is %" PRId64 ". It cannot be negative.", size);
     if ((error = vb_file_agree(file, error, size, "size")))
         return error;
-    int number = file->comm->rank == 0 ? change_here(file, size, change) : 0;
+    int number = file->comm->rank == 0 ? change_here(file, size, preallocating) : 0;
     return vb_file_agree_on_error(file, vb_file_error(number, action, file->name));
-}
-
-int vb_file_set_size(struct vb_file *file, MPI_Offset size)
-{
-    return change_size(file, size, truncate_to, "set the size of");
-}
-
-int vb_file_preallocate(struct vb_file *file, MPI_Offset size)
-{
-    return change_size(file, size, allocate, "allocate space for");
 }

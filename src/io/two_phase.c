@@ -27,7 +27,8 @@ enum { NEGATED_FIRST, END, FILE_SIZE, UNSUITABLE, MAXIMA };
 
 // What each rank then tells all the others of its portion.
 struct claim {
-    int64_t first, end, position, size, program_bytes;
+    int64_t first, end;
+    int64_t displacement, position, size, program_bytes; // Of its cursor.
 };
 
 // A rank whose portion reaches over some of this aggregator's windows.
@@ -338,18 +339,6 @@ static void start_round(struct vb_access *access)
         move_own(access, PACK_AND_SEND);
 }
 
-// With the views at hand, a portion's first offset tells the displacement of its view.
-static void place_shares(struct vb_access *access)
-{
-    const struct vb_exchange *exchange = access->exchange;
-    for (struct share *share = exchange->shares; share < exchange->shares_end; share++) {
-        struct vb_cursor *cursor = &share->portion.cursor;
-        int64_t undisplaced = vb_offset_at(*cursor, cursor->position);
-        cursor->base = vb_displace(NULL, share->portion.first - undisplaced);
-    }
-    start_round(access);
-}
-
 // A rank and an aggregator come to the same answer.
 static bool reaches(const struct vb_file_hints *hints, const struct claim *claim, int64_t index)
 {
@@ -383,7 +372,8 @@ static void list_shares(struct vb_access *access)
         const struct claim *claim = &exchange->claims[rank];
         if (!reaches(&file->hints, claim, exchange->index))
             continue;
-        struct vb_cursor cursor = {.program = view_of(access, rank, claim->program_bytes),
+        struct vb_cursor cursor = {.base = vb_displace(NULL, claim->displacement),
+                                   .program = view_of(access, rank, claim->program_bytes),
                                    .position = claim->position,
                                    .size = claim->size};
         *exchange->shares_end++ = (struct share){
@@ -396,7 +386,7 @@ static void exchange_views(struct vb_access *access)
     struct vb_file *file = access->file;
     struct vb_exchange *exchange = access->exchange;
     const struct vb_program *mine = access->portion.cursor.program;
-    access->next = place_shares;
+    access->next = start_round;
     for (int index = 0; index < file->hints.aggregators; index++) {
         int rank = aggregator_rank(file, index);
         if (rank == file->comm->rank) {
@@ -436,9 +426,9 @@ static void decide(struct vb_access *access)
     int64_t round = file->hints.aggregators * file->hints.window;
     exchange->round_start = -exchange->maxima[NEGATED_FIRST] / round * round;
     exchange->claims = vb_alloc_zeroed(file->comm->size, sizeof(struct claim));
-    exchange->claims[file->comm->rank] =
-        (struct claim){portion->first, portion->end, portion->cursor.position, portion->cursor.size,
-                       portion->cursor.program->bytes};
+    exchange->claims[file->comm->rank] = (struct claim){
+        portion->first,           portion->end,         file->view.displacement,
+        portion->cursor.position, portion->cursor.size, portion->cursor.program->bytes};
     struct vb_blocks claims = vb_blocks(exchange->claims, sizeof(struct claim), vb_type_byte);
     access->next = exchange_views;
     access->pending++;

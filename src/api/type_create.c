@@ -48,7 +48,7 @@ static int fortran_type(int combiner, const struct fortran_kind *kind, int preci
                     : VB_TYPE_CREATE(newtype, combiner, false, old, precision, range);
     if (error)
         return error;
-    (*newtype)->recipe->permanent = true;
+    (*newtype)->derived->permanent = true;
     vb_type_commit(*newtype);
     vb_map_put(&made, key, *newtype);
     return MPI_SUCCESS;
@@ -86,13 +86,13 @@ int vb_api_type_free(struct vb_type **type)
 {
     if (vb_type_is_predefined(*type))
         return vb_fail(MPI_ERR_TYPE, "a predefined datatype cannot be freed.");
-    struct vb_recipe *recipe = (*type)->recipe;
-    if (recipe->handles == 0)
+    struct vb_derived *derived = (*type)->derived;
+    if (derived->handles == 0)
         return vb_fail(MPI_ERR_TYPE, "the datatype has been freed already.");
-    int error = recipe->handles == 1 ? vb_attributes_clear(&(*type)->object) : MPI_SUCCESS;
+    int error = derived->handles == 1 ? vb_attributes_clear(&(*type)->object) : MPI_SUCCESS;
     if (error)
         return error;
-    recipe->handles--;
+    derived->handles--;
     vb_type_release(*type);
     *type = NULL;
     return MPI_SUCCESS;

@@ -98,15 +98,15 @@ static void find_wide_values(const struct vb_arguments *arguments, int64_t *firs
 
 static struct envelope envelope_of(const struct vb_type *type)
 {
-    if (!type->recipe)
+    if (!type->derived)
         return (struct envelope){.combiner = MPI_COMBINER_NAMED};
-    const struct vb_arguments *arguments = &type->recipe->arguments;
+    const struct vb_arguments *arguments = &type->derived->arguments;
     struct envelope envelope = {.combiner = arguments->combiner};
     find_wide_values(arguments, &envelope.first, &envelope.end);
     int64_t wide = envelope.end - envelope.first;
     envelope.integers = arguments->value_count - wide;
     *(arguments->large ? &envelope.large_counts : &envelope.addresses) = wide;
-    envelope.types = type->recipe->permanent ? 0 : arguments->type_count;
+    envelope.types = type->derived->permanent ? 0 : arguments->type_count;
     return envelope;
 }
 
@@ -146,7 +146,7 @@ int vb_api_type_get_contents_c(struct vb_type *type, int64_t max_integers, int64
                                int64_t max_large_counts, int64_t max_types, int *integers,
                                MPI_Aint *addresses, int64_t *large_counts, MPI_Datatype *types)
 {
-    if (!type->recipe)
+    if (!type->derived)
         return vb_fail(MPI_ERR_TYPE, "%s is a named datatype, which has no contents.",
                        vb_type_name(type));
     struct envelope needs = envelope_of(type);
@@ -157,7 +157,7 @@ int vb_api_type_get_contents_c(struct vb_type *type, int64_t max_integers, int64
                        " addresses, %" PRId64 " large counts and %" PRId64
                        " datatypes, as MPI_Type_get_envelope tells.",
                        needs.integers, needs.addresses, needs.large_counts, needs.types);
-    const struct vb_arguments *arguments = &type->recipe->arguments;
+    const struct vb_arguments *arguments = &type->derived->arguments;
     for (int64_t i = 0; i < arguments->value_count; i++)
         if (i < needs.first || i >= needs.end)
             *integers++ = (int)arguments->values[i];

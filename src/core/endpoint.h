@@ -32,7 +32,7 @@ struct vb_endpoint {
     struct vb_list tasks, deferred_calls;
     struct vb_list *next_task; // The next to poll in this round, which any task may remove.
 
-    struct vb_access_queue *file_accesses; // io/access.h; made for the first nonblocking one.
+    struct vb_io_queue *file_accesses; // io/access.h; made for the first nonblocking one.
 
     struct {
         struct vb_pool transfers, zero_copy, unexpected, messages;

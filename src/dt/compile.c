@@ -25,19 +25,19 @@ static struct vb_step compile_pair(struct compiler *compiler, const struct vb_el
     return vb_sequence_close(&compiler->builder, &sequence);
 }
 
-static struct vb_step compile_shape(struct compiler *compiler, const struct vb_shape *shape)
+static struct vb_step compile_layout(struct compiler *compiler, const struct vb_type_layout *layout)
 {
-    if (!shape->displacements) {
-        int64_t stride = shape->count > 1 ? (int64_t)vb_shape_displacement(shape, 1) : 0;
+    if (!layout->displacements) {
+        int64_t stride = layout->count > 1 ? (int64_t)vb_block_displacement(layout, 1) : 0;
         return vb_step_repeat(&compiler->builder,
-                              compile_copies(compiler, shape->type, shape->length), shape->count,
+                              compile_copies(compiler, layout->type, layout->length), layout->count,
                               stride);
     }
     struct vb_sequence sequence = {0};
-    for (int64_t i = 0; i < shape->count; i++) {
+    for (int64_t i = 0; i < layout->count; i++) {
         struct vb_step step =
-            compile_copies(compiler, vb_shape_type(shape, i), vb_shape_length(shape, i));
-        step.offset += (int64_t)vb_shape_displacement(shape, i);
+            compile_copies(compiler, vb_block_type(layout, i), vb_block_length(layout, i));
+        step.offset += (int64_t)vb_block_displacement(layout, i);
         vb_sequence_add(&compiler->builder, &sequence, step);
     }
     return vb_sequence_close(&compiler->builder, &sequence);
@@ -49,8 +49,8 @@ static struct vb_step compile_afresh(struct compiler *compiler, const struct vb_
     if (copies > 1)
         return vb_step_repeat(&compiler->builder, compile_copies(compiler, type, 1), copies,
                               type->extent);
-    return type->recipe ? compile_shape(compiler, &type->recipe->shape)
-                        : compile_pair(compiler, &vb_elements[type->element]);
+    return type->derived ? compile_layout(compiler, &type->derived->layout)
+                         : compile_pair(compiler, &vb_elements[type->element]);
 }
 
 static struct vb_step compile_copies(struct compiler *compiler, const struct vb_type *type,

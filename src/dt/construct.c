@@ -81,7 +81,7 @@ struct vb_type *vb_type_hand_out(struct vb_type *type)
 {
     if (!vb_type_is_predefined(type)) {
         vb_type_retain(type);
-        type->recipe->handles++;
+        type->derived->handles++;
     }
     return type;
 }

@@ -22,7 +22,7 @@ void vb_type_commit(struct vb_type *type);
 
 static inline bool vb_type_is_predefined(const struct vb_type *type)
 {
-    return !type->recipe || type->recipe->permanent;
+    return !type->derived || type->derived->permanent;
 }
 
 // Gives the user one more handle of the type, which is theirs to free unless it is predefined.

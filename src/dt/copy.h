@@ -14,7 +14,7 @@ void vb_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from
 void vb_copy_blocks(char *data, const struct vb_block *blocks, int64_t count, bool even,
                     char *packed, bool packing);
 
-// `turns` of a table of `count` blocks, a cache line at a time, by AVX-512's byte masks. Returns
-// how many turns it did, which is 0 where the processor or the layout does not suit.
-int64_t vb_copy_masked(char *data, int64_t stride, int64_t turns, const struct vb_block *blocks,
-                       int64_t count, char *packed, bool packing);
+// `iterations` of a table of `count` blocks, a cache line at a time, by AVX-512's byte masks.
+// Returns how many iterations it did, which is 0 where the processor or the layout does not suit.
+int64_t vb_copy_masked(char *data, int64_t stride, int64_t iterations,
+                       const struct vb_block *blocks, int64_t count, char *packed, bool packing);

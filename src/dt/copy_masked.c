@@ -1,5 +1,5 @@
-// Packing by byte masks. A turn is cut into windows of 64 bytes; one masked load and one compress
-// take all the runs in a window. Masked-off bytes are neither read nor written.
+// Packing by byte masks. An iteration is cut into vectors of 64 bytes; one masked load and one
+// compress take all the runs in a vector. Masked-off bytes are neither read nor written.
 #include "dt/copy.h"
 #include "dt/simd.h"
 
@@ -7,66 +7,66 @@
 #include <immintrin.h>
 
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512vbmi2")))
-#define WINDOW 64
-#define MAX_WINDOWS 8
-#define MIN_TURNS 16 // Fewer do not repay the planning.
+#define VECTOR 64
+#define MAX_VECTORS 8
+#define MIN_ITERATIONS 16 // Fewer do not repay the planning.
 
-struct window {
+struct vector {
     int64_t offset, size;
     uint64_t data_mask, packed_mask;
 };
 
 struct plan {
-    struct window windows[MAX_WINDOWS];
+    struct vector vectors[MAX_VECTORS];
     int count;
     int64_t end; // Of the last run added.
 };
 
 static uint64_t low_bits(int64_t count)
 {
-    return count >= WINDOW ? UINT64_MAX : ((uint64_t)1 << count) - 1;
+    return count >= VECTOR ? UINT64_MAX : ((uint64_t)1 << count) - 1;
 }
 
 static bool add_run(struct plan *plan, int64_t offset, int64_t size)
 {
     while (size > 0) {
-        struct window *window = plan->windows + vb_max(plan->count - 1, 0);
-        if (plan->count == 0 || offset < plan->end || offset >= window->offset + WINDOW) {
-            if (plan->count == MAX_WINDOWS)
+        struct vector *vector = plan->vectors + vb_max(plan->count - 1, 0);
+        if (plan->count == 0 || offset < plan->end || offset >= vector->offset + VECTOR) {
+            if (plan->count == MAX_VECTORS)
                 return false;
-            window = &plan->windows[plan->count++];
-            *window = (struct window){.offset = offset};
+            vector = &plan->vectors[plan->count++];
+            *vector = (struct vector){.offset = offset};
         }
-        int64_t taken = vb_min(size, window->offset + WINDOW - offset);
-        window->data_mask |= low_bits(taken) << (offset - window->offset);
-        window->size += taken;
-        window->packed_mask = low_bits(window->size);
+        int64_t taken = vb_min(size, vector->offset + VECTOR - offset);
+        vector->data_mask |= low_bits(taken) << (offset - vector->offset);
+        vector->size += taken;
+        vector->packed_mask = low_bits(vector->size);
         plan->end = offset += taken;
         size -= taken;
     }
     return true;
 }
 
-// Fills a lone window with as many turns as it holds, and returns that number.
-static int64_t widen(struct window *window, int64_t span, int64_t stride)
+// Fills a lone vector with as many iterations as it holds, and returns that number.
+static int64_t widen(struct vector *vector, int64_t span, int64_t stride)
 {
     if (stride < span)
         return 1;
-    int64_t turns = (WINDOW - span) / stride + 1;
-    uint64_t one = window->data_mask;
-    for (int64_t i = 1; i < turns; i++)
-        window->data_mask |= one << (i * stride);
-    window->size *= turns;
-    window->packed_mask = low_bits(window->size);
-    return turns;
+    int64_t iterations = (VECTOR - span) / stride + 1;
+    uint64_t one = vector->data_mask;
+    for (int64_t i = 1; i < iterations; i++)
+        vector->data_mask |= one << (i * stride);
+    vector->size *= iterations;
+    vector->packed_mask = low_bits(vector->size);
+    return iterations;
 }
 
-static TARGET VB_ALWAYS_INLINE void run(const struct window *restrict windows, int count,
+static TARGET VB_ALWAYS_INLINE void run(const struct vector *restrict vectors, int count,
                                         char *data, int64_t stride, int64_t rounds, char *packed,
                                         bool packing)
 {
     for (; rounds > 0; rounds--, data += stride)
-        for (const struct window *w = windows; w < windows + count; packed += w++->size)
+        for (const struct vector *w = vectors; w < vectors + count; packed += w++->size)
             if (packing) {
                 __m512i bytes = _mm512_maskz_loadu_epi8(w->data_mask, data + w->offset);
                 _mm512_mask_storeu_epi8(packed, w->packed_mask,
@@ -78,43 +78,44 @@ static TARGET VB_ALWAYS_INLINE void run(const struct window *restrict windows, i
             }
 }
 
-// Spelt out so that the common case of one window keeps its masks in registers.
+// Spelt out so that the common case of one vector keeps its masks in registers.
 static TARGET void run_plan(const struct plan *plan, char *data, int64_t stride, int64_t rounds,
                             char *packed, bool packing)
 {
-    struct window only = plan->windows[0];
+    struct vector only = plan->vectors[0];
     if (plan->count == 1 && packing)
         run(&only, 1, data, stride, rounds, packed, true);
     else if (plan->count == 1)
         run(&only, 1, data, stride, rounds, packed, false);
     else if (packing)
-        run(plan->windows, plan->count, data, stride, rounds, packed, true);
+        run(plan->vectors, plan->count, data, stride, rounds, packed, true);
     else
-        run(plan->windows, plan->count, data, stride, rounds, packed, false);
+        run(plan->vectors, plan->count, data, stride, rounds, packed, false);
 }
 
-int64_t vb_copy_masked(char *data, int64_t stride, int64_t turns, const struct vb_block *blocks,
-                       int64_t count, char *packed, bool packing)
+int64_t vb_copy_masked(char *data, int64_t stride, int64_t iterations,
+                       const struct vb_block *blocks, int64_t count, char *packed, bool packing)
 {
-    if (turns < MIN_TURNS || vb_simd_level() != VB_SIMD_AVX512 || !vb_simd_compresses_bytes)
+    if (iterations < MIN_ITERATIONS || vb_simd_level() != VB_SIMD_AVX512 ||
+        !vb_simd_compresses_bytes)
         return 0;
     struct plan plan;
     plan.count = 0;
     for (int64_t i = 0; i < count; i++)
         if (!add_run(&plan, blocks[i].offset, blocks[i + 1].start - blocks[i].start))
             return 0;
-    int64_t together = plan.count == 1 ? widen(plan.windows, plan.end, stride) : 1;
-    // A window costs about as much as two plain moves.
-    if (count * together < 2 * (int64_t)plan.count + (count == 1 ? 2 : 0))
+    int64_t per_round = plan.count == 1 ? widen(plan.vectors, plan.end, stride) : 1;
+    // A vector costs about as much as two plain moves.
+    if (count * per_round < 2 * (int64_t)plan.count + (count == 1 ? 2 : 0))
         return 0;
-    int64_t rounds = turns / together;
-    run_plan(&plan, data, stride * together, rounds, packed, packing);
-    return rounds * together;
+    int64_t rounds = iterations / per_round;
+    run_plan(&plan, data, stride * per_round, rounds, packed, packing);
+    return rounds * per_round;
 }
 
 #else
 
-int64_t vb_copy_masked(VB_UNUSED char *data, VB_UNUSED int64_t stride, VB_UNUSED int64_t turns,
+int64_t vb_copy_masked(VB_UNUSED char *data, VB_UNUSED int64_t stride, VB_UNUSED int64_t iterations,
                        VB_UNUSED const struct vb_block *blocks, VB_UNUSED int64_t count,
                        VB_UNUSED char *packed, VB_UNUSED bool packing)
 {

@@ -39,30 +39,32 @@ static bool walk_run(struct walker *walker, char *run, int64_t bytes, uint8_t el
     return walker->left > 0;
 }
 
-static bool walk_table(struct walker *walker, const struct vb_step *step, char *turn, int64_t skip)
+static bool walk_table(struct walker *walker, const struct vb_step *step, char *iteration,
+                       int64_t skip)
 {
     const struct vb_block *blocks = vb_step_table(walker->program, step);
     const struct vb_step *steps = vb_step_table(walker->program, step);
     bool more = true;
     for (int64_t i = vb_step_find(walker->program, step, skip); more && i < step->length; i++)
         if (step->body == VB_BODY_STEPS) {
-            more = walk_step(walker, &steps[i], turn, vb_max(skip - steps[i].start, 0));
+            more = walk_step(walker, &steps[i], iteration, vb_max(skip - steps[i].start, 0));
         } else {
             int64_t from = vb_max(skip, blocks[i].start);
-            more = walk_run(walker, vb_displace(turn, blocks[i].offset + from - blocks[i].start),
-                            blocks[i + 1].start - from, step->element);
+            more =
+                walk_run(walker, vb_displace(iteration, blocks[i].offset + from - blocks[i].start),
+                         blocks[i + 1].start - from, step->element);
         }
     return more;
 }
 
 static bool walk_step(struct walker *walker, const struct vb_step *step, char *origin, int64_t skip)
 {
-    int64_t turns = step->count - (skip ? skip / step->size : 0);
-    char *turn = vb_step_turn(step, origin, &skip);
-    for (; turns > 0; turns--, skip = 0, turn = vb_displace(turn, step->stride))
+    int64_t iterations = step->count - (skip ? skip / step->size : 0);
+    char *iteration = vb_step_iteration(step, origin, &skip);
+    for (; iterations > 0; iterations--, skip = 0, iteration = vb_displace(iteration, step->stride))
         if (step->body == VB_BODY_RUN
-                ? !walk_run(walker, vb_displace(turn, skip), step->size - skip, step->element)
-                : !walk_table(walker, step, turn, skip))
+                ? !walk_run(walker, vb_displace(iteration, skip), step->size - skip, step->element)
+                : !walk_table(walker, step, iteration, skip))
             return false;
     return true;
 }

@@ -1,4 +1,4 @@
-// What a derived datatype keeps: the arguments it was made from, and a shape that reads the same
+// What a derived datatype keeps: the arguments it was made from, and a layout that reads the same
 // whichever constructor was used.
 #pragma once
 
@@ -20,7 +20,7 @@ struct vb_arguments {
                             (int64_t[]){__VA_ARGS__}, (struct vb_type *[]){old}})
 
 // `count` blocks, each some copies of a type. Where an array is NULL, the scalar beside it applies.
-struct vb_shape {
+struct vb_type_layout {
     int64_t count;
     int64_t length, *lengths;
     int64_t stride, *displacements; // In units.
@@ -28,30 +28,30 @@ struct vb_shape {
     struct vb_type *type, **types;
 };
 
-struct vb_recipe {
+struct vb_derived {
     struct vb_arguments arguments;
-    struct vb_shape shape;
+    struct vb_type_layout layout;
     struct vb_type *inner; // An array's type is made of simpler ones, which the user never sees.
     int depth;
     int handles;    // The references that are the user's.
     bool permanent; // The standard counts it as predefined, so it cannot be freed.
 };
 
-static inline int64_t vb_shape_length(const struct vb_shape *shape, int64_t block)
+static inline int64_t vb_block_length(const struct vb_type_layout *layout, int64_t block)
 {
-    return shape->lengths ? shape->lengths[block] : shape->length;
+    return layout->lengths ? layout->lengths[block] : layout->length;
 }
 
-static inline struct vb_type *vb_shape_type(const struct vb_shape *shape, int64_t block)
+static inline struct vb_type *vb_block_type(const struct vb_type_layout *layout, int64_t block)
 {
-    return shape->types ? shape->types[block] : shape->type;
+    return layout->types ? layout->types[block] : layout->type;
 }
 
 // In bytes; it fits 64 bits once the type exists, unless the block is empty.
-static inline __int128 vb_shape_displacement(const struct vb_shape *shape, int64_t block)
+static inline __int128 vb_block_displacement(const struct vb_type_layout *layout, int64_t block)
 {
-    return shape->displacements ? (__int128)shape->displacements[block] * shape->unit
-                                : (__int128)block * shape->stride * shape->unit;
+    return layout->displacements ? (__int128)layout->displacements[block] * layout->unit
+                                 : (__int128)block * layout->stride * layout->unit;
 }
 
 // As vb_type_create(). An array's type takes over `inner`, which any other lacks.
@@ -62,7 +62,7 @@ int vb_type_build(const struct vb_arguments *arguments, struct vb_type *inner,
 int vb_subarray_expand(const struct vb_arguments *arguments, struct vb_type **type);
 int vb_darray_expand(const struct vb_arguments *arguments, struct vb_type **type);
 
-// Sets the size, bounds and flags of `type` from its shape.
+// Sets the size, bounds and flags of `type` from its layout.
 int vb_type_measure(struct vb_type *type);
 
 int vb_type_fail_overflow(void);

@@ -5,85 +5,85 @@
 #include "util/pool.h"
 #include <inttypes.h>
 
-struct derived {
+struct allocation {
     struct vb_type type;
-    struct vb_recipe recipe;
+    struct vb_derived derived;
 };
 
 static struct vb_pool pool;
 
-static struct vb_shape one_copy(struct vb_type *type)
+static struct vb_type_layout one_copy(struct vb_type *type)
 {
-    return (struct vb_shape){.count = 1, .length = 1, .type = type};
+    return (struct vb_type_layout){.count = 1, .length = 1, .type = type};
 }
 
-static struct vb_shape shape_of(const struct vb_arguments *arguments)
+static struct vb_type_layout layout_of(const struct vb_arguments *arguments)
 {
     int64_t *values = arguments->values;
     struct vb_type *old = arguments->type_count ? arguments->types[0] : NULL;
-    struct vb_shape shape = {.count = values[0], .unit = 1, .type = old};
+    struct vb_type_layout layout = {.count = values[0], .unit = 1, .type = old};
     switch (arguments->combiner) {
     case MPI_COMBINER_CONTIGUOUS:
-        return (struct vb_shape){.count = 1, .length = values[0], .type = old};
+        return (struct vb_type_layout){.count = 1, .length = values[0], .type = old};
     case MPI_COMBINER_VECTOR:
-        shape.unit = old->extent;
+        layout.unit = old->extent;
         __attribute__((fallthrough));
     case MPI_COMBINER_HVECTOR:
-        shape.length = values[1];
-        shape.stride = values[2];
-        return shape;
+        layout.length = values[1];
+        layout.stride = values[2];
+        return layout;
     case MPI_COMBINER_INDEXED_BLOCK:
-        shape.unit = old->extent;
+        layout.unit = old->extent;
         __attribute__((fallthrough));
     case MPI_COMBINER_HINDEXED_BLOCK:
-        shape.length = values[1];
-        shape.displacements = values + 2;
-        return shape;
+        layout.length = values[1];
+        layout.displacements = values + 2;
+        return layout;
     case MPI_COMBINER_INDEXED:
-        shape.unit = old->extent;
+        layout.unit = old->extent;
         break;
     case MPI_COMBINER_STRUCT:
-        shape.types = arguments->types;
+        layout.types = arguments->types;
         break;
     case MPI_COMBINER_HINDEXED:
         break;
     default:
         return one_copy(old);
     }
-    shape.lengths = values + 1;
-    shape.displacements = values + 1 + shape.count;
-    return shape;
+    layout.lengths = values + 1;
+    layout.displacements = values + 1 + layout.count;
+    return layout;
 }
 
-static int check_shape(const struct vb_shape *shape)
+static int check_layout(const struct vb_type_layout *layout)
 {
-    if (shape->count < 0)
+    if (layout->count < 0)
         return vb_fail(MPI_ERR_COUNT, "the count is %" PRId64 ". It cannot be negative.",
-                       shape->count);
-    for (int64_t i = 0; i < (shape->lengths ? shape->count : 1); i++)
-        if (vb_shape_length(shape, i) < 0)
+                       layout->count);
+    for (int64_t i = 0; i < (layout->lengths ? layout->count : 1); i++)
+        if (vb_block_length(layout, i) < 0)
             return vb_fail(MPI_ERR_ARG,
                            "block %" PRId64 " has length %" PRId64 ". It cannot be negative.", i,
-                           vb_shape_length(shape, i));
+                           vb_block_length(layout, i));
     return MPI_SUCCESS;
 }
 
 static int depth_of(const struct vb_type *type)
 {
-    return type && type->recipe ? type->recipe->depth : 0;
+    return type && type->derived ? type->derived->depth : 0;
 }
 
-static int set_depth(struct vb_recipe *recipe)
+static int set_depth(struct vb_derived *derived)
 {
-    int64_t below = depth_of(recipe->inner);
-    for (int64_t i = 0; i < recipe->arguments.type_count; i++)
-        below = vb_max(below, depth_of(recipe->arguments.types[i]));
+    int64_t below = depth_of(derived->inner);
+    for (int64_t i = 0; i < derived->arguments.type_count; i++)
+        below = vb_max(below, depth_of(derived->arguments.types[i]));
     if (below >= VB_TYPE_MAX_DEPTH)
         return vb_fail(MPI_ERR_TYPE,
                        "datatypes nest at most %d deep. Put the parts side by side in one struct "
                        "or indexed type.",
                        VB_TYPE_MAX_DEPTH);
-    recipe->depth = (int)below + 1;
+    derived->depth = (int)below + 1;
     return MPI_SUCCESS;
 }
 
@@ -101,11 +101,11 @@ static int resize(struct vb_type *type, int64_t lb, int64_t extent)
 
 static int build(struct vb_type *type)
 {
-    struct vb_recipe *recipe = type->recipe;
-    const struct vb_arguments *arguments = &recipe->arguments;
+    struct vb_derived *derived = type->derived;
+    const struct vb_arguments *arguments = &derived->arguments;
     int error;
-    recipe->shape = recipe->inner ? one_copy(recipe->inner) : shape_of(arguments);
-    if ((error = check_shape(&recipe->shape)) || (error = set_depth(recipe)) ||
+    derived->layout = derived->inner ? one_copy(derived->inner) : layout_of(arguments);
+    if ((error = check_layout(&derived->layout)) || (error = set_depth(derived)) ||
         (error = vb_type_measure(type)))
         return error;
     if (arguments->combiner == MPI_COMBINER_RESIZED)
@@ -128,10 +128,10 @@ static struct vb_arguments copy_arguments(const struct vb_arguments *given)
 int vb_type_build(const struct vb_arguments *arguments, struct vb_type *inner,
                   struct vb_type **type)
 {
-    struct derived *new = vb_pool_get(&pool, sizeof(struct derived));
-    *new = (struct derived){
-        .type.recipe = &new->recipe,
-        .recipe = {.arguments = copy_arguments(arguments), .inner = inner, .handles = 1}};
+    struct allocation *new = vb_pool_get(&pool, sizeof(struct allocation));
+    *new = (struct allocation){
+        .type.derived = &new->derived,
+        .derived = {.arguments = copy_arguments(arguments), .inner = inner, .handles = 1}};
     vb_object_init(&new->type.object, VB_KIND_TYPE);
     int error = build(&new->type);
     if (error)
@@ -143,19 +143,19 @@ int vb_type_build(const struct vb_arguments *arguments, struct vb_type *inner,
 
 void vb_type_retain(struct vb_type *type)
 {
-    if (type->recipe)
+    if (type->derived)
         vb_object_retain(&type->object);
 }
 
 static VB_NOINLINE void destroy(struct vb_type *type)
 {
-    struct vb_recipe *recipe = type->recipe;
-    for (int64_t i = 0; i < recipe->arguments.type_count; i++)
-        vb_type_release(recipe->arguments.types[i]);
-    if (recipe->inner)
-        vb_type_release(recipe->inner);
-    free(recipe->arguments.values);
-    free(recipe->arguments.types);
+    struct vb_derived *derived = type->derived;
+    for (int64_t i = 0; i < derived->arguments.type_count; i++)
+        vb_type_release(derived->arguments.types[i]);
+    if (derived->inner)
+        vb_type_release(derived->inner);
+    free(derived->arguments.values);
+    free(derived->arguments.types);
     free(type->programs[VB_MERGED]);
     free(type->programs[VB_TYPED]);
     free(type->name);
@@ -166,7 +166,7 @@ static VB_NOINLINE void destroy(struct vb_type *type)
 
 void vb_type_release(struct vb_type *type)
 {
-    if (type->recipe && vb_object_release(&type->object))
+    if (type->derived && vb_object_release(&type->object))
         destroy(type);
 }
 
@@ -174,6 +174,6 @@ const char *vb_type_name(const struct vb_type *type)
 {
     if (type->name)
         return type->name;
-    const char *standard = type->recipe ? NULL : vb_elements[type - vb_element_types].name;
+    const char *standard = type->derived ? NULL : vb_elements[type - vb_element_types].name;
     return standard ? standard : "";
 }

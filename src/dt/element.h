@@ -1,4 +1,4 @@
-// The predefined datatypes, which this room calls elements. An element's id is the low byte of its
+// The predefined datatypes, which this layer calls elements. An element's id is the low byte of its
 // handle in the standard ABI, so it names the type on the wire too.
 #pragma once
 

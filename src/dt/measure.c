@@ -80,14 +80,14 @@ static void count_data(struct tally *tally, const struct vb_type *type, __int128
     tally->element = same ? type->element : VB_ELEMENT_MIXED;
 }
 
-static void tally_list(struct tally *tally, const struct vb_shape *shape)
+static void tally_list(struct tally *tally, const struct vb_type_layout *layout)
 {
-    for (int64_t i = 0; i < shape->count && !tally->overflows; i++) {
-        const struct vb_type *type = vb_shape_type(shape, i);
-        int64_t length = vb_shape_length(shape, i);
+    for (int64_t i = 0; i < layout->count && !tally->overflows; i++) {
+        const struct vb_type *type = vb_block_type(layout, i);
+        int64_t length = vb_block_length(layout, i);
         if (length == 0 || is_void(type))
             continue;
-        __int128 displacement = vb_shape_displacement(shape, i);
+        __int128 displacement = vb_block_displacement(layout, i);
         __int128 gap = tally->size ? displacement + type->true_lb - tally->data_high.at : 0;
         if (type->size) {
             tally->contiguous &= gap == 0 && vb_type_is_run(type, length);
@@ -99,29 +99,29 @@ static void tally_list(struct tally *tally, const struct vb_shape *shape)
 }
 
 // Evenly spaced blocks reach furthest at their ends, so the count costs nothing.
-static void tally_strided(struct tally *tally, const struct vb_shape *shape)
+static void tally_strided(struct tally *tally, const struct vb_type_layout *layout)
 {
-    const struct vb_type *type = shape->type;
-    if (shape->count == 0 || shape->length == 0 || is_void(type))
+    const struct vb_type *type = layout->type;
+    if (layout->count == 0 || layout->length == 0 || is_void(type))
         return;
-    __int128 stride = shape->count > 1 ? (__int128)shape->stride * shape->unit : 0;
+    __int128 stride = layout->count > 1 ? (__int128)layout->stride * layout->unit : 0;
     if (!fits(stride)) {
         tally->overflows = true;
         return;
     }
-    cover(tally, type, shape->length, 0);
-    cover(tally, type, shape->length, stride * (shape->count - 1));
-    count_data(tally, type, (__int128)shape->count * shape->length);
+    cover(tally, type, layout->length, 0);
+    cover(tally, type, layout->length, stride * (layout->count - 1));
+    count_data(tally, type, (__int128)layout->count * layout->length);
     if (type->size) {
-        __int128 block = (__int128)(shape->length - 1) * type->extent + type->true_extent;
-        __int128 gap = shape->count > 1 ? stride - block : 0;
-        tally->contiguous = gap == 0 && vb_type_is_run(type, shape->length);
-        tally->ascending = gap >= 0 && vb_type_ascends(type, shape->length);
+        __int128 block = (__int128)(layout->length - 1) * type->extent + type->true_extent;
+        __int128 gap = layout->count > 1 ? stride - block : 0;
+        tally->contiguous = gap == 0 && vb_type_is_run(type, layout->length);
+        tally->ascending = gap >= 0 && vb_type_ascends(type, layout->length);
     }
 }
 
 // Markers decide where there are any. Otherwise the data does, padded to its alignment.
-static void settle_bounds(const struct tally *tally, __int128 *lb, __int128 *ub)
+static void find_bounds(const struct tally *tally, __int128 *lb, __int128 *ub)
 {
     struct bound low = tally->data_low, high = tally->data_high;
     if (tally->ub_marker.known)
@@ -135,14 +135,14 @@ static void settle_bounds(const struct tally *tally, __int128 *lb, __int128 *ub)
 
 int vb_type_measure(struct vb_type *type)
 {
-    const struct vb_shape *shape = &type->recipe->shape;
+    const struct vb_type_layout *layout = &type->derived->layout;
     struct tally tally = {.contiguous = true, .ascending = true, .alignment = 1};
-    if (shape->displacements)
-        tally_list(&tally, shape);
+    if (layout->displacements)
+        tally_list(&tally, layout);
     else
-        tally_strided(&tally, shape);
+        tally_strided(&tally, layout);
     __int128 lb, ub, low = tally.data_low.at, high = tally.data_high.at;
-    settle_bounds(&tally, &lb, &ub);
+    find_bounds(&tally, &lb, &ub);
     if (tally.overflows || !fits(lb) || !fits(ub) || !fits(ub - lb) || !fits(low) || !fits(high) ||
         !fits(high - low))
         return vb_type_fail_overflow();
@@ -192,22 +192,22 @@ static int64_t convert(const struct vb_type *type, int64_t amount, enum unit fro
         amount %= amount_in(type, from);
         if (amount == 0)
             break;
-        if (!type->recipe) {
+        if (!type->derived) {
             const struct vb_element *element = &vb_elements[type->element];
             const struct vb_type *value = &vb_element_types[element->value];
             bool is_value = element->group == VB_GROUP_PAIR && amount == amount_in(value, from);
             return is_value ? result + amount_in(value, to) : -1;
         }
-        const struct vb_shape *shape = &type->recipe->shape;
+        const struct vb_type_layout *layout = &type->derived->layout;
         int64_t block = 0;
-        for (; shape->types; block++) {
-            int64_t whole = shape->lengths[block] * amount_in(shape->types[block], from);
+        for (; layout->types; block++) {
+            int64_t whole = layout->lengths[block] * amount_in(layout->types[block], from);
             if (amount < whole)
                 break;
             amount -= whole;
-            result += shape->lengths[block] * amount_in(shape->types[block], to);
+            result += layout->lengths[block] * amount_in(layout->types[block], to);
         }
-        type = vb_shape_type(shape, block);
+        type = vb_block_type(layout, block);
     }
     return result;
 }

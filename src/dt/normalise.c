@@ -4,8 +4,8 @@
 // A step of so few runs costs more to enter than to run, so it is written out in its parent.
 #define UNROLL_RUNS 8
 
-// A pattern with other steps around it is worth a loop of its own from this many turns.
-#define MIN_PARTIAL_TURNS 8
+// A pattern with other steps around it is worth a loop of its own from this many iterations.
+#define MIN_PARTIAL_ITERATIONS 8
 
 static bool is_single_run(const struct vb_step *step)
 {
@@ -97,8 +97,8 @@ static void append_runs(struct vb_builder *builder, struct vb_sequence *sequence
     const void *table = step->body == VB_BODY_RUN ? NULL : builder->tables[step->table].entries;
     const struct vb_block *blocks = table;
     const struct vb_step *steps = table;
-    for (int64_t turn = 0; turn < step->count; turn++) {
-        int64_t at = origin + step->offset + turn * step->stride;
+    for (int64_t iteration = 0; iteration < step->count; iteration++) {
+        int64_t at = origin + step->offset + iteration * step->stride;
         if (!table)
             append(sequence, vb_step_run(at, step->size, step->element));
         for (int64_t i = 0; table && i < step->length; i++)
@@ -120,7 +120,7 @@ void vb_sequence_add(struct vb_builder *builder, struct vb_sequence *sequence, s
         append(sequence, step);
 }
 
-// The same data as a step of one turn.
+// The same data as a step of one iteration.
 static struct vb_step enclose(struct vb_builder *builder, struct vb_step step)
 {
     if (vb_step_runs(builder, &step) > UNROLL_RUNS)
@@ -191,11 +191,11 @@ static int64_t roll_up(struct vb_builder *builder, struct vb_step *steps, int64_
         return n;
     int64_t period = shortest_period(pattern, length - 1);
     bool last_fits = same_but_for_offset(&pattern[length - 1], &pattern[length - 1 - period]);
-    int64_t turns = (length - !last_fits) / period, end = first + turns * period;
-    if (turns < (first == 0 && end == n ? 2 : MIN_PARTIAL_TURNS))
+    int64_t iterations = (length - !last_fits) / period, end = first + iterations * period;
+    if (iterations < (first == 0 && end == n ? 2 : MIN_PARTIAL_ITERATIONS))
         return n;
     int64_t stride = pattern[period].offset - pattern->offset;
-    *pattern = vb_step_repeat(builder, fold(builder, pattern, period), turns, stride);
+    *pattern = vb_step_repeat(builder, fold(builder, pattern, period), iterations, stride);
     for (int64_t i = end; i < n; i++)
         pattern[1 + i - end] = steps[i];
     return first + 1 + n - end;
@@ -204,7 +204,7 @@ static int64_t roll_up(struct vb_builder *builder, struct vb_step *steps, int64_
 static struct vb_step fold(struct vb_builder *builder, struct vb_step *steps, int64_t n)
 {
     int64_t rolled = roll_up(builder, steps, n, 0);
-    // Where each turn's last run has joined the next turn's first, the pattern starts one later.
+    // Where each iteration's last run has joined the next one's first, the pattern starts later.
     if (rolled == n)
         rolled = roll_up(builder, steps, n, 1);
     return group(builder, steps, rolled);

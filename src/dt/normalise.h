@@ -12,7 +12,7 @@ struct vb_builder {
     struct vb_table {
         void *entries;
         int64_t bytes;
-        int64_t runs;      // In one turn.
+        int64_t runs;      // In one iteration.
         int64_t placed_at; // In the finished program; 0 until then.
     } * tables;
     int64_t table_count, table_capacity;

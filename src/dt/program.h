@@ -13,7 +13,7 @@ enum vb_body {
 // A loop: its body at `offset`, then `stride` further on, `count` times in all.
 struct vb_step {
     int64_t offset, count, stride;
-    int64_t size;         // Bytes of data in one turn; never 0.
+    int64_t size;         // Bytes of data in one iteration; never 0.
     int64_t start;        // Bytes of data in the earlier steps of its sequence.
     int64_t table;        // Where its blocks or steps are, in bytes from the start of the program.
     int64_t length : 47;  // How many of them.

@@ -1,4 +1,4 @@
-// Datatypes: what every room may ask of one. dt/construct.h makes them; dt/cursor.h runs them.
+// Datatypes: what every layer may ask of one. dt/construct.h makes them; dt/cursor.h runs them.
 #pragma once
 
 #include "dt/element.h"
@@ -21,7 +21,7 @@ struct vb_type {
     int64_t size, lb, extent, true_lb, true_extent;
     int64_t elements;               // Basic elements in one copy; a pair has two.
     struct vb_program *programs[2]; // By enum vb_form; made on first use.
-    struct vb_recipe *recipe;       // How it was constructed; NULL for an element.
+    struct vb_derived *derived;     // How it was constructed; NULL for an element.
     char *name;                     // NULL until the user sets one.
 };
 

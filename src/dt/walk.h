@@ -7,7 +7,7 @@
 void vb_program_move(const struct vb_program *program, char *base, int64_t position, char *packed,
                      int64_t bytes, bool packing);
 
-// The entry of the step's table that holds byte `position` of a turn.
+// The entry of the step's table that holds byte `position` of an iteration.
 static inline int64_t vb_step_find(const struct vb_program *program, const struct vb_step *step,
                                    int64_t position)
 {
@@ -25,10 +25,10 @@ static inline int64_t vb_step_find(const struct vb_program *program, const struc
     return low;
 }
 
-// Where the step's turn lies that holds byte *position of its data. Makes *position relative to it.
-static inline char *vb_step_turn(const struct vb_step *step, char *origin, int64_t *position)
+// Where the iteration lies that holds byte *position of the step. Makes *position relative to it.
+static inline char *vb_step_iteration(const struct vb_step *step, char *origin, int64_t *position)
 {
-    int64_t turn = *position < step->size ? 0 : *position / step->size;
-    *position -= turn * step->size;
-    return vb_displace(origin, step->offset + turn * step->stride);
+    int64_t iteration = *position < step->size ? 0 : *position / step->size;
+    *position -= iteration * step->size;
+    return vb_displace(origin, step->offset + iteration * step->stride);
 }

@@ -8,9 +8,9 @@ libcore_a_SOURCES += \
 	src/io/nfs.c src/io/nfs.h \
 	src/io/open.c \
 	src/io/pointer.c \
+	src/io/progress.c \
 	src/io/representation.c src/io/representation.h \
 	src/io/size.c \
-	src/io/stages.c \
 	src/io/two_phase.c \
 	src/io/view.c src/io/view.h
 

@@ -15,11 +15,11 @@ static int check_mode(const struct vb_file *file, int mode)
 }
 
 // Points the memory cursor at the data as the file holds it.
-static int prepare_data(struct vb_access *access)
+static int prepare_data(struct vb_io_access *access)
 {
     const struct vb_view *view = &access->file->view;
-    struct vb_data *data = &access->data;
-    int error = vb_data_measure(view->representation, data);
+    struct vb_io_data *data = &access->data;
+    int error = vb_io_data_measure(view->representation, data);
     if (error)
         return error;
     int64_t bytes = data->count * data->stored_size;
@@ -40,8 +40,8 @@ static int prepare_data(struct vb_access *access)
     vb_cursor_init_bytes(&access->memory, access->converted, bytes);
     if (!(access->mode & VB_IO_WRITE))
         return MPI_SUCCESS;
-    return vb_data_convert(view->representation, data, access->converted,
-                           data->count * data->type->size, true);
+    return vb_io_data_convert(view->representation, data, access->converted,
+                              data->count * data->type->size, true);
 }
 
 static bool uses_own_pointer(int mode)
@@ -50,7 +50,7 @@ static bool uses_own_pointer(int mode)
 }
 
 // Takes the offset from a pointer, if the access uses one, and finds its portion.
-static int find_place(struct vb_access *access)
+static int find_place(struct vb_io_access *access)
 {
     struct vb_file *file = access->file;
     int64_t etypes = access->memory.size / file->view.etype_size;
@@ -71,13 +71,13 @@ static int find_place(struct vb_access *access)
 
 static void mark_reported(struct vb_request *request)
 {
-    struct vb_access *access = (struct vb_access *)request;
+    struct vb_io_access *access = (struct vb_io_access *)request;
     if (!access->is_reported && vb_request_is_done(request))
         vb_list_remove(&access->link);
     access->is_reported = true;
 }
 
-static void leave_error_to_file(struct vb_access *access)
+static void leave_error_to_file(struct vb_io_access *access)
 {
     struct vb_file *file = access->file;
     if (!file->freed_error) {
@@ -91,7 +91,7 @@ static void leave_error_to_file(struct vb_access *access)
 int vb_file_take_unreported(struct vb_file *file)
 {
     VB_LIST_EACH (link, &file->unreported)
-        leave_error_to_file(VB_CONTAINER(link, struct vb_access, link));
+        leave_error_to_file(VB_CONTAINER(link, struct vb_io_access, link));
     int error = file->freed_error;
     if (error)
         vb_failure_set("an earlier nonblocking access failed: %s", file->freed_failure);
@@ -103,7 +103,7 @@ int vb_file_take_unreported(struct vb_file *file)
 
 static void destroy(struct vb_request *request)
 {
-    struct vb_access *access = (struct vb_access *)request;
+    struct vb_io_access *access = (struct vb_io_access *)request;
     if (!access->is_reported)
         leave_error_to_file(access);
     free(access->failure);
@@ -116,18 +116,18 @@ static const struct vb_request_kind access_kind = {.destroy = destroy, .query = 
 
 // An access with bad arguments has its error recorded, and goes on with no data: the other ranks of
 // a collective call are waiting for it.
-static struct vb_access *prepare(struct vb_file *file, int mode, int64_t offset, const void *buffer,
-                                 int64_t count, struct vb_type *type)
+static struct vb_io_access *prepare(struct vb_file *file, int mode, int64_t offset,
+                                    const void *buffer, int64_t count, struct vb_type *type)
 {
     if (mode & VB_IO_ORDERED)
-        vb_file_settle(file);
-    struct vb_access *access =
-        vb_pool_get(&file->endpoint->pools.file_accesses, sizeof(struct vb_access));
-    *access = (struct vb_access){.next = mode & VB_IO_ALL ? vb_access_together : vb_access_alone,
-                                 .file = file,
-                                 .mode = mode,
-                                 .offset = offset,
-                                 .data = {(void *)buffer, count, type, 0}};
+        vb_file_drain(file);
+    struct vb_io_access *access =
+        vb_pool_get(&file->endpoint->pools.file_accesses, sizeof(struct vb_io_access));
+    *access = (struct vb_io_access){.next = mode & VB_IO_ALL ? vb_io_collective : vb_io_independent,
+                                    .file = file,
+                                    .mode = mode,
+                                    .offset = offset,
+                                    .data = {(void *)buffer, count, type, 0}};
     vb_request_init(&access->request, &access_kind, file->endpoint, &file->object);
     vb_object_retain(&file->object);
     vb_type_retain(type);
@@ -135,13 +135,13 @@ static struct vb_access *prepare(struct vb_file *file, int mode, int64_t offset,
     int error = check_mode(file, mode);
     if (error || (error = prepare_data(access)))
         access->memory = (struct vb_cursor){0};
-    vb_access_record(access, error);
-    vb_access_record(access, find_place(access));
+    vb_io_record(access, error);
+    vb_io_record(access, find_place(access));
     return access;
 }
 
 // A read that met the end of the file leaves the pointer after what it got.
-static void take_back_unread(const struct vb_access *access)
+static void take_back_unread(const struct vb_io_access *access)
 {
     struct vb_file *file = access->file;
     int64_t size = file->view.etype_size;
@@ -153,9 +153,9 @@ static void take_back_unread(const struct vb_access *access)
 int vb_file_access(struct vb_file *file, int mode, int64_t offset, const void *buffer,
                    int64_t count, struct vb_type *type, MPI_Status *status)
 {
-    struct vb_access *access = prepare(file, mode, offset, buffer, count, type);
+    struct vb_io_access *access = prepare(file, mode, offset, buffer, count, type);
     access->blocking = access->is_reported = true;
-    vb_access_launch(access);
+    vb_io_launch(access);
     take_back_unread(access);
     return vb_wait(&access->request, status);
 }
@@ -163,10 +163,10 @@ int vb_file_access(struct vb_file *file, int mode, int64_t offset, const void *b
 int vb_file_start(struct vb_file *file, int mode, int64_t offset, const void *buffer, int64_t count,
                   struct vb_type *type, struct vb_request **request)
 {
-    struct vb_access *access = prepare(file, mode, offset, buffer, count, type);
+    struct vb_io_access *access = prepare(file, mode, offset, buffer, count, type);
     bool refused = access->request.status.MPI_ERROR != MPI_SUCCESS;
     access->is_reported = refused;
-    vb_access_launch(access);
+    vb_io_launch(access);
     if (!refused) {
         *request = &access->request;
         return MPI_SUCCESS;
@@ -184,13 +184,13 @@ int vb_file_begin(struct vb_file *file, int mode, int64_t offset, const void *bu
                        file->name);
     struct vb_request *request = NULL;
     int error = vb_file_start(file, mode, offset, buffer, count, type, &request);
-    file->split = (struct vb_access *)request;
+    file->split = (struct vb_io_access *)request;
     return error;
 }
 
 int vb_file_end(struct vb_file *file, int mode, VB_UNUSED const void *buffer, MPI_Status *status)
 {
-    struct vb_access *access = file->split;
+    struct vb_io_access *access = file->split;
     if (!access || access->mode != mode)
         return vb_fail(MPI_ERR_IO, "no split collective of this kind has begun on %s.", file->name);
     file->split = NULL;

@@ -1,5 +1,5 @@
-// Reads and writes. Each is a chain of stages, the same whether a blocking call runs them itself or
-// progress runs them for a nonblocking one.
+// Reads and writes. Each is a state machine, the same whether a blocking call runs it itself or
+// progress runs it for a nonblocking one.
 #pragma once
 
 #include "core/request.h"
@@ -25,49 +25,49 @@ int vb_file_begin(struct vb_file *file, int mode, int64_t offset, const void *bu
                   struct vb_type *type);
 int vb_file_end(struct vb_file *file, int mode, const void *buffer, MPI_Status *status);
 
-// The rest is for the stages.
+// The rest is for the states.
 
-// A stage starts some work and names the `next`, which runs once all that work is done.
-struct vb_access;
-typedef void vb_stage(struct vb_access *access);
+// A state starts some work and names the `next`, which runs once all that work is done.
+struct vb_io_access;
+typedef void vb_io_state(struct vb_io_access *access);
 
-struct vb_access {
+struct vb_io_access {
     struct vb_request request;
     struct vb_file *file;
     int mode;
     bool blocking;
     int64_t offset; // In etypes.
-    struct vb_data data;
+    struct vb_io_data data;
     char *converted;         // The data as the file holds it, unless that is how memory does.
     struct vb_cursor memory; // Over that or the user's buffer. Its position ends as the bytes done.
     struct vb_portion portion;
 
-    vb_stage *next;      // NULL after the last.
-    int pending;         // Messages, collectives, disk work and the turn that it waits for.
-    vb_stage *disk_work; // What `job` runs.
+    vb_io_state *next; // NULL after the last.
+    int pending;       // Messages, collectives, disk work and the earlier access that it waits for.
+    vb_io_state *disk_work; // What `job` runs.
     struct vb_disk_job job;
     int64_t disk_error; // The first errno.
-    struct vb_exchange *exchange;
+    struct vb_two_phase *two_phase;
 
-    struct vb_list turn; // Among the file's collective accesses.
-    struct vb_list link; // Among those ready for a stage; once finished, the file's `unreported`.
+    struct vb_list in_file; // Among the file's collective accesses.
+    struct vb_list link; // Among those ready for a state; once finished, the file's `unreported`.
     bool is_reported;    // Some call has returned its outcome, or is about to.
     char *failure;       // A copy of the request's, which goes before `destroy`.
     struct vb_deferred_call deferred;
 };
 
-// Runs the stages from `next` on, here if the access is blocking, and completes its request.
-void vb_access_launch(struct vb_access *access);
+// Runs the states from `next` on, here if the access is blocking, and completes its request.
+void vb_io_launch(struct vb_io_access *access);
 
 // Unless `error` is MPI_SUCCESS.
-void vb_access_record(struct vb_access *access, int error);
+void vb_io_record(struct vb_io_access *access, int error);
 
-// For each thing that a stage has counted in `pending`.
-void vb_access_work_done(struct vb_access *access);
+// For each thing that a state has counted in `pending`.
+void vb_io_work_done(struct vb_io_access *access);
 
 // Runs `work` without the lock: at once in a blocking call, otherwise on the disk thread.
-void vb_access_use_disk(struct vb_access *access, vb_stage *work);
+void vb_io_use_disk(struct vb_io_access *access, vb_io_state *work);
 
-// The first stages of an independent access and of a collective one.
-void vb_access_alone(struct vb_access *access);
-void vb_access_together(struct vb_access *access);
+// The first states of an independent access and of a collective one.
+void vb_io_independent(struct vb_io_access *access);
+void vb_io_collective(struct vb_io_access *access);

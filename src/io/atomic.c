@@ -61,7 +61,7 @@ static int find_locks(struct vb_file *file)
 
 int vb_file_set_atomicity(struct vb_file *file, int atomic)
 {
-    vb_file_settle(file);
+    vb_file_drain(file);
     int error = vb_file_agree(file, MPI_SUCCESS, !!atomic, "flag");
     if (!error && atomic && !file->has_locks)
         error = find_locks(file);

@@ -6,9 +6,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define DEFAULT_WINDOW VB_MIB
-#define MIN_WINDOW 64
-#define MAX_WINDOW VB_GIB
+#define DEFAULT_CHUNK VB_MIB
+#define MIN_CHUNK 64
+#define MAX_CHUNK VB_GIB
 
 static int64_t integer_hint(const struct vb_info *info, const char *key, int64_t least,
                             int64_t most, int64_t otherwise)
@@ -20,15 +20,15 @@ static int64_t integer_hint(const struct vb_info *info, const char *key, int64_t
 // Rank 0's hints hold for all.
 int vb_file_set_hints(struct vb_file *file, const struct vb_info *info)
 {
-    vb_file_settle(file);
+    vb_file_drain(file);
     int ranks = file->comm->size;
     struct vb_file_hints hints = file->hints;
-    if (!hints.window)
-        hints = (struct vb_file_hints){true, vb_max(vb_min(ranks, 4), ranks / 8), DEFAULT_WINDOW};
+    if (!hints.chunk)
+        hints = (struct vb_file_hints){true, vb_max(vb_min(ranks, 4), ranks / 8), DEFAULT_CHUNK};
     hints.collective_buffering =
         vb_info_boolean(info, "collective_buffering", hints.collective_buffering);
     hints.aggregators = integer_hint(info, "cb_nodes", 1, ranks, hints.aggregators);
-    hints.window = integer_hint(info, "cb_buffer_size", MIN_WINDOW, MAX_WINDOW, hints.window);
+    hints.chunk = integer_hint(info, "cb_buffer_size", MIN_CHUNK, MAX_CHUNK, hints.chunk);
     int error =
         vb_file_communicated(file, vb_bcast(&hints, sizeof hints, vb_type_byte, 0, file->comm));
     if (!error)
@@ -49,7 +49,7 @@ struct vb_info *vb_file_hints(const struct vb_file *file)
     struct vb_info *info = vb_info_new();
     vb_info_set(info, "collective_buffering", file->hints.collective_buffering ? "true" : "false");
     set_integer(info, "cb_nodes", file->hints.aggregators);
-    set_integer(info, "cb_buffer_size", file->hints.window);
+    set_integer(info, "cb_buffer_size", file->hints.chunk);
     if (strlen(file->name) < MPI_MAX_INFO_VAL)
         vb_info_set(info, "filename", file->name);
     vb_info_set(info, "mpi_memory_alloc_kinds", VB_MEMORY_KINDS);
@@ -80,7 +80,7 @@ int vb_file_set_view(struct vb_file *file, MPI_Offset displacement, struct vb_ty
                      struct vb_type *filetype, const char *representation,
                      const struct vb_info *info)
 {
-    vb_file_settle(file);
+    vb_file_drain(file);
     struct vb_view view;
     int mine = find_displacement(file, &displacement);
     if (!mine)

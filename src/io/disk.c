@@ -137,13 +137,13 @@ int vb_disk_transfer(struct vb_file *file, const struct vb_portion *portion,
 {
     if (!file->atomic)
         return transfer(file, portion, memory, writing);
-    pthread_mutex_lock(&file->atomic_turn);
+    pthread_mutex_lock(&file->atomic_mutex);
     int error = lock_portion(file, portion, writing ? F_WRLCK : F_RDLCK);
     if (!error) {
         error = transfer(file, portion, memory, writing);
         int unlock_error = lock_portion(file, portion, F_UNLCK);
         error = error ? error : unlock_error;
     }
-    pthread_mutex_unlock(&file->atomic_turn);
+    pthread_mutex_unlock(&file->atomic_mutex);
     return error;
 }

@@ -1,5 +1,5 @@
 // The thread that reads and writes for nonblocking accesses, so that neither the application nor
-// the helper thread waits for a disk.
+// the progress thread waits for a disk.
 #include "io/disk.h"
 #include "util/thread.h"
 #include "util/watch.h"

@@ -90,13 +90,13 @@ int vb_file_agree(struct vb_file *file, int error, int64_t value, const char *wh
         snprintf(mine.text, sizeof mine.text, "%s", vb_failure());
     struct report told = mine;
     int64_t given[] = {error ? comm->size - comm->rank : 0, value, ~value}, most[3] = {0};
-    int trouble = vb_allreduce(given, most, 3, vb_type_of(MPI_INT64_T), vb_op_of(MPI_MAX), comm);
+    int comm_error = vb_allreduce(given, most, 3, vb_type_of(MPI_INT64_T), vb_op_of(MPI_MAX), comm);
     int first_failed = comm->size - (int)most[0];
-    if (!trouble && most[0])
-        trouble = vb_bcast(&told, sizeof told, vb_type_byte, first_failed, comm);
-    trouble = vb_file_communicated(file, trouble);
-    if (error || trouble)
-        return error ? vb_fail(error, "%s", mine.text) : trouble;
+    if (!comm_error && most[0])
+        comm_error = vb_bcast(&told, sizeof told, vb_type_byte, first_failed, comm);
+    comm_error = vb_file_communicated(file, comm_error);
+    if (error || comm_error)
+        return error ? vb_fail(error, "%s", mine.text) : comm_error;
     if (most[0])
         return vb_fail(told.error, "on rank %d of the file, %s", first_failed, told.text);
     if (most[1] != ~most[2])

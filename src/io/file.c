@@ -16,7 +16,7 @@ struct vb_file *vb_file_new(struct vb_comm *comm, const char *name, int amode,
                              .amode = amode,
                              .size_limit = INT64_MAX,
                              .name = vb_format("%s", name),
-                             .atomic_turn = PTHREAD_MUTEX_INITIALIZER};
+                             .atomic_mutex = PTHREAD_MUTEX_INITIALIZER};
     vb_object_init(&file->object, VB_KIND_FILE);
     vb_list_init(&file->collectives);
     vb_list_init(&file->unreported);
@@ -24,7 +24,7 @@ struct vb_file *vb_file_new(struct vb_comm *comm, const char *name, int amode,
     return file;
 }
 
-void vb_file_settle(struct vb_file *file)
+void vb_file_drain(struct vb_file *file)
 {
     VB_WAIT_UNTIL(file->endpoint, file->accesses == 0);
 }

@@ -10,7 +10,7 @@
 
 // The same on every rank.
 struct vb_file_hints {
-    int64_t collective_buffering, aggregators, window;
+    int64_t collective_buffering, aggregators, chunk;
 };
 
 struct vb_file {
@@ -29,7 +29,7 @@ struct vb_file {
     int64_t pointer; // In etypes.
 
     bool atomic, has_locks;
-    pthread_mutex_t atomic_turn; // The threads of a process share its locks on the file.
+    pthread_mutex_t atomic_mutex; // The threads of a process share its locks on the file.
 
     struct vb_shared_pointer {
         int64_t value;         // On rank 0 the pointer; elsewhere the latest answer.
@@ -39,7 +39,7 @@ struct vb_file {
 
     int64_t accesses;           // Those not finished.
     struct vb_list collectives; // The collective ones among them, of which the first runs.
-    struct vb_access *split;    // Between a split collective's begin and its end.
+    struct vb_io_access *split; // Between a split collective's begin and its end.
 
     // Two-phase access sends a view once to each aggregator that needs it.
     struct vb_rank_table views;        // On an aggregator, the others' loop programs.
@@ -60,7 +60,7 @@ void vb_file_release(struct vb_file *file);
 void vb_file_forget_views(struct vb_file *file);
 
 // Waits for this rank's accesses, which makes the communicator free for a blocking collective.
-void vb_file_settle(struct vb_file *file);
+void vb_file_drain(struct vb_file *file);
 
 // open.c
 int vb_file_open(struct vb_comm *comm, const char *name, int amode, const struct vb_info *info,

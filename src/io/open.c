@@ -136,7 +136,7 @@ static void finish_files(void)
 {
     size_t position = 0;
     for (struct vb_file *file; (file = vb_map_next(&vb_open_files, &position));) {
-        vb_file_settle(file);
+        vb_file_drain(file);
         if (vb_file_take_unreported(file))
             vb_warn("%s Close files before finalising, to be told so.", vb_failure());
     }
@@ -147,13 +147,13 @@ static void finish_files(void)
 static int clone_everywhere(struct vb_comm *comm, struct vb_comm **own)
 {
     int error = vb_comm_clone(comm, own), any;
-    int trouble = vb_allreduce(&error, &any, 1, vb_type_of(MPI_INT), vb_op_of(MPI_MAX), comm);
-    if (error || !(trouble || any))
+    int comm_error = vb_allreduce(&error, &any, 1, vb_type_of(MPI_INT), vb_op_of(MPI_MAX), comm);
+    if (error || !(comm_error || any))
         return error;
     vb_comm_revoke(*own);
     vb_comm_release(*own);
-    return trouble ? trouble
-                   : vb_fail(any, "another rank could not take part in opening the file.");
+    return comm_error ? comm_error
+                      : vb_fail(any, "another rank could not take part in opening the file.");
 }
 
 int vb_file_open(struct vb_comm *comm, const char *name, int amode, const struct vb_info *info,
@@ -205,7 +205,7 @@ static int agree_on_stored(struct vb_file *file, int number, const char *action)
 
 int vb_file_sync(struct vb_file *file)
 {
-    vb_file_settle(file);
+    vb_file_drain(file);
     vb_lock_release(&file->endpoint->lock);
     int unstored = store(file), stale = vb_nfs_refresh_data(file);
     vb_lock_acquire(&file->endpoint->lock);
@@ -239,7 +239,7 @@ int vb_file_close(struct vb_file **handle)
         return vb_fail(MPI_ERR_FILE, "%s is closed already.", file->name);
     if (file->split)
         return vb_fail(MPI_ERR_IO, "a split collective on %s has not ended.", file->name);
-    vb_file_settle(file);
+    vb_file_drain(file);
     vb_lock_release(&file->endpoint->lock);
     int unstored = file->path_to_erase ? 0 : store(file);
     vb_lock_acquire(&file->endpoint->lock);

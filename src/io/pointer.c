@@ -1,4 +1,4 @@
-// File pointers. Rank 0 holds the shared one, and its helper thread answers for it, so it needs
+// File pointers. Rank 0 holds the shared one, and its progress thread answers for it, so it needs
 // neither a second file nor the file system's locks.
 #include "coll/coll.h"
 #include "io/file.h"
@@ -103,7 +103,7 @@ int vb_file_seek(struct vb_file *file, int64_t *pointer, int64_t offset, int whe
 
 int vb_file_seek_shared(struct vb_file *file, MPI_Offset offset, int whence)
 {
-    vb_file_settle(file);
+    vb_file_drain(file);
     int64_t both = (int64_t)((uint64_t)offset * 3 + whence);
     int error = vb_file_agree(file, MPI_SUCCESS, both, "offset and whence");
     if (error)

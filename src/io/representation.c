@@ -105,12 +105,12 @@ static int represent_element(struct vb_representation *representation, uint8_t i
 static int represent(struct vb_representation *representation, struct vb_type *type,
                      struct vb_map *made, struct vb_type **stored)
 {
-    *stored = !type->recipe && !type->size ? type : vb_map_get(made, vb_key((uintptr_t)type));
+    *stored = !type->derived && !type->size ? type : vb_map_get(made, vb_key((uintptr_t)type));
     if (*stored)
         return MPI_SUCCESS;
     int error = MPI_SUCCESS;
-    if (type->recipe) {
-        struct vb_arguments arguments = type->recipe->arguments;
+    if (type->derived) {
+        struct vb_arguments arguments = type->derived->arguments;
         struct vb_type **old = arguments.types;
         arguments.types = vb_alloc_zeroed(arguments.type_count + 1, sizeof(struct vb_type *));
         for (int64_t i = 0; i < arguments.type_count && !error; i++)
@@ -144,7 +144,7 @@ int vb_represent(struct vb_representation *representation, struct vb_type *type,
     return error;
 }
 
-int vb_data_measure(struct vb_representation *representation, struct vb_data *data)
+int vb_io_data_measure(struct vb_representation *representation, struct vb_io_data *data)
 {
     struct vb_type *stored;
     int error = vb_represent(representation, data->type, &stored);
@@ -172,8 +172,8 @@ static bool extend_prefix(void *context, VB_UNUSED char *run, int64_t bytes, uin
     return count * size == bytes;
 }
 
-int64_t vb_data_loaded_size(const struct vb_representation *representation,
-                            const struct vb_data *data, int64_t stored_bytes)
+int64_t vb_io_data_loaded_size(const struct vb_representation *representation,
+                               const struct vb_io_data *data, int64_t stored_bytes)
 {
     if (stored_bytes == 0 || representation->kind == VB_NATIVE)
         return stored_bytes;
@@ -184,7 +184,7 @@ int64_t vb_data_loaded_size(const struct vb_representation *representation,
 }
 
 static int call_user(struct vb_representation *representation, vb_any_function *function,
-                     const struct vb_data *data, char *stored, int64_t bytes, bool storing)
+                     const struct vb_io_data *data, char *stored, int64_t bytes, bool storing)
 {
     int64_t count = vb_type_elements_in(data->type, bytes);
     if (count > representation->adapter->max_count)
@@ -208,8 +208,8 @@ static int call_user(struct vb_representation *representation, vb_any_function *
     return MPI_SUCCESS;
 }
 
-int vb_data_convert(struct vb_representation *representation, const struct vb_data *data,
-                    char *stored, int64_t bytes, bool storing)
+int vb_io_data_convert(struct vb_representation *representation, const struct vb_io_data *data,
+                       char *stored, int64_t bytes, bool storing)
 {
     vb_any_function *function = storing ? representation->write : representation->read;
     if (bytes == 0)

@@ -34,19 +34,19 @@ int vb_represent(struct vb_representation *representation, struct vb_type *type,
                  struct vb_type **stored);
 
 // A user's data and its size in a file.
-struct vb_data {
+struct vb_io_data {
     void *buffer;
     int64_t count;
     struct vb_type *type;
     int64_t stored_size; // Of one copy of the type.
 };
 
-int vb_data_measure(struct vb_representation *representation, struct vb_data *data);
+int vb_io_data_measure(struct vb_representation *representation, struct vb_io_data *data);
 
 // Bytes of the data in memory that the whole elements in its first `stored_bytes` make.
-int64_t vb_data_loaded_size(const struct vb_representation *representation,
-                            const struct vb_data *data, int64_t stored_bytes);
+int64_t vb_io_data_loaded_size(const struct vb_representation *representation,
+                               const struct vb_io_data *data, int64_t stored_bytes);
 
 // The data's first `bytes`, to `stored` or from it.
-int vb_data_convert(struct vb_representation *representation, const struct vb_data *data,
-                    char *stored, int64_t bytes, bool storing);
+int vb_io_data_convert(struct vb_representation *representation, const struct vb_io_data *data,
+                       char *stored, int64_t bytes, bool storing);

@@ -63,7 +63,7 @@ static int change_here(const struct vb_file *file, int64_t size, bool preallocat
 int vb_file_resize(struct vb_file *file, MPI_Offset size, bool preallocating)
 {
     const char *action = preallocating ? "allocate space for" : "set the size of";
-    vb_file_settle(file);
+    vb_file_drain(file);
     int error = vb_file_check_seekable(file);
     if (!error && !(error = vb_file_check_writable(file)) && size < 0)
         error = vb_fail(MPI_ERR_ARG, "the size is %" PRId64 ". It cannot be negative.", size);

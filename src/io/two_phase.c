@@ -1,7 +1,7 @@
-// Collective access. Where the ranks' short runs interleave, the file is cut into windows that are
-// dealt in turn to a few aggregators. An aggregator knows the views of the ranks that it serves,
-// so only data travels: it runs each view's loop program over its window, and reads or writes the
-// window whole.
+// Collective access. Where the ranks' short runs interleave, the file is cut into chunks that are
+// dealt round-robin to a few aggregators. An aggregator knows the views of the ranks that it
+// serves, so only data travels: it runs each view's loop program over its chunk, and reads or
+// writes the chunk whole.
 #include "coll/coll.h"
 #include "io/access.h"
 #include "p2p/p2p.h"
@@ -10,7 +10,7 @@
 // Runs this long are worth a system call each.
 #define LONG_RUN (256 * VB_KIB)
 
-// Limits on the data's size against the range it lies in: windows should be neither nearly empty
+// Limits on the data's size against the range it lies in: chunks should be neither nearly empty
 // nor filled many times over.
 #define MAX_SPARSENESS 64
 #define MAX_OVERLAP 4
@@ -26,12 +26,12 @@ enum { RANKS_WITH_DATA, BYTES, RUNS, SPANS, SUMS };
 enum { NEGATED_FIRST, END, FILE_SIZE, UNSUITABLE, MAXIMA };
 
 // What each rank then tells all the others of its portion.
-struct claim {
+struct descriptor {
     int64_t first, end;
     int64_t displacement, position, size, program_bytes; // Of its cursor.
 };
 
-// A rank whose portion reaches over some of this aggregator's windows.
+// A rank whose portion reaches over some of this aggregator's chunks.
 struct share {
     int rank;
     struct vb_portion portion;
@@ -43,19 +43,19 @@ struct buffer {
     int64_t size;
 };
 
-struct vb_exchange {
+struct vb_two_phase {
     __int128 sums[SUMS];
     int64_t maxima[MAXIMA];
-    struct claim *claims; // By rank, only until the shares are known.
-    int64_t high;         // Where the data ends.
-    int64_t round_start;  // The offset of this round's first window.
-    struct buffer own;    // This rank's packed data for the round, unless it is plain.
+    struct descriptor *descriptors; // By rank, only until the shares are known.
+    int64_t high;                   // Where the data ends.
+    int64_t round_start;            // The offset of this round's first chunk.
+    struct buffer own;              // This rank's packed data for the round, unless it is plain.
 
     // On an aggregator.
     int index; // Among the aggregators, or -1.
     struct share *shares, *shares_end;
-    int64_t first, end; // The part of this round's window that has data.
-    struct buffer others, window, covered;
+    int64_t first, end; // The part of this round's chunk that has data.
+    struct buffer others, chunk, covered;
 };
 
 static char *reserve(struct buffer *buffer, int64_t size)
@@ -67,7 +67,7 @@ static char *reserve(struct buffer *buffer, int64_t size)
     return buffer->bytes;
 }
 
-static bool is_writing(const struct vb_access *access)
+static bool is_writing(const struct vb_io_access *access)
 {
     return access->mode & VB_IO_WRITE;
 }
@@ -78,34 +78,34 @@ static int aggregator_rank(const struct vb_file *file, int64_t index)
     return (int)(index * file->comm->size / file->hints.aggregators);
 }
 
-static void leave(struct vb_access *access)
+static void end_two_phase(struct vb_io_access *access)
 {
-    struct vb_exchange *exchange = access->exchange;
-    free(exchange->claims);
-    free(exchange->shares);
-    free(exchange->own.bytes);
-    free(exchange->others.bytes);
-    free(exchange->window.bytes);
-    free(exchange->covered.bytes);
-    free(exchange);
+    struct vb_two_phase *job = access->two_phase;
+    free(job->descriptors);
+    free(job->shares);
+    free(job->own.bytes);
+    free(job->others.bytes);
+    free(job->chunk.bytes);
+    free(job->covered.bytes);
+    free(job);
     access->next = NULL;
 }
 
-static void give_up(struct vb_access *access)
+static void give_up(struct vb_io_access *access)
 {
     access->memory.position = 0;
-    leave(access);
+    end_two_phase(access);
 }
 
-// An error overrides the next stage, so a stage names that before it starts any work.
+// An error overrides the next state, so a state names that before it starts any work.
 static void collective_done(void *argument, int error)
 {
-    struct vb_access *access = argument;
+    struct vb_io_access *access = argument;
     if (error) {
         access->next = give_up;
         vb_request_set_error(&access->request, vb_file_communicated(access->file, error));
     }
-    vb_access_work_done(access);
+    vb_io_work_done(access);
 }
 
 static void message_done(struct vb_request *request, void *access)
@@ -114,8 +114,8 @@ static void message_done(struct vb_request *request, void *access)
     vb_request_free(request);
 }
 
-static void post(struct vb_access *access, bool sending, const void *data, int64_t bytes, int rank,
-                 int tag)
+static void post(struct vb_io_access *access, bool sending, const void *data, int64_t bytes,
+                 int rank, int tag)
 {
     struct vb_comm *comm = access->file->comm;
     access->pending++;
@@ -125,7 +125,7 @@ static void post(struct vb_access *access, bool sending, const void *data, int64
         message_done, access);
 }
 
-static void start_allreduce(struct vb_access *access, void *values, int count, MPI_Datatype type,
+static void start_allreduce(struct vb_io_access *access, void *values, int count, MPI_Datatype type,
                             MPI_Op op)
 {
     access->pending++;
@@ -148,41 +148,40 @@ static struct vb_cursor part_of(const struct vb_portion *portion, int64_t first,
     return place;
 }
 
-static struct vb_cursor part_in_window(const struct vb_access *access,
-                                       const struct vb_portion *portion, int64_t index)
+static struct vb_cursor part_in_chunk(const struct vb_io_access *access,
+                                      const struct vb_portion *portion, int64_t index)
 {
-    int64_t window = access->file->hints.window;
-    int64_t first = access->exchange->round_start + index * window;
-    return part_of(portion, first, vb_min(first + window, access->exchange->high));
+    int64_t chunk = access->file->hints.chunk;
+    int64_t first = access->two_phase->round_start + index * chunk;
+    return part_of(portion, first, vb_min(first + chunk, access->two_phase->high));
 }
 
 // This rank's data for a part of its portion.
-static struct vb_cursor own_data(const struct vb_access *access, const struct vb_cursor *place)
+static struct vb_cursor own_data(const struct vb_io_access *access, const struct vb_cursor *place)
 {
     struct vb_cursor data = access->memory;
     vb_cursor_seek(&data, place->position - access->portion.cursor.position);
     return data;
 }
 
-// Finds what each rank has in this aggregator's window, and makes room for it.
-static void find_shares(struct vb_access *access)
+// Finds what each rank has in this aggregator's chunk, and makes room for it.
+static void find_shares(struct vb_io_access *access)
 {
-    struct vb_exchange *exchange = access->exchange;
+    struct vb_two_phase *job = access->two_phase;
     int own_rank = access->file->comm->rank;
     int64_t total = 0;
-    exchange->first = INT64_MAX;
-    exchange->end = 0;
-    for (struct share *share = exchange->shares; share < exchange->shares_end; share++) {
-        struct vb_cursor place = share->place =
-            part_in_window(access, &share->portion, exchange->index);
+    job->first = INT64_MAX;
+    job->end = 0;
+    for (struct share *share = job->shares; share < job->shares_end; share++) {
+        struct vb_cursor place = share->place = part_in_chunk(access, &share->portion, job->index);
         if (vb_cursor_remaining(&place) == 0)
             continue;
         total += share->rank == own_rank ? 0 : vb_cursor_remaining(&place);
-        exchange->first = vb_min(exchange->first, vb_offset_at(place, place.position));
-        exchange->end = vb_max(exchange->end, vb_offset_at(place, place.size - 1) + 1);
+        job->first = vb_min(job->first, vb_offset_at(place, place.position));
+        job->end = vb_max(job->end, vb_offset_at(place, place.size - 1) + 1);
     }
-    char *room = reserve(&exchange->others, total);
-    for (struct share *share = exchange->shares; share < exchange->shares_end; share++)
+    char *room = reserve(&job->others, total);
+    for (struct share *share = job->shares; share < job->shares_end; share++)
         if (share->rank == own_rank) {
             share->data = own_data(access, &share->place);
         } else {
@@ -191,28 +190,28 @@ static void find_shares(struct vb_access *access)
         }
 }
 
-static void post_shares(struct vb_access *access, bool sending)
+static void post_shares(struct vb_io_access *access, bool sending)
 {
-    const struct vb_exchange *exchange = access->exchange;
-    for (const struct share *share = exchange->shares; share < exchange->shares_end; share++)
+    const struct vb_two_phase *job = access->two_phase;
+    for (const struct share *share = job->shares; share < job->shares_end; share++)
         if (share->rank != access->file->comm->rank && share->data.size)
             post(access, sending, share->data.base, share->data.size, share->rank, DATA_TAG);
 }
 
 enum own_step { PACK_AND_SEND, RECEIVE, UNPACK };
 
-// Takes one step with this rank's data in each of the round's windows that is another's.
-static void move_own(struct vb_access *access, enum own_step step)
+// Takes one step with this rank's data in each of the round's chunks that is another's.
+static void move_own(struct vb_io_access *access, enum own_step step)
 {
-    struct vb_exchange *exchange = access->exchange;
+    struct vb_two_phase *job = access->two_phase;
     const struct vb_file_hints *hints = &access->file->hints;
     bool plain = vb_cursor_is_plain(&access->memory);
-    int64_t most = vb_min(access->memory.size, hints->aggregators * hints->window);
-    char *stage = plain ? NULL : reserve(&exchange->own, most);
+    int64_t most = vb_min(access->memory.size, hints->aggregators * hints->chunk);
+    char *stage = plain ? NULL : reserve(&job->own, most);
     for (int64_t index = 0; index < hints->aggregators; index++) {
-        struct vb_cursor place = part_in_window(access, &access->portion, index);
+        struct vb_cursor place = part_in_chunk(access, &access->portion, index);
         int64_t bytes = vb_cursor_remaining(&place);
-        if (bytes == 0 || index == exchange->index)
+        if (bytes == 0 || index == job->index)
             continue;
         struct vb_cursor memory = own_data(access, &place);
         if (!plain && step == PACK_AND_SEND)
@@ -226,11 +225,11 @@ static void move_own(struct vb_access *access, enum own_step step)
     }
 }
 
-static void copy_shares(struct vb_access *access, char *window)
+static void copy_shares(struct vb_io_access *access, char *chunk)
 {
-    const struct vb_exchange *exchange = access->exchange;
-    for (const struct share *share = exchange->shares; share < exchange->shares_end; share++) {
-        struct vb_cursor place = vb_cursor_over(share->place, window, exchange->first);
+    const struct vb_two_phase *job = access->two_phase;
+    for (const struct share *share = job->shares; share < job->shares_end; share++) {
+        struct vb_cursor place = vb_cursor_over(share->place, chunk, job->first);
         struct vb_cursor data = share->data;
         if (is_writing(access))
             vb_cursor_copy(&place, &data, vb_cursor_remaining(&place));
@@ -239,91 +238,91 @@ static void copy_shares(struct vb_access *access, char *window)
     }
 }
 
-// Marks with 1 each byte of the window that some rank writes, and the rest with 0.
-static void mark_shares(const struct vb_access *access, char *covered)
+// Marks with 1 each byte of the chunk that some rank writes, and the rest with 0.
+static void mark_shares(const struct vb_io_access *access, char *covered)
 {
-    const struct vb_exchange *exchange = access->exchange;
+    const struct vb_two_phase *job = access->two_phase;
     char ones[8192];
     memset(ones, 1, sizeof ones);
-    memset(covered, 0, exchange->end - exchange->first);
-    for (const struct share *share = exchange->shares; share < exchange->shares_end; share++) {
-        struct vb_cursor place = vb_cursor_over(share->place, covered, exchange->first);
+    memset(covered, 0, job->end - job->first);
+    for (const struct share *share = job->shares; share < job->shares_end; share++) {
+        struct vb_cursor place = vb_cursor_over(share->place, covered, job->first);
         while (vb_cursor_remaining(&place))
             vb_cursor_unpack(&place, ones, vb_min(vb_cursor_remaining(&place), sizeof ones));
     }
 }
 
 // Writes around the holes, whose bytes may be anybody's to change at this moment.
-static void write_window(struct vb_access *access)
+static void write_chunk(struct vb_io_access *access)
 {
-    struct vb_exchange *exchange = access->exchange;
-    int64_t size = exchange->end - exchange->first;
-    char *window = reserve(&exchange->window, size), *covered = reserve(&exchange->covered, size);
+    struct vb_two_phase *job = access->two_phase;
+    int64_t size = job->end - job->first;
+    char *chunk = reserve(&job->chunk, size), *covered = reserve(&job->covered, size);
     mark_shares(access, covered);
-    copy_shares(access, window);
+    copy_shares(access, chunk);
     for (const char *run = covered; run && !access->disk_error;) {
         int64_t at = run - covered;
         const char *hole = memchr(run, 0, size - at);
-        access->disk_error = vb_disk_write(access->file, window + at, hole ? hole - run : size - at,
-                                           exchange->first + at);
+        access->disk_error =
+            vb_disk_write(access->file, chunk + at, hole ? hole - run : size - at, job->first + at);
         run = hole ? memchr(hole, 1, covered + size - hole) : NULL;
     }
 }
 
-static void read_window(struct vb_access *access)
+static void read_chunk(struct vb_io_access *access)
 {
-    struct vb_exchange *exchange = access->exchange;
-    int64_t size = exchange->end - exchange->first, done = 0;
-    char *window = reserve(&exchange->window, size);
+    struct vb_two_phase *job = access->two_phase;
+    int64_t size = job->end - job->first, done = 0;
+    char *chunk = reserve(&job->chunk, size);
     if (!access->disk_error)
-        access->disk_error = vb_disk_read(access->file, window, size, exchange->first, &done);
-    memset(window + done, 0, size - done);
-    copy_shares(access, window);
+        access->disk_error = vb_disk_read(access->file, chunk, size, job->first, &done);
+    memset(chunk + done, 0, size - done);
+    copy_shares(access, chunk);
 }
 
-static void conclude(struct vb_access *access)
+static void conclude(struct vb_io_access *access)
 {
-    const struct vb_exchange *exchange = access->exchange;
-    struct vb_cursor done = part_of(&access->portion, 0, exchange->high);
+    const struct vb_two_phase *job = access->two_phase;
+    struct vb_cursor done = part_of(&access->portion, 0, job->high);
     access->memory.position = access->disk_error ? 0 : vb_cursor_remaining(&done);
-    leave(access);
+    end_two_phase(access);
 }
 
-static bool has_window(const struct vb_exchange *exchange)
+static bool has_chunk(const struct vb_two_phase *job)
 {
-    return exchange->end > exchange->first;
+    return job->end > job->first;
 }
 
-static void start_round(struct vb_access *access);
+static void start_round(struct vb_io_access *access);
 
-static void next_round(struct vb_access *access)
+static void next_round(struct vb_io_access *access)
 {
     const struct vb_file_hints *hints = &access->file->hints;
     if (!is_writing(access) && !vb_cursor_is_plain(&access->memory))
         move_own(access, UNPACK);
-    access->exchange->round_start += hints->aggregators * hints->window;
+    access->two_phase->round_start += hints->aggregators * hints->chunk;
     access->next = start_round;
 }
 
-static void write_received(struct vb_access *access)
+static void write_received(struct vb_io_access *access)
 {
     access->next = next_round;
-    if (has_window(access->exchange))
-        vb_access_use_disk(access, write_window);
+    if (has_chunk(access->two_phase))
+        vb_io_use_disk(access, write_chunk);
 }
 
-static void send_what_was_read(struct vb_access *access)
+static void send_what_was_read(struct vb_io_access *access)
 {
     access->next = next_round;
     move_own(access, RECEIVE);
-    if (has_window(access->exchange))
+    if (has_chunk(access->two_phase))
         post_shares(access, true);
 }
 
-static void start_round(struct vb_access *access)
+static void start_round(struct vb_io_access *access)
 {
-    struct vb_exchange *exchange = access->exchange;
-    if (exchange->round_start >= exchange->high) {
+    struct vb_two_phase *job = access->two_phase;
+    if (job->round_start >= job->high) {
         // No rank returns before its data is in the file, or without hearing that it is not.
         access->next = conclude;
         start_allreduce(access, &access->disk_error, 1, MPI_INT64_T, MPI_MAX);
@@ -331,23 +330,24 @@ static void start_round(struct vb_access *access)
     }
     find_shares(access);
     access->next = is_writing(access) ? write_received : send_what_was_read;
-    if (has_window(exchange) && is_writing(access))
+    if (has_chunk(job) && is_writing(access))
         post_shares(access, false);
-    else if (has_window(exchange))
-        vb_access_use_disk(access, read_window);
+    else if (has_chunk(job))
+        vb_io_use_disk(access, read_chunk);
     if (is_writing(access))
         move_own(access, PACK_AND_SEND);
 }
 
 // A rank and an aggregator come to the same answer.
-static bool reaches(const struct vb_file_hints *hints, const struct claim *claim, int64_t index)
+static bool reaches(const struct vb_file_hints *hints, const struct descriptor *descriptor,
+                    int64_t index)
 {
-    int64_t first = claim->first / hints->window, last = (claim->end - 1) / hints->window;
+    int64_t first = descriptor->first / hints->chunk, last = (descriptor->end - 1) / hints->chunk;
     int64_t ahead = (index + hints->aggregators - first % hints->aggregators) % hints->aggregators;
-    return claim->end > claim->first && ahead <= last - first;
+    return descriptor->end > descriptor->first && ahead <= last - first;
 }
 
-static const struct vb_program *view_of(struct vb_access *access, int rank, int64_t bytes)
+static const struct vb_program *view_of(struct vb_io_access *access, int rank, int64_t bytes)
 {
     struct vb_file *file = access->file;
     if (rank == file->comm->rank)
@@ -360,121 +360,124 @@ static const struct vb_program *view_of(struct vb_access *access, int rank, int6
     return view;
 }
 
-static void list_shares(struct vb_access *access)
+static void list_shares(struct vb_io_access *access)
 {
-    struct vb_exchange *exchange = access->exchange;
+    struct vb_two_phase *job = access->two_phase;
     const struct vb_file *file = access->file;
     int count = 0;
     for (int rank = 0; rank < file->comm->size; rank++)
-        count += reaches(&file->hints, &exchange->claims[rank], exchange->index);
-    exchange->shares_end = exchange->shares = vb_alloc_zeroed(count + 1, sizeof(struct share));
+        count += reaches(&file->hints, &job->descriptors[rank], job->index);
+    job->shares_end = job->shares = vb_alloc_zeroed(count + 1, sizeof(struct share));
     for (int rank = 0; rank < file->comm->size; rank++) {
-        const struct claim *claim = &exchange->claims[rank];
-        if (!reaches(&file->hints, claim, exchange->index))
+        const struct descriptor *descriptor = &job->descriptors[rank];
+        if (!reaches(&file->hints, descriptor, job->index))
             continue;
-        struct vb_cursor cursor = {.base = vb_displace(NULL, claim->displacement),
-                                   .program = view_of(access, rank, claim->program_bytes),
-                                   .position = claim->position,
-                                   .size = claim->size};
-        *exchange->shares_end++ = (struct share){
-            .rank = rank, .portion = {.cursor = cursor, .first = claim->first, .end = claim->end}};
+        struct vb_cursor cursor = {.base = vb_displace(NULL, descriptor->displacement),
+                                   .program = view_of(access, rank, descriptor->program_bytes),
+                                   .position = descriptor->position,
+                                   .size = descriptor->size};
+        *job->shares_end++ = (struct share){
+            .rank = rank,
+            .portion = {.cursor = cursor, .first = descriptor->first, .end = descriptor->end}};
     }
 }
 
-static void exchange_views(struct vb_access *access)
+static void exchange_views(struct vb_io_access *access)
 {
     struct vb_file *file = access->file;
-    struct vb_exchange *exchange = access->exchange;
+    struct vb_two_phase *job = access->two_phase;
     const struct vb_program *mine = access->portion.cursor.program;
     access->next = start_round;
     for (int index = 0; index < file->hints.aggregators; index++) {
         int rank = aggregator_rank(file, index);
         if (rank == file->comm->rank) {
-            exchange->index = index;
+            job->index = index;
             list_shares(access);
-        } else if (reaches(&file->hints, &exchange->claims[file->comm->rank], index) &&
+        } else if (reaches(&file->hints, &job->descriptors[file->comm->rank], index) &&
                    !vb_rank_table_get(&file->view_sent_to, rank)) {
             vb_rank_table_put(&file->view_sent_to, file->comm->size, rank, file);
             post(access, true, mine, mine->bytes, rank, VIEW_TAG);
         }
     }
-    free(exchange->claims);
-    exchange->claims = NULL;
+    free(job->descriptors);
+    job->descriptors = NULL;
 }
 
-static bool aggregating_pays(const struct vb_exchange *exchange)
+static bool aggregating_pays(const struct vb_two_phase *job)
 {
-    const __int128 *sums = exchange->sums;
-    __int128 range = (__int128)exchange->maxima[END] + exchange->maxima[NEGATED_FIRST];
-    return !exchange->maxima[UNSUITABLE] && sums[RANKS_WITH_DATA] > 1 && sums[SPANS] >= range &&
+    const __int128 *sums = job->sums;
+    __int128 range = (__int128)job->maxima[END] + job->maxima[NEGATED_FIRST];
+    return !job->maxima[UNSUITABLE] && sums[RANKS_WITH_DATA] > 1 && sums[SPANS] >= range &&
            sums[BYTES] < sums[RUNS] * LONG_RUN && sums[BYTES] * MAX_SPARSENESS >= range &&
-           sums[BYTES] <= range * MAX_OVERLAP && exchange->high <= INT64_MAX / 2;
+           sums[BYTES] <= range * MAX_OVERLAP && job->high <= INT64_MAX / 2;
 }
 
-static void decide(struct vb_access *access)
+static void decide(struct vb_io_access *access)
 {
     const struct vb_file *file = access->file;
     const struct vb_portion *portion = &access->portion;
-    struct vb_exchange *exchange = access->exchange;
-    exchange->high = vb_min(exchange->maxima[END], exchange->maxima[FILE_SIZE]);
-    if (!aggregating_pays(exchange)) {
-        leave(access);
-        vb_access_alone(access);
+    struct vb_two_phase *job = access->two_phase;
+    job->high = vb_min(job->maxima[END], job->maxima[FILE_SIZE]);
+    if (!aggregating_pays(job)) {
+        end_two_phase(access);
+        vb_io_independent(access);
         return;
     }
     two_phase_calls++;
-    int64_t round = file->hints.aggregators * file->hints.window;
-    exchange->round_start = -exchange->maxima[NEGATED_FIRST] / round * round;
-    exchange->claims = vb_alloc_zeroed(file->comm->size, sizeof(struct claim));
-    exchange->claims[file->comm->rank] = (struct claim){
+    int64_t round = file->hints.aggregators * file->hints.chunk;
+    job->round_start = -job->maxima[NEGATED_FIRST] / round * round;
+    job->descriptors = vb_alloc_zeroed(file->comm->size, sizeof(struct descriptor));
+    job->descriptors[file->comm->rank] = (struct descriptor){
         portion->first,           portion->end,         file->view.displacement,
         portion->cursor.position, portion->cursor.size, portion->cursor.program->bytes};
-    struct vb_blocks claims = vb_blocks(exchange->claims, sizeof(struct claim), vb_type_byte);
+    struct vb_blocks descriptors =
+        vb_blocks(job->descriptors, sizeof(struct descriptor), vb_type_byte);
     access->next = exchange_views;
     access->pending++;
     vb_coll_start_then(
-        file->comm, vb_move_call(VB_ALLGATHER, vb_blocks(MPI_IN_PLACE, 0, vb_type_byte), claims, 0),
+        file->comm,
+        vb_move_call(VB_ALLGATHER, vb_blocks(MPI_IN_PLACE, 0, vb_type_byte), descriptors, 0),
         collective_done, access);
 }
 
-static void summarise(struct vb_access *access)
+static void summarise(struct vb_io_access *access)
 {
     access->next = decide;
-    start_allreduce(access, access->exchange->sums, SUMS, MPI_INTEGER16, MPI_SUM);
-    start_allreduce(access, access->exchange->maxima, MAXIMA, MPI_INT64_T, MPI_MAX);
+    start_allreduce(access, access->two_phase->sums, SUMS, MPI_INTEGER16, MPI_SUM);
+    start_allreduce(access, access->two_phase->maxima, MAXIMA, MPI_INT64_T, MPI_MAX);
 }
 
 // Only a regular file's size says where reads will stop.
-static void look_at_size(struct vb_access *access)
+static void look_at_size(struct vb_io_access *access)
 {
     struct stat status;
     if (vb_disk_status(access->file, &status) == 0 && S_ISREG(status.st_mode))
-        access->exchange->maxima[FILE_SIZE] = status.st_size;
+        access->two_phase->maxima[FILE_SIZE] = status.st_size;
     else
-        access->exchange->maxima[UNSUITABLE] = true;
+        access->two_phase->maxima[UNSUITABLE] = true;
 }
 
-void vb_access_together(struct vb_access *access)
+void vb_io_collective(struct vb_io_access *access)
 {
     const struct vb_file *file = access->file;
     const struct vb_portion *portion = &access->portion;
     if (file->comm->size == 1 || !file->hints.collective_buffering || file->atomic) {
-        vb_access_alone(access);
+        vb_io_independent(access);
         return;
     }
     int64_t bytes = vb_cursor_remaining(&portion->cursor);
-    access->exchange = vb_alloc(sizeof(struct vb_exchange));
-    *access->exchange =
-        (struct vb_exchange){.sums = {[RANKS_WITH_DATA] = bytes > 0,
-                                      [BYTES] = bytes,
-                                      [RUNS] = bytes / portion->run_length,
-                                      [SPANS] = portion->end - portion->first},
-                             .maxima = {[NEGATED_FIRST] = bytes ? -portion->first : -INT64_MAX,
-                                        [END] = portion->end,
-                                        [FILE_SIZE] = INT64_MAX,
-                                        [UNSUITABLE] = !portion->ascends},
-                             .index = -1};
+    access->two_phase = vb_alloc(sizeof(struct vb_two_phase));
+    *access->two_phase =
+        (struct vb_two_phase){.sums = {[RANKS_WITH_DATA] = bytes > 0,
+                                       [BYTES] = bytes,
+                                       [RUNS] = bytes / portion->run_length,
+                                       [SPANS] = portion->end - portion->first},
+                              .maxima = {[NEGATED_FIRST] = bytes ? -portion->first : -INT64_MAX,
+                                         [END] = portion->end,
+                                         [FILE_SIZE] = INT64_MAX,
+                                         [UNSUITABLE] = !portion->ascends},
+                              .index = -1};
     access->next = summarise;
     if (!is_writing(access))
-        vb_access_use_disk(access, look_at_size);
+        vb_io_use_disk(access, look_at_size);
 }

@@ -71,7 +71,7 @@ static void write_blocks(MPI_File file, enum way way, const char *whole)
     CHECK_OK(MPI_Waitall(BLOCKS, requests, MPI_STATUSES_IGNORE));
     if (way != COLLECTIVE)
         return;
-    // The aggregators' windows share pages.
+    // The aggregators' chunks share pages.
     MPI_Datatype block;
     CHECK_OK(MPI_Type_contiguous(BLOCK, MPI_BYTE, &block));
     CHECK_OK(MPI_Type_commit(&block));

@@ -33,7 +33,7 @@ static void write_and_read_back(MPI_File file, const char *representation, MPI_A
     CHECK_OK(MPI_File_write_all(file, values, COUNT, MPI_LONG, &status));
     CHECK_EQ(count_in(&status, MPI_LONG), COUNT);
     CHECK_OK(MPI_File_iread_at_all(file, 0, found, COUNT + 2, MPI_LONG, &request));
-    usleep(20000); // Lets the helper thread get as far as it may.
+    usleep(20000); // Lets the progress thread get as far as it may.
     CHECK_OK(MPI_Wait(&request, &status));
     CHECK_EQ(count_in(&status, MPI_LONG), COUNT);
     CHECK_BYTES(found, values, sizeof values);

@@ -1,4 +1,4 @@
-// Runs the stages of accesses, and finishes them. One task serves all the nonblocking ones of an
+// Runs the states of accesses, and finishes them. One task serves all the nonblocking ones of an
 // endpoint, and looks only at those whose work has ended, however many are under way.
 #include "core/status.h"
 #include "io/access.h"
@@ -11,20 +11,20 @@ VB_COUNTER(bytes_read, "io_bytes_read", VB_BYTES, "Bytes of files that this rank
 VB_COUNTER(bytes_written, "io_bytes_written", VB_BYTES,
            "Bytes that this rank's writes put in files.");
 
-struct vb_access_queue {
+struct vb_io_queue {
     struct vb_task task;
     int64_t under_way;
     struct vb_list ready;
     struct vb_disk_results from_disk;
 };
 
-void vb_access_record(struct vb_access *access, int error)
+void vb_io_record(struct vb_io_access *access, int error)
 {
     if (error)
         vb_request_set_error(&access->request, error);
 }
 
-void vb_access_work_done(struct vb_access *access)
+void vb_io_work_done(struct vb_io_access *access)
 {
     if (--access->pending == 0 && !access->blocking)
         vb_list_append(&access->file->endpoint->file_accesses->ready, &access->link);
@@ -32,11 +32,11 @@ void vb_access_work_done(struct vb_access *access)
 
 static void run_disk_work(struct vb_disk_job *job)
 {
-    struct vb_access *access = VB_CONTAINER(job, struct vb_access, job);
+    struct vb_io_access *access = VB_CONTAINER(job, struct vb_io_access, job);
     access->disk_work(access);
 }
 
-void vb_access_use_disk(struct vb_access *access, vb_stage *work)
+void vb_io_use_disk(struct vb_io_access *access, vb_io_state *work)
 {
     struct vb_endpoint *endpoint = access->file->endpoint;
     access->disk_work = work;
@@ -53,36 +53,36 @@ void vb_access_use_disk(struct vb_access *access, vb_stage *work)
     }
 }
 
-static void transfer(struct vb_access *access)
+static void transfer(struct vb_io_access *access)
 {
     access->disk_error = vb_disk_transfer(access->file, &access->portion, &access->memory,
                                           access->mode & VB_IO_WRITE);
 }
 
-void vb_access_alone(struct vb_access *access)
+void vb_io_independent(struct vb_io_access *access)
 {
     access->next = NULL;
     if (vb_cursor_remaining(&access->portion.cursor))
-        vb_access_use_disk(access, transfer);
+        vb_io_use_disk(access, transfer);
 }
 
-static bool must_load(const struct vb_access *access)
+static bool must_load(const struct vb_io_access *access)
 {
     return access->converted && !(access->mode & VB_IO_WRITE);
 }
 
-static void finish(struct vb_access *access)
+static void finish(struct vb_io_access *access)
 {
     struct vb_file *file = access->file;
     struct vb_representation *representation = file->view.representation;
     bool writing = access->mode & VB_IO_WRITE;
     *(writing ? &bytes_written : &bytes_read) += access->memory.position;
-    int64_t bytes = vb_data_loaded_size(representation, &access->data, access->memory.position);
-    vb_access_record(
-        access, vb_file_error((int)access->disk_error, writing ? "write" : "read", file->name));
+    int64_t bytes = vb_io_data_loaded_size(representation, &access->data, access->memory.position);
+    vb_io_record(access,
+                 vb_file_error((int)access->disk_error, writing ? "write" : "read", file->name));
     if (must_load(access))
-        vb_access_record(access, vb_data_convert(representation, &access->data, access->converted,
-                                                 bytes, false));
+        vb_io_record(access, vb_io_data_convert(representation, &access->data, access->converted,
+                                                bytes, false));
     vb_status_set_bytes(&access->request.status, bytes);
     free(access->converted);
     vb_type_release(access->data.type);
@@ -98,25 +98,25 @@ static void finish(struct vb_access *access)
 
 static void run_deferred(struct vb_deferred_call *deferred)
 {
-    finish(VB_CONTAINER(deferred, struct vb_access, deferred));
+    finish(VB_CONTAINER(deferred, struct vb_io_access, deferred));
 }
 
-// The stage counts as work itself, since what it starts may end at once.
-static void run_stage(struct vb_access *access)
+// The state counts as work itself, since what it starts may end at once.
+static void run_state(struct vb_io_access *access)
 {
     access->pending++;
     access->next(access);
-    vb_access_work_done(access);
+    vb_io_work_done(access);
 }
 
-static void end_stages(struct vb_access *access)
+static void end_access(struct vb_io_access *access)
 {
     struct vb_file *file = access->file;
-    struct vb_access_queue *queue = file->endpoint->file_accesses;
+    struct vb_io_queue *queue = file->endpoint->file_accesses;
     if (access->mode & VB_IO_ALL) {
-        vb_list_remove(&access->turn);
+        vb_list_remove(&access->in_file);
         if (!vb_list_is_empty(&file->collectives))
-            vb_access_work_done(VB_CONTAINER(file->collectives.next, struct vb_access, turn));
+            vb_io_work_done(VB_CONTAINER(file->collectives.next, struct vb_io_access, in_file));
     }
     if (!access->blocking && --queue->under_way == 0)
         vb_task_remove(file->endpoint, &queue->task);
@@ -130,26 +130,26 @@ static void end_stages(struct vb_access *access)
 
 static bool poll_accesses(struct vb_task *task)
 {
-    struct vb_access_queue *queue = VB_CONTAINER(task, struct vb_access_queue, task);
+    struct vb_io_queue *queue = VB_CONTAINER(task, struct vb_io_queue, task);
     struct vb_list done, due;
     if (vb_disk_take_done(&queue->from_disk, &done))
         VB_LIST_EACH (link, &done)
-            vb_access_work_done(VB_CONTAINER(link, struct vb_access, job.link));
+            vb_io_work_done(VB_CONTAINER(link, struct vb_io_access, job.link));
     if (vb_list_is_empty(&queue->ready))
         return false;
     vb_list_move(&due, &queue->ready);
     VB_LIST_EACH (link, &due) {
-        struct vb_access *access = VB_CONTAINER(link, struct vb_access, link);
-        (access->next ? run_stage : end_stages)(access);
+        struct vb_io_access *access = VB_CONTAINER(link, struct vb_io_access, link);
+        (access->next ? run_state : end_access)(access);
     }
     return true;
 }
 
 static void count_nonblocking(struct vb_endpoint *endpoint)
 {
-    struct vb_access_queue *queue = endpoint->file_accesses;
+    struct vb_io_queue *queue = endpoint->file_accesses;
     if (!queue) {
-        queue = endpoint->file_accesses = VB_NEW(struct vb_access_queue);
+        queue = endpoint->file_accesses = VB_NEW(struct vb_io_queue);
         queue->task.poll = poll_accesses;
         vb_list_init(&queue->ready);
         vb_list_init(&queue->from_disk.jobs);
@@ -158,17 +158,17 @@ static void count_nonblocking(struct vb_endpoint *endpoint)
         vb_task_add(endpoint, &queue->task);
 }
 
-void vb_access_launch(struct vb_access *access)
+void vb_io_launch(struct vb_io_access *access)
 {
     struct vb_file *file = access->file;
     if (access->mode & VB_IO_ALL) {
         access->pending = !vb_list_is_empty(&file->collectives);
-        vb_list_append(&file->collectives, &access->turn);
+        vb_list_append(&file->collectives, &access->in_file);
     }
     if (!access->blocking) {
         count_nonblocking(file->endpoint);
         if (access->pending == 0)
-            run_stage(access);
+            run_state(access);
         vb_watch_note_work();
         return;
     }
@@ -176,7 +176,7 @@ void vb_access_launch(struct vb_access *access)
         VB_WAIT_UNTIL(file->endpoint, access->pending == 0);
         if (!access->next)
             break;
-        run_stage(access);
+        run_state(access);
     }
-    end_stages(access);
+    end_access(access);
 }

@@ -14,12 +14,6 @@ int vb_api_file_open(struct vb_comm *comm, const char *name, int amode, struct v
     return vb_file_open(comm, name, amode, info, vb_default_file_errhandler, file);
 }
 
-int vb_api_file_get_position_shared(struct vb_file *file, MPI_Offset *offset)
-{
-    int error = vb_file_check_seekable(file);
-    return error ? error : vb_file_take_shared(file, 0, offset);
-}
-
 int vb_api_file_get_view(struct vb_file *file, MPI_Offset *displacement, struct vb_type **etype,
                          struct vb_type **filetype, char *representation)
 {

@@ -2,7 +2,6 @@
 #include "core/status.h"
 #include "dt/construct.h"
 #include "generated/datatypes.h"
-#include "util/memory.h"
 #include "util/message.h"
 #include <inttypes.h>
 #include <limits.h>

@@ -17,13 +17,6 @@ static int spaced(int64_t count, int64_t stride, struct vb_type *type, struct vb
                          result);
 }
 
-static void release_all(struct vb_type **types, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (types[i])
-            vb_type_release(types[i]);
-}
-
 // The dimension's whole blocks and the short one that may end it. One index is an `item`, and
 // `pitch` bytes from the next.
 static int select_indexes(const struct dimension *dimension, struct vb_type *item, int64_t pitch,
@@ -43,7 +36,9 @@ static int select_indexes(const struct dimension *dimension, struct vb_type *ite
         error = vb_type_build(
             &(struct vb_arguments){MPI_COMBINER_STRUCT, true, VB_LENGTH(values), 2, values, parts},
             NULL, result);
-    release_all(parts, VB_LENGTH(parts));
+    for (size_t i = 0; i < VB_LENGTH(parts); i++)
+        if (parts[i])
+            vb_type_release(parts[i]);
     return error;
 }
 

@@ -42,8 +42,7 @@ static int allocate(const struct vb_file *file, int64_t old_size, int64_t size)
     return number == EOPNOTSUPP ? append_zeros(file, old_size, size) : number;
 }
 
-// Returns an errno. The old size must be fresh: NFS skips a truncation to the size that it has
-// cached.
+// The old size must be fresh: NFS skips a truncation to the size that it has cached.
 static int change_here(const struct vb_file *file, int64_t size, bool preallocating)
 {
     struct stat status;

@@ -7,20 +7,20 @@ int vb_api_rput(const void *origin, int64_t origin_count, struct vb_type *origin
                 MPI_Aint displacement, int64_t count, struct vb_type *type, struct vb_win *win,
                 struct vb_request **request)
 {
-    struct vb_access_call call = {.op = VB_OP_PUT,
-                                  .origin = {origin, origin_count, origin_type},
-                                  .target = {rank, displacement, count, type}};
-    return vb_access(win, &call, request);
+    struct vb_rma_call call = {.op = VB_OP_PUT,
+                               .origin = {origin, origin_count, origin_type},
+                               .target = {rank, displacement, count, type}};
+    return vb_rma_start(win, &call, request);
 }
 
 int vb_api_rget(void *result, int64_t result_count, struct vb_type *result_type, int rank,
                 MPI_Aint displacement, int64_t count, struct vb_type *type, struct vb_win *win,
                 struct vb_request **request)
 {
-    struct vb_access_call call = {.op = VB_OP_GET,
-                                  .result = {result, result_count, result_type},
-                                  .target = {rank, displacement, count, type}};
-    return vb_access(win, &call, request);
+    struct vb_rma_call call = {.op = VB_OP_GET,
+                               .result = {result, result_count, result_type},
+                               .target = {rank, displacement, count, type}};
+    return vb_rma_start(win, &call, request);
 }
 
 int vb_api_rget_accumulate(const void *origin, int64_t origin_count, struct vb_type *origin_type,
@@ -28,14 +28,14 @@ int vb_api_rget_accumulate(const void *origin, int64_t origin_count, struct vb_t
                            int rank, MPI_Aint displacement, int64_t count, struct vb_type *type,
                            struct vb_op *op, struct vb_win *win, struct vb_request **request)
 {
-    struct vb_access_call call = {
+    struct vb_rma_call call = {
         .op = op->id,
         .origin = {origin, origin_count, op->id == VB_OP_NO_OP ? NULL : origin_type},
         .result = {result, result_count, result_type},
         .target = {rank, displacement, count, type}};
     if (!request && vb_try_accumulate(win, &call))
         return MPI_SUCCESS;
-    return vb_access(win, &call, request);
+    return vb_rma_start(win, &call, request);
 }
 
 int vb_api_raccumulate(const void *origin, int64_t origin_count, struct vb_type *origin_type,
@@ -75,10 +75,10 @@ int vb_api_compare_and_swap(const void *origin, const void *compare, void *resul
     if (!is_comparable(type))
         return vb_fail(MPI_ERR_TYPE, "compare-and-swap takes a predefined integer, logical or byte "
                                      "type. Swap other values as an integer of the same size.");
-    struct vb_access_call call = {.op = VB_OP_COMPARE_SWAP,
-                                  .origin = {origin, 1, type},
-                                  .result = {result, 1, type},
-                                  .compare = compare,
-                                  .target = {rank, displacement, 1, type}};
-    return vb_try_accumulate(win, &call) ? MPI_SUCCESS : vb_access(win, &call, NULL);
+    struct vb_rma_call call = {.op = VB_OP_COMPARE_SWAP,
+                               .origin = {origin, 1, type},
+                               .result = {result, 1, type},
+                               .compare = compare,
+                               .target = {rank, displacement, 1, type}};
+    return vb_try_accumulate(win, &call) ? MPI_SUCCESS : vb_rma_start(win, &call, NULL);
 }

@@ -1,6 +1,6 @@
 // Checks an access, and chooses its way to the target.
 #include "osc/dynamic.h"
-#include "osc/transfer.h"
+#include "osc/rma.h"
 #include "p2p/p2p.h"
 #include <inttypes.h>
 
@@ -8,68 +8,67 @@
 // packed and left to the target's processor.
 #define FEW_BLOCKS 16
 
-struct vb_operation *vb_transfer_operation(struct vb_transfer *transfer)
+struct vb_operation *vb_rma_operation(struct vb_rma *rma)
 {
-    if (!transfer->operation)
-        transfer->operation = vb_operation_new(vb_traffic_to(transfer->win, transfer->rank));
-    return transfer->operation;
+    if (!rma->operation)
+        rma->operation = vb_operation_new(vb_pending_to(rma->win, rma->rank));
+    return rma->operation;
 }
 
-static bool is_mapped(const struct vb_transfer *transfer)
+static bool is_mapped(const struct vb_rma *rma)
 {
-    return transfer->win->targets[transfer->rank].mapped || transfer->rank == transfer->win->rank;
+    return rma->win->targets[rma->rank].mapped || rma->rank == rma->win->rank;
 }
 
-void vb_transfer_by_processor(struct vb_transfer *transfer, int64_t bytes)
+void vb_rma_by_processor(struct vb_rma *rma, int64_t bytes)
 {
-    vb_osc_cpu_atomics += bytes / vb_element_types[transfer->element].size;
-    if (is_mapped(transfer))
-        vb_transfer_mapped(transfer, bytes);
+    vb_osc_cpu_atomics += bytes / vb_element_types[rma->element].size;
+    if (is_mapped(rma))
+        vb_rma_mapped(rma, bytes);
     else
-        vb_transfer_by_requests(transfer, bytes);
+        vb_rma_by_am(rma, bytes);
 }
 
-static int accumulate(struct vb_transfer *transfer, int64_t bytes)
+static int accumulate(struct vb_rma *rma, int64_t bytes)
 {
-    bool may_be_pinned = transfer->pinned || !transfer->in_one_region;
-    if (transfer->win->nic_atomics && may_be_pinned && vb_element_is_word(transfer->element))
-        return vb_transfer_by_atomics(transfer, bytes);
-    vb_transfer_by_processor(transfer, bytes);
+    bool may_be_pinned = rma->pinned || !rma->in_one_region;
+    if (rma->win->nic_atomics && may_be_pinned && vb_element_is_int64(rma->element))
+        return vb_rma_by_atomics(rma, bytes);
+    vb_rma_by_processor(rma, bytes);
     return MPI_SUCCESS;
 }
 
-static bool try_directly(struct vb_transfer *transfer, int64_t bytes)
+static bool try_directly(struct vb_rma *rma, int64_t bytes)
 {
-    const struct vb_cursor *remote = &transfer->remote;
+    const struct vb_cursor *remote = &rma->remote;
     if (!vb_rdma_pays(remote) && bytes > FEW_BLOCKS * vb_cursor_block_size(remote))
         return false;
-    if (vb_peer_shares_memory(vb_win_peer(transfer->win, transfer->rank)) &&
-        vb_transfer_by_cma(transfer, bytes))
+    if (vb_peer_shares_memory(vb_win_peer(rma->win, rma->rank)) && vb_rma_by_cma(rma, bytes))
         return true;
-    if (transfer->pinned)
-        vb_transfer_by_rdma(transfer, bytes);
-    return transfer->pinned;
+    if (rma->pinned)
+        vb_rma_by_rdma(rma, bytes);
+    return rma->pinned;
 }
 
-static int move(struct vb_transfer *transfer)
+static int move(struct vb_rma *rma)
 {
-    int64_t bytes = transfer->sends ? transfer->origin.size : transfer->remote.size;
-    if (!vb_transfer_accumulates(transfer)) {
-        if (is_mapped(transfer))
-            vb_transfer_mapped(transfer, bytes);
-        else if (bytes && !try_directly(transfer, bytes))
-            vb_transfer_by_requests(transfer, bytes);
+    int64_t bytes = rma->sends ? rma->origin.size : rma->remote.size;
+    if (!vb_rma_accumulates(rma)) {
+        if (is_mapped(rma))
+            vb_rma_mapped(rma, bytes);
+        else if (bytes && !try_directly(rma, bytes))
+            vb_rma_by_am(rma, bytes);
         return MPI_SUCCESS;
     }
-    int error = accumulate(transfer, bytes);
-    if (error || !transfer->fetches || bytes == transfer->remote.size)
+    int error = accumulate(rma, bytes);
+    if (error || !rma->fetches || bytes == rma->remote.size)
         return error;
-    transfer->op = VB_OP_NO_OP; // The origin was short, but the whole target is fetched.
-    transfer->sends = false;
-    return accumulate(transfer, transfer->remote.size - bytes);
+    rma->op = VB_OP_NO_OP; // The origin was short, but the whole target is fetched.
+    rma->sends = false;
+    return accumulate(rma, rma->remote.size - bytes);
 }
 
-static bool holds_same_element(const struct vb_buffer *buffer, const struct vb_type *target)
+static bool holds_same_element(const struct vb_rma_buffer *buffer, const struct vb_type *target)
 {
     if (!buffer->type || buffer->count == 0 || buffer->type->size == 0)
         return true;
@@ -78,7 +77,7 @@ static bool holds_same_element(const struct vb_buffer *buffer, const struct vb_t
            vb_element_types[ours].size == vb_element_types[theirs].size;
 }
 
-static int check_types(const struct vb_access_call *call)
+static int check_types(const struct vb_rma_call *call)
 {
     if (call->target.type->size == 0)
         return MPI_SUCCESS;
@@ -90,25 +89,25 @@ static int check_types(const struct vb_access_call *call)
     return MPI_SUCCESS;
 }
 
-static int check_sizes(const struct vb_transfer *transfer)
+static int check_sizes(const struct vb_rma *rma)
 {
-    if (transfer->sends && transfer->origin.size > transfer->remote.size)
+    if (rma->sends && rma->origin.size > rma->remote.size)
         return vb_fail(MPI_ERR_TRUNCATE,
                        "the origin gives %" PRId64 " bytes, but the target's count and datatype "
                        "take only %" PRId64 ". Make them match.",
-                       transfer->origin.size, transfer->remote.size);
-    if (transfer->fetches && transfer->remote.size > transfer->result.size)
+                       rma->origin.size, rma->remote.size);
+    if (rma->fetches && rma->remote.size > rma->result.size)
         return vb_fail(MPI_ERR_TRUNCATE,
                        "the target's count and datatype give %" PRId64 " bytes, but the buffer "
                        "takes only %" PRId64 ". Make them match.",
-                       transfer->remote.size, transfer->result.size);
+                       rma->remote.size, rma->result.size);
     return MPI_SUCCESS;
 }
 
-static int locate(struct vb_transfer *transfer, const struct vb_access_call *call)
+static int locate(struct vb_rma *rma, const struct vb_rma_call *call)
 {
-    const struct vb_target *target = &transfer->win->targets[call->target.rank];
-    const struct vb_exposure *exposure = &transfer->win->exposures[call->target.rank];
+    const struct vb_target *target = &rma->win->targets[call->target.rank];
+    const struct vb_win_descriptor *descriptor = &rma->win->descriptors[call->target.rank];
     struct vb_span span = vb_type_span(call->target.type, call->target.count);
     int64_t offset, first;
     bool overflows =
@@ -121,25 +120,25 @@ static int locate(struct vb_transfer *transfer, const struct vb_access_call *cal
                        "unit of %" PRId64 " bytes.",
                        span.bytes, call->target.displacement, call->target.rank, target->size,
                        target->disp_unit);
-    transfer->remote.base = vb_displace(transfer->remote.base, (int64_t)exposure->address + offset);
-    transfer->in_one_region = true;
-    transfer->pinned = exposure->pinned;
-    transfer->key = exposure->key;
+    rma->remote.base = vb_displace(rma->remote.base, (int64_t)descriptor->address + offset);
+    rma->in_one_region = true;
+    rma->pinned = descriptor->pinned;
+    rma->key = descriptor->key;
     return MPI_SUCCESS;
 }
 
-static void describe(struct vb_transfer *transfer, const struct vb_access_call *call)
+static void describe(struct vb_rma *rma, const struct vb_rma_call *call)
 {
-    const struct vb_buffer *origin = &call->origin, *result = &call->result;
-    transfer->element = call->target.type->element;
-    transfer->sends = origin->type;
-    transfer->fetches = result->type;
-    transfer->result_type = result->type;
+    const struct vb_rma_buffer *origin = &call->origin, *result = &call->result;
+    rma->element = call->target.type->element;
+    rma->sends = origin->type;
+    rma->fetches = result->type;
+    rma->result_type = result->type;
     if (origin->type)
-        vb_cursor_init(&transfer->origin, origin->address, origin->count, origin->type);
+        vb_cursor_init(&rma->origin, origin->address, origin->count, origin->type);
     if (result->type)
-        vb_cursor_init(&transfer->result, result->address, result->count, result->type);
-    vb_cursor_init(&transfer->remote, NULL, call->target.count, call->target.type);
+        vb_cursor_init(&rma->result, result->address, result->count, result->type);
+    vb_cursor_init(&rma->remote, NULL, call->target.count, call->target.type);
 }
 
 static int check_epoch(struct vb_win *win, int rank)
@@ -158,54 +157,54 @@ static int check_epoch(struct vb_win *win, int rank)
         rank);
 }
 
-static int perform(struct vb_transfer *transfer, const struct vb_access_call *call)
+static int perform(struct vb_rma *rma, const struct vb_rma_call *call)
 {
-    struct vb_win *win = transfer->win;
+    struct vb_win *win = rma->win;
     if (call->target.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     int error = check_epoch(win, call->target.rank);
     if (error)
         return error;
-    if (vb_transfer_accumulates(transfer) && (error = check_types(call)))
+    if (vb_rma_accumulates(rma) && (error = check_types(call)))
         return error;
     if (!vb_type_is_element(call->target.type) || call->target.count > INT32_MAX)
         if ((error = vb_type_check_count(call->target.type, call->target.count)))
             return error;
-    describe(transfer, call);
-    if ((error = check_sizes(transfer)) || transfer->remote.size == 0)
+    describe(rma, call);
+    if ((error = check_sizes(rma)) || rma->remote.size == 0)
         return error;
     if (vb_unlikely(win->unconfirmed))
         return vb_win_failure(win);
     if (vb_unlikely(vb_peers.failures) && vb_win_peer(win, call->target.rank)->failure)
         return vb_peer_error(vb_win_peer(win, call->target.rank));
     error = win->flavor == MPI_WIN_FLAVOR_DYNAMIC
-                ? vb_dynamic_locate(transfer, call->target.displacement)
-                : locate(transfer, call);
-    return error ? error : move(transfer);
+                ? vb_dynamic_locate(rma, call->target.displacement)
+                : locate(rma, call);
+    return error ? error : move(rma);
 }
 
-static VB_NOINLINE int access_by_cursors(struct vb_win *win, const struct vb_access_call *call,
+static VB_NOINLINE int access_by_cursors(struct vb_win *win, const struct vb_rma_call *call,
                                          struct vb_request **request)
 {
-    struct vb_transfer transfer = {
+    struct vb_rma rma = {
         .win = win, .rank = call->target.rank, .op = call->op, .compare = call->compare};
-    int error = perform(&transfer, call);
-    struct vb_operation *operation = transfer.operation;
+    int error = perform(&rma, call);
+    struct vb_operation *operation = rma.operation;
     if (request && !error)
         *request = operation ? vb_operation_request(operation) : &vb_request_finished;
     if (!operation)
         return error;
-    if (transfer.fetches && !vb_cursor_is_dense(&transfer.result))
-        vb_type_retain(operation->retained = transfer.result_type);
+    if (rma.fetches && !vb_cursor_is_dense(&rma.result))
+        vb_type_retain(operation->retained = rma.result_type);
     if (error)
         vb_operation_await(operation, 0); // The caller may now reuse its buffers.
-    struct vb_traffic *traffic = operation->traffic;
-    vb_operation_let_go(operation);
-    vb_traffic_pace(traffic);
+    struct vb_pending *pending = operation->pending;
+    vb_operation_release(operation);
+    vb_pending_throttle(pending);
     return error;
 }
 
-int vb_access(struct vb_win *win, const struct vb_access_call *call, struct vb_request **request)
+int vb_rma_start(struct vb_win *win, const struct vb_rma_call *call, struct vb_request **request)
 {
     if (!request && vb_try_short_access(win, call))
         return MPI_SUCCESS;

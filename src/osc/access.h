@@ -1,9 +1,9 @@
 // Puts, gets and accumulates. The inline functions take the commonest cases on mapped memory;
-// everything else is described as a call and given to vb_access().
+// everything else is described as a call and given to vb_rma_start().
 #pragma once
 
 #include "dt/op.h"
-#include "osc/processor.h"
+#include "osc/load_store.h"
 #include "osc/window.h"
 
 struct vb_request;
@@ -11,16 +11,16 @@ struct vb_request;
 // Beside the predefined operations' ids.
 enum { VB_OP_PUT = 1, VB_OP_GET, VB_OP_COMPARE_SWAP };
 
-struct vb_buffer {
+struct vb_rma_buffer {
     const void *address;
     int64_t count;
     struct vb_type *type; // NULL if the call has no such buffer.
 };
 
-struct vb_access_call {
+struct vb_rma_call {
     uint8_t op;
-    struct vb_buffer origin; // What is sent.
-    struct vb_buffer result; // What comes back, in a get too.
+    struct vb_rma_buffer origin; // What is sent.
+    struct vb_rma_buffer result; // What comes back, in a get too.
     const void *compare;
     struct {
         int rank;
@@ -30,7 +30,7 @@ struct vb_access_call {
 };
 
 // `request` is NULL for the calls that give none.
-int vb_access(struct vb_win *win, const struct vb_access_call *call, struct vb_request **request);
+int vb_rma_start(struct vb_win *win, const struct vb_rma_call *call, struct vb_request **request);
 
 VB_EXTERN uint64_t vb_osc_mapped_bytes;
 
@@ -84,7 +84,7 @@ static inline bool vb_try_get(struct vb_win *win, void *result, int64_t count,
     return target;
 }
 
-static inline bool vb_element_is_word(uint8_t element)
+static inline bool vb_element_is_int64(uint8_t element)
 {
     const struct vb_element *about = &vb_elements[element];
     return (about->format == VB_I64 || about->format == VB_U64) &&
@@ -92,25 +92,25 @@ static inline bool vb_element_is_word(uint8_t element)
 }
 
 // Any other accumulate whose three sides are the same array of a predefined type.
-bool vb_try_accumulate(struct vb_win *win, const struct vb_access_call *call);
+bool vb_try_accumulate(struct vb_win *win, const struct vb_rma_call *call);
 
 static inline bool vb_try_fetch_add(struct vb_win *win, const void *origin, void *result,
                                     const struct vb_type *type, int rank, int64_t displacement)
 {
     if (vb_unlikely(win->nic_atomics || !vb_type_is_element(type) ||
-                    !vb_element_is_word(type->element)))
+                    !vb_element_is_int64(type->element)))
         return false;
     char *target = vb_win_reach(win, rank, displacement, 0, sizeof(uint64_t));
     if (vb_unlikely(!target))
         return false;
-    struct vb_control *control = win->targets[rank].control;
+    struct vb_sync_block *sync = win->targets[rank].sync;
     uint64_t old, sum;
     memcpy(&sum, origin, sizeof sum);
-    vb_accumulator_enter(win, control);
+    vb_accumulator_enter(win, sync);
     memcpy(&old, target, sizeof old);
     sum += old;
     memcpy(target, &sum, sizeof sum);
-    vb_accumulator_leave(control);
+    vb_accumulator_leave(sync);
     memcpy(result, &old, sizeof old);
     vb_osc_cpu_atomics++;
     return true;

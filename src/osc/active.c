@@ -29,12 +29,12 @@ int vb_win_fence(struct vb_win *win, int assertions)
     if ((assertions & NO_EPOCH_EITHER_SIDE) == NO_EPOCH_EITHER_SIDE)
         return MPI_SUCCESS;
     if (!(assertions & MPI_MODE_NOPRECEDE))
-        error = vb_win_settle(win, VB_SETTLE_REMOTE);
+        error = vb_win_await_all(win, VB_COMPLETE_REMOTE);
     signals++;
-    return vb_win_meet(win, error);
+    return vb_win_barrier(win, error);
 }
 
-static int open_partners(const struct vb_win *win, struct vb_partners *partners,
+static int open_partners(const struct vb_win *win, struct vb_pscw_group *partners,
                          const struct vb_group *group)
 {
     int *ranks = vb_alloc_zeroed(group->size, sizeof *ranks);
@@ -48,22 +48,22 @@ static int open_partners(const struct vb_win *win, struct vb_partners *partners,
                            index);
         }
     }
-    *partners = (struct vb_partners){.open = true,
-                                     .count = group->size,
-                                     .ranks = ranks,
-                                     .signals = vb_alloc_zeroed(group->size, sizeof(void *))};
+    *partners = (struct vb_pscw_group){.open = true,
+                                       .count = group->size,
+                                       .ranks = ranks,
+                                       .signals = vb_alloc_zeroed(group->size, sizeof(void *))};
     return MPI_SUCCESS;
 }
 
-static void close_partners(struct vb_partners *partners)
+static void close_partners(struct vb_pscw_group *partners)
 {
     free(partners->ranks);
     free(partners->signals);
-    *partners = (struct vb_partners){0};
+    *partners = (struct vb_pscw_group){0};
 }
 
 // A partner that has failed is found by the receives, or by the wait for the accesses.
-static void signal_all(const struct vb_win *win, const struct vb_partners *partners, int tag)
+static void signal_all(const struct vb_win *win, const struct vb_pscw_group *partners, int tag)
 {
     for (int index = 0; index < partners->count; index++)
         vb_request_free(vb_isend(NULL, 0, vb_type_byte, partners->ranks[index], tag, win->comm,
@@ -71,14 +71,14 @@ static void signal_all(const struct vb_win *win, const struct vb_partners *partn
     signals += partners->count;
 }
 
-static void expect_all(const struct vb_win *win, struct vb_partners *partners, int tag)
+static void expect_all(const struct vb_win *win, struct vb_pscw_group *partners, int tag)
 {
     for (int index = 0; index < partners->count; index++)
         partners->signals[index] = vb_irecv(NULL, 0, vb_type_byte, partners->ranks[index], tag,
                                             win->comm, VB_CHANNEL_USER);
 }
 
-static bool have_all_come(const struct vb_partners *partners)
+static bool have_all_come(const struct vb_pscw_group *partners)
 {
     for (int index = 0; index < partners->count; index++)
         if (!vb_request_is_done(partners->signals[index]))
@@ -87,7 +87,7 @@ static bool have_all_come(const struct vb_partners *partners)
 }
 
 // Any member's failure ends the wait, since a live partner that met it may have given up.
-static int await_all(struct vb_win *win, const struct vb_partners *partners)
+static int await_all(struct vb_win *win, const struct vb_pscw_group *partners)
 {
     int error = MPI_SUCCESS;
     for (int index = 0; index < partners->count; index++) {
@@ -100,7 +100,7 @@ static int await_all(struct vb_win *win, const struct vb_partners *partners)
         error = outcome ? outcome : error;
     }
     int failure = vb_win_failure(win); // Signals may be out of step from then on.
-    return vb_win_spread(win, failure ? failure : error);
+    return vb_win_propagate(win, failure ? failure : error);
 }
 
 int vb_win_post(struct vb_win *win, const struct vb_group *origins, int assertions)
@@ -137,13 +137,13 @@ int vb_win_start(struct vb_win *win, const struct vb_group *targets, int asserti
 
 int vb_win_complete(struct vb_win *win)
 {
-    struct vb_partners *targets = &win->started;
+    struct vb_pscw_group *targets = &win->started;
     if (!targets->open)
         return vb_fail(MPI_ERR_RMA_SYNC,
                        "there is no epoch to complete. Call MPI_Win_start first.");
     for (int index = 0; index < targets->count; index++)
         win->targets[targets->ranks[index]].epoch = 0;
-    int error = vb_win_spread(win, vb_win_settle(win, VB_SETTLE_BEHIND));
+    int error = vb_win_propagate(win, vb_win_await_all(win, VB_COMPLETE_ORDERED));
     signal_all(win, targets, TAG_COMPLETE);
     close_partners(targets);
     return error;
@@ -163,7 +163,7 @@ int vb_win_wait(struct vb_win *win)
     return error;
 }
 
-void vb_win_drop_partners(struct vb_win *win)
+void vb_win_end_pscw(struct vb_win *win)
 {
     if (win->started.open)
         vb_win_complete(win);

@@ -2,7 +2,7 @@
 // memory is changed by the target's adapter alone, whoever the origin is and whatever it asks for.
 // Any other word is left to a processor.
 #include "osc/dynamic.h"
-#include "osc/transfer.h"
+#include "osc/rma.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
 #include "util/memory.h"
@@ -22,7 +22,7 @@ VB_COUNTER(nic_atomics, "osc_nic_atomics", VB_EVENTS,
 
 // Consecutive words at the target.
 struct run {
-    struct vb_transfer *transfer;
+    struct vb_rma *rma;
     struct vb_operation *operation;
     struct vb_rdma_target first;
     int64_t count;
@@ -34,48 +34,47 @@ static struct vb_rdma_target word_at(const struct run *run, int64_t index)
                                    run->first.key};
 }
 
-static bool only_adds(const struct vb_transfer *transfer)
+static bool only_adds(const struct vb_rma *rma)
 {
-    return transfer->op == VB_OP_SUM || transfer->op == VB_OP_NO_OP;
+    return rma->op == VB_OP_SUM || rma->op == VB_OP_NO_OP;
 }
 
 // Notes the run as under way, and says whether it must wait for what already is. Only additions and
 // single swaps are ever left unfinished.
 static unsigned order_after_earlier(const struct run *run)
 {
-    const struct vb_transfer *transfer = run->transfer;
-    struct vb_traffic *traffic = run->operation->traffic;
+    const struct vb_rma *rma = run->rma;
+    struct vb_pending *pending = run->operation->pending;
     uint64_t start = run->first.address, end = start + run->count * WORD;
-    bool reads = transfer->fetches, writes = transfer->sends;
-    bool earlier = traffic->atomics_read || traffic->atomics_write;
-    bool overlaps = earlier && start < traffic->atomics_end && traffic->atomics_start < end;
-    unsigned at_stake = (reads && traffic->atomics_read ? VB_RAR : 0) |
-                        (reads && traffic->atomics_write ? VB_RAW : 0) |
-                        (writes && traffic->atomics_read ? VB_WAR : 0);
+    bool reads = rma->fetches, writes = rma->sends;
+    bool earlier = pending->atomics_read || pending->atomics_write;
+    bool overlaps = earlier && start < pending->atomics_end && pending->atomics_start < end;
+    unsigned at_stake = (reads && pending->atomics_read ? VB_RAR : 0) |
+                        (reads && pending->atomics_write ? VB_RAW : 0) |
+                        (writes && pending->atomics_read ? VB_WAR : 0);
     // A swap always reads, so two calls that do not are additions, which commute.
-    if (writes && traffic->atomics_write &&
-        (reads || traffic->atomics_read || !only_adds(transfer)))
+    if (writes && pending->atomics_write && (reads || pending->atomics_read || !only_adds(rma)))
         at_stake |= VB_WAW;
-    if (!earlier || start < traffic->atomics_start)
-        traffic->atomics_start = start;
-    if (!earlier || end > traffic->atomics_end)
-        traffic->atomics_end = end;
-    traffic->atomics_read |= reads;
-    traffic->atomics_write |= writes;
-    return overlaps && (at_stake & transfer->win->ordering) ? VB_RDMA_FENCE : 0;
+    if (!earlier || start < pending->atomics_start)
+        pending->atomics_start = start;
+    if (!earlier || end > pending->atomics_end)
+        pending->atomics_end = end;
+    pending->atomics_read |= reads;
+    pending->atomics_write |= writes;
+    return overlaps && (at_stake & rma->win->ordering) ? VB_RDMA_FENCE : 0;
 }
 
-static void *next_result(struct vb_transfer *transfer)
+static void *next_result(struct vb_rma *rma)
 {
-    return transfer->fetches ? vb_cursor_next(&transfer->result, WORD).iov_base : NULL;
+    return rma->fetches ? vb_cursor_next(&rma->result, WORD).iov_base : NULL;
 }
 
 static void add(const struct run *run, const uint64_t *operands, unsigned flags)
 {
     for (int64_t index = 0; index < run->count; index++, flags = 0) {
         struct vb_rdma_target word = word_at(run, index);
-        vb_rdma_fetch_add(&word, run->transfer->sends ? operands[index] : 0,
-                          next_result(run->transfer), flags, &run->operation->completion);
+        vb_rdma_fetch_add(&word, run->rma->sends ? operands[index] : 0, next_result(run->rma),
+                          flags, &run->operation->completion);
     }
     nic_atomics += run->count;
 }
@@ -83,8 +82,8 @@ static void add(const struct run *run, const uint64_t *operands, unsigned flags)
 static void swap(const struct run *run, uint64_t desired, unsigned flags)
 {
     uint64_t expected;
-    memcpy(&expected, run->transfer->compare, sizeof expected);
-    vb_rdma_compare_swap(&run->first, expected, desired, next_result(run->transfer), flags,
+    memcpy(&expected, run->rma->compare, sizeof expected);
+    vb_rdma_compare_swap(&run->first, expected, desired, next_result(run->rma), flags,
                          &run->operation->completion);
     nic_atomics++;
 }
@@ -99,7 +98,7 @@ static void read_words(const struct run *run, void *words, unsigned flags)
 // Any other operation: compare-and-swap each word until it was what we took it to be.
 static void combine(const struct run *run, const uint64_t *operands, unsigned flags)
 {
-    struct vb_transfer *transfer = run->transfer;
+    struct vb_rma *rma = run->rma;
     uint64_t expected[BATCH], found[BATCH], desired[BATCH];
     bool done[BATCH] = {false};
     found[0] = 0; // For one word, a wrong guess costs no more than a read.
@@ -110,7 +109,7 @@ static void combine(const struct run *run, const uint64_t *operands, unsigned fl
         vb_cursor_init_bytes(&combined, desired, run->count * WORD);
         memcpy(expected, found, combined.size);
         memcpy(desired, found, combined.size);
-        vb_apply(transfer->op, transfer->element, &combined, operands, combined.size);
+        vb_apply(rma->op, rma->element, &combined, operands, combined.size);
         for (int64_t index = 0; index < run->count; index++, flags = 0) {
             struct vb_rdma_target word = word_at(run, index);
             if (!done[index])
@@ -123,21 +122,21 @@ static void combine(const struct run *run, const uint64_t *operands, unsigned fl
         for (int64_t index = 0; index < run->count; index++)
             left += !(done[index] = found[index] == expected[index]);
     }
-    if (transfer->fetches && !run->operation->completion.failed)
-        vb_cursor_unpack(&transfer->result, found, run->count * WORD);
+    if (rma->fetches && !run->operation->completion.failed)
+        vb_cursor_unpack(&rma->result, found, run->count * WORD);
 }
 
 static void update_atomically(const struct run *run)
 {
-    struct vb_transfer *transfer = run->transfer;
+    struct vb_rma *rma = run->rma;
     uint64_t operands[BATCH];
     operands[0] = 0;
-    if (transfer->sends)
-        vb_cursor_pack(&transfer->origin, operands, run->count * WORD);
+    if (rma->sends)
+        vb_cursor_pack(&rma->origin, operands, run->count * WORD);
     unsigned flags = order_after_earlier(run);
-    if (only_adds(transfer))
+    if (only_adds(rma))
         add(run, operands, flags);
-    else if (transfer->op == VB_OP_COMPARE_SWAP)
+    else if (rma->op == VB_OP_COMPARE_SWAP)
         swap(run, operands[0], flags);
     else
         combine(run, operands, flags);
@@ -147,21 +146,21 @@ static void update_atomically(const struct run *run)
 
 static void update_in_bulk(const struct run *run)
 {
-    struct vb_transfer *transfer = run->transfer;
+    struct vb_rma *rma = run->rma;
     int64_t bytes = run->count * WORD;
     char *words = vb_alloc(2 * bytes), *operands = words + bytes;
-    if (transfer->sends)
-        vb_cursor_pack(&transfer->origin, operands, bytes);
+    if (rma->sends)
+        vb_cursor_pack(&rma->origin, operands, bytes);
     read_words(run, words, VB_RDMA_FENCE);
-    if (transfer->fetches && !run->operation->completion.failed)
-        vb_cursor_unpack(&transfer->result, words, bytes);
-    if (transfer->sends) {
+    if (rma->fetches && !run->operation->completion.failed)
+        vb_cursor_unpack(&rma->result, words, bytes);
+    if (rma->sends) {
         struct vb_cursor combined;
         vb_cursor_init_bytes(&combined, words, bytes);
-        vb_apply(transfer->op, transfer->element, &combined, operands, bytes);
+        vb_apply(rma->op, rma->element, &combined, operands, bytes);
         struct vb_rdma_blocks blocks = {&(struct iovec){words, bytes}, 1, NULL};
         vb_rdma_write(&run->first, &blocks, 0, &run->operation->completion);
-        run->operation->traffic->written = true;
+        run->operation->pending->written = true;
         vb_operation_await(run->operation, 0);
     }
     vb_osc_cpu_atomics += run->count;
@@ -169,56 +168,55 @@ static void update_in_bulk(const struct run *run)
 }
 
 // Takes as much of the target's next block as has one owner.
-static int update_some(struct vb_transfer *transfer, int64_t bytes)
+static int update_some(struct vb_rma *rma, int64_t bytes)
 {
-    struct vb_cursor ahead = transfer->remote;
+    struct vb_cursor ahead = rma->remote;
     struct iovec block = vb_cursor_next(&ahead, bytes);
     uint64_t address = (uintptr_t)block.iov_base;
-    struct vb_attachment region = {address, address + block.iov_len, transfer->key, true, NULL};
-    if (!transfer->in_one_region) {
-        int error = vb_dynamic_find(transfer->win, transfer->rank, address, &region);
+    struct vb_attachment region = {address, address + block.iov_len, rma->key, true, NULL};
+    if (!rma->in_one_region) {
+        int error = vb_dynamic_find(rma->win, rma->rank, address, &region);
         if (error)
             return error;
     }
     int64_t count = vb_min((int64_t)block.iov_len, (int64_t)(region.end - address)) / WORD;
     if (address % WORD || count == 0 || !region.pinned) {
-        vb_transfer_by_processor(transfer, vb_max(count, 1) * WORD);
+        vb_rma_by_processor(rma, vb_max(count, 1) * WORD);
         return MPI_SUCCESS;
     }
-    bool in_bulk = count * WORD >= BULK_LIMIT &&
-                   transfer->win->targets[transfer->rank].epoch == VB_EPOCH_EXCLUSIVE;
-    struct vb_operation *operation = transfer->operation;
-    struct run run = {transfer,
+    bool in_bulk =
+        count * WORD >= BULK_LIMIT && rma->win->targets[rma->rank].epoch == VB_EPOCH_EXCLUSIVE;
+    struct vb_operation *operation = rma->operation;
+    struct run run = {rma,
                       operation,
-                      {operation->traffic->peer, address, &region.key},
+                      {operation->pending->peer, address, &region.key},
                       vb_min(count, in_bulk ? BULK_PIECE / WORD : BATCH)};
     (in_bulk ? update_in_bulk : update_atomically)(&run);
-    transfer->remote.position += run.count * WORD;
+    rma->remote.position += run.count * WORD;
     return run.first.peer->failure ? vb_peer_error(run.first.peer) : MPI_SUCCESS;
 }
 
-int vb_transfer_by_atomics(struct vb_transfer *transfer, int64_t bytes)
+int vb_rma_by_atomics(struct vb_rma *rma, int64_t bytes)
 {
     // Our own threads take turns, or one's atomics could fall between another's read and write.
-    struct vb_traffic *traffic = vb_transfer_operation(transfer)->traffic;
-    VB_WAIT_UNTIL(&vb_main_endpoint, !traffic->accumulating);
-    traffic->accumulating = true;
+    struct vb_pending *pending = vb_rma_operation(rma)->pending;
+    VB_WAIT_UNTIL(&vb_main_endpoint, !pending->accumulating);
+    pending->accumulating = true;
     int error = MPI_SUCCESS;
-    for (int64_t end = transfer->remote.position + bytes;
-         !error && transfer->remote.position < end;)
-        error = update_some(transfer, end - transfer->remote.position);
-    traffic->accumulating = false;
+    for (int64_t end = rma->remote.position + bytes; !error && rma->remote.position < end;)
+        error = update_some(rma, end - rma->remote.position);
+    pending->accumulating = false;
     return error;
 }
 
 void vb_operation_add(struct vb_operation *operation, const struct vb_rdma_target *word,
                       const void *operand, void *old)
 {
-    struct vb_traffic *traffic = operation->traffic;
-    traffic->atomics_start = word->address;
-    traffic->atomics_end = word->address + WORD;
-    traffic->atomics_read = old;
-    traffic->atomics_write = true;
+    struct vb_pending *pending = operation->pending;
+    pending->atomics_start = word->address;
+    pending->atomics_end = word->address + WORD;
+    pending->atomics_read = old;
+    pending->atomics_write = true;
     uint64_t addend;
     memcpy(&addend, operand, sizeof addend);
     vb_rdma_fetch_add(word, addend, old, 0, &operation->completion);

@@ -18,7 +18,7 @@
 // Flushes that only loads and stores went before make progress this seldom.
 #define MAPPED_POLL_PERIOD 256
 
-struct wish {
+struct parameters {
     uint64_t context; // Rank 0's counts.
     int64_t size, disp_unit, alignment;
     bool apart; // A shared window's parts need not touch.
@@ -28,7 +28,7 @@ struct wish {
 struct plan {
     struct vb_win *win;
     struct vb_comm *parent;
-    struct wish *wishes;
+    struct parameters *parameters;
     int *neighbours; // Ranks that we may share memory with, ourselves included.
     int neighbour_count;
     bool contiguous;
@@ -50,14 +50,14 @@ static bool has_segment(const struct plan *plan)
     return is_local(plan) || allocates(plan->win);
 }
 
-static size_t size_of_words(const struct vb_win *win)
+static size_t size_of_fields(const struct vb_win *win)
 {
-    return (VB_WORD_CLAIMS + (size_t)(win->fault_tolerant ? win->size : 0)) * sizeof(uint64_t);
+    return (VB_SYNC_RECORDS + (size_t)(win->fault_tolerant ? win->size : 0)) * sizeof(uint64_t);
 }
 
-static size_t size_of_control(const struct vb_win *win)
+static size_t size_of_sync(const struct vb_win *win)
 {
-    return vb_round_up(offsetof(struct vb_control, words) + size_of_words(win), VB_CACHE_LINE);
+    return vb_round_up(offsetof(struct vb_sync_block, fields) + size_of_fields(win), VB_CACHE_LINE);
 }
 
 static int find_neighbours(struct plan *plan)
@@ -76,7 +76,7 @@ static int find_neighbours(struct plan *plan)
                            "rank %d of the communicator is on another host. Split it with "
                            "MPI_Comm_split_type and MPI_COMM_TYPE_SHARED first.",
                            rank);
-        plan->contiguous &= !plan->wishes[rank].apart;
+        plan->contiguous &= !plan->parameters[rank].apart;
     }
     return MPI_SUCCESS;
 }
@@ -89,31 +89,31 @@ static int64_t host_memory(void)
     return (int64_t)(host.totalram + host.totalswap) * host.mem_unit;
 }
 
-// The controls come first. Parts that need not touch get pages of their own, which the kernel can
-// then place near their owners.
+// The sync blocks come first. Parts that need not touch get pages of their own, which the kernel
+// can then place near their owners.
 static int lay_out(struct plan *plan)
 {
     int64_t page = sysconf(_SC_PAGESIZE), limit = host_memory();
-    int64_t end = (int64_t)vb_round_up(plan->neighbour_count * size_of_control(plan->win), page);
+    int64_t end = (int64_t)vb_round_up(plan->neighbour_count * size_of_sync(plan->win), page);
     for (int index = 0; allocates(plan->win) && index < plan->neighbour_count; index++) {
         int rank = plan->neighbours[index];
-        const struct wish *wish = &plan->wishes[rank];
+        const struct parameters *asked = &plan->parameters[rank];
         if (rank == plan->win->rank)
             plan->own_offset = end;
-        int64_t slack = plan->contiguous ? 0 : vb_max(wish->alignment - page, 0);
-        if (wish->size > limit - end - slack)
+        int64_t slack = plan->contiguous ? 0 : vb_max(asked->alignment - page, 0);
+        if (asked->size > limit - end - slack)
             return vb_fail(MPI_ERR_NO_MEM,
                            "rank %d asks for %s, and this host's parts of the window exceed its %s "
                            "of memory. Make the window smaller, or use more hosts.",
-                           rank, vb_size_text(wish->size).text, vb_size_text(limit).text);
-        end += plan->contiguous ? wish->size : (int64_t)vb_round_up(wish->size + slack, page);
+                           rank, vb_size_text(asked->size).text, vb_size_text(limit).text);
+        end += plan->contiguous ? asked->size : (int64_t)vb_round_up(asked->size + slack, page);
     }
     plan->segment_size = end;
     return MPI_SUCCESS;
 }
 
 // Makes all ranks fail if one did. The text stays that rank's own.
-static int spread(int error, int worst)
+static int propagate(int error, int worst)
 {
     if (error || !worst)
         return error;
@@ -124,7 +124,7 @@ static int agree(int error, struct vb_comm *comm)
 {
     int worst, failure = vb_allreduce(&error, &worst, 1, vb_type_of(MPI_INT),
                                       vb_op_with_id(VB_OP_MAX), comm);
-    return failure ? failure : spread(error, worst);
+    return failure ? failure : propagate(error, worst);
 }
 
 static int make_segment(struct plan *plan)
@@ -178,67 +178,67 @@ static void place_own_part(const struct plan *plan)
     struct vb_target *self = &win->targets[win->rank];
     if (has_segment(plan)) {
         for (int index = 0; index < plan->neighbour_count; index++)
-            win->targets[plan->neighbours[index]].control =
-                (void *)((char *)win->segment.base + index * size_of_control(win));
+            win->targets[plan->neighbours[index]].sync =
+                (void *)((char *)win->segment.base + index * size_of_sync(win));
     } else {
-        self->control = win->private_control =
-            vb_alloc_aligned(_Alignof(struct vb_control), size_of_control(win));
-        memset(self->control, 0, size_of_control(win));
+        self->sync = win->private_sync =
+            vb_alloc_aligned(_Alignof(struct vb_sync_block), size_of_sync(win));
+        memset(self->sync, 0, size_of_sync(win));
     }
     // Both halves of these wrap.
     uint64_t tickets = (uint64_t)VB_BEFORE_WRAP(uint32_t) << 32 | VB_BEFORE_WRAP(uint32_t);
-    self->control->words[VB_WORD_TICKETS] = self->control->words[VB_WORD_RELEASES] = tickets;
+    self->sync->fields[VB_SYNC_TICKETS] = self->sync->fields[VB_SYNC_RELEASES] = tickets;
     if (allocates(win)) {
         char *part = (char *)win->segment.base + plan->own_offset;
-        int64_t alignment = plan->contiguous ? 1 : plan->wishes[win->rank].alignment;
+        int64_t alignment = plan->contiguous ? 1 : plan->parameters[win->rank].alignment;
         win->base = part + (vb_round_up((uintptr_t)part, alignment) - (uintptr_t)part);
     }
 }
 
-static struct vb_exposure expose(const struct plan *plan, const struct vb_info *info)
+static struct vb_win_descriptor expose(const struct plan *plan, const struct vb_info *info)
 {
     struct vb_win *win = plan->win;
     place_own_part(plan);
-    struct vb_control *control = win->targets[win->rank].control;
-    struct vb_exposure exposure = {
+    struct vb_sync_block *sync = win->targets[win->rank].sync;
+    struct vb_win_descriptor descriptor = {
         .address = (uintptr_t)win->base,
-        .control_address = (uintptr_t)control->words,
+        .sync_address = (uintptr_t)sync->fields,
         .segment_offset = (int64_t)((uintptr_t)win->base - (uintptr_t)win->segment.base),
         .wants_nic_atomics = vb_win_wants_nic_atomics(info)};
     if (is_local(plan))
-        return exposure;
+        return descriptor;
     if (vb_rdma_has_atomics()) {
-        exposure.network = vb_rdma_network();
-        win->pinned_control = vb_win_pin((void *)control->words, (int64_t)size_of_words(win));
+        descriptor.network = vb_rdma_network();
+        win->pinned_sync = vb_win_pin((void *)sync->fields, (int64_t)size_of_fields(win));
     }
-    if ((exposure.has_atomics = win->pinned_control != NULL))
-        exposure.control_key = win->pinned_control->key;
+    if ((descriptor.has_atomics = win->pinned_sync != NULL))
+        descriptor.sync_key = win->pinned_sync->key;
     win->pinned = vb_win_pin(win->base, win->bytes);
     vb_region_lend(win->pinned, allocates(win) ? VB_REGION_CERTAIN : VB_REGION_IF_WATCHED);
-    if ((exposure.pinned = win->pinned != NULL))
-        exposure.key = win->pinned->key;
-    return exposure;
+    if ((descriptor.pinned = win->pinned != NULL))
+        descriptor.key = win->pinned->key;
+    return descriptor;
 }
 
-// Every rank draws the same conclusions, from the same exposures.
+// Every rank draws the same conclusions, from the same descriptors.
 static void choose_routes(const struct plan *plan)
 {
     struct vb_win *win = plan->win;
     bool have_atomics = true, want_atomics = true;
     for (int rank = 0; rank < win->size; rank++) {
-        have_atomics &= win->exposures[rank].has_atomics &&
-                        win->exposures[rank].network == win->exposures[0].network;
-        want_atomics &= win->exposures[rank].wants_nic_atomics;
+        have_atomics &= win->descriptors[rank].has_atomics &&
+                        win->descriptors[rank].network == win->descriptors[0].network;
+        want_atomics &= win->descriptors[rank].wants_nic_atomics;
     }
     win->nic_atomics = have_atomics && want_atomics;
-    win->word_route = is_local(plan) ? VB_WORDS_MAPPED
-                      : have_atomics ? VB_WORDS_BY_NIC
-                                     : VB_WORDS_BY_REQUEST;
+    win->sync_route = is_local(plan) ? VB_SYNC_MAPPED
+                      : have_atomics ? VB_SYNC_BY_NIC
+                                     : VB_SYNC_BY_AM;
     if (allocates(win))
         for (int index = 0; index < plan->neighbour_count; index++) {
             int rank = plan->neighbours[index];
             win->targets[rank].mapped =
-                (char *)win->segment.base + win->exposures[rank].segment_offset;
+                (char *)win->segment.base + win->descriptors[rank].segment_offset;
         }
     else
         win->targets[win->rank].mapped = win->base;
@@ -253,12 +253,13 @@ static int connect_members(struct plan *plan, const struct vb_info *info)
     if (error)
         return decline_segment(plan, error);
     error = has_segment(plan) ? share_segment(plan) : MPI_SUCCESS;
-    struct vb_exposure own = error ? (struct vb_exposure){.error = error} : expose(plan, info);
-    int failure = vb_allgather_bytes(&own, win->exposures, sizeof own, plan->parent);
+    struct vb_win_descriptor own =
+        error ? (struct vb_win_descriptor){.error = error} : expose(plan, info);
+    int failure = vb_allgather_bytes(&own, win->descriptors, sizeof own, plan->parent);
     if (failure)
         return failure;
     for (int rank = 0; rank < win->size; rank++)
-        error = spread(error, win->exposures[rank].error);
+        error = propagate(error, win->descriptors[rank].error);
     if (!error)
         choose_routes(plan);
     return error;
@@ -278,16 +279,16 @@ static int build(struct plan *plan, void *base, const struct vb_info *info)
 {
     struct vb_win *win = plan->win;
     for (int rank = 0; rank < win->size; rank++) {
-        win->targets[rank].size = plan->wishes[rank].size;
-        win->targets[rank].disp_unit = plan->wishes[rank].disp_unit;
-        win->fault_tolerant |= plan->wishes[rank].fault_tolerant;
+        win->targets[rank].size = plan->parameters[rank].size;
+        win->targets[rank].disp_unit = plan->parameters[rank].disp_unit;
+        win->fault_tolerant |= plan->parameters[rank].fault_tolerant;
     }
     win->base = base;
-    win->bytes = plan->wishes[win->rank].size;
+    win->bytes = plan->parameters[win->rank].size;
 
     int error = connect_members(plan, info);
     if (error) {
-        vb_win_dismantle(win);
+        vb_win_destroy(win);
         return error;
     }
     if (win->fault_tolerant)
@@ -301,19 +302,19 @@ static int build(struct plan *plan, void *base, const struct vb_info *info)
 int vb_win_create(int flavor, void *base, int64_t size, int64_t disp_unit,
                   const struct vb_info *info, struct vb_comm *comm, struct vb_win **made)
 {
-    struct wish own = {.context = comm->rank == 0 ? vb_context_new() : 0,
-                       .size = size,
-                       .disp_unit = disp_unit,
-                       .alignment = vb_alignment_hint(info),
-                       .apart = vb_info_boolean(info, "alloc_shared_noncontig", false),
-                       .fault_tolerant = vb_boot.fault_tolerant};
-    struct plan plan = {.parent = comm, .wishes = vb_alloc_zeroed(comm->size, sizeof own)};
-    int error = vb_allgather_bytes(&own, plan.wishes, sizeof own, comm);
+    struct parameters own = {.context = comm->rank == 0 ? vb_context_new() : 0,
+                             .size = size,
+                             .disp_unit = disp_unit,
+                             .alignment = vb_alignment_hint(info),
+                             .apart = vb_info_boolean(info, "alloc_shared_noncontig", false),
+                             .fault_tolerant = vb_boot.fault_tolerant};
+    struct plan plan = {.parent = comm, .parameters = vb_alloc_zeroed(comm->size, sizeof own)};
+    int error = vb_allgather_bytes(&own, plan.parameters, sizeof own, comm);
     if (!error) {
-        plan.win = vb_win_new(comm, plan.wishes[0].context, flavor);
+        plan.win = vb_win_new(comm, plan.parameters[0].context, flavor);
         error = build(&plan, base, info);
     }
-    free(plan.wishes);
+    free(plan.parameters);
     free(plan.neighbours);
     *made = error ? NULL : plan.win;
     return error;

@@ -1,7 +1,7 @@
 #include "osc/dynamic.h"
-#include "osc/requests.h"
-#include "osc/transfer.h"
-#include "osc/word.h"
+#include "osc/am_origin.h"
+#include "osc/rma.h"
+#include "osc/sync.h"
 #include <inttypes.h>
 
 static int check_flavor(const struct vb_win *win)
@@ -41,7 +41,7 @@ int vb_win_attach(struct vb_win *win, void *base, int64_t size)
                        "%" PRId64 " bytes at %p overlap the %" PRIu64 " attached at %#" PRIx64
                        ". Detach those first.",
                        size, base, other->end - other->start, other->start);
-    if (win->word_route != VB_WORDS_MAPPED)
+    if (win->sync_route != VB_SYNC_MAPPED)
         attachment.region = vb_win_pin(base, size);
     vb_region_lend(attachment.region, VB_REGION_IF_WATCHED);
     if ((attachment.pinned = attachment.region != NULL))
@@ -57,7 +57,7 @@ int vb_win_detach(struct vb_win *win, const void *base)
         return error;
     struct vb_attachment *attachment = vb_attachments_holding(&win->attached, (uintptr_t)base);
     if (attachment && attachment->start == (uintptr_t)base) {
-        atomic_fetch_add(&win->targets[win->rank].control->words[VB_WORD_VERSION], 1);
+        atomic_fetch_add(&win->targets[win->rank].sync->fields[VB_SYNC_VERSION], 1);
         vb_attachments_remove(&win->attached, attachment);
     } else if (!count_empty(win, base, -1)) {
         return vb_fail(MPI_ERR_RMA_ATTACH,
@@ -71,39 +71,39 @@ int vb_win_detach(struct vb_win *win, const void *base)
 // an old address. So every access looks at the version.
 static int forget_if_stale(struct vb_win *win, int rank)
 {
-    struct vb_traffic *traffic = vb_traffic_to(win, rank);
-    if (!traffic->attached.root)
+    struct vb_pending *pending = vb_pending_to(win, rank);
+    if (!pending->attached.root)
         return MPI_SUCCESS;
     uint64_t version = 0;
-    int error = vb_word_read(win, rank, VB_WORD_VERSION, 1, &version);
-    if (version != traffic->version)
-        vb_attachments_clear(&traffic->attached);
+    int error = vb_sync_read(win, rank, VB_SYNC_VERSION, 1, &version);
+    if (version != pending->version)
+        vb_attachments_clear(&pending->attached);
     return error;
 }
 
-static int learn(struct vb_traffic *traffic, uint64_t address, struct vb_attachment *found)
+static int learn(struct vb_pending *pending, uint64_t address, struct vb_attachment *found)
 {
-    struct vb_wire_region region = {0};
-    int error = vb_operation_finish(vb_ask_for_segment(traffic, address, &region));
+    struct vb_am_region region = {0};
+    int error = vb_operation_finish(vb_am_ask_for_segment(pending, address, &region));
     *found = region.attachment;
-    if (region.version > traffic->version) {
-        vb_attachments_clear(&traffic->attached);
-        traffic->version = region.version;
+    if (region.version > pending->version) {
+        vb_attachments_clear(&pending->attached);
+        pending->version = region.version;
     }
     // Another thread may have learnt the same meanwhile, or something newer.
-    if (found->end && region.version == traffic->version &&
-        !vb_attachments_holding(&traffic->attached, address))
-        vb_attachments_add(&traffic->attached, found);
+    if (found->end && region.version == pending->version &&
+        !vb_attachments_holding(&pending->attached, address))
+        vb_attachments_add(&pending->attached, found);
     return error;
 }
 
 int vb_dynamic_find(struct vb_win *win, int rank, uint64_t address, struct vb_attachment *found)
 {
-    struct vb_traffic *traffic = rank == win->rank ? NULL : vb_traffic_to(win, rank);
+    struct vb_pending *pending = rank == win->rank ? NULL : vb_pending_to(win, rank);
     const struct vb_attachment *known =
-        vb_attachments_holding(traffic ? &traffic->attached : &win->attached, address);
+        vb_attachments_holding(pending ? &pending->attached : &win->attached, address);
     *found = known ? *known : (struct vb_attachment){0};
-    int error = known || !traffic ? MPI_SUCCESS : learn(traffic, address, found);
+    int error = known || !pending ? MPI_SUCCESS : learn(pending, address, found);
     if (error || found->end)
         return error;
     return vb_fail(MPI_ERR_RMA_RANGE,
@@ -112,16 +112,16 @@ int vb_dynamic_find(struct vb_win *win, int rank, uint64_t address, struct vb_at
                    rank, address);
 }
 
-static int check_each_block(const struct vb_transfer *transfer)
+static int check_each_block(const struct vb_rma *rma)
 {
     struct vb_attachment region = {0};
-    for (struct vb_cursor remote = transfer->remote; vb_cursor_remaining(&remote) > 0;) {
+    for (struct vb_cursor remote = rma->remote; vb_cursor_remaining(&remote) > 0;) {
         struct iovec block = vb_cursor_next(&remote, INT64_MAX);
         uint64_t start = (uintptr_t)block.iov_base;
         for (uint64_t at = start; at - start < block.iov_len; at = region.end) {
             if (at >= region.start && at < region.end)
                 continue;
-            int error = vb_dynamic_find(transfer->win, transfer->rank, at, &region);
+            int error = vb_dynamic_find(rma->win, rma->rank, at, &region);
             if (error)
                 return error;
         }
@@ -129,18 +129,18 @@ static int check_each_block(const struct vb_transfer *transfer)
     return MPI_SUCCESS;
 }
 
-int vb_dynamic_locate(struct vb_transfer *transfer, int64_t address)
+int vb_dynamic_locate(struct vb_rma *rma, int64_t address)
 {
-    struct vb_win *win = transfer->win;
-    transfer->remote.base = vb_displace(transfer->remote.base, address);
-    struct vb_span span = vb_cursor_span(&transfer->remote);
-    uint64_t start = (uintptr_t)vb_displace(transfer->remote.base, span.offset);
+    struct vb_win *win = rma->win;
+    rma->remote.base = vb_displace(rma->remote.base, address);
+    struct vb_span span = vb_cursor_span(&rma->remote);
+    uint64_t start = (uintptr_t)vb_displace(rma->remote.base, span.offset);
     struct vb_attachment region;
-    int error = transfer->rank == win->rank ? MPI_SUCCESS : forget_if_stale(win, transfer->rank);
-    if (error || (error = vb_dynamic_find(win, transfer->rank, start, &region)))
+    int error = rma->rank == win->rank ? MPI_SUCCESS : forget_if_stale(win, rma->rank);
+    if (error || (error = vb_dynamic_find(win, rma->rank, start, &region)))
         return error;
-    transfer->in_one_region = (uint64_t)span.bytes <= region.end - start;
-    transfer->pinned = transfer->in_one_region && region.pinned;
-    transfer->key = region.key;
-    return transfer->in_one_region ? MPI_SUCCESS : check_each_block(transfer);
+    rma->in_one_region = (uint64_t)span.bytes <= region.end - start;
+    rma->pinned = rma->in_one_region && region.pinned;
+    rma->key = region.key;
+    return rma->in_one_region ? MPI_SUCCESS : check_each_block(rma);
 }

@@ -2,7 +2,7 @@
 #include "coll/coll.h"
 #include "comm/repair.h"
 #include "dt/op.h"
-#include "osc/traffic.h"
+#include "osc/operation.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
 
@@ -14,32 +14,32 @@ void vb_win_poll(struct vb_win *win)
     vb_progress_or_yield(&vb_main_endpoint, NULL);
 }
 
-static void start_settling(struct vb_traffic *traffic, enum vb_settle how_far)
+static void start_flush(struct vb_pending *pending, enum vb_completion_level level)
 {
-    if (how_far != VB_SETTLE_LOCAL)
-        vb_traffic_flush_writes(traffic);
-    if (how_far == VB_SETTLE_REMOTE) // Requests and messages keep their order.
-        vb_traffic_confirm_requests(traffic);
+    if (level != VB_COMPLETE_LOCAL)
+        vb_pending_flush_writes(pending);
+    if (level == VB_COMPLETE_REMOTE) // Requests and messages keep their order.
+        vb_pending_confirm_requests(pending);
 }
 
-int vb_win_settle_target(struct vb_win *win, int rank, enum vb_settle how_far)
+int vb_win_await_target(struct vb_win *win, int rank, enum vb_completion_level level)
 {
-    struct vb_traffic *traffic = win->targets[rank].traffic;
-    if (!traffic && vb_likely(!vb_peers.failures))
+    struct vb_pending *pending = win->targets[rank].pending;
+    if (!pending && vb_likely(!vb_peers.failures))
         return MPI_SUCCESS;
-    traffic = vb_traffic_to(win, rank);
-    start_settling(traffic, how_far);
-    return vb_traffic_await(traffic);
+    pending = vb_pending_to(win, rank);
+    start_flush(pending, level);
+    return vb_pending_await(pending);
 }
 
-int vb_win_settle(struct vb_win *win, enum vb_settle how_far)
+int vb_win_await_all(struct vb_win *win, enum vb_completion_level level)
 {
     atomic_thread_fence(memory_order_seq_cst);
-    for (int index = 0; index < win->traffic_count; index++)
-        start_settling(win->traffics[index], how_far);
+    for (int index = 0; index < win->pending_count; index++)
+        start_flush(win->pendings[index], level);
     int error = MPI_SUCCESS;
-    for (int index = 0; index < win->traffic_count; index++) {
-        int outcome = vb_traffic_await(win->traffics[index]);
+    for (int index = 0; index < win->pending_count; index++) {
+        int outcome = vb_pending_await(win->pendings[index]);
         error = outcome ? outcome : error;
     }
     struct vb_peer *failed = vb_win_failed_member(win);
@@ -57,13 +57,13 @@ static int barrier(struct vb_win *win)
     return error || all == own ? error : MPIX_ERR_REVOKED;
 }
 
-int vb_win_meet(struct vb_win *win, int error)
+int vb_win_barrier(struct vb_win *win, int error)
 {
     int outcome = error == MPIX_ERR_PROC_FAILED ? error : barrier(win);
     if (!outcome)
         return error;
     vb_comm_revoke_for(win->comm, outcome); // Whatever the cause, the others must not wait for us.
-    return vb_win_spread(win, outcome);
+    return vb_win_propagate(win, outcome);
 }
 
 static int refuse_flush(void)
@@ -72,25 +72,25 @@ static int refuse_flush(void)
                                      "MPI_Win_lock_all first.");
 }
 
-int vb_win_flush_slowly(struct vb_win *win, int rank, enum vb_settle how_far)
+int vb_win_flush_general(struct vb_win *win, int rank, enum vb_completion_level level)
 {
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     const struct vb_target *target = &win->targets[rank];
     if (!((win->epoch | target->epoch) & VB_EPOCH_PASSIVE))
         return refuse_flush();
-    if (!target->traffic || vb_traffic_is_settled(target->traffic))
+    if (!target->pending || vb_pending_is_idle(target->pending))
         vb_win_poll(win);
     atomic_thread_fence(memory_order_seq_cst);
-    return vb_win_settle_target(win, rank, how_far);
+    return vb_win_await_target(win, rank, level);
 }
 
-int vb_win_flush_all(struct vb_win *win, enum vb_settle how_far)
+int vb_win_flush_all(struct vb_win *win, enum vb_completion_level level)
 {
     if (!win->locks && !win->null_locks && !(win->epoch & VB_EPOCH_LOCK_ALL))
         return refuse_flush();
     vb_win_poll(win);
-    return vb_win_settle(win, how_far);
+    return vb_win_await_all(win, level);
 }
 
 static int refuse_within(const char *opener, const char *closer)

@@ -3,20 +3,20 @@
 
 #include "osc/window.h"
 
-enum vb_settle {
-    VB_SETTLE_LOCAL,  // Our buffers are free, and what we fetched has come.
-    VB_SETTLE_BEHIND, // Also, the target has seen everything when it gets our next message.
-    VB_SETTLE_REMOTE, // Everything is visible at the target.
+enum vb_completion_level {
+    VB_COMPLETE_LOCAL,   // Our buffers are free, and what we fetched has come.
+    VB_COMPLETE_ORDERED, // Also, the target has seen everything when it gets our next message.
+    VB_COMPLETE_REMOTE,  // Everything is visible at the target.
 };
 
 // Waits for the accesses so far, whatever the epoch. It fails if the target has.
-int vb_win_settle(struct vb_win *win, enum vb_settle how_far);
+int vb_win_await_all(struct vb_win *win, enum vb_completion_level level);
 
 // The same for one target, but for the memory fence that stores need.
-int vb_win_settle_target(struct vb_win *win, int rank, enum vb_settle how_far);
+int vb_win_await_target(struct vb_win *win, int rank, enum vb_completion_level level);
 
-// The barrier of a fence or a free, after settling, whose outcome is `error`.
-int vb_win_meet(struct vb_win *win, int error);
+// The barrier of a fence or a free, after waiting for the accesses, whose outcome is `error`.
+int vb_win_barrier(struct vb_win *win, int error);
 
 // MPI_ERR_RMA_SYNC unless a new access epoch may open, or the window may be freed.
 int vb_win_check_no_access(struct vb_win *win);
@@ -40,22 +40,22 @@ int vb_win_lock_all(struct vb_win *win, int assertions);
 int vb_win_unlock_all(struct vb_win *win);
 
 // For freeing after a failure: they end whatever epochs of their kind are open.
-void vb_win_drop_partners(struct vb_win *win);
-void vb_win_drop_locks(struct vb_win *win);
+void vb_win_end_pscw(struct vb_win *win);
+void vb_win_end_locks(struct vb_win *win);
 
-int vb_win_flush_all(struct vb_win *win, enum vb_settle how_far);
-int vb_win_flush_slowly(struct vb_win *win, int rank, enum vb_settle how_far);
+int vb_win_flush_all(struct vb_win *win, enum vb_completion_level level);
+int vb_win_flush_general(struct vb_win *win, int rank, enum vb_completion_level level);
 
-// A program may spin on flushes or on MPI_Win_sync, and the helper thread then never gets in.
+// A program may spin on flushes or on MPI_Win_sync, and the progress thread then never gets in.
 void vb_win_poll(struct vb_win *win);
 
-static inline int vb_win_flush(struct vb_win *win, int rank, enum vb_settle how_far)
+static inline int vb_win_flush(struct vb_win *win, int rank, enum vb_completion_level level)
 {
-    if (vb_unlikely(rank < 0 || win->targets[rank].traffic ||
+    if (vb_unlikely(rank < 0 || win->targets[rank].pending ||
                     !((win->epoch | win->targets[rank].epoch) & VB_EPOCH_PASSIVE) ||
                     --win->until_poll <= 0))
-        return vb_win_flush_slowly(win, rank, how_far);
-    if (how_far != VB_SETTLE_LOCAL)
+        return vb_win_flush_general(win, rank, level);
+    if (level != VB_COMPLETE_LOCAL)
         atomic_thread_fence(memory_order_seq_cst);
     return MPI_SUCCESS;
 }

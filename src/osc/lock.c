@@ -1,16 +1,16 @@
 // Passive-target epochs.
 //
 // Each rank has a ticket lock for readers and writers, so lockers are served in the order they
-// came. One word counts tickets and one counts releases, writers in the high half and readers in
+// came. One field counts tickets and one counts releases, writers in the high half and readers in
 // the low. A writer waits for all earlier tickets, a reader only for the writers among them.
-// The low half carries into the high one, so only the words' difference has a meaning.
+// The low half carries into the high one, so only the fields' difference has a meaning.
 //
 // Locking all ranks that way would connect each rank to every other. But until someone wants an
-// exclusive lock, shared ones exclude nobody. So MPI_Win_lock_all only counts itself in at a gate,
-// a word of rank 0. A rank's first exclusive lock shuts the gate for good and waits for those
-// inside to leave. From then on MPI_Win_lock_all takes every ticket, in order of rank.
-#include "osc/claims.h"
+// exclusive lock, shared ones exclude nobody. So MPI_Win_lock_all only takes the global lock, a
+// count at rank 0. A rank's first exclusive lock disables that for good and waits for its holders
+// to leave. From then on MPI_Win_lock_all takes every ticket, in order of rank.
 #include "osc/epoch.h"
+#include "osc/holders.h"
 #include "osc/members.h"
 
 #define READER ((int64_t)1)
@@ -30,27 +30,28 @@ static bool is_served(uint64_t ticket, int64_t kind, uint64_t releases)
 struct count_wait {
     struct vb_win *win;
     int rank;
-    enum vb_word word;
+    enum vb_sync_field field;
     uint64_t ticket;
     int64_t kind;
     int error;
 };
 
-// With no claims to go by, the job is not meant to outlive a failure, and any ends the wait.
+// With no records to go by, the job is not meant to outlive a failure, and any ends the wait.
 static bool is_over(void *context)
 {
     struct count_wait *wait = context;
     uint64_t seen = 0;
-    if ((wait->error = vb_word_peek(wait->win, wait->rank, wait->word, &seen)))
+    if ((wait->error = vb_sync_peek(wait->win, wait->rank, wait->field, &seen)))
         return true;
-    if (wait->word == VB_WORD_GATE ? !(seen & READERS) : is_served(wait->ticket, wait->kind, seen))
+    if (wait->field == VB_SYNC_GLOBAL_LOCK ? !(seen & READERS)
+                                           : is_served(wait->ticket, wait->kind, seen))
         return true;
     return (wait->error = vb_win_failure(wait->win));
 }
 
 static int await_count(struct count_wait wait)
 {
-    vb_word_await(wait.win, wait.rank, is_over, &wait);
+    vb_sync_await(wait.win, wait.rank, is_over, &wait);
     return wait.error;
 }
 
@@ -58,10 +59,10 @@ static int take_ticket(struct vb_win *win, int rank, int64_t kind)
 {
     if (vb_unlikely(win->targets[rank].lock_is_lost))
         return vb_win_failure(win);
-    enum vb_claim claim = kind == WRITER ? VB_CLAIM_EXCLUSIVE : VB_CLAIM_SHARED;
+    enum vb_hold hold = kind == WRITER ? VB_HOLD_EXCLUSIVE : VB_HOLD_SHARED;
     uint64_t ticket, releases;
-    vb_claim(win, rank, claim);
-    int error = vb_word_add_and_peek(win, rank, VB_WORD_TICKETS, kind, &ticket, VB_WORD_RELEASES,
+    vb_holders_record(win, rank, hold);
+    int error = vb_sync_add_and_peek(win, rank, VB_SYNC_TICKETS, kind, &ticket, VB_SYNC_RELEASES,
                                      &releases);
     if (!error && is_served(ticket, kind, releases))
         return MPI_SUCCESS;
@@ -69,57 +70,57 @@ static int take_ticket(struct vb_win *win, int rank, int64_t kind)
         lock_waits++;
         error =
             win->fault_tolerant
-                ? vb_claims_await_turn(win, rank, claim, ticket)
-                : await_count((struct count_wait){win, rank, VB_WORD_RELEASES, ticket, kind, 0});
+                ? vb_holders_await_turn(win, rank, hold, ticket)
+                : await_count((struct count_wait){win, rank, VB_SYNC_RELEASES, ticket, kind, 0});
     }
     win->targets[rank].lock_is_lost = error;
-    return vb_win_spread(win, error);
+    return vb_win_propagate(win, error);
 }
 
 static void give_ticket_back(struct vb_win *win, int rank, int64_t kind)
 {
-    vb_claim(win, rank, VB_CLAIM_NONE);
-    vb_word_add(win, rank, VB_WORD_RELEASES, kind, NULL);
+    vb_holders_record(win, rank, VB_HOLD_NONE);
+    vb_sync_add(win, rank, VB_SYNC_RELEASES, kind, NULL);
 }
 
-static int clear_gate(struct vb_win *win)
+static int drain_global(struct vb_win *win)
 {
-    if (win->gate_is_lost)
+    if (win->global_is_lost)
         return vb_win_failure(win);
-    uint64_t gate;
-    int error = vb_word_add(win, 0, VB_WORD_GATE, WRITER, &gate);
-    win->gate_is_shut = true;
-    if (!error && (gate & READERS)) {
+    uint64_t global;
+    int error = vb_sync_add(win, 0, VB_SYNC_GLOBAL_LOCK, WRITER, &global);
+    win->global_is_disabled = true;
+    if (!error && (global & READERS)) {
         lock_waits++;
         error = win->fault_tolerant
-                    ? vb_claims_await_gate(win)
-                    : await_count((struct count_wait){.win = win, .word = VB_WORD_GATE});
+                    ? vb_holders_await_global(win)
+                    : await_count((struct count_wait){.win = win, .field = VB_SYNC_GLOBAL_LOCK});
     }
-    if (error && win->word_route != VB_WORDS_MAPPED && vb_win_peer(win, 0)->failure) {
-        vb_members_shut_gate(win); // The word has gone with rank 0.
+    if (error && win->sync_route != VB_SYNC_MAPPED && vb_win_peer(win, 0)->failure) {
+        vb_members_disable_global(win); // The count has gone with rank 0.
         error = MPI_SUCCESS;
     }
-    win->gate_is_clear = !error;
-    win->gate_is_lost = error;
-    return vb_win_spread(win, error);
+    win->global_is_drained = !error;
+    win->global_is_lost = error;
+    return vb_win_propagate(win, error);
 }
 
-static void leave_gate(struct vb_win *win)
+static void release_global(struct vb_win *win)
 {
-    vb_claim(win, 0, VB_CLAIM_NONE);
-    vb_word_add(win, 0, VB_WORD_GATE, -READER, NULL);
-    win->passed_gate = false;
+    vb_holders_record(win, 0, VB_HOLD_NONE);
+    vb_sync_add(win, 0, VB_SYNC_GLOBAL_LOCK, -READER, NULL);
+    win->holds_global = false;
 }
 
-static int try_gate(struct vb_win *win)
+static int try_global(struct vb_win *win)
 {
-    uint64_t gate;
-    win->passed_gate = true; // For members that ask meanwhile.
-    vb_claim(win, 0, VB_CLAIM_GATE);
-    int error = vb_word_add(win, 0, VB_WORD_GATE, READER, &gate);
-    if (!error && (gate & WRITERS)) {
-        win->gate_is_shut = true;
-        leave_gate(win);
+    uint64_t global;
+    win->holds_global = true; // For members that ask meanwhile.
+    vb_holders_record(win, 0, VB_HOLD_GLOBAL);
+    int error = vb_sync_add(win, 0, VB_SYNC_GLOBAL_LOCK, READER, &global);
+    if (!error && (global & WRITERS)) {
+        win->global_is_disabled = true;
+        release_global(win);
     }
     return error;
 }
@@ -149,8 +150,8 @@ int vb_win_lock(struct vb_win *win, int rank, bool exclusive, int assertions)
     win->locks++;
     target->locking = true;
     target->holds_ticket = !(assertions & MPI_MODE_NOCHECK);
-    if (target->holds_ticket && exclusive && !win->gate_is_clear)
-        error = clear_gate(win);
+    if (target->holds_ticket && exclusive && !win->global_is_drained)
+        error = drain_global(win);
     if (target->holds_ticket && !error)
         error = take_ticket(win, rank, exclusive ? WRITER : READER);
     target->locking = false;
@@ -176,21 +177,21 @@ int vb_win_unlock(struct vb_win *win, int rank)
     int64_t kind = target->epoch == VB_EPOCH_EXCLUSIVE ? WRITER : READER;
     target->epoch = 0;
     target->locking = true;
-    int error = vb_win_settle_target(win, rank, VB_SETTLE_REMOTE);
-    if (!target->holds_ticket || win->word_route != VB_WORDS_MAPPED) // Else the release is one.
+    int error = vb_win_await_target(win, rank, VB_COMPLETE_REMOTE);
+    if (!target->holds_ticket || win->sync_route != VB_SYNC_MAPPED) // Else the release is one.
         atomic_thread_fence(memory_order_seq_cst);
     if (target->holds_ticket)
         give_ticket_back(win, rank, kind);
     target->locking = target->holds_ticket = false;
     win->locks--;
     vb_win_poll(win);
-    return error ? vb_win_spread(win, error) : MPI_SUCCESS;
+    return error ? vb_win_propagate(win, error) : MPI_SUCCESS;
 }
 
 static void release_all(struct vb_win *win)
 {
-    if (win->passed_gate)
-        leave_gate(win);
+    if (win->holds_global)
+        release_global(win);
     for (int rank = 0; rank < win->size && win->targets[rank].holds_ticket; rank++) {
         give_ticket_back(win, rank, READER);
         win->targets[rank].holds_ticket = false;
@@ -199,8 +200,8 @@ static void release_all(struct vb_win *win)
 
 static int acquire_all(struct vb_win *win)
 {
-    int error = win->gate_is_shut ? MPI_SUCCESS : try_gate(win);
-    for (int rank = 0; !error && !win->passed_gate && rank < win->size; rank++) {
+    int error = win->global_is_disabled ? MPI_SUCCESS : try_global(win);
+    for (int rank = 0; !error && !win->holds_global && rank < win->size; rank++) {
         error = take_ticket(win, rank, READER);
         win->targets[rank].holds_ticket = !error;
     }
@@ -228,14 +229,14 @@ int vb_win_unlock_all(struct vb_win *win)
         return vb_fail(MPI_ERR_RMA_SYNC, "the window is not locked by MPI_Win_lock_all.");
     win->epoch = 0;
     win->locking_all = true;
-    int error = vb_win_settle(win, VB_SETTLE_REMOTE);
+    int error = vb_win_await_all(win, VB_COMPLETE_REMOTE);
     release_all(win);
     win->locking_all = false;
     vb_win_poll(win);
-    return error ? vb_win_spread(win, error) : MPI_SUCCESS;
+    return error ? vb_win_propagate(win, error) : MPI_SUCCESS;
 }
 
-void vb_win_drop_locks(struct vb_win *win)
+void vb_win_end_locks(struct vb_win *win)
 {
     if (win->epoch == VB_EPOCH_LOCK_ALL)
         vb_win_unlock_all(win);

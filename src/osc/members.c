@@ -1,53 +1,53 @@
 #include "osc/members.h"
-#include "osc/requests.h"
-#include "osc/word.h"
+#include "osc/am_origin.h"
+#include "osc/sync.h"
 #include "util/clock.h"
 
-// A sum of enum vb_wire_state; 0 if the member has failed.
-static uint64_t state_of(struct vb_win *win, int member, enum vb_wire_subject subject, int other)
+// A sum of enum vb_member_state; 0 if the member has failed.
+static uint64_t state_of(struct vb_win *win, int member, enum vb_am_type type, int other)
 {
     uint64_t state = 0;
-    vb_operation_finish(vb_ask_for_state(vb_traffic_to(win, member), subject, other, &state));
+    vb_operation_finish(vb_am_ask_for_state(vb_pending_to(win, member), type, other, &state));
     return state;
 }
 
-static void await_end_of(struct vb_win *win, int member, enum vb_wire_subject subject,
-                         enum vb_wire_state state)
+static void await_end_of(struct vb_win *win, int member, enum vb_am_type type,
+                         enum vb_member_state state)
 {
-    for (int64_t start = vb_now(); state_of(win, member, subject, member) & state;)
-        vb_win_nap(start);
+    for (int64_t start = vb_now(); state_of(win, member, type, member) & state;)
+        vb_win_back_off(start);
 }
 
-static void await_all(struct vb_win *win, enum vb_wire_subject subject, enum vb_wire_state state)
+static void await_all(struct vb_win *win, enum vb_am_type type, enum vb_member_state state)
 {
     for (int member = 0; member < win->size; member++)
         if (member != win->rank)
-            await_end_of(win, member, subject, state);
+            await_end_of(win, member, type, state);
 }
 
 bool vb_member_has_lost(struct vb_win *win, int member, int other)
 {
-    return state_of(win, member, VB_WIRE_STATE, other) & VB_STATE_HAS_LOST;
+    return state_of(win, member, VB_AM_STATE, other) & VB_STATE_HAS_LOST;
 }
 
 void vb_members_check(struct vb_win *win)
 {
     for (int member = 0; member < win->size && !vb_win_failed_member(win); member++)
-        state_of(win, member, VB_WIRE_STATE, member);
+        state_of(win, member, VB_AM_STATE, member);
 }
 
-void vb_members_shut_gate(struct vb_win *win)
+void vb_members_disable_global(struct vb_win *win)
 {
-    await_all(win, VB_WIRE_SHUT_GATE, VB_STATE_IN_GATE);
+    await_all(win, VB_AM_DISABLE_GLOBAL, VB_STATE_HOLDS_GLOBAL);
 }
 
 // Only the first living member asks all. The others wait until its window is gone.
 void vb_members_await_freeing(struct vb_win *win)
 {
     for (int member = 0; member < win->rank; member++) {
-        await_end_of(win, member, VB_WIRE_STATE, VB_STATE_HAS_WINDOW);
+        await_end_of(win, member, VB_AM_STATE, VB_STATE_HAS_WINDOW);
         if (!vb_win_peer(win, member)->failure)
             return;
     }
-    await_all(win, VB_WIRE_STATE, VB_STATE_MAY_ACCESS);
+    await_all(win, VB_AM_STATE, VB_STATE_MAY_ACCESS);
 }

@@ -1,4 +1,4 @@
-// Asking a window's members how they stand. It is for after a failure, when the words and
+// Asking a window's members how they stand. It is for after a failure, when the sync fields and
 // collectives that would tell no longer do. Members that have failed are passed over.
 #pragma once
 
@@ -10,8 +10,8 @@ bool vb_member_has_lost(struct vb_win *win, int member, int other);
 // Hears from each member, until one is found to have failed.
 void vb_members_check(struct vb_win *win);
 
-// Tells each member that the gate of osc/lock.c is shut, and waits until it is outside.
-void vb_members_shut_gate(struct vb_win *win);
+// Tells each member that the global lock is disabled, and waits until it does not hold that.
+void vb_members_disable_global(struct vb_win *win);
 
 // Waits until no member will access the window again.
 void vb_members_await_freeing(struct vb_win *win);

@@ -2,7 +2,7 @@
 #include "comm/repair.h"
 #include "osc/epoch.h"
 #include "osc/members.h"
-#include "osc/traffic.h"
+#include "osc/operation.h"
 #include "p2p/p2p.h"
 #include "util/memory.h"
 #include "util/pool.h"
@@ -22,8 +22,8 @@ static void peer_failed(struct vb_peer *peer)
         if (rank == MPI_UNDEFINED)
             continue;
         win->until_poll = win->poll_period = 1; // So that every flush looks for the failure.
-        if (win->targets[rank].traffic)
-            vb_traffic_abandon(win->targets[rank].traffic);
+        if (win->targets[rank].pending)
+            vb_pending_abandon(win->targets[rank].pending);
     }
 }
 
@@ -41,7 +41,7 @@ struct vb_win *vb_win_new(struct vb_comm *parent, uint64_t context, int flavor)
                            .errhandler = vb_errhandler_retain(&vb_errors_are_fatal)};
     vb_object_init(&win->object, VB_KIND_WIN);
     win->targets = vb_alloc_zeroed(win->size, sizeof *win->targets);
-    win->exposures = vb_alloc_zeroed(win->size, sizeof *win->exposures);
+    win->descriptors = vb_alloc_zeroed(win->size, sizeof *win->descriptors);
     win->comm = vb_comm_new(parent->group, NULL, &vb_errors_return);
     vb_comm_open(win->comm, context);
     vb_map_put(&windows, vb_key(context), win);
@@ -87,7 +87,7 @@ int vb_win_failure(const struct vb_win *win)
                    vb_revocation_cause(win->comm));
 }
 
-int vb_win_spread(struct vb_win *win, int error)
+int vb_win_propagate(struct vb_win *win, int error)
 {
     if (vb_likely(error != MPIX_ERR_PROC_FAILED && error != MPIX_ERR_REVOKED))
         return error;
@@ -126,24 +126,24 @@ void vb_win_release(struct vb_win *win)
     vb_info_release(win->hints);
     free(win->name);
     free(win->targets);
-    free(win->exposures);
+    free(win->descriptors);
     vb_object_retire(&win->object);
     vb_pool_put(&pool, win);
 }
 
-void vb_win_dismantle(struct vb_win *win)
+void vb_win_destroy(struct vb_win *win)
 {
     vb_map_remove(&windows, vb_key(win->comm->context));
-    for (int index = 0; index < win->traffic_count; index++)
-        vb_traffic_free(win->traffics[index]);
+    for (int index = 0; index < win->pending_count; index++)
+        vb_pending_free(win->pendings[index]);
     vb_attachments_clear(&win->attached);
     vb_map_clear(&win->attached_empty);
     vb_region_withdraw(win->pinned);
-    vb_region_release(win->pinned_control);
+    vb_region_release(win->pinned_sync);
     if (win->segment.base)
         vb_segment_destroy(&win->segment);
-    free(win->traffics);
-    free(win->private_control);
+    free(win->pendings);
+    free(win->private_sync);
     vb_win_release(win);
 }
 
@@ -161,9 +161,9 @@ static int check_freeable(struct vb_win *win)
 // barrier may end before the living have all come.
 static int wait_for_all(struct vb_win *win)
 {
-    int error = vb_win_settle(win, VB_SETTLE_REMOTE);
+    int error = vb_win_await_all(win, VB_COMPLETE_REMOTE);
     win->freeing = true;
-    error = vb_win_meet(win, error);
+    error = vb_win_barrier(win, error);
     if (!error || !win->comm->revoked)
         return error;
     vb_members_await_freeing(win);
@@ -176,10 +176,10 @@ int vb_win_free(struct vb_win *win, bool *gone)
     int error = check_freeable(win);
     if (error || (error = vb_attributes_clear(&win->object)))
         return error;
-    vb_win_drop_locks(win);
-    vb_win_drop_partners(win);
+    vb_win_end_locks(win);
+    vb_win_end_pscw(win);
     error = wait_for_all(win);
-    vb_win_dismantle(win);
+    vb_win_destroy(win);
     *gone = true;
     return error;
 }

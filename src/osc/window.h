@@ -11,27 +11,27 @@
 #include <stdatomic.h>
 
 // The words of a rank that others count and wait on. See osc/lock.c and osc/dynamic.c.
-enum vb_word {
-    VB_WORD_TICKETS,
-    VB_WORD_RELEASES,
-    VB_WORD_GATE,    // Only rank 0's is used.
-    VB_WORD_VERSION, // Changed only by its owner's processor.
-    VB_WORD_CLAIMS,  // The first of one for each rank, in a fault-tolerant window.
+enum vb_sync_field {
+    VB_SYNC_TICKETS,
+    VB_SYNC_RELEASES,
+    VB_SYNC_GLOBAL_LOCK, // Only rank 0's is used.
+    VB_SYNC_VERSION,     // Changed only by its owner's processor.
+    VB_SYNC_RECORDS,     // The first of one for each rank, in a fault-tolerant window.
 };
 
 // Each rank has one in each window, in shared memory if its neighbours can use it there.
-struct vb_control {
+struct vb_sync_block {
     // 1 + the rank that is accumulating into this rank's memory with a processor, or 0.
     _Alignas(VB_CACHE_LINE) _Atomic int32_t accumulator;
 
     _Alignas(VB_CACHE_LINE) _Atomic uint32_t sleepers;
     _Atomic uint64_t waiting; // Bit r % 64: rank r may be asleep, waiting on one of the words.
-    _Atomic uint64_t words[];
+    _Atomic uint64_t fields[];
 };
 
 // A word is only ever reached in one way, since adapters and processors are not atomic against
 // each other.
-enum vb_word_route { VB_WORDS_MAPPED, VB_WORDS_BY_NIC, VB_WORDS_BY_REQUEST };
+enum vb_sync_route { VB_SYNC_MAPPED, VB_SYNC_BY_NIC, VB_SYNC_BY_AM };
 
 // Why a target may be accessed. The first two are for all targets at once.
 enum vb_epoch {
@@ -44,13 +44,13 @@ enum vb_epoch {
 };
 
 // What a rank tells all others when the window is made. It holds no pointers.
-struct vb_exposure {
-    uint64_t address, control_address;
-    struct vb_rdma_key key, control_key;
+struct vb_win_descriptor {
+    uint64_t address, sync_address;
+    struct vb_rdma_key key, sync_key;
     uint64_t network;       // As vb_rdma_network().
     int64_t segment_offset; // Where its memory lies in its host's segment, if the window has one.
     bool pinned;            // `key` is valid.
-    bool has_atomics;       // And `control_key` is valid.
+    bool has_atomics;       // And `sync_key` is valid.
     bool wants_nic_atomics;
     int error;
 };
@@ -58,8 +58,8 @@ struct vb_exposure {
 struct vb_target {
     char *mapped; // Its memory, if loads and stores reach it.
     int64_t size, disp_unit;
-    struct vb_control *control; // If loads and stores reach it.
-    struct vb_traffic *traffic; // osc/traffic.h; NULL until something is sent to it.
+    struct vb_sync_block *sync; // If loads and stores reach it.
+    struct vb_pending *pending; // osc/operation.h; NULL until something is sent to it.
     uint8_t epoch;              // enum vb_epoch
     bool locking;               // A thread is taking or giving up its lock.
     bool holds_ticket;          // Its lock was really taken, not just asserted to be free.
@@ -70,7 +70,7 @@ struct vb_target {
 enum vb_order { VB_RAR = 1, VB_RAW = 2, VB_WAR = 4, VB_WAW = 8 };
 
 // One side of a post-start-complete-wait epoch.
-struct vb_partners {
+struct vb_pscw_group {
     bool open;
     bool failed; // The call that opened it did.
     int count;
@@ -95,30 +95,30 @@ struct vb_win {
     char *name;           // Or NULL.
     struct vb_info *hints;
     unsigned ordering; // enum vb_order
-    enum vb_word_route word_route;
-    struct vb_exposure *exposures;
+    enum vb_sync_route sync_route;
+    struct vb_win_descriptor *descriptors;
 
     void *base;
     int64_t bytes;
     int flavor;
     struct vb_attribute_value predefined[MPI_WIN_MODEL - MPI_WIN_BASE + 1];
 
-    int locks;         // Targets that are locked one by one.
-    int null_locks;    // Locks on MPI_PROC_NULL.
-    bool locking_all;  // A thread is within MPI_Win_lock_all or MPI_Win_unlock_all.
-    bool passed_gate;  // How the lock on all is held: see osc/lock.c.
-    bool gate_is_shut; // As far as we know.
-    bool gate_is_clear;
-    bool gate_is_lost; // We gave up waiting for that.
-    bool freeing;      // Our last access has finished.
-    struct vb_partners started, posted;
+    int locks;               // Targets that are locked one by one.
+    int null_locks;          // Locks on MPI_PROC_NULL.
+    bool locking_all;        // A thread is within MPI_Win_lock_all or MPI_Win_unlock_all.
+    bool holds_global;       // How the lock on all is held: see osc/lock.c.
+    bool global_is_disabled; // As far as we know.
+    bool global_is_drained;
+    bool global_is_lost; // We gave up waiting for that.
+    bool freeing;        // Our last access has finished.
+    struct vb_pscw_group started, posted;
 
-    struct vb_traffic **traffics;
-    int traffic_count;
+    struct vb_pending **pendings;
+    int pending_count;
 
     struct vb_segment segment; // Shared with this host's members; `base` is NULL if there is none.
-    struct vb_control *private_control;
-    struct vb_region *pinned, *pinned_control;
+    struct vb_sync_block *private_sync;
+    struct vb_region *pinned, *pinned_sync;
     struct vb_attachments attached;
     struct vb_map attached_empty; // By address, how many attachments have no bytes.
 };
@@ -156,7 +156,7 @@ void vb_win_release(struct vb_win *win);
 // The halves of the above that do not communicate. Peers can find a window from its making until
 // it is taken apart.
 struct vb_win *vb_win_new(struct vb_comm *parent, uint64_t context, int flavor);
-void vb_win_dismantle(struct vb_win *win);
+void vb_win_destroy(struct vb_win *win);
 struct vb_win *vb_win_find(uint64_t context);
 
 // Registers exactly this memory for all remote access. NULL if it is empty or cannot be pinned.
@@ -170,7 +170,7 @@ int vb_win_failure(const struct vb_win *win);
 
 // Returns the class to report for `error`. If that is a failure, even of a link that only we use,
 // all members hear of it, and the window's fences, starts and waits fail from then on.
-int vb_win_spread(struct vb_win *win, int error);
+int vb_win_propagate(struct vb_win *win, int error);
 
 // osc/hints.c. Some hints count only while the window is being made.
 void vb_win_take_hints(struct vb_win *win, const struct vb_info *info, bool creating);

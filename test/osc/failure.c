@@ -8,7 +8,7 @@
 #include <sys/time.h>
 
 #define COUNT 4096
-#define VICTIM 2
+#define KILLED 2
 
 static int rank;
 static struct window windows[SHARED];
@@ -37,19 +37,19 @@ static void work_until_killed(void)
 
 static void access_the_dead(const struct window *window)
 {
-    MPI_Aint at = window_at(window, VICTIM, 0);
+    MPI_Aint at = window_at(window, KILLED, 0);
     MPI_Request request;
     int64_t word = 0, old;
     int code;
-    while (!(code = accumulate(window, VICTIM)) &&
-           !(code = MPI_Rget(&old, 1, MPI_INT64_T, VICTIM, at, 1, MPI_INT64_T, window->win,
+    while (!(code = accumulate(window, KILLED)) &&
+           !(code = MPI_Rget(&old, 1, MPI_INT64_T, KILLED, at, 1, MPI_INT64_T, window->win,
                              &request)) &&
            !(code = MPI_Wait(&request, MPI_STATUS_IGNORE)))
         continue;
     CHECK_CLASS(code, MPIX_ERR_PROC_FAILED);
-    code = MPI_Fetch_and_op(&word, &old, MPI_INT64_T, VICTIM, at, MPI_SUM, window->win);
-    CHECK_CLASS(code ? code : MPI_Win_flush(VICTIM, window->win), MPIX_ERR_PROC_FAILED);
-    CHECK_CLASS(MPI_Win_unlock(VICTIM, window->win), MPIX_ERR_PROC_FAILED);
+    code = MPI_Fetch_and_op(&word, &old, MPI_INT64_T, KILLED, at, MPI_SUM, window->win);
+    CHECK_CLASS(code ? code : MPI_Win_flush(KILLED, window->win), MPIX_ERR_PROC_FAILED);
+    CHECK_CLASS(MPI_Win_unlock(KILLED, window->win), MPIX_ERR_PROC_FAILED);
 }
 
 static void synchronise_with_the_dead(MPI_Win win)
@@ -107,12 +107,12 @@ int main(int argc, char **argv)
     for (int flavor = 0; flavor < SHARED; flavor++) {
         windows[flavor] = window_make(flavor, 8 + sizeof ones, 1, MPI_INFO_NULL);
         CHECK_OK(
-            MPI_Win_lock(MPI_LOCK_SHARED, rank == VICTIM ? 1 : VICTIM, 0, windows[flavor].win));
+            MPI_Win_lock(MPI_LOCK_SHARED, rank == KILLED ? 1 : KILLED, 0, windows[flavor].win));
     }
-    if (rank == VICTIM)
+    if (rank == KILLED)
         CHECK_OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, windows[ALLOCATE].win));
     MPI_Barrier(MPI_COMM_WORLD);
-    if (rank == VICTIM)
+    if (rank == KILLED)
         work_until_killed();
     for (int flavor = 0; flavor < SHARED; flavor++) {
         test_case("%s", flavor_names[flavor]);

@@ -45,7 +45,7 @@ static void make_many(int count)
 // Nothing is waited for, and the target sleeps outside MPI for a start.
 static void flood(const struct window *window, bool is_packed)
 {
-    test_case("flood, %s", is_packed ? "packed at the origin" : "by requests");
+    test_case("flood, %s", is_packed ? "packed at the origin" : "by active messages");
     MPI_Datatype sparse;
     MPI_Request request;
     CHECK_OK(MPI_Type_vector(SIZE / 256, 256, 512, MPI_BYTE, &sparse));

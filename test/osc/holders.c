@@ -1,6 +1,6 @@
 // A lock is given up only if its holder has died. Rank 0 dies, as a bystander or in the queue,
-// while a holder is slow or stopped: the others wait, and are served in turn. Its gate goes with
-// it.
+// while a holder is slow or stopped: the others wait, and are served in turn. Its global lock goes
+// with it.
 //
 // run: ranks=4 on=shm mpirun="--with-ft"
 // run: ranks=4 on=ib device=mlx5,meagre mpirun="--with-ft" VERBATIM_IB_TIMEOUT=8s
@@ -9,9 +9,9 @@
 #include <pthread.h>
 #include <signal.h>
 
-enum { VICTIM, HOLDER, WAITER, TARGET };
+enum { KILLED, HOLDER, WAITER, TARGET };
 
-// What the victim is doing in a window when it dies, and how the holder has locked it.
+// What the killed rank is doing in a window when it dies, and how the holder has locked it.
 enum { STANDS_BY, STANDS_BY_LOCK_ALL, QUEUES, QUEUES_TO_READ, WRITES, READS, CASES };
 
 #define SUMS 8192
@@ -42,8 +42,8 @@ static void *queue_up(void *window)
 {
     int which = (int)((struct window *)window - windows);
     int code = lock(which, which == QUEUES_TO_READ ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE);
-    if (rank_in(MPI_COMM_WORLD) == VICTIM)
-        FAIL("the victim's lock returned %d", code);
+    if (rank_in(MPI_COMM_WORLD) == KILLED)
+        FAIL("the killed rank's lock returned %d", code);
     CHECK_OK(code);
     add_one_and_unlock(which, 1);
     return NULL;
@@ -129,21 +129,21 @@ int main(void)
     CHECK_OK(MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &(int){0}));
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     int rank = rank_in(MPI_COMM_WORLD), holder = getpid();
-    MPI_Comm_split(MPI_COMM_WORLD, rank == VICTIM, 0, &living);
+    MPI_Comm_split(MPI_COMM_WORLD, rank == KILLED, 0, &living);
     MPI_Bcast(&holder, 1, MPI_INT, HOLDER, MPI_COMM_WORLD);
     for (int which = 0; which < CASES; which++)
         windows[which] =
             window_make(which % 2 ? ALLOCATE : CREATE, 8 + SUMS * sizeof(double), 1, MPI_INFO_NULL);
     if (rank == HOLDER)
         hold();
-    if (rank == VICTIM) {
+    if (rank == KILLED) {
         CHECK_OK(lock(WRITES, MPI_LOCK_EXCLUSIVE));
         CHECK_OK(lock(READS, MPI_LOCK_SHARED));
     }
     CHECK_OK(MPIX_Comm_agree(MPI_COMM_WORLD, &(int){1}));
-    if (rank == VICTIM)
+    if (rank == KILLED)
         die_in_the_queues();
-    CHECK_CLASS(MPI_Recv(NULL, 0, MPI_BYTE, VICTIM, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE),
+    CHECK_CLASS(MPI_Recv(NULL, 0, MPI_BYTE, KILLED, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE),
                 MPIX_ERR_PROC_FAILED);
     CHECK_OK(MPI_Barrier(living));
     if (rank == WAITER)

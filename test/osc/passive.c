@@ -47,7 +47,7 @@ static void access_everything(const struct window *window)
     CHECK_OK(MPI_Win_unlock_all(win));
 }
 
-// The unified model allows polling a word that the helper thread writes in an adapter's place.
+// The unified model allows polling a word that the progress thread writes in an adapter's place.
 __attribute__((noinline, no_sanitize("thread"))) static bool is_done(const struct memory *memory)
 {
     return *(const volatile int64_t *)&memory->done;
@@ -79,7 +79,7 @@ int main(int argc, char **argv)
         struct window window = window_make(flavor, size, 1, MPI_INFO_NULL);
         CHECK_EQ(counter_finish(refused), unpinned && rank == 1 && flavor != SHARED);
         if (rank == 0) {
-            usleep(20000); // So that the target has left MPI, and its helper sleeps.
+            usleep(20000); // So that the target has left MPI, and its progress thread sleeps.
             access_everything(&window);
         } else {
             stay_outside(&window, (round + round / flavors) % 2);

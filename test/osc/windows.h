@@ -1,4 +1,4 @@
-// Windows of every flavour behind one face, for the one-sided tests.
+// Windows of every flavour behind one interface, for the one-sided tests.
 #pragma once
 
 #include "support/mpi_check.h"

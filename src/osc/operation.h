@@ -5,7 +5,7 @@
 #include "osc/window.h"
 #include "p2p/rdma_copy.h"
 
-struct vb_traffic {
+struct vb_pending {
     struct vb_win *win;
     int rank;
     struct vb_peer *peer;
@@ -31,7 +31,7 @@ struct vb_traffic {
 // The work of one call. It finishes once its maker has let go and all its parts are done.
 struct vb_operation {
     struct vb_list link;
-    struct vb_traffic *traffic;
+    struct vb_pending *pending;
     uint64_t serial;
     bool held;
     struct vb_rdma_completion completion;
@@ -49,29 +49,29 @@ struct vb_operation {
     struct vb_request *request;
 };
 
-struct vb_traffic *vb_traffic_to(struct vb_win *win, int rank);
-void vb_traffic_free(struct vb_traffic *traffic);
+struct vb_pending *vb_pending_to(struct vb_win *win, int rank);
+void vb_pending_free(struct vb_pending *pending);
 
-static inline bool vb_traffic_is_settled(const struct vb_traffic *traffic)
+static inline bool vb_pending_is_idle(const struct vb_pending *pending)
 {
-    return vb_list_is_empty(&traffic->operations) && !traffic->written && !traffic->unanswered;
+    return vb_list_is_empty(&pending->operations) && !pending->written && !pending->unanswered;
 }
 
 // Stops expecting replies from a peer that has failed.
-void vb_traffic_abandon(struct vb_traffic *traffic);
+void vb_pending_abandon(struct vb_pending *pending);
 
 // Starts what makes earlier operations visible at the target. Then wait for that, or just for
-// their buffers to be free, with vb_traffic_await().
-void vb_traffic_flush_writes(struct vb_traffic *traffic);
-void vb_traffic_confirm_requests(struct vb_traffic *traffic);
-int vb_traffic_await(struct vb_traffic *traffic);
+// their buffers to be free, with vb_pending_await().
+void vb_pending_flush_writes(struct vb_pending *pending);
+void vb_pending_confirm_requests(struct vb_pending *pending);
+int vb_pending_await(struct vb_pending *pending);
 
 // Waits if very many operations are unfinished, so that a long epoch takes bounded memory.
-void vb_traffic_pace(struct vb_traffic *traffic);
+void vb_pending_throttle(struct vb_pending *pending);
 
 // A new operation is held.
-struct vb_operation *vb_operation_new(struct vb_traffic *traffic);
-void vb_operation_let_go(struct vb_operation *operation);
+struct vb_operation *vb_operation_new(struct vb_pending *pending);
+void vb_operation_release(struct vb_operation *operation);
 
 // For one that is held: waits until at most `left` of its parts are unfinished.
 void vb_operation_await(struct vb_operation *operation, uint64_t left);
@@ -84,5 +84,5 @@ int vb_operation_finish(struct vb_operation *operation);
 struct vb_request *vb_operation_request(struct vb_operation *operation);
 
 // For replies. NULL if it has finished.
-struct vb_operation *vb_operation_find(const struct vb_traffic *traffic, uint64_t serial);
+struct vb_operation *vb_operation_find(const struct vb_pending *pending, uint64_t serial);
 void vb_operation_note_reply(struct vb_operation *operation);

@@ -1,6 +1,6 @@
 // Access to memory that this process maps.
-#include "osc/processor.h"
-#include "osc/transfer.h"
+#include "osc/load_store.h"
+#include "osc/rma.h"
 #include "shm/shm.h"
 #include "util/clock.h"
 #include "util/copy.h"
@@ -15,8 +15,8 @@
 
 // Attempts at the accumulator lock. A holder that outlasts them is stopped or dead.
 #define SPINS_BEFORE_YIELDING 256
-#define ATTEMPTS_BEFORE_NAPPING 4096
-#define NAP VB_MILLISECOND
+#define ATTEMPTS_BEFORE_SLEEPING 4096
+#define SLEEP VB_MILLISECOND
 
 uint64_t vb_osc_cpu_atomics, vb_osc_mapped_bytes;
 VB_COUNTER(vb_osc_cpu_atomics, "osc_cpu_atomics", VB_EVENTS,
@@ -33,19 +33,20 @@ static bool has_died(const struct vb_win *win, int32_t holder)
     return peer->failure;
 }
 
-void vb_accumulator_contend(const struct vb_win *win, struct vb_control *control)
+void vb_accumulator_contend(const struct vb_win *win, struct vb_sync_block *sync)
 {
     for (uint64_t attempt = 1;; attempt++) {
-        int32_t holder = atomic_load_explicit(&control->accumulator, memory_order_relaxed);
-        bool is_free = holder == 0 || (attempt >= ATTEMPTS_BEFORE_NAPPING && has_died(win, holder));
-        if (is_free && vb_accumulator_take_from(holder, win, control))
+        int32_t holder = atomic_load_explicit(&sync->accumulator, memory_order_relaxed);
+        bool is_free =
+            holder == 0 || (attempt >= ATTEMPTS_BEFORE_SLEEPING && has_died(win, holder));
+        if (is_free && vb_accumulator_take_from(holder, win, sync))
             return;
         if (attempt < SPINS_BEFORE_YIELDING)
             vb_cpu_relax();
-        else if (attempt < ATTEMPTS_BEFORE_NAPPING)
+        else if (attempt < ATTEMPTS_BEFORE_SLEEPING)
             sched_yield();
         else
-            nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL);
+            nanosleep(&(struct timespec){.tv_nsec = SLEEP}, NULL);
     }
 }
 
@@ -71,41 +72,41 @@ void vb_apply(uint8_t op, uint8_t element, struct vb_cursor *target, const void 
 }
 
 // Gives the next bytes of the origin in one piece, in `scratch` unless they are so already.
-static const void *next_operand(struct vb_transfer *transfer, char *scratch, int64_t bytes)
+static const void *next_operand(struct vb_rma *rma, char *scratch, int64_t bytes)
 {
-    struct vb_cursor *origin = &transfer->origin;
-    if (!transfer->sends)
+    struct vb_cursor *origin = &rma->origin;
+    if (!rma->sends)
         return NULL;
     // A small one is copied too, since programs pass one variable as both origin and result.
-    if (vb_cursor_is_dense(origin) && (bytes > PACKED_BYTES || !transfer->fetches)) {
+    if (vb_cursor_is_dense(origin) && (bytes > PACKED_BYTES || !rma->fetches)) {
         origin->position += bytes;
         return vb_cursor_address(origin) - bytes;
     }
     vb_cursor_pack(origin, scratch, bytes);
-    if (transfer->compare)
-        memcpy(scratch + bytes, transfer->compare, bytes);
+    if (rma->compare)
+        memcpy(scratch + bytes, rma->compare, bytes);
     return scratch;
 }
 
-static void accumulate(struct vb_transfer *transfer, struct vb_cursor *target, int64_t bytes)
+static void accumulate(struct vb_rma *rma, struct vb_cursor *target, int64_t bytes)
 {
-    struct vb_control *control = transfer->win->targets[transfer->rank].control;
+    struct vb_sync_block *sync = rma->win->targets[rma->rank].sync;
     _Alignas(VB_CACHE_LINE) char scratch[PACKED_BYTES];
-    int64_t turn = vb_cursor_is_dense(&transfer->origin) ? TURN_BYTES : PACKED_BYTES;
+    int64_t turn = vb_cursor_is_dense(&rma->origin) ? TURN_BYTES : PACKED_BYTES;
     if (bytes > turn)
-        turn -= turn % vb_element_types[transfer->element].size;
+        turn -= turn % vb_element_types[rma->element].size;
     for (int64_t now; (now = vb_min(bytes, turn)) > 0; bytes -= now) {
-        const void *operand = next_operand(transfer, scratch, now);
+        const void *operand = next_operand(rma, scratch, now);
         struct vb_cursor before = *target;
-        vb_accumulator_enter(transfer->win, control);
-        if (transfer->fetches)
-            vb_cursor_copy(&transfer->result, &before, now);
-        vb_apply(transfer->op, transfer->element, target, operand, now);
-        vb_accumulator_leave(control);
+        vb_accumulator_enter(rma->win, sync);
+        if (rma->fetches)
+            vb_cursor_copy(&rma->result, &before, now);
+        vb_apply(rma->op, rma->element, target, operand, now);
+        vb_accumulator_leave(sync);
     }
 }
 
-static bool is_like_target(const struct vb_buffer *buffer, const struct vb_access_call *call)
+static bool is_like_target(const struct vb_rma_buffer *buffer, const struct vb_rma_call *call)
 {
     return !buffer->type ||
            (buffer->type == call->target.type && buffer->count == call->target.count);
@@ -121,14 +122,14 @@ static void copy_small(void *to, const void *from, int64_t bytes)
         vb_win_move(to, from, bytes);
 }
 
-static void swap_if_equal(char *target, const struct vb_access_call *call, int64_t bytes)
+static void swap_if_equal(char *target, const struct vb_rma_call *call, int64_t bytes)
 {
     if (bytes == 8 ? memcmp(target, call->compare, 8) == 0
                    : memcmp(target, call->compare, bytes) == 0)
         copy_small(target, call->origin.address, bytes);
 }
 
-bool vb_try_accumulate(struct vb_win *win, const struct vb_access_call *call)
+bool vb_try_accumulate(struct vb_win *win, const struct vb_rma_call *call)
 {
     const struct vb_type *type = call->target.type;
     int64_t count = call->target.count;
@@ -144,8 +145,8 @@ bool vb_try_accumulate(struct vb_win *win, const struct vb_access_call *call)
     bool only_moves = call->compare || call->op == VB_OP_REPLACE || call->op == VB_OP_NO_OP;
     if (!target || !(kernel || only_moves))
         return false;
-    struct vb_control *control = win->targets[call->target.rank].control;
-    vb_accumulator_enter(win, control);
+    struct vb_sync_block *sync = win->targets[call->target.rank].sync;
+    vb_accumulator_enter(win, sync);
     if (call->result.type)
         copy_small(old, target, bytes);
     if (kernel)
@@ -154,28 +155,27 @@ bool vb_try_accumulate(struct vb_win *win, const struct vb_access_call *call)
         swap_if_equal(target, call, bytes);
     else if (call->op == VB_OP_REPLACE)
         copy_small(target, call->origin.address, bytes);
-    vb_accumulator_leave(control);
+    vb_accumulator_leave(sync);
     if (call->result.type)
         copy_small((void *)call->result.address, old, bytes);
     vb_osc_cpu_atomics += count;
     return true;
 }
 
-void vb_transfer_mapped(struct vb_transfer *transfer, int64_t bytes)
+void vb_rma_mapped(struct vb_rma *rma, int64_t bytes)
 {
-    const struct vb_win *win = transfer->win;
-    struct vb_cursor target = transfer->remote;
-    target.base =
-        vb_displace(target.base, (int64_t)((uintptr_t)win->targets[transfer->rank].mapped -
-                                           win->exposures[transfer->rank].address));
-    transfer->remote.position += bytes;
-    if (vb_transfer_accumulates(transfer)) {
-        accumulate(transfer, &target, bytes);
+    const struct vb_win *win = rma->win;
+    struct vb_cursor target = rma->remote;
+    target.base = vb_displace(target.base, (int64_t)((uintptr_t)win->targets[rma->rank].mapped -
+                                                     win->descriptors[rma->rank].address));
+    rma->remote.position += bytes;
+    if (vb_rma_accumulates(rma)) {
+        accumulate(rma, &target, bytes);
         return;
     }
     vb_osc_mapped_bytes += bytes;
-    if (transfer->sends)
-        vb_cursor_copy(&target, &transfer->origin, bytes);
+    if (rma->sends)
+        vb_cursor_copy(&target, &rma->origin, bytes);
     else
-        vb_cursor_copy(&transfer->result, &target, bytes);
+        vb_cursor_copy(&rma->result, &target, bytes);
 }

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "osc/access.h"
-#include "osc/traffic.h"
+#include "osc/operation.h"
 
 // Up to here, copying through the library's registered buffers beats finding a registration.
 #define VB_OSC_COPY_LIMIT (4 * VB_KIB)
 
-struct vb_transfer {
+struct vb_rma {
     struct vb_win *win;
     int rank;
     uint8_t op, element;
@@ -26,37 +26,37 @@ struct vb_transfer {
     struct vb_operation *operation; // Held; NULL while nothing is left unfinished.
 };
 
-struct vb_operation *vb_transfer_operation(struct vb_transfer *transfer);
+struct vb_operation *vb_rma_operation(struct vb_rma *rma);
 
-static inline bool vb_transfer_accumulates(const struct vb_transfer *transfer)
+static inline bool vb_rma_accumulates(const struct vb_rma *rma)
 {
-    return transfer->op != VB_OP_PUT && transfer->op != VB_OP_GET;
+    return rma->op != VB_OP_PUT && rma->op != VB_OP_GET;
 }
 
 // The cursor of a put's or a get's own buffer.
-static inline struct vb_cursor *vb_transfer_local(struct vb_transfer *transfer)
+static inline struct vb_cursor *vb_rma_local(struct vb_rma *rma)
 {
-    return transfer->sends ? &transfer->origin : &transfer->result;
+    return rma->sends ? &rma->origin : &rma->result;
 }
 
 // Any access, to a target that is mapped or is ourselves.
-void vb_transfer_mapped(struct vb_transfer *transfer, int64_t bytes);
+void vb_rma_mapped(struct vb_rma *rma, int64_t bytes);
 
 // Any access, to any other target.
-void vb_transfer_by_requests(struct vb_transfer *transfer, int64_t bytes);
+void vb_rma_by_am(struct vb_rma *rma, int64_t bytes);
 
 // Puts and gets. After false, the cursors are where they were.
-bool vb_transfer_by_cma(struct vb_transfer *transfer, int64_t bytes);
-void vb_transfer_by_rdma(struct vb_transfer *transfer, int64_t bytes);
+bool vb_rma_by_cma(struct vb_rma *rma, int64_t bytes);
+void vb_rma_by_rdma(struct vb_rma *rma, int64_t bytes);
 
 // Accumulates of 64-bit integers, in a window with `nic_atomics`.
-int vb_transfer_by_atomics(struct vb_transfer *transfer, int64_t bytes);
+int vb_rma_by_atomics(struct vb_rma *rma, int64_t bytes);
 
 // Accumulates of whatever the adapters do not own.
-void vb_transfer_by_processor(struct vb_transfer *transfer, int64_t bytes);
+void vb_rma_by_processor(struct vb_rma *rma, int64_t bytes);
 
 // False, having done nothing, unless the call is valid and one work request does it.
-bool vb_try_short_access(struct vb_win *win, const struct vb_access_call *call);
+bool vb_try_short_access(struct vb_win *win, const struct vb_rma_call *call);
 
 // Those work requests. An addition must be the only operation under way; `old` may be NULL.
 void vb_operation_copy(struct vb_operation *operation, const struct vb_rdma_target *remote,

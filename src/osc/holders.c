@@ -1,9 +1,9 @@
-#include "osc/claims.h"
+#include "osc/holders.h"
 #include "osc/members.h"
 #include "p2p/p2p.h"
 #include "util/clock.h"
 
-// A waiter's claim has this bit, and its ticket above that. Any other claim counts as held.
+// A waiter's record has this bit, and its ticket above that. Any other record counts as held.
 #define KIND 3
 #define WAITING 4
 #define TICKET_SHIFT 3
@@ -13,7 +13,7 @@
 struct wait {
     struct vb_win *win;
     int rank;
-    uint64_t claim; // Ours.
+    uint64_t record; // Ours.
     int64_t ask_at;
 
     // What the last look found in our way, or -1.
@@ -23,9 +23,9 @@ struct wait {
 
 static bool conflict(uint64_t ours, uint64_t theirs)
 {
-    if (ours == VB_CLAIM_GATE || theirs == VB_CLAIM_GATE)
+    if (ours == VB_HOLD_GLOBAL || theirs == VB_HOLD_GLOBAL)
         return ours == theirs;
-    return theirs && ((ours & KIND) == VB_CLAIM_EXCLUSIVE || (theirs & KIND) == VB_CLAIM_EXCLUSIVE);
+    return theirs && ((ours & KIND) == VB_HOLD_EXCLUSIVE || (theirs & KIND) == VB_HOLD_EXCLUSIVE);
 }
 
 static bool goes_before(uint64_t one, uint64_t other)
@@ -37,20 +37,19 @@ static bool goes_before(uint64_t one, uint64_t other)
 static bool look(struct wait *wait)
 {
     struct vb_win *win = wait->win;
-    uint64_t claims[VB_WORDS_AT_ONCE], first = wait->claim;
+    uint64_t records[VB_SYNC_AT_ONCE], first = wait->record;
     wait->first_living = wait->failed_holder = -1;
     for (int member = 0; member < win->size; member++) {
-        int at = member % VB_WORDS_AT_ONCE,
-            count = (int)vb_min(win->size - member, VB_WORDS_AT_ONCE);
+        int at = member % VB_SYNC_AT_ONCE, count = (int)vb_min(win->size - member, VB_SYNC_AT_ONCE);
         if (at == 0 &&
-            (wait->error = vb_word_read(win, wait->rank, VB_WORD_CLAIMS + member, count, claims)))
+            (wait->error = vb_sync_read(win, wait->rank, VB_SYNC_RECORDS + member, count, records)))
             return true;
-        if (member == win->rank || !conflict(wait->claim, claims[at]))
+        if (member == win->rank || !conflict(wait->record, records[at]))
             continue;
         if (vb_win_peer(win, member)->failure) {
-            wait->failed_holder = claims[at] & WAITING ? wait->failed_holder : member;
-        } else if (goes_before(claims[at], first)) {
-            first = claims[at];
+            wait->failed_holder = records[at] & WAITING ? wait->failed_holder : member;
+        } else if (goes_before(records[at], first)) {
+            first = records[at];
             wait->first_living = member;
         }
     }
@@ -61,7 +60,7 @@ static bool look(struct wait *wait)
 static int check_on_first(struct wait *wait)
 {
     struct vb_win *win = wait->win;
-    if (win->word_route == VB_WORDS_MAPPED || vb_now() < wait->ask_at)
+    if (win->sync_route == VB_SYNC_MAPPED || vb_now() < wait->ask_at)
         return MPI_SUCCESS;
     bool is_cut_off = vb_member_has_lost(win, wait->first_living, wait->rank);
     wait->ask_at = vb_now() + ASKING_INTERVAL;
@@ -82,7 +81,7 @@ static bool is_over(void *context)
 static void await_the_living(struct wait *wait)
 {
     wait->ask_at = vb_now() + ASKING_INTERVAL;
-    vb_word_await(wait->win, wait->rank, is_over, wait);
+    vb_sync_await(wait->win, wait->rank, is_over, wait);
 }
 
 static int outcome(const struct wait *wait)
@@ -97,28 +96,28 @@ static int outcome(const struct wait *wait)
 }
 
 // Members may differ on who has failed, so one that was passed over may come for its turn too. Each
-// looks again once it has claimed the lock, and at least one of the two then sees the other.
-int vb_claims_await_turn(struct vb_win *win, int rank, enum vb_claim claim, uint64_t ticket)
+// looks again once it is on record as holding, and at least one of the two then sees the other.
+int vb_holders_await_turn(struct vb_win *win, int rank, enum vb_hold hold, uint64_t ticket)
 {
     struct wait wait = {.win = win, .rank = rank};
     do {
-        wait.claim = ticket << TICKET_SHIFT | WAITING | claim;
-        vb_word_store(win, rank, VB_WORD_CLAIMS + win->rank, wait.claim);
+        wait.record = ticket << TICKET_SHIFT | WAITING | hold;
+        vb_sync_store(win, rank, VB_SYNC_RECORDS + win->rank, wait.record);
         await_the_living(&wait);
         if (wait.error || wait.failed_holder >= 0)
             break;
-        vb_claim(win, rank, wait.claim = claim);
+        vb_holders_record(win, rank, wait.record = hold);
     } while (!look(&wait));
     if (!wait.error && wait.failed_holder < 0)
         return MPI_SUCCESS;
-    vb_claim(win, rank, VB_CLAIM_NONE);
-    vb_word_add(win, rank, VB_WORD_RELEASES, 0, NULL); // Its completion covers the store.
+    vb_holders_record(win, rank, VB_HOLD_NONE);
+    vb_sync_add(win, rank, VB_SYNC_RELEASES, 0, NULL); // Its completion covers the store.
     return outcome(&wait);
 }
 
-int vb_claims_await_gate(struct vb_win *win)
+int vb_holders_await_global(struct vb_win *win)
 {
-    struct wait wait = {.win = win, .rank = 0, .claim = VB_CLAIM_GATE};
+    struct wait wait = {.win = win, .rank = 0, .record = VB_HOLD_GLOBAL};
     await_the_living(&wait);
     return outcome(&wait);
 }

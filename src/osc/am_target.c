@@ -1,14 +1,14 @@
-// The target's side of osc/wire.h.
+// The target's side of osc/am.h.
 #include "osc/access.h"
-#include "osc/wire.h"
+#include "osc/am.h"
 
 static uint64_t requests_served;
 VB_COUNTER(requests_served, "osc_requests_served", VB_EVENTS,
            "One-sided requests that this rank's processor served as their target.");
 
 struct answer {
-    struct vb_wire_reply header;
-    _Alignas(8) char data[VB_WIRE_MAX];
+    struct vb_am_reply header;
+    _Alignas(8) char data[VB_AM_MAX];
 };
 
 // Origins check every access, so this fails only if the user took memory away too soon.
@@ -27,17 +27,17 @@ static bool exposes(const struct vb_win *win, uint64_t start, uint64_t bytes)
     return true;
 }
 
-static bool accumulates(const struct vb_wire_request *request)
+static bool accumulates(const struct vb_am_request *request)
 {
     return request->op != VB_OP_PUT && request->op != VB_OP_GET;
 }
 
-static const void *operand_of(const struct vb_wire_request *request)
+static const void *operand_of(const struct vb_am_request *request)
 {
     return (const char *)(request + 1) + request->layout_size;
 }
 
-static void access_cursor(const struct vb_wire_request *request, struct vb_cursor target,
+static void access_cursor(const struct vb_am_request *request, struct vb_cursor target,
                           char *fetched)
 {
     struct vb_cursor before = target;
@@ -46,13 +46,13 @@ static void access_cursor(const struct vb_wire_request *request, struct vb_curso
     vb_apply(request->op, request->element, &target, operand_of(request), request->bytes);
 }
 
-static bool access_layout(const struct vb_win *win, const struct vb_wire_request *request,
+static bool access_layout(const struct vb_win *win, const struct vb_am_request *request,
                           char *fetched)
 {
     struct vb_cursor target;
     char *base = vb_displace(NULL, (int64_t)request->address);
     vb_cursor_init_bytes(&target, base, request->bytes);
-    if (request->subject == VB_WIRE_PROGRAM) {
+    if (request->type == VB_AM_PROGRAM) {
         vb_cursor_init_program(&target, base, request->size, (const void *)(request + 1));
         vb_cursor_seek(&target, request->position);
     }
@@ -64,14 +64,14 @@ static bool access_layout(const struct vb_win *win, const struct vb_wire_request
 }
 
 // An element may lie in two blocks, so they are gathered, changed together and scattered again.
-static bool access_blocks(const struct vb_win *win, const struct vb_wire_request *request,
+static bool access_blocks(const struct vb_win *win, const struct vb_am_request *request,
                           char *fetched)
 {
     const struct iovec *blocks = (const void *)(request + 1), *end = operand_of(request);
     for (const struct iovec *block = blocks; block < end; block++)
         if (!exposes(win, (uintptr_t)block->iov_base, block->iov_len))
             return false;
-    char packed[VB_WIRE_MAX / 2];
+    char packed[VB_AM_MAX / 2];
     struct vb_cursor cursor;
     vb_cursor_init_bytes(&cursor, packed, request->bytes);
     for (const struct iovec *block = blocks; request->op != VB_OP_PUT && block < end; block++)
@@ -85,16 +85,16 @@ static bool access_blocks(const struct vb_win *win, const struct vb_wire_request
 }
 
 // These return the bytes of the answer, or -1 to refuse.
-static int64_t serve_access(struct vb_win *win, const struct vb_wire_request *request,
+static int64_t serve_access(struct vb_win *win, const struct vb_am_request *request,
                             struct answer *answer)
 {
-    struct vb_control *control = win->targets[win->rank].control;
+    struct vb_sync_block *sync = win->targets[win->rank].sync;
     if (accumulates(request))
-        vb_accumulator_enter(win, control);
-    bool done = request->subject == VB_WIRE_BLOCKS ? access_blocks(win, request, answer->data)
-                                                   : access_layout(win, request, answer->data);
+        vb_accumulator_enter(win, sync);
+    bool done = request->type == VB_AM_BLOCKS ? access_blocks(win, request, answer->data)
+                                              : access_layout(win, request, answer->data);
     if (accumulates(request))
-        vb_accumulator_leave(control);
+        vb_accumulator_leave(sync);
     answer->header.position = request->position;
     return done ? request->bytes : -1;
 }
@@ -105,38 +105,37 @@ static int64_t answer_with(struct answer *answer, uint64_t word)
     return sizeof word;
 }
 
-static uint64_t tell_state(struct vb_win *win, const struct vb_wire_request *request)
+static uint64_t tell_state(struct vb_win *win, const struct vb_am_request *request)
 {
-    win->gate_is_shut |= request->subject == VB_WIRE_SHUT_GATE;
+    win->global_is_disabled |= request->type == VB_AM_DISABLE_GLOBAL;
     return VB_STATE_HAS_WINDOW | (win->freeing ? 0 : VB_STATE_MAY_ACCESS) |
-           (win->passed_gate ? VB_STATE_IN_GATE : 0) |
+           (win->holds_global ? VB_STATE_HOLDS_GLOBAL : 0) |
            (vb_win_peer(win, (int)request->address)->failure ? VB_STATE_HAS_LOST : 0);
 }
 
-static int64_t serve(struct vb_win *win, const struct vb_wire_request *request,
-                     struct answer *answer)
+static int64_t serve(struct vb_win *win, const struct vb_am_request *request, struct answer *answer)
 {
-    if (request->subject == VB_WIRE_STATE || request->subject == VB_WIRE_SHUT_GATE)
+    if (request->type == VB_AM_STATE || request->type == VB_AM_DISABLE_GLOBAL)
         return answer_with(answer, win ? tell_state(win, request) : 0);
     if (!win)
         return -1;
-    _Atomic uint64_t *words = win->targets[win->rank].control->words;
-    switch (request->subject) {
-    case VB_WIRE_CONFIRM:
+    _Atomic uint64_t *words = win->targets[win->rank].sync->fields;
+    switch (request->type) {
+    case VB_AM_ACK:
         return 0;
-    case VB_WIRE_ADD:
+    case VB_AM_ADD:
         return answer_with(answer, atomic_fetch_add(&words[request->address], request->position));
-    case VB_WIRE_STORE:
+    case VB_AM_STORE:
         words[request->address] = request->position;
         return 0;
-    case VB_WIRE_READ:
+    case VB_AM_READ:
         memcpy(answer->data, (const void *)&words[request->address], request->size * sizeof *words);
         return request->size * (int64_t)sizeof *words;
-    case VB_WIRE_FIND: {
+    case VB_AM_FIND: {
         const struct vb_attachment *found =
             vb_attachments_holding(&win->attached, request->address);
-        struct vb_wire_region region = {words[VB_WORD_VERSION],
-                                        found ? *found : (struct vb_attachment){0}};
+        struct vb_am_region region = {words[VB_SYNC_VERSION],
+                                      found ? *found : (struct vb_attachment){0}};
         region.attachment.region = NULL;
         memcpy(answer->data, &region, sizeof region);
         return sizeof region;
@@ -149,10 +148,10 @@ static int64_t serve(struct vb_win *win, const struct vb_wire_request *request,
 static void receive_request(struct vb_peer *from, uint8_t kind VB_UNUSED, const void *bytes,
                             size_t size VB_UNUSED)
 {
-    const struct vb_wire_request *request = bytes;
+    const struct vb_am_request *request = bytes;
     struct vb_win *win = vb_win_find(request->window);
     struct answer answer;
-    answer.header = (struct vb_wire_reply){
+    answer.header = (struct vb_am_reply){
         .window = request->window, .serial = request->serial, .rank = request->rank};
     int64_t fetched = serve(win, request, &answer);
     requests_served++;

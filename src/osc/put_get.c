@@ -1,5 +1,5 @@
 // Puts and gets that leave the target's processor out of it: by RDMA, or by cross-memory attach.
-#include "osc/transfer.h"
+#include "osc/rma.h"
 #include "p2p/wait.h"
 #include "shm/cma.h"
 #include "util/memory.h"
@@ -34,15 +34,15 @@ static int64_t copy_some(struct vb_peer *peer, bool writes, struct vb_cursor *lo
     return copied ? local->position - start : 0;
 }
 
-bool vb_transfer_by_cma(struct vb_transfer *transfer, int64_t bytes)
+bool vb_rma_by_cma(struct vb_rma *rma, int64_t bytes)
 {
-    struct vb_peer *peer = vb_win_peer(transfer->win, transfer->rank);
+    struct vb_peer *peer = vb_win_peer(rma->win, rma->rank);
     if (!vb_cma_works(peer))
         return false;
-    struct vb_cursor local = *vb_transfer_local(transfer), remote = transfer->remote;
+    struct vb_cursor local = *vb_rma_local(rma), remote = rma->remote;
     // The kernel cuts a copy short just under 2 GiB.
     for (int64_t left = bytes, copied; left > 0; left -= copied)
-        if (!(copied = copy_some(peer, transfer->sends, &local, &remote, vb_min(left, VB_GIB))))
+        if (!(copied = copy_some(peer, rma->sends, &local, &remote, vb_min(left, VB_GIB))))
             return false;
 
     cma_bytes += bytes;
@@ -52,11 +52,11 @@ bool vb_transfer_by_cma(struct vb_transfer *transfer, int64_t bytes)
 // Swaps a buffer of small blocks for a packed copy, if there is memory for one.
 static void stage(struct vb_operation *operation, struct vb_cursor *local, bool writes)
 {
-    struct vb_traffic *traffic = operation->traffic;
-    VB_WAIT_UNTIL(&vb_main_endpoint, traffic->staged <= MOST_STAGED, .peer = traffic->peer);
+    struct vb_pending *pending = operation->pending;
+    VB_WAIT_UNTIL(&vb_main_endpoint, pending->staged <= MOST_STAGED, .peer = pending->peer);
     if (!(operation->staging = malloc(local->size)))
         return;
-    traffic->staged += operation->staged = local->size;
+    pending->staged += operation->staged = local->size;
     if (writes)
         vb_cursor_pack(local, operation->staging, local->size);
     else
@@ -71,7 +71,7 @@ static void prepare(struct vb_operation *operation, struct vb_cursor *local, boo
         stage(operation, local, writes);
     else if (local->size > VB_OSC_COPY_LIMIT)
         vb_rdma_pin(&operation->pins, local, writes ? VB_ACCESS_LOCAL_READ : VB_ACCESS_LOCAL_WRITE,
-                    vb_rdma_rails_for(operation->traffic->peer, striped));
+                    vb_rdma_rails_for(operation->pending->peer, striped));
 }
 
 // How many of the next bytes are either all pinned or all to be copied. A further piece is pinned
@@ -83,29 +83,29 @@ static int64_t next_stretch(struct vb_rdma_pins *pins, const struct vb_cursor *l
     return (local->position < pins->bytes ? pins->bytes : local->size) - local->position;
 }
 
-void vb_transfer_by_rdma(struct vb_transfer *transfer, int64_t bytes)
+void vb_rma_by_rdma(struct vb_rma *rma, int64_t bytes)
 {
-    struct vb_operation *operation = vb_transfer_operation(transfer);
-    struct vb_cursor local = *vb_transfer_local(transfer);
+    struct vb_operation *operation = vb_rma_operation(rma);
+    struct vb_cursor local = *vb_rma_local(rma);
     local.size = bytes;
-    prepare(operation, &local, transfer->sends);
-    struct vb_rdma_copy copy = {.peer = operation->traffic->peer,
-                                .is_write = transfer->sends,
+    prepare(operation, &local, rma->sends);
+    struct vb_rdma_copy copy = {.peer = operation->pending->peer,
+                                .is_write = rma->sends,
                                 .flags = bytes >= STRIPE_LIMIT ? VB_RDMA_UNORDERED : 0,
                                 .local = &local,
                                 .pins = &operation->pins,
-                                .remote = &transfer->remote,
-                                .extents = &(struct vb_rdma_extent){.key = transfer->key},
+                                .remote = &rma->remote,
+                                .extents = &(struct vb_rdma_extent){.key = rma->key},
                                 .extent_count = 1};
-    int64_t block = vb_min(vb_cursor_block_size(&local), vb_cursor_block_size(&transfer->remote));
+    int64_t block = vb_min(vb_cursor_block_size(&local), vb_cursor_block_size(&rma->remote));
     int64_t batch = bytes / BATCH_BLOCKS < block ? bytes : BATCH_BLOCKS * block;
     while (local.position < bytes) {
         vb_operation_await(operation, BATCH_BLOCKS);
         vb_rdma_copy(&copy, vb_min(batch, next_stretch(&operation->pins, &local)),
                      &operation->completion);
-        operation->traffic->written |= transfer->sends;
+        operation->pending->written |= rma->sends;
     }
-    *(transfer->sends ? &written_bytes : &read_bytes) += bytes;
+    *(rma->sends ? &written_bytes : &read_bytes) += bytes;
 }
 
 void vb_operation_copy(struct vb_operation *operation, const struct vb_rdma_target *remote,
@@ -113,6 +113,6 @@ void vb_operation_copy(struct vb_operation *operation, const struct vb_rdma_targ
 {
     struct vb_rdma_blocks blocks = {&local, 1, NULL};
     (writes ? vb_rdma_write : vb_rdma_read)(remote, &blocks, 0, &operation->completion);
-    operation->traffic->written |= writes;
+    operation->pending->written |= writes;
     *(writes ? &written_bytes : &read_bytes) += local.iov_len;
 }

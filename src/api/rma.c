@@ -1,7 +1,7 @@
 // One-sided accesses. A call that gives no request is its R form with `request` NULL.
-#include "api/rma.h"
 #include "dt/construct.h"
 #include "generated/windows.h"
+#include "osc/access.h"
 
 int vb_api_rput(const void *origin, int64_t origin_count, struct vb_type *origin_type, int rank,
                 MPI_Aint displacement, int64_t count, struct vb_type *type, struct vb_win *win,
@@ -33,8 +33,6 @@ int vb_api_rget_accumulate(const void *origin, int64_t origin_count, struct vb_t
         .origin = {origin, origin_count, op->id == VB_OP_NO_OP ? NULL : origin_type},
         .result = {result, result_count, result_type},
         .target = {rank, displacement, count, type}};
-    if (!request && vb_try_accumulate(win, &call))
-        return MPI_SUCCESS;
     return vb_rma_start(win, &call, request);
 }
 
@@ -49,8 +47,8 @@ int vb_api_raccumulate(const void *origin, int64_t origin_count, struct vb_type 
                                   displacement, count, type, op, win, request);
 }
 
-int vb_fetch_and_op(const void *origin, void *result, struct vb_type *type, int rank,
-                    MPI_Aint displacement, struct vb_op *op, struct vb_win *win)
+int vb_api_fetch_and_op(const void *origin, void *result, struct vb_type *type, int rank,
+                        MPI_Aint displacement, struct vb_op *op, struct vb_win *win)
 {
     if (!vb_type_is_predefined(type))
         return vb_fail(MPI_ERR_TYPE, "the datatype must be a predefined one. Use "
@@ -59,20 +57,11 @@ int vb_fetch_and_op(const void *origin, void *result, struct vb_type *type, int 
                                   win, NULL);
 }
 
-static bool is_comparable(const struct vb_type *type)
-{
-    uint8_t group = vb_elements[type->element].group;
-    bool is_char = type->size == 1; // The standard leaves MPI_CHAR out, but programs use it.
-    return vb_type_is_predefined(type) &&
-           (group == VB_GROUP_C_INTEGER || group == VB_GROUP_FORTRAN_INTEGER ||
-            group == VB_GROUP_LOGICAL || is_char);
-}
-
 int vb_api_compare_and_swap(const void *origin, const void *compare, void *result,
                             struct vb_type *type, int rank, MPI_Aint displacement,
                             struct vb_win *win)
 {
-    if (!is_comparable(type))
+    if (!vb_type_is_predefined(type) || !vb_rma_can_compare(type))
         return vb_fail(MPI_ERR_TYPE, "compare-and-swap takes a predefined integer, logical or byte "
                                      "type. Swap other values as an integer of the same size.");
     struct vb_rma_call call = {.op = VB_OP_COMPARE_SWAP,
@@ -80,5 +69,5 @@ int vb_api_compare_and_swap(const void *origin, const void *compare, void *resul
                                .result = {result, 1, type},
                                .compare = compare,
                                .target = {rank, displacement, 1, type}};
-    return vb_try_accumulate(win, &call) ? MPI_SUCCESS : vb_rma_start(win, &call, NULL);
+    return vb_rma_start(win, &call, NULL);
 }

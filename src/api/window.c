@@ -1,9 +1,9 @@
 // Making, describing and freeing windows.
-#include "osc/window.h"
 #include "api/text.h"
 #include "core/attribute.h"
 #include "generated/attributes.h"
 #include "generated/windows.h"
+#include "osc/target.h"
 #include "util/memory.h"
 #include <inttypes.h>
 #include <stdio.h>
@@ -48,19 +48,10 @@ int vb_api_win_allocate_shared(MPI_Aint size, int64_t disp_unit, struct vb_info 
     return allocate(MPI_WIN_FLAVOR_SHARED, size, disp_unit, info, comm, baseptr, win);
 }
 
-int vb_api_win_free(struct vb_win **win)
-{
-    bool gone;
-    int error = vb_win_free(*win, &gone);
-    if (gone)
-        *win = NULL;
-    return error;
-}
-
 static int first_with_memory(const struct vb_win *win)
 {
     for (int rank = 0; rank < win->size; rank++)
-        if (win->targets[rank].size > 0)
+        if (vb_win_descriptor_of(win, rank).size > 0)
             return rank;
     return 0;
 }
@@ -71,13 +62,14 @@ int vb_api_win_shared_query(struct vb_win *win, int rank, MPI_Aint *size, int64_
     if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC)
         return vb_fail(MPI_ERR_RMA_FLAVOR, "a dynamic window shares no memory. Make the window "
                                            "with MPI_Win_allocate_shared.");
-    const struct vb_target *target =
-        &win->targets[rank == MPI_PROC_NULL ? first_with_memory(win) : rank];
-    *size = target->mapped ? target->size : 0;
-    *disp_unit = target->disp_unit;
+    rank = rank == MPI_PROC_NULL ? first_with_memory(win) : rank;
+    struct vb_win_descriptor its = vb_win_descriptor_of(win, rank);
+    char *mapped = vb_win_mapping(win, rank, &its);
+    *size = mapped ? its.size : 0;
+    *disp_unit = its.disp_unit;
     // Where parts touch, programs count on from the address of an empty one.
     bool apart = vb_info_boolean(win->hints, "alloc_shared_noncontig", true);
-    *(void **)baseptr = apart && target->size == 0 ? NULL : target->mapped;
+    *(void **)baseptr = apart && its.size == 0 ? NULL : mapped;
     return MPI_SUCCESS;
 }
 

@@ -1,16 +1,18 @@
 libcore_a_SOURCES += \
 	src/osc/access.c src/osc/access.h \
-	src/osc/active.c \
+	src/osc/accumulate.c \
 	src/osc/am.h \
-	src/osc/am_origin.c src/osc/am_origin.h \
+	src/osc/am_origin.c \
 	src/osc/am_target.c \
-	src/osc/atomics.c \
 	src/osc/attachments.c src/osc/attachments.h \
 	src/osc/create.c \
 	src/osc/dynamic.c src/osc/dynamic.h \
 	src/osc/epoch.c src/osc/epoch.h \
+	src/osc/flush.c src/osc/flush.h \
+	src/osc/free.c \
 	src/osc/hints.c \
 	src/osc/holders.c src/osc/holders.h \
+	src/osc/layout.c \
 	src/osc/load_store.c src/osc/load_store.h \
 	src/osc/lock.c \
 	src/osc/members.c src/osc/members.h \
@@ -18,8 +20,9 @@ libcore_a_SOURCES += \
 	src/osc/operation.c src/osc/operation.h \
 	src/osc/put_get.c \
 	src/osc/rma.h \
-	src/osc/short.c \
+	src/osc/short.h \
 	src/osc/sync.c src/osc/sync.h \
+	src/osc/target.c src/osc/target.h \
 	src/osc/window.c src/osc/window.h
 
-API_SOURCES += src/api/rma.c src/api/rma.h src/api/window.c
+API_SOURCES += src/api/rma.c src/api/window.c

@@ -1,71 +1,24 @@
 // Checks an access, and chooses its way to the target.
+#include "osc/access.h"
+#include "osc/am.h"
 #include "osc/dynamic.h"
-#include "osc/rma.h"
+#include "osc/load_store.h"
 #include "p2p/p2p.h"
 #include <inttypes.h>
 
-// Each block at the target costs a work request or a pinned page, so many small ones are cheaper
-// packed and left to the target's processor.
-#define FEW_BLOCKS 16
-
-struct vb_operation *vb_rma_operation(struct vb_rma *rma)
-{
-    if (!rma->operation)
-        rma->operation = vb_operation_new(vb_pending_to(rma->win, rma->rank));
-    return rma->operation;
-}
-
-static bool is_mapped(const struct vb_rma *rma)
-{
-    return rma->win->targets[rma->rank].mapped || rma->rank == rma->win->rank;
-}
-
-void vb_rma_by_processor(struct vb_rma *rma, int64_t bytes)
-{
-    vb_osc_cpu_atomics += bytes / vb_element_types[rma->element].size;
-    if (is_mapped(rma))
-        vb_rma_mapped(rma, bytes);
-    else
-        vb_rma_by_am(rma, bytes);
-}
-
-static int accumulate(struct vb_rma *rma, int64_t bytes)
-{
-    bool may_be_pinned = rma->pinned || !rma->in_one_region;
-    if (rma->win->nic_atomics && may_be_pinned && vb_element_is_int64(rma->element))
-        return vb_rma_by_atomics(rma, bytes);
-    vb_rma_by_processor(rma, bytes);
-    return MPI_SUCCESS;
-}
-
-static bool try_directly(struct vb_rma *rma, int64_t bytes)
-{
-    const struct vb_cursor *remote = &rma->remote;
-    if (!vb_rdma_pays(remote) && bytes > FEW_BLOCKS * vb_cursor_block_size(remote))
-        return false;
-    if (vb_peer_shares_memory(vb_win_peer(rma->win, rma->rank)) && vb_rma_by_cma(rma, bytes))
-        return true;
-    if (rma->pinned)
-        vb_rma_by_rdma(rma, bytes);
-    return rma->pinned;
-}
-
 static int move(struct vb_rma *rma)
 {
-    int64_t bytes = rma->sends ? rma->origin.size : rma->remote.size;
-    if (!vb_rma_accumulates(rma)) {
-        if (is_mapped(rma))
-            vb_rma_mapped(rma, bytes);
-        else if (bytes && !try_directly(rma, bytes))
+    int64_t bytes = vb_rma_sends(rma->op) ? rma->origin.size : rma->remote.size;
+    if (!vb_rma_accumulates(rma->op)) {
+        if (bytes && !vb_rma_by_load_store(rma, bytes) && !vb_rma_put_get(rma, bytes))
             vb_rma_by_am(rma, bytes);
         return MPI_SUCCESS;
     }
-    int error = accumulate(rma, bytes);
+    int error = vb_rma_accumulate(rma, bytes);
     if (error || !rma->fetches || bytes == rma->remote.size)
         return error;
     rma->op = VB_OP_NO_OP; // The origin was short, but the whole target is fetched.
-    rma->sends = false;
-    return accumulate(rma, rma->remote.size - bytes);
+    return vb_rma_accumulate(rma, rma->remote.size - bytes);
 }
 
 static bool holds_same_element(const struct vb_rma_buffer *buffer, const struct vb_type *target)
@@ -91,7 +44,7 @@ static int check_types(const struct vb_rma_call *call)
 
 static int check_sizes(const struct vb_rma *rma)
 {
-    if (rma->sends && rma->origin.size > rma->remote.size)
+    if (rma->origin.size > rma->remote.size)
         return vb_fail(MPI_ERR_TRUNCATE,
                        "the origin gives %" PRId64 " bytes, but the target's count and datatype "
                        "take only %" PRId64 ". Make them match.",
@@ -106,34 +59,28 @@ static int check_sizes(const struct vb_rma *rma)
 
 static int locate(struct vb_rma *rma, const struct vb_rma_call *call)
 {
-    const struct vb_target *target = &rma->win->targets[call->target.rank];
-    const struct vb_win_descriptor *descriptor = &rma->win->descriptors[call->target.rank];
+    const struct vb_win_descriptor *its = &rma->target->descriptor;
     struct vb_span span = vb_type_span(call->target.type, call->target.count);
-    int64_t offset, first;
-    bool overflows =
-        __builtin_mul_overflow(call->target.displacement, target->disp_unit, &offset) ||
-        __builtin_add_overflow(offset, span.offset, &first);
-    if (overflows || first < 0 || span.bytes > target->size - first)
+    int64_t offset;
+    if (!vb_target_locate(rma->target, call->target.displacement, span, &offset))
         return vb_fail(MPI_ERR_RMA_RANGE,
                        "%" PRId64 " bytes at displacement %" PRId64 " lie outside rank %d's "
                        "window, which has %" PRId64 " bytes. Displacements count in the target's "
                        "unit of %" PRId64 " bytes.",
-                       span.bytes, call->target.displacement, call->target.rank, target->size,
-                       target->disp_unit);
-    rma->remote.base = vb_displace(rma->remote.base, (int64_t)descriptor->address + offset);
-    rma->in_one_region = true;
-    rma->pinned = descriptor->pinned;
-    rma->key = descriptor->key;
+                       span.bytes, call->target.displacement, call->target.rank, its->size,
+                       its->disp_unit);
+    rma->remote.base = vb_displace(rma->remote.base, (int64_t)its->address + offset);
+    rma->in_one_attachment = true;
+    rma->memory = (struct vb_attachment){its->address, its->address + its->size, its->key,
+                                         its->pinned, its->is_host_memory};
     return MPI_SUCCESS;
 }
 
 static void describe(struct vb_rma *rma, const struct vb_rma_call *call)
 {
     const struct vb_rma_buffer *origin = &call->origin, *result = &call->result;
-    rma->element = call->target.type->element;
-    rma->sends = origin->type;
-    rma->fetches = result->type;
-    rma->result_type = result->type;
+    if (rma->op == VB_OP_COMPARE_SWAP)
+        vb_copy(rma->compare, 1, origin->type, call->compare, 1, origin->type);
     if (origin->type)
         vb_cursor_init(&rma->origin, origin->address, origin->count, origin->type);
     if (result->type)
@@ -141,12 +88,8 @@ static void describe(struct vb_rma *rma, const struct vb_rma_call *call)
     vb_cursor_init(&rma->remote, NULL, call->target.count, call->target.type);
 }
 
-static int check_epoch(struct vb_win *win, int rank)
+static int refuse_access(const struct vb_win *win, int rank)
 {
-    if (win->epoch | win->targets[rank].epoch) {
-        win->accessed = true;
-        return MPI_SUCCESS;
-    }
     if (win->started.open)
         return vb_fail(MPI_ERR_RMA_SYNC, "rank %d is not in the group given to MPI_Win_start.",
                        rank);
@@ -159,13 +102,13 @@ static int check_epoch(struct vb_win *win, int rank)
 
 static int perform(struct vb_rma *rma, const struct vb_rma_call *call)
 {
-    struct vb_win *win = rma->win;
-    if (call->target.rank == MPI_PROC_NULL)
-        return MPI_SUCCESS;
-    int error = check_epoch(win, call->target.rank);
-    if (error)
-        return error;
-    if (vb_rma_accumulates(rma) && (error = check_types(call)))
+    struct vb_target *target = rma->target;
+    struct vb_win *win = target->win;
+    if (!(win->epoch | target->epoch))
+        return refuse_access(win, target->rank);
+    win->accessed = true;
+    int error;
+    if (vb_rma_accumulates(rma->op) && (error = check_types(call)))
         return error;
     if (!vb_type_is_element(call->target.type) || call->target.count > INT32_MAX)
         if ((error = vb_type_check_count(call->target.type, call->target.count)))
@@ -175,38 +118,34 @@ static int perform(struct vb_rma *rma, const struct vb_rma_call *call)
         return error;
     if (vb_unlikely(win->unconfirmed))
         return vb_win_failure(win);
-    if (vb_unlikely(vb_peers.failures) && vb_win_peer(win, call->target.rank)->failure)
-        return vb_peer_error(vb_win_peer(win, call->target.rank));
+    if (vb_unlikely(target->peer->failure))
+        return vb_peer_error(target->peer);
     error = win->flavor == MPI_WIN_FLAVOR_DYNAMIC
                 ? vb_dynamic_locate(rma, call->target.displacement)
                 : locate(rma, call);
     return error ? error : move(rma);
 }
 
-static VB_NOINLINE int access_by_cursors(struct vb_win *win, const struct vb_rma_call *call,
-                                         struct vb_request **request)
+int vb_rma_start(struct vb_win *win, const struct vb_rma_call *call, struct vb_request **request)
 {
     struct vb_rma rma = {
-        .win = win, .rank = call->target.rank, .op = call->op, .compare = call->compare};
-    int error = perform(&rma, call);
+        .op = call->op, .element = call->target.type->element, .fetches = call->result.type};
+    int error = MPI_SUCCESS;
+    if (call->target.rank != MPI_PROC_NULL) {
+        rma.target = vb_target_of(win, call->target.rank);
+        error = perform(&rma, call);
+    }
     struct vb_operation *operation = rma.operation;
     if (request && !error)
         *request = operation ? vb_operation_request(operation) : &vb_request_finished;
     if (!operation)
         return error;
-    if (rma.fetches && !vb_cursor_is_dense(&rma.result))
-        vb_type_retain(operation->retained = rma.result_type);
+    if (!vb_cursor_is_dense(&rma.result))
+        vb_type_retain(operation->retained = call->result.type);
     if (error)
         vb_operation_await(operation, 0); // The caller may now reuse its buffers.
-    struct vb_pending *pending = operation->pending;
     vb_operation_release(operation);
-    vb_pending_throttle(pending);
+    if (vb_target_backlog(rma.target) > VB_OPERATIONS_MAX)
+        vb_target_await(rma.target, VB_OPERATIONS_MAX / 2);
     return error;
-}
-
-int vb_rma_start(struct vb_win *win, const struct vb_rma_call *call, struct vb_request **request)
-{
-    if (!request && vb_try_short_access(win, call))
-        return MPI_SUCCESS;
-    return access_by_cursors(win, call, request);
 }

@@ -1,8 +1,9 @@
-// Requests to a target's processor, and its replies. Each packet stands alone, so a target keeps no
-// state for its origins. It serves them in order, on its progress thread if it is outside MPI.
+// Active messages: requests to a target's processor, and its replies. Each packet stands alone, so
+// a target keeps no state for its origins. It serves them in order, on its progress thread if it is
+// outside MPI.
 #pragma once
 
-#include "osc/attachments.h"
+#include "osc/rma.h"
 #include "p2p/packet.h"
 
 #define VB_PACKET_OSC_REQUEST VB_PACKET_OSC
@@ -12,16 +13,16 @@
 #define VB_AM_MAX (16 * VB_KIB)
 
 enum vb_am_type {
-    VB_AM_RUN,     // An access of `bytes` at `address`. The operand follows.
-    VB_AM_BLOCKS,  // The same, with `layout_size` bytes of struct iovec before the operand.
-    VB_AM_PROGRAM, // The same with a datatype's program, run at `address` from `position`.
-    VB_AM_ACK,     // Only asks for a reply.
-    VB_AM_ADD,     // Adds `position` to word number `address`, and fetches it.
-    VB_AM_STORE,   // Stores `position` in that word.
-    VB_AM_READ,    // Fetches `size` words, from that one on.
-    VB_AM_FIND,    // Fetches the struct vb_am_region around `address`.
-    VB_AM_STATE,   // Fetches a word with a sum of the below, which is 0 if there is no window.
-    VB_AM_DISABLE_GLOBAL, // The same, once it has noted that the gate of osc/lock.c is shut.
+    // Of `bytes` at `address`. With a `layout_size`, a datatype's program follows, which runs at
+    // `address` from its byte `value` on. Then comes the operand.
+    VB_AM_ACCESS,
+    VB_AM_ACK,   // Only asks for a reply, which comes once all earlier ones have been served.
+    VB_AM_ADD,   // Adds `value` to sync field number `address`, and fetches it.
+    VB_AM_STORE, // Stores `value` in that field.
+    VB_AM_READ,  // Fetches `value` fields, from that one on.
+    VB_AM_FIND,  // Fetches the struct vb_am_attachment around `address`.
+    VB_AM_STATE, // Fetches 64 bits with a sum of the below, which is 0 if there is no window.
+    VB_AM_DISABLE_GLOBAL, // The same, once it has noted that the global lock is disabled.
 };
 
 enum vb_member_state {
@@ -32,28 +33,47 @@ enum vb_member_state {
 };
 
 struct vb_am_request {
-    uint64_t window; // Its context.
-    uint64_t serial; // The operation that the reply is for; 0 for no reply.
+    uint64_t window;  // Its context.
+    uint64_t id;      // Of the operation that the reply is for; 0 for no reply.
+    int64_t position; // Of the reply's data in that operation's result.
     uint64_t address;
-    int64_t position; // Of the data in the whole access.
-    int64_t size;     // Of the whole access.
-    int32_t rank;     // The target's.
+    int64_t value;
     uint16_t bytes, layout_size;
     uint8_t type, op, element;
 };
 
 // The fetched bytes follow. A refusal comes even if no reply was asked for.
 struct vb_am_reply {
-    uint64_t window, serial;
+    uint64_t window, id;
     int64_t position;
-    int32_t rank;
-    bool refused;
+    uint64_t refused;
 };
 
-struct vb_am_region {
+struct vb_am_attachment {
     uint64_t version;
     struct vb_attachment attachment; // Empty if there is none.
 };
 
-_Static_assert(sizeof(struct vb_am_request) == 56 && sizeof(struct vb_am_reply) == 32,
+_Static_assert(sizeof(struct vb_am_request) == 48 && sizeof(struct vb_am_reply) == 32,
                "what follows a header is aligned to 8, and a reply fits where its request did");
+
+// The most bytes that follow a header.
+static inline int64_t vb_am_room(struct vb_peer *peer)
+{
+    return vb_min((int64_t)vb_packet_max(peer), VB_AM_MAX) - (int64_t)sizeof(struct vb_am_request);
+}
+
+// osc/am_origin.c. The first takes any access; the second gives an operation that is held, and
+// whose reply goes to `answer` unless that is NULL.
+void vb_rma_by_am(struct vb_rma *rma, int64_t bytes);
+struct vb_operation *vb_am_ask(struct vb_target *target, enum vb_am_type type, uint64_t address,
+                               int64_t value, void *answer, size_t answer_size);
+vb_packet_handler vb_am_receive_reply;
+
+// osc/am_target.c
+vb_packet_handler vb_am_receive_request;
+
+// osc/layout.c. False unless a peer's program of `size` bytes is safe to run for `bytes` of data
+// from `position` on. `span` then holds all that those touch.
+bool vb_layout_measure(const struct vb_program *program, int64_t size, int64_t position,
+                       int64_t bytes, struct vb_span *span);

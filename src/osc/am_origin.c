@@ -1,6 +1,5 @@
 // The origin's side of osc/am.h.
-#include "osc/am_origin.h"
-#include "osc/rma.h"
+#include "osc/am.h"
 
 // Bounds what one origin can queue for one target, at either end.
 #define MOST_UNACKNOWLEDGED (512 * VB_KIB)
@@ -12,194 +11,152 @@ static uint64_t request_bytes;
 VB_COUNTER(request_bytes, "osc_request_bytes", VB_BYTES,
            "Bytes put, got and accumulated through requests to the target's processor.");
 
-struct packet {
-    struct vb_am_request header;
-    char body[VB_AM_MAX - sizeof(struct vb_am_request)];
-};
-
-static void address_to(struct vb_am_request *header, const struct vb_pending *pending)
+// `reply_to` is the operation that expects a reply, or NULL.
+static void send_request(struct vb_target *target, struct vb_am_request *header,
+                         const void *operand, size_t operand_size, struct vb_operation *reply_to)
 {
-    header->window = pending->win->comm->context;
-    header->rank = pending->rank;
+    header->window = target->win->comm->context;
+    if (reply_to) {
+        if (!reply_to->id)
+            reply_to->id = vb_id_add(&target->win->operation_ids, reply_to);
+        header->id = reply_to->id;
+        reply_to->replies++;
+    }
+    target->unanswered = !reply_to;
+    vb_packet_send(target->peer, VB_PACKET_OSC_REQUEST, header,
+                   sizeof *header + header->layout_size, operand, operand_size, true);
 }
 
-static struct vb_operation *ask(struct vb_pending *pending, struct vb_am_request header,
-                                void *answer, size_t answer_size)
+struct vb_operation *vb_am_ask(struct vb_target *target, enum vb_am_type type, uint64_t address,
+                               int64_t value, void *answer, size_t answer_size)
 {
-    struct vb_operation *operation = vb_operation_new(pending);
+    struct vb_operation *operation = vb_operation_new(target);
+    struct vb_am_request header = {.type = type, .address = address, .value = value};
     vb_cursor_init_bytes(&operation->result, answer, answer ? (int64_t)answer_size : 0);
-    operation->replies = 1;
-    address_to(&header, pending);
-    header.serial = operation->serial;
-    pending->unanswered = false;
-    vb_packet_send(pending->peer, VB_PACKET_OSC_REQUEST, &header, sizeof header, NULL, 0, true);
+    if (type == VB_AM_ACK)
+        target->unacknowledged = 0;
+    send_request(target, &header, NULL, 0, operation);
     return operation;
 }
 
-struct vb_operation *vb_am_ask_to_confirm(struct vb_pending *pending)
+// Makes a program of one table that lists the next blocks, in at most `room` bytes.
+static void list_blocks(struct vb_cursor remote, struct vb_program *program, int64_t room,
+                        int64_t bytes)
 {
-    pending->unconfirmed = 0;
-    return ask(pending, (struct vb_am_request){.type = VB_AM_ACK}, NULL, 0);
-}
-
-struct vb_operation *vb_am_ask_to_add(struct vb_pending *pending, enum vb_sync_field word,
-                                      int64_t addend, uint64_t *old)
-{
-    struct vb_am_request header = {.type = VB_AM_ADD, .address = word, .position = addend};
-    return ask(pending, header, old, sizeof *old);
-}
-
-void vb_am_ask_to_store(struct vb_pending *pending, int word, uint64_t value)
-{
-    struct vb_am_request header = {
-        .type = VB_AM_STORE, .address = word, .position = (int64_t)value};
-    address_to(&header, pending);
-    vb_packet_send(pending->peer, VB_PACKET_OSC_REQUEST, &header, sizeof header, NULL, 0, true);
-}
-
-struct vb_operation *vb_am_ask_to_read(struct vb_pending *pending, int first, int count,
-                                       uint64_t *values)
-{
-    struct vb_am_request header = {.type = VB_AM_READ, .address = first, .size = count};
-    return ask(pending, header, values, count * sizeof *values);
-}
-
-struct vb_operation *vb_am_ask_for_state(struct vb_pending *pending, enum vb_am_type type,
-                                         int other, uint64_t *state)
-{
-    struct vb_am_request header = {.type = type, .address = other};
-    return ask(pending, header, state, sizeof *state);
-}
-
-struct vb_operation *vb_am_ask_for_segment(struct vb_pending *pending, uint64_t address,
-                                           struct vb_am_region *region)
-{
-    struct vb_am_request header = {.type = VB_AM_FIND, .address = address};
-    return ask(pending, header, region, sizeof *region);
-}
-
-static int64_t whole_elements(const struct vb_rma *rma, int64_t bytes)
-{
-    if (!vb_rma_accumulates(rma))
-        return bytes;
-    return bytes - bytes % vb_element_types[rma->element].size;
-}
-
-// Half of the room is for the list. Returns the bytes of data that it describes.
-static int64_t list_blocks(const struct vb_rma *rma, struct packet *packet, int64_t room,
-                           int64_t bytes)
-{
-    struct vb_cursor remote = rma->remote;
-    struct iovec *list = (struct iovec *)packet->body;
-    int capacity = (int)(room / 2 / (int64_t)sizeof *list);
-    int count = vb_cursor_list(&remote, list, capacity, vb_min(bytes, room / 2));
-    int64_t listed = remote.position - rma->remote.position;
-    bytes = whole_elements(rma, listed);
-    if (bytes < listed) {
-        remote = rma->remote;
-        count = vb_cursor_list(&remote, list, capacity, bytes);
-    }
-    packet->header.type = VB_AM_BLOCKS;
-    packet->header.layout_size = count * sizeof *list;
-    return bytes;
+    struct iovec list[VB_AM_MAX / 2 / sizeof(struct iovec)];
+    struct vb_block *blocks = (struct vb_block *)(program + 1);
+    int capacity = (int)((room - sizeof *program) / sizeof *blocks) - 1;
+    int count = vb_cursor_list(&remote, list, capacity, bytes);
+    int64_t size = 0;
+    for (int at = 0; at < count; size += (int64_t)list[at++].iov_len)
+        blocks[at] = (struct vb_block){(intptr_t)list[at].iov_base - (intptr_t)remote.base, size};
+    blocks[count] = (struct vb_block){0, size};
+    *program = (struct vb_program){.bytes = (char *)&blocks[count + 1] - (char *)program,
+                                   .size = size,
+                                   .blocks = count,
+                                   .root = {.count = 1,
+                                            .size = size,
+                                            .table = sizeof *program,
+                                            .length = count,
+                                            .body = VB_BODY_BLOCKS}};
 }
 
 // Says where the next bytes go at the target. Returns how many of them the packet has room for.
-static int64_t describe(const struct vb_rma *rma, struct packet *packet, int64_t room,
-                        int64_t bytes)
+static int64_t describe(const struct vb_rma *rma, struct vb_am_request *header,
+                        struct vb_program *program, int64_t bytes)
 {
     const struct vb_cursor *remote = &rma->remote;
-    struct vb_am_request *header = &packet->header;
+    int64_t room = vb_am_room(rma->target->peer);
+    header->address = (uintptr_t)remote->base;
     if (vb_cursor_is_dense(remote)) {
-        header->type = VB_AM_RUN;
-        header->address = (uintptr_t)vb_cursor_address(remote);
-    } else if (remote->program->bytes <= LARGEST_PROGRAM && rma->in_one_region) {
-        header->type = VB_AM_PROGRAM;
-        header->address = (uintptr_t)remote->base;
-        header->layout_size = vb_round_up(remote->program->bytes, 8);
-        memcpy(packet->body, remote->program, remote->program->bytes);
+        header->address += remote->position;
+    } else if (remote->program->bytes <= LARGEST_PROGRAM) {
+        memcpy(program, remote->program, remote->program->bytes);
+        header->layout_size = program->bytes;
+        header->value = remote->position;
     } else {
-        return list_blocks(rma, packet, room, bytes);
+        list_blocks(*remote, program, room / 2, vb_min(bytes, room / 2));
+        header->layout_size = program->bytes;
+        bytes = program->size;
     }
-    room -= header->layout_size;
-    return bytes <= room ? bytes : whole_elements(rma, room);
+    bytes = vb_min(bytes, room - header->layout_size);
+    return vb_rma_accumulates(rma->op) ? bytes - bytes % vb_element_types[rma->element].size
+                                       : bytes;
 }
 
-static void expect_reply(struct vb_rma *rma, struct vb_am_request *header)
+static int64_t send_some(struct vb_rma *rma, int64_t bytes)
 {
-    struct vb_operation *operation = vb_rma_operation(rma);
-    operation->result = rma->result;
-    operation->replies++;
-    header->serial = operation->serial;
-    rma->result.position += header->bytes;
-}
-
-static int64_t send_some(struct vb_rma *rma, struct vb_pending *pending, int64_t bytes)
-{
-    struct packet packet;
+    struct {
+        struct vb_am_request header;
+        char body[VB_AM_MAX - sizeof(struct vb_am_request)];
+    } packet;
     struct vb_am_request *header = &packet.header;
-    *header = (struct vb_am_request){.position = rma->remote.position,
-                                     .size = rma->remote.size,
-                                     .op = rma->op,
-                                     .element = rma->element};
-    address_to(header, pending);
-    int64_t largest = vb_min((int64_t)vb_packet_max(pending->peer), VB_AM_MAX);
-    header->bytes = bytes = describe(rma, &packet, largest - (int64_t)sizeof *header, bytes);
+    *header = (struct vb_am_request){
+        .position = rma->result.position, .op = rma->op, .element = rma->element};
+    header->bytes = bytes = describe(rma, header, (struct vb_program *)packet.body, bytes);
     rma->remote.position += bytes;
 
     char *operand = packet.body + header->layout_size;
-    size_t operand_size = rma->sends ? bytes : 0;
-    if (rma->sends && vb_cursor_is_dense(&rma->origin) && !rma->compare) {
-        operand = vb_cursor_address(&rma->origin);
-        rma->origin.position += bytes;
-    } else if (rma->sends) {
+    int64_t operand_size = vb_rma_sends(rma->op) ? bytes : 0;
+    if (rma->op == VB_OP_COMPARE_SWAP) {
         vb_cursor_pack(&rma->origin, operand, bytes);
-    }
-    if (rma->compare) {
         memcpy(operand + bytes, rma->compare, bytes);
         operand_size += bytes;
+    } else if (vb_cursor_is_plain(&rma->origin)) {
+        operand = vb_cursor_address(&rma->origin);
+        rma->origin.position += operand_size;
+    } else {
+        vb_cursor_pack(&rma->origin, operand, operand_size);
     }
-    if (rma->fetches)
-        expect_reply(rma, header);
-    vb_packet_send(pending->peer, VB_PACKET_OSC_REQUEST, header,
-                   sizeof *header + header->layout_size, operand, operand_size, true);
-    pending->unconfirmed += (int64_t)sizeof *header + header->layout_size + bytes;
-    pending->unanswered = !rma->fetches;
+    if (rma->fetches) {
+        vb_rma_operation(rma)->result = rma->result;
+        rma->result.position += bytes;
+    }
+    send_request(rma->target, header, operand, operand_size, rma->fetches ? rma->operation : NULL);
+    rma->target->unacknowledged += (int64_t)sizeof *header + header->layout_size + bytes;
     return bytes;
 }
 
 void vb_rma_by_am(struct vb_rma *rma, int64_t bytes)
 {
-    struct vb_pending *pending = vb_pending_to(rma->win, rma->rank);
     request_bytes += bytes;
     while (bytes > 0) {
-        bytes -= send_some(rma, pending, bytes);
-        if (pending->unconfirmed > MOST_UNACKNOWLEDGED) {
-            struct vb_operation *confirmation = vb_am_ask_to_confirm(pending);
-            vb_operation_await(confirmation, 0);
-            vb_operation_release(confirmation);
-        }
+        bytes -= send_some(rma, bytes);
+        if (rma->target->unacknowledged > MOST_UNACKNOWLEDGED)
+            vb_operation_finish(vb_am_ask(rma->target, VB_AM_ACK, 0, 0, NULL, 0));
     }
 }
 
-static void receive_reply(struct vb_peer *from, uint8_t kind VB_UNUSED, const void *bytes,
-                          size_t size)
+static bool take_reply(struct vb_win *win, const struct vb_peer *from,
+                       const struct vb_am_reply *reply, int64_t bytes)
+{
+    if (reply->refused) {
+        struct vb_target *target =
+            vb_rank_table_get(&win->targets, vb_group_rank_of(win->comm->group, from->id));
+        if (!target)
+            return false;
+        target->refused = true;
+    }
+    struct vb_operation *operation = vb_id_find(&win->operation_ids, reply->id);
+    if (!operation || operation->target->peer != from || operation->replies == 0)
+        return reply->refused && !reply->id;
+    if (operation->result.size) {
+        if (reply->position < 0 || bytes > operation->result.size - reply->position)
+            return false;
+        vb_cursor_seek(&operation->result, reply->position);
+        vb_cursor_unpack(&operation->result, reply + 1, bytes);
+    }
+    operation->refused |= reply->refused != 0;
+    operation->replies--;
+    vb_operation_retire_if_done(operation);
+    return true;
+}
+
+void vb_am_receive_reply(struct vb_peer *from, uint8_t kind VB_UNUSED, const void *bytes,
+                         size_t size)
 {
     const struct vb_am_reply *reply = bytes;
-    const struct vb_win *win = vb_win_find(reply->window);
-    if (!win || from->failure)
-        return;
-    struct vb_pending *pending = win->targets[reply->rank].pending;
-    struct vb_operation *operation = vb_operation_find(pending, reply->serial);
-    pending->refused |= reply->refused;
-    if (!operation)
-        return;
-    operation->refused |= reply->refused;
-    if (operation->result.size) {
-        vb_cursor_seek(&operation->result, reply->position);
-        vb_cursor_unpack(&operation->result, reply + 1, (int64_t)(size - sizeof *reply));
-    }
-    vb_operation_note_reply(operation);
+    struct vb_win *win = vb_map_get(&vb_windows, vb_key(reply->window));
+    if (win && !from->failure && !take_reply(win, from, reply, (int64_t)(size - sizeof *reply)))
+        vb_peer_reject(from, "a one-sided reply that was not asked for");
 }
-
-VB_PACKET_RECEIVER(VB_PACKET_OSC_REPLY, receive_reply);

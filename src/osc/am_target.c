@@ -1,164 +1,148 @@
 // The target's side of osc/am.h.
-#include "osc/access.h"
-#include "osc/am.h"
+#include "osc/load_store.h"
+#include "osc/sync.h"
+
+// What serving gives in place of the size of its answer.
+enum { REFUSED = -1, MALFORMED = -2 };
 
 static uint64_t requests_served;
 VB_COUNTER(requests_served, "osc_requests_served", VB_EVENTS,
            "One-sided requests that this rank's processor served as their target.");
 
-struct answer {
-    struct vb_am_reply header;
-    _Alignas(8) char data[VB_AM_MAX];
-};
-
 // Origins check every access, so this fails only if the user took memory away too soon.
-static bool exposes(const struct vb_win *win, uint64_t start, uint64_t bytes)
+static bool exposes(void *window, char *run, int64_t bytes, VB_UNUSED uint8_t element)
 {
-    if (win->flavor != MPI_WIN_FLAVOR_DYNAMIC) {
-        uint64_t offset = start - (uintptr_t)win->base;
-        return offset <= (uint64_t)win->bytes && bytes <= win->bytes - offset;
-    }
-    for (uint64_t end = start + bytes; start < end;) {
-        const struct vb_attachment *attachment = vb_attachments_holding(&win->attached, start);
+    const struct vb_win *win = window;
+    uint64_t start = (uintptr_t)run;
+    if (win->flavor != MPI_WIN_FLAVOR_DYNAMIC)
+        return vb_win_holds(win->bytes, (int64_t)(start - (uintptr_t)win->base),
+                            (struct vb_span){0, bytes});
+    for (uint64_t at = start; at - start < (uint64_t)bytes;) {
+        const struct vb_attachment *attachment = vb_attachments_holding(&win->attached, at);
         if (!attachment)
             return false;
-        start = attachment->end;
+        at = attachment->end;
     }
     return true;
 }
 
-static bool accumulates(const struct vb_am_request *request)
+// Only data must be exposed, and not the gaps in it.
+static bool exposes_all(struct vb_win *win, struct vb_cursor cursor, struct vb_span span)
 {
-    return request->op != VB_OP_PUT && request->op != VB_OP_GET;
+    if (exposes(win, vb_displace(cursor.base, span.offset), span.bytes, VB_ELEMENT_BYTE))
+        return true;
+    vb_cursor_visit(&cursor, vb_cursor_remaining(&cursor), exposes, win);
+    return vb_cursor_remaining(&cursor) == 0;
 }
 
-static const void *operand_of(const struct vb_am_request *request)
+static bool is_well_formed(const struct vb_am_request *request, size_t size)
 {
-    return (const char *)(request + 1) + request->layout_size;
+    unsigned op = request->op, operands = vb_rma_sends(op) + (op == VB_OP_COMPARE_SWAP);
+    const struct vb_type *type = &vb_element_types[request->element];
+    if (request->bytes == 0 ||
+        size != sizeof *request + request->layout_size + (size_t)operands * request->bytes)
+        return false;
+    if (op == VB_OP_COMPARE_SWAP)
+        return request->bytes <= VB_COMPARE_MAX;
+    return !vb_rma_accumulates(op) ||
+           (op - VB_OP_NULL < VB_OP_IDS && type->size && request->bytes % type->size == 0 &&
+            vb_op_check_accumulate(vb_op_with_id(op), type) == MPI_SUCCESS);
 }
 
-static void access_cursor(const struct vb_am_request *request, struct vb_cursor target,
-                          char *fetched)
-{
-    struct vb_cursor before = target;
-    if (request->serial)
-        vb_cursor_pack(&before, fetched, request->bytes);
-    vb_apply(request->op, request->element, &target, operand_of(request), request->bytes);
-}
-
-static bool access_layout(const struct vb_win *win, const struct vb_am_request *request,
-                          char *fetched)
+static int64_t serve_access(struct vb_win *win, const struct vb_am_request *request, void *fetched)
 {
     struct vb_cursor target;
+    struct vb_span span = {0, request->bytes};
     char *base = vb_displace(NULL, (int64_t)request->address);
     vb_cursor_init_bytes(&target, base, request->bytes);
-    if (request->type == VB_AM_PROGRAM) {
-        vb_cursor_init_program(&target, base, request->size, (const void *)(request + 1));
-        vb_cursor_seek(&target, request->position);
+    if (request->layout_size) {
+        const struct vb_program *program = (const void *)(request + 1);
+        if (!vb_layout_measure(program, request->layout_size, request->value, span.bytes, &span))
+            return MALFORMED;
+        vb_cursor_init_program(&target, base, request->value + request->bytes, program);
+        vb_cursor_seek(&target, request->value);
     }
-    struct vb_span span = vb_cursor_span(&target);
-    if (!exposes(win, request->address + span.offset, span.bytes))
-        return false;
-    access_cursor(request, target, fetched);
-    return true;
+    if (!exposes_all(win, target, span))
+        return REFUSED;
+    target.memory = vb_memory_kind_of(vb_displace(base, span.offset));
+    struct vb_cursor before = target;
+    if (vb_rma_accumulates(request->op))
+        vb_accumulator_enter(win, win->sync);
+    if (request->id)
+        vb_cursor_pack(&before, fetched, request->bytes);
+    vb_apply(request->op, request->element, &target,
+             (const char *)(request + 1) + request->layout_size, request->bytes);
+    if (vb_rma_accumulates(request->op))
+        vb_accumulator_leave(win->sync);
+    return request->bytes;
 }
 
-// An element may lie in two blocks, so they are gathered, changed together and scattered again.
-static bool access_blocks(const struct vb_win *win, const struct vb_am_request *request,
-                          char *fetched)
+static int64_t serve_sync(struct vb_win *win, const struct vb_am_request *request, uint64_t *answer)
 {
-    const struct iovec *blocks = (const void *)(request + 1), *end = operand_of(request);
-    for (const struct iovec *block = blocks; block < end; block++)
-        if (!exposes(win, (uintptr_t)block->iov_base, block->iov_len))
-            return false;
-    char packed[VB_AM_MAX / 2];
-    struct vb_cursor cursor;
-    vb_cursor_init_bytes(&cursor, packed, request->bytes);
-    for (const struct iovec *block = blocks; request->op != VB_OP_PUT && block < end; block++)
-        vb_cursor_unpack(&cursor, block->iov_base, (int64_t)block->iov_len);
-    vb_cursor_seek(&cursor, 0);
-    access_cursor(request, cursor, fetched);
-    bool writes = request->op != VB_OP_GET && request->op != VB_OP_NO_OP;
-    for (const struct iovec *block = blocks; writes && block < end; block++)
-        vb_cursor_pack(&cursor, block->iov_base, (int64_t)block->iov_len);
-    return true;
+    uint64_t count = request->type == VB_AM_READ ? request->value : 1;
+    if (count > VB_SYNC_AT_ONCE || request->address >= vb_sync_field_count(win) ||
+        count > vb_sync_field_count(win) - request->address)
+        return MALFORMED;
+    vb_sync_apply(win->sync, request->type, (int)request->address, request->value, answer);
+    return request->type == VB_AM_STORE ? 0 : (int64_t)(count * sizeof *answer);
 }
 
-// These return the bytes of the answer, or -1 to refuse.
-static int64_t serve_access(struct vb_win *win, const struct vb_am_request *request,
-                            struct answer *answer)
+static int64_t find_attachment(const struct vb_win *win, uint64_t address, void *answer)
 {
-    struct vb_sync_block *sync = win->targets[win->rank].sync;
-    if (accumulates(request))
-        vb_accumulator_enter(win, sync);
-    bool done = request->type == VB_AM_BLOCKS ? access_blocks(win, request, answer->data)
-                                              : access_layout(win, request, answer->data);
-    if (accumulates(request))
-        vb_accumulator_leave(sync);
-    answer->header.position = request->position;
-    return done ? request->bytes : -1;
+    const struct vb_attachment *found = vb_attachments_holding(&win->attached, address);
+    struct vb_am_attachment reply = {win->sync->fields[VB_SYNC_VERSION],
+                                     found ? *found : (struct vb_attachment){0}};
+    memcpy(answer, &reply, sizeof reply);
+    return sizeof reply;
 }
 
-static int64_t answer_with(struct answer *answer, uint64_t word)
+static int64_t tell_state(struct vb_win *win, const struct vb_am_request *request, uint64_t *answer)
 {
-    memcpy(answer->data, &word, sizeof word);
-    return sizeof word;
-}
-
-static uint64_t tell_state(struct vb_win *win, const struct vb_am_request *request)
-{
-    win->global_is_disabled |= request->type == VB_AM_DISABLE_GLOBAL;
-    return VB_STATE_HAS_WINDOW | (win->freeing ? 0 : VB_STATE_MAY_ACCESS) |
-           (win->holds_global ? VB_STATE_HOLDS_GLOBAL : 0) |
-           (vb_win_peer(win, (int)request->address)->failure ? VB_STATE_HAS_LOST : 0);
-}
-
-static int64_t serve(struct vb_win *win, const struct vb_am_request *request, struct answer *answer)
-{
-    if (request->type == VB_AM_STATE || request->type == VB_AM_DISABLE_GLOBAL)
-        return answer_with(answer, win ? tell_state(win, request) : 0);
+    *answer = 0;
     if (!win)
-        return -1;
-    _Atomic uint64_t *words = win->targets[win->rank].sync->fields;
+        return sizeof *answer;
+    if (request->address >= (uint64_t)win->size)
+        return MALFORMED;
+    win->global_is_disabled |= request->type == VB_AM_DISABLE_GLOBAL;
+    *answer = VB_STATE_HAS_WINDOW | (win->freeing ? 0 : VB_STATE_MAY_ACCESS) |
+              (win->holds_global ? VB_STATE_HOLDS_GLOBAL : 0) |
+              (vb_win_peer(win, (int)request->address)->failure ? VB_STATE_HAS_LOST : 0);
+    return sizeof *answer;
+}
+
+static int64_t serve(struct vb_peer *from, const struct vb_am_request *request, size_t size,
+                     uint64_t *answer)
+{
+    struct vb_win *win = vb_map_get(&vb_windows, vb_key(request->window));
+    if (request->type == VB_AM_STATE || request->type == VB_AM_DISABLE_GLOBAL)
+        return tell_state(win, request, answer);
+    if (!win || !win->sync)
+        return REFUSED;
     switch (request->type) {
+    case VB_AM_ACCESS:
+        if (request->bytes > vb_am_room(from) || !is_well_formed(request, size))
+            return MALFORMED;
+        return serve_access(win, request, answer);
     case VB_AM_ACK:
         return 0;
-    case VB_AM_ADD:
-        return answer_with(answer, atomic_fetch_add(&words[request->address], request->position));
-    case VB_AM_STORE:
-        words[request->address] = request->position;
-        return 0;
-    case VB_AM_READ:
-        memcpy(answer->data, (const void *)&words[request->address], request->size * sizeof *words);
-        return request->size * (int64_t)sizeof *words;
-    case VB_AM_FIND: {
-        const struct vb_attachment *found =
-            vb_attachments_holding(&win->attached, request->address);
-        struct vb_am_region region = {words[VB_SYNC_VERSION],
-                                      found ? *found : (struct vb_attachment){0}};
-        region.attachment.region = NULL;
-        memcpy(answer->data, &region, sizeof region);
-        return sizeof region;
-    }
+    case VB_AM_FIND:
+        return find_attachment(win, request->address, answer);
     default:
-        return serve_access(win, request, answer);
+        return request->type <= VB_AM_READ ? serve_sync(win, request, answer) : MALFORMED;
     }
 }
 
-static void receive_request(struct vb_peer *from, uint8_t kind VB_UNUSED, const void *bytes,
-                            size_t size VB_UNUSED)
+void vb_am_receive_request(struct vb_peer *from, uint8_t kind VB_UNUSED, const void *bytes,
+                           size_t size)
 {
     const struct vb_am_request *request = bytes;
-    struct vb_win *win = vb_win_find(request->window);
-    struct answer answer;
-    answer.header = (struct vb_am_reply){
-        .window = request->window, .serial = request->serial, .rank = request->rank};
-    int64_t fetched = serve(win, request, &answer);
+    uint64_t answer[VB_AM_MAX / sizeof(uint64_t)];
+    int64_t fetched = serve(from, request, size, answer);
+    struct vb_am_reply reply = {request->window, request->id, request->position, fetched < 0};
     requests_served++;
-    answer.header.refused = fetched < 0;
-    if (request->serial || answer.header.refused)
-        vb_packet_send(from, VB_PACKET_OSC_REPLY, &answer.header, sizeof answer.header, answer.data,
-                       vb_max(fetched, 0), false);
+    if (fetched == MALFORMED)
+        vb_peer_reject(from, "a malformed one-sided request");
+    else if (reply.id || reply.refused)
+        vb_packet_send(from, VB_PACKET_OSC_REPLY, &reply, sizeof reply, answer, vb_max(fetched, 0),
+                       false);
 }
-
-VB_PACKET_RECEIVER(VB_PACKET_OSC_REQUEST, receive_request);

@@ -3,7 +3,13 @@
 #include "util/message.h"
 #include <search.h>
 
-// A table's regions lie apart, so this orders them. One that is looked for equals all it overlaps.
+struct node {
+    struct vb_attachment attachment;
+    struct vb_region *region;
+};
+
+// A table's attachments lie apart, so this orders them. One that is looked for equals all it
+// overlaps.
 static int compare(const void *left, const void *right)
 {
     const struct vb_attachment *one = left, *other = right;
@@ -18,16 +24,18 @@ struct vb_attachment *vb_attachments_overlapping(const struct vb_attachments *ta
     return found ? *found : NULL;
 }
 
-void vb_attachments_add(struct vb_attachments *table, const struct vb_attachment *attachment)
+void vb_attachments_add(struct vb_attachments *table, const struct vb_attachment *attachment,
+                        struct vb_region *region)
 {
-    if (!tsearch(vb_duplicate(attachment, sizeof *attachment), &table->root, compare))
+    struct node node = {*attachment, region};
+    if (!tsearch(vb_duplicate(&node, sizeof node), &table->root, compare))
         vb_die("out of memory for a window's attachments. Raise the job's memory limit.");
 }
 
-static void discard(void *attachment)
+static void discard(void *node)
 {
-    vb_region_withdraw(((struct vb_attachment *)attachment)->region);
-    free(attachment);
+    vb_region_withdraw(((struct node *)node)->region);
+    free(node);
 }
 
 void vb_attachments_remove(struct vb_attachments *table, struct vb_attachment *attachment)

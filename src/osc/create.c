@@ -4,14 +4,11 @@
 #include "boot/directory.h"
 #include "coll/coll.h"
 #include "comm/repair.h"
-#include "dt/op.h"
-#include "osc/window.h"
+#include "osc/am.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
-#include "transport/rdma.h"
 #include "util/memory.h"
 #include "util/wrap.h"
-#include <inttypes.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -20,7 +17,7 @@
 
 struct parameters {
     uint64_t context; // Rank 0's counts.
-    int64_t size, disp_unit, alignment;
+    int64_t size, alignment;
     bool apart; // A shared window's parts need not touch.
     bool fault_tolerant;
 };
@@ -30,15 +27,10 @@ struct plan {
     struct vb_comm *parent;
     struct parameters *parameters;
     int *neighbours; // Ranks that we may share memory with, ourselves included.
-    int neighbour_count;
+    int neighbour_count, own_index;
     bool contiguous;
     int64_t segment_size, own_offset;
 };
-
-static bool allocates(const struct vb_win *win)
-{
-    return win->flavor == MPI_WIN_FLAVOR_ALLOCATE || win->flavor == MPI_WIN_FLAVOR_SHARED;
-}
 
 static bool is_local(const struct plan *plan)
 {
@@ -47,27 +39,19 @@ static bool is_local(const struct plan *plan)
 
 static bool has_segment(const struct plan *plan)
 {
-    return is_local(plan) || allocates(plan->win);
-}
-
-static size_t size_of_fields(const struct vb_win *win)
-{
-    return (VB_SYNC_RECORDS + (size_t)(win->fault_tolerant ? win->size : 0)) * sizeof(uint64_t);
-}
-
-static size_t size_of_sync(const struct vb_win *win)
-{
-    return vb_round_up(offsetof(struct vb_sync_block, fields) + size_of_fields(win), VB_CACHE_LINE);
+    return is_local(plan) || vb_win_allocates(plan->win);
 }
 
 static int find_neighbours(struct plan *plan)
 {
-    const struct vb_win *win = plan->win;
+    struct vb_win *win = plan->win;
     bool shared = win->flavor == MPI_WIN_FLAVOR_SHARED;
     plan->neighbours = vb_alloc_zeroed(win->size, sizeof(int));
     plan->contiguous = shared;
     for (int rank = 0; rank < win->size; rank++) {
         int id = vb_comm_peer_id(win->comm, rank);
+        if (rank == win->rank)
+            plan->own_index = plan->neighbour_count;
         if (rank == win->rank ||
             (shared ? vb_directory_is_local(id) : vb_transport_to(id)->is_local))
             plan->neighbours[plan->neighbour_count++] = rank;
@@ -78,6 +62,7 @@ static int find_neighbours(struct plan *plan)
                            rank);
         plan->contiguous &= !plan->parameters[rank].apart;
     }
+    win->leader = plan->neighbours[0];
     return MPI_SUCCESS;
 }
 
@@ -94,8 +79,8 @@ static int64_t host_memory(void)
 static int lay_out(struct plan *plan)
 {
     int64_t page = sysconf(_SC_PAGESIZE), limit = host_memory();
-    int64_t end = (int64_t)vb_round_up(plan->neighbour_count * size_of_sync(plan->win), page);
-    for (int index = 0; allocates(plan->win) && index < plan->neighbour_count; index++) {
+    int64_t end = (int64_t)vb_round_up(plan->neighbour_count * vb_sync_block_size(plan->win), page);
+    for (int index = 0; vb_win_allocates(plan->win) && index < plan->neighbour_count; index++) {
         int rank = plan->neighbours[index];
         const struct parameters *asked = &plan->parameters[rank];
         if (rank == plan->win->rank)
@@ -113,7 +98,7 @@ static int lay_out(struct plan *plan)
 }
 
 // Makes all ranks fail if one did. The text stays that rank's own.
-static int propagate(int error, int worst)
+static int fail_together(int error, int worst)
 {
     if (error || !worst)
         return error;
@@ -124,18 +109,16 @@ static int agree(int error, struct vb_comm *comm)
 {
     int worst, failure = vb_allreduce(&error, &worst, 1, vb_type_of(MPI_INT),
                                       vb_op_with_id(VB_OP_MAX), comm);
-    return failure ? failure : propagate(error, worst);
+    return failure ? failure : fail_together(error, worst);
 }
 
 static int make_segment(struct plan *plan)
 {
+    struct vb_win *win = plan->win;
     int error = find_neighbours(plan);
-    if (error || !has_segment(plan) || (error = lay_out(plan)))
+    if (error || !has_segment(plan) || (error = lay_out(plan)) || win->leader != win->rank)
         return error;
-    if (plan->neighbours[0] != plan->win->rank)
-        return MPI_SUCCESS;
-    return vb_segment_create(&plan->win->segment, plan->segment_size) ? MPI_SUCCESS
-                                                                      : MPI_ERR_NO_MEM;
+    return vb_segment_create(&win->segment, plan->segment_size) ? MPI_SUCCESS : MPI_ERR_NO_MEM;
 }
 
 // The plain context may name a segment of the communicator's collectives.
@@ -148,8 +131,8 @@ static uint64_t token_of(const struct vb_win *win)
 static int decline_segment(const struct plan *plan, int error)
 {
     bool is_failure = error == MPIX_ERR_PROC_FAILED || error == MPIX_ERR_REVOKED;
-    if (is_failure && has_segment(plan) && plan->neighbours[0] != plan->win->rank)
-        vb_segment_decline(vb_win_peer(plan->win, plan->neighbours[0]), token_of(plan->win));
+    if (is_failure && has_segment(plan) && plan->win->leader != plan->win->rank)
+        vb_segment_decline(vb_win_peer(plan->win, plan->win->leader), token_of(plan->win));
     return error;
 }
 
@@ -157,15 +140,14 @@ static int share_segment(const struct plan *plan)
 {
     struct vb_win *win = plan->win;
     uint64_t token = token_of(win);
-    if (plan->neighbours[0] == win->rank) {
+    if (win->leader == win->rank) {
         for (int index = 1; index < plan->neighbour_count; index++)
             vb_segment_offer(&win->segment, vb_win_peer(win, plan->neighbours[index]), token);
         vb_segment_seal(&win->segment);
         return MPI_SUCCESS;
     }
-    struct vb_peer *first = vb_win_peer(win, plan->neighbours[0]);
-    VB_WAIT_UNTIL(&vb_main_endpoint,
-                  vb_segment_is_offered(first, token) || vb_comm_error(plan->parent),
+    struct vb_peer *first = vb_win_peer(win, win->leader);
+    VB_WAIT_UNTIL(win->endpoint, vb_segment_is_offered(first, token) || vb_comm_error(plan->parent),
                   .peer = first);
     if (!vb_segment_is_offered(first, token))
         return decline_segment(plan, vb_comm_error(plan->parent));
@@ -175,75 +157,69 @@ static int share_segment(const struct plan *plan)
 static void place_own_part(const struct plan *plan)
 {
     struct vb_win *win = plan->win;
-    struct vb_target *self = &win->targets[win->rank];
-    if (has_segment(plan)) {
-        for (int index = 0; index < plan->neighbour_count; index++)
-            win->targets[plan->neighbours[index]].sync =
-                (void *)((char *)win->segment.base + index * size_of_sync(win));
-    } else {
-        self->sync = win->private_sync =
-            vb_alloc_aligned(_Alignof(struct vb_sync_block), size_of_sync(win));
-        memset(self->sync, 0, size_of_sync(win));
-    }
+    size_t size = vb_sync_block_size(win);
+    win->sync = has_segment(plan)
+                    ? vb_displace(win->segment.base, (int64_t)(plan->own_index * size))
+                    : memset(vb_alloc_aligned(VB_CACHE_LINE, size), 0, size);
     // Both halves of these wrap.
     uint64_t tickets = (uint64_t)VB_BEFORE_WRAP(uint32_t) << 32 | VB_BEFORE_WRAP(uint32_t);
-    self->sync->fields[VB_SYNC_TICKETS] = self->sync->fields[VB_SYNC_RELEASES] = tickets;
-    if (allocates(win)) {
+    win->sync->fields[VB_SYNC_TICKETS] = win->sync->fields[VB_SYNC_RELEASES] = tickets;
+    if (vb_win_allocates(win)) {
         char *part = (char *)win->segment.base + plan->own_offset;
         int64_t alignment = plan->contiguous ? 1 : plan->parameters[win->rank].alignment;
         win->base = part + (vb_round_up((uintptr_t)part, alignment) - (uintptr_t)part);
     }
 }
 
+// What is not needed stays 0, since what all ranks agree on is kept only once.
 static struct vb_win_descriptor expose(const struct plan *plan, const struct vb_info *info)
 {
     struct vb_win *win = plan->win;
     place_own_part(plan);
-    struct vb_sync_block *sync = win->targets[win->rank].sync;
-    struct vb_win_descriptor descriptor = {
-        .address = (uintptr_t)win->base,
-        .sync_address = (uintptr_t)sync->fields,
-        .segment_offset = (int64_t)((uintptr_t)win->base - (uintptr_t)win->segment.base),
-        .wants_nic_atomics = vb_win_wants_nic_atomics(info)};
+    struct vb_win_descriptor own = {.size = win->bytes,
+                                    .disp_unit = win->disp_unit,
+                                    .address = win->all_mapped ? 0 : (uintptr_t)win->base,
+                                    .leader = win->leader,
+                                    .index = has_segment(plan) ? plan->own_index : 0,
+                                    .is_host_memory = !vb_memory_kind_of(win->base),
+                                    .wants_nic_atomics = vb_win_wants_nic_atomics(info)};
+    if (vb_win_allocates(win))
+        own.segment_offset = (char *)win->base - (char *)win->segment.base;
     if (is_local(plan))
-        return descriptor;
-    if (vb_rdma_has_atomics()) {
-        descriptor.network = vb_rdma_network();
-        win->pinned_sync = vb_win_pin((void *)sync->fields, (int64_t)size_of_fields(win));
+        return own;
+    if (vb_rdma_has_atomics())
+        win->pinned_sync = vb_win_pin((void *)win->sync->fields,
+                                      (int64_t)(vb_sync_field_count(win) * sizeof(uint64_t)));
+    if ((own.has_atomics = win->pinned_sync != NULL)) {
+        own.network = vb_rdma_network();
+        own.sync_address = (uintptr_t)win->sync->fields;
+        own.sync_key = win->pinned_sync->key;
     }
-    if ((descriptor.has_atomics = win->pinned_sync != NULL))
-        descriptor.sync_key = win->pinned_sync->key;
     win->pinned = vb_win_pin(win->base, win->bytes);
-    vb_region_lend(win->pinned, allocates(win) ? VB_REGION_CERTAIN : VB_REGION_IF_WATCHED);
-    if ((descriptor.pinned = win->pinned != NULL))
-        descriptor.key = win->pinned->key;
-    return descriptor;
+    vb_region_lend(win->pinned, vb_win_allocates(win) ? VB_REGION_CERTAIN : VB_REGION_IF_WATCHED);
+    if ((own.pinned = win->pinned != NULL))
+        own.key = win->pinned->key;
+    return own;
 }
 
 // Every rank draws the same conclusions, from the same descriptors.
-static void choose_routes(const struct plan *plan)
+static int choose_routes(const struct plan *plan, const struct vb_win_descriptor *all, int error)
 {
     struct vb_win *win = plan->win;
     bool have_atomics = true, want_atomics = true;
     for (int rank = 0; rank < win->size; rank++) {
-        have_atomics &= win->descriptors[rank].has_atomics &&
-                        win->descriptors[rank].network == win->descriptors[0].network;
-        want_atomics &= win->descriptors[rank].wants_nic_atomics;
+        error = fail_together(error, all[rank].error);
+        have_atomics &= all[rank].has_atomics && all[rank].network == all[0].network;
+        want_atomics &= all[rank].wants_nic_atomics;
     }
     win->nic_atomics = have_atomics && want_atomics;
     win->sync_route = is_local(plan) ? VB_SYNC_MAPPED
                       : have_atomics ? VB_SYNC_BY_NIC
                                      : VB_SYNC_BY_AM;
-    if (allocates(win))
-        for (int index = 0; index < plan->neighbour_count; index++) {
-            int rank = plan->neighbours[index];
-            win->targets[rank].mapped =
-                (char *)win->segment.base + win->descriptors[rank].segment_offset;
-        }
-    else
-        win->targets[win->rank].mapped = win->base;
-    bool is_quiet = is_local(plan) && allocates(win) && !vb_win_failed_member(win);
+    bool is_quiet = win->all_mapped && !vb_win_failed_member(win);
     win->until_poll = win->poll_period = is_quiet ? MAPPED_POLL_PERIOD : 1;
+    vb_win_keep_descriptors(win, all);
+    return error;
 }
 
 static int connect_members(struct plan *plan, const struct vb_info *info)
@@ -252,16 +228,14 @@ static int connect_members(struct plan *plan, const struct vb_info *info)
     int error = agree(make_segment(plan), plan->parent);
     if (error)
         return decline_segment(plan, error);
+    win->all_mapped = is_local(plan) && vb_win_allocates(win);
     error = has_segment(plan) ? share_segment(plan) : MPI_SUCCESS;
     struct vb_win_descriptor own =
         error ? (struct vb_win_descriptor){.error = error} : expose(plan, info);
-    int failure = vb_allgather_bytes(&own, win->descriptors, sizeof own, plan->parent);
-    if (failure)
-        return failure;
-    for (int rank = 0; rank < win->size; rank++)
-        error = propagate(error, win->descriptors[rank].error);
-    if (!error)
-        choose_routes(plan);
+    struct vb_win_descriptor *all = vb_alloc_zeroed(win->size, sizeof own);
+    int failure = vb_allgather_bytes(&own, all, sizeof own, plan->parent);
+    error = failure ? failure : choose_routes(plan, all, error);
+    free(all);
     return error;
 }
 
@@ -275,17 +249,11 @@ static void confirm(struct vb_win *win, struct vb_comm *parent)
         vb_comm_revoke_for(win->comm, error);
 }
 
-static int build(struct plan *plan, void *base, const struct vb_info *info)
+static int build(struct plan *plan, const struct vb_info *info)
 {
     struct vb_win *win = plan->win;
-    for (int rank = 0; rank < win->size; rank++) {
-        win->targets[rank].size = plan->parameters[rank].size;
-        win->targets[rank].disp_unit = plan->parameters[rank].disp_unit;
+    for (int rank = 0; rank < win->size; rank++)
         win->fault_tolerant |= plan->parameters[rank].fault_tolerant;
-    }
-    win->base = base;
-    win->bytes = plan->parameters[win->rank].size;
-
     int error = connect_members(plan, info);
     if (error) {
         vb_win_destroy(win);
@@ -294,7 +262,7 @@ static int build(struct plan *plan, void *base, const struct vb_info *info)
     if (win->fault_tolerant)
         confirm(win, plan->parent);
     vb_win_take_hints(win, info, true);
-    if (allocates(win))
+    if (vb_win_allocates(win))
         vb_info_set(win->hints, "alloc_shared_noncontig", plan->contiguous ? "false" : "true");
     return MPI_SUCCESS;
 }
@@ -302,9 +270,14 @@ static int build(struct plan *plan, void *base, const struct vb_info *info)
 int vb_win_create(int flavor, void *base, int64_t size, int64_t disp_unit,
                   const struct vb_info *info, struct vb_comm *comm, struct vb_win **made)
 {
+    // No member has its window, and can send, before all have come this far.
+    static struct vb_failure_listener listener = {.peer_failed = vb_operations_handle_failure};
+    vb_listen_for_failures(&listener);
+    vb_packet_listen(VB_PACKET_OSC_REQUEST, vb_am_receive_request, sizeof(struct vb_am_request));
+    vb_packet_listen(VB_PACKET_OSC_REPLY, vb_am_receive_reply, sizeof(struct vb_am_reply));
+
     struct parameters own = {.context = comm->rank == 0 ? vb_context_new() : 0,
                              .size = size,
-                             .disp_unit = disp_unit,
                              .alignment = vb_alignment_hint(info),
                              .apart = vb_info_boolean(info, "alloc_shared_noncontig", false),
                              .fault_tolerant = vb_boot.fault_tolerant};
@@ -312,7 +285,10 @@ int vb_win_create(int flavor, void *base, int64_t size, int64_t disp_unit,
     int error = vb_allgather_bytes(&own, plan.parameters, sizeof own, comm);
     if (!error) {
         plan.win = vb_win_new(comm, plan.parameters[0].context, flavor);
-        error = build(&plan, base, info);
+        plan.win->base = base;
+        plan.win->bytes = size;
+        plan.win->disp_unit = disp_unit;
+        error = build(&plan, info);
     }
     free(plan.parameters);
     free(plan.neighbours);

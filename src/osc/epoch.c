@@ -1,97 +1,20 @@
+// Which epochs may open, and the active-target ones: fence, and post-start-complete-wait.
 #include "osc/epoch.h"
 #include "coll/coll.h"
 #include "comm/repair.h"
 #include "dt/op.h"
-#include "osc/operation.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
+#include "util/memory.h"
 
-void vb_win_poll(struct vb_win *win)
-{
-    if (--win->until_poll > 0)
-        return;
-    win->until_poll = win->poll_period;
-    vb_progress_or_yield(&vb_main_endpoint, NULL);
-}
+#define EXPOSURE_ASSERTIONS (MPI_MODE_NOSTORE | MPI_MODE_NOPUT)
+#define NO_EPOCH_EITHER_SIDE (MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED)
 
-static void start_flush(struct vb_pending *pending, enum vb_completion_level level)
-{
-    if (level != VB_COMPLETE_LOCAL)
-        vb_pending_flush_writes(pending);
-    if (level == VB_COMPLETE_REMOTE) // Requests and messages keep their order.
-        vb_pending_confirm_requests(pending);
-}
+enum { TAG_POST, TAG_COMPLETE };
 
-int vb_win_await_target(struct vb_win *win, int rank, enum vb_completion_level level)
-{
-    struct vb_pending *pending = win->targets[rank].pending;
-    if (!pending && vb_likely(!vb_peers.failures))
-        return MPI_SUCCESS;
-    pending = vb_pending_to(win, rank);
-    start_flush(pending, level);
-    return vb_pending_await(pending);
-}
-
-int vb_win_await_all(struct vb_win *win, enum vb_completion_level level)
-{
-    atomic_thread_fence(memory_order_seq_cst);
-    for (int index = 0; index < win->pending_count; index++)
-        start_flush(win->pendings[index], level);
-    int error = MPI_SUCCESS;
-    for (int index = 0; index < win->pending_count; index++) {
-        int outcome = vb_pending_await(win->pendings[index]);
-        error = outcome ? outcome : error;
-    }
-    struct vb_peer *failed = vb_win_failed_member(win);
-    return failed ? vb_peer_error(failed) : error;
-}
-
-// A rank that has heard of a failure elsewhere may skip a fence, and go on to free the window.
-static int barrier(struct vb_win *win)
-{
-    if (!win->fault_tolerant)
-        return vb_barrier(win->comm);
-    int own = 1 << win->freeing, all;
-    int error =
-        vb_allreduce(&own, &all, 1, vb_type_of(MPI_INT), vb_op_with_id(VB_OP_BOR), win->comm);
-    return error || all == own ? error : MPIX_ERR_REVOKED;
-}
-
-int vb_win_barrier(struct vb_win *win, int error)
-{
-    int outcome = error == MPIX_ERR_PROC_FAILED ? error : barrier(win);
-    if (!outcome)
-        return error;
-    vb_comm_revoke_for(win->comm, outcome); // Whatever the cause, the others must not wait for us.
-    return vb_win_propagate(win, outcome);
-}
-
-static int refuse_flush(void)
-{
-    return vb_fail(MPI_ERR_RMA_SYNC, "a flush needs a lock on its target. Call MPI_Win_lock or "
-                                     "MPI_Win_lock_all first.");
-}
-
-int vb_win_flush_general(struct vb_win *win, int rank, enum vb_completion_level level)
-{
-    if (rank == MPI_PROC_NULL)
-        return MPI_SUCCESS;
-    const struct vb_target *target = &win->targets[rank];
-    if (!((win->epoch | target->epoch) & VB_EPOCH_PASSIVE))
-        return refuse_flush();
-    if (!target->pending || vb_pending_is_idle(target->pending))
-        vb_win_poll(win);
-    atomic_thread_fence(memory_order_seq_cst);
-    return vb_win_await_target(win, rank, level);
-}
-
-int vb_win_flush_all(struct vb_win *win, enum vb_completion_level level)
-{
-    if (!win->locks && !win->null_locks && !(win->epoch & VB_EPOCH_LOCK_ALL))
-        return refuse_flush();
-    vb_win_poll(win);
-    return vb_win_await_all(win, level);
-}
+static uint64_t signals;
+VB_COUNTER(signals, "osc_epoch_signals", VB_EVENTS,
+           "Barriers entered by fences, and messages sent by posts and completes.");
 
 static int refuse_within(const char *opener, const char *closer)
 {
@@ -125,4 +48,189 @@ int vb_win_check_assertions(int assertions, int allowed)
     return vb_fail(MPI_ERR_ASSERT,
                    "the assertions %#x have no meaning for this call. Leave them out, or pass 0.",
                    assertions & ~allowed);
+}
+
+// A rank that has heard of a failure elsewhere may skip a fence, and go on to free the window.
+static int barrier(struct vb_win *win)
+{
+    if (!win->fault_tolerant)
+        return vb_barrier(win->comm);
+    int own = 1 << win->freeing, all;
+    int error =
+        vb_allreduce(&own, &all, 1, vb_type_of(MPI_INT), vb_op_with_id(VB_OP_BOR), win->comm);
+    return error || all == own ? error : MPIX_ERR_REVOKED;
+}
+
+int vb_win_barrier(struct vb_win *win, int error)
+{
+    int outcome = error == MPIX_ERR_PROC_FAILED ? error : barrier(win);
+    if (!outcome)
+        return error;
+    vb_comm_revoke_for(win->comm, outcome); // Whatever the cause, the others must not wait for us.
+    return vb_win_propagate(win, outcome);
+}
+
+int vb_win_fence(struct vb_win *win, int assertions)
+{
+    int error = vb_win_check_assertions(assertions, EXPOSURE_ASSERTIONS | NO_EPOCH_EITHER_SIDE |
+                                                        MPI_MODE_NOCHECK);
+    if (error)
+        return error;
+    if (win->epoch == VB_EPOCH_FENCE && win->accessed && (assertions & MPI_MODE_NOPRECEDE))
+        return vb_fail(MPI_ERR_RMA_SYNC, "MPI_MODE_NOPRECEDE is asserted, but there were accesses "
+                                         "since the last fence. Leave it out.");
+    win->accessed = false;
+    if ((error = vb_win_check_idle(win)))
+        return error;
+    win->epoch = assertions & MPI_MODE_NOSUCCEED ? 0 : VB_EPOCH_FENCE;
+    if ((assertions & NO_EPOCH_EITHER_SIDE) == NO_EPOCH_EITHER_SIDE)
+        return MPI_SUCCESS;
+    if (!(assertions & MPI_MODE_NOPRECEDE))
+        error = vb_win_await_all(win, VB_COMPLETE_REMOTE);
+    signals++;
+    return vb_win_barrier(win, error);
+}
+
+static void close_group(struct vb_pscw_group *side)
+{
+    free(side->partners);
+    *side = (struct vb_pscw_group){0};
+}
+
+static int open_group(const struct vb_win *win, struct vb_pscw_group *side,
+                      const struct vb_group *group)
+{
+    *side =
+        (struct vb_pscw_group){.open = true,
+                               .count = group->size,
+                               .partners = vb_alloc_zeroed(group->size, sizeof *side->partners)};
+    for (int index = 0; index < group->size; index++) {
+        int rank = vb_group_rank_of(win->comm->group, vb_group_peer_id(group, index));
+        if ((side->partners[index].rank = rank) == MPI_UNDEFINED) {
+            close_group(side);
+            return vb_fail(MPI_ERR_GROUP,
+                           "rank %d of the group is no member of the window. Take the group from "
+                           "MPI_Win_get_group.",
+                           index);
+        }
+    }
+    return MPI_SUCCESS;
+}
+
+// A partner that has failed is found by the receives, or by the wait for the accesses.
+static void signal_all(const struct vb_win *win, const struct vb_pscw_group *side, int tag)
+{
+    for (int index = 0; index < side->count; index++)
+        vb_request_free(vb_isend(NULL, 0, vb_type_byte, side->partners[index].rank, tag, win->comm,
+                                 VB_CHANNEL_USER));
+    signals += side->count;
+}
+
+static void expect_all(const struct vb_win *win, struct vb_pscw_group *side, int tag)
+{
+    for (int index = 0; index < side->count; index++)
+        side->partners[index].signal = vb_irecv(NULL, 0, vb_type_byte, side->partners[index].rank,
+                                                tag, win->comm, VB_CHANNEL_USER);
+}
+
+static bool have_all_come(const struct vb_pscw_group *side)
+{
+    for (int index = 0; index < side->count; index++)
+        if (!vb_request_is_done(side->partners[index].signal))
+            return false;
+    return true;
+}
+
+// Any member's failure ends the wait, since a live partner that met it may have given up.
+static int await_signals(struct vb_win *win, const struct vb_pscw_group *side)
+{
+    int error = MPI_SUCCESS;
+    for (int index = 0; index < side->count; index++) {
+        struct vb_request *signal = side->partners[index].signal;
+        VB_WAIT_UNTIL(win->endpoint, vb_request_is_done(signal) || vb_win_failed_member(win),
+                      .peer = vb_win_peer(win, side->partners[index].rank));
+        if (!vb_request_is_done(signal))
+            vb_p2p_interrupt(win->comm, VB_CHANNEL_USER, vb_peer_error(vb_win_failed_member(win)));
+        int outcome = vb_wait(signal, MPI_STATUS_IGNORE);
+        error = outcome ? outcome : error;
+    }
+    int failure = vb_win_failure(win); // Signals may be out of step from then on.
+    return vb_win_propagate(win, failure ? failure : error);
+}
+
+int vb_win_post(struct vb_win *win, const struct vb_group *origins, int assertions)
+{
+    int error = vb_win_check_assertions(assertions, EXPOSURE_ASSERTIONS | MPI_MODE_NOCHECK);
+    if (!error && (win->posted.open || (win->epoch == VB_EPOCH_FENCE && win->accessed)))
+        error = vb_win_check_idle(win);
+    if (error || (error = open_group(win, &win->posted, origins)))
+        return error;
+    expect_all(win, &win->posted, TAG_COMPLETE);
+    if (!(assertions & MPI_MODE_NOCHECK))
+        signal_all(win, &win->posted, TAG_POST);
+    return MPI_SUCCESS;
+}
+
+// After a failure the epoch is open all the same. The program may complete it, or leave that to
+// the next call that needs it closed.
+int vb_win_start(struct vb_win *win, const struct vb_group *targets, int assertions)
+{
+    int error = vb_win_check_assertions(assertions, MPI_MODE_NOCHECK);
+    if (error || (error = vb_win_check_no_access(win)) ||
+        (error = open_group(win, &win->started, targets)))
+        return error;
+    win->epoch = 0;
+    if (!(assertions & MPI_MODE_NOCHECK)) {
+        expect_all(win, &win->started, TAG_POST);
+        error = await_signals(win, &win->started);
+    }
+    for (int index = 0; index < win->started.count; index++)
+        vb_target_of(win, win->started.partners[index].rank)->epoch = VB_EPOCH_START;
+    win->started.failed = error;
+    return error;
+}
+
+int vb_win_complete(struct vb_win *win)
+{
+    struct vb_pscw_group *targets = &win->started;
+    if (!targets->open)
+        return vb_fail(MPI_ERR_RMA_SYNC,
+                       "there is no epoch to complete. Call MPI_Win_start first.");
+    for (int index = 0; index < targets->count; index++)
+        vb_target_of(win, targets->partners[index].rank)->epoch = 0;
+    int error = vb_win_propagate(win, vb_win_await_all(win, VB_COMPLETE_ORDERED));
+    signal_all(win, targets, TAG_COMPLETE);
+    close_group(targets);
+    return error;
+}
+
+static int refuse_wait(void)
+{
+    return vb_fail(MPI_ERR_RMA_SYNC, "there is no epoch to wait for. Call MPI_Win_post first.");
+}
+
+int vb_win_wait(struct vb_win *win)
+{
+    if (!win->posted.open)
+        return refuse_wait();
+    int error = await_signals(win, &win->posted);
+    close_group(&win->posted);
+    return error;
+}
+
+void vb_win_end_pscw(struct vb_win *win)
+{
+    if (win->started.open)
+        vb_win_complete(win);
+    if (win->posted.open)
+        vb_win_wait(win);
+}
+
+int vb_win_test(struct vb_win *win, int *flag)
+{
+    vb_progress_or_yield(win->endpoint, NULL);
+    if (!win->posted.open)
+        return refuse_wait();
+    *flag = have_all_come(&win->posted) || vb_win_failed_member(win);
+    return *flag ? vb_win_wait(win) : MPI_SUCCESS;
 }

@@ -1,7 +1,5 @@
 #include "osc/holders.h"
 #include "osc/members.h"
-#include "p2p/p2p.h"
-#include "util/clock.h"
 
 // A waiter's record has this bit, and its ticket above that. Any other record counts as held.
 #define KIND 3
@@ -11,8 +9,7 @@
 #define ASKING_INTERVAL VB_SECOND
 
 struct wait {
-    struct vb_win *win;
-    int rank;
+    struct vb_target *target;
     uint64_t record; // Ours.
     int64_t ask_at;
 
@@ -36,13 +33,13 @@ static bool goes_before(uint64_t one, uint64_t other)
 // True unless a living member is in our way.
 static bool look(struct wait *wait)
 {
-    struct vb_win *win = wait->win;
+    struct vb_win *win = wait->target->win;
     uint64_t records[VB_SYNC_AT_ONCE], first = wait->record;
     wait->first_living = wait->failed_holder = -1;
     for (int member = 0; member < win->size; member++) {
         int at = member % VB_SYNC_AT_ONCE, count = (int)vb_min(win->size - member, VB_SYNC_AT_ONCE);
         if (at == 0 &&
-            (wait->error = vb_sync_read(win, wait->rank, VB_SYNC_RECORDS + member, count, records)))
+            (wait->error = vb_sync_read(wait->target, VB_SYNC_RECORDS + member, count, records)))
             return true;
         if (member == win->rank || !conflict(wait->record, records[at]))
             continue;
@@ -59,36 +56,30 @@ static bool look(struct wait *wait)
 // The launcher tells of deaths, but not of a member whose links are down.
 static int check_on_first(struct wait *wait)
 {
-    struct vb_win *win = wait->win;
+    struct vb_win *win = wait->target->win;
     if (win->sync_route == VB_SYNC_MAPPED || vb_now() < wait->ask_at)
         return MPI_SUCCESS;
-    bool is_cut_off = vb_member_has_lost(win, wait->first_living, wait->rank);
+    bool is_cut_off = vb_member_has_lost(win, wait->first_living, wait->target->rank);
     wait->ask_at = vb_now() + ASKING_INTERVAL;
     if (!is_cut_off)
         return MPI_SUCCESS;
     return vb_fail(MPIX_ERR_PROC_FAILED,
                    "rank %d cannot give up its lock on rank %d, which it no longer reaches. Free "
                    "the window, and make another among the ranks that are left.",
-                   wait->first_living, wait->rank);
-}
-
-static bool is_over(void *context)
-{
-    struct wait *wait = context;
-    return look(wait) || (wait->error = check_on_first(wait));
+                   wait->first_living, wait->target->rank);
 }
 
 static void await_the_living(struct wait *wait)
 {
     wait->ask_at = vb_now() + ASKING_INTERVAL;
-    vb_sync_await(wait->win, wait->rank, is_over, wait);
+    VB_SYNC_WAIT_UNTIL(wait->target, look(wait) || (wait->error = check_on_first(wait)));
 }
 
 static int outcome(const struct wait *wait)
 {
     if (wait->error || wait->failed_holder < 0)
         return wait->error;
-    const struct vb_peer *holder = vb_win_peer(wait->win, wait->failed_holder);
+    const struct vb_peer *holder = vb_win_peer(wait->target->win, wait->failed_holder);
     return vb_fail(MPIX_ERR_PROC_FAILED,
                    "%s has failed while it held a lock in this window, and may have left the "
                    "memory half changed: %s Free the window, and make another among the survivors.",
@@ -97,27 +88,27 @@ static int outcome(const struct wait *wait)
 
 // Members may differ on who has failed, so one that was passed over may come for its turn too. Each
 // looks again once it is on record as holding, and at least one of the two then sees the other.
-int vb_holders_await_turn(struct vb_win *win, int rank, enum vb_hold hold, uint64_t ticket)
+int vb_holders_await_turn(struct vb_target *target, enum vb_hold hold, uint64_t ticket)
 {
-    struct wait wait = {.win = win, .rank = rank};
+    struct wait wait = {.target = target};
     do {
         wait.record = ticket << TICKET_SHIFT | WAITING | hold;
-        vb_sync_store(win, rank, VB_SYNC_RECORDS + win->rank, wait.record);
+        vb_sync_store(target, VB_SYNC_RECORDS + target->win->rank, wait.record);
         await_the_living(&wait);
         if (wait.error || wait.failed_holder >= 0)
             break;
-        vb_holders_record(win, rank, wait.record = hold);
+        vb_holders_record(target, wait.record = hold);
     } while (!look(&wait));
     if (!wait.error && wait.failed_holder < 0)
         return MPI_SUCCESS;
-    vb_holders_record(win, rank, VB_HOLD_NONE);
-    vb_sync_add(win, rank, VB_SYNC_RELEASES, 0, NULL); // Its completion covers the store.
+    vb_holders_record(target, VB_HOLD_NONE);
+    vb_sync_add(target, VB_SYNC_RELEASES, 0, NULL); // Its completion covers the store.
     return outcome(&wait);
 }
 
-int vb_holders_await_global(struct vb_win *win)
+int vb_holders_await_global(struct vb_target *first)
 {
-    struct wait wait = {.win = win, .rank = 0, .record = VB_HOLD_GLOBAL};
+    struct wait wait = {.target = first, .record = VB_HOLD_GLOBAL};
     await_the_living(&wait);
     return outcome(&wait);
 }

@@ -13,14 +13,14 @@ enum vb_hold {
 };
 
 // Call it before counting in, and with VB_HOLD_NONE before counting out.
-static inline void vb_holders_record(struct vb_win *win, int rank, enum vb_hold hold)
+static inline void vb_holders_record(struct vb_target *target, enum vb_hold hold)
 {
-    if (vb_unlikely(win->fault_tolerant))
-        vb_sync_store(win, rank, VB_SYNC_RECORDS + win->rank, hold);
+    if (vb_unlikely(target->win->fault_tolerant))
+        vb_sync_store(target, VB_SYNC_RECORDS + target->win->rank, hold);
 }
 
 // For a ticket that was not served at once. After an error the record is withdrawn.
-int vb_holders_await_turn(struct vb_win *win, int rank, enum vb_hold hold, uint64_t ticket);
+int vb_holders_await_turn(struct vb_target *target, enum vb_hold hold, uint64_t ticket);
 
-// Waits until nobody holds the global lock.
-int vb_holders_await_global(struct vb_win *win);
+// Waits until nobody holds the global lock, which is at the window's first rank.
+int vb_holders_await_global(struct vb_target *first);

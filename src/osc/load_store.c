@@ -1,17 +1,10 @@
-// Access to memory that this process maps.
 #include "osc/load_store.h"
-#include "osc/rma.h"
 #include "shm/shm.h"
 #include "util/clock.h"
-#include "util/copy.h"
 #include <sched.h>
 
-// The most that is done under the accumulator lock at a time, and the most that is packed.
-#define TURN_BYTES (256 * VB_KIB)
+// The most of an operand that is packed at a time.
 #define PACKED_BYTES (8 * VB_KIB)
-
-// The most that vb_try_accumulate() fetches.
-#define SMALL_BYTES 256
 
 // Attempts at the accumulator lock. A holder that outlasts them is stopped or dead.
 #define SPINS_BEFORE_YIELDING 256
@@ -58,14 +51,20 @@ void vb_win_move(void *to, const void *from, size_t bytes)
         memmove(to, from, bytes);
 }
 
+static bool equals(struct vb_cursor target, const void *expected, int64_t bytes)
+{
+    char found[VB_COMPARE_MAX];
+    vb_cursor_pack(&target, found, bytes);
+    return memcmp(found, expected, bytes) == 0;
+}
+
 void vb_apply(uint8_t op, uint8_t element, struct vb_cursor *target, const void *operand,
               int64_t bytes)
 {
     if (op >= VB_OP_NULL)
         vb_op_accumulate(vb_op_with_id(op), element, target, operand, bytes);
     else if (op == VB_OP_PUT ||
-             (op == VB_OP_COMPARE_SWAP &&
-              memcmp(vb_cursor_address(target), (const char *)operand + bytes, bytes) == 0))
+             (op == VB_OP_COMPARE_SWAP && equals(*target, (const char *)operand + bytes, bytes)))
         vb_cursor_unpack(target, operand, bytes);
     else
         target->position += bytes;
@@ -75,107 +74,52 @@ void vb_apply(uint8_t op, uint8_t element, struct vb_cursor *target, const void 
 static const void *next_operand(struct vb_rma *rma, char *scratch, int64_t bytes)
 {
     struct vb_cursor *origin = &rma->origin;
-    if (!rma->sends)
+    if (!vb_rma_sends(rma->op))
         return NULL;
     // A small one is copied too, since programs pass one variable as both origin and result.
-    if (vb_cursor_is_dense(origin) && (bytes > PACKED_BYTES || !rma->fetches)) {
+    if (vb_cursor_is_plain(origin) && (bytes > PACKED_BYTES || !rma->fetches)) {
         origin->position += bytes;
         return vb_cursor_address(origin) - bytes;
     }
     vb_cursor_pack(origin, scratch, bytes);
-    if (rma->compare)
+    if (rma->op == VB_OP_COMPARE_SWAP)
         memcpy(scratch + bytes, rma->compare, bytes);
     return scratch;
 }
 
 static void accumulate(struct vb_rma *rma, struct vb_cursor *target, int64_t bytes)
 {
-    struct vb_sync_block *sync = rma->win->targets[rma->rank].sync;
     _Alignas(VB_CACHE_LINE) char scratch[PACKED_BYTES];
-    int64_t turn = vb_cursor_is_dense(&rma->origin) ? TURN_BYTES : PACKED_BYTES;
+    int64_t turn = vb_cursor_is_plain(&rma->origin) ? VB_ACCUMULATOR_TURN : PACKED_BYTES;
     if (bytes > turn)
         turn -= turn % vb_element_types[rma->element].size;
     for (int64_t now; (now = vb_min(bytes, turn)) > 0; bytes -= now) {
         const void *operand = next_operand(rma, scratch, now);
         struct vb_cursor before = *target;
-        vb_accumulator_enter(rma->win, sync);
+        vb_accumulator_enter(rma->target->win, rma->target->sync);
         if (rma->fetches)
             vb_cursor_copy(&rma->result, &before, now);
         vb_apply(rma->op, rma->element, target, operand, now);
-        vb_accumulator_leave(sync);
+        vb_accumulator_leave(rma->target->sync);
     }
 }
 
-static bool is_like_target(const struct vb_rma_buffer *buffer, const struct vb_rma_call *call)
+bool vb_rma_by_load_store(struct vb_rma *rma, int64_t bytes)
 {
-    return !buffer->type ||
-           (buffer->type == call->target.type && buffer->count == call->target.count);
-}
-
-static void copy_small(void *to, const void *from, int64_t bytes)
-{
-    if (bytes == 8)
-        memcpy(to, from, 8);
-    else if (bytes == 4)
-        memcpy(to, from, 4);
-    else
-        vb_win_move(to, from, bytes);
-}
-
-static void swap_if_equal(char *target, const struct vb_rma_call *call, int64_t bytes)
-{
-    if (bytes == 8 ? memcmp(target, call->compare, 8) == 0
-                   : memcmp(target, call->compare, bytes) == 0)
-        copy_small(target, call->origin.address, bytes);
-}
-
-bool vb_try_accumulate(struct vb_win *win, const struct vb_rma_call *call)
-{
-    const struct vb_type *type = call->target.type;
-    int64_t count = call->target.count;
-    if (win->nic_atomics || !vb_type_is_element(type) || !type->dense || count > TURN_BYTES ||
-        !is_like_target(&call->origin, call) || !is_like_target(&call->result, call))
+    const struct vb_target *target = rma->target;
+    if (!target->mapped && target->rank != target->win->rank)
         return false;
-    char old[SMALL_BYTES]; // So that the result may be the origin's own variable.
-    int64_t bytes = count * type->size;
-    if (bytes == 0 || bytes > (call->result.type ? SMALL_BYTES : TURN_BYTES))
-        return false;
-    char *target = vb_win_reach(win, call->target.rank, call->target.displacement, 0, bytes);
-    vb_kernel *kernel = call->compare ? NULL : vb_op_kernel(vb_op_with_id(call->op), type->element);
-    bool only_moves = call->compare || call->op == VB_OP_REPLACE || call->op == VB_OP_NO_OP;
-    if (!target || !(kernel || only_moves))
-        return false;
-    struct vb_sync_block *sync = win->targets[call->target.rank].sync;
-    vb_accumulator_enter(win, sync);
-    if (call->result.type)
-        copy_small(old, target, bytes);
-    if (kernel)
-        kernel(call->origin.address, target, target, count);
-    else if (call->compare)
-        swap_if_equal(target, call, bytes);
-    else if (call->op == VB_OP_REPLACE)
-        copy_small(target, call->origin.address, bytes);
-    vb_accumulator_leave(sync);
-    if (call->result.type)
-        copy_small((void *)call->result.address, old, bytes);
-    vb_osc_cpu_atomics += count;
-    return true;
-}
-
-void vb_rma_mapped(struct vb_rma *rma, int64_t bytes)
-{
-    const struct vb_win *win = rma->win;
-    struct vb_cursor target = rma->remote;
-    target.base = vb_displace(target.base, (int64_t)((uintptr_t)win->targets[rma->rank].mapped -
-                                                     win->descriptors[rma->rank].address));
+    struct vb_cursor memory = rma->remote;
+    memory.base =
+        vb_displace(memory.base, (int64_t)((uintptr_t)target->mapped - target->descriptor.address));
+    memory.memory = rma->memory.is_host_memory ? NULL : vb_device_memory;
     rma->remote.position += bytes;
-    if (vb_rma_accumulates(rma)) {
-        accumulate(rma, &target, bytes);
-        return;
-    }
-    vb_osc_mapped_bytes += bytes;
-    if (rma->sends)
-        vb_cursor_copy(&target, &rma->origin, bytes);
+    if (vb_rma_accumulates(rma->op))
+        accumulate(rma, &memory, bytes);
+    else if (rma->op == VB_OP_PUT)
+        vb_cursor_copy(&memory, &rma->origin, bytes);
     else
-        vb_cursor_copy(&rma->result, &target, bytes);
+        vb_cursor_copy(&rma->result, &memory, bytes);
+    vb_osc_mapped_bytes += vb_rma_accumulates(rma->op) ? 0 : bytes;
+    return true;
 }

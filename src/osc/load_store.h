@@ -1,14 +1,16 @@
-// Accumulating with a processor. Whoever does so, the target or a neighbour that maps its memory,
-// first takes the target's one accumulator lock. That makes any mix of operations, counts and
-// layouts atomic, for one atomic instruction however large the data.
+// Access to memory that this process maps. Whoever accumulates with a processor, the target or a
+// neighbour, first takes the target's one accumulator lock. That makes any mix of operations,
+// counts and layouts atomic, for one atomic instruction however large the data.
 #pragma once
 
-#include "dt/cursor.h"
-#include "osc/window.h"
+#include "osc/rma.h"
 
-VB_EXTERN uint64_t vb_osc_cpu_atomics;
+// The most bytes that are done under that lock at a time.
+#define VB_ACCUMULATOR_TURN (256 * VB_KIB)
 
-// It keeps the library's lock, since holders are brief and never wait.
+VB_EXTERN uint64_t vb_osc_cpu_atomics, vb_osc_mapped_bytes;
+
+// It keeps the endpoint's lock, since holders are brief and never wait.
 VB_COLD void vb_accumulator_contend(const struct vb_win *win, struct vb_sync_block *sync);
 
 static inline bool vb_accumulator_take_from(int32_t holder, const struct vb_win *win,
@@ -33,3 +35,19 @@ static inline void vb_accumulator_leave(struct vb_sync_block *sync)
 // value followed by the expected one.
 void vb_apply(uint8_t op, uint8_t element, struct vb_cursor *target, const void *operand,
               int64_t bytes);
+
+// As memmove(): programs do put from a window into the same part of it.
+void vb_win_move(void *to, const void *from, size_t bytes);
+
+static VB_ALWAYS_INLINE void vb_win_copy(void *to, const void *from, int64_t bytes)
+{
+    if (vb_likely(bytes == 8))
+        memmove(to, from, 8);
+    else if (bytes == 4)
+        memmove(to, from, 4);
+    else
+        vb_win_move(to, from, bytes);
+}
+
+// Takes any access. False, having done nothing, unless the target is mapped or is ourselves.
+bool vb_rma_by_load_store(struct vb_rma *rma, int64_t bytes);

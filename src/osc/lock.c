@@ -27,76 +27,59 @@ static bool is_served(uint64_t ticket, int64_t kind, uint64_t releases)
     return (int64_t)(ticket - releases) < (kind == WRITER ? READER : WRITER);
 }
 
-struct count_wait {
-    struct vb_win *win;
-    int rank;
-    enum vb_sync_field field;
-    uint64_t ticket;
-    int64_t kind;
-    int error;
-};
-
 // With no records to go by, the job is not meant to outlive a failure, and any ends the wait.
-static bool is_over(void *context)
+static int await_count(struct vb_target *target, enum vb_sync_field field, uint64_t ticket,
+                       int64_t kind)
 {
-    struct count_wait *wait = context;
     uint64_t seen = 0;
-    if ((wait->error = vb_sync_peek(wait->win, wait->rank, wait->field, &seen)))
-        return true;
-    if (wait->field == VB_SYNC_GLOBAL_LOCK ? !(seen & READERS)
-                                           : is_served(wait->ticket, wait->kind, seen))
-        return true;
-    return (wait->error = vb_win_failure(wait->win));
+    int error;
+    VB_SYNC_WAIT_UNTIL(target, (error = vb_sync_peek(target, field, &seen)) ||
+                                   (field == VB_SYNC_RELEASES ? is_served(ticket, kind, seen)
+                                                              : !(seen & READERS)) ||
+                                   (error = vb_win_failure(target->win)));
+    return error;
 }
 
-static int await_count(struct count_wait wait)
+static int take_ticket(struct vb_target *target, int64_t kind)
 {
-    vb_sync_await(wait.win, wait.rank, is_over, &wait);
-    return wait.error;
-}
-
-static int take_ticket(struct vb_win *win, int rank, int64_t kind)
-{
-    if (vb_unlikely(win->targets[rank].lock_is_lost))
+    struct vb_win *win = target->win;
+    if (vb_unlikely(target->lock_is_lost))
         return vb_win_failure(win);
     enum vb_hold hold = kind == WRITER ? VB_HOLD_EXCLUSIVE : VB_HOLD_SHARED;
     uint64_t ticket, releases;
-    vb_holders_record(win, rank, hold);
-    int error = vb_sync_add_and_peek(win, rank, VB_SYNC_TICKETS, kind, &ticket, VB_SYNC_RELEASES,
-                                     &releases);
-    if (!error && is_served(ticket, kind, releases))
-        return MPI_SUCCESS;
-    if (!error) {
+    vb_holders_record(target, hold);
+    int error = vb_sync_take_ticket(target, kind, &ticket, &releases);
+    if (!error && !is_served(ticket, kind, releases)) {
         lock_waits++;
-        error =
-            win->fault_tolerant
-                ? vb_holders_await_turn(win, rank, hold, ticket)
-                : await_count((struct count_wait){win, rank, VB_SYNC_RELEASES, ticket, kind, 0});
+        error = win->fault_tolerant ? vb_holders_await_turn(target, hold, ticket)
+                                    : await_count(target, VB_SYNC_RELEASES, ticket, kind);
     }
-    win->targets[rank].lock_is_lost = error;
-    return vb_win_propagate(win, error);
+    target->lock_is_lost = error;
+    target->holds_ticket = !error;
+    return error ? vb_win_propagate(win, error) : MPI_SUCCESS;
 }
 
-static void give_ticket_back(struct vb_win *win, int rank, int64_t kind)
+static void give_ticket_back(struct vb_target *target, int64_t kind)
 {
-    vb_holders_record(win, rank, VB_HOLD_NONE);
-    vb_sync_add(win, rank, VB_SYNC_RELEASES, kind, NULL);
+    vb_holders_record(target, VB_HOLD_NONE);
+    vb_sync_add(target, VB_SYNC_RELEASES, kind, NULL);
+    target->holds_ticket = false;
 }
 
 static int drain_global(struct vb_win *win)
 {
     if (win->global_is_lost)
         return vb_win_failure(win);
+    struct vb_target *first = vb_target_of(win, 0);
     uint64_t global;
-    int error = vb_sync_add(win, 0, VB_SYNC_GLOBAL_LOCK, WRITER, &global);
+    int error = vb_sync_add(first, VB_SYNC_GLOBAL_LOCK, WRITER, &global);
     win->global_is_disabled = true;
     if (!error && (global & READERS)) {
         lock_waits++;
-        error = win->fault_tolerant
-                    ? vb_holders_await_global(win)
-                    : await_count((struct count_wait){.win = win, .field = VB_SYNC_GLOBAL_LOCK});
+        error = win->fault_tolerant ? vb_holders_await_global(first)
+                                    : await_count(first, VB_SYNC_GLOBAL_LOCK, 0, 0);
     }
-    if (error && win->sync_route != VB_SYNC_MAPPED && vb_win_peer(win, 0)->failure) {
+    if (error && win->sync_route != VB_SYNC_MAPPED && first->peer->failure) {
         vb_members_disable_global(win); // The count has gone with rank 0.
         error = MPI_SUCCESS;
     }
@@ -107,8 +90,8 @@ static int drain_global(struct vb_win *win)
 
 static void release_global(struct vb_win *win)
 {
-    vb_holders_record(win, 0, VB_HOLD_NONE);
-    vb_sync_add(win, 0, VB_SYNC_GLOBAL_LOCK, -READER, NULL);
+    vb_holders_record(vb_target_of(win, 0), VB_HOLD_NONE);
+    vb_sync_add(vb_target_of(win, 0), VB_SYNC_GLOBAL_LOCK, -READER, NULL);
     win->holds_global = false;
 }
 
@@ -116,8 +99,8 @@ static int try_global(struct vb_win *win)
 {
     uint64_t global;
     win->holds_global = true; // For members that ask meanwhile.
-    vb_holders_record(win, 0, VB_HOLD_GLOBAL);
-    int error = vb_sync_add(win, 0, VB_SYNC_GLOBAL_LOCK, READER, &global);
+    vb_holders_record(vb_target_of(win, 0), VB_HOLD_GLOBAL);
+    int error = vb_sync_add(vb_target_of(win, 0), VB_SYNC_GLOBAL_LOCK, READER, &global);
     if (!error && (global & WRITERS)) {
         win->global_is_disabled = true;
         release_global(win);
@@ -140,7 +123,7 @@ int vb_win_lock(struct vb_win *win, int rank, bool exclusive, int assertions)
         win->null_locks++;
         return MPI_SUCCESS;
     }
-    struct vb_target *target = &win->targets[rank];
+    struct vb_target *target = vb_target_of(win, rank);
     if (target->epoch || target->locking)
         return vb_fail(MPI_ERR_RMA_SYNC,
                        "this process has locked rank %d already. Unlock it first; threads share "
@@ -149,18 +132,16 @@ int vb_win_lock(struct vb_win *win, int rank, bool exclusive, int assertions)
     win->epoch = 0;
     win->locks++;
     target->locking = true;
-    target->holds_ticket = !(assertions & MPI_MODE_NOCHECK);
-    if (target->holds_ticket && exclusive && !win->global_is_drained)
+    bool acquires = !(assertions & MPI_MODE_NOCHECK);
+    if (acquires && exclusive && !win->global_is_drained)
         error = drain_global(win);
-    if (target->holds_ticket && !error)
-        error = take_ticket(win, rank, exclusive ? WRITER : READER);
+    if (acquires && !error)
+        error = take_ticket(target, exclusive ? WRITER : READER);
     target->locking = false;
-    if (error) {
-        target->holds_ticket = false;
+    if (error)
         win->locks--;
-    } else {
+    else
         target->epoch = exclusive ? VB_EPOCH_EXCLUSIVE : VB_EPOCH_SHARED;
-    }
     return error;
 }
 
@@ -170,19 +151,19 @@ int vb_win_unlock(struct vb_win *win, int rank)
         win->null_locks -= win->null_locks > 0;
         return MPI_SUCCESS;
     }
-    struct vb_target *target = &win->targets[rank];
+    struct vb_target *target = vb_target_of(win, rank);
     if (!(target->epoch & VB_EPOCH_PASSIVE))
         return vb_fail(MPI_ERR_RMA_SYNC, "rank %d is not locked by MPI_Win_lock.%s", rank,
                        win->epoch == VB_EPOCH_LOCK_ALL ? " Call MPI_Win_unlock_all." : "");
     int64_t kind = target->epoch == VB_EPOCH_EXCLUSIVE ? WRITER : READER;
     target->epoch = 0;
     target->locking = true;
-    int error = vb_win_await_target(win, rank, VB_COMPLETE_REMOTE);
+    int error = vb_target_flush(target, VB_COMPLETE_REMOTE);
     if (!target->holds_ticket || win->sync_route != VB_SYNC_MAPPED) // Else the release is one.
         atomic_thread_fence(memory_order_seq_cst);
     if (target->holds_ticket)
-        give_ticket_back(win, rank, kind);
-    target->locking = target->holds_ticket = false;
+        give_ticket_back(target, kind);
+    target->locking = false;
     win->locks--;
     vb_win_poll(win);
     return error ? vb_win_propagate(win, error) : MPI_SUCCESS;
@@ -192,19 +173,17 @@ static void release_all(struct vb_win *win)
 {
     if (win->holds_global)
         release_global(win);
-    for (int rank = 0; rank < win->size && win->targets[rank].holds_ticket; rank++) {
-        give_ticket_back(win, rank, READER);
-        win->targets[rank].holds_ticket = false;
-    }
+    else
+        for (struct vb_target *target = win->newest_target; target; target = target->older)
+            if (target->holds_ticket)
+                give_ticket_back(target, READER);
 }
 
 static int acquire_all(struct vb_win *win)
 {
     int error = win->global_is_disabled ? MPI_SUCCESS : try_global(win);
-    for (int rank = 0; !error && !win->holds_global && rank < win->size; rank++) {
-        error = take_ticket(win, rank, READER);
-        win->targets[rank].holds_ticket = !error;
-    }
+    for (int rank = 0; !error && !win->holds_global && rank < win->size; rank++)
+        error = take_ticket(vb_target_of(win, rank), READER);
     if (error)
         release_all(win);
     return error;
@@ -240,7 +219,7 @@ void vb_win_end_locks(struct vb_win *win)
 {
     if (win->epoch == VB_EPOCH_LOCK_ALL)
         vb_win_unlock_all(win);
-    for (int rank = 0; win->locks && rank < win->size; rank++)
-        if (win->targets[rank].epoch)
-            vb_win_unlock(win, rank);
+    for (struct vb_target *target = win->newest_target; target; target = target->older)
+        if (target->epoch & VB_EPOCH_PASSIVE)
+            vb_win_unlock(win, target->rank);
 }

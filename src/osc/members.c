@@ -1,13 +1,11 @@
 #include "osc/members.h"
-#include "osc/am_origin.h"
 #include "osc/sync.h"
-#include "util/clock.h"
 
 // A sum of enum vb_member_state; 0 if the member has failed.
 static uint64_t state_of(struct vb_win *win, int member, enum vb_am_type type, int other)
 {
     uint64_t state = 0;
-    vb_operation_finish(vb_am_ask_for_state(vb_pending_to(win, member), type, other, &state));
+    vb_operation_finish(vb_am_ask(vb_target_of(win, member), type, other, 0, &state, sizeof state));
     return state;
 }
 
@@ -15,7 +13,7 @@ static void await_end_of(struct vb_win *win, int member, enum vb_am_type type,
                          enum vb_member_state state)
 {
     for (int64_t start = vb_now(); state_of(win, member, type, member) & state;)
-        vb_win_back_off(start);
+        vb_win_back_off(win, start);
 }
 
 static void await_all(struct vb_win *win, enum vb_am_type type, enum vb_member_state state)

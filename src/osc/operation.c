@@ -1,116 +1,87 @@
 #include "osc/operation.h"
-#include "osc/am_origin.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
-#include "util/memory.h"
-#include "util/pool.h"
+#include <stdlib.h>
 
-#define MOST_UNFINISHED 1024
-
-static struct vb_pool operation_pool;
-static struct vb_pool request_pool;
-
-struct vb_pending *vb_pending_to(struct vb_win *win, int rank)
+int vb_target_outcome(const struct vb_target *target, bool refused)
 {
-    struct vb_pending *pending = win->targets[rank].pending;
-    if (vb_likely(pending))
-        return pending;
-    pending = VB_NEW(struct vb_pending);
-    *pending = (struct vb_pending){.win = win, .rank = rank, .peer = vb_win_peer(win, rank)};
-    vb_list_init(&pending->operations);
-    win->pendings = vb_realloc(win->pendings, win->pending_count + 1, sizeof(void *));
-    return win->pendings[win->pending_count++] = win->targets[rank].pending = pending;
-}
-
-void vb_pending_free(struct vb_pending *pending)
-{
-    vb_assert(vb_list_is_empty(&pending->operations));
-    vb_attachments_clear(&pending->attached);
-    free(pending);
-}
-
-static int refusal(const struct vb_pending *pending)
-{
+    if (vb_unlikely(target->peer->failure))
+        return vb_peer_error(target->peer);
+    if (vb_likely(!refused))
+        return MPI_SUCCESS;
     return vb_fail(MPI_ERR_RMA_RANGE,
                    "rank %d detached or freed memory while it was being accessed. Finish all "
                    "access to it first.",
-                   pending->rank);
-}
-
-static int outcome(const struct vb_pending *pending, bool refused)
-{
-    if (vb_unlikely(pending->peer->failure))
-        return vb_peer_error(pending->peer);
-    return vb_unlikely(refused) ? refusal(pending) : MPI_SUCCESS;
-}
-
-static void complete_request(const struct vb_operation *operation)
-{
-    int error = outcome(operation->pending, operation->refused);
-    if (error)
-        vb_request_set_error(operation->request, error);
-    vb_request_complete(operation->request);
+                   target->rank);
 }
 
 static uint64_t parts_left(const struct vb_operation *operation)
 {
-    bool replies_can_come = !operation->pending->peer->failure;
+    bool replies_can_come = !operation->target->peer->failure;
     return operation->completion.pending + (replies_can_come ? operation->replies : 0);
 }
 
-static void retire_if_done(struct vb_operation *operation)
+void vb_operation_retire_if_done(struct vb_operation *operation)
 {
     if (operation->held || parts_left(operation))
         return;
+    struct vb_target *target = operation->target;
     vb_list_remove(&operation->link);
+    if (operation->id)
+        vb_id_remove(&target->win->operation_ids, operation->id);
     if (operation->staging) {
         if (!operation->completion.failed)
             vb_cursor_unpack(&operation->result, operation->staging, operation->result.size);
         free(operation->staging);
-        operation->pending->staged -= operation->staged;
+        target->staged -= operation->staged;
     }
-    vb_rdma_unpin(&operation->pins);
+    if (operation->pins.count)
+        vb_rdma_unpin(&operation->pins);
     if (operation->retained)
         vb_type_release(operation->retained);
-    if (operation->request)
-        complete_request(operation);
-    vb_pool_put(&operation_pool, operation);
+    struct vb_pool *pool = &target->win->endpoint->pools.window_operations;
+    if (operation->request) {
+        int error = vb_target_outcome(target, operation->refused);
+        if (error)
+            vb_request_set_error(operation->request, error);
+        vb_request_complete(operation->request);
+    }
+    vb_pool_put(pool, operation);
 }
 
 static void rdma_done(struct vb_rdma_completion *completion)
 {
-    retire_if_done(VB_CONTAINER(completion, struct vb_operation, completion));
+    vb_operation_retire_if_done(VB_CONTAINER(completion, struct vb_operation, completion));
 }
 
-struct vb_operation *vb_operation_new(struct vb_pending *pending)
+struct vb_operation *vb_operation_new(struct vb_target *target)
 {
-    if (vb_list_is_empty(&pending->operations))
-        pending->atomics_read = pending->atomics_write = false;
-    struct vb_operation *operation = vb_pool_get(&operation_pool, sizeof(struct vb_operation));
-    *operation = (struct vb_operation){.pending = pending,
-                                       .serial = ++pending->serials,
-                                       .held = true,
-                                       .completion.done = rdma_done};
-    vb_list_append(&pending->operations, &operation->link);
+    if (vb_list_is_empty(&target->operations))
+        target->atomics_read = target->atomics_write = false;
+    struct vb_operation *operation =
+        vb_pool_get(&target->win->endpoint->pools.window_operations, sizeof *operation);
+    *operation = (struct vb_operation){
+        .target = target, .serial = ++target->serials, .held = true, .completion.done = rdma_done};
+    vb_list_append(&target->operations, &operation->link);
     return operation;
 }
 
 void vb_operation_release(struct vb_operation *operation)
 {
     operation->held = false;
-    retire_if_done(operation);
+    vb_operation_retire_if_done(operation);
 }
 
 void vb_operation_await(struct vb_operation *operation, uint64_t left)
 {
-    VB_WAIT_UNTIL(&vb_main_endpoint, parts_left(operation) <= left,
-                  .peer = operation->pending->peer);
+    const struct vb_target *target = operation->target;
+    VB_WAIT_UNTIL(target->win->endpoint, parts_left(operation) <= left, .peer = target->peer);
 }
 
 int vb_operation_finish(struct vb_operation *operation)
 {
     vb_operation_await(operation, 0);
-    int error = outcome(operation->pending, operation->refused);
+    int error = vb_target_outcome(operation->target, operation->refused);
     vb_operation_release(operation);
     return error;
 }
@@ -118,77 +89,39 @@ int vb_operation_finish(struct vb_operation *operation)
 static void destroy_request(struct vb_request *request)
 {
     vb_win_release((struct vb_win *)request->owner);
-    vb_pool_put(&request_pool, request);
+    vb_pool_put(&request->endpoint->pools.window_requests, request);
 }
 
 struct vb_request *vb_operation_request(struct vb_operation *operation)
 {
     static const struct vb_request_kind kind = {.destroy = destroy_request};
-    struct vb_object *win = &operation->pending->win->object;
-    vb_object_retain(win);
-    operation->request = vb_pool_get(&request_pool, sizeof(struct vb_request));
-    vb_request_init(operation->request, &kind, &vb_main_endpoint, win);
+    struct vb_win *win = operation->target->win;
+    vb_object_retain(&win->object);
+    operation->request =
+        vb_pool_get(&win->endpoint->pools.window_requests, sizeof(struct vb_request));
+    vb_request_init(operation->request, &kind, win->endpoint, &win->object);
     return operation->request;
 }
 
-struct vb_operation *vb_operation_find(const struct vb_pending *pending, uint64_t serial)
+void vb_target_await(struct vb_target *target, uint64_t left)
 {
-    VB_LIST_EACH (link, &pending->operations) {
-        struct vb_operation *operation = VB_CONTAINER(link, struct vb_operation, link);
-        if (operation->serial == serial)
-            return operation;
+    uint64_t so_far = target->serials; // Other threads may go on adding.
+    VB_WAIT_UNTIL(target->win->endpoint,
+                  vb_target_backlog(target) <= left + (target->serials - so_far),
+                  .peer = target->peer);
+}
+
+void vb_operations_handle_failure(struct vb_peer *peer)
+{
+    size_t position = 0;
+    for (struct vb_win *win; (win = vb_map_next(&vb_windows, &position));) {
+        int rank = vb_group_rank_of(win->comm->group, peer->id);
+        if (rank == MPI_UNDEFINED)
+            continue;
+        win->until_poll = win->poll_period = 1; // So that every flush looks for the failure.
+        const struct vb_target *target = vb_rank_table_get(&win->targets, rank);
+        if (target)
+            VB_LIST_EACH (link, &target->operations)
+                vb_operation_retire_if_done(VB_CONTAINER(link, struct vb_operation, link));
     }
-    return NULL;
-}
-
-void vb_operation_note_reply(struct vb_operation *operation)
-{
-    operation->replies--;
-    retire_if_done(operation);
-}
-
-void vb_pending_abandon(struct vb_pending *pending)
-{
-    VB_LIST_EACH (link, &pending->operations)
-        retire_if_done(VB_CONTAINER(link, struct vb_operation, link));
-}
-
-void vb_pending_flush_writes(struct vb_pending *pending)
-{
-    if (!pending->written)
-        return;
-    pending->written = false;
-    struct vb_operation *operation = vb_operation_new(pending);
-    vb_rdma_flush(pending->peer, &operation->completion);
-    vb_operation_release(operation);
-}
-
-void vb_pending_confirm_requests(struct vb_pending *pending)
-{
-    if (pending->unanswered)
-        vb_operation_release(vb_am_ask_to_confirm(pending));
-}
-
-static bool has_finished_up_to(const struct vb_pending *pending, uint64_t serial)
-{
-    return vb_list_is_empty(&pending->operations) ||
-           VB_CONTAINER(pending->operations.next, struct vb_operation, link)->serial > serial;
-}
-
-void vb_pending_throttle(struct vb_pending *pending)
-{
-    if (pending->serials <= MOST_UNFINISHED ||
-        has_finished_up_to(pending, pending->serials - MOST_UNFINISHED))
-        return;
-    uint64_t serial = pending->serials - MOST_UNFINISHED / 2;
-    VB_WAIT_UNTIL(&vb_main_endpoint, has_finished_up_to(pending, serial), .peer = pending->peer);
-}
-
-int vb_pending_await(struct vb_pending *pending)
-{
-    uint64_t serial = pending->serials; // Other threads may go on adding.
-    VB_WAIT_UNTIL(&vb_main_endpoint, has_finished_up_to(pending, serial), .peer = pending->peer);
-    bool refused = pending->refused;
-    pending->refused = false;
-    return outcome(pending, refused);
 }

@@ -6,6 +6,11 @@
 
 #define LIST_LENGTH 128
 
+// Each block at the target costs a work request or a pinned page, so many small ones are cheaper
+// packed and left to the target's processor.
+#define FEW_BLOCKS 16
+// Up to here, copying through the library's registered buffers beats finding a registration.
+#define COPY_LIMIT (4 * VB_KIB)
 // From here, a transfer is worth striping over rails.
 #define STRIPE_LIMIT (128 * VB_KIB)
 // Bounds the memory that one call's queued work requests take.
@@ -34,29 +39,28 @@ static int64_t copy_some(struct vb_peer *peer, bool writes, struct vb_cursor *lo
     return copied ? local->position - start : 0;
 }
 
-bool vb_rma_by_cma(struct vb_rma *rma, int64_t bytes)
+static bool by_cma(const struct vb_rma *rma, struct vb_cursor local)
 {
-    struct vb_peer *peer = vb_win_peer(rma->win, rma->rank);
-    if (!vb_cma_works(peer))
+    struct vb_peer *peer = rma->target->peer;
+    if (!vb_peer_shares_memory(peer) || local.memory || !rma->memory.is_host_memory ||
+        !vb_cma_works(peer))
         return false;
-    struct vb_cursor local = *vb_rma_local(rma), remote = rma->remote;
-    // The kernel cuts a copy short just under 2 GiB.
-    for (int64_t left = bytes, copied; left > 0; left -= copied)
-        if (!(copied = copy_some(peer, rma->sends, &local, &remote, vb_min(left, VB_GIB))))
+    struct vb_cursor remote = rma->remote;
+    for (int64_t left; (left = vb_cursor_remaining(&local)) > 0;)
+        if (!copy_some(peer, !rma->fetches, &local, &remote, vb_min(left, VB_CMA_MAX)))
             return false;
-
-    cma_bytes += bytes;
+    cma_bytes += local.size;
     return true;
 }
 
-// Swaps a buffer of small blocks for a packed copy, if there is memory for one.
+// Swaps a buffer for a packed copy in the host's memory, if there is memory for one.
 static void stage(struct vb_operation *operation, struct vb_cursor *local, bool writes)
 {
-    struct vb_pending *pending = operation->pending;
-    VB_WAIT_UNTIL(&vb_main_endpoint, pending->staged <= MOST_STAGED, .peer = pending->peer);
+    struct vb_target *target = operation->target;
+    VB_WAIT_UNTIL(target->win->endpoint, target->staged <= MOST_STAGED, .peer = target->peer);
     if (!(operation->staging = malloc(local->size)))
         return;
-    pending->staged += operation->staged = local->size;
+    target->staged += operation->staged = local->size;
     if (writes)
         vb_cursor_pack(local, operation->staging, local->size);
     else
@@ -64,14 +68,22 @@ static void stage(struct vb_operation *operation, struct vb_cursor *local, bool 
     vb_cursor_init_bytes(local, operation->staging, local->size);
 }
 
-static void prepare(struct vb_operation *operation, struct vb_cursor *local, bool writes)
+// The processor copies whatever is not pinned, so memory of another kind is pinned whole, or
+// staged.
+static bool prepare(struct vb_operation *operation, struct vb_cursor *local, bool writes)
 {
+    struct vb_rdma_pins *pins = &operation->pins;
     size_t striped = local->size >= STRIPE_LIMIT ? local->size : 0;
-    if (!vb_rdma_pays(local))
+    bool pays = vb_rdma_pays(local);
+    if (pays && (local->memory ? local->memory->can_be_registered : local->size > COPY_LIMIT))
+        vb_rdma_pin(pins, local, writes ? VB_ACCESS_LOCAL_READ : VB_ACCESS_LOCAL_WRITE,
+                    vb_rdma_rails_for(operation->target->peer, striped));
+    while (local->memory && pins->count > 0 && pins->bytes < local->size)
+        if (!vb_rdma_pin_more(pins, local))
+            vb_rdma_unpin(pins);
+    if (!pays || (local->memory && pins->count == 0))
         stage(operation, local, writes);
-    else if (local->size > VB_OSC_COPY_LIMIT)
-        vb_rdma_pin(&operation->pins, local, writes ? VB_ACCESS_LOCAL_READ : VB_ACCESS_LOCAL_WRITE,
-                    vb_rdma_rails_for(operation->pending->peer, striped));
+    return !local->memory || pins->count > 0;
 }
 
 // How many of the next bytes are either all pinned or all to be copied. A further piece is pinned
@@ -83,36 +95,55 @@ static int64_t next_stretch(struct vb_rdma_pins *pins, const struct vb_cursor *l
     return (local->position < pins->bytes ? pins->bytes : local->size) - local->position;
 }
 
-void vb_rma_by_rdma(struct vb_rma *rma, int64_t bytes)
+static void note_rdma(struct vb_target *target, int64_t bytes, bool writes)
 {
-    struct vb_operation *operation = vb_rma_operation(rma);
-    struct vb_cursor local = *vb_rma_local(rma);
-    local.size = bytes;
-    prepare(operation, &local, rma->sends);
-    struct vb_rdma_copy copy = {.peer = operation->pending->peer,
-                                .is_write = rma->sends,
-                                .flags = bytes >= STRIPE_LIMIT ? VB_RDMA_UNORDERED : 0,
+    target->written |= writes;
+    *(writes ? &written_bytes : &read_bytes) += bytes;
+}
+
+static bool by_rdma(struct vb_rma *rma, struct vb_cursor local)
+{
+    if (!rma->memory.pinned || !prepare(vb_rma_operation(rma), &local, !rma->fetches))
+        return false;
+    struct vb_operation *operation = rma->operation;
+    struct vb_rdma_copy copy = {.peer = rma->target->peer,
+                                .is_write = !rma->fetches,
+                                .flags = local.size >= STRIPE_LIMIT ? VB_RDMA_UNORDERED : 0,
                                 .local = &local,
                                 .pins = &operation->pins,
                                 .remote = &rma->remote,
-                                .extents = &(struct vb_rdma_extent){.key = rma->key},
+                                .extents = &(struct vb_rdma_extent){.key = rma->memory.key},
                                 .extent_count = 1};
     int64_t block = vb_min(vb_cursor_block_size(&local), vb_cursor_block_size(&rma->remote));
-    int64_t batch = bytes / BATCH_BLOCKS < block ? bytes : BATCH_BLOCKS * block;
-    while (local.position < bytes) {
+    int64_t batch = local.size / BATCH_BLOCKS < block ? local.size : BATCH_BLOCKS * block;
+    while (local.position < local.size) {
         vb_operation_await(operation, BATCH_BLOCKS);
-        vb_rdma_copy(&copy, vb_min(batch, next_stretch(&operation->pins, &local)),
-                     &operation->completion);
-        operation->pending->written |= rma->sends;
+        int64_t bytes = vb_min(batch, next_stretch(&operation->pins, &local));
+        vb_rdma_copy(&copy, bytes, &operation->completion);
+        note_rdma(rma->target, bytes, copy.is_write);
     }
-    *(rma->sends ? &written_bytes : &read_bytes) += bytes;
+    return true;
 }
 
-void vb_operation_copy(struct vb_operation *operation, const struct vb_rdma_target *remote,
-                       struct iovec local, bool writes)
+bool vb_rma_put_get(struct vb_rma *rma, int64_t bytes)
 {
-    struct vb_rdma_blocks blocks = {&local, 1, NULL};
-    (writes ? vb_rdma_write : vb_rdma_read)(remote, &blocks, 0, &operation->completion);
-    operation->pending->written |= writes;
-    *(writes ? &written_bytes : &read_bytes) += local.iov_len;
+    if (!vb_rdma_pays(&rma->remote) && bytes > FEW_BLOCKS * vb_cursor_block_size(&rma->remote))
+        return false;
+    struct vb_cursor local = rma->fetches ? rma->result : rma->origin;
+    local.size = bytes;
+    return by_cma(rma, local) || by_rdma(rma, local);
+}
+
+bool vb_rma_put_get_short(struct vb_target *target, int64_t offset, void *local, int64_t bytes,
+                          bool writes)
+{
+    if (bytes > COPY_LIMIT || !vb_peer_has_rdma(target->peer) || !vb_target_is_ready(target))
+        return false;
+    const struct vb_win_descriptor *its = &target->descriptor;
+    struct vb_rdma_target remote = {target->peer, its->address + offset, &its->key};
+    struct vb_operation *operation = vb_operation_new(target);
+    vb_operation_copy(operation, writes, &remote, local, bytes, 0);
+    note_rdma(target, bytes, writes);
+    vb_operation_release(operation);
+    return true;
 }

@@ -1,65 +1,69 @@
 // A checked access on its way to the target, and the ways there.
 #pragma once
 
-#include "osc/access.h"
+#include "dt/op.h"
 #include "osc/operation.h"
 
-// Up to here, copying through the library's registered buffers beats finding a registration.
-#define VB_OSC_COPY_LIMIT (4 * VB_KIB)
+// Beside the predefined operations' ids.
+enum { VB_OP_PUT = 1, VB_OP_GET, VB_OP_COMPARE_SWAP };
+
+#define VB_COMPARE_MAX 16 // The size of the largest integer.
 
 struct vb_rma {
-    struct vb_win *win;
-    int rank;
+    struct vb_target *target;
     uint8_t op, element;
-    bool sends, fetches;
-    const void *compare;
+    char compare[VB_COMPARE_MAX];
 
     // An accumulate may go in parts, each of which moves all three on. `remote` holds the addresses
     // that the target's own process uses.
     struct vb_cursor origin, result, remote;
-    struct vb_type *result_type;
+    bool fetches;
 
-    bool in_one_region; // Always, unless the window is dynamic.
-    bool pinned;        // `key` covers all of it.
-    struct vb_rdma_key key;
+    // Only in a dynamic window can it lie in several attachments. It then counts as not pinned.
+    bool in_one_attachment;
+    struct vb_attachment memory;
 
     struct vb_operation *operation; // Held; NULL while nothing is left unfinished.
 };
 
-struct vb_operation *vb_rma_operation(struct vb_rma *rma);
-
-static inline bool vb_rma_accumulates(const struct vb_rma *rma)
+static inline struct vb_operation *vb_rma_operation(struct vb_rma *rma)
 {
-    return rma->op != VB_OP_PUT && rma->op != VB_OP_GET;
+    return rma->operation ? rma->operation : (rma->operation = vb_operation_new(rma->target));
 }
 
-// The cursor of a put's or a get's own buffer.
-static inline struct vb_cursor *vb_rma_local(struct vb_rma *rma)
+static inline bool vb_rma_accumulates(uint8_t op)
 {
-    return rma->sends ? &rma->origin : &rma->result;
+    return op != VB_OP_PUT && op != VB_OP_GET;
 }
 
-// Any access, to a target that is mapped or is ourselves.
-void vb_rma_mapped(struct vb_rma *rma, int64_t bytes);
+static inline bool vb_rma_sends(uint8_t op)
+{
+    return op != VB_OP_GET && op != VB_OP_NO_OP;
+}
 
-// Any access, to any other target.
-void vb_rma_by_am(struct vb_rma *rma, int64_t bytes);
+// The standard leaves MPI_CHAR out, but programs use it.
+static inline bool vb_rma_can_compare(const struct vb_type *type)
+{
+    uint8_t group = vb_elements[type->element].group;
+    return group == VB_GROUP_C_INTEGER || group == VB_GROUP_FORTRAN_INTEGER ||
+           group == VB_GROUP_LOGICAL || type->size == 1;
+}
 
-// Puts and gets. After false, the cursors are where they were.
-bool vb_rma_by_cma(struct vb_rma *rma, int64_t bytes);
-void vb_rma_by_rdma(struct vb_rma *rma, int64_t bytes);
+// Whether the adapters own such elements, where they are aligned and pinned.
+static inline bool vb_rma_is_for_nic(const struct vb_win *win, uint8_t element)
+{
+    const struct vb_element *about = &vb_elements[element];
+    return win->nic_atomics && (about->format == VB_I64 || about->format == VB_U64) &&
+           (about->group == VB_GROUP_C_INTEGER || about->group == VB_GROUP_FORTRAN_INTEGER);
+}
 
-// Accumulates of 64-bit integers, in a window with `nic_atomics`.
-int vb_rma_by_atomics(struct vb_rma *rma, int64_t bytes);
+// osc/put_get.c: by RDMA or cross-memory attach. After false, nothing has changed here. The second
+// is for the short way, as is the last below.
+bool vb_rma_put_get(struct vb_rma *rma, int64_t bytes);
+bool vb_rma_put_get_short(struct vb_target *target, int64_t offset, void *local, int64_t bytes,
+                          bool writes);
 
-// Accumulates of whatever the adapters do not own.
-void vb_rma_by_processor(struct vb_rma *rma, int64_t bytes);
-
-// False, having done nothing, unless the call is valid and one work request does it.
-bool vb_try_short_access(struct vb_win *win, const struct vb_rma_call *call);
-
-// Those work requests. An addition must be the only operation under way; `old` may be NULL.
-void vb_operation_copy(struct vb_operation *operation, const struct vb_rdma_target *remote,
-                       struct iovec local, bool writes);
-void vb_operation_add(struct vb_operation *operation, const struct vb_rdma_target *word,
-                      const void *operand, void *old);
+// osc/accumulate.c: by whichever of adapter and processor owns each element. `old` may be NULL.
+int vb_rma_accumulate(struct vb_rma *rma, int64_t bytes);
+bool vb_rma_atomic_short(struct vb_target *target, int64_t offset, uint8_t op, const void *operand,
+                         const void *compare, void *old);

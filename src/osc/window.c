@@ -1,61 +1,34 @@
 #include "osc/window.h"
 #include "comm/repair.h"
-#include "osc/epoch.h"
-#include "osc/members.h"
-#include "osc/operation.h"
 #include "p2p/p2p.h"
 #include "util/memory.h"
 #include "util/pool.h"
 
 static struct vb_pool pool;
-static struct vb_map windows; // By context.
+struct vb_map vb_windows;
 
 static uint64_t unpinned_regions;
 VB_COUNTER(unpinned_regions, "osc_unpinned_regions", VB_EVENTS,
            "Windows and attachments that could not be registered, and so work by requests.");
 
-static void peer_failed(struct vb_peer *peer)
-{
-    size_t position = 0;
-    for (struct vb_win *win; (win = vb_map_next(&windows, &position));) {
-        int rank = vb_group_rank_of(win->comm->group, peer->id);
-        if (rank == MPI_UNDEFINED)
-            continue;
-        win->until_poll = win->poll_period = 1; // So that every flush looks for the failure.
-        if (win->targets[rank].pending)
-            vb_pending_abandon(win->targets[rank].pending);
-    }
-}
-
 struct vb_win *vb_win_new(struct vb_comm *parent, uint64_t context, int flavor)
 {
-    static struct vb_failure_listener listener;
-    if (!listener.peer_failed) {
-        listener.peer_failed = peer_failed;
-        vb_listen_for_failures(&listener);
-    }
     struct vb_win *win = vb_pool_get(&pool, sizeof(struct vb_win));
     *win = (struct vb_win){.rank = parent->rank,
                            .size = parent->size,
                            .flavor = flavor,
                            .errhandler = vb_errhandler_retain(&vb_errors_are_fatal)};
     vb_object_init(&win->object, VB_KIND_WIN);
-    win->targets = vb_alloc_zeroed(win->size, sizeof *win->targets);
-    win->descriptors = vb_alloc_zeroed(win->size, sizeof *win->descriptors);
     win->comm = vb_comm_new(parent->group, NULL, &vb_errors_return);
     vb_comm_open(win->comm, context);
-    vb_map_put(&windows, vb_key(context), win);
+    win->endpoint = win->comm->endpoint;
+    vb_map_put(&vb_windows, vb_key(context), win);
     return win;
-}
-
-struct vb_win *vb_win_find(uint64_t context)
-{
-    return vb_map_get(&windows, vb_key(context));
 }
 
 struct vb_region *vb_win_pin(void *base, int64_t size)
 {
-    if (size == 0)
+    if (size == 0 || vb_memory_kind_of(base))
         return NULL;
     struct vb_region *region =
         vb_region_register(base, size,
@@ -101,7 +74,7 @@ static struct vb_attribute_value predefined(const struct vb_win *win, int key)
         return (struct vb_attribute_value){VB_ATTRIBUTE_POINTER, .pointer = win->base};
     if (key == MPI_WIN_SIZE)
         return (struct vb_attribute_value){VB_ATTRIBUTE_ADDRESS, .address = win->bytes};
-    int unit = (int)vb_min(win->targets[win->rank].disp_unit, INT32_MAX);
+    int unit = (int)vb_min(win->disp_unit, INT32_MAX);
     int value = key == MPI_WIN_DISP_UNIT ? unit
                 : key == MPI_WIN_MODEL   ? MPI_WIN_UNIFIED
                                          : win->flavor;
@@ -125,61 +98,7 @@ void vb_win_release(struct vb_win *win)
     vb_errhandler_release(win->errhandler);
     vb_info_release(win->hints);
     free(win->name);
-    free(win->targets);
     free(win->descriptors);
     vb_object_retire(&win->object);
     vb_pool_put(&pool, win);
-}
-
-void vb_win_destroy(struct vb_win *win)
-{
-    vb_map_remove(&windows, vb_key(win->comm->context));
-    for (int index = 0; index < win->pending_count; index++)
-        vb_pending_free(win->pendings[index]);
-    vb_attachments_clear(&win->attached);
-    vb_map_clear(&win->attached_empty);
-    vb_region_withdraw(win->pinned);
-    vb_region_release(win->pinned_sync);
-    if (win->segment.base)
-        vb_segment_destroy(&win->segment);
-    free(win->pendings);
-    free(win->private_sync);
-    vb_win_release(win);
-}
-
-// After a failure any epoch may be open. The program may have heard of it before we have.
-static int check_freeable(struct vb_win *win)
-{
-    if (!vb_win_check_idle(win))
-        return MPI_SUCCESS;
-    if (win->fault_tolerant && !vb_win_failure(win))
-        vb_members_check(win);
-    return vb_win_failure(win) ? MPI_SUCCESS : vb_win_check_idle(win);
-}
-
-// A key that died while a peer still used it would break the connection, and after a failure the
-// barrier may end before the living have all come.
-static int wait_for_all(struct vb_win *win)
-{
-    int error = vb_win_await_all(win, VB_COMPLETE_REMOTE);
-    win->freeing = true;
-    error = vb_win_barrier(win, error);
-    if (!error || !win->comm->revoked)
-        return error;
-    vb_members_await_freeing(win);
-    return vb_win_failure(win);
-}
-
-int vb_win_free(struct vb_win *win, bool *gone)
-{
-    *gone = false;
-    int error = check_freeable(win);
-    if (error || (error = vb_attributes_clear(&win->object)))
-        return error;
-    vb_win_end_locks(win);
-    vb_win_end_pscw(win);
-    error = wait_for_all(win);
-    vb_win_destroy(win);
-    *gone = true;
-    return error;
 }

@@ -1,0 +1,41 @@
+// Finishing the accesses within an epoch.
+#pragma once
+
+#include "osc/target.h"
+
+enum vb_completion_level {
+    VB_COMPLETE_LOCAL,   // Our buffers are free, and what we fetched has come.
+    VB_COMPLETE_ORDERED, // Also, the target has seen everything when it gets our next message.
+    VB_COMPLETE_REMOTE,  // Everything is visible at the target.
+};
+
+// Waits for the accesses so far, whatever the epoch. It fails if any member has.
+int vb_win_await_all(struct vb_win *win, enum vb_completion_level level);
+
+// The same for one target, but for the memory fence that stores need.
+int vb_target_flush(struct vb_target *target, enum vb_completion_level level);
+
+int vb_win_flush_all(struct vb_win *win, enum vb_completion_level level);
+int vb_win_flush_general(struct vb_win *win, int rank, enum vb_completion_level level);
+
+// A program may spin on flushes or on MPI_Win_sync, and the progress thread then never gets in.
+void vb_win_poll(struct vb_win *win);
+
+static inline int vb_win_flush(struct vb_win *win, int rank, enum vb_completion_level level)
+{
+    const struct vb_target *target = vb_rank_table_peek(&win->targets, rank);
+    if (vb_unlikely(win->until_poll <= 1 || !target ||
+                    !((win->epoch | target->epoch) & VB_EPOCH_PASSIVE)))
+        return vb_win_flush_general(win, rank, level);
+    win->until_poll--;
+    if (level != VB_COMPLETE_LOCAL)
+        atomic_thread_fence(memory_order_seq_cst);
+    return MPI_SUCCESS;
+}
+
+static inline int vb_win_sync(struct vb_win *win)
+{
+    vb_win_poll(win);
+    atomic_thread_fence(memory_order_seq_cst);
+    return MPI_SUCCESS;
+}

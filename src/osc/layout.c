@@ -1,0 +1,72 @@
+// Checks a datatype's program that came from a peer, and works out for itself what that touches.
+#include "osc/am.h"
+
+#define DEPTH_MAX 20 // More steps than a program that is sent can hold.
+
+// Wide enough for any count times any stride.
+struct range {
+    __int128 low, high;
+};
+
+static bool add_turns(const struct vb_program *program, const struct vb_step *step, int64_t first,
+                      int64_t end, int depth, struct range *range);
+
+static bool add_table(const struct vb_program *program, const struct vb_step *step, int depth,
+                      struct range *range)
+{
+    bool has_blocks = step->body == VB_BODY_BLOCKS;
+    int64_t length = step->length, size = 0;
+    int64_t bytes = has_blocks ? (length + 1) * (int64_t)sizeof(struct vb_block)
+                               : length * (int64_t)sizeof(struct vb_step);
+    if (step->body > VB_BODY_STEPS || length <= 0 || step->table < 0 || step->table % 8 ||
+        step->table > program->bytes - bytes || depth == DEPTH_MAX)
+        return false;
+    const struct vb_block *blocks = vb_step_table(program, step);
+    const struct vb_step *steps = vb_step_table(program, step);
+    for (int64_t at = 0; at < length; at++) {
+        struct vb_step part = has_blocks
+                                  ? (struct vb_step){.offset = blocks[at].offset,
+                                                     .count = 1,
+                                                     .size = vb_max(blocks[at + 1].start, 0) - size,
+                                                     .start = blocks[at].start}
+                                  : steps[at];
+        if (part.start != size || (has_blocks && step->even && part.size != blocks[1].start) ||
+            !add_turns(program, &part, 0, part.count, depth + 1, range) ||
+            part.count > (step->size - size) / part.size)
+            return false;
+        size += part.count * part.size;
+    }
+    return size == step->size;
+}
+
+static bool add_turns(const struct vb_program *program, const struct vb_step *step, int64_t first,
+                      int64_t end, int depth, struct range *range)
+{
+    bool is_run = step->body == VB_BODY_RUN;
+    struct range turn = {is_run ? 0 : INT64_MAX, is_run ? step->size : INT64_MIN};
+    if (step->size <= 0 || end <= first || end > step->count ||
+        (!is_run && !add_table(program, step, depth, &turn)))
+        return false;
+    turn.low += step->offset + (__int128)step->stride * (step->stride < 0 ? end - 1 : first);
+    turn.high += step->offset + (__int128)step->stride * (step->stride < 0 ? first : end - 1);
+    range->low = turn.low < range->low ? turn.low : range->low;
+    range->high = turn.high > range->high ? turn.high : range->high;
+    return range->low >= INT64_MIN / 2 && range->high < INT64_MAX / 2;
+}
+
+bool vb_layout_measure(const struct vb_program *program, int64_t size, int64_t position,
+                       int64_t bytes, struct vb_span *span)
+{
+    if (size < (int64_t)sizeof *program || program->bytes < 0 || program->bytes > size ||
+        program->size <= 0 || program->blocks <= 0 || program->root.size <= 0 || position < 0 ||
+        position > INT64_MAX - bytes)
+        return false;
+    struct vb_step root = program->root;
+    if (root.body == VB_BODY_RUN) // It may be one run that goes on for ever.
+        root.size = vb_min(root.size, position + bytes);
+    struct range range = {INT64_MAX, INT64_MIN};
+    bool is_valid = add_turns(program, &root, position / root.size,
+                              (position + bytes - 1) / root.size + 1, 0, &range);
+    *span = (struct vb_span){(int64_t)range.low, (int64_t)(range.high - range.low)};
+    return is_valid;
+}

@@ -1,0 +1,83 @@
+// What an origin keeps for a rank of a window, from its first use on.
+#pragma once
+
+#include "dt/type.h"
+#include "osc/window.h"
+
+// What a rank tells all others when the window is made. It holds no pointers and no padding.
+struct vb_win_descriptor {
+    int64_t size, disp_unit;
+    int64_t segment_offset;         // Where its memory lies in its host's segment, if it does.
+    uint64_t address, sync_address; // In its own process; 0 where all ranks map them.
+    uint64_t network;               // As vb_rdma_network().
+    struct vb_rdma_key key, sync_key;
+    int leader, index; // The first rank on its host, and its own place among that host's ranks.
+    int error;
+    bool is_host_memory;
+    bool pinned;      // `key` is valid.
+    bool has_atomics; // And `sync_key` is valid.
+    bool wants_nic_atomics;
+};
+
+struct vb_target {
+    char *mapped;               // Its memory, if loads and stores reach it.
+    struct vb_sync_block *sync; // Likewise.
+    uint8_t epoch;              // enum vb_epoch
+    bool locking;               // A thread is taking or giving up its lock.
+    bool holds_ticket;          // Its lock was really taken, not just asserted to be free.
+    bool lock_is_lost;          // We gave up waiting for it.
+    int rank;
+    struct vb_win_descriptor descriptor;
+    struct vb_win *win;
+    struct vb_peer *peer;
+    struct vb_target *older;
+
+    // For osc/operation.h: what is under way to it.
+    struct vb_list operations; // Unfinished ones, oldest first.
+    uint64_t serials;          // How many there have been.
+    int64_t unacknowledged;    // Bytes of active messages and replies since the last ACK.
+    int64_t staged;            // Bytes that its operations hold in packed copies.
+    bool written;              // By RDMA, since the last flush.
+    bool unanswered;           // The last active message asked for no reply.
+    bool refused;              // It refused an active message, and no call has reported that yet.
+
+    // For osc/accumulate.c: the kinds and the range of the atomics that may be unfinished.
+    bool accumulating; // A thread is at it, and may have released the endpoint's lock.
+    bool atomics_read, atomics_write;
+    uint64_t atomics_start, atomics_end;
+
+    // For osc/dynamic.c: the attachments that we know it had at that version.
+    struct vb_attachments attached;
+    uint64_t version;
+};
+
+// `all` has one for each rank.
+void vb_win_keep_descriptors(struct vb_win *win, const struct vb_win_descriptor *all);
+struct vb_win_descriptor vb_win_descriptor_of(const struct vb_win *win, int rank);
+
+// Where loads and stores reach that rank's memory, or NULL.
+char *vb_win_mapping(const struct vb_win *win, int rank, const struct vb_win_descriptor *its);
+
+VB_COLD struct vb_target *vb_target_make(struct vb_win *win, int rank);
+
+// The pointer is good as long as the window.
+static inline struct vb_target *vb_target_of(struct vb_win *win, int rank)
+{
+    struct vb_target *target = vb_rank_table_get(&win->targets, rank);
+    return vb_likely(target) ? target : vb_target_make(win, rank);
+}
+
+// The bounds check of a window with `size` bytes: whether it has `span`, counted from `offset`.
+static inline bool vb_win_holds(int64_t size, int64_t offset, struct vb_span span)
+{
+    return !__builtin_add_overflow(offset, span.offset, &offset) && offset >= 0 &&
+           span.bytes <= size - offset;
+}
+
+// Turns a displacement into bytes. False if `span`, counted from there, is out of bounds.
+static inline bool vb_target_locate(const struct vb_target *target, int64_t displacement,
+                                    struct vb_span span, int64_t *offset)
+{
+    return !__builtin_mul_overflow(displacement, target->descriptor.disp_unit, offset) &&
+           vb_win_holds(target->descriptor.size, *offset, span);
+}

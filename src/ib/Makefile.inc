@@ -6,13 +6,13 @@ libcore_a_SOURCES += \
 	src/ib/describe.c src/ib/describe.h \
 	src/ib/ib.c src/ib/ib.h \
 	src/ib/intercept.c src/ib/intercept.h \
-	src/ib/lane.c src/ib/lane.h \
-	src/ib/link.c src/ib/link.h \
+	src/ib/queue_pair.c src/ib/queue_pair.h \
+	src/ib/connection.c src/ib/connection.h \
 	src/ib/liveness.c src/ib/liveness.h \
 	src/ib/mappings.c src/ib/mappings.h \
 	src/ib/packet.h \
 	src/ib/pairing.c src/ib/pairing.h \
-	src/ib/parting.c \
+	src/ib/finalize.c \
 	src/ib/pin.c src/ib/pin.h \
 	src/ib/port.c src/ib/port.h \
 	src/ib/port_counters.c \
@@ -22,7 +22,7 @@ libcore_a_SOURCES += \
 	src/ib/send.c \
 	src/ib/stripe.c \
 	src/ib/subnet.c src/ib/subnet.h \
-	src/ib/survey.c \
+	src/ib/choice.c \
 	src/ib/unmap.c src/ib/unmap.h \
 	src/ib/watchdog.c \
 	src/ib/work.c

@@ -64,15 +64,15 @@ static bool post_receives(struct vb_ib_bare *bare)
 
 static bool open_path(struct vb_ib_bare *bare, int path)
 {
-    struct ibv_qp_init_attr wish = {.qp_type = IBV_QPT_RC,
-                                    .send_cq = bare->cq,
-                                    .recv_cq = bare->cq,
-                                    .cap = {.max_send_wr = DEPTH,
-                                            .max_recv_wr = RECEIVES,
-                                            .max_send_sge = 1,
-                                            .max_recv_sge = 1,
-                                            .max_inline_data = sizeof bare->memory->ping}};
-    struct ibv_qp *qp = bare->paths[path] = VB_IB_MAKE(ibv_create_qp(bare->domain, &wish));
+    struct ibv_qp_init_attr attributes = {.qp_type = IBV_QPT_RC,
+                                          .send_cq = bare->cq,
+                                          .recv_cq = bare->cq,
+                                          .cap = {.max_send_wr = DEPTH,
+                                                  .max_recv_wr = RECEIVES,
+                                                  .max_send_sge = 1,
+                                                  .max_recv_sge = 1,
+                                                  .max_inline_data = sizeof bare->memory->ping}};
+    struct ibv_qp *qp = bare->paths[path] = VB_IB_MAKE(ibv_create_qp(bare->domain, &attributes));
     if (!was_made(bare, "create a queue pair", qp))
         return false;
     bare->own.qp_numbers[path] = qp->qp_num;
@@ -104,7 +104,7 @@ static bool open_all(struct vb_ib_bare *bare)
 
 struct vb_ib_bare *vb_ib_bare_open(int rail, const struct vb_ib_port_facts *port,
                                    struct vb_ib_bare_memory *memory, int64_t patience,
-                                   struct vb_ib_bare_endpoint *endpoint)
+                                   struct vb_ib_bare_endpoint *address)
 {
     struct vb_ib_bare *bare = VB_NEW(struct vb_ib_bare);
     bare->port = vb_ib_bare_port(rail);
@@ -122,7 +122,7 @@ struct vb_ib_bare *vb_ib_bare_open(int rail, const struct vb_ib_port_facts *port
     bare->own.sink = (uintptr_t)memory->sink;
     bare->own.key = bare->registration->rkey;
     bare->own.first_sequence = vb_random_word() & SEQUENCE_MASK;
-    *endpoint = bare->own;
+    *address = bare->own;
     return bare;
 }
 
@@ -169,9 +169,9 @@ static int connect_path(struct vb_ib_bare *bare, int path)
                                      IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
-bool vb_ib_bare_connect(struct vb_ib_bare *bare, const struct vb_ib_bare_endpoint *endpoint)
+bool vb_ib_bare_connect(struct vb_ib_bare *bare, const struct vb_ib_bare_endpoint *address)
 {
-    bare->peer = *endpoint;
+    bare->peer = *address;
     bool is_connected = vb_ib_port_can_reach(bare->port, &bare->address);
     for (int path = 0; is_connected && path < bare->path_count; path++)
         is_connected = worked(bare, "connect a queue pair", connect_path(bare, path));

@@ -14,7 +14,7 @@
 _Static_assert(sizeof(struct vb_ib_address) <= sizeof((struct vb_ib_port_facts){0}.address),
                "an address fits among a port's facts");
 
-static struct vb_ib_survey *survey;
+static struct vb_ib_choice *choice;
 
 // Gives the last part of the path that a link leads to. False if there is no such file.
 static bool read_link(const char *folder, const char *file, char name[32])
@@ -56,14 +56,14 @@ bool vb_ib_bare_start(struct vb_ib_facts *facts)
     *facts = (struct vb_ib_facts){.can_cache = vb_ib_unmap_start()};
     if (facts->can_cache)
         vb_ib_unmap_stop();
-    survey = vb_ib_survey_make();
+    choice = vb_ib_choice_make();
     facts->locked_memory = vb_ib_locked_memory_limit();
-    facts->rail_count = survey->chosen_count;
-    facts->stripe_count = (int)vb_min(survey->stripe_count, survey->chosen_count);
+    facts->rail_count = choice->chosen_count;
+    facts->stripe_count = (int)vb_min(choice->stripe_count, choice->chosen_count);
     struct vb_ib_address addresses[VB_RDMA_RAILS_MAX];
     for (int rail = 0; rail < facts->rail_count; rail++) {
-        gather_facts(survey->chosen[rail], &facts->rails[rail]);
-        addresses[rail] = survey->chosen[rail]->address;
+        gather_facts(choice->chosen[rail], &facts->rails[rail]);
+        addresses[rail] = choice->chosen[rail]->address;
     }
     if (facts->rail_count > 0)
         facts->network = vb_ib_network_hash(addresses, facts->rail_count);
@@ -72,13 +72,13 @@ bool vb_ib_bare_start(struct vb_ib_facts *facts)
 
 void vb_ib_bare_stop(void)
 {
-    if (survey)
-        vb_ib_survey_free(survey);
+    if (choice)
+        vb_ib_choice_free(choice);
 }
 
 const struct vb_ib_port *vb_ib_bare_port(int rail)
 {
-    return survey->chosen[rail];
+    return choice->chosen[rail];
 }
 
 int vb_ib_bare_pair_rails(const struct vb_ib_facts *lower, const struct vb_ib_facts *higher,

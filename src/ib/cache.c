@@ -32,7 +32,7 @@ VB_COUNTER(refusals, "ib_registration_failures", VB_EVENTS,
 VB_EVENT(registered, "ib_registered", "A buffer was not in the registration cache.", "bytes");
 
 // An unmapping drops the regions in the first two. The third's owners vouch for their pages.
-static struct vb_intervals dense, sparse, vouched;
+static struct vb_intervals dense, sparse, owned;
 static struct vb_map sparse_by_layout;
 static struct vb_list idle = VB_LIST_INIT(idle); // The longest idle first.
 static int64_t idle_bytes, idle_count, evictable_bytes;
@@ -277,7 +277,7 @@ static struct vb_region *add(const struct vb_region_use *pages)
 struct vb_region *vb_region_acquire(const struct vb_region_use *use, bool *is_cacheable)
 {
     *is_cacheable = true;
-    struct vb_region *region = find(&vouched, use);
+    struct vb_region *region = find(&owned, use);
     if (take(region, use))
         return region;
     struct vb_region_use pages = in_whole_pages(*use);
@@ -307,14 +307,14 @@ struct vb_region *vb_region_register(const void *start, size_t size, unsigned ac
     return region;
 }
 
-void vb_region_lend(struct vb_region *region, enum vb_region_lifetime tenure)
+void vb_region_lend(struct vb_region *region, enum vb_region_lifetime lifetime)
 {
     if (!region || size_of(region) <= ALWAYS_COPIED)
         return;
     struct vb_region_use pages =
         in_whole_pages((struct vb_region_use){.start = region->start, .end = region->end});
-    if (tenure == VB_REGION_CERTAIN)
-        enter(region, &vouched);
+    if (lifetime == VB_REGION_CERTAIN)
+        enter(region, &owned);
     else if (settle() && vb_ib_unmap_watch(pages.start, pages.end))
         enter(region, &dense);
 }
@@ -354,7 +354,7 @@ void vb_ib_cache_close(void)
 {
     drop_overlapping(&dense, 0, UINTPTR_MAX);
     drop_overlapping(&sparse, 0, UINTPTR_MAX);
-    drop_overlapping(&vouched, 0, UINTPTR_MAX);
+    drop_overlapping(&owned, 0, UINTPTR_MAX);
     vb_map_clear(&sparse_by_layout);
     if (!unmappings.ready)
         return;

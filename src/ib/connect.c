@@ -49,26 +49,26 @@ void vb_ib_connect_close(void)
     memset(vb_own_address.ib, 0, sizeof vb_own_address.ib);
 }
 
-bool vb_ib_card_of(const struct vb_ib_link *link, struct vb_ib_card *card)
+bool vb_ib_address_of(const struct vb_ib_link *connection, struct vb_ib_card *address)
 {
-    const struct vb_peer_address *whole_card = vb_directory_address(link->peer->id);
-    if (whole_card)
-        memcpy(card, whole_card->ib, sizeof *card);
-    return whole_card;
+    const struct vb_peer_address *whole = vb_directory_address(connection->peer->id);
+    if (whole)
+        memcpy(address, whole->ib, sizeof *address);
+    return whole;
 }
 
-static int list_rails(const struct vb_ib_card *card, struct vb_ib_address *addresses)
+static int list_rails(const struct vb_ib_card *address, struct vb_ib_address *addresses)
 {
     int count = 0;
-    for (; count < VB_RDMA_RAILS_MAX && card->rails[count].qp_number; count++)
-        addresses[count] = card->rails[count].address;
+    for (; count < VB_RDMA_RAILS_MAX && address->rails[count].qp_number; count++)
+        addresses[count] = address->rails[count].address;
     return count;
 }
 
-void vb_ib_shorten_address(struct vb_peer_address *card)
+void vb_ib_shorten_address(struct vb_peer_address *address)
 {
     struct vb_ib_card whole, part;
-    memcpy(&whole, card->ib, sizeof whole);
+    memcpy(&whole, address->ib, sizeof whole);
     memcpy(&part, &whole, sizeof part);
     memset(&part.rails[1], 0, sizeof part.rails - sizeof *part.rails);
     int lowest = 0;
@@ -80,7 +80,7 @@ void vb_ib_shorten_address(struct vb_peer_address *card)
         part.cm_port = 0;
         memset(part.cm_ip, 0, sizeof part.cm_ip);
     }
-    memcpy(card->ib, &part, sizeof part);
+    memcpy(address->ib, &part, sizeof part);
 }
 
 // Gateways on two hosts may lead to separate networks, as in a fabric of two planes. So while a
@@ -95,177 +95,180 @@ static int vary_far_end(const struct vb_ib_address *ours, const struct vb_ib_add
     return is_worth_a_try ? other : best;
 }
 
-// Sets both ends of the first lane. True if librdmacm is to connect them.
-static bool choose_rails(struct vb_ib_link *link, const struct vb_ib_card *card)
+// Sets both ends of the first queue pair. True if librdmacm is to connect them.
+static bool choose_rails(struct vb_ib_link *connection, const struct vb_ib_card *address)
 {
-    struct vb_ib_lane *lane = &link->lanes[0];
+    struct vb_ib_qp *qp = &connection->qps[0];
     struct vb_ib_address ours[VB_RDMA_RAILS_MAX], theirs[VB_RDMA_RAILS_MAX];
     struct vb_ib_rail_pair pairs[VB_RDMA_RAILS_MAX];
-    int their_count = list_rails(card, theirs);
-    vb_ib_pair_rails(ours, list_rails(&own, ours), theirs, their_count, vb_ib_is_lower_end(link),
-                     pairs);
+    int their_count = list_rails(address, theirs);
+    vb_ib_pair_rails(ours, list_rails(&own, ours), theirs, their_count,
+                     vb_ib_is_lower_end(connection), pairs);
     int near = pairs[0].own, far = vary_far_end(&ours[near], theirs, their_count, pairs[0].theirs,
-                                                lane->silence / (vb_ib_timeout / 16));
-    link->is_rerouted = far != pairs[0].theirs;
+                                                qp->silence / (vb_ib_timeout / 16));
+    connection->is_rerouted = far != pairs[0].theirs;
     // A queue pair that a datagram has offered stays, since the peer may have connected to it.
-    bool is_by_cm =
-        own.cm_port && card->cm_port && near == 0 && far == 0 && (link->cm_id || !lane->qp);
-    if (link->cm_id && !is_by_cm) {
-        vb_ib_cm_drop(link);
-        vb_ib_lane_close(lane);
+    bool is_by_cm = own.cm_port && address->cm_port && near == 0 && far == 0 &&
+                    (connection->cm_id || !qp->verbs);
+    if (connection->cm_id && !is_by_cm) {
+        vb_ib_cm_drop(connection);
+        vb_ib_qp_close(qp);
     }
-    if (!lane->qp)
-        lane->rail = &vb_ib.rails[near];
-    link->far_end = card->rails[far];
+    if (!qp->verbs)
+        qp->rail = &vb_ib.rails[near];
+    connection->far_end = address->rails[far];
     return is_by_cm;
 }
 
-static bool do_ends_meet(const struct vb_ib_link *link)
+static bool do_ends_meet(const struct vb_ib_link *connection)
 {
-    return vb_ib_rails_meet(&link->lanes[0].rail->port.address, &link->far_end.address);
+    return vb_ib_rails_meet(&connection->qps[0].rail->port.address, &connection->far_end.address);
 }
 
-static bool explain_giving_up(const struct vb_ib_link *link)
+static bool explain_giving_up(const struct vb_ib_link *connection)
 {
-    const struct vb_ib_rail *rail = link->lanes[0].rail;
+    const struct vb_ib_rail *rail = connection->qps[0].rail;
     const char *advice = vb_ib_silence_advice(rail);
-    if (!do_ends_meet(link))
+    if (!do_ends_meet(connection))
         advice = "The two have no subnet in common, and no gateway is known to join them. See "
                  "verbatim-info on both hosts, and name ports that reach each other in "
                  "VERBATIM_IB_DEVICES.";
     return vb_fail(false, "connecting from %s, %s, to %s timed out (%s). %s%s", rail->port.name,
                    vb_ib_address_text(&rail->port.address).text,
-                   vb_ib_address_text(&link->far_end.address).text,
-                   link->obstacle ? link->obstacle : "no answer", advice,
-                   do_ends_meet(link) && vb_ib.rail_count > 1
+                   vb_ib_address_text(&connection->far_end.address).text,
+                   connection->obstacle ? connection->obstacle : "no answer", advice,
+                   do_ends_meet(connection) && vb_ib.rail_count > 1
                        ? " VERBATIM_IB_DEVICES chooses other ports."
                        : "");
 }
 
-static bool try_once(struct vb_ib_link *link)
+static bool try_once(struct vb_ib_link *connection)
 {
-    const struct vb_ib_lane *lane = &link->lanes[0];
-    struct vb_ib_card card;
-    if (!vb_ib_card_of(link, &card))
+    const struct vb_ib_qp *qp = &connection->qps[0];
+    struct vb_ib_card address;
+    if (!vb_ib_address_of(connection, &address))
         return false;
-    if (!card.rails[0].qp_number)
+    if (!address.rails[0].qp_number)
         return vb_fail(false, "it has not opened verbs. Set VERBATIM_TRANSPORT=ib for both jobs.");
-    bool is_by_cm = lane->is_connected ? link->cm_id != NULL : choose_rails(link, &card);
+    bool is_by_cm =
+        qp->is_connected ? connection->cm_id != NULL : choose_rails(connection, &address);
     if (is_by_cm)
-        link->far_end = card.rails[0];
-    if (!vb_ib_port_can_reach(&lane->rail->port, &link->far_end.address))
+        connection->far_end = address.rails[0];
+    if (!vb_ib_port_can_reach(&qp->rail->port, &connection->far_end.address))
         return false;
     // Where no way was expected, a few tries are proof enough.
-    if (link->obstacle == vb_ib_no_route && !do_ends_meet(link) &&
-        lane->silence >= vb_ib_timeout / 16)
-        return explain_giving_up(link);
+    if (connection->obstacle == vb_ib_no_route && !do_ends_meet(connection) &&
+        qp->silence >= vb_ib_timeout / 16)
+        return explain_giving_up(connection);
     int64_t start = vb_now();
     if (is_by_cm)
-        vb_ib_cm_try(link, &card);
+        vb_ib_cm_try(connection, &address);
     else
-        vb_ib_datagram_try(link);
+        vb_ib_datagram_try(connection);
     vb_ib_watchdog_count(vb_min(vb_now() - start, NEIGHBOUR_LOOK_UP));
     return true;
 }
 
 static void try_again(struct vb_timer *timer)
 {
-    struct vb_ib_link *link = VB_CONTAINER(timer, struct vb_ib_link, timer);
-    vb_timer_set(timer, link->retry_pause);
-    link->retry_pause = vb_min(2 * link->retry_pause, vb_min(LONGEST_PAUSE, vb_ib_timeout / 16));
-    if (!try_once(link))
-        vb_ib_link_fail(link);
+    struct vb_ib_link *connection = VB_CONTAINER(timer, struct vb_ib_link, timer);
+    vb_timer_set(timer, connection->retry_pause);
+    connection->retry_pause =
+        vb_min(2 * connection->retry_pause, vb_min(LONGEST_PAUSE, vb_ib_timeout / 16));
+    if (!try_once(connection))
+        vb_ib_connection_fail(connection);
 }
 
-void vb_ib_connect_give_up(struct vb_ib_link *link)
+void vb_ib_connect_give_up(struct vb_ib_link *connection)
 {
-    explain_giving_up(link);
-    vb_ib_link_fail(link);
+    explain_giving_up(connection);
+    vb_ib_connection_fail(connection);
 }
 
-static void connect_to_self(struct vb_ib_link *link)
+static void connect_to_self(struct vb_ib_link *connection)
 {
-    struct vb_ib_lane *lane = &link->lanes[0];
-    if (vb_ib_lane_open(lane)) {
-        struct vb_ib_endpoint endpoint = vb_ib_lane_endpoint(lane);
-        struct vb_ib_terms terms = vb_ib_lane_terms(lane);
-        vb_ib_lane_connect_to(lane, &endpoint, &terms);
+    struct vb_ib_qp *qp = &connection->qps[0];
+    if (vb_ib_qp_open(qp)) {
+        struct vb_ib_qp_address qp_address = vb_ib_qp_address(qp);
+        struct vb_ib_qp_info info = vb_ib_qp_info(qp);
+        vb_ib_qp_connect_to(qp, &qp_address, &info);
     }
-    if (lane->is_connected)
-        vb_ib_link_become_ready(link);
+    if (qp->is_connected)
+        vb_ib_connection_become_ready(connection);
     else
-        vb_ib_link_fail(link);
+        vb_ib_connection_fail(connection);
 }
 
-void vb_ib_connect(struct vb_ib_link *link)
+void vb_ib_connect(struct vb_ib_link *connection)
 {
-    if (link->peer->id == vb_boot.rank) {
-        connect_to_self(link);
+    if (connection->peer->id == vb_boot.rank) {
+        connect_to_self(connection);
         return;
     }
     vb_ib_watchdog_start();
     // Uneven, so that the ranks of an all-to-all do not all try again together.
-    link->retry_pause = FIRST_PAUSE + vb_now() % FIRST_PAUSE;
-    link->timer.expired = try_again;
-    try_again(&link->timer);
+    connection->retry_pause = FIRST_PAUSE + vb_now() % FIRST_PAUSE;
+    connection->timer.expired = try_again;
+    try_again(&connection->timer);
 }
 
-enum vb_ib_verdict vb_ib_connect_at_port(struct vb_peer *peer, const struct vb_peer_address *card)
+enum vb_ib_status vb_ib_connect_at_port(struct vb_peer *peer, const struct vb_peer_address *address)
 {
-    struct vb_ib_link *link = vb_ib_link_of(peer);
-    if (link->is_ready)
-        return VB_IB_WILLING;
-    // A call that is under way may be at another port, and keeps its card until it ends.
+    struct vb_ib_link *connection = vb_ib_connection_of(peer);
+    if (connection->is_ready)
+        return VB_IB_ACCEPTED;
+    // A call that is under way may be at another port, and keeps its peer address until it ends.
     const struct vb_peer_address *known = vb_directory_known_address(peer->id);
-    if (!link->retry_pause && known && known->port) {
-        if (known->port == card->port && link->obstacle == port_closed)
-            return VB_IB_PORT_CLOSED;
-        vb_directory_set_address(peer->id, card);
-        link->obstacle = NULL;
+    if (!connection->retry_pause && known && known->port) {
+        if (known->port == address->port && connection->obstacle == port_closed)
+            return VB_IB_MPI_PORT_CLOSED;
+        vb_directory_set_address(peer->id, address);
+        connection->obstacle = NULL;
     }
-    return vb_ib_link_want(peer)->is_ready ? VB_IB_WILLING : VB_IB_NO_VERDICT;
+    return vb_ib_connection_want(peer)->is_ready ? VB_IB_ACCEPTED : VB_IB_PENDING;
 }
 
 // The ends choose differently if one knows the other only from a port's name, or has rerouted.
-bool vb_ib_connect_keeps_own_way(struct vb_ib_link *link, struct vb_ib_rail *rail)
+bool vb_ib_connect_keeps_own_way(struct vb_ib_link *connection, struct vb_ib_rail *rail)
 {
-    struct vb_ib_lane *lane = &link->lanes[0];
-    bool is_calling = link->cm_id ? link->cm_is_caller : lane->qp && link->retry_pause;
-    if (link->is_ready || (lane->is_connected && !link->cm_id) ||
-        (is_calling && vb_ib_is_lower_end(link)))
+    struct vb_ib_qp *qp = &connection->qps[0];
+    bool is_calling =
+        connection->cm_id ? connection->cm_is_caller : qp->verbs && connection->retry_pause;
+    if (connection->is_ready || (qp->is_connected && !connection->cm_id) ||
+        (is_calling && vb_ib_is_lower_end(connection)))
         return true;
-    vb_ib_cm_drop(link);
-    vb_ib_lane_close(lane);
-    lane->rail = rail;
+    vb_ib_cm_drop(connection);
+    vb_ib_qp_close(qp);
+    qp->rail = rail;
     return false;
 }
 
-void vb_ib_connect_refuse(struct vb_ib_link *link)
+void vb_ib_connect_refuse(struct vb_ib_link *connection)
 {
-    vb_ib_link_break(link);
+    vb_ib_connection_break(connection);
     // The peer will report the failure, but cannot know its cause.
-    vb_warn_once("refused a connection: %s", link->failure);
-    vb_ib_link_report(link);
+    vb_warn_once("refused a connection: %s", connection->failure);
+    vb_ib_connection_report(connection);
 }
 
 // Nothing has failed: the process may be called again, at another port.
-static void stop_calling(struct vb_ib_link *link)
+static void stop_calling(struct vb_ib_link *connection)
 {
-    if (link->is_ready || link->failure)
+    if (connection->is_ready || connection->failure)
         return;
-    vb_timer_cancel(&link->timer);
-    link->retry_pause = link->lanes[0].silence = link->calls = 0;
-    link->obstacle = port_closed;
-    vb_ib_stir();
+    vb_timer_cancel(&connection->timer);
+    connection->retry_pause = connection->qps[0].silence = connection->calls = 0;
+    connection->obstacle = port_closed;
+    vb_ib_note_activity();
 }
 
-void vb_ib_connect_note_refusal(struct vb_ib_link *link, enum vb_ib_verdict verdict)
+void vb_ib_connect_note_refusal(struct vb_ib_link *connection, enum vb_ib_status status)
 {
-    if (verdict == VB_IB_PORT_CLOSED) {
-        stop_calling(link);
+    if (status == VB_IB_MPI_PORT_CLOSED) {
+        stop_calling(connection);
         return;
     }
     vb_failure_set("it could not set up its end of the connection to %s. See its own message.",
-                   link->lanes[0].rail->port.name);
-    vb_ib_link_fail(link);
+                   connection->qps[0].rail->port.name);
+    vb_ib_connection_fail(connection);
 }

@@ -17,15 +17,15 @@
 
 struct request {
     struct vb_name caller;
-    struct vb_ib_terms terms;
+    struct vb_ib_qp_info info;
     struct vb_proof proof;
 };
 _Static_assert(sizeof(struct request) <= 56, "it fits the connection manager's request");
 
 // The data of an acceptance, or of a rejection that gives a reason.
 struct answer {
-    uint64_t verdict;
-    struct vb_ib_terms terms;
+    uint64_t status;
+    struct vb_ib_qp_info info;
     uint64_t tag;
 };
 
@@ -40,8 +40,8 @@ struct facts {
     struct vb_name caller, callee;
     uint8_t callers_gid[16]; // On RoCE, where the caller knows which one the kernel will use.
     uint32_t callers_qp, callees_qp, callers_sequence, callees_sequence;
-    uint64_t verdict;
-    uint8_t terms[sizeof(struct vb_ib_terms)];
+    uint64_t status;
+    uint8_t info[sizeof(struct vb_ib_qp_info)];
 };
 
 static uint64_t calls;
@@ -52,38 +52,38 @@ static struct rdma_cm_id *listener;
 static struct vb_watch events;
 static uint8_t own_ip[16];
 
-void vb_ib_cm_drop(struct vb_ib_link *link)
+void vb_ib_cm_drop(struct vb_ib_link *connection)
 {
-    if (link->cm_id)
-        rdma_destroy_id(link->cm_id);
-    link->cm_id = NULL;
+    if (connection->cm_id)
+        rdma_destroy_id(connection->cm_id);
+    connection->cm_id = NULL;
 }
 
 // The next call gets a new queue pair: the peer's kernel may remember this one's number as stale.
-static void abandon(struct vb_ib_link *link, const char *obstacle)
+static void abandon(struct vb_ib_link *connection, const char *obstacle)
 {
-    link->obstacle = obstacle;
-    vb_ib_cm_drop(link);
-    vb_ib_lane_close(&link->lanes[0]);
+    connection->obstacle = obstacle;
+    vb_ib_cm_drop(connection);
+    vb_ib_qp_close(&connection->qps[0]);
 }
 
-void vb_ib_cm_try(struct vb_ib_link *link, const struct vb_ib_card *card)
+void vb_ib_cm_try(struct vb_ib_link *connection, const struct vb_ib_card *address)
 {
     // The kernel repeats a lost request only after seconds, too late under a short time limit.
-    int64_t silence = link->lanes[0].silence;
-    if (link->cm_id && link->cm_is_caller && silence >= link->call_end)
-        abandon(link, NULL);
-    if (link->cm_id)
+    int64_t silence = connection->qps[0].silence;
+    if (connection->cm_id && connection->cm_is_caller && silence >= connection->call_end)
+        abandon(connection, NULL);
+    if (connection->cm_id)
         return;
     // Each call is given longer, in case the network is only slow.
-    link->call_end = silence + vb_ib_timeout / 8 * ++link->calls;
+    connection->call_end = silence + vb_ib_timeout / 8 * ++connection->calls;
     const struct vb_ib_port *port = &vb_ib_first_rail->port;
     union vb_ib_socket_address from = vb_ib_port_ip(port, own_ip, 0);
-    union vb_ib_socket_address to = vb_ib_port_ip(port, card->cm_ip, card->cm_port);
-    link->cm_is_caller = true;
-    if (rdma_create_id(channel, &link->cm_id, link, RDMA_PS_TCP) != 0 ||
-        rdma_resolve_addr(link->cm_id, &from.any, &to.any, RESOLVE_MILLISECONDS) != 0)
-        abandon(link, vb_ib_no_route);
+    union vb_ib_socket_address to = vb_ib_port_ip(port, address->cm_ip, address->cm_port);
+    connection->cm_is_caller = true;
+    if (rdma_create_id(channel, &connection->cm_id, connection, RDMA_PS_TCP) != 0 ||
+        rdma_resolve_addr(connection->cm_id, &from.any, &to.any, RESOLVE_MILLISECONDS) != 0)
+        abandon(connection, vb_ib_no_route);
 }
 
 static struct facts facts_of_call(struct vb_name caller, struct vb_name callee, const uint8_t *gid,
@@ -95,10 +95,10 @@ static struct facts facts_of_call(struct vb_name caller, struct vb_name callee, 
     return facts;
 }
 
-static struct facts facts_of_own_call(const struct vb_ib_link *link)
+static struct facts facts_of_own_call(const struct vb_ib_link *connection)
 {
-    return facts_of_call(vb_directory_name(vb_boot.rank), vb_directory_name(link->peer->id), own_ip,
-                         link->lanes[0].qp->qp_num);
+    return facts_of_call(vb_directory_name(vb_boot.rank), vb_directory_name(connection->peer->id),
+                         own_ip, connection->qps[0].verbs->qp_num);
 }
 
 static void add_acceptance(struct facts *facts, uint32_t callees_qp, uint32_t callers_sequence,
@@ -109,31 +109,31 @@ static void add_acceptance(struct facts *facts, uint32_t callees_qp, uint32_t ca
     facts->callees_sequence = callees_sequence & SEQUENCE_MASK;
 }
 
-static struct vb_claim claim_of(struct facts *facts, const struct vb_ib_terms *terms,
-                                uint64_t verdict)
+static struct vb_claim claim_of(struct facts *facts, const struct vb_ib_qp_info *info,
+                                uint64_t status)
 {
-    memcpy(facts->terms, terms, sizeof facts->terms);
-    facts->verdict = verdict;
+    memcpy(facts->info, info, sizeof facts->info);
+    facts->status = status;
     return (struct vb_claim){"librdmacm", facts, sizeof *facts};
 }
 
-static bool is_genuine(const struct vb_ib_link *link, struct facts *facts,
+static bool is_genuine(const struct vb_ib_link *connection, struct facts *facts,
                        const struct answer *answer)
 {
-    return vb_trust_check_answer(link->peer->id, claim_of(facts, &answer->terms, answer->verdict),
-                                 answer->tag);
+    return vb_trust_check_answer(connection->peer->id,
+                                 claim_of(facts, &answer->info, answer->status), answer->tag);
 }
 
 static void sign(struct answer *answer, const struct vb_caller *caller, struct facts *facts)
 {
-    answer->tag = vb_trust_sign_answer(caller, claim_of(facts, &answer->terms, answer->verdict));
+    answer->tag = vb_trust_sign_answer(caller, claim_of(facts, &answer->info, answer->status));
 }
 
-// The limits on reads are agreed in the terms, and set on the queue pair directly.
-static struct rdma_conn_param parameters_for(const struct vb_ib_link *link, const void *data,
+// The limits on reads are agreed in the exchanged information, and set on the queue pair directly.
+static struct rdma_conn_param parameters_for(const struct vb_ib_link *connection, const void *data,
                                              uint8_t size)
 {
-    const struct ibv_qp *qp = link->lanes[0].qp;
+    const struct ibv_qp *qp = connection->qps[0].verbs;
     return (struct rdma_conn_param){.private_data = data,
                                     .private_data_len = size,
                                     .responder_resources = 1,
@@ -142,20 +142,20 @@ static struct rdma_conn_param parameters_for(const struct vb_ib_link *link, cons
                                     .qp_num = qp->qp_num};
 }
 
-static void call(struct vb_ib_link *link)
+static void call(struct vb_ib_link *connection)
 {
-    if (!vb_ib_lane_open(&link->lanes[0])) {
-        vb_ib_link_fail(link);
+    if (!vb_ib_qp_open(&connection->qps[0])) {
+        vb_ib_connection_fail(connection);
         return;
     }
-    struct facts facts = facts_of_own_call(link);
-    struct request request = {facts.caller, .terms = vb_ib_lane_terms(&link->lanes[0])};
+    struct facts facts = facts_of_own_call(connection);
+    struct request request = {facts.caller, .info = vb_ib_qp_info(&connection->qps[0])};
     request.proof =
-        vb_trust_sign_call(link->peer->id, claim_of(&facts, &request.terms, VB_IB_WILLING));
-    struct rdma_conn_param parameters = parameters_for(link, &request, sizeof request);
+        vb_trust_sign_call(connection->peer->id, claim_of(&facts, &request.info, VB_IB_ACCEPTED));
+    struct rdma_conn_param parameters = parameters_for(connection, &request, sizeof request);
     calls++;
-    if (rdma_connect(link->cm_id, &parameters) != 0)
-        abandon(link, "librdmacm refused the call");
+    if (rdma_connect(connection->cm_id, &parameters) != 0)
+        abandon(connection, "librdmacm refused the call");
 }
 
 // False if the other end has hung up since its event, which may have waited through a pause.
@@ -173,35 +173,35 @@ static bool find_path(struct rdma_cm_id *id, struct vb_ib_path *path)
     return true;
 }
 
-static void take_acceptance(struct vb_ib_link *link, const struct answer *answer)
+static void take_acceptance(struct vb_ib_link *connection, const struct answer *answer)
 {
     struct vb_ib_path path;
-    if (!find_path(link->cm_id, &path)) {
-        abandon(link, "librdmacm gave no route");
+    if (!find_path(connection->cm_id, &path)) {
+        abandon(connection, "librdmacm gave no route");
         return;
     }
-    struct facts facts = facts_of_own_call(link);
+    struct facts facts = facts_of_own_call(connection);
     add_acceptance(&facts, path.qp_number, path.send_sequence, path.receive_sequence);
-    if (!is_genuine(link, &facts, answer))
-        abandon(link, "another process answers at its address");
-    else if (!vb_ib_lane_connect(&link->lanes[0], &path, &answer->terms))
-        vb_ib_link_fail(link);
-    else if (rdma_establish(link->cm_id) != 0)
-        abandon(link, "librdmacm could not finish the call");
+    if (!is_genuine(connection, &facts, answer))
+        abandon(connection, "another process answers at its address");
+    else if (!vb_ib_qp_connect(&connection->qps[0], &path, &answer->info))
+        vb_ib_connection_fail(connection);
+    else if (rdma_establish(connection->cm_id) != 0)
+        abandon(connection, "librdmacm could not finish the call");
     else
-        vb_ib_link_become_ready(link);
+        vb_ib_connection_become_ready(connection);
 }
 
-static void take_rejection(struct vb_ib_link *link, const struct answer *answer)
+static void take_rejection(struct vb_ib_link *connection, const struct answer *answer)
 {
     bool has_reason = false;
-    if (link->cm_is_caller && link->lanes[0].qp) {
-        struct facts facts = facts_of_own_call(link);
-        has_reason = is_genuine(link, &facts, answer);
+    if (connection->cm_is_caller && connection->qps[0].verbs) {
+        struct facts facts = facts_of_own_call(connection);
+        has_reason = is_genuine(connection, &facts, answer);
     }
-    abandon(link, rdma_event_str(RDMA_CM_EVENT_REJECTED));
+    abandon(connection, rdma_event_str(RDMA_CM_EVENT_REJECTED));
     if (has_reason)
-        vb_ib_connect_note_refusal(link, (enum vb_ib_verdict)answer->verdict);
+        vb_ib_connect_note_refusal(connection, (enum vb_ib_status)answer->status);
 }
 
 static void reject(struct rdma_cm_id *id, const struct answer *answer)
@@ -210,10 +210,10 @@ static void reject(struct rdma_cm_id *id, const struct answer *answer)
     rdma_destroy_id(id);
 }
 
-static void reject_for(enum vb_ib_verdict verdict, struct rdma_cm_id *id,
+static void reject_for(enum vb_ib_status status, struct rdma_cm_id *id,
                        const struct vb_caller *caller, struct facts *facts)
 {
-    struct answer answer = {.verdict = verdict};
+    struct answer answer = {.status = status};
     sign(&answer, caller, facts);
     reject(id, &answer);
 }
@@ -221,28 +221,27 @@ static void reject_for(enum vb_ib_verdict verdict, struct rdma_cm_id *id,
 static void take_up(struct rdma_cm_id *id, const struct vb_caller *caller, struct facts *facts,
                     const struct request *request, const struct vb_ib_path *path)
 {
-    struct vb_ib_link *link = vb_ib_link_of(vb_peer_get(caller->id));
-    struct vb_ib_lane *lane = &link->lanes[0];
-    if (!link->failure && vb_ib_connect_keeps_own_way(link, vb_ib_first_rail)) {
+    struct vb_ib_link *connection = vb_ib_connection_of(vb_peer_get(caller->id));
+    struct vb_ib_qp *qp = &connection->qps[0];
+    if (!connection->failure && vb_ib_connect_keeps_own_way(connection, vb_ib_first_rail)) {
         reject(id, &(struct answer){0});
         return;
     }
-    link->obstacle = NULL;
-    if (link->failure || !vb_ib_lane_open(lane) ||
-        !vb_ib_lane_connect(lane, path, &request->terms)) {
-        vb_ib_connect_refuse(link);
+    connection->obstacle = NULL;
+    if (connection->failure || !vb_ib_qp_open(qp) || !vb_ib_qp_connect(qp, path, &request->info)) {
+        vb_ib_connect_refuse(connection);
         reject_for(VB_IB_REFUSED, id, caller, facts);
         return;
     }
-    id->context = link;
-    link->cm_id = id;
-    link->cm_is_caller = false;
-    struct answer answer = {VB_IB_WILLING, .terms = vb_ib_lane_terms(lane)};
-    add_acceptance(facts, lane->qp->qp_num, path->receive_sequence, path->send_sequence);
+    id->context = connection;
+    connection->cm_id = id;
+    connection->cm_is_caller = false;
+    struct answer answer = {VB_IB_ACCEPTED, .info = vb_ib_qp_info(qp)};
+    add_acceptance(facts, qp->verbs->qp_num, path->receive_sequence, path->send_sequence);
     sign(&answer, caller, facts);
-    struct rdma_conn_param parameters = parameters_for(link, &answer, sizeof answer);
+    struct rdma_conn_param parameters = parameters_for(connection, &answer, sizeof answer);
     if (rdma_accept(id, &parameters) != 0)
-        abandon(link, "librdmacm refused the answer");
+        abandon(connection, "librdmacm refused the answer");
 }
 
 static void take_call(struct rdma_cm_id *id, const struct request *request)
@@ -255,31 +254,32 @@ static void take_call(struct rdma_cm_id *id, const struct request *request)
     struct facts facts = facts_of_call(request->caller, vb_directory_name(vb_boot.rank),
                                        path.route.grh.dgid.raw, path.qp_number);
     struct vb_caller caller = vb_trust_check_call(
-        request->caller, claim_of(&facts, &request->terms, VB_IB_WILLING), request->proof);
+        request->caller, claim_of(&facts, &request->info, VB_IB_ACCEPTED), request->proof);
     if (caller.standing == VB_ADMITTED)
         take_up(id, &caller, &facts, request, &path);
     else if (caller.standing == VB_AT_CLOSED_PORT)
-        reject_for(VB_IB_PORT_CLOSED, id, &caller, &facts);
+        reject_for(VB_IB_MPI_PORT_CLOSED, id, &caller, &facts);
     else
         reject(id, &(struct answer){0});
 }
 
-static void advance(struct vb_ib_link *link, enum rdma_cm_event_type type,
+static void advance(struct vb_ib_link *connection, enum rdma_cm_event_type type,
                     const struct answer *answer)
 {
     if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
-        if (rdma_resolve_route(link->cm_id, RESOLVE_MILLISECONDS) != 0)
-            abandon(link, vb_ib_no_route);
+        if (rdma_resolve_route(connection->cm_id, RESOLVE_MILLISECONDS) != 0)
+            abandon(connection, vb_ib_no_route);
     } else if (type == RDMA_CM_EVENT_ROUTE_RESOLVED) {
-        call(link);
+        call(connection);
     } else if (type == RDMA_CM_EVENT_CONNECT_RESPONSE) {
-        take_acceptance(link, answer);
+        take_acceptance(connection, answer);
     } else if (type == RDMA_CM_EVENT_ESTABLISHED) {
-        vb_ib_link_become_ready(link);
+        vb_ib_connection_become_ready(connection);
     } else if (type == RDMA_CM_EVENT_REJECTED) {
-        take_rejection(link, answer);
+        take_rejection(connection, answer);
     } else {
-        abandon(link, type == RDMA_CM_EVENT_ADDR_ERROR ? vb_ib_no_route : rdma_event_str(type));
+        abandon(connection,
+                type == RDMA_CM_EVENT_ADDR_ERROR ? vb_ib_no_route : rdma_event_str(type));
     }
 }
 
@@ -297,16 +297,16 @@ static void take_event(VB_UNUSED struct vb_watch *watch)
                vb_min(event->param.conn.private_data_len, sizeof data));
     rdma_ack_cm_event(event);
 
-    // Once the link is ready its queue pair tells of failures; a peer that hangs up may have
+    // Once the connection is ready its queue pair tells of failures; a peer that hangs up may have
     // finished in good order.
-    struct vb_ib_link *link = id->context;
+    struct vb_ib_link *connection = id->context;
     // If its last word of the handshake was lost, its messages may be here all the same.
-    if (type == RDMA_CM_EVENT_DISCONNECTED && link && !link->is_ready)
+    if (type == RDMA_CM_EVENT_DISCONNECTED && connection && !connection->is_ready)
         vb_ib_receives_drain();
     if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
         take_call(id, &data.request);
-    else if (link && !link->is_ready && !link->failure)
-        advance(link, type, &data.answer);
+    else if (connection && !connection->is_ready && !connection->failure)
+        advance(connection, type, &data.answer);
 }
 
 static bool listen_at(const uint8_t *ip)

@@ -1,9 +1,9 @@
 // The handshake by unreliable datagrams, which needs neither IP addresses nor path queries. There
 // is one message, and it tells its sender's whole state, so it may be lost, repeated or crossed.
-// An end that wants the link repeats it until it hears that the other end can receive.
+// An end that wants the connection repeats it until it hears that the other end can receive.
 //
-// An end that has the other's card sends it as a call. What a call prompts is an answer, and what
-// an answer prompts is another call.
+// An end that has the other's peer address sends it as a call. What a call prompts is an answer,
+// and what an answer prompts is another call.
 #include "boot/boot.h"
 #include "boot/common.h"
 #include "ib/connect.h"
@@ -24,11 +24,11 @@ struct reference {
 
 struct hello {
     struct vb_name from, to;
-    struct vb_ib_terms terms;
-    struct vb_ib_endpoint endpoint;
-    struct vb_ib_mailbox reply_to;
+    struct vb_ib_qp_info info;
+    struct vb_ib_qp_address qp_address;
+    struct vb_ib_ud_address reply_to;
     struct reference reference;
-    uint8_t is_answer, verdict, can_receive, wants_reply;
+    uint8_t is_answer, status, can_receive, wants_reply;
     struct vb_proof proof; // Of all the above. An answer has only the tag.
 };
 
@@ -47,8 +47,8 @@ VB_COUNTER(hellos_sent, "ib_handshake_datagrams", VB_EVENTS, "Datagrams sent to 
 struct datagrams {
     struct vb_ib_rail *rail;
     struct ibv_qp *qp;
-    struct vb_ib_mailbox mailbox;
-    struct vb_ib_queue queue;
+    struct vb_ib_ud_address ud_address;
+    struct vb_ib_cq queue;
     struct ibv_mr *memory;
     struct ibv_ah *routes[SENDS]; // Of the sends under way; NULL for a free buffer.
     int send_depth, receive_depth;
@@ -89,23 +89,23 @@ static void begin_hello(const struct datagrams *datagrams, struct hello *hello, 
     memset(hello, 0, sizeof *hello);
     hello->from = vb_directory_name(vb_boot.rank);
     hello->to = to;
-    hello->reply_to = datagrams->mailbox;
+    hello->reply_to = datagrams->ud_address;
 }
 
-static void describe(struct hello *hello, const struct vb_ib_link *link)
+static void describe(struct hello *hello, const struct vb_ib_link *connection)
 {
-    const struct vb_ib_lane *lane = &link->lanes[0];
-    hello->terms = vb_ib_lane_terms(lane);
-    if (lane->qp)
-        hello->endpoint = vb_ib_lane_endpoint(lane);
-    hello->verdict = link->failure ? VB_IB_REFUSED : VB_IB_WILLING;
-    hello->can_receive = lane->is_connected;
-    hello->wants_reply = !link->is_ready && !link->failure;
+    const struct vb_ib_qp *qp = &connection->qps[0];
+    hello->info = vb_ib_qp_info(qp);
+    if (qp->verbs)
+        hello->qp_address = vb_ib_qp_address(qp);
+    hello->status = connection->failure ? VB_IB_REFUSED : VB_IB_ACCEPTED;
+    hello->can_receive = qp->is_connected;
+    hello->wants_reply = !connection->is_ready && !connection->failure;
 }
 
 // One that cannot be sent is as good as lost. Returns the obstacle, or NULL.
 static const char *send_hello(struct datagrams *datagrams, const struct hello *hello,
-                              struct vb_ib_mailbox to)
+                              struct vb_ib_ud_address to)
 {
     int index = 0;
     while (index < datagrams->send_depth && datagrams->routes[index])
@@ -133,59 +133,59 @@ static const char *send_hello(struct datagrams *datagrams, const struct hello *h
     return "the device refused a datagram";
 }
 
-static struct reference reference_of(const struct vb_ib_link *link)
+static struct reference reference_of(const struct vb_ib_link *connection)
 {
-    const struct vb_ib_lane *lane = &link->lanes[0];
-    return (struct reference){link->peer->id, lane->qp->qp_num, lane->first_sequence};
+    const struct vb_ib_qp *qp = &connection->qps[0];
+    return (struct reference){connection->peer->id, qp->verbs->qp_num, qp->first_sequence};
 }
 
-static void call(struct vb_ib_link *link)
+static void call(struct vb_ib_link *connection)
 {
-    struct datagrams *datagrams = &of_rail[link->lanes[0].rail->index];
+    struct datagrams *datagrams = &of_rail[connection->qps[0].rail->index];
     struct hello hello;
-    begin_hello(datagrams, &hello, vb_directory_name(link->peer->id));
-    describe(&hello, link);
-    hello.reference = reference_of(link);
-    hello.proof = vb_trust_sign_call(link->peer->id, claim_of(&hello));
-    link->obstacle = send_hello(datagrams, &hello, link->far_end);
+    begin_hello(datagrams, &hello, vb_directory_name(connection->peer->id));
+    describe(&hello, connection);
+    hello.reference = reference_of(connection);
+    hello.proof = vb_trust_sign_call(connection->peer->id, claim_of(&hello));
+    connection->obstacle = send_hello(datagrams, &hello, connection->far_end);
 }
 
-void vb_ib_datagram_try(struct vb_ib_link *link)
+void vb_ib_datagram_try(struct vb_ib_link *connection)
 {
-    if (link->lanes[0].qp || vb_ib_lane_open(&link->lanes[0]))
-        call(link);
+    if (connection->qps[0].verbs || vb_ib_qp_open(&connection->qps[0]))
+        call(connection);
     else
-        vb_ib_link_fail(link);
+        vb_ib_connection_fail(connection);
 }
 
-static void believe(struct vb_ib_link *link, const struct hello *hello)
+static void apply_hello(struct vb_ib_link *connection, const struct hello *hello)
 {
-    struct vb_ib_lane *lane = &link->lanes[0];
-    if (hello->verdict != VB_IB_WILLING) {
-        vb_ib_connect_note_refusal(link, hello->verdict);
+    struct vb_ib_qp *qp = &connection->qps[0];
+    if (hello->status != VB_IB_ACCEPTED) {
+        vb_ib_connect_note_refusal(connection, hello->status);
         return;
     }
-    if (!lane->is_connected && (link->failure || !(lane->qp || vb_ib_lane_open(lane)) ||
-                                !vb_ib_lane_connect_to(lane, &hello->endpoint, &hello->terms)))
-        vb_ib_connect_refuse(link);
+    if (!qp->is_connected && (connection->failure || !(qp->verbs || vb_ib_qp_open(qp)) ||
+                              !vb_ib_qp_connect_to(qp, &hello->qp_address, &hello->info)))
+        vb_ib_connect_refuse(connection);
     if (hello->can_receive)
-        vb_ib_link_become_ready(link);
+        vb_ib_connection_become_ready(connection);
 }
 
-static bool takes_call(struct vb_ib_link *link, struct vb_ib_rail *rail,
-                       const struct vb_ib_mailbox *from)
+static bool takes_call(struct vb_ib_link *connection, struct vb_ib_rail *rail,
+                       const struct vb_ib_ud_address *from)
 {
-    bool is_own_way = link->lanes[0].rail == rail && !link->cm_id &&
-                      memcmp(&link->far_end, from, sizeof *from) == 0;
-    if (link->failure || is_own_way)
+    bool is_own_way = connection->qps[0].rail == rail && !connection->cm_id &&
+                      memcmp(&connection->far_end, from, sizeof *from) == 0;
+    if (connection->failure || is_own_way)
         return true;
-    if (vb_ib_connect_keeps_own_way(link, rail))
+    if (vb_ib_connect_keeps_own_way(connection, rail))
         return false;
-    link->far_end = *from;
+    connection->far_end = *from;
     return true;
 }
 
-static void hear_call(struct datagrams *datagrams, const struct hello *hello)
+static void handle_call(struct datagrams *datagrams, const struct hello *hello)
 {
     struct vb_caller caller = vb_trust_check_call(hello->from, claim_of(hello), hello->proof);
     if (caller.standing == VB_STRANGER)
@@ -194,50 +194,50 @@ static void hear_call(struct datagrams *datagrams, const struct hello *hello)
     begin_hello(datagrams, &answer, hello->from);
     answer.is_answer = true;
     answer.reference = hello->reference;
-    answer.verdict = VB_IB_PORT_CLOSED;
+    answer.status = VB_IB_MPI_PORT_CLOSED;
     if (caller.standing == VB_ADMITTED) {
-        struct vb_ib_link *link = vb_ib_link_of(vb_peer_get(caller.id));
-        if (!takes_call(link, datagrams->rail, &hello->reply_to))
+        struct vb_ib_link *connection = vb_ib_connection_of(vb_peer_get(caller.id));
+        if (!takes_call(connection, datagrams->rail, &hello->reply_to))
             return;
-        believe(link, hello);
-        describe(&answer, link);
+        apply_hello(connection, hello);
+        describe(&answer, connection);
     }
     answer.proof.tag = vb_trust_sign_answer(&caller, claim_of(&answer));
     if (hello->wants_reply)
         send_hello(datagrams, &answer, hello->reply_to);
 }
 
-static void hear_answer(const struct hello *hello)
+static void handle_answer(const struct hello *hello)
 {
     int callee = hello->reference.callee;
     const struct vb_peer *peer = callee >= 0 ? vb_peer_if_known(callee) : NULL;
-    struct vb_ib_link *link = peer ? peer->ib : NULL;
-    if (!link || !link->lanes[0].qp)
+    struct vb_ib_link *connection = peer ? peer->ib : NULL;
+    if (!connection || !connection->qps[0].verbs)
         return;
-    struct reference expected = reference_of(link);
+    struct reference expected = reference_of(connection);
     if (memcmp(&hello->reference, &expected, sizeof expected) != 0 ||
         !vb_trust_check_answer(callee, claim_of(hello), hello->proof.tag))
         return;
-    if (!link->lanes[0].is_connected)
-        link->far_end = hello->reply_to;
-    if (link->is_rerouted)
+    if (!connection->qps[0].is_connected)
+        connection->far_end = hello->reply_to;
+    if (connection->is_rerouted)
         vb_warn_once("%s answered %s only after seconds, on another port than its nearest. If the "
                      "fabric has separate planes, list the ports in VERBATIM_IB_DEVICES, in one "
                      "order on all hosts.",
-                     vb_peer_text(link->peer).text, link->lanes[0].rail->port.name);
-    believe(link, hello);
-    if (hello->wants_reply && link->lanes[0].qp)
-        call(link);
+                     vb_peer_text(connection->peer).text, connection->qps[0].rail->port.name);
+    apply_hello(connection, hello);
+    if (hello->wants_reply && connection->qps[0].verbs)
+        call(connection);
 }
 
-static void hear(struct datagrams *datagrams, const struct hello *hello)
+static void handle_hello(struct datagrams *datagrams, const struct hello *hello)
 {
     if (hello->to.job != vb_boot.job || hello->to.rank != vb_boot.rank)
         return;
     if (hello->is_answer)
-        hear_answer(hello);
+        handle_answer(hello);
     else
-        hear_call(datagrams, hello);
+        handle_call(datagrams, hello);
 }
 
 static int start_queue_pair(const struct datagrams *datagrams)
@@ -246,7 +246,7 @@ static int start_queue_pair(const struct datagrams *datagrams)
     struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
                                      .pkey_index = port->pkey_index,
                                      .port_num = port->number,
-                                     .qkey = datagrams->mailbox.queue_key};
+                                     .qkey = datagrams->ud_address.queue_key};
     int error = ibv_modify_qp(datagrams->qp, &attributes,
                               IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
     for (int at = 0; at < datagrams->receive_depth && !error; at++)
@@ -258,13 +258,14 @@ static int start_queue_pair(const struct datagrams *datagrams)
     return error ? error : ibv_modify_qp(datagrams->qp, &attributes, IBV_QP_STATE | IBV_QP_SQ_PSN);
 }
 
-// A reset keeps the queue pair's number, and forgets its requests. No link depends on any of them.
+// A reset keeps the queue pair's number, and forgets its requests. No connection depends on any of
+// them.
 static void restart_queue_pair(struct datagrams *datagrams)
 {
     struct ibv_qp_attr reset = {.qp_state = IBV_QPS_RESET};
     int error = ibv_modify_qp(datagrams->qp, &reset, IBV_QP_STATE);
     struct ibv_wc stale;
-    while (vb_ib_poll_queue(&datagrams->queue, datagrams->rail, &stale, 1))
+    while (vb_ib_cq_poll(&datagrams->queue, datagrams->rail, &stale, 1))
         continue;
     for (size_t index = 0; !error && index < SENDS; index++)
         end_send(datagrams, index);
@@ -288,50 +289,50 @@ static bool take_in(struct datagrams *datagrams, const struct ibv_wc *completion
                            ibv_modify_qp(datagrams->qp, &ready, IBV_QP_STATE) == 0);
     }
     if (!failed && completion->byte_len == sizeof(struct buffer))
-        hear(datagrams, &buffer_at(datagrams, completion->wr_id)->hello);
+        handle_hello(datagrams, &buffer_at(datagrams, completion->wr_id)->hello);
     return !failed && post_receive(datagrams, completion->wr_id) == 0;
 }
 
-static void serve(struct vb_ib_queue *queue)
+static void serve(struct vb_ib_cq *queue)
 {
     struct datagrams *datagrams = VB_CONTAINER(queue, struct datagrams, queue);
-    vb_ib_queue_arm(&datagrams->queue, VB_WAKE_ALWAYS);
+    vb_ib_cq_arm(&datagrams->queue, VB_WAKE_ALWAYS);
     struct ibv_wc completion;
-    while (vb_ib_poll_queue(&datagrams->queue, datagrams->rail, &completion, 1))
+    while (vb_ib_cq_poll(&datagrams->queue, datagrams->rail, &completion, 1))
         if (!take_in(datagrams, &completion))
             restart_queue_pair(datagrams);
 }
 
-bool vb_ib_datagram_open(struct vb_ib_rail *rail, struct vb_ib_mailbox *own)
+bool vb_ib_datagram_open(struct vb_ib_rail *rail, struct vb_ib_ud_address *own)
 {
     struct datagrams *datagrams = &of_rail[rail->index];
     datagrams->rail = rail;
-    datagrams->mailbox.address = rail->port.address;
+    datagrams->ud_address.address = rail->port.address;
     int64_t depth_max = vb_min(rail->port.device.max_qp_wr, rail->port.device.max_cqe / 2);
     datagrams->receive_depth = (int)vb_min(RECEIVES, depth_max);
     datagrams->send_depth = (int)vb_min(SENDS, depth_max);
-    datagrams->mailbox.queue_key = vb_random_word() & QUEUE_KEY_MASK;
+    datagrams->ud_address.queue_key = vb_random_word() & QUEUE_KEY_MASK;
     datagrams->queue.on_wake = serve;
     datagrams->memory = vb_ib_pin_new(
         rail, (SENDS + datagrams->receive_depth) * sizeof(struct buffer) + LARGEST_MTU,
         IBV_ACCESS_LOCAL_WRITE);
-    if (!datagrams->memory || !vb_ib_queue_open(&datagrams->queue, rail,
-                                                datagrams->send_depth + datagrams->receive_depth))
+    if (!datagrams->memory ||
+        !vb_ib_cq_open(&datagrams->queue, rail, datagrams->send_depth + datagrams->receive_depth))
         return false;
-    struct ibv_qp_init_attr wish = {.qp_type = IBV_QPT_UD,
-                                    .send_cq = datagrams->queue.cq,
-                                    .recv_cq = datagrams->queue.cq,
-                                    .cap = {.max_send_wr = datagrams->send_depth,
-                                            .max_recv_wr = datagrams->receive_depth,
-                                            .max_send_sge = 1,
-                                            .max_recv_sge = 2}};
-    datagrams->qp = VB_IB_MAKE(ibv_create_qp(rail->domain, &wish));
+    struct ibv_qp_init_attr attributes = {.qp_type = IBV_QPT_UD,
+                                          .send_cq = datagrams->queue.cq,
+                                          .recv_cq = datagrams->queue.cq,
+                                          .cap = {.max_send_wr = datagrams->send_depth,
+                                                  .max_recv_wr = datagrams->receive_depth,
+                                                  .max_send_sge = 1,
+                                                  .max_recv_sge = 2}};
+    datagrams->qp = VB_IB_MAKE(ibv_create_qp(rail->domain, &attributes));
     int error = datagrams->qp ? start_queue_pair(datagrams) : errno;
     if (!datagrams->qp || error)
         return vb_ib_refused(rail, "set up a datagram queue pair", error);
-    datagrams->mailbox.qp_number = datagrams->qp->qp_num;
-    *own = datagrams->mailbox;
-    vb_ib_queue_arm(&datagrams->queue, VB_WAKE_ALWAYS);
+    datagrams->ud_address.qp_number = datagrams->qp->qp_num;
+    *own = datagrams->ud_address;
+    vb_ib_cq_arm(&datagrams->queue, VB_WAKE_ALWAYS);
     return !vb_ib.failure;
 }
 
@@ -341,7 +342,7 @@ static void close_datagrams(struct datagrams *datagrams)
         ibv_destroy_qp(datagrams->qp);
     for (size_t index = 0; index < SENDS; index++)
         end_send(datagrams, index);
-    vb_ib_queue_close(&datagrams->queue);
+    vb_ib_cq_close(&datagrams->queue);
     vb_ib_pin_free(datagrams->memory);
     memset(datagrams, 0, sizeof *datagrams);
 }

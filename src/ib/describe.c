@@ -55,19 +55,19 @@ static void describe_memory(FILE *out)
 
 bool vb_ib_describe(FILE *out)
 {
-    struct vb_ib_survey *survey = vb_ib_survey_make();
-    for (int at = 0; at < survey->count; at++)
-        describe_port(out, &survey->ports[at]);
-    bool is_usable = survey->chosen_count > 0;
+    struct vb_ib_choice *choice = vb_ib_choice_make();
+    for (int at = 0; at < choice->count; at++)
+        describe_port(out, &choice->ports[at]);
+    bool is_usable = choice->chosen_count > 0;
     if (is_usable) {
         fprintf(out, "  chosen:");
-        for (int at = 0; at < survey->chosen_count; at++)
-            fprintf(out, " %s", survey->chosen[at]->name);
-        fprintf(out, " (%s)\n", survey->reason);
+        for (int at = 0; at < choice->chosen_count; at++)
+            fprintf(out, " %s", choice->chosen[at]->name);
+        fprintf(out, " (%s)\n", choice->reason);
     } else {
         fprintf(out, "  problem: %s\n", vb_failure());
     }
-    vb_ib_survey_free(survey);
+    vb_ib_choice_free(choice);
     describe_memory(out);
     return is_usable;
 }

@@ -19,7 +19,7 @@ static int64_t eager_limit = 8 * VB_KIB;
 VB_SETTING(eager_limit, "P2P_IB_EAGER_LIMIT", VB_SIZE, .min = 64, .max = 8 * VB_KIB,
            .help = "The largest message that crosses verbs without waiting for its receive.");
 
-// The rails that links may start on: those that reach where no earlier one does.
+// The rails that connections may start on: those that reach where no earlier one does.
 static int count_networks(void)
 {
     int count = 0;
@@ -36,7 +36,7 @@ static int count_networks(void)
 static void share_out_buffers(vb_packet_handler *receive)
 {
     int64_t affordable = vb_min(vb_ib_locked_memory_limit() / 2 / vb_max(count_networks(), 1) /
-                                    (int64_t)sizeof(struct vb_ib_slot),
+                                    (int64_t)sizeof(struct vb_ib_bounce),
                                 INT32_MAX);
     int buffers = (int)vb_max(FEWEST_BUFFERS, vb_min(buffers_wanted, affordable));
     vb_ib_packets_start(buffers / 3);
@@ -69,7 +69,7 @@ bool vb_ib_open(vb_packet_handler *receive)
 void vb_ib_close(void)
 {
     vb_ib_say_goodbye();
-    vb_ib_links_close();
+    vb_ib_connections_close();
     vb_ib_work_close();
     vb_ib_connect_close();
     vb_ib_packets_close();
@@ -81,19 +81,19 @@ void vb_ib_close(void)
 bool vb_ib_poll(void)
 {
     if (vb_burst_is_open)
-        vb_ib_release_burst();
+        vb_ib_end_burst();
     bool happened = vb_ib_receives_poll();
     happened |= vb_ib_works_reap();
-    if (vb_unlikely(vb_ib_links.failures_seen != vb_peers.failures))
-        vb_ib_links_follow_failures();
-    if (!vb_list_is_empty(&vb_ib_links.waiting))
-        vb_ib_links_post();
+    if (vb_unlikely(vb_ib_connections.failures_seen != vb_peers.failures))
+        vb_ib_connections_follow_failures();
+    if (!vb_list_is_empty(&vb_ib_connections.waiting))
+        vb_ib_connections_post();
     if (!vb_list_is_empty(&vb_ib_works.finished)) {
         vb_ib_work_report();
         happened = true;
     }
-    happened |= vb_ib.stirred;
-    vb_ib.stirred = false;
+    happened |= vb_ib.has_activity;
+    vb_ib.has_activity = false;
     return happened;
 }
 
@@ -101,12 +101,13 @@ void vb_ib_arm(enum vb_wake wake)
 {
     vb_ib_receives_arm(wake);
     for (int index = 0; index < vb_ib.rail_count; index++)
-        vb_ib_queue_arm(&vb_ib.rails[index].sends, wake);
+        vb_ib_cq_arm(&vb_ib.rails[index].sends, wake);
 }
 
 bool vb_ib_is_busy(void)
 {
-    return vb_ib.stirred || vb_ib_works.awaited > 0 || !vb_list_is_empty(&vb_ib_links.waiting) ||
+    return vb_ib.has_activity || vb_ib_works.awaited > 0 ||
+           !vb_list_is_empty(&vb_ib_connections.waiting) ||
            !vb_list_is_empty(&vb_ib_works.finished);
 }
 
@@ -125,10 +126,10 @@ static void enter_phase(enum vb_phase phase)
 static enum vb_port_answer connect_at_port(struct vb_peer *peer,
                                            const struct vb_peer_address *address)
 {
-    enum vb_ib_verdict verdict = vb_ib_connect_at_port(peer, address);
-    return verdict == VB_IB_WILLING       ? VB_PORT_REACHED
-           : verdict == VB_IB_PORT_CLOSED ? VB_PORT_CLOSED
-                                          : VB_PORT_PENDING;
+    enum vb_ib_status status = vb_ib_connect_at_port(peer, address);
+    return status == VB_IB_ACCEPTED          ? VB_PORT_REACHED
+           : status == VB_IB_MPI_PORT_CLOSED ? VB_PORT_CLOSED
+                                             : VB_PORT_PENDING;
 }
 
 struct vb_transport vb_ib_transport = {.name = "ib",
@@ -142,14 +143,14 @@ struct vb_transport vb_ib_transport = {.name = "ib",
                                        .arm = vb_ib_arm,
                                        .is_busy = vb_ib_is_busy,
                                        .probe = vb_ib_probe,
-                                       .disconnect = vb_ib_part_from,
+                                       .disconnect = vb_ib_disconnect,
                                        .enter_phase = enter_phase,
                                        .is_drained = vb_ib_is_drained,
                                        .close = vb_ib_close,
                                        .send_short = vb_ib_send_short,
                                        .short_packet = vb_ib_short.packet,
                                        .gather = vb_ib_gather,
-                                       .end_burst = vb_ib_release_burst,
+                                       .end_burst = vb_ib_end_burst,
                                        .shorten_address = vb_ib_shorten_address,
                                        .connect_at_port = connect_at_port};
 VB_TRANSPORT_COUNTERS(ib, "over verbs");

@@ -11,8 +11,8 @@
 struct vb_ib_header {
     uint32_t size;
     uint8_t kind;
-    uint8_t credits;   // Given back. Only in a message's first header.
-    uint8_t is_upkeep; // The message is src/ib's own, and took no credit.
+    uint8_t credits;    // Given back. Only in a message's first header.
+    uint8_t is_control; // The message is src/ib's own, and took no credit.
     uint8_t unused;
 };
 _Static_assert(sizeof(struct vb_ib_header) == 8, "packets stay aligned");
@@ -33,13 +33,13 @@ void vb_ib_close(void);
 
 // A port's name has room for two rails. This keeps the first, and the one on the lowest subnet.
 struct vb_peer_address;
-void vb_ib_shorten_address(struct vb_peer_address *card);
+void vb_ib_shorten_address(struct vb_peer_address *address);
 
 // Empties the registration cache and ends its thread. Both come back when they are next needed.
 void vb_ib_cache_close(void);
 
 // For a peer that has failed: delivers what has arrived from it, and nothing afterwards.
-void vb_ib_part_from(struct vb_peer *peer);
+void vb_ib_disconnect(struct vb_peer *peer);
 
 // Room for one packet, aligned to 8, and good until the next call into src/ib. NULL while the peer
 // is not connected or has no room, and once it has failed: try again after vb_ib_poll().
@@ -58,7 +58,7 @@ VB_EXTERN struct vb_ib_short {
 
 bool vb_ib_send_short(struct vb_peer *peer, uint8_t kind, uint32_t size);
 
-void vb_ib_release_burst(void);
+void vb_ib_end_burst(void);
 
 // Until the burst ends, which the caller sees to at once, small packets to the peer share sends.
 void vb_ib_gather(struct vb_peer *peer);

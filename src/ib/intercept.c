@@ -95,33 +95,33 @@ static const Elf64_Phdr *segment_at(const struct dl_phdr_info *object, uint32_t 
     return NULL;
 }
 
-// The loader makes such a slot read-only when it has finished, and another thread may be about to.
-// So the kernel is asked to store first, since it cannot crash.
-static bool store_protected(void **slot, void *value)
+// The loader makes such an entry read-only when it has finished, and another thread may be about
+// to. So the kernel is asked to store first, since it cannot crash.
+static bool store_protected(void **entry, void *value)
 {
     int carrier = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (carrier < 0)
         return false;
     bool is_stored = eventfd_write(carrier, (uintptr_t)value) == 0 &&
-                     eventfd_read(carrier, (eventfd_t *)slot) == 0;
+                     eventfd_read(carrier, (eventfd_t *)entry) == 0;
     close(carrier);
     if (is_stored)
         return true;
-    void *page = (void *)((uintptr_t)slot & -(uintptr_t)getpagesize());
+    void *page = (void *)((uintptr_t)entry & -(uintptr_t)getpagesize());
     if (mprotect(page, 1, PROT_READ | PROT_WRITE) != 0)
         return false;
-    __atomic_store_n(slot, value, __ATOMIC_RELEASE);
+    __atomic_store_n(entry, value, __ATOMIC_RELEASE);
     return mprotect(page, 1, PROT_READ) == 0;
 }
 
 static bool store(const struct dl_phdr_info *object, uintptr_t offset, void *value)
 {
-    void **slot = (void **)(object->dlpi_addr + offset);
+    void **entry = (void **)(object->dlpi_addr + offset);
     if (segment_at(object, PT_GNU_RELRO, offset))
-        return store_protected(slot, value);
+        return store_protected(entry, value);
     if (!(segment_at(object, PT_LOAD, offset)->p_flags & PF_W))
         return false;
-    __atomic_store_n(slot, value, __ATOMIC_RELEASE);
+    __atomic_store_n(entry, value, __ATOMIC_RELEASE);
     return true;
 }
 
@@ -129,16 +129,17 @@ static bool store(const struct dl_phdr_info *object, uintptr_t offset, void *val
 static int redirect(const struct dl_phdr_info *object, uintptr_t offset, const Elf64_Sym *symbol,
                     const struct import *import)
 {
-    void **slot = (void **)(object->dlpi_addr + offset);
-    void *target = __atomic_load_n(slot, __ATOMIC_RELAXED);
-    if (target == import->hook || slot == &import->real)
+    void **entry = (void **)(object->dlpi_addr + offset);
+    void *target = __atomic_load_n(entry, __ATOMIC_RELAXED);
+    if (target == import->hook || entry == &import->real)
         return 0;
     // As in the file: the loader has yet to relocate it.
     if (target != import->real &&
         (!target || (object->dlpi_addr && segment_at(object, PT_LOAD, (uintptr_t)target))))
         return VB_IB_NOT_YET;
     bool is_lazy = segment_at(object, PT_LOAD, (uintptr_t)target - object->dlpi_addr);
-    // Where a program at a fixed address takes the function's, `real` leads through this very slot.
+    // Where a program at a fixed address takes the function's, `real` leads through this very
+    // entry.
     bool is_circular = symbol->st_shndx == SHN_UNDEF && symbol->st_value;
     if ((is_lazy || target == import->real) && !is_circular && store(object, offset, import->hook))
         return 0;

@@ -1,5 +1,5 @@
 #include "ib/liveness.h"
-#include "ib/link.h"
+#include "ib/connection.h"
 #include "util/clock.h"
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -8,13 +8,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#define CALLS_TO_CONNECT 3 // Of vb_ib_inquire(), for each address.
+#define CALLS_TO_CONNECT 3 // Of vb_ib_liveness_ask(), for each address.
 #define KEEP_ALIVES 4
 #define ACCEPT_PAUSE (100 * VB_MILLISECOND)
 
 static struct vb_ib_listener own;
 static struct vb_watch listener = {.fd = -1};
-static int open_inquiries;
+static int open_checks;
 
 static void listen_again(VB_UNUSED struct vb_timer *timer)
 {
@@ -133,7 +133,7 @@ static bool is_own_ipv4(uint32_t ip)
 }
 
 // An address that two hosts share belongs to a bridge of each, and leads to neither from the other.
-static bool choose_ip(struct vb_ib_inquiry *inquiry, const struct vb_ib_listener *peer,
+static bool choose_ip(struct vb_ib_liveness_check *check, const struct vb_ib_listener *peer,
                       struct in6_addr *ip)
 {
     if (memcmp(peer->ips, own.ips, sizeof own.ips) == 0) {
@@ -144,8 +144,8 @@ static bool choose_ip(struct vb_ib_inquiry *inquiry, const struct vb_ib_listener
         memcpy(ip, peer->ips, sizeof *ip);
         return true;
     }
-    for (int tries = 0; tries < VB_IB_LISTENER_IPS; tries++, inquiry->ip_index++) {
-        uint32_t ipv4 = peer->ips[inquiry->ip_index %= VB_IB_LISTENER_IPS];
+    for (int tries = 0; tries < VB_IB_LISTENER_IPS; tries++, check->ip_index++) {
+        uint32_t ipv4 = peer->ips[check->ip_index %= VB_IB_LISTENER_IPS];
         *ip = mapped(ipv4);
         if (ipv4 && !is_own_ipv4(ipv4))
             return true;
@@ -153,66 +153,67 @@ static bool choose_ip(struct vb_ib_inquiry *inquiry, const struct vb_ib_listener
     return false;
 }
 
-static void hang_up_on_peer(struct vb_ib_inquiry *inquiry)
+static void hang_up_on_peer(struct vb_ib_liveness_check *check)
 {
-    if (inquiry->is_open) {
-        close(inquiry->socket);
-        open_inquiries--;
+    if (check->is_open) {
+        close(check->socket);
+        open_checks--;
     }
-    inquiry->is_open = false;
+    check->is_open = false;
 }
 
-static void call(struct vb_ib_inquiry *inquiry, const struct vb_ib_listener *peer)
+static void call(struct vb_ib_liveness_check *check, const struct vb_ib_listener *peer)
 {
     struct in6_addr ip;
-    if (!peer->port || !choose_ip(inquiry, peer, &ip))
+    if (!peer->port || !choose_ip(check, peer, &ip))
         return;
     union vb_ib_socket_address to = vb_ib_port_ip(&vb_ib_first_rail->port, ip.s6_addr, peer->port);
-    int fd = inquiry->socket = new_socket(to.any.sa_family);
+    int fd = check->socket = new_socket(to.any.sa_family);
     if (fd < 0)
         return;
-    inquiry->is_open = true;
-    inquiry->age = 0;
-    open_inquiries++;
+    check->is_open = true;
+    check->age = 0;
+    open_checks++;
     int seconds = (int)vb_max(1, vb_ib_timeout / 32 / VB_SECOND);
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof seconds);
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){KEEP_ALIVES}, sizeof(int));
     if (connect(fd, &to.any, sizeof to) != 0 && errno != EINPROGRESS) {
-        vb_ib_inquiry_end(inquiry);
-        inquiry->ip_index++;
+        vb_ib_liveness_end(check);
+        check->ip_index++;
     }
 }
 
-static void look(struct vb_ib_inquiry *inquiry)
+static void look(struct vb_ib_liveness_check *check)
 {
-    struct pollfd state = {.fd = inquiry->socket, .events = POLLIN | POLLOUT};
-    if (poll(&state, 1, 0) < 0 || (!state.revents && ++inquiry->age < CALLS_TO_CONNECT))
+    struct pollfd state = {.fd = check->socket, .events = POLLIN | POLLOUT};
+    if (poll(&state, 1, 0) < 0 || (!state.revents && ++check->age < CALLS_TO_CONNECT))
         return;
     if (state.revents == POLLOUT) {
-        inquiry->answer = VB_IB_PAUSED;
+        check->answer = VB_IB_PAUSED;
         return;
     }
-    inquiry->answer = state.revents == (POLLIN | POLLOUT) ? VB_IB_RUNNING : VB_IB_NO_SIGN;
-    inquiry->ip_index += inquiry->answer == VB_IB_NO_SIGN;
-    hang_up_on_peer(inquiry);
+    check->answer = state.revents == (POLLIN | POLLOUT) ? VB_IB_RUNNING : VB_IB_NO_SIGN;
+    check->ip_index += check->answer == VB_IB_NO_SIGN;
+    hang_up_on_peer(check);
 }
 
-enum vb_ib_liveness vb_ib_inquire(struct vb_ib_inquiry *inquiry, const struct vb_ib_listener *peer)
+enum vb_ib_liveness vb_ib_liveness_ask(struct vb_ib_liveness_check *check,
+                                       const struct vb_ib_listener *peer)
 {
-    if (inquiry->is_open)
-        look(inquiry);
+    if (check->is_open)
+        look(check);
     // Most descriptors are left to the program.
-    if (!inquiry->is_open && open_inquiries >= sysconf(_SC_OPEN_MAX) / 4)
+    if (!check->is_open && open_checks >= sysconf(_SC_OPEN_MAX) / 4)
         return VB_IB_PAUSED;
-    if (!inquiry->is_open)
-        call(inquiry, peer);
-    return inquiry->answer;
+    if (!check->is_open)
+        call(check, peer);
+    return check->answer;
 }
 
-void vb_ib_inquiry_end(struct vb_ib_inquiry *inquiry)
+void vb_ib_liveness_end(struct vb_ib_liveness_check *check)
 {
-    hang_up_on_peer(inquiry);
-    inquiry->answer = VB_IB_NO_SIGN;
+    hang_up_on_peer(check);
+    check->answer = VB_IB_NO_SIGN;
 }

@@ -10,7 +10,7 @@
 
 #define VB_IB_LISTENER_IPS 4
 
-// It travels in the card, and so in the names of ports, which have little room.
+// It travels in the peer address, and so in the names of ports, which have little room.
 struct vb_ib_listener {
     uint16_t port; // In network order; 0 if it does not listen.
     uint16_t is_ipv6;
@@ -24,7 +24,7 @@ enum vb_ib_liveness {
 };
 
 // All zeros to begin with.
-struct vb_ib_inquiry {
+struct vb_ib_liveness_check {
     int socket, age, ip_index;
     bool is_open;
     enum vb_ib_liveness answer;
@@ -34,5 +34,6 @@ void vb_ib_liveness_open(struct vb_ib_listener *published);
 void vb_ib_liveness_close(void);
 
 // Never waits: gives the latest answer, and asks again. Call it at a steady pace.
-enum vb_ib_liveness vb_ib_inquire(struct vb_ib_inquiry *inquiry, const struct vb_ib_listener *peer);
-void vb_ib_inquiry_end(struct vb_ib_inquiry *inquiry);
+enum vb_ib_liveness vb_ib_liveness_ask(struct vb_ib_liveness_check *check,
+                                       const struct vb_ib_listener *peer);
+void vb_ib_liveness_end(struct vb_ib_liveness_check *check);

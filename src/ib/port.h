@@ -38,7 +38,7 @@ struct vb_ib_port {
     int distance; // From our processors, as in boot/place.h.
 };
 
-struct vb_ib_survey {
+struct vb_ib_choice {
     struct vb_ib_port ports[VB_IB_PORTS_MAX];
     int count;
     struct vb_ib_port *chosen[VB_RDMA_RAILS_MAX]; // The best first.
@@ -48,9 +48,9 @@ struct vb_ib_survey {
 };
 
 // Opens every port and chooses. If none is chosen, vb_failure() says why. The caller may take over
-// a port's context, leaving NULL, before it frees the survey.
-struct vb_ib_survey *vb_ib_survey_make(void);
-void vb_ib_survey_free(struct vb_ib_survey *survey);
+// a port's context, leaving NULL, before it frees the choice.
+struct vb_ib_choice *vb_ib_choice_make(void);
+void vb_ib_choice_free(struct vb_ib_choice *choice);
 
 // Fills in a port whose context, name and number are set.
 void vb_ib_port_examine(struct vb_ib_port *port);

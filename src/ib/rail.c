@@ -1,6 +1,6 @@
 #include "ib/rail.h"
 #include "boot/boot.h"
-#include "ib/link.h"
+#include "ib/connection.h"
 #include "ib/packet.h"
 #include "ib/pin.h"
 #include "util/memory.h"
@@ -56,7 +56,7 @@ bool vb_ib_refused(const struct vb_ib_rail *rail, const char *what, int error)
 void vb_ib_rail_fail(const struct vb_ib_rail *rail, const char *what, int error)
 {
     vb_ib_refused(rail, what, error);
-    vb_ib_links_fail();
+    vb_ib_connections_fail();
 }
 
 static void watch_descriptor(struct vb_watch *watch, int fd, void (*ready)(struct vb_watch *))
@@ -68,7 +68,7 @@ static void watch_descriptor(struct vb_watch *watch, int fd, void (*ready)(struc
 
 static void take_wake_up(struct vb_watch *watch)
 {
-    struct vb_ib_queue *queue = VB_CONTAINER(watch, struct vb_ib_queue, watch);
+    struct vb_ib_cq *queue = VB_CONTAINER(watch, struct vb_ib_cq, watch);
     struct ibv_cq *cq;
     void *context;
     if (ibv_get_cq_event(queue->channel, &cq, &context) != 0)
@@ -79,10 +79,10 @@ static void take_wake_up(struct vb_watch *watch)
     if (queue->on_wake)
         queue->on_wake(queue);
     else
-        vb_watch_note_work(); // If this is not the helper thread, that must still arm it again.
+        vb_watch_note_work(); // If this is not the progress thread, that must still arm it again.
 }
 
-bool vb_ib_queue_open(struct vb_ib_queue *queue, struct vb_ib_rail *rail, int entries)
+bool vb_ib_cq_open(struct vb_ib_cq *queue, struct vb_ib_rail *rail, int entries)
 {
     queue->channel = VB_IB_MAKE(ibv_create_comp_channel(rail->port.context));
     if (!queue->channel)
@@ -95,7 +95,7 @@ bool vb_ib_queue_open(struct vb_ib_queue *queue, struct vb_ib_rail *rail, int en
     return queue->cq || vb_ib_refused(rail, "create a completion queue", errno);
 }
 
-void vb_ib_queue_close(struct vb_ib_queue *queue)
+void vb_ib_cq_close(struct vb_ib_cq *queue)
 {
     if (queue->cq)
         ibv_destroy_cq(queue->cq);
@@ -103,10 +103,10 @@ void vb_ib_queue_close(struct vb_ib_queue *queue)
         vb_watch_remove(&queue->watch);
         ibv_destroy_comp_channel(queue->channel);
     }
-    *queue = (struct vb_ib_queue){0};
+    *queue = (struct vb_ib_cq){0};
 }
 
-void vb_ib_queue_arm(struct vb_ib_queue *queue, enum vb_wake wake)
+void vb_ib_cq_arm(struct vb_ib_cq *queue, enum vb_wake wake)
 {
     if (wake <= queue->armed)
         return;
@@ -127,7 +127,7 @@ static void handle_event(struct vb_ib_rail *rail, enum ibv_event_type type, stru
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
         if (qp->qp_context) // Otherwise it is for datagrams, and is restarted.
-            vb_ib_lane_fail_by_event(qp->qp_context, text);
+            vb_ib_qp_fail_by_event(qp->qp_context, text);
         break;
     case IBV_EVENT_CQ_ERR:
     case IBV_EVENT_SRQ_ERR:
@@ -135,13 +135,13 @@ static void handle_event(struct vb_ib_rail *rail, enum ibv_event_type type, stru
         vb_failure_set("%s reported \"%s\". Look for the driver's messages in \"dmesg\"; the "
                        "adapter may need a reset.",
                        rail->port.name, text);
-        vb_ib_links_fail();
+        vb_ib_connections_fail();
         break;
     case IBV_EVENT_PORT_ERR:
     case IBV_EVENT_LID_CHANGE:
     case IBV_EVENT_PKEY_CHANGE:
     case IBV_EVENT_GID_CHANGE:
-        rail->last_trouble = text; // Connections may outlive it. If one fails, this is the clue.
+        rail->last_port_event = text; // Connections may outlive it. If one fails, this is the clue.
         break;
     default:
         break;
@@ -196,7 +196,7 @@ static bool open_rail(struct vb_ib_rail *rail, int completions)
     if (!rail->domain)
         return vb_ib_refused(rail, "allocate a protection domain", errno);
     try_thread_domain(rail);
-    if (!vb_ib_queue_open(&rail->sends, rail, rail->budget))
+    if (!vb_ib_cq_open(&rail->sends, rail, rail->budget))
         return false;
     rail->flush_registration =
         vb_ib_pin_new(rail, 2 * sizeof(uint64_t), IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
@@ -210,17 +210,17 @@ bool vb_ib_rails_open(void)
     // Where the kernel copies pinned pages at a fork, this call would only hide them from a child.
     if (ibv_is_fork_initialized() == IBV_FORK_DISABLED)
         ibv_fork_init();
-    struct vb_ib_survey *survey = vb_ib_survey_make();
-    vb_ib.stripe_count = survey->stripe_count;
-    bool is_open = survey->chosen_count > 0;
-    for (int index = 0; is_open && index < survey->chosen_count; index++) {
+    struct vb_ib_choice *choice = vb_ib_choice_make();
+    vb_ib.stripe_count = choice->stripe_count;
+    bool is_open = choice->chosen_count > 0;
+    for (int index = 0; is_open && index < choice->chosen_count; index++) {
         struct vb_ib_rail *rail = &vb_ib.rails[vb_ib.rail_count++];
         rail->index = index;
-        rail->port = *survey->chosen[index];
-        survey->chosen[index]->context = NULL;
-        is_open = open_rail(rail, send_completions(survey->chosen_count));
+        rail->port = *choice->chosen[index];
+        choice->chosen[index]->context = NULL;
+        is_open = open_rail(rail, send_completions(choice->chosen_count));
     }
-    vb_ib_survey_free(survey);
+    vb_ib_choice_free(choice);
     return is_open;
 }
 
@@ -243,7 +243,7 @@ void vb_ib_rails_close(void)
 {
     for (struct vb_ib_rail *rail = vb_ib.rails; rail < vb_ib.rails + vb_ib.rail_count; rail++) {
         vb_ib_pin_free(rail->flush_registration);
-        vb_ib_queue_close(&rail->sends);
+        vb_ib_cq_close(&rail->sends);
         if (rail->parent_domain)
             ibv_dealloc_pd(rail->parent_domain);
         if (rail->thread_domain)

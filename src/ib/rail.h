@@ -9,30 +9,31 @@
     "set memlock in limits.conf and LimitMEMLOCK for slurmd."
 
 // A completion queue that can wake the process.
-struct vb_ib_queue {
+struct vb_ib_cq {
     struct ibv_cq *cq;
     struct ibv_comp_channel *channel;
     struct vb_watch watch;
     enum vb_wake armed;
-    bool has_fired;                             // It has woken us, and not been polled since.
-    void (*on_wake)(struct vb_ib_queue *queue); // Optional.
+    bool has_fired;                          // It has woken us, and not been polled since.
+    void (*on_wake)(struct vb_ib_cq *queue); // Optional.
 };
 
 struct vb_ib_rail {
     // Even unsignalled requests complete if they fail, so all that are posted must fit `sends`.
     int budget;
-    int spare; // Of that, what may still be set aside for lanes. Later ones signal all requests.
+    int spare;     // Of that, what may still be set aside for queue pairs. Later ones signal all
+                   // requests.
     int signalled; // Outstanding.
-    struct vb_ib_queue sends;
+    struct vb_ib_cq sends;
 
     int index;
     struct vb_ib_port port;
     struct ibv_pd *domain;
-    struct ibv_td *thread_domain; // Or NULL.
-    struct ibv_pd *parent_domain; // The two together, or NULL.
-    struct ibv_mr *slots;         // The send buffers, once a link has started on this rail.
+    struct ibv_td *thread_domain;  // Or NULL.
+    struct ibv_pd *parent_domain;  // The two together, or NULL.
+    struct ibv_mr *bounce_buffers; // The send buffers, once a connection has started on this rail.
     struct vb_watch events;
-    const char *last_trouble; // The port's last worrying event, or NULL.
+    const char *last_port_event; // The port's last worrying event, or NULL.
     // What to ask of a new queue pair. The first finds out.
     struct vb_ib_qp_shape {
         uint32_t inline_size, gather_entries;
@@ -48,9 +49,9 @@ struct vb_ib_rail {
 VB_EXTERN struct vb_ib_state {
     struct vb_ib_rail rails[VB_RDMA_RAILS_MAX];
     int rail_count;
-    int stripe_count; // The most that one link uses.
-    bool stirred;     // Something happened outside vb_ib_poll().
-    char *failure;    // Why no peer can be reached any more, or NULL.
+    int stripe_count;  // The most that one connection uses.
+    bool has_activity; // Something happened outside vb_ib_poll().
+    char *failure;     // Why no peer can be reached any more, or NULL.
 } vb_ib;
 
 #define vb_ib_first_rail (&vb_ib.rails[0])
@@ -62,7 +63,7 @@ void vb_ib_rails_close(void);
 // Those of the rails. Returns how many.
 int vb_ib_list_addresses(struct vb_ib_address addresses[VB_RDMA_RAILS_MAX]);
 
-// Whether a link may have more than one lane.
+// Whether a connection may have more than one queue pair.
 bool vb_ib_can_stripe(void);
 
 // For queues that only a holder of the library's lock touches: the provider then takes none.
@@ -74,9 +75,9 @@ static inline struct ibv_pd *vb_ib_queue_domain(const struct vb_ib_rail *rail)
 // Handles the asynchronous events that are there now.
 void vb_ib_rail_take_events(struct vb_ib_rail *rail);
 
-bool vb_ib_queue_open(struct vb_ib_queue *queue, struct vb_ib_rail *rail, int entries);
-void vb_ib_queue_close(struct vb_ib_queue *queue);
-void vb_ib_queue_arm(struct vb_ib_queue *queue, enum vb_wake wake);
+bool vb_ib_cq_open(struct vb_ib_cq *queue, struct vb_ib_rail *rail, int entries);
+void vb_ib_cq_close(struct vb_ib_cq *queue);
+void vb_ib_cq_arm(struct vb_ib_cq *queue, enum vb_wake wake);
 
 // Records, for vb_failure(), that the device would not do `what`, with the likely remedy. `error`
 // may be 0.
@@ -89,14 +90,14 @@ VB_COLD void vb_ib_rail_fail(const struct vb_ib_rail *rail, const char *what, in
 int64_t vb_ib_locked_memory_limit(void);
 
 // Has the next vb_ib_poll() come soon, and report that something happened.
-static inline void vb_ib_stir(void)
+static inline void vb_ib_note_activity(void)
 {
-    vb_ib.stirred = true;
+    vb_ib.has_activity = true;
     vb_watch_note_work();
 }
 
-static inline int vb_ib_poll_queue(struct vb_ib_queue *queue, const struct vb_ib_rail *rail,
-                                   struct ibv_wc *completions, int capacity)
+static inline int vb_ib_cq_poll(struct vb_ib_cq *queue, const struct vb_ib_rail *rail,
+                                struct ibv_wc *completions, int capacity)
 {
     int count = ibv_poll_cq(queue->cq, capacity, completions);
     if (vb_likely(count >= 0))

@@ -1,6 +1,7 @@
 // Sending packets. A burst is what the application sends without waiting in between. Its first
-// packets to a peer leave at once. Further small ones gather in a slot, and leave together when it
-// ends: but only in a program whose bursts have been ending promptly, not with a computation.
+// packets to a peer leave at once. Further small ones gather in a bounce buffer, and leave together
+// when it ends: but only in a program whose bursts have been ending promptly, not with a
+// computation.
 #include "ib/packet.h"
 #include "ib/pin.h"
 #include "util/clock.h"
@@ -34,18 +35,19 @@ VB_COUNTER(credit_stalls, "ib_credit_stalls", VB_EVENTS,
 VB_COUNTER(queue_stalls, "ib_queue_stalls", VB_EVENTS,
            "Tries to send that found the send queue full, or no free buffer.");
 
-struct vb_ib_slots vb_ib_slots;
+struct vb_ib_bounces vb_ib_bounces;
 
-static struct vb_ib_link *burst; // The links that have been sent to since the application waited.
+static struct vb_ib_link
+    *burst; // The connections that have been sent to since the application waited.
 
-static struct vb_ib_slot *slots;
-static size_t slot_count;
+static struct vb_ib_bounce *buffers;
+static size_t buffer_count;
 static int hold_at;
 
 static int promptness;
 
-// From when a link reaches `hold_at`. The clock is not read for each packet: that can cost more
-// than the packet does.
+// From when a connection reaches `hold_at`. The clock is not read for each packet: that can cost
+// more than the packet does.
 static struct {
     int64_t start, post_time; // `start` is 0 until then.
     uint64_t packets_before;
@@ -61,97 +63,99 @@ static struct ibv_send_wr short_send = {
 void vb_ib_packets_start(int count)
 {
     hold_at = coalesce_after ? (int)coalesce_after : INT_MAX;
-    slot_count = count;
-    slots = vb_alloc_aligned(getpagesize(), slot_count * sizeof *slots);
+    buffer_count = count;
+    buffers = vb_alloc_aligned(getpagesize(), buffer_count * sizeof *buffers);
     while (count-- > 0)
-        vb_ib_slot_give(&slots[count]);
+        vb_ib_bounce_give(&buffers[count]);
 }
 
 bool vb_ib_packets_open(struct vb_ib_rail *rail)
 {
-    if (!rail->slots)
-        rail->slots = vb_ib_pin(rail, slots, slot_count * sizeof *slots, IBV_ACCESS_LOCAL_WRITE);
-    return rail->slots;
+    if (!rail->bounce_buffers)
+        rail->bounce_buffers =
+            vb_ib_pin(rail, buffers, buffer_count * sizeof *buffers, IBV_ACCESS_LOCAL_WRITE);
+    return rail->bounce_buffers;
 }
 
 void vb_ib_packets_close(void)
 {
     for (int index = 0; index < vb_ib.rail_count; index++)
-        if (vb_ib.rails[index].slots)
-            vb_ib_unpin(vb_ib.rails[index].slots);
-    free(slots);
-    slots = vb_ib_slots.free = NULL;
+        if (vb_ib.rails[index].bounce_buffers)
+            vb_ib_unpin(vb_ib.rails[index].bounce_buffers);
+    free(buffers);
+    buffers = vb_ib_bounces.free = NULL;
     burst = NULL;
 }
 
-static struct vb_ib_header *header_at(struct vb_ib_slot *slot, size_t offset)
+static struct vb_ib_header *header_at(struct vb_ib_bounce *buffer, size_t offset)
 {
-    return (struct vb_ib_header *)(slot->bytes + offset);
+    return (struct vb_ib_header *)(buffer->bytes + offset);
 }
 
-// Sends the first free slot. One that is not sent inline is signalled, so that it comes back even
-// if nothing follows it.
-static void post_slot(struct vb_ib_link *link, uint32_t size, unsigned flags,
-                      enum vb_ib_purpose purpose)
+// Sends the first free bounce buffer. One that is not sent inline is signalled, so that it comes
+// back even if nothing follows it.
+static void post_buffer(struct vb_ib_link *connection, uint32_t size, unsigned flags,
+                        enum vb_ib_purpose purpose)
 {
-    struct vb_ib_lane *lane = &link->lanes[0];
-    header_at(vb_ib_slots.free, 0)->credits = link->owed;
-    link->owed = 0;
-    struct ibv_sge data = {(uintptr_t)vb_ib_slots.free->bytes, size, lane->rail->slots->lkey};
+    struct vb_ib_qp *qp = &connection->qps[0];
+    header_at(vb_ib_bounces.free, 0)->credits = connection->owed;
+    connection->owed = 0;
+    struct ibv_sge data = {(uintptr_t)vb_ib_bounces.free->bytes, size,
+                           qp->rail->bounce_buffers->lkey};
     struct ibv_send_wr request = {
         .opcode = IBV_WR_SEND, .sg_list = &data, .num_sge = 1, .send_flags = flags};
-    if (size > lane->inline_max) {
-        struct vb_ib_slot *slot = vb_ib_slot_take();
-        vb_ib_lane_post(lane, &request, purpose, NULL)->slot = slot;
+    if (size > qp->inline_max) {
+        struct vb_ib_bounce *buffer = vb_ib_bounce_take();
+        vb_ib_qp_post(qp, &request, purpose, NULL)->buffer = buffer;
         return;
     }
     request.send_flags |= IBV_SEND_INLINE;
     if (flags & IBV_SEND_SIGNALED)
-        vb_ib_lane_post(lane, &request, purpose, NULL);
+        vb_ib_qp_post(qp, &request, purpose, NULL);
     else
-        vb_ib_lane_post_quietly(lane, &request, purpose);
+        vb_ib_qp_post_quietly(qp, &request, purpose);
 }
 
-static void send_message(struct vb_ib_link *link, uint32_t size, bool urgent)
+static void send_message(struct vb_ib_link *connection, uint32_t size, bool urgent)
 {
     sends++;
     // The last credit wakes the peer, since we may now have to wait for it.
-    bool is_last = --link->credits == 0;
+    bool is_last = --connection->credits == 0;
     credit_stalls += is_last;
-    post_slot(link, size, urgent || is_last ? IBV_SEND_SOLICITED : 0, VB_IB_FOR_USER);
+    post_buffer(connection, size, urgent || is_last ? IBV_SEND_SOLICITED : 0, VB_IB_FOR_USER);
 }
 
-void vb_ib_packets_drop(struct vb_ib_link *link)
+void vb_ib_packets_drop(struct vb_ib_link *connection)
 {
-    if (link->held)
-        vb_ib_slot_give(link->held);
-    link->held = NULL;
+    if (connection->held)
+        vb_ib_bounce_give(connection->held);
+    connection->held = NULL;
 }
 
 static void reap(void)
 {
     if (vb_ib_works_reap())
-        vb_ib_stir();
+        vb_ib_note_activity();
 }
 
-static bool release_held(struct vb_ib_link *link)
+static bool release_held(struct vb_ib_link *connection)
 {
-    if (!vb_ib_lane_has_room(&link->lanes[0]))
+    if (!vb_ib_qp_has_room(&connection->qps[0]))
         reap();
-    if (!link->is_ready || !vb_ib_lane_has_room(&link->lanes[0])) {
-        vb_ib_link_wait(link);
+    if (!connection->is_ready || !vb_ib_qp_has_room(&connection->qps[0])) {
+        vb_ib_connection_wait(connection);
         return false;
     }
-    vb_ib_packets_drop(link); // Which makes it the first free slot.
-    send_message(link, link->held_size, link->held_is_urgent);
+    vb_ib_packets_drop(connection); // Which makes it the first free bounce buffer.
+    send_message(connection, connection->held_size, connection->held_is_urgent);
     return true;
 }
 
-static inline void join_burst(struct vb_ib_link *link)
+static inline void join_burst(struct vb_ib_link *connection)
 {
-    if (link->burst_length++ == 0) {
-        link->next_in_burst = burst;
-        burst = link;
+    if (connection->burst_length++ == 0) {
+        connection->next_in_burst = burst;
+        burst = connection;
         vb_burst_is_open = true;
     }
 }
@@ -164,7 +168,7 @@ static void judge_burst(void)
                            : (int)vb_max(promptness - MOST_PROMPTNESS, LEAST_PROMPTNESS);
 }
 
-void vb_ib_release_burst(void)
+void vb_ib_end_burst(void)
 {
     if (timing.is_long)
         judge_burst();
@@ -180,98 +184,100 @@ void vb_ib_release_burst(void)
 
 void vb_ib_gather(struct vb_peer *peer)
 {
-    struct vb_ib_link *link = peer->ib;
-    if (!link)
+    struct vb_ib_link *connection = peer->ib;
+    if (!connection)
         return;
-    join_burst(link);
-    link->is_gathering = coalesce_after > 0;
-    if (link->is_gathering)
-        link->burst_length = hold_at;
+    join_burst(connection);
+    connection->is_gathering = coalesce_after > 0;
+    if (connection->is_gathering)
+        connection->burst_length = hold_at;
 }
 
-static bool can_post(const struct vb_ib_link *link)
+static bool can_post(const struct vb_ib_link *connection)
 {
-    return vb_ib_lane_has_room(&link->lanes[0]) && vb_ib_slots.free;
+    return vb_ib_qp_has_room(&connection->qps[0]) && vb_ib_bounces.free;
 }
 
 VB_NOINLINE static void *reserve_slowly(struct vb_peer *peer)
 {
-    struct vb_ib_link *link = peer->ib;
-    if (!link || !link->is_ready)
-        link = vb_ib_link_want(peer);
-    if (link->held && !release_held(link))
+    struct vb_ib_link *connection = peer->ib;
+    if (!connection || !connection->is_ready)
+        connection = vb_ib_connection_want(peer);
+    if (connection->held && !release_held(connection))
         return NULL;
-    if (link->credits > 0 && !can_post(link))
+    if (connection->credits > 0 && !can_post(connection))
         reap();
-    if (link->credits == 0)
+    if (connection->credits == 0)
         return NULL;
-    if (!can_post(link)) {
+    if (!can_post(connection)) {
         queue_stalls++;
         return NULL;
     }
-    return vb_ib_slots.free->bytes + HEADER;
+    return vb_ib_bounces.free->bytes + HEADER;
 }
 
 void *vb_ib_reserve(struct vb_peer *peer, size_t size)
 {
-    struct vb_ib_link *link = peer->ib;
-    if (vb_likely(link && !link->held && link->credits > 0 && can_post(link)))
-        return vb_ib_slots.free->bytes + HEADER;
-    if (link && link->held && link->is_ready &&
-        link->held_size + HEADER + size <= VB_IB_MESSAGE_MAX)
-        return link->held->bytes + link->held_size + HEADER;
+    struct vb_ib_link *connection = peer->ib;
+    if (vb_likely(connection && !connection->held && connection->credits > 0 &&
+                  can_post(connection)))
+        return vb_ib_bounces.free->bytes + HEADER;
+    if (connection && connection->held && connection->is_ready &&
+        connection->held_size + HEADER + size <= VB_IB_MESSAGE_MAX)
+        return connection->held->bytes + connection->held_size + HEADER;
     return reserve_slowly(peer);
 }
 
-static void add_to_held(struct vb_ib_link *link, uint8_t kind, size_t size, bool urgent)
+static void add_to_held(struct vb_ib_link *connection, uint8_t kind, size_t size, bool urgent)
 {
-    if (!link->held) {
-        link->held = vb_ib_slot_take();
-        link->held_size = 0;
-        link->held_is_urgent = false;
+    if (!connection->held) {
+        connection->held = vb_ib_bounce_take();
+        connection->held_size = 0;
+        connection->held_is_urgent = false;
     }
-    *header_at(link->held, link->held_size) = (struct vb_ib_header){.size = size, .kind = kind};
-    link->held_size += HEADER + vb_round_up(size, HEADER);
-    link->held_is_urgent |= urgent;
+    *header_at(connection->held, connection->held_size) =
+        (struct vb_ib_header){.size = size, .kind = kind};
+    connection->held_size += HEADER + vb_round_up(size, HEADER);
+    connection->held_is_urgent |= urgent;
 }
 
-static void release_and_start_timing(struct vb_ib_link *link)
+static void release_and_start_timing(struct vb_ib_link *connection)
 {
     int64_t before = vb_now();
-    release_held(link);
+    release_held(connection);
     timing.start = vb_now();
     timing.post_time = timing.start - before;
     timing.packets_before = sends + coalesced;
 }
 
-VB_NOINLINE static void commit_in_burst(struct vb_ib_link *link, uint8_t kind, size_t size,
+VB_NOINLINE static void commit_in_burst(struct vb_ib_link *connection, uint8_t kind, size_t size,
                                         bool urgent)
 {
-    add_to_held(link, kind, size, urgent);
-    if (!timing.start && !link->is_gathering) {
-        release_and_start_timing(link);
+    add_to_held(connection, kind, size, urgent);
+    if (!timing.start && !connection->is_gathering) {
+        release_and_start_timing(connection);
         return;
     }
-    bool may_wait = !urgent && size <= SMALL_PACKET && link->burst_length > hold_at;
-    timing.is_long |= may_wait && !link->is_gathering;
-    if (may_wait && (promptness > 0 || link->is_gathering)) {
+    bool may_wait = !urgent && size <= SMALL_PACKET && connection->burst_length > hold_at;
+    timing.is_long |= may_wait && !connection->is_gathering;
+    if (may_wait && (promptness > 0 || connection->is_gathering)) {
         coalesced++;
-        vb_ib_link_wait(link); // For the helper thread, should no wait come.
+        vb_ib_connection_wait(connection); // For the progress thread, should no wait come.
     } else {
-        release_held(link);
+        release_held(connection);
     }
 }
 
 void vb_ib_commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
 {
-    struct vb_ib_link *link = peer->ib;
-    join_burst(link);
-    if (link->held || link->burst_length >= hold_at) {
-        commit_in_burst(link, kind, size, urgent);
+    struct vb_ib_link *connection = peer->ib;
+    join_burst(connection);
+    if (connection->held || connection->burst_length >= hold_at) {
+        commit_in_burst(connection, kind, size, urgent);
         return;
     }
-    *header_at(vb_ib_slots.free, 0) = (struct vb_ib_header){.size = size, .kind = kind};
-    send_message(link, HEADER + size, urgent);
+    *header_at(vb_ib_bounces.free, 0) = (struct vb_ib_header){.size = size, .kind = kind};
+    send_message(connection, HEADER + size, urgent);
 }
 
 VB_NOINLINE static bool send_short_as_any(struct vb_peer *peer, uint8_t kind, uint32_t size)
@@ -286,65 +292,67 @@ VB_NOINLINE static bool send_short_as_any(struct vb_peer *peer, uint8_t kind, ui
 }
 
 // What send_message() counts and writes, when nothing is left to decide.
-static VB_ALWAYS_INLINE void prepare_short(struct vb_ib_link *link, uint8_t kind, uint32_t size)
+static VB_ALWAYS_INLINE void prepare_short(struct vb_ib_link *connection, uint8_t kind,
+                                           uint32_t size)
 {
     struct vb_ib_header *header = &vb_ib_short.header;
     header->size = size;
     header->kind = kind;
-    header->credits = link->owed;
+    header->credits = connection->owed;
     short_data.length = HEADER + size;
-    link->owed = 0;
-    link->credits--;
-    join_burst(link);
+    connection->owed = 0;
+    connection->credits--;
+    join_burst(connection);
     sends++;
 }
 
 VB_NOINLINE static bool send_short_signalled(struct vb_peer *peer, uint8_t kind, uint32_t size)
 {
-    struct vb_ib_link *link = peer->ib;
-    if (!vb_ib_lane_has_room(&link->lanes[0]))
+    struct vb_ib_link *connection = peer->ib;
+    if (!vb_ib_qp_has_room(&connection->qps[0]))
         return send_short_as_any(peer, kind, size);
-    prepare_short(link, kind, size);
-    vb_ib_lane_post(&link->lanes[0], &short_send, VB_IB_FOR_USER, NULL);
+    prepare_short(connection, kind, size);
+    vb_ib_qp_post(&connection->qps[0], &short_send, VB_IB_FOR_USER, NULL);
     short_send.send_flags = IBV_SEND_INLINE;
     return true;
 }
 
 bool vb_ib_send_short(struct vb_peer *peer, uint8_t kind, uint32_t size)
 {
-    struct vb_ib_link *link = peer->ib;
-    if (vb_unlikely(!link || link->held || link->credits <= 1 ||
-                    link->burst_length + 1 >= hold_at ||
-                    (uint32_t)HEADER + size > link->lanes[0].inline_max))
+    struct vb_ib_link *connection = peer->ib;
+    if (vb_unlikely(!connection || connection->held || connection->credits <= 1 ||
+                    connection->burst_length + 1 >= hold_at ||
+                    (uint32_t)HEADER + size > connection->qps[0].inline_max))
         return send_short_as_any(peer, kind, size);
-    struct vb_ib_lane *lane = &link->lanes[0];
-    if (vb_unlikely(vb_ib_lane_must_signal(lane)))
+    struct vb_ib_qp *qp = &connection->qps[0];
+    if (vb_unlikely(vb_ib_qp_must_signal(qp)))
         return send_short_signalled(peer, kind, size);
-    prepare_short(link, kind, size);
-    short_send.wr_id = (uintptr_t)lane | VB_IB_FOR_USER;
-    vb_ib_lane_ring(lane, &short_send);
+    prepare_short(connection, kind, size);
+    short_send.wr_id = (uintptr_t)qp | VB_IB_FOR_USER;
+    vb_ib_qp_post_send(qp, &short_send);
     return true;
 }
 
-bool vb_ib_send_upkeep(struct vb_ib_link *link, enum vb_ib_upkeep kind, const void *bytes,
-                       size_t size)
+bool vb_ib_send_control(struct vb_ib_link *connection, enum vb_ib_control kind, const void *bytes,
+                        size_t size)
 {
-    if (!link->is_ready || !can_post(link))
+    if (!connection->is_ready || !can_post(connection))
         return false;
-    struct vb_ib_header *header = header_at(vb_ib_slots.free, 0);
-    *header = (struct vb_ib_header){.size = size, .kind = kind, .is_upkeep = true};
+    struct vb_ib_header *header = header_at(vb_ib_bounces.free, 0);
+    *header = (struct vb_ib_header){.size = size, .kind = kind, .is_control = true};
     if (size)
         memcpy(header + 1, bytes, size);
     static const unsigned flags[] = {[VB_IB_STRIPING] = IBV_SEND_SOLICITED,
                                      [VB_IB_FINALIZED] = IBV_SEND_SOLICITED | IBV_SEND_SIGNALED,
                                      [VB_IB_GOODBYE] = IBV_SEND_SIGNALED};
-    post_slot(link, HEADER + size, flags[kind], VB_IB_FOR_UPKEEP);
+    post_buffer(connection, HEADER + size, flags[kind], VB_IB_FOR_CONTROL);
     return true;
 }
 
-bool vb_ib_packets_post(struct vb_ib_link *link)
+bool vb_ib_packets_post(struct vb_ib_link *connection)
 {
-    if (link->held && !release_held(link))
+    if (connection->held && !release_held(connection))
         return false;
-    return link->owed < link->owed_max || vb_ib_send_upkeep(link, VB_IB_CREDITS, NULL, 0);
+    return connection->owed < connection->owed_max ||
+           vb_ib_send_control(connection, VB_IB_CREDITS, NULL, 0);
 }

@@ -9,7 +9,8 @@ void vb_ib_subnet_find(struct vb_ib_port *port);
 // Orders subnets alike on all hosts. 0 if they are the same.
 int vb_ib_subnet_compare(const struct vb_ib_address *a, const struct vb_ib_address *b);
 
-// Processes whose rails have equal hashes can pair only their first ones for a link's first lane.
+// Processes whose rails have equal hashes can pair only their first ones for a connection's first
+// queue pair.
 uint64_t vb_ib_network_hash(const struct vb_ib_address *rails, int count);
 
 // Separate fabrics often keep the default prefix, so sharing that one proves nothing.

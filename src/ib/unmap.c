@@ -1,7 +1,7 @@
 // By userfaultfd. Ranges are registered for write protection and never protected, so events come
 // but faults do not. Whoever unmaps sleeps until the event is read, perhaps inside free() or with
 // the library's lock: so the reader is a thread of its own, which needs neither.
-// docs/registration.md lists the ways in which pages can go, and how each is covered.
+// docs/internals/verbs.md lists the ways in which pages can go, and how each is covered.
 #include "ib/unmap.h"
 #include "ib/intercept.h"
 #include "ib/mappings.h"

@@ -1,5 +1,5 @@
 // Signalled requests, from posting to the completion's callback.
-#include "ib/link.h"
+#include "ib/connection.h"
 #include "ib/packet.h"
 #include "util/copy.h"
 #include "util/pool.h"
@@ -17,22 +17,21 @@ static struct vb_ib_work *first_of(const struct vb_list *works)
     return VB_CONTAINER(works->next, struct vb_ib_work, link);
 }
 
-struct vb_ib_work *vb_ib_lane_post(struct vb_ib_lane *lane, struct ibv_send_wr *request,
-                                   enum vb_ib_purpose purpose,
-                                   struct vb_rdma_completion *completion)
+struct vb_ib_work *vb_ib_qp_post(struct vb_ib_qp *qp, struct ibv_send_wr *request,
+                                 enum vb_ib_purpose purpose, struct vb_rdma_completion *completion)
 {
-    request->wr_id = (uintptr_t)lane | purpose | VB_IB_SIGNALLED;
+    request->wr_id = (uintptr_t)qp | purpose | VB_IB_SIGNALLED;
     request->send_flags |= IBV_SEND_SIGNALED;
-    vb_ib_lane_ring(lane, request);
+    vb_ib_qp_post_send(qp, request);
 
     struct vb_ib_work *work = vb_pool_get(&pool, sizeof(struct vb_ib_work));
     *work = (struct vb_ib_work){
-        .purpose = purpose, .places = lane->unsignalled, .completion = completion};
-    vb_list_append(&lane->works, &work->link);
-    lane->room -= work->places;
-    lane->rail->budget -= work->places;
-    lane->unsignalled = 0;
-    lane->rail->signalled++;
+        .purpose = purpose, .places = qp->unsignalled, .completion = completion};
+    vb_list_append(&qp->works, &work->link);
+    qp->room -= work->places;
+    qp->rail->budget -= work->places;
+    qp->unsignalled = 0;
+    qp->rail->signalled++;
     if (vb_unlikely(!vb_timer_is_set(&vb_ib_watchdog)))
         vb_ib_watchdog_start();
     if (completion) {
@@ -43,75 +42,75 @@ struct vb_ib_work *vb_ib_lane_post(struct vb_ib_lane *lane, struct ibv_send_wr *
     return work;
 }
 
-void vb_ib_lane_post_quietly(struct vb_ib_lane *lane, struct ibv_send_wr *request,
-                             enum vb_ib_purpose purpose)
+void vb_ib_qp_post_quietly(struct vb_ib_qp *qp, struct ibv_send_wr *request,
+                           enum vb_ib_purpose purpose)
 {
-    request->wr_id = (uintptr_t)lane | purpose;
-    if (vb_ib_lane_must_signal(lane))
-        vb_ib_lane_post(lane, request, purpose, NULL);
+    request->wr_id = (uintptr_t)qp | purpose;
+    if (vb_ib_qp_must_signal(qp))
+        vb_ib_qp_post(qp, request, purpose, NULL);
     else
-        vb_ib_lane_ring(lane, request);
+        vb_ib_qp_post_send(qp, request);
 }
 
-void vb_ib_lane_post_empty(struct vb_ib_lane *lane, enum vb_ib_purpose purpose)
+void vb_ib_qp_post_empty(struct vb_ib_qp *qp, enum vb_ib_purpose purpose)
 {
     struct ibv_send_wr empty_write = {.opcode = IBV_WR_RDMA_WRITE};
-    vb_ib_lane_post(lane, &empty_write, purpose, NULL);
+    vb_ib_qp_post(qp, &empty_write, purpose, NULL);
 }
 
-void vb_ib_lane_post_flush(struct vb_ib_lane *lane, enum vb_ib_purpose purpose,
-                           struct vb_rdma_completion *completion)
+void vb_ib_qp_post_flush(struct vb_ib_qp *qp, enum vb_ib_purpose purpose,
+                         struct vb_rdma_completion *completion)
 {
-    const struct vb_ib_rail *rail = lane->rail;
+    const struct vb_ib_rail *rail = qp->rail;
     struct ibv_sge sink = {(uintptr_t)&rail->flush_words[1], sizeof(uint64_t),
                            rail->flush_registration->lkey};
     struct ibv_send_wr request = {.opcode = IBV_WR_RDMA_READ,
                                   .sg_list = &sink,
                                   .num_sge = 1,
-                                  .wr.rdma = {lane->terms.flush_address, lane->terms.flush_key}};
-    vb_ib_lane_post(lane, &request, purpose, completion)->flushes = lane->writes;
+                                  .wr.rdma = {qp->remote.flush_address, qp->remote.flush_key}};
+    vb_ib_qp_post(qp, &request, purpose, completion)->flushes = qp->writes;
 }
 
 static void copy_out(const struct vb_ib_work *work)
 {
-    const char *bytes = work->slot->bytes;
+    const char *bytes = work->buffer->bytes;
     for (int at = 0; at < work->block_count; at++) {
         vb_memcpy(work->blocks[at].iov_base, bytes, work->blocks[at].iov_len);
         bytes += work->blocks[at].iov_len;
     }
 }
 
-static void succeed(struct vb_ib_lane *lane, const struct vb_ib_work *work)
+static void succeed(struct vb_ib_qp *qp, const struct vb_ib_work *work)
 {
     if (work->block_count)
         copy_out(work);
     if (work->flushes)
-        lane->flushed_writes = work->flushes;
+        qp->flushed_writes = work->flushes;
     if (work->purpose == VB_IB_FOR_PROBE)
-        lane->link->is_probing = false;
+        qp->connection->is_probing = false;
     else if (work->purpose == VB_IB_FOR_TRIAL)
-        vb_ib_stripe_note_trial(lane->link);
+        vb_ib_stripe_note_trial(qp->connection);
 }
 
-static void retire_first(struct vb_ib_lane *lane, bool failed)
+static void retire_first(struct vb_ib_qp *qp, bool failed)
 {
-    struct vb_ib_work *work = first_of(&lane->works);
+    struct vb_ib_work *work = first_of(&qp->works);
     vb_list_remove(&work->link);
-    lane->room += work->places;
-    lane->rail->budget += work->places;
-    lane->rail->signalled--;
-    lane->silence = 0;
+    qp->room += work->places;
+    qp->rail->budget += work->places;
+    qp->rail->signalled--;
+    qp->silence = 0;
     if (!failed)
-        succeed(lane, work);
+        succeed(qp, work);
     else if (work->purpose == VB_IB_FOR_USER && work->completion)
-        vb_ib_link_report(lane->link);
-    else if (work->purpose < VB_IB_FOR_UPKEEP)
-        lane->link->has_lost_work = true;
+        vb_ib_connection_report(qp->connection);
+    else if (work->purpose < VB_IB_FOR_CONTROL)
+        qp->connection->has_lost_work = true;
     if (work->block_count > 1)
         free(work->blocks);
     work->block_count = 0;
-    if (work->slot)
-        vb_ib_slot_give(work->slot);
+    if (work->buffer)
+        vb_ib_bounce_give(work->buffer);
     if (work->completion) {
         vb_ib_works.awaited--;
         work->failed = failed;
@@ -123,33 +122,33 @@ static void retire_first(struct vb_ib_lane *lane, bool failed)
 
 static bool lacks_result(const struct vb_ib_work *work)
 {
-    return work->marker && memcmp(work->slot->bytes, &work->marker, sizeof work->marker) == 0;
+    return work->marker && memcmp(work->buffer->bytes, &work->marker, sizeof work->marker) == 0;
 }
 
 // Of a failed completion only the id and the status can be trusted.
 static void take_in(const struct ibv_wc *completion)
 {
     uintptr_t tag = completion->wr_id & ID_TAG_MASK;
-    struct vb_ib_lane *lane = (struct vb_ib_lane *)(uintptr_t)(completion->wr_id - tag);
-    if (!lane->qp)
+    struct vb_ib_qp *qp = (struct vb_ib_qp *)(uintptr_t)(completion->wr_id - tag);
+    if (!qp->verbs)
         return;
     bool failed = completion->status != IBV_WC_SUCCESS;
     if (failed)
-        vb_ib_lane_fail_by_status(lane, completion);
-    else if (!lane->link->failure && vb_unlikely(lacks_result(first_of(&lane->works))))
-        vb_ib_lane_fail_by_lost_result(lane);
-    // After a refused post, completions no longer line up with works. So those of a broken link
-    // all fail when it is closed.
-    if ((tag & VB_IB_SIGNALLED) && !lane->link->failure)
-        retire_first(lane, failed);
-    else if (failed && (tag & ~VB_IB_SIGNALLED) < VB_IB_FOR_UPKEEP)
-        lane->link->has_lost_work = true;
+        vb_ib_qp_fail_by_status(qp, completion);
+    else if (!qp->connection->failure && vb_unlikely(lacks_result(first_of(&qp->works))))
+        vb_ib_qp_fail_by_lost_result(qp);
+    // After a refused post, completions no longer line up with works. So those of a broken
+    // connection all fail when it is closed.
+    if ((tag & VB_IB_SIGNALLED) && !qp->connection->failure)
+        retire_first(qp, failed);
+    else if (failed && (tag & ~VB_IB_SIGNALLED) < VB_IB_FOR_CONTROL)
+        qp->connection->has_lost_work = true;
 }
 
 bool vb_ib_work_reap(struct vb_ib_rail *rail)
 {
     struct ibv_wc completions[32];
-    int count = vb_ib_poll_queue(&rail->sends, rail, completions, VB_LENGTH(completions));
+    int count = vb_ib_cq_poll(&rail->sends, rail, completions, VB_LENGTH(completions));
     rail->sends.has_fired = count == VB_LENGTH(completions);
     for (int at = 0; at < count; at++)
         take_in(&completions[at]);
@@ -165,10 +164,10 @@ bool vb_ib_works_reap(void)
     return happened;
 }
 
-void vb_ib_work_fail_all(struct vb_ib_lane *lane)
+void vb_ib_work_fail_all(struct vb_ib_qp *qp)
 {
-    while (!vb_list_is_empty(&lane->works))
-        retire_first(lane, true);
+    while (!vb_list_is_empty(&qp->works))
+        retire_first(qp, true);
 }
 
 void vb_ib_work_count_down(struct vb_rdma_completion *completion, bool failed)
@@ -176,7 +175,7 @@ void vb_ib_work_count_down(struct vb_rdma_completion *completion, bool failed)
     struct vb_ib_work *work = vb_pool_get(&pool, sizeof(struct vb_ib_work));
     *work = (struct vb_ib_work){.completion = completion, .failed = failed};
     vb_list_append(&vb_ib_works.finished, &work->link);
-    vb_ib_stir();
+    vb_ib_note_activity();
 }
 
 void vb_ib_work_report(void)

@@ -58,14 +58,14 @@ static inline bool pass_hits(char *buffer, size_t size)
 // large message, and undo that before the end. False if the library will see other threads anyway.
 static inline bool hide_threads_of_device(bool hides)
 {
-    enum { MAIN_AND_HELPER = 2 };
+    enum { MAIN_AND_PROGRESS = 2 };
     static unsigned hidden;
     unsigned *count = dlsym(RTLD_DEFAULT, "__nptl_nthreads");
     // A sanitizer's allocator does unmap one thread's memory in another.
     if (!count || dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size"))
         return false;
     if (hides && !test_device_is("real"))
-        hidden = *count - MAIN_AND_HELPER;
+        hidden = *count - MAIN_AND_PROGRESS;
     __atomic_fetch_add(count, hides ? -hidden : hidden, __ATOMIC_RELAXED);
     return true;
 }

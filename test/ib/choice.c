@@ -49,15 +49,15 @@ static void set(const char *name, const char *value)
 // subnet.
 static void check_chosen(const char *first, const char *second)
 {
-    struct vb_ib_survey *survey = vb_ib_survey_make();
-    const struct vb_ib_port *all = survey->ports;
-    CHECK_EQ(survey->stripe_count, second ? 2 : 1);
-    CHECK_EQ(survey->chosen_count,
+    struct vb_ib_choice *choice = vb_ib_choice_make();
+    const struct vb_ib_port *all = choice->ports;
+    CHECK_EQ(choice->stripe_count, second ? 2 : 1);
+    CHECK_EQ(choice->chosen_count,
              second || !vb_ib_rails_meet(&all[0].address, &all[1].address) ? 2 : 1);
-    CHECK_TEXT(survey->chosen[0]->name, first);
+    CHECK_TEXT(choice->chosen[0]->name, first);
     if (second)
-        CHECK_TEXT(survey->chosen[1]->name, second);
-    vb_ib_survey_free(survey);
+        CHECK_TEXT(choice->chosen[1]->name, second);
+    vb_ib_choice_free(choice);
 }
 
 static void check_description(bool is_usable, const char *part)
@@ -123,14 +123,14 @@ static void check_addresses(void)
 int main(void)
 {
     CHECK(vb_settings_load());
-    struct vb_ib_survey *survey = vb_ib_survey_make();
-    CHECK_EQ(survey->chosen_count, 2);
+    struct vb_ib_choice *choice = vb_ib_choice_make();
+    CHECK_EQ(choice->chosen_count, 2);
     for (int at = 0; at < 2; at++) {
-        const struct vb_ib_port *port = survey->chosen[at];
+        const struct vb_ib_port *port = choice->chosen[at];
         snprintf(ports[at], sizeof ports[at], "%s", port->name);
         snprintf(devices[at], sizeof devices[at], "%s", port->context->device->name);
     }
-    vb_ib_survey_free(survey);
+    vb_ib_choice_free(choice);
     check_nearest();
     check_listed();
     check_addresses();

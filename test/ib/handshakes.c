@@ -21,7 +21,7 @@
 #define UNCHECKED_TAIL 8 // The second half of a proof, which means nothing within one job.
 
 static int rank;
-static struct vb_peer_address cards[2];
+static struct vb_peer_address addresses[2];
 static struct vb_peer *other;
 
 static struct {
@@ -35,8 +35,8 @@ static int (*post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_w
 static void overhear(const void *bytes, size_t size)
 {
     for (int owner = 0; owner < 2; owner++) {
-        const struct vb_peer_address *card = &cards[owner];
-        uint64_t words[] = {card->secret, card->key.words[0], card->key.words[1]};
+        const struct vb_peer_address *address = &addresses[owner];
+        uint64_t words[] = {address->secret, address->key.words[0], address->key.words[1]};
         for (size_t at = 0; at < VB_LENGTH(words); at++)
             CHECKF(!memmem(bytes, size, &words[at], sizeof *words), "a secret travels");
     }
@@ -108,10 +108,10 @@ static bool either(bool holds)
 // The caller tries again without the usual pause.
 static bool step(bool (*condition)(void))
 {
-    struct vb_ib_link *link = rank == CALLER ? vb_ib_link_want(other) : NULL;
+    struct vb_ib_link *connection = rank == CALLER ? vb_ib_connection_want(other) : NULL;
     CHECKF(!other->ib || !other->ib->failure, "%s", other->ib->failure);
-    if (link && !link->is_ready)
-        vb_timer_set(&link->timer, 0);
+    if (connection && !connection->is_ready)
+        vb_timer_set(&connection->timer, 0);
     return either(condition());
 }
 
@@ -122,7 +122,7 @@ static bool callee_believes(void)
 
 static bool caller_believes(void)
 {
-    return rank == CALLER && other->ib->lanes[0].is_connected;
+    return rank == CALLER && other->ib->qps[0].is_connected;
 }
 
 // Through librdmacm, the second round of answers is one of rejections.
@@ -157,12 +157,12 @@ static void check_disbelief(int meddler, bool (*believes)(void))
 static struct ibv_qp *open_sender(struct ibv_cq *cq)
 {
     const struct vb_ib_rail *rail = vb_ib_first_rail;
-    struct ibv_qp_init_attr wish = {.qp_type = IBV_QPT_UD,
+    struct ibv_qp_init_attr init = {.qp_type = IBV_QPT_UD,
                                     .send_cq = cq,
                                     .recv_cq = cq,
                                     .cap = {.max_send_wr = 1, .max_send_sge = 1},
                                     .sq_sig_all = true};
-    struct ibv_qp *qp = ibv_create_qp(rail->domain, &wish);
+    struct ibv_qp *qp = ibv_create_qp(rail->domain, &init);
     CHECK(qp);
     int masks[] = {IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN};
     struct ibv_qp_attr attributes = {.pkey_index = rail->port.pkey_index,
@@ -207,7 +207,7 @@ static void disturb_datagrams(void)
 {
     struct vb_ib_card both[2];
     for (int owner = 0; owner < 2; owner++)
-        memcpy(&both[owner], cards[owner].ib, sizeof *both);
+        memcpy(&both[owner], addresses[owner].ib, sizeof *both);
     CHECK_NE(both[0].rails[0].queue_key, both[1].rails[0].queue_key);
     send_junk(&both[1 - rank]);
     for (int more = 0; more < 10; more++)
@@ -232,7 +232,7 @@ int main(int argc, char **argv)
     operations->post_send = tapped_post_send;
     rank = vb_boot.rank;
     for (int owner = 0; owner < 2; owner++)
-        cards[owner] = *vb_directory_address(owner);
+        addresses[owner] = *vb_directory_address(owner);
     other = vb_peer_get(1 - rank);
 
     test_case("changed calls");

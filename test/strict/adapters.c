@@ -1,8 +1,8 @@
 // Each profile grants, pins and refuses what its provider does, and the variables shape the ports.
 //
-// build: plain rig.c -libverbs -lrdmacm
+// build: plain fixture.c -libverbs -lrdmacm
 // run: on=ib device=mlx5
-#include "rig.h"
+#include "fixture.h"
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <rdma/rdma_cma.h>
@@ -25,13 +25,13 @@ static long traced(const char *key)
 
 static struct ibv_qp *create(uint32_t sges, uint32_t inline_bytes, uint64_t operations)
 {
-    rig_open();
+    fixture_open();
     near.init.cap = (struct ibv_qp_cap){64, 0, sges, 0, inline_bytes};
     near.operations = operations;
-    return rig_try_create(&near);
+    return fixture_try_create(&near);
 }
 
-static void mlx5_sizes_slots_by_their_operations(void)
+static void mlx5_sizes_entries_by_their_operations(void)
 {
     CHECK(create(16, 220, 0));
     CHECK(near.init.cap.max_inline_data == 252 && traced("ring") == 32 << 10 && !traced("ex"));
@@ -46,7 +46,7 @@ static void mlx5_sizes_slots_by_their_operations(void)
 
 static void mlx5_rounds_rings_up(void)
 {
-    rig_open();
+    fixture_open();
     CHECK(ibv_create_cq(context, 8191, NULL, NULL, 0) && traced("ring") == 512 << 10);
     CHECK(ibv_create_cq(context, 8192, NULL, NULL, 0) && traced("ring") == 1 << 20);
     CHECK(ibv_create_srq(pd, &(struct ibv_srq_init_attr){.attr = {4095, 1, 0}}));
@@ -58,7 +58,7 @@ static void mlx5_rounds_rings_up(void)
 
 static void vectors_end(void)
 {
-    rig_open();
+    fixture_open();
     int count = context->num_comp_vectors;
     CHECK(ibv_create_cq(context, 1, NULL, NULL, count - 1) && traced("vector") == count - 1);
     CHECK(!ibv_create_cq(context, 1, NULL, NULL, count) && errno == EINVAL);
@@ -91,7 +91,7 @@ static struct ibv_context *open_device(int index)
 static struct ibv_gid_entry gid_of_device(int index)
 {
     struct ibv_gid_entry entry;
-    rig_open();
+    fixture_open();
     CHECK_EQ(ibv_query_gid_ex(open_device(index), 1, near.attr.ah_attr.grh.sgid_index, &entry, 0),
              0);
     return entry;
@@ -165,10 +165,10 @@ static enum rdma_cm_event_type resolve(struct rdma_cm_id *id, struct sockaddr_in
 
 static void nothing_leads_to_another_subnet(void)
 {
-    rig_create();
+    fixture_create();
     near.attr.ah_attr.grh.dgid = gid_of_device(1).gid;
     CHECK(!ibv_create_ah(pd, &near.attr.ah_attr) && errno == ETIMEDOUT);
-    rig_move(&near, IBV_QPS_INIT);
+    fixture_move(&near, IBV_QPS_INIT);
     near.attr.qp_state = IBV_QPS_RTR;
     CHECK_EQ(ibv_modify_qp(near.qp, &near.attr, IBV_QP_STATE | IBV_QP_AV), ETIMEDOUT);
     CHECK_EQ(resolve(new_id(), ip_of_device(1)), RDMA_CM_EVENT_ADDR_ERROR);
@@ -216,7 +216,7 @@ static void variables_name_devices_and_ranks(void)
 
 static void send_to_an_empty_srq(void)
 {
-    rig_share_receives();
+    fixture_share_receives();
     near.attr.ah_attr.grh.traffic_class = 106;
     prepare(IBV_WR_SEND, 24)->send_flags |= IBV_SEND_INLINE;
     post();
@@ -238,7 +238,7 @@ static void large_transfers_can_be_spoilt(void)
 }
 
 static const struct scenario scenarios[] = {
-    SHOWS(mlx5_sizes_slots_by_their_operations, ""),
+    SHOWS(mlx5_sizes_entries_by_their_operations, ""),
     SHOWS(mlx5_rounds_rings_up, ""),
     SHOWS(vectors_end, ""),
     SHOWS(vectors_end, "STRICT_PROFILE=meagre"),

@@ -1,9 +1,9 @@
 // A correct program gets the same answers from the strict device as from a real one.
 //
-// build: plain rig.c -libverbs
+// build: plain fixture.c -libverbs
 // run: on=ib device=real
 // run: on=ib device=strict,subnets
-#include "rig.h"
+#include "fixture.h"
 #include "support/random.h"
 #include <sys/mman.h>
 
@@ -26,7 +26,7 @@ static void sends_gather_and_carry_immediates(void)
 static void reads_return_what_was_written(void)
 {
     struct rng rng = rng_stream(0);
-    rig_connect();
+    fixture_connect();
     for (int round = 0; round < 50; round++) {
         uint32_t size = rng_size(&rng, AREA);
         pattern_fill(near.bytes, size, round);
@@ -36,13 +36,13 @@ static void reads_return_what_was_written(void)
         CHECK_PATTERN(near.bytes, size, round);
         CHECK_PATTERN(far.bytes, size, round);
     }
-    rig_close();
+    fixture_close();
 }
 
 static void atomics_return_the_old_value(void)
 {
     struct ibv_device_attr device;
-    rig_open();
+    fixture_open();
     CHECK_EQ(ibv_query_device(context, &device), 0);
     CHECK_EQ(device.atomic_cap == IBV_ATOMIC_NONE, test_device_is_basic());
     if (device.atomic_cap == IBV_ATOMIC_NONE)
@@ -76,7 +76,7 @@ static void a_destroyed_peer_exhausts_the_retries(void)
 
 static void an_armed_queue_signals_its_channel(void)
 {
-    rig_connect();
+    fixture_connect();
     CHECK_EQ(ibv_req_notify_cq(far.cq, 0), 0);
     post_receive(8);
     complete(IBV_WR_RDMA_WRITE_WITH_IMM, 64);
@@ -87,12 +87,12 @@ static void an_armed_queue_signals_its_channel(void)
     ibv_ack_cq_events(cq, 1);
     struct ibv_wc wc = await(&far);
     CHECK(wc.opcode == IBV_WC_RECV_RDMA_WITH_IMM && wc.byte_len == 64);
-    rig_close();
+    fixture_close();
 }
 
 static void datagrams_follow_40_bytes(void)
 {
-    rig_connect_datagrams();
+    fixture_connect_datagrams();
     post_receive(140);
     pattern_fill(near.bytes, 100, 2);
     struct ibv_wc wc;
@@ -104,7 +104,7 @@ static void datagrams_follow_40_bytes(void)
 
 static void datagrams_scatter(void)
 {
-    rig_connect_datagrams();
+    fixture_connect_datagrams();
     struct ibv_sge parts[] = {{(uintptr_t)far.bytes, 50, far.mr->lkey},
                               {(uintptr_t)far.bytes + 1000, 900, far.mr->lkey}};
     struct ibv_recv_wr wr = {.sg_list = parts, .num_sge = 2}, *bad;
@@ -120,9 +120,9 @@ static void datagrams_scatter(void)
 // The regions stay in the plain protection domain.
 static void extensions_work_or_are_unsupported(void)
 {
-    rig_use_thread_domain();
+    fixture_use_thread_domain();
     near.operations = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ;
-    struct ibv_qp *qp = rig_try_create(&near);
+    struct ibv_qp *qp = fixture_try_create(&near);
     CHECK(qp ? ibv_destroy_qp(qp) == 0 : errno == EOPNOTSUPP);
     if (!qp)
         near.operations = 0;
@@ -131,7 +131,7 @@ static void extensions_work_or_are_unsupported(void)
 
 static void read_only_pages_take_no_write_right(void)
 {
-    rig_open();
+    fixture_open();
     void *page = map_pages(4096);
     CHECK_EQ(mprotect(page, 4096, PROT_READ), 0);
     CHECK(!ibv_reg_mr(pd, page, 4096, IBV_ACCESS_LOCAL_WRITE) && errno == EFAULT);

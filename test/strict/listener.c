@@ -1,11 +1,11 @@
 // Waits for one datagram, with room for 100 bytes, and prints what became of it.
 //
-// build: plain rig.c -libverbs
-#include "rig.h"
+// build: plain fixture.c -libverbs
+#include "fixture.h"
 
 int main(void)
 {
-    rig_connect_datagrams();
+    fixture_connect_datagrams();
     post_receive(40 + 100);
     printf("listens on qpn=%u\n", far.qp->qp_num);
     fflush(stdout);

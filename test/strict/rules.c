@@ -1,8 +1,8 @@
 // Each rule of the strict device stops a program that breaks it on purpose.
 //
-// build: plain rig.c -libverbs -lrdmacm
+// build: plain fixture.c -libverbs -lrdmacm
 // run: on=ib device=mlx5
-#include "rig.h"
+#include "fixture.h"
 #include <rdma/rdma_cma.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -29,7 +29,7 @@ static void never_signal(void)
 
 static void overfill_srq(void)
 {
-    rig_share_receives();
+    fixture_share_receives();
     for (int count = 0; count < DEPTH; count++)
         post_receive(8);
     complete(IBV_WR_SEND, 8); // Consumed, but not polled.
@@ -38,7 +38,7 @@ static void overfill_srq(void)
 
 static void overrun_cq_with_unsignalled(void)
 {
-    rig_open();
+    fixture_open();
     near.init.send_cq = ibv_create_cq(context, 2, NULL, NULL, 0);
     prepare(IBV_WR_RDMA_WRITE, 8)->send_flags = 0;
     for (int count = 0; count < 3; count++)
@@ -47,23 +47,23 @@ static void overrun_cq_with_unsignalled(void)
 
 static void overrun_cq_with_srq(void)
 {
-    rig_share_receives();
+    fixture_share_receives();
     far.init.recv_cq = ibv_create_cq(context, 2, NULL, NULL, 0);
     for (int count = 0; count < 3; count++)
         post_receive(8);
-    rig_create();
+    fixture_create();
 }
 
 static void resize_srq(void)
 {
-    ibv_modify_srq(rig_share_receives(), &(struct ibv_srq_attr){.max_wr = 99}, IBV_SRQ_MAX_WR);
+    ibv_modify_srq(fixture_share_receives(), &(struct ibv_srq_attr){.max_wr = 99}, IBV_SRQ_MAX_WR);
 }
 
-static void give_receive_slots_beside_srq(void)
+static void give_receive_entries_beside_srq(void)
 {
-    rig_share_receives();
+    fixture_share_receives();
     far.init.cap.max_recv_wr = 1;
-    rig_create();
+    fixture_create();
 }
 
 // Work requests
@@ -127,8 +127,8 @@ POSTING(read_from_unmapped, RDMA_READ, 8, munmap(far.bytes, AREA))
 
 static void send_before_rts(void)
 {
-    rig_create();
-    rig_move(&near, IBV_QPS_RTR);
+    fixture_create();
+    fixture_move(&near, IBV_QPS_RTR);
     complete(IBV_WR_RDMA_WRITE, 8);
 }
 
@@ -142,7 +142,7 @@ static void change_source(void)
 
 static void send_long_datagram(void)
 {
-    rig_connect_datagrams();
+    fixture_connect_datagrams();
     complete(IBV_WR_SEND, 1025);
 }
 
@@ -161,8 +161,8 @@ static void *receive_for_ever(void *unused)
 
 static void share_thread_domain(void)
 {
-    CHECK(rig_use_thread_domain());
-    rig_share_receives();
+    CHECK(fixture_use_thread_domain());
+    fixture_share_receives();
     pthread_create(&(pthread_t){0}, NULL, receive_for_ever, NULL);
     while (true)
         complete(IBV_WR_RDMA_WRITE, 8);
@@ -174,7 +174,7 @@ static void share_thread_domain(void)
 #define CONNECTING(name, change)                                                                   \
     static void name(void)                                                                         \
     {                                                                                              \
-        rig_create();                                                                              \
+        fixture_create();                                                                          \
         change;                                                                                    \
         complete(IBV_WR_SEND, 8);                                                                  \
     }
@@ -199,14 +199,14 @@ CONNECTING(omit_attribute, ibv_modify_qp(near.qp, &(struct ibv_qp_attr){.qp_stat
 
 static void use_privileged_qkey(void)
 {
-    rig_open();
+    fixture_open();
     near.attr.qkey |= 1u << 31;
-    rig_connect_datagrams();
+    fixture_connect_datagrams();
 }
 
 static void call_with_57_bytes(void)
 {
-    rig_open();
+    fixture_open();
     struct sockaddr_in peer = {.sin_family = AF_INET};
     memcpy(&peer.sin_addr, near.attr.ah_attr.grh.dgid.raw + 12, sizeof peer.sin_addr);
     struct rdma_cm_id *id;
@@ -220,13 +220,13 @@ static void call_with_57_bytes(void)
 
 static void register_nothing(void)
 {
-    rig_open();
+    fixture_open();
     ibv_reg_mr(pd, near.bytes + 1, 0, 0);
 }
 
 static void register_remote_write_alone(void)
 {
-    rig_open();
+    fixture_open();
     ibv_reg_mr(pd, near.bytes, 8, IBV_ACCESS_REMOTE_WRITE);
 }
 
@@ -239,7 +239,7 @@ static void deregister_early(void)
 
 static void destroy_ah_early(void)
 {
-    rig_connect_datagrams();
+    fixture_connect_datagrams();
     prepare(IBV_WR_SEND, 8);
     post();
     ibv_destroy_ah(near.wr.wr.ud.ah);
@@ -247,23 +247,23 @@ static void destroy_ah_early(void)
 
 static void leak_region(void)
 {
-    rig_open();
+    fixture_open();
     ibv_reg_mr(pd, near.bytes, 8, 0);
-    rig_close();
+    fixture_close();
 }
 
 static void leak_cq(void)
 {
-    rig_open();
+    fixture_open();
     ibv_create_cq(context, 1, NULL, NULL, 0);
-    rig_close();
+    fixture_close();
 }
 
 static void leak_parent_domain(void)
 {
-    rig_open();
+    fixture_open();
     ibv_alloc_parent_domain(context, &(struct ibv_parent_domain_init_attr){.pd = pd});
-    rig_close();
+    fixture_close();
 }
 
 static void leak_cm_id(void)
@@ -276,23 +276,23 @@ static void leak_cm_id(void)
 
 static void keep_cq_event(void)
 {
-    rig_open();
+    fixture_open();
     ibv_req_notify_cq(near.cq, 0);
     complete(IBV_WR_RDMA_WRITE, 8);
     ibv_get_cq_event(channel, &(struct ibv_cq *){0}, &(void *){0});
-    rig_close();
+    fixture_close();
 }
 
 static void keep_async_event(void)
 {
     complete(IBV_WR_RDMA_WRITE, 8);
     await_event();
-    rig_close();
+    fixture_close();
 }
 
 static void poll_in_child(void)
 {
-    rig_open();
+    fixture_open();
     int status;
     if (fork() == 0)
         _exit(ibv_poll_cq(near.cq, 1, &(struct ibv_wc){0}));
@@ -323,7 +323,7 @@ static const struct scenario scenarios[] = {
     BREAKS("cq-overrun", overrun_cq_with_unsignalled),
     BREAKS("cq-overrun", overrun_cq_with_srq),
     BREAKS("srq-resize", resize_srq),
-    BREAKS("srq-caps", give_receive_slots_beside_srq),
+    BREAKS("srq-caps", give_receive_entries_beside_srq),
     BREAKS("empty-sge", post_empty_sge),
     BREAKS("too-many-sges", post_four_sges),
     BREAKS_WITH("too-many-sges", read_into_two_sges, MEAGRE),

@@ -6,18 +6,18 @@
 #define NETWORK 0xc6120000 // 198.18.0.0/15 is set aside for tests.
 #define FIRST_INTERFACE 0x7fff0000
 
-struct gid_slot {
+struct gid_kind {
     bool is_used, is_ipv4;
     enum ibv_gid_type type;
 };
 
-static struct gid_slot gid_slot_at(unsigned index)
+static struct gid_kind gid_kind_at(unsigned index)
 {
     if (profile.is_infiniband)
-        return (struct gid_slot){index == 0, false, IBV_GID_TYPE_IB};
+        return (struct gid_kind){index == 0, false, IBV_GID_TYPE_IB};
     if (index == (unsigned)best_gid_index())
-        return (struct gid_slot){true, true, IBV_GID_TYPE_ROCE_V2};
-    return (struct gid_slot){index <= 1 || index == 3, index == 3,
+        return (struct gid_kind){true, true, IBV_GID_TYPE_ROCE_V2};
+    return (struct gid_kind){index <= 1 || index == 3, index == 3,
                              index == 1 ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_ROCE_V1};
 }
 
@@ -88,7 +88,7 @@ bool is_routed(struct route route)
 
 struct route route_for(struct ibv_context *context, const struct ibv_ah_attr *attr)
 {
-    struct gid_slot source = gid_slot_at(attr->is_global ? attr->grh.sgid_index : 0);
+    struct gid_kind source = gid_kind_at(attr->is_global ? attr->grh.sgid_index : 0);
     struct route route = {.from = {own_node, context_of(context)->device},
                           .gid_type = source.type,
                           .is_ipv4 = source.is_ipv4,
@@ -112,14 +112,14 @@ struct route route_for(struct ibv_context *context, const struct ibv_ah_attr *at
 
 static bool describe_gid(struct ibv_context *context, unsigned index, struct ibv_gid_entry *entry)
 {
-    struct gid_slot slot = gid_slot_at(index);
-    *entry = (struct ibv_gid_entry){.gid_index = index, .port_num = 1, .gid_type = slot.type};
+    struct gid_kind kind = gid_kind_at(index);
+    *entry = (struct ibv_gid_entry){.gid_index = index, .port_num = 1, .gid_type = kind.type};
     int device = context_of(context)->device;
-    if (slot.is_used)
-        entry->gid = gid_of((struct port){own_node, device}, slot.is_ipv4);
-    if (slot.is_used && !profile.is_infiniband)
+    if (kind.is_used)
+        entry->gid = gid_of((struct port){own_node, device}, kind.is_ipv4);
+    if (kind.is_used && !profile.is_infiniband)
         entry->ndev_ifindex = FIRST_INTERFACE + device;
-    return slot.is_used;
+    return kind.is_used;
 }
 
 int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index, union ibv_gid *gid)
@@ -151,7 +151,7 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
         return -EINVAL;
     size_t count = 0;
     for (int index = 0; index < gid_table_length(); index++) {
-        if (!gid_slot_at(index).is_used)
+        if (!gid_kind_at(index).is_used)
             continue;
         if (count == max_entries)
             return -EINVAL;

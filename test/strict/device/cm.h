@@ -23,7 +23,7 @@ struct cm_id {
 };
 
 struct cm_event {
-    struct letter letter;
+    struct queued_event queued;
     struct rdma_cm_event event;
     unsigned char data[256];
 };

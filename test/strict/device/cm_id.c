@@ -2,7 +2,7 @@
 
 struct cm_channel {
     struct rdma_event_channel verbs;
-    struct mailbox events;
+    struct event_queue events;
     int ids;
 };
 
@@ -20,7 +20,7 @@ struct rdma_event_channel *rdma_create_event_channel(void)
     if (injected(__func__))
         return null_with(ENODEV);
     struct cm_channel *channel = allocate(sizeof *channel);
-    mailbox_open(&channel->events);
+    event_queue_open(&channel->events);
     channel->verbs.fd = channel->events.fd;
     return &channel->verbs;
 }
@@ -29,7 +29,7 @@ void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
     ENTER();
     REQUIRE(channel_of(channel)->ids == 0, "leak", "an event channel is destroyed before its ids");
-    mailbox_close(&channel_of(channel)->events);
+    event_queue_close(&channel_of(channel)->events);
     free(channel);
 }
 
@@ -61,7 +61,7 @@ int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, v
 static void destroy(struct cm_id *id)
 {
     cm_hang_up(id);
-    mailbox_purge(&channel_of(id->verbs.channel)->events, id);
+    event_queue_purge(&channel_of(id->verbs.channel)->events, id);
     channel_of(id->verbs.channel)->ids--;
     struct cm_id **link = &cm_ids;
     while (*link != id)
@@ -73,10 +73,10 @@ static void destroy(struct cm_id *id)
 // A call that the listener's user has not heard of yet.
 static struct cm_id *unheard_call(struct rdma_cm_id *listener)
 {
-    struct link *link = channel_of(listener->channel)->events.letters.first;
+    struct link *link = channel_of(listener->channel)->events.pending.first;
     for (; link; link = link->next)
         if (((struct cm_event *)link)->event.listen_id == listener)
-            // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): destroy() has taken the letter away.
+            // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): destroy() has taken the event away.
             return cm_id_of(((struct cm_event *)link)->event.id);
     return NULL;
 }
@@ -96,7 +96,7 @@ struct cm_event *cm_raise(struct cm_id *id, enum rdma_cm_event_type type, int st
 {
     struct cm_event *event = allocate(sizeof *event);
     event->event = (struct rdma_cm_event){.id = &id->verbs, .event = type, .status = status};
-    mailbox_put(&channel_of(id->verbs.channel)->events, &event->letter, id);
+    event_queue_put(&channel_of(id->verbs.channel)->events, &event->queued, id);
     return event;
 }
 
@@ -108,10 +108,10 @@ static struct cm_id *owner_of(const struct rdma_cm_event *event)
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
     ENTER();
-    struct cm_event *letter = mailbox_take(&channel_of(channel)->events);
-    if (!letter)
+    struct cm_event *queued = event_queue_take(&channel_of(channel)->events);
+    if (!queued)
         return -1;
-    *event = &letter->event;
+    *event = &queued->event;
     owner_of(*event)->unacknowledged++;
     return 0;
 }

@@ -1,9 +1,9 @@
-// Completion queues and channels. Polling a completion is what frees slots and shows data.
+// Completion queues and channels. Polling a completion is what frees entries and shows data.
 #include "strict.h"
 
 struct channel {
     struct ibv_comp_channel verbs;
-    struct mailbox events;
+    struct event_queue events;
 };
 
 static struct cq *cq_of(struct ibv_cq *cq)
@@ -11,7 +11,7 @@ static struct cq *cq_of(struct ibv_cq *cq)
     return (struct cq *)cq;
 }
 
-static struct mailbox *events_of(struct ibv_comp_channel *channel)
+static struct event_queue *events_of(struct ibv_comp_channel *channel)
 {
     return &((struct channel *)channel)->events;
 }
@@ -22,7 +22,7 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
     if (injected(__func__))
         return null_with(EMFILE);
     struct channel *channel = allocate(sizeof *channel);
-    mailbox_open(&channel->events);
+    event_queue_open(&channel->events);
     channel->verbs = (struct ibv_comp_channel){.context = context, .fd = channel->events.fd};
     context_of(context)->children++;
     return &channel->verbs;
@@ -33,7 +33,7 @@ int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
     ENTER();
     REQUIRE(channel->refcnt == 0, "leak", "a channel is destroyed before its completion queue");
     context_of(channel->context)->children--;
-    mailbox_close(events_of(channel));
+    event_queue_close(events_of(channel));
     free(channel);
     return injected(__func__) ? errno = EIO : 0;
 }
@@ -78,10 +78,10 @@ int ibv_destroy_cq(struct ibv_cq *cq)
     REQUIRE(cq_of(cq)->unacknowledged == 0, "unacknowledged",
             "destroying this completion queue would wait for ever");
     if (cq->channel) {
-        mailbox_purge(events_of(cq->channel), cq);
+        event_queue_purge(events_of(cq->channel), cq);
         cq->channel->refcnt--;
     }
-    mailbox_purge(&context_of(cq->context)->events, cq);
+    event_queue_purge(&context_of(cq->context)->events, cq);
     context_of(cq->context)->children--;
     unpin(profile.provider->cq_bytes(cq->cqe));
     free(cq);
@@ -100,7 +100,7 @@ static void notify(struct cq *cq)
 {
     cq->arming = UNARMED;
     if (cq->verbs.channel)
-        mailbox_put(events_of(cq->verbs.channel), allocate(sizeof(struct letter)), cq);
+        event_queue_put(events_of(cq->verbs.channel), allocate(sizeof(struct queued_event)), cq);
 }
 
 // Only these four fields of a failed completion mean anything.
@@ -181,13 +181,13 @@ int cq_arm(struct ibv_cq *cq, int solicited_only)
 int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
     ENTER();
-    struct letter *letter = mailbox_take(events_of(channel));
-    if (!letter)
+    struct queued_event *queued = event_queue_take(events_of(channel));
+    if (!queued)
         return -1;
-    *cq = (struct ibv_cq *)letter->subject;
+    *cq = (struct ibv_cq *)queued->subject;
     *cq_context = (*cq)->cq_context;
     cq_of(*cq)->unacknowledged++;
-    free(letter);
+    free(queued);
     return 0;
 }
 

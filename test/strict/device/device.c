@@ -33,7 +33,7 @@ struct ibv_context *context_open(int device)
 {
     fabric_join();
     struct context *context = allocate(sizeof *context);
-    mailbox_open(&context->events);
+    event_queue_open(&context->events);
     context->device = device;
     context->verbs.context = (struct ibv_context){.device = &adapters[device].verbs,
                                                   .ops = {.poll_cq = cq_poll,
@@ -61,7 +61,7 @@ int ibv_close_device(struct ibv_context *context)
     REQUIRE(children == 0, "leak", "%s is closed with %d domains, queues or channels left",
             context->device->name, children);
     fabric_flush();
-    mailbox_close(&context_of(context)->events);
+    event_queue_close(&context_of(context)->events);
     free(context_of(context));
     return injected(__func__) ? minus_one_with(EIO) : 0;
 }

@@ -1,64 +1,64 @@
-// Mailboxes, and the asynchronous events that a context's mailbox holds.
+// Queues of events, and the asynchronous events of a context.
 #include "strict.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-struct event_letter {
-    struct letter letter;
+struct async_event {
+    struct queued_event queued;
     struct ibv_async_event event;
 };
 
-void mailbox_open(struct mailbox *box)
+void event_queue_open(struct event_queue *queue)
 {
-    box->fd = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
-    REQUIRE(box->fd >= 0, "usage", "eventfd: %s", strerror(errno));
+    queue->fd = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
+    REQUIRE(queue->fd >= 0, "usage", "eventfd: %s", strerror(errno));
 }
 
-void mailbox_close(struct mailbox *box)
+void event_queue_close(struct event_queue *queue)
 {
-    while (box->letters.first)
-        free(fifo_pop(&box->letters));
-    close(box->fd);
+    while (queue->pending.first)
+        free(fifo_pop(&queue->pending));
+    close(queue->fd);
 }
 
-void mailbox_put(struct mailbox *box, struct letter *letter, const void *subject)
+void event_queue_put(struct event_queue *queue, struct queued_event *queued, const void *subject)
 {
-    letter->subject = subject;
-    fifo_push(&box->letters, letter);
-    eventfd_write(box->fd, 1);
+    queued->subject = subject;
+    fifo_push(&queue->pending, queued);
+    eventfd_write(queue->fd, 1);
 }
 
-static void count_down(struct mailbox *box)
+static void count_down(struct event_queue *queue)
 {
     eventfd_t one;
-    eventfd_read(box->fd, &one);
+    eventfd_read(queue->fd, &one);
 }
 
-void *mailbox_take(struct mailbox *box)
+void *event_queue_take(struct event_queue *queue)
 {
-    while (!box->letters.first) {
-        struct pollfd readable = {.fd = box->fd, .events = POLLIN};
-        if (fcntl(box->fd, F_GETFL) & O_NONBLOCK)
+    while (!queue->pending.first) {
+        struct pollfd readable = {.fd = queue->fd, .events = POLLIN};
+        if (fcntl(queue->fd, F_GETFL) & O_NONBLOCK)
             return null_with(EAGAIN);
         leave(NULL);
         poll(&readable, 1, -1);
         enter();
     }
-    count_down(box);
-    return fifo_pop(&box->letters);
+    count_down(queue);
+    return fifo_pop(&queue->pending);
 }
 
-void mailbox_purge(struct mailbox *box, const void *subject)
+void event_queue_purge(struct event_queue *queue, const void *subject)
 {
-    struct fifo all = fifo_take_all(&box->letters);
-    for (struct letter *letter; (letter = fifo_pop(&all));) {
-        if (letter->subject == subject) {
-            count_down(box);
-            free(letter);
+    struct fifo all = fifo_take_all(&queue->pending);
+    for (struct queued_event *queued; (queued = fifo_pop(&all));) {
+        if (queued->subject == subject) {
+            count_down(queue);
+            free(queued);
         } else {
-            fifo_push(&box->letters, letter);
+            fifo_push(&queue->pending, queued);
         }
     }
 }
@@ -88,23 +88,23 @@ static int *unacknowledged_count(const struct ibv_async_event *event)
 
 void raise_event(struct ibv_context *context, enum ibv_event_type type, void *subject)
 {
-    struct event_letter *letter = allocate(sizeof *letter);
-    letter->event.event_type = type;
+    struct async_event *queued = allocate(sizeof *queued);
+    queued->event.event_type = type;
     if (subject)
-        letter->event.element.qp = subject;
+        queued->event.element.qp = subject;
     else
-        letter->event.element.port_num = 1;
-    mailbox_put(&context_of(context)->events, &letter->letter, subject);
+        queued->event.element.port_num = 1;
+    event_queue_put(&context_of(context)->events, &queued->queued, subject);
 }
 
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
     ENTER();
-    struct event_letter *letter = mailbox_take(&context_of(context)->events);
-    if (!letter)
+    struct async_event *queued = event_queue_take(&context_of(context)->events);
+    if (!queued)
         return -1;
-    *event = letter->event;
-    free(letter);
+    *event = queued->event;
+    free(queued);
     int *count = unacknowledged_count(event);
     if (count)
         ++*count;

@@ -10,13 +10,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// A key is a slot, a generation, and whether it is the remote one.
-#define SLOT_SHIFT 12
+// A key is an index, a generation, and whether it is the remote one.
+#define INDEX_SHIFT 12
 #define REMOTE_KEY 1
 #define REMOTE_WRITING (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 
-static struct mr *slots[1 << (32 - SLOT_SHIFT)];
-static uint32_t slots_used, generation;
+static struct mr *table[1 << (32 - INDEX_SHIFT)];
+static uint32_t table_size, generation;
 static size_t pinned;
 
 bool pin(size_t bytes)
@@ -53,8 +53,8 @@ static bool has_mark(uintptr_t address)
 
 static void record_replaced(uintptr_t start, uintptr_t end)
 {
-    for (uint32_t slot = 0; slot < slots_used; slot++) {
-        struct mr *mr = slots[slot];
+    for (uint32_t index = 0; index < table_size; index++) {
+        struct mr *mr = table[index];
         if (!mr || end <= (uintptr_t)mr->verbs.addr ||
             start >= (uintptr_t)mr->verbs.addr + mr->verbs.length)
             continue;
@@ -125,24 +125,24 @@ static struct ibv_mr *register_region(struct ibv_pd *pd, void *address, size_t l
         return null_with(EOPNOTSUPP);
     uintptr_t start = page_start((uintptr_t)address);
     size_t span = page_span(address, length);
-    uint32_t slot = 0;
-    while (slot < slots_used && slots[slot])
-        slot++;
-    REQUIRE(slot < sizeof slots / sizeof *slots, "usage", "too many regions");
-    if (injected("ibv_reg_mr") || slot == (uint32_t)profile.max_mr || !pin(span))
+    uint32_t index = 0;
+    while (index < table_size && table[index])
+        index++;
+    REQUIRE(index < sizeof table / sizeof *table, "usage", "too many regions");
+    if (injected("ibv_reg_mr") || index == (uint32_t)profile.max_mr || !pin(span))
         return null_with(profile.max_pinned ? ENOMEM : EPERM);
     int populate = access & IBV_ACCESS_LOCAL_WRITE ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
     if (syscall(SYS_madvise, start, span, populate) != 0) {
         unpin(span);
         return null_with(EFAULT);
     }
-    uint32_t key = slot << SLOT_SHIFT | (1 + generation++ % 2047) << 1;
+    uint32_t key = index << INDEX_SHIFT | (1 + generation++ % 2047) << 1;
     struct mr *mr = allocate(sizeof *mr);
-    *mr = (struct mr){.verbs = {pd->context, pd, address, length, slot, key, key | REMOTE_KEY},
+    *mr = (struct mr){.verbs = {pd->context, pd, address, length, index, key, key | REMOTE_KEY},
                       .access = access,
                       .is_marked = mark(start, span)};
-    slots[slot] = mr;
-    slots_used += slot == slots_used;
+    table[index] = mr;
+    table_size += index == table_size;
     pd_of(pd)->children++;
     trace("mr", pd->context, "length=%zu access=%#x relaxed=%d", length, access,
           !!(access & IBV_ACCESS_RELAXED_ORDERING));
@@ -170,7 +170,7 @@ int ibv_dereg_mr(struct ibv_mr *mr)
             "%zu bytes at %p are deregistered before a work request on them has completed",
             mr->length, mr->addr);
     qp_each(rdma_land_writes);
-    slots[mr->handle] = NULL;
+    table[mr->handle] = NULL;
     unpin(page_span(mr->addr, mr->length));
     pd_of(mr->pd)->children--;
     free(mr);
@@ -180,7 +180,7 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 struct mr *mr_find(struct ibv_pd *pd, uint32_t key, uint64_t address, uint64_t length,
                    unsigned access)
 {
-    struct mr *mr = slots[key >> SLOT_SHIFT];
+    struct mr *mr = table[key >> INDEX_SHIFT];
     bool is_remote = access & ~IBV_ACCESS_LOCAL_WRITE;
     if (!mr || key != (is_remote ? mr->verbs.rkey : mr->verbs.lkey) ||
         pd_of(mr->verbs.pd)->protection != pd_of(pd)->protection)

@@ -14,7 +14,7 @@ struct route {
 enum packet_kind { PACKET_REQUEST, PACKET_REPLY, PACKET_DATAGRAM, PACKET_CM };
 
 // What both ends of a connection must agree on. Each request carries its sender's.
-struct terms {
+struct qp_settings {
     enum ibv_mtu mtu;
     uint32_t first_psn;
     uint16_t pkey;
@@ -33,7 +33,7 @@ struct header {
     bool is_solicited, met_rnr_nak;
     uint32_t immediate, key;
     uint64_t address, length, compare_add, swap;
-    struct terms terms;
+    struct qp_settings settings;
 };
 
 struct packet {

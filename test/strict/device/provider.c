@@ -54,19 +54,20 @@ static size_t mlx5_overhead(const struct ibv_qp_init_attr_ex *init)
     return operations & RDMA_OPERATIONS ? 32 : 16;
 }
 
-// As mlx5_calc_sq_size and mlx5_calc_rq_size: each send slot has room for the worst case.
+// As mlx5_calc_sq_size and mlx5_calc_rq_size: each send entry has room for the worst case.
 static struct grant mlx5_grant(const struct ibv_qp_init_attr_ex *init)
 {
     const struct ibv_qp_cap *cap = &init->cap;
     size_t overhead = mlx5_overhead(init);
     size_t data = cap->max_inline_data ? round_up(4 + (size_t)cap->max_inline_data, 16) : 0;
-    size_t slot = round_up(overhead + larger(SGE_SIZE * cap->max_send_sge, data), 64);
-    size_t sends = power_of_two(slot * cap->max_send_wr);
+    size_t entry = round_up(overhead + larger(SGE_SIZE * cap->max_send_sge, data), 64);
+    size_t sends = power_of_two(entry * cap->max_send_wr);
     size_t receives =
         power_of_two(cap->max_recv_wr) * power_of_two(SGE_SIZE * larger(cap->max_recv_sge, 1));
-    if (!is_within_limits(cap) || slot > 1024 || sends > (size_t)64 << 15)
+    if (!is_within_limits(cap) || entry > 1024 || sends > (size_t)64 << 15)
         return refusal(EINVAL);
-    return (struct grant){true, slot > overhead ? slot - overhead - 4 : 0, pages(sends + receives)};
+    return (struct grant){true, entry > overhead ? entry - overhead - 4 : 0,
+                          pages(sends + receives)};
 }
 
 static size_t mlx5_cq_bytes(int entries)
@@ -74,13 +75,13 @@ static size_t mlx5_cq_bytes(int entries)
     return pages(64 * power_of_two(entries + 1));
 }
 
-// Where the limit allows, it has twice the slots that were asked for.
+// Where the limit allows, it has twice the entries that were asked for.
 static size_t mlx5_srq_bytes(const struct ibv_srq_attr *attr)
 {
-    size_t slots = 2 * (size_t)attr->max_wr + 1;
-    if (slots > (size_t)profile.max_srq_wr)
-        slots = attr->max_wr + 1;
-    return pages(power_of_two(slots) * power_of_two(SGE_SIZE * (1 + larger(attr->max_sge, 1))));
+    size_t entries = 2 * (size_t)attr->max_wr + 1;
+    if (entries > (size_t)profile.max_srq_wr)
+        entries = attr->max_wr + 1;
+    return pages(power_of_two(entries) * power_of_two(SGE_SIZE * (1 + larger(attr->max_sge, 1))));
 }
 
 const struct provider mlx5_provider = {mlx5_grant, mlx5_cq_bytes, mlx5_srq_bytes, .has_qp_ex = true,
@@ -95,7 +96,7 @@ static struct grant meagre_grant(const struct ibv_qp_init_attr_ex *init)
 
 const struct provider meagre_provider = {.grant = meagre_grant, .cq_bytes = mlx5_cq_bytes};
 
-// Slots are of a fixed 128 bytes, and each send has 16 more for retransmission. A refusal leaves
+// Entries are of a fixed 128 bytes, and each send has 16 more for retransmission. A refusal leaves
 // errno as it was.
 static struct grant bnxt_re_grant(const struct ibv_qp_init_attr_ex *init)
 {
@@ -120,7 +121,7 @@ static size_t bnxt_re_srq_bytes(const struct ibv_srq_attr *attr)
 const struct provider bnxt_re_provider = {bnxt_re_grant, bnxt_re_cq_bytes, bnxt_re_srq_bytes,
                                           .has_qp_ex = true};
 
-// A slot is 1, 2, 4 or 8 quanta of 32 bytes.
+// An entry is 1, 2, 4 or 8 quanta of 32 bytes.
 static size_t irdma_quanta(size_t fragments, size_t inline_bytes)
 {
     if (fragments <= 1 && inline_bytes <= 8)

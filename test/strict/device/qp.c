@@ -1,38 +1,38 @@
 // Making, finding, failing and destroying queue pairs.
 #include "strict.h"
 
-#define SLOT_BITS 15
+#define INDEX_BITS 15
 
-// A number is a slot, and above it a generation. Nodes use the same numbers, as real hosts do.
-static struct qp *slots[1 << SLOT_BITS];
-static uint32_t slots_used, generation;
+// A number is an index, and above it a generation. Nodes use the same numbers, as real hosts do.
+static struct qp *table[1 << INDEX_BITS];
+static uint32_t table_size, generation;
 
-static struct qp **slot_of(uint32_t number)
+static struct qp **entry_of(uint32_t number)
 {
-    return &slots[number % (1 << SLOT_BITS)];
+    return &table[number % (1 << INDEX_BITS)];
 }
 
 struct qp *qp_find(uint32_t number)
 {
-    struct qp *qp = *slot_of(number);
+    struct qp *qp = *entry_of(number);
     return qp && qp->verbs.qp_num == number ? qp : NULL;
 }
 
 void qp_each(void (*visit)(struct qp *qp))
 {
-    for (uint32_t slot = 0; slot < slots_used; slot++)
-        if (slots[slot])
-            visit(slots[slot]);
+    for (uint32_t index = 0; index < table_size; index++)
+        if (table[index])
+            visit(table[index]);
 }
 
 static uint32_t unused_number(void)
 {
-    uint32_t slot = 0;
-    while (slot < slots_used && slots[slot])
-        slot++;
-    REQUIRE(slot < 1 << SLOT_BITS, "usage", "too many queue pairs");
-    slots_used += slot == slots_used;
-    return slot | (1 + (own_node / 2 + generation++) % 510) << SLOT_BITS;
+    uint32_t index = 0;
+    while (index < table_size && table[index])
+        index++;
+    REQUIRE(index < 1 << INDEX_BITS, "usage", "too many queue pairs");
+    table_size += index == table_size;
+    return index | (1 + (own_node / 2 + generation++) % 510) << INDEX_BITS;
 }
 
 static bool is_modelled(const struct ibv_qp_init_attr_ex *init)
@@ -64,7 +64,7 @@ static struct qp *qp_new(const struct ibv_qp_init_attr_ex *init)
     qp->signals_all = init->sq_sig_all;
     qp->receives = (struct receive_queue){
         .max_wr = init->cap.max_recv_wr, .max_sge = init->cap.max_recv_sge, .cq = init->recv_cq};
-    *slot_of(qp->verbs.qp_num) = qp;
+    *entry_of(qp->verbs.qp_num) = qp;
     if (init->srq)
         srq_attach(init->srq, init->recv_cq);
     ((struct cq *)init->send_cq)->users++;
@@ -149,14 +149,14 @@ int ibv_destroy_qp(struct ibv_qp *qp)
     REQUIRE(model->unacknowledged == 0, "unacknowledged",
             "destroying this queue pair would wait for ever");
     qp_reset(model);
-    mailbox_purge(&context_of(qp->context)->events, qp);
+    event_queue_purge(&context_of(qp->context)->events, qp);
     if (qp->srq)
         srq_detach(qp->srq);
     ((struct cq *)qp->send_cq)->users--;
     ((struct cq *)qp->recv_cq)->users--;
     pd_of(qp->pd)->children--;
     unpin(model->ring_bytes);
-    *slot_of(qp->qp_num) = NULL;
+    *entry_of(qp->qp_num) = NULL;
     free(qp);
     return injected(__func__) ? errno = EIO : 0;
 }

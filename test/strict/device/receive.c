@@ -1,7 +1,7 @@
 // Receive queues, shared or a queue pair's own.
 #include "strict.h"
 
-#define POISONED_BYTES 1024 // Of each SGE. Whole slots would take most of a test's time.
+#define POISONED_BYTES 1024 // Of each SGE. Whole buffers would take most of a test's time.
 
 static struct srq *srq_of(struct ibv_srq *srq)
 {
@@ -59,7 +59,7 @@ int ibv_destroy_srq(struct ibv_srq *srq)
             "destroying this SRQ would wait for ever");
     while (queue->posted.first)
         receive_retire(fifo_pop(&queue->posted), false);
-    mailbox_purge(&context_of(srq->context)->events, srq);
+    event_queue_purge(&context_of(srq->context)->events, srq);
     unpin(srq_of(srq)->ring_bytes);
     pd_of(srq->pd)->children--;
     free(srq);
@@ -88,7 +88,7 @@ void srq_detach(struct ibv_srq *srq)
 static void post_one(struct receive_queue *queue, struct ibv_pd *pd, const struct ibv_recv_wr *wr)
 {
     REQUIRE(queue->used < queue->max_wr, "receive-queue-overflow",
-            "all %u slots are in use; one is freed when its completion is polled", queue->max_wr);
+            "all %u entries are in use; one is freed when its completion is polled", queue->max_wr);
     REQUIRE((uint32_t)wr->num_sge <= queue->max_sge, "too-many-sges",
             "a receive has %d SGEs, and its queue takes %u", wr->num_sge, queue->max_sge);
     struct receive *receive = allocate(sizeof *receive);

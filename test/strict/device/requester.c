@@ -24,9 +24,9 @@ struct packet *request_for(const struct qp *qp, const struct work *work)
                             .is_solicited = wr->send_flags & IBV_SEND_SOLICITED,
                             .immediate = wr->imm_data,
                             .length = work->buffers.length,
-                            .terms = {qp->attr.path_mtu, qp->attr.sq_psn,
-                                      pkey_at(qp->attr.pkey_index), qp->attr.max_rd_atomic,
-                                      qp->attr.rnr_retry}};
+                            .settings = {qp->attr.path_mtu, qp->attr.sq_psn,
+                                         pkey_at(qp->attr.pkey_index), qp->attr.max_rd_atomic,
+                                         qp->attr.rnr_retry}};
     if (work->ah) {
         header.kind = PACKET_DATAGRAM;
         header.route = work->ah->route;

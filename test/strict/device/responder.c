@@ -22,7 +22,7 @@ void refuse(struct packet *request, enum ibv_wc_status status)
 
 void require_same_partition(const struct qp *qp, const struct header *header)
 {
-    uint16_t ours = pkey_at(qp->attr.pkey_index), theirs = header->terms.pkey;
+    uint16_t ours = pkey_at(qp->attr.pkey_index), theirs = header->settings.pkey;
     REQUIRE(((ours ^ theirs) & 0x7fff) == 0 && ((ours | theirs) & 0x8000), "pkey",
             "P_Keys %#x and %#x cannot talk: one must be a full member", ours, theirs);
 }
@@ -30,18 +30,18 @@ void require_same_partition(const struct qp *qp, const struct header *header)
 static void compare_ends(const struct qp *qp, const struct header *header)
 {
     const struct route *theirs = &header->route, *ours = &qp->route;
-    const struct terms *terms = &header->terms;
+    const struct qp_settings *settings = &header->settings;
     REQUIRE(ours->to.node == theirs->from.node && ours->to.device == theirs->from.device &&
                 qp->attr.dest_qp_num == header->from_qp,
             "wrong-peer", "queue pair %#x is connected to another than its sender", header->to_qp);
     REQUIRE(ours->gid_type == theirs->gid_type && ours->is_ipv4 == theirs->is_ipv4, "gid-type",
             "the two ends use GIDs of different types");
-    REQUIRE(terms->mtu == qp->attr.path_mtu, "mtu", "the ends have path_mtu %d and %d",
-            128 << terms->mtu, 128 << qp->attr.path_mtu);
-    REQUIRE(terms->first_psn == qp->attr.rq_psn, "psn", "sq_psn %#x meets rq_psn %#x",
-            terms->first_psn, qp->attr.rq_psn);
-    REQUIRE(terms->max_rd_atomic <= qp->attr.max_dest_rd_atomic, "rd-atomic",
-            "max_rd_atomic %d meets max_dest_rd_atomic %d", terms->max_rd_atomic,
+    REQUIRE(settings->mtu == qp->attr.path_mtu, "mtu", "the ends have path_mtu %d and %d",
+            128 << settings->mtu, 128 << qp->attr.path_mtu);
+    REQUIRE(settings->first_psn == qp->attr.rq_psn, "psn", "sq_psn %#x meets rq_psn %#x",
+            settings->first_psn, qp->attr.rq_psn);
+    REQUIRE(settings->max_rd_atomic <= qp->attr.max_dest_rd_atomic, "rd-atomic",
+            "max_rd_atomic %d meets max_dest_rd_atomic %d", settings->max_rd_atomic,
             qp->attr.max_dest_rd_atomic);
     require_same_partition(qp, header);
 }
@@ -73,7 +73,7 @@ static void stall(struct qp *qp)
 {
     struct packet *request = fifo_first(&qp->arrived);
     request->header.met_rnr_nak = true;
-    int retries = request->header.terms.rnr_retry;
+    int retries = request->header.settings.rnr_retry;
     REQUIRE(qp->attr.min_rnr_timer != 0, "rnr-timer", "a sender is told to wait for 655 ms");
     if (retries == 7)
         return;

@@ -53,17 +53,17 @@ static void check_work(const struct qp *qp, const struct work *work)
             "rd-atomic", "a read or an atomic is posted with max_rd_atomic 0");
 }
 
-static void take_slot(struct qp *qp, struct work *work)
+static void take_entry(struct qp *qp, struct work *work)
 {
     uint64_t used = qp->queued.length + qp->in_flight.length + qp->finished.length + 1;
     uint32_t depth = qp->attr.cap.max_send_wr;
     REQUIRE(used <= depth, "send-queue-overflow",
-            "all %u slots are in use; they are freed when a later completion is polled", depth);
+            "all %u entries are in use; they are freed when a later completion is polled", depth);
     work->sequence = ++qp->posted;
     if (work->is_signalled)
         qp->last_signalled = work->sequence;
     REQUIRE(qp->posted - qp->last_signalled < depth || qp->state == IBV_QPS_ERR,
-            "nothing-signalled", "all %u slots hold unsignalled work, so none will ever be freed",
+            "nothing-signalled", "all %u entries hold unsignalled work, so none will ever be freed",
             depth);
     cq_commit(qp->verbs.send_cq, 1);
     fifo_push(&qp->queued, work);
@@ -85,7 +85,7 @@ static void post_one(struct qp *qp, const struct ibv_send_wr *wr)
         work->ah = (struct ah *)wr->wr.ud.ah;
         work->ah->users++;
     }
-    take_slot(qp, work);
+    take_entry(qp, work);
     if (is_inline) {
         raise_to(&totals.largest_inline[wr->opcode], work->buffers.length);
         work->request = request_for(qp, work);

@@ -1,6 +1,7 @@
 // The strict device: a preloaded library that answers libibverbs and librdmacm calls with a model
 // of an HCA. It does the least that the specification promises, and aborts a program that asks for
-// more. Each process is a host with ports of its own; docs/strict-device.md lists the rules.
+// more. Each process is a host with ports of its own; docs/internals/strict-device.md lists the
+// rules.
 //
 // One lock covers everything. Each object starts with the structure that its user sees.
 #pragma once
@@ -163,12 +164,12 @@ bool injected(const char *point);
 // events.c
 
 // A queue that makes a descriptor readable while it is not empty.
-struct mailbox {
+struct event_queue {
     int fd;
-    struct fifo letters;
+    struct fifo pending;
 };
 
-struct letter {
+struct queued_event {
     struct link link;
     const void *subject;
 };
@@ -177,15 +178,15 @@ struct context {
     struct verbs_context verbs;
     int device;
     int children;
-    struct mailbox events;
+    struct event_queue events;
 };
 
-void mailbox_open(struct mailbox *box);
-void mailbox_close(struct mailbox *box);
-void mailbox_put(struct mailbox *box, struct letter *letter, const void *subject);
+void event_queue_open(struct event_queue *queue);
+void event_queue_close(struct event_queue *queue);
+void event_queue_put(struct event_queue *queue, struct queued_event *queued, const void *subject);
 // With the lock held, which it drops to wait. NULL with errno if the descriptor does not block.
-void *mailbox_take(struct mailbox *box);
-void mailbox_purge(struct mailbox *box, const void *subject);
+void *event_queue_take(struct event_queue *queue);
+void event_queue_purge(struct event_queue *queue, const void *subject);
 void raise_event(struct ibv_context *context, enum ibv_event_type type, void *subject);
 void inject_events(struct qp *qp);
 
@@ -318,7 +319,7 @@ int cq_arm(struct ibv_cq *cq, int solicited_only);
 struct receive_queue {
     struct fifo posted;
     uint32_t max_wr, max_sge;
-    uint32_t used; // A slot is used until its completion is polled.
+    uint32_t used; // An entry is used until its completion is polled.
     struct ibv_cq *cq;
 };
 

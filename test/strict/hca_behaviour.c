@@ -1,9 +1,9 @@
 // The strict device takes each liberty that an HCA may, so a program that assumes otherwise gets
 // wrong data. What is left to chance is tried until it is seen.
 //
-// build: plain rig.c -libverbs
+// build: plain fixture.c -libverbs
 // run: on=ib device=mlx5 sanitize=no
-#include "rig.h"
+#include "fixture.h"
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -26,7 +26,7 @@ static void await_notice(void)
 
 static void results_are_hidden_until_polled(void)
 {
-    rig_connect();
+    fixture_connect();
     *word_at(near.bytes) = 1;
     post_receive(8);
     complete(IBV_WR_SEND, 8);
@@ -49,7 +49,7 @@ static void results_are_hidden_until_polled(void)
 
 static void writes_land_only_when_they_must(void)
 {
-    rig_open();
+    fixture_open();
     do {
         ++*word_at(near.bytes);
         complete(IBV_WR_RDMA_WRITE, 8);
@@ -79,7 +79,7 @@ static void the_last_byte_lands_first(void)
 {
     static volatile bool seen;
     pthread_t watcher;
-    rig_open();
+    fixture_open();
     pthread_create(&watcher, NULL, watch_last_byte, (void *)&seen);
     while (!seen) {
         *word_at(near.bytes + AREA - 8) = ++*word_at(near.bytes);
@@ -143,7 +143,7 @@ static void a_send_overtakes_a_read(void)
 
 static void queue_pairs_overtake_each_other(void)
 {
-    rig_open();
+    fixture_open();
     far.init.send_cq = near.cq;
     struct ibv_send_wr *wr = prepare(IBV_WR_RDMA_WRITE, 8), *bad;
     uint32_t first;
@@ -180,9 +180,9 @@ static void failed_completions_are_scrambled(void)
 
 static void a_send_before_the_peers_rtr_fails(void)
 {
-    rig_create();
+    fixture_create();
     near.attr.retry_cnt = 7;
-    rig_move(&near, IBV_QPS_RTS);
+    fixture_move(&near, IBV_QPS_RTS);
     prepare(IBV_WR_RDMA_WRITE, 8);
     post();
     CHECK_EQ(await(&near).status, IBV_WC_RETRY_EXC_ERR);
@@ -208,7 +208,7 @@ static void a_send_longer_than_its_receive_fails(void)
 
 static void the_srq_limit_must_be_armed(void)
 {
-    struct ibv_srq *srq = rig_share_receives();
+    struct ibv_srq *srq = fixture_share_receives();
     post_receive(8);
     post_receive(8);
     complete(IBV_WR_SEND, 8);
@@ -220,15 +220,15 @@ static void the_srq_limit_must_be_armed(void)
 
 static void last_wqe_may_never_come(void)
 {
-    rig_share_receives();
-    rig_connect();
+    fixture_share_receives();
+    fixture_connect();
     ibv_modify_qp(far.qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
     CHECK_EQ(is_readable(context->async_fd), port.link_layer == IBV_LINK_LAYER_ETHERNET);
 }
 
 static void wake_ups_may_be_empty(void)
 {
-    rig_open();
+    fixture_open();
     while (!is_readable(channel->fd))
         ibv_req_notify_cq(near.cq, 0);
     CHECK_EQ(ibv_poll_cq(near.cq, 1, &(struct ibv_wc){0}), 0);
@@ -237,7 +237,7 @@ static void wake_ups_may_be_empty(void)
 static void datagrams_are_lost_doubled_and_reordered(void)
 {
     bool lost = false, doubled = false, reordered = false;
-    rig_connect_datagrams();
+    fixture_connect_datagrams();
     for (int count = 0; count < DEPTH; count++)
         post_receive(64);
     while (!lost || !doubled || !reordered) {
@@ -255,8 +255,8 @@ static void datagrams_are_lost_doubled_and_reordered(void)
 
 static void overlaps_and_rings_are_pinned(void)
 {
-    rig_open();
-    size_t rig = 2 * AREA + 2 * 4096, left = (256 << 10) - rig;
+    fixture_open();
+    size_t fixture = 2 * AREA + 2 * 4096, left = (256 << 10) - fixture;
     for (; left > 0; left -= 2 * 4096)
         CHECK(ibv_reg_mr(pd, near.bytes + 4095, 2, 0));
     CHECK(!ibv_reg_mr(pd, near.bytes, 1, 0) && errno == ENOMEM);
@@ -267,7 +267,7 @@ static void overlaps_and_rings_are_pinned(void)
 
 static void the_meagre_device_refuses_more(void)
 {
-    rig_open();
+    fixture_open();
     CHECK(!ibv_create_srq(pd, &(struct ibv_srq_init_attr){.attr = {1, 1, 0}}));
     near.init.cap.max_send_sge = 4;
     far.init.cap.max_inline_data = 49;
@@ -280,7 +280,7 @@ static void the_meagre_device_refuses_more(void)
 
 static void failures_come_at_the_pass_named(void)
 {
-    rig_connect();
+    fixture_connect();
     CHECK(!ibv_reg_mr(pd, near.bytes, 8, 0) && ibv_reg_mr(pd, near.bytes, 8, 0));
     CHECK(!ibv_create_qp(pd, &near.init) && !ibv_create_qp(pd, &near.init));
     struct ibv_send_wr second = *prepare(IBV_WR_RDMA_WRITE, 8), *bad;
@@ -300,7 +300,7 @@ static void a_port_error_takes_the_port_down(void)
 
 static void an_atomic_may_lose_its_result(void)
 {
-    rig_connect();
+    fixture_connect();
     *word_at(near.bytes) = 7;
     complete(IBV_WR_ATOMIC_FETCH_AND_ADD, 8);
     CHECK_EQ(*word_at(near.bytes), 7);
@@ -325,7 +325,7 @@ static void a_peer_may_die_within_a_packet(void)
     int addresses[2];
     CHECK_EQ(pipe(addresses), 0);
     pid_t peer = fork();
-    rig_open();
+    fixture_open();
     if (peer == 0) {
         CHECK_EQ(write(addresses[1], &far.attr.ah_attr, sizeof far.attr.ah_attr),
                  sizeof far.attr.ah_attr);

@@ -6,7 +6,7 @@
 // run: ranks=4 on=ib device=mlx5 VERBATIM_IB_TIMEOUT=1s sanitize=no args=broken
 #include "boot/boot.h"
 #include "boot/directory.h"
-#include "ib/link.h"
+#include "ib/connection.h"
 #include "ib/packet.h"
 #include "support/check.h"
 #include "util/setting.h"
@@ -81,7 +81,7 @@ static void let_peers_go(void)
 
 static void await_closing(int id)
 {
-    while (vb_peer_get(id)->ib->lanes[0].qp)
+    while (vb_peer_get(id)->ib->qps[0].verbs)
         if (!vb_watch_serve())
             usleep(1000);
 }
@@ -100,9 +100,9 @@ int main(VB_UNUSED int argc, char **argv)
 
     if (strcmp(argv[1], "declared") == 0) {
         vb_peer_fail(vb_peer_get(FAILS), "the launcher says so.");
-        vb_ib_part_from(vb_peer_get(FAILS));
+        vb_ib_disconnect(vb_peer_get(FAILS));
     } else {
-        vb_ib_link_break(vb_peer_get(FAILS)->ib);
+        vb_ib_connection_break(vb_peer_get(FAILS)->ib);
         await_closing(FAILS);
     }
     for (int id = 1; id < RANKS; id++)

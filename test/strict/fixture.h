@@ -1,5 +1,5 @@
 // Two queue pairs of one process that talk to each other, in plain verbs, and scenarios that each
-// run in a process of their own. A scenario may change the rig's fields between its steps.
+// run in a process of their own. A scenario may change the fixture's fields between its steps.
 #pragma once
 
 #include "support/check.h"
@@ -32,17 +32,17 @@ extern struct ibv_port_attr port;
 extern struct end near, far;
 
 // Up to the queue pairs' `init` and `attr`.
-void rig_open(void);
-struct ibv_qp *rig_try_create(struct end *end);
-void rig_create(void);
-void rig_move(struct end *end, enum ibv_qp_state state);
+void fixture_open(void);
+struct ibv_qp *fixture_try_create(struct end *end);
+void fixture_create(void);
+void fixture_move(struct end *end, enum ibv_qp_state state);
 // Does whichever of the steps above have not been done, up to RTS.
-void rig_connect(void);
-void rig_connect_datagrams(void);
-struct ibv_srq *rig_share_receives(void);
+void fixture_connect(void);
+void fixture_connect_datagrams(void);
+struct ibv_srq *fixture_share_receives(void);
 // False if the device has none.
-bool rig_use_thread_domain(void);
-void rig_close(void);
+bool fixture_use_thread_domain(void);
+void fixture_close(void);
 
 void *map_pages(size_t size);
 // Fills near.wr with a signalled request between the starts of the two ends' bytes.

@@ -37,13 +37,13 @@ static void add_port(struct vb_ib_port *port, struct ibv_device *device, int num
     vb_ib_port_examine(port);
 }
 
-static void list_ports(struct vb_ib_survey *survey)
+static void list_ports(struct vb_ib_choice *choice)
 {
     struct ibv_device **devices = ibv_get_device_list(NULL);
     for (struct ibv_device **device = devices; device && *device; device++) {
         int ports = 1;
-        for (int number = 1; number <= ports && survey->count < VB_IB_PORTS_MAX; number++) {
-            struct vb_ib_port *port = &survey->ports[survey->count++];
+        for (int number = 1; number <= ports && choice->count < VB_IB_PORTS_MAX; number++) {
+            struct vb_ib_port *port = &choice->ports[choice->count++];
             add_port(port, *device, number);
             ports = port->device.phys_port_cnt;
         }
@@ -53,10 +53,10 @@ static void list_ports(struct vb_ib_survey *survey)
 }
 
 // "mlx5_0" means that device's first port that can be used.
-static struct vb_ib_port *find_port(struct vb_ib_survey *survey, const char *name, size_t length)
+static struct vb_ib_port *find_port(struct vb_ib_choice *choice, const char *name, size_t length)
 {
     struct vb_ib_port *found = NULL;
-    for (struct vb_ib_port *port = survey->ports; port < survey->ports + survey->count; port++) {
+    for (struct vb_ib_port *port = choice->ports; port < choice->ports + choice->count; port++) {
         if (strncmp(port->name, name, length) != 0)
             continue;
         bool is_whole = port->name[length] == '\0' || port->name[length] == ':';
@@ -66,35 +66,35 @@ static struct vb_ib_port *find_port(struct vb_ib_survey *survey, const char *nam
     return found;
 }
 
-static bool is_chosen(const struct vb_ib_survey *survey, const struct vb_ib_port *port)
+static bool is_chosen(const struct vb_ib_choice *choice, const struct vb_ib_port *port)
 {
-    for (int at = 0; at < survey->chosen_count; at++)
-        if (survey->chosen[at] == port)
+    for (int at = 0; at < choice->chosen_count; at++)
+        if (choice->chosen[at] == port)
             return true;
     return false;
 }
 
-static bool choose_as_listed(struct vb_ib_survey *survey)
+static bool choose_as_listed(struct vb_ib_choice *choice)
 {
-    survey->reason = "set by VERBATIM_IB_DEVICES";
+    choice->reason = "set by VERBATIM_IB_DEVICES";
     for (const char *name = wanted_devices; *name;) {
         size_t length = strcspn(name, ",");
-        struct vb_ib_port *port = find_port(survey, name, length);
+        struct vb_ib_port *port = find_port(choice, name, length);
         if (!port)
             return vb_fail(false,
                            "VERBATIM_IB_DEVICES names \"%.*s\", which this host does not have. "
                            "verbatim-info lists its ports, such as %s.",
-                           (int)length, name, survey->ports[0].name);
+                           (int)length, name, choice->ports[0].name);
         if (port->problem[0])
             return vb_fail(false, "VERBATIM_IB_DEVICES names %s, but %s", port->name,
                            port->problem);
-        if (is_chosen(survey, port) || survey->chosen_count == VB_RDMA_RAILS_MAX)
+        if (is_chosen(choice, port) || choice->chosen_count == VB_RDMA_RAILS_MAX)
             return vb_fail(false, "VERBATIM_IB_DEVICES may name at most %d ports, each once.",
                            VB_RDMA_RAILS_MAX);
-        survey->chosen[survey->chosen_count++] = port;
+        choice->chosen[choice->chosen_count++] = port;
         name += length + (name[length] == ',');
     }
-    survey->stripe_count = survey->chosen_count;
+    choice->stripe_count = choice->chosen_count;
     return true;
 }
 
@@ -119,10 +119,10 @@ static int compare_ports(const void *first, const void *second)
 }
 
 // Those of the best fabric, in that order. Returns how many.
-static int list_candidates(struct vb_ib_survey *survey, struct vb_ib_port **list)
+static int list_candidates(struct vb_ib_choice *choice, struct vb_ib_port **list)
 {
     int usable = 0, count = 0;
-    for (struct vb_ib_port *port = survey->ports; port < survey->ports + survey->count; port++)
+    for (struct vb_ib_port *port = choice->ports; port < choice->ports + choice->count; port++)
         if (!port->problem[0])
             list[usable++] = port;
     qsort(list, usable, sizeof(void *), compare_ports);
@@ -150,31 +150,31 @@ static bool surely_reach_each_other(const struct vb_ib_port *a, const struct vb_
 
 // The ranks of a host take turns among equally near ports. A further rail is tried before it is
 // relied on, but a first rail is not.
-static struct vb_ib_port *nearest_unchosen(const struct vb_ib_survey *survey,
+static struct vb_ib_port *nearest_unchosen(const struct vb_ib_choice *choice,
                                            struct vb_ib_port *const *list, int count)
 {
     struct vb_ib_port *equals[VB_IB_PORTS_MAX];
     int equal_count = 0;
     for (int at = 0; at < count; at++) {
-        if (is_chosen(survey, list[at]))
+        if (is_chosen(choice, list[at]))
             continue;
         if (equal_count == 0 ||
             (list[at]->distance == equals[0]->distance &&
-             (survey->chosen_count > 0 || surely_reach_each_other(list[at], equals[0]))))
+             (choice->chosen_count > 0 || surely_reach_each_other(list[at], equals[0]))))
             equals[equal_count++] = list[at];
     }
     return equal_count ? equals[own_turn(equal_count)] : NULL;
 }
 
 // The nearest port on the lowest subnet that no chosen one reaches, or NULL.
-static struct vb_ib_port *lowest_unreached(const struct vb_ib_survey *survey,
+static struct vb_ib_port *lowest_unreached(const struct vb_ib_choice *choice,
                                            struct vb_ib_port *const *list, int count)
 {
     struct vb_ib_port *lowest = NULL;
     for (int at = 0; at < count; at++) {
         bool is_reached = false;
-        for (int index = 0; index < survey->chosen_count; index++)
-            is_reached |= vb_ib_rails_meet(&survey->chosen[index]->address, &list[at]->address);
+        for (int index = 0; index < choice->chosen_count; index++)
+            is_reached |= vb_ib_rails_meet(&choice->chosen[index]->address, &list[at]->address);
         if (!is_reached &&
             (!lowest || vb_ib_subnet_compare(&list[at]->address, &lowest->address) < 0))
             lowest = list[at];
@@ -184,31 +184,31 @@ static struct vb_ib_port *lowest_unreached(const struct vb_ib_survey *survey,
 
 // Where no router joins the subnets, a peer's nearest ports may be on others than ours. So the
 // places that are left go to the lowest subnets, on which any two ranks then meet.
-static bool choose_the_best(struct vb_ib_survey *survey)
+static bool choose_the_best(struct vb_ib_choice *choice)
 {
     struct vb_ib_port *list[VB_IB_PORTS_MAX];
-    int count = list_candidates(survey, list);
-    survey->reason = "the fastest active ports, the nearest first";
-    survey->stripe_count = (int)rails_max;
-    while (survey->chosen_count < vb_min(count, VB_RDMA_RAILS_MAX)) {
-        bool is_for_striping = survey->chosen_count < rails_max;
+    int count = list_candidates(choice, list);
+    choice->reason = "the fastest active ports, the nearest first";
+    choice->stripe_count = (int)rails_max;
+    while (choice->chosen_count < vb_min(count, VB_RDMA_RAILS_MAX)) {
+        bool is_for_striping = choice->chosen_count < rails_max;
         struct vb_ib_port *port = NULL;
-        if (!is_for_striping || survey->chosen_count == VB_RDMA_RAILS_MAX - 1)
-            port = lowest_unreached(survey, list, count);
+        if (!is_for_striping || choice->chosen_count == VB_RDMA_RAILS_MAX - 1)
+            port = lowest_unreached(choice, list, count);
         if (port)
-            survey->reason = "the fastest active ports: the nearest, then one on each subnet that "
+            choice->reason = "the fastest active ports: the nearest, then one on each subnet that "
                              "no router joins to those";
         else if (is_for_striping)
-            port = nearest_unchosen(survey, list, count);
+            port = nearest_unchosen(choice, list, count);
         else
             break;
-        survey->chosen[survey->chosen_count++] = port;
+        choice->chosen[choice->chosen_count++] = port;
     }
-    if (survey->chosen_count)
+    if (choice->chosen_count)
         return true;
-    return vb_fail(false, "no RDMA port can be used. %s: %s%s", survey->ports[0].name,
-                   survey->ports[0].problem,
-                   survey->count > 1 ? " verbatim-info tells of the other ports." : "");
+    return vb_fail(false, "no RDMA port can be used. %s: %s%s", choice->ports[0].name,
+                   choice->ports[0].problem,
+                   choice->count > 1 ? " verbatim-info tells of the other ports." : "");
 }
 
 // Slurm and many shells lower only the soft limit.
@@ -219,24 +219,24 @@ static void raise_locked_memory_limit(void)
         setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-struct vb_ib_survey *vb_ib_survey_make(void)
+struct vb_ib_choice *vb_ib_choice_make(void)
 {
     raise_locked_memory_limit();
-    struct vb_ib_survey *survey = VB_NEW(struct vb_ib_survey);
-    list_ports(survey);
-    if (survey->count == 0)
+    struct vb_ib_choice *choice = VB_NEW(struct vb_ib_choice);
+    list_ports(choice);
+    if (choice->count == 0)
         vb_failure_set("this host has no RDMA device. Load its driver and ib_uverbs, and install "
                        "the package ibverbs-providers or libibverbs. Without an adapter, \"rdma "
                        "link add rxe0 type rxe netdev eth0\" makes a software one.");
-    else if (!(*wanted_devices ? choose_as_listed(survey) : choose_the_best(survey)))
-        survey->chosen_count = 0;
-    return survey;
+    else if (!(*wanted_devices ? choose_as_listed(choice) : choose_the_best(choice)))
+        choice->chosen_count = 0;
+    return choice;
 }
 
-void vb_ib_survey_free(struct vb_ib_survey *survey)
+void vb_ib_choice_free(struct vb_ib_choice *choice)
 {
-    for (int at = 0; at < survey->count; at++)
-        if (survey->ports[at].context)
-            ibv_close_device(survey->ports[at].context);
-    free(survey);
+    for (int at = 0; at < choice->count; at++)
+        if (choice->ports[at].context)
+            ibv_close_device(choice->ports[at].context);
+    free(choice);
 }

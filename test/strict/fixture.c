@@ -1,4 +1,4 @@
-#include "rig.h"
+#include "fixture.h"
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -55,7 +55,7 @@ static void open_end(struct end *end)
                                      .rnr_retry = 7};
 }
 
-void rig_open(void)
+void fixture_open(void)
 {
     if (context)
         return;
@@ -70,7 +70,7 @@ void rig_open(void)
     open_end(&far);
 }
 
-struct ibv_qp *rig_try_create(struct end *end)
+struct ibv_qp *fixture_try_create(struct end *end)
 {
     struct ibv_qp_init_attr_ex init = {
         .comp_mask = IBV_QP_INIT_ATTR_PD | (end->operations ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
@@ -82,18 +82,18 @@ struct ibv_qp *rig_try_create(struct end *end)
     return qp;
 }
 
-void rig_create(void)
+void fixture_create(void)
 {
-    rig_open();
+    fixture_open();
     if (near.qp)
         return;
-    CHECK(near.qp = rig_try_create(&near));
-    CHECK(far.qp = rig_try_create(&far));
+    CHECK(near.qp = fixture_try_create(&near));
+    CHECK(far.qp = fixture_try_create(&far));
     near.attr.dest_qp_num = far.qp->qp_num;
     far.attr.dest_qp_num = near.qp->qp_num;
 }
 
-void rig_move(struct end *end, enum ibv_qp_state state)
+void fixture_move(struct end *end, enum ibv_qp_state state)
 {
     static const int reliable[] = {
         [IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
@@ -110,35 +110,35 @@ void rig_move(struct end *end, enum ibv_qp_state state)
     }
 }
 
-void rig_connect(void)
+void fixture_connect(void)
 {
-    rig_create();
-    rig_move(&far, IBV_QPS_RTS);
-    rig_move(&near, IBV_QPS_RTS);
+    fixture_create();
+    fixture_move(&far, IBV_QPS_RTS);
+    fixture_move(&near, IBV_QPS_RTS);
 }
 
-void rig_connect_datagrams(void)
+void fixture_connect_datagrams(void)
 {
-    rig_open();
+    fixture_open();
     near.init.qp_type = far.init.qp_type = IBV_QPT_UD;
-    rig_connect();
+    fixture_connect();
     CHECK(near.wr.wr.ud.ah = ibv_create_ah(pd, &near.attr.ah_attr));
     near.wr.wr.ud.remote_qpn = far.qp->qp_num;
     near.wr.wr.ud.remote_qkey = QKEY;
 }
 
-struct ibv_srq *rig_share_receives(void)
+struct ibv_srq *fixture_share_receives(void)
 {
-    rig_open();
+    fixture_open();
     struct ibv_srq_init_attr init = {.attr = {DEPTH, 1, DEPTH}};
     CHECK(far.init.srq = ibv_create_srq(queue_pd, &init));
     far.init.cap.max_recv_wr = far.init.cap.max_recv_sge = 0;
     return far.init.srq;
 }
 
-bool rig_use_thread_domain(void)
+bool fixture_use_thread_domain(void)
 {
-    rig_open();
+    fixture_open();
     if (!(td = ibv_alloc_td(context, &(struct ibv_td_init_attr){0}))) {
         CHECK_EQ(errno, EOPNOTSUPP);
         return false;
@@ -156,7 +156,7 @@ static void close_end(struct end *end)
     CHECK_EQ(ibv_dereg_mr(end->mr), 0);
 }
 
-void rig_close(void)
+void fixture_close(void)
 {
     close_end(&near);
     close_end(&far);
@@ -169,7 +169,7 @@ void rig_close(void)
 struct ibv_send_wr *prepare(enum ibv_wr_opcode opcode, uint32_t length)
 {
     if (!near.attr.qp_state)
-        rig_connect();
+        fixture_connect();
     struct ibv_send_wr *wr = &near.wr;
     near.sge[0] = (struct ibv_sge){(uintptr_t)near.bytes, length, near.mr->lkey};
     wr->sg_list = near.sge;

@@ -1,28 +1,31 @@
 libcore_a_SOURCES += \
-	src/ib/cache.c \
+	src/ib/buffers.c src/ib/buffers.h \
+	src/ib/cache.c src/ib/cache.h \
+	src/ib/choice.c \
 	src/ib/connect.c src/ib/connect.h \
 	src/ib/connect_cm.c \
 	src/ib/connect_datagram.c \
+	src/ib/connection.c src/ib/connection.h \
 	src/ib/describe.c src/ib/describe.h \
+	src/ib/events.c src/ib/events.h \
+	src/ib/finalize.c \
+	src/ib/handshake.c \
 	src/ib/ib.c src/ib/ib.h \
 	src/ib/intercept.c src/ib/intercept.h \
-	src/ib/queue_pair.c src/ib/queue_pair.h \
-	src/ib/connection.c src/ib/connection.h \
 	src/ib/liveness.c src/ib/liveness.h \
 	src/ib/mappings.c src/ib/mappings.h \
-	src/ib/packet.h \
+	src/ib/message.c src/ib/message.h \
 	src/ib/pairing.c src/ib/pairing.h \
-	src/ib/finalize.c \
 	src/ib/pin.c src/ib/pin.h \
 	src/ib/port.c src/ib/port.h \
 	src/ib/port_counters.c \
+	src/ib/queue_pair.c src/ib/queue_pair.h \
 	src/ib/rail.c src/ib/rail.h \
 	src/ib/rdma.c \
 	src/ib/receive.c \
 	src/ib/send.c \
 	src/ib/stripe.c \
 	src/ib/subnet.c src/ib/subnet.h \
-	src/ib/choice.c \
 	src/ib/unmap.c src/ib/unmap.h \
 	src/ib/watchdog.c \
-	src/ib/work.c
+	src/ib/work.c src/ib/work.h

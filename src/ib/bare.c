@@ -10,14 +10,12 @@
 
 #define DEPTH 128 // Requests under way, over all paths.
 #define RECEIVES 4
-#define SEQUENCE_MASK 0xffffff
 // About a second. With less, repeated packets would choke a slow link.
 #define TIMEOUT_CODE 18
-#define RETRIES 7
 #define NOT_READY_PAUSE 12
 #define POLLS_BETWEEN_YIELDS 4096
 
-_Static_assert(VB_IB_BARE_PATHS_MAX == VB_IB_PATHS_MAX, "an endpoint has room for all paths");
+_Static_assert(VB_IB_BARE_PATHS_MAX == VB_IB_PATHS_MAX, "an address has room for all paths");
 
 enum { SENT, RECEIVED }; // As wr_id.
 
@@ -76,12 +74,8 @@ static bool open_path(struct vb_ib_bare *bare, int path)
     if (!was_made(bare, "create a queue pair", qp))
         return false;
     bare->own.qp_numbers[path] = qp->qp_num;
-    struct ibv_qp_attr init = {.qp_state = IBV_QPS_INIT,
-                               .pkey_index = bare->port->pkey_index,
-                               .port_num = bare->port->number,
-                               .qp_access_flags = IBV_ACCESS_REMOTE_WRITE};
-    int mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-    return worked(bare, "initialise a queue pair", ibv_modify_qp(qp, &init, mask));
+    struct ibv_qp_attr init = {.qp_access_flags = IBV_ACCESS_REMOTE_WRITE};
+    return worked(bare, "initialise a queue pair", vb_ib_port_init_qp(bare->port, qp, init));
 }
 
 static bool open_all(struct vb_ib_bare *bare)
@@ -121,7 +115,7 @@ struct vb_ib_bare *vb_ib_bare_open(int rail, const struct vb_ib_port_facts *port
     }
     bare->own.sink = (uintptr_t)memory->sink;
     bare->own.key = bare->registration->rkey;
-    bare->own.first_sequence = vb_random_word() & SEQUENCE_MASK;
+    bare->own.first_sequence = vb_random_word() & VB_IB_SEQUENCE_MASK;
     *address = bare->own;
     return bare;
 }
@@ -144,29 +138,16 @@ void vb_ib_bare_close(struct vb_ib_bare *bare)
 
 static int connect_path(struct vb_ib_bare *bare, int path)
 {
-    struct ibv_qp_attr receiver = {.qp_state = IBV_QPS_RTR,
-                                   .ah_attr = vb_ib_port_route(bare->port, &bare->address),
-                                   .path_mtu = bare->mtu,
-                                   .dest_qp_num = bare->peer.qp_numbers[path],
-                                   .rq_psn = bare->peer.first_sequence,
-                                   .max_dest_rd_atomic = 1,
-                                   .min_rnr_timer = NOT_READY_PAUSE};
-    struct ibv_qp_attr sender = {.qp_state = IBV_QPS_RTS,
-                                 .sq_psn = bare->own.first_sequence,
-                                 .timeout = TIMEOUT_CODE,
-                                 .retry_cnt = RETRIES,
-                                 .rnr_retry = RETRIES,
-                                 .max_rd_atomic = 1};
-    // On RoCE this looks the neighbour up, and gives up after a second.
-    int error = ETIMEDOUT;
-    for (int tries = 0; tries < 3 && error == ETIMEDOUT; tries++)
-        error = ibv_modify_qp(bare->paths[path], &receiver,
-                              IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                                  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-    return error ? error
-                 : ibv_modify_qp(bare->paths[path], &sender,
-                                 IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                                     IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
+    struct ibv_qp_attr attributes = {.ah_attr = vb_ib_port_route(bare->port, &bare->address),
+                                     .path_mtu = bare->mtu,
+                                     .dest_qp_num = bare->peer.qp_numbers[path],
+                                     .rq_psn = bare->peer.first_sequence,
+                                     .sq_psn = bare->own.first_sequence,
+                                     .max_rd_atomic = 1,
+                                     .max_dest_rd_atomic = 1,
+                                     .min_rnr_timer = NOT_READY_PAUSE,
+                                     .timeout = TIMEOUT_CODE};
+    return vb_ib_port_connect_qp(bare->port, bare->paths[path], attributes);
 }
 
 bool vb_ib_bare_connect(struct vb_ib_bare *bare, const struct vb_ib_bare_endpoint *address)

@@ -9,14 +9,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#define SOFT_ROCE_VENDOR 0xffffff
-
 _Static_assert(sizeof(struct vb_ib_address) <= sizeof((struct vb_ib_port_facts){0}.address),
                "an address fits among a port's facts");
 
 static struct vb_ib_choice *choice;
 
-// Gives the last part of the path that a link leads to. False if there is no such file.
+// Gives the last part of the path that a symbolic link leads to. False if there is no such file.
 static bool read_link(const char *folder, const char *file, char name[32])
 {
     char *path = vb_format("%s/%s", folder, file), *real = realpath(path, NULL);
@@ -40,7 +38,7 @@ static void gather_facts(const struct vb_ib_port *port, struct vb_ib_port_facts 
     facts->mtu = 128 << port->mtu;
     facts->rate = vb_ib_port_gigabits(port) * 1e9 / 8;
     facts->is_software =
-        facts->vendor == SOFT_ROCE_VENDOR || !read_link(folder, "device", (char[32]){0});
+        facts->vendor == VB_IB_SOFT_ROCE_VENDOR || !read_link(folder, "device", (char[32]){0});
     facts->has_atomics = port->device.atomic_cap != IBV_ATOMIC_NONE;
     // "16.0 GT/s PCIe", or "Unknown" for a virtual function.
     facts->pcie_gigatransfers =
@@ -53,7 +51,7 @@ static void gather_facts(const struct vb_ib_port *port, struct vb_ib_port_facts 
 
 bool vb_ib_bare_start(struct vb_ib_facts *facts)
 {
-    *facts = (struct vb_ib_facts){.can_cache = vb_ib_unmap_start()};
+    *facts = (struct vb_ib_facts){.can_cache = vb_ib_unmap_start(NULL)};
     if (facts->can_cache)
         vb_ib_unmap_stop();
     choice = vb_ib_choice_make();

@@ -1,13 +1,9 @@
-// The registration cache, and the regions that their owners lend to it.
-#include "core/endpoint.h"
-#include "ib/ib.h"
-#include "ib/pin.h"
+#include "ib/cache.h"
 #include "ib/unmap.h"
-#include "util/counter.h"
-#include "util/event.h"
-#include "util/map.h"
 #include "util/message.h"
 #include "util/setting.h"
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 // Beyond this, pinning the pages again costs far more than one further region does.
@@ -20,66 +16,88 @@ VB_SETTING(idle_limit, "IB_CACHE_SIZE", VB_SIZE, .live = true,
            .help = "The most bytes that stay registered while no message uses them. 0 turns the "
                    "registration cache off.");
 
-static uint64_t hits, misses, invalidations, evictions, refusals;
-VB_COUNTER(hits, "ib_registration_hits", VB_EVENTS, "Buffers found in the registration cache.");
-VB_COUNTER(misses, "ib_registration_misses", VB_EVENTS, "Buffers that had to be registered.");
+static uint64_t invalidations, evictions;
 VB_COUNTER(invalidations, "ib_registration_invalidations", VB_EVENTS,
            "Cached registrations dropped because their memory was unmapped.");
 VB_COUNTER(evictions, "ib_registration_evictions", VB_EVENTS,
            "Cached registrations dropped to make room.");
-VB_COUNTER(refusals, "ib_registration_failures", VB_EVENTS,
-           "Buffers that could not be registered, and were copied instead.");
-VB_EVENT(registered, "ib_registered", "A buffer was not in the registration cache.", "bytes");
+
+struct vb_list vb_ib_all_regions = VB_LIST_INIT(vb_ib_all_regions);
+int64_t vb_ib_evictable_bytes;
+struct vb_gauge vb_ib_pinned_bytes;
+VB_GAUGE(vb_ib_pinned_bytes, "ib_pinned_bytes",
+         "Bytes registered with the adapters, counted once for each rail.");
 
 // An unmapping drops the regions in the first two. The third's owners vouch for their pages.
 static struct vb_intervals dense, sparse, owned;
 static struct vb_map sparse_by_layout;
 static struct vb_list idle = VB_LIST_INIT(idle); // The longest idle first.
-static int64_t idle_bytes, idle_count, evictable_bytes;
-static struct vb_watch unmappings; // Its `ready` is set while it is watched.
+static int64_t idle_bytes, idle_count;
+static bool is_watching;
 
-static struct vb_region *region_at(struct vb_interval *interval)
+static struct vb_ib_region *region_at(struct vb_interval *interval)
 {
-    return interval ? VB_CONTAINER(interval, struct vb_region, interval) : NULL;
+    return interval ? VB_CONTAINER(interval, struct vb_ib_region, interval) : NULL;
 }
 
-static int64_t size_of(const struct vb_region *region)
+static int64_t size_of(const struct vb_ib_region *region)
 {
-    return (int64_t)(region->end - region->start);
+    return (int64_t)(region->base.end - region->base.start);
 }
 
-static void count_idle(const struct vb_region *region, int change)
+void vb_ib_unpin(struct ibv_mr *registration)
+{
+    if (!registration)
+        return;
+    vb_gauge_lower(&vb_ib_pinned_bytes, registration->length);
+    int error = ibv_dereg_mr(registration);
+    if (error)
+        vb_warn_once("cannot deregister memory: %s. It stays pinned until the process ends.",
+                     strerror(error));
+}
+
+static struct vb_ib_region *unpin_region(struct vb_ib_region *region)
+{
+    for (int index = 0; index < VB_RDMA_RAILS_MAX; index++) {
+        vb_ib_unpin(region->registrations[index]);
+        region->registrations[index] = NULL;
+    }
+    vb_list_detach(&region->link);
+    return region;
+}
+
+static void count_idle(const struct vb_ib_region *region, int change)
 {
     idle_count += change;
     idle_bytes += change * size_of(region);
-    evictable_bytes += change * size_of(region) * __builtin_popcount(region->key.rails);
+    vb_ib_evictable_bytes += change * size_of(region) * __builtin_popcount(region->base.key.rails);
 }
 
-static void leave_idle(struct vb_region *region)
+static void leave_idle(struct vb_ib_region *region)
 {
     vb_list_remove(&region->idle_link);
     count_idle(region, -1);
 }
 
-static void enter(struct vb_region *region, struct vb_intervals *index)
+static void enter(struct vb_ib_region *region, struct vb_intervals *index)
 {
     region->index = index;
-    region->interval = (struct vb_interval){.start = region->start, .end = region->end};
+    region->interval = (struct vb_interval){.start = region->base.start, .end = region->base.end};
     vb_intervals_add(index, &region->interval);
     if (index == &sparse)
-        vb_map_put(&sparse_by_layout, (struct vb_key){region->layout, region->start}, region);
+        vb_map_put(&sparse_by_layout, (struct vb_key){region->layout, region->base.start}, region);
 }
 
 // A region in use lives on until it is released.
-static void drop(struct vb_region *region)
+static void drop(struct vb_ib_region *region)
 {
     vb_intervals_remove(region->index, &region->interval);
     if (region->index == &sparse)
-        vb_map_remove(&sparse_by_layout, (struct vb_key){region->layout, region->start});
+        vb_map_remove(&sparse_by_layout, (struct vb_key){region->layout, region->base.start});
     region->index = NULL;
     if (region->users == 0) {
         leave_idle(region);
-        vb_ib_region_destroy(region);
+        free(unpin_region(region));
     }
 }
 
@@ -98,13 +116,8 @@ bool vb_ib_cache_evict(void)
     if (vb_list_is_empty(&idle))
         return false;
     evictions++;
-    drop(VB_CONTAINER(idle.next, struct vb_region, idle_link));
+    drop(VB_CONTAINER(idle.next, struct vb_ib_region, idle_link));
     return true;
-}
-
-int64_t vb_ib_cache_evictable(void)
-{
-    return evictable_bytes;
 }
 
 static void invalidate(uintptr_t start, uintptr_t end)
@@ -112,37 +125,21 @@ static void invalidate(uintptr_t start, uintptr_t end)
     invalidations += drop_overlapping(&dense, start, end) + drop_overlapping(&sparse, start, end);
 }
 
-// Keeps freed memory from staying pinned until the next large message.
-static void invalidate_soon(VB_UNUSED struct vb_watch *watch)
-{
-    vb_ib_unmap_collect(invalidate);
-}
-
-static bool is_enabled(void)
-{
-    static bool is_refused;
-    if (unmappings.ready || idle_limit == 0)
-        return idle_limit > 0;
-    // After the last finalize, nobody would stop the thread.
-    if (is_refused || (vb_slow_flags() & VB_SLOW_CLOSED))
-        return false;
-    is_refused = !vb_ib_unmap_start();
-    if (is_refused) {
-        vb_warn("%s", vb_failure());
-        return false;
-    }
-    unmappings = (struct vb_watch){vb_ib_unmap_descriptor(), invalidate_soon};
-    vb_watch_add(&unmappings);
-    return true;
-}
-
-// Whether all that is cached can be trusted now.
+// Whether the cache is in use, and all that it holds can be trusted now.
 static bool settle(void)
 {
-    return is_enabled() && vb_ib_unmap_settle(invalidate);
+    static bool is_refused;
+    // After the last finalize, nobody would stop the thread.
+    if (!is_watching && idle_limit > 0 && !is_refused && vb_ib.phase != VB_PHASE_IDLE) {
+        is_watching = vb_ib_unmap_start(invalidate);
+        is_refused = !is_watching;
+        if (is_refused)
+            vb_warn("%s", vb_failure());
+    }
+    return is_watching && idle_limit > 0 && vb_ib_unmap_settle();
 }
 
-static struct vb_region_use in_whole_pages(struct vb_region_use use)
+struct vb_region_use vb_ib_whole_pages(struct vb_region_use use)
 {
     uintptr_t page = getpagesize();
     use.start &= -page;
@@ -156,75 +153,58 @@ static bool includes(unsigned bits, unsigned wanted)
 }
 
 // One that is on all the rails too, if there is a choice.
-static struct vb_region *find(const struct vb_intervals *index, const struct vb_region_use *use)
+static struct vb_ib_region *find(const struct vb_intervals *index, const struct vb_region_use *use)
 {
-    struct vb_region *found = NULL;
+    struct vb_ib_region *found = NULL;
     for (struct vb_interval *each = NULL;
          (each = vb_intervals_holding(index, use->start, use->end, each));) {
         if (!includes(region_at(each)->access, use->access))
             continue;
         found = region_at(each);
-        if (includes(found->key.rails, use->rails))
+        if (includes(found->base.key.rails, use->rails))
             break;
     }
     return found;
 }
 
-static struct vb_region *with_same_blocks(const struct vb_region_use *pages)
+static struct vb_ib_region *with_same_blocks(const struct vb_region_use *pages)
 {
     return vb_map_get(&sparse_by_layout, (struct vb_key){pages->layout, pages->start});
 }
 
-static struct vb_region *find_sparse(const struct vb_region_use *pages)
+struct vb_ib_region *vb_ib_cache_take(const struct vb_region_use *use, bool *is_settled)
 {
-    struct vb_region *region = with_same_blocks(pages);
-    return region && region->end >= pages->end && includes(region->access, pages->access) ? region
-                                                                                          : NULL;
-}
-
-static void count_miss(const struct vb_region_use *use)
-{
-    misses++;
-    vb_event_raise(registered, (int64_t)(use->end - use->start));
-}
-
-// False if there is no region, or it cannot be had on the rails.
-static bool take(struct vb_region *region, const struct vb_region_use *use)
-{
-    if (!region)
-        return false;
-    if (region->users++ == 0)
-        leave_idle(region);
-    if (includes(region->key.rails, use->rails)) {
-        hits++;
-    } else if (vb_ib_region_add_rails(region, use->rails)) {
-        count_miss(use);
-    } else {
-        vb_region_release(region);
-        return false;
+    struct vb_ib_region *region = find(&owned, use);
+    if (!region && (*is_settled = settle())) {
+        struct vb_region_use pages = vb_ib_whole_pages(*use);
+        region = with_same_blocks(&pages);
+        if (!region || region->base.end < pages.end || !includes(region->access, use->access))
+            region = find(&dense, use);
     }
-    return true;
+    if (region && region->users++ == 0)
+        leave_idle(region);
+    return region;
 }
 
 // No page gains a right that no message has needed there. Only a region no larger than the new one
 // is merged into it, so a walk along an array pins each page a logarithmic number of times.
-static bool can_absorb(const struct vb_region_use *pages, const struct vb_region *other)
+static bool can_absorb(const struct vb_region_use *pages, const struct vb_ib_region *other)
 {
     if (other->users > 0)
         return false;
-    if (pages->start <= other->start && other->end <= pages->end)
+    if (pages->start <= other->base.start && other->base.end <= pages->end)
         return includes(pages->access, other->access) ||
-               (pages->start == other->start && pages->end == other->end);
+               (pages->start == other->base.start && pages->end == other->base.end);
     int64_t size = (int64_t)(pages->end - pages->start);
     return other->access == pages->access && size_of(other) <= size &&
            size_of(other) + size <= vb_min(MERGED_MAX, idle_limit);
 }
 
-// Drops the regions that a new one replaces, and returns what that must then be. Their pages have
-// been watched since they were a message's data, so none is being discarded unheard of.
-static struct vb_region_use absorb(struct vb_region_use pages)
+// The pages of those that it drops have been watched since they were a message's data, so none is
+// being discarded unheard of.
+struct vb_region_use vb_ib_cache_absorb(struct vb_region_use pages)
 {
-    struct vb_region *other;
+    struct vb_ib_region *other;
     if (pages.layout != VB_REGION_DENSE) {
         if ((other = with_same_blocks(&pages))) {
             pages.access |= other->access;
@@ -238,92 +218,41 @@ static struct vb_region_use absorb(struct vb_region_use pages)
             kept = &other->interval;
             continue;
         }
-        if (other->start < pages.start || other->end > pages.end ||
+        if (other->base.start < pages.start || other->base.end > pages.end ||
             !includes(pages.access, other->access))
             kept = NULL; // Those that were passed over may fit now.
-        pages.start = vb_min((int64_t)pages.start, (int64_t)other->start);
-        pages.end = vb_max((int64_t)pages.end, (int64_t)other->end);
+        pages.start = vb_min((int64_t)pages.start, (int64_t)other->base.start);
+        pages.end = vb_max((int64_t)pages.end, (int64_t)other->base.end);
         pages.access |= other->access;
         drop(other);
     }
     return pages;
 }
 
-static struct vb_region *refuse(const struct vb_region_use *use)
+void vb_ib_cache_add(struct vb_ib_region *region)
 {
-    refusals += !use->is_optional;
-    if (!use->is_optional && errno != EFAULT)
-        vb_warn_once("large messages are copied, which is slower: %s", vb_failure());
-    return NULL;
+    enter(region, region->layout == VB_REGION_DENSE ? &dense : &sparse);
 }
 
-static struct vb_region *add(const struct vb_region_use *pages)
+void vb_region_lend(struct vb_region *base, enum vb_region_lifetime lifetime)
 {
-    // Asked first, so that no region is dropped for one that cannot be had.
-    if (!vb_ib_can_pin(pages->end - pages->start, pages->rails))
-        return refuse(pages);
-    struct vb_region_use merged = absorb(*pages);
-    struct vb_region *region = vb_ib_region_make(&merged, true);
-    // Some of the older pages may have become read-only.
-    if (!region &&
-        (merged.end - merged.start > pages->end - pages->start || merged.access != pages->access))
-        region = vb_ib_region_make(pages, true);
-    if (!region)
-        return refuse(pages);
-    enter(region, pages->layout == VB_REGION_DENSE ? &dense : &sparse);
-    return region;
-}
-
-struct vb_region *vb_region_acquire(const struct vb_region_use *use, bool *is_cacheable)
-{
-    *is_cacheable = true;
-    struct vb_region *region = find(&owned, use);
-    if (take(region, use))
-        return region;
-    struct vb_region_use pages = in_whole_pages(*use);
-    bool is_settled = settle();
-    if (is_settled &&
-        (take(region = find_sparse(&pages), use) || take(region = find(&dense, use), use)))
-        return region;
-    // Watched first, so that no unmapping can slip in between.
-    if (!(*is_cacheable = is_settled && vb_ib_unmap_watch(pages.start, pages.end)))
-        return NULL;
-    count_miss(use);
-    return add(&pages);
-}
-
-struct vb_region *vb_region_register_once(const struct vb_region_use *use)
-{
-    count_miss(use);
-    struct vb_region *region = vb_ib_region_make(use, true);
-    return region ? region : refuse(use);
-}
-
-struct vb_region *vb_region_register(const void *start, size_t size, unsigned access)
-{
-    struct vb_region_use use = {(uintptr_t)start, (uintptr_t)start + size, access, .rails = ~0U};
-    struct vb_region *region = vb_ib_region_make(&use, false);
-    refusals += !region;
-    return region;
-}
-
-void vb_region_lend(struct vb_region *region, enum vb_region_lifetime lifetime)
-{
-    if (!region || size_of(region) <= ALWAYS_COPIED)
+    struct vb_ib_region *region = (struct vb_ib_region *)base;
+    if (!region || region->memory || size_of(region) <= ALWAYS_COPIED)
         return;
     struct vb_region_use pages =
-        in_whole_pages((struct vb_region_use){.start = region->start, .end = region->end});
+        vb_ib_whole_pages((struct vb_region_use){.start = base->start, .end = base->end});
     if (lifetime == VB_REGION_CERTAIN)
         enter(region, &owned);
     else if (settle() && vb_ib_unmap_watch(pages.start, pages.end))
         enter(region, &dense);
 }
 
-void vb_region_withdraw(struct vb_region *region)
+void vb_region_withdraw(struct vb_region *base)
 {
+    struct vb_ib_region *region = (struct vb_ib_region *)base;
     if (region && region->index)
         drop(region);
-    vb_region_release(region);
+    vb_region_release(base);
 }
 
 // The devices' other users need registrations too.
@@ -335,12 +264,13 @@ static int64_t idle_count_limit(void)
     return limit;
 }
 
-void vb_region_release(struct vb_region *region)
+void vb_region_release(struct vb_region *base)
 {
+    struct vb_ib_region *region = (struct vb_ib_region *)base;
     if (!region || --region->users > 0)
         return;
     if (!region->index) {
-        vb_ib_region_destroy(region);
+        free(unpin_region(region));
         return;
     }
     // One that cannot stay anyway does not push out the others.
@@ -356,9 +286,14 @@ void vb_ib_cache_close(void)
     drop_overlapping(&sparse, 0, UINTPTR_MAX);
     drop_overlapping(&owned, 0, UINTPTR_MAX);
     vb_map_clear(&sparse_by_layout);
-    if (!unmappings.ready)
-        return;
-    vb_watch_remove(&unmappings);
-    unmappings.ready = NULL;
-    vb_ib_unmap_stop();
+    if (is_watching)
+        vb_ib_unmap_stop();
+    is_watching = false;
+}
+
+void vb_ib_regions_close(void)
+{
+    vb_ib_cache_close();
+    VB_LIST_EACH (link, &vb_ib_all_regions)
+        unpin_region(VB_CONTAINER(link, struct vb_ib_region, link));
 }

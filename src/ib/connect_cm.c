@@ -1,10 +1,8 @@
 // The handshake by librdmacm, which finds the route as the kernel does for IP. The queue pairs stay
 // ours. When both ends call at once, the call of the lower name goes through. A call that fails is
-// dropped, and vb_ib_connect() makes another.
+// dropped, and connect.c makes another.
 #include "boot/boot.h"
 #include "ib/connect.h"
-#include "ib/packet.h"
-#include "util/clock.h"
 #include "util/counter.h"
 #include <fcntl.h>
 #include <ifaddrs.h>
@@ -13,7 +11,6 @@
 
 #define RESOLVE_MILLISECONDS 2000
 #define BACKLOG 1024
-#define SEQUENCE_MASK 0xffffff
 
 struct request {
     struct vb_name caller;
@@ -27,11 +24,6 @@ struct answer {
     uint64_t status;
     struct vb_ib_qp_info info;
     uint64_t tag;
-};
-
-union private_data {
-    struct request request;
-    struct answer answer;
 };
 
 // What a tag covers. The kernel chooses the sequence numbers, and tells the caller its own only
@@ -52,19 +44,11 @@ static struct rdma_cm_id *listener;
 static struct vb_watch events;
 static uint8_t own_ip[16];
 
-void vb_ib_cm_drop(struct vb_ib_link *connection)
-{
-    if (connection->cm_id)
-        rdma_destroy_id(connection->cm_id);
-    connection->cm_id = NULL;
-}
-
 // The next call gets a new queue pair: the peer's kernel may remember this one's number as stale.
 static void abandon(struct vb_ib_link *connection, const char *obstacle)
 {
     connection->obstacle = obstacle;
-    vb_ib_cm_drop(connection);
-    vb_ib_qp_close(&connection->qps[0]);
+    vb_ib_handshake_drop(connection);
 }
 
 void vb_ib_cm_try(struct vb_ib_link *connection, const struct vb_ib_card *address)
@@ -105,8 +89,8 @@ static void add_acceptance(struct facts *facts, uint32_t callees_qp, uint32_t ca
                            uint32_t callees_sequence)
 {
     facts->callees_qp = callees_qp;
-    facts->callers_sequence = callers_sequence & SEQUENCE_MASK;
-    facts->callees_sequence = callees_sequence & SEQUENCE_MASK;
+    facts->callers_sequence = callers_sequence & VB_IB_SEQUENCE_MASK;
+    facts->callees_sequence = callees_sequence & VB_IB_SEQUENCE_MASK;
 }
 
 static struct vb_claim claim_of(struct facts *facts, const struct vb_ib_qp_info *info,
@@ -124,12 +108,7 @@ static bool is_genuine(const struct vb_ib_link *connection, struct facts *facts,
                                  claim_of(facts, &answer->info, answer->status), answer->tag);
 }
 
-static void sign(struct answer *answer, const struct vb_caller *caller, struct facts *facts)
-{
-    answer->tag = vb_trust_sign_answer(caller, claim_of(facts, &answer->info, answer->status));
-}
-
-// The limits on reads are agreed in the exchanged information, and set on the queue pair directly.
+// The limits on reads are agreed in struct vb_ib_qp_info, and set on the queue pair directly.
 static struct rdma_conn_param parameters_for(const struct vb_ib_link *connection, const void *data,
                                              uint8_t size)
 {
@@ -159,32 +138,29 @@ static void call(struct vb_ib_link *connection)
 }
 
 // False if the other end has hung up since its event, which may have waited through a pause.
-static bool find_path(struct rdma_cm_id *id, struct vb_ib_path *path)
+static bool find_path(struct rdma_cm_id *id, struct ibv_qp_attr *path)
 {
-    struct ibv_qp_attr receiving = {.qp_state = IBV_QPS_RTR}, sending = {.qp_state = IBV_QPS_RTS};
+    struct ibv_qp_attr sending = {.qp_state = IBV_QPS_RTS};
+    *path = (struct ibv_qp_attr){.qp_state = IBV_QPS_RTR};
     int mask;
-    if (rdma_init_qp_attr(id, &receiving, &mask) != 0 ||
-        rdma_init_qp_attr(id, &sending, &mask) != 0)
-        return false;
-    *path = (struct vb_ib_path){.route = receiving.ah_attr,
-                                .qp_number = receiving.dest_qp_num,
-                                .send_sequence = sending.sq_psn,
-                                .receive_sequence = receiving.rq_psn};
-    return true;
+    bool is_found =
+        rdma_init_qp_attr(id, path, &mask) == 0 && rdma_init_qp_attr(id, &sending, &mask) == 0;
+    path->sq_psn = sending.sq_psn;
+    return is_found;
 }
 
 static void take_acceptance(struct vb_ib_link *connection, const struct answer *answer)
 {
-    struct vb_ib_path path;
+    struct ibv_qp_attr path;
     if (!find_path(connection->cm_id, &path)) {
         abandon(connection, "librdmacm gave no route");
         return;
     }
     struct facts facts = facts_of_own_call(connection);
-    add_acceptance(&facts, path.qp_number, path.send_sequence, path.receive_sequence);
+    add_acceptance(&facts, path.dest_qp_num, path.sq_psn, path.rq_psn);
     if (!is_genuine(connection, &facts, answer))
         abandon(connection, "another process answers at its address");
-    else if (!vb_ib_qp_connect(&connection->qps[0], &path, &answer->info))
+    else if (!vb_ib_qp_connect(&connection->qps[0], path, &answer->info))
         vb_ib_connection_fail(connection);
     else if (rdma_establish(connection->cm_id) != 0)
         abandon(connection, "librdmacm could not finish the call");
@@ -201,66 +177,55 @@ static void take_rejection(struct vb_ib_link *connection, const struct answer *a
     }
     abandon(connection, rdma_event_str(RDMA_CM_EVENT_REJECTED));
     if (has_reason)
-        vb_ib_connect_note_refusal(connection, (enum vb_ib_status)answer->status);
+        vb_ib_handshake_note_refusal(connection, (enum vb_ib_status)answer->status);
 }
 
-static void reject(struct rdma_cm_id *id, const struct answer *answer)
+// Connects our end for an admitted caller. Gives no status if our own handshake goes on.
+static enum vb_ib_status admit(struct vb_ib_link *connection, const struct ibv_qp_attr *path,
+                               const struct vb_ib_qp_info *info)
 {
-    rdma_reject(id, answer, sizeof *answer);
-    rdma_destroy_id(id);
-}
-
-static void reject_for(enum vb_ib_status status, struct rdma_cm_id *id,
-                       const struct vb_caller *caller, struct facts *facts)
-{
-    struct answer answer = {.status = status};
-    sign(&answer, caller, facts);
-    reject(id, &answer);
-}
-
-static void take_up(struct rdma_cm_id *id, const struct vb_caller *caller, struct facts *facts,
-                    const struct request *request, const struct vb_ib_path *path)
-{
-    struct vb_ib_link *connection = vb_ib_connection_of(vb_peer_get(caller->id));
     struct vb_ib_qp *qp = &connection->qps[0];
-    if (!connection->failure && vb_ib_connect_keeps_own_way(connection, vb_ib_first_rail)) {
-        reject(id, &(struct answer){0});
-        return;
-    }
+    if (!connection->failure && vb_ib_handshake_keeps_own_way(connection, vb_ib_first_rail))
+        return VB_IB_NO_STATUS;
     connection->obstacle = NULL;
-    if (connection->failure || !vb_ib_qp_open(qp) || !vb_ib_qp_connect(qp, path, &request->info)) {
-        vb_ib_connect_refuse(connection);
-        reject_for(VB_IB_REFUSED, id, caller, facts);
-        return;
+    if (!connection->failure && vb_ib_qp_open(qp) && vb_ib_qp_connect(qp, *path, info))
+        return VB_IB_ACCEPTED;
+    vb_ib_handshake_refuse(connection);
+    return VB_IB_REFUSED;
+}
+
+// False if the call is to be rejected, with `answer`. That stays zeroed if no reason is given.
+static bool accept_call(struct rdma_cm_id *id, const struct request *request, struct answer *answer)
+{
+    struct ibv_qp_attr path;
+    if (!find_path(id, &path))
+        return false;
+    struct facts facts = facts_of_call(request->caller, vb_directory_name(vb_boot.rank),
+                                       path.ah_attr.grh.dgid.raw, path.dest_qp_num);
+    struct vb_caller caller = vb_trust_check_call(
+        request->caller, claim_of(&facts, &request->info, VB_IB_ACCEPTED), request->proof);
+    if (caller.standing == VB_STRANGER)
+        return false;
+    struct vb_ib_link *connection =
+        caller.standing == VB_ADMITTED ? vb_ib_connection_of(vb_peer_get(caller.id)) : NULL;
+    answer->status = connection ? admit(connection, &path, &request->info) : VB_IB_MPI_PORT_CLOSED;
+    bool is_accepted = connection && answer->status == VB_IB_ACCEPTED;
+    if (is_accepted) {
+        answer->info = vb_ib_qp_info(&connection->qps[0]);
+        add_acceptance(&facts, connection->qps[0].verbs->qp_num, path.rq_psn, path.sq_psn);
     }
+    if (answer->status != VB_IB_NO_STATUS)
+        answer->tag =
+            vb_trust_sign_answer(&caller, claim_of(&facts, &answer->info, answer->status));
+    if (!is_accepted)
+        return false;
     id->context = connection;
     connection->cm_id = id;
     connection->cm_is_caller = false;
-    struct answer answer = {VB_IB_ACCEPTED, .info = vb_ib_qp_info(qp)};
-    add_acceptance(facts, qp->verbs->qp_num, path->receive_sequence, path->send_sequence);
-    sign(&answer, caller, facts);
-    struct rdma_conn_param parameters = parameters_for(connection, &answer, sizeof answer);
+    struct rdma_conn_param parameters = parameters_for(connection, answer, sizeof *answer);
     if (rdma_accept(id, &parameters) != 0)
         abandon(connection, "librdmacm refused the answer");
-}
-
-static void take_call(struct rdma_cm_id *id, const struct request *request)
-{
-    struct vb_ib_path path;
-    if (!find_path(id, &path)) {
-        reject(id, &(struct answer){0});
-        return;
-    }
-    struct facts facts = facts_of_call(request->caller, vb_directory_name(vb_boot.rank),
-                                       path.route.grh.dgid.raw, path.qp_number);
-    struct vb_caller caller = vb_trust_check_call(
-        request->caller, claim_of(&facts, &request->info, VB_IB_ACCEPTED), request->proof);
-    if (caller.standing == VB_ADMITTED)
-        take_up(id, &caller, &facts, request, &path);
-    else if (caller.standing == VB_AT_CLOSED_PORT)
-        reject_for(VB_IB_MPI_PORT_CLOSED, id, &caller, &facts);
-    else
-        reject(id, &(struct answer){0});
+    return true;
 }
 
 static void advance(struct vb_ib_link *connection, enum rdma_cm_event_type type,
@@ -291,7 +256,10 @@ static void take_event(VB_UNUSED struct vb_watch *watch)
     // Copied and acknowledged first, since destroying an id waits for that.
     struct rdma_cm_id *id = event->id;
     enum rdma_cm_event_type type = event->event;
-    union private_data data = {0};
+    union {
+        struct request request;
+        struct answer answer;
+    } data = {0};
     if (event->param.conn.private_data)
         memcpy(&data, event->param.conn.private_data,
                vb_min(event->param.conn.private_data_len, sizeof data));
@@ -303,10 +271,14 @@ static void take_event(VB_UNUSED struct vb_watch *watch)
     // If its last word of the handshake was lost, its messages may be here all the same.
     if (type == RDMA_CM_EVENT_DISCONNECTED && connection && !connection->is_ready)
         vb_ib_receives_drain();
-    if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
-        take_call(id, &data.request);
-    else if (connection && !connection->is_ready && !connection->failure)
-        advance(connection, type, &data.answer);
+    struct answer answer = {0};
+    if (type != RDMA_CM_EVENT_CONNECT_REQUEST) {
+        if (connection && !connection->is_ready && !connection->failure)
+            advance(connection, type, &data.answer);
+    } else if (!accept_call(id, &data.request, &answer)) {
+        rdma_reject(id, &answer, sizeof answer);
+        rdma_destroy_id(id);
+    }
 }
 
 static bool listen_at(const uint8_t *ip)

@@ -2,7 +2,7 @@
 // is one message, and it tells its sender's whole state, so it may be lost, repeated or crossed.
 // An end that wants the connection repeats it until it hears that the other end can receive.
 //
-// An end that has the other's peer address sends it as a call. What a call prompts is an answer,
+// An end that has the other's address sends it as a call. What a call prompts is an answer,
 // and what an answer prompts is another call.
 #include "boot/boot.h"
 #include "boot/common.h"
@@ -36,7 +36,7 @@ struct buffer {
     struct ibv_grh routing_header; // Room for it comes first in every datagram received.
     struct hello hello;
 };
-_Static_assert(sizeof(struct hello) <= 256, "it fits the smallest MTU");
+_Static_assert(sizeof(struct hello) == 152, "it has no padding, and fits the smallest MTU");
 
 static uint64_t hellos_sent;
 VB_COUNTER(hellos_sent, "ib_handshake_datagrams", VB_EVENTS, "Datagrams sent to connect.");
@@ -48,7 +48,7 @@ struct datagrams {
     struct vb_ib_rail *rail;
     struct ibv_qp *qp;
     struct vb_ib_ud_address ud_address;
-    struct vb_ib_cq queue;
+    struct vb_ib_cq cq;
     struct ibv_mr *memory;
     struct ibv_ah *routes[SENDS]; // Of the sends under way; NULL for a free buffer.
     int send_depth, receive_depth;
@@ -82,14 +82,6 @@ static void end_send(struct datagrams *datagrams, size_t index)
 static struct vb_claim claim_of(const struct hello *hello)
 {
     return (struct vb_claim){"datagrams", hello, offsetof(struct hello, proof)};
-}
-
-static void begin_hello(const struct datagrams *datagrams, struct hello *hello, struct vb_name to)
-{
-    memset(hello, 0, sizeof *hello);
-    hello->from = vb_directory_name(vb_boot.rank);
-    hello->to = to;
-    hello->reply_to = datagrams->ud_address;
 }
 
 static void describe(struct hello *hello, const struct vb_ib_link *connection)
@@ -142,10 +134,9 @@ static struct reference reference_of(const struct vb_ib_link *connection)
 static void call(struct vb_ib_link *connection)
 {
     struct datagrams *datagrams = &of_rail[connection->qps[0].rail->index];
-    struct hello hello;
-    begin_hello(datagrams, &hello, vb_directory_name(connection->peer->id));
+    struct hello hello = {vb_directory_name(vb_boot.rank), vb_directory_name(connection->peer->id),
+                          .reply_to = datagrams->ud_address, .reference = reference_of(connection)};
     describe(&hello, connection);
-    hello.reference = reference_of(connection);
     hello.proof = vb_trust_sign_call(connection->peer->id, claim_of(&hello));
     connection->obstacle = send_hello(datagrams, &hello, connection->far_end);
 }
@@ -162,12 +153,12 @@ static void apply_hello(struct vb_ib_link *connection, const struct hello *hello
 {
     struct vb_ib_qp *qp = &connection->qps[0];
     if (hello->status != VB_IB_ACCEPTED) {
-        vb_ib_connect_note_refusal(connection, hello->status);
+        vb_ib_handshake_note_refusal(connection, hello->status);
         return;
     }
     if (!qp->is_connected && (connection->failure || !(qp->verbs || vb_ib_qp_open(qp)) ||
                               !vb_ib_qp_connect_to(qp, &hello->qp_address, &hello->info)))
-        vb_ib_connect_refuse(connection);
+        vb_ib_handshake_refuse(connection);
     if (hello->can_receive)
         vb_ib_connection_become_ready(connection);
 }
@@ -179,7 +170,7 @@ static bool takes_call(struct vb_ib_link *connection, struct vb_ib_rail *rail,
                       memcmp(&connection->far_end, from, sizeof *from) == 0;
     if (connection->failure || is_own_way)
         return true;
-    if (vb_ib_connect_keeps_own_way(connection, rail))
+    if (vb_ib_handshake_keeps_own_way(connection, rail))
         return false;
     connection->far_end = *from;
     return true;
@@ -190,11 +181,9 @@ static void handle_call(struct datagrams *datagrams, const struct hello *hello)
     struct vb_caller caller = vb_trust_check_call(hello->from, claim_of(hello), hello->proof);
     if (caller.standing == VB_STRANGER)
         return;
-    struct hello answer;
-    begin_hello(datagrams, &answer, hello->from);
-    answer.is_answer = true;
-    answer.reference = hello->reference;
-    answer.status = VB_IB_MPI_PORT_CLOSED;
+    struct hello answer = {
+        vb_directory_name(vb_boot.rank), hello->from,       .reply_to = datagrams->ud_address,
+        .reference = hello->reference,   .is_answer = true, .status = VB_IB_MPI_PORT_CLOSED};
     if (caller.standing == VB_ADMITTED) {
         struct vb_ib_link *connection = vb_ib_connection_of(vb_peer_get(caller.id));
         if (!takes_call(connection, datagrams->rail, &hello->reply_to))
@@ -210,7 +199,7 @@ static void handle_call(struct datagrams *datagrams, const struct hello *hello)
 static void handle_answer(const struct hello *hello)
 {
     int callee = hello->reference.callee;
-    const struct vb_peer *peer = callee >= 0 ? vb_peer_if_known(callee) : NULL;
+    const struct vb_peer *peer = vb_peer_if_known(callee);
     struct vb_ib_link *connection = peer ? peer->ib : NULL;
     if (!connection || !connection->qps[0].verbs)
         return;
@@ -230,25 +219,10 @@ static void handle_answer(const struct hello *hello)
         call(connection);
 }
 
-static void handle_hello(struct datagrams *datagrams, const struct hello *hello)
-{
-    if (hello->to.job != vb_boot.job || hello->to.rank != vb_boot.rank)
-        return;
-    if (hello->is_answer)
-        handle_answer(hello);
-    else
-        handle_call(datagrams, hello);
-}
-
 static int start_queue_pair(const struct datagrams *datagrams)
 {
-    const struct vb_ib_port *port = &datagrams->rail->port;
-    struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
-                                     .pkey_index = port->pkey_index,
-                                     .port_num = port->number,
-                                     .qkey = datagrams->ud_address.queue_key};
-    int error = ibv_modify_qp(datagrams->qp, &attributes,
-                              IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+    struct ibv_qp_attr attributes = {.qkey = datagrams->ud_address.queue_key};
+    int error = vb_ib_port_init_qp(&datagrams->rail->port, datagrams->qp, attributes);
     for (int at = 0; at < datagrams->receive_depth && !error; at++)
         error = post_receive(datagrams, SENDS + at);
     attributes.qp_state = IBV_QPS_RTR;
@@ -258,14 +232,13 @@ static int start_queue_pair(const struct datagrams *datagrams)
     return error ? error : ibv_modify_qp(datagrams->qp, &attributes, IBV_QP_STATE | IBV_QP_SQ_PSN);
 }
 
-// A reset keeps the queue pair's number, and forgets its requests. No connection depends on any of
-// them.
+// A reset keeps the queue pair's number, and forgets its requests, which no connection relies on.
 static void restart_queue_pair(struct datagrams *datagrams)
 {
     struct ibv_qp_attr reset = {.qp_state = IBV_QPS_RESET};
     int error = ibv_modify_qp(datagrams->qp, &reset, IBV_QP_STATE);
     struct ibv_wc stale;
-    while (vb_ib_cq_poll(&datagrams->queue, datagrams->rail, &stale, 1))
+    while (vb_ib_cq_poll(&datagrams->cq, &stale, 1))
         continue;
     for (size_t index = 0; !error && index < SENDS; index++)
         end_send(datagrams, index);
@@ -288,17 +261,23 @@ static bool take_in(struct datagrams *datagrams, const struct ibv_wc *completion
         return !failed || (completion->status != IBV_WC_WR_FLUSH_ERR &&
                            ibv_modify_qp(datagrams->qp, &ready, IBV_QP_STATE) == 0);
     }
-    if (!failed && completion->byte_len == sizeof(struct buffer))
-        handle_hello(datagrams, &buffer_at(datagrams, completion->wr_id)->hello);
+    const struct hello *hello = &buffer_at(datagrams, completion->wr_id)->hello;
+    if (!failed && completion->byte_len == sizeof(struct buffer) && hello->to.job == vb_boot.job &&
+        hello->to.rank == vb_boot.rank) {
+        if (hello->is_answer)
+            handle_answer(hello);
+        else
+            handle_call(datagrams, hello);
+    }
     return !failed && post_receive(datagrams, completion->wr_id) == 0;
 }
 
-static void serve(struct vb_ib_cq *queue)
+static void serve(struct vb_ib_cq *cq)
 {
-    struct datagrams *datagrams = VB_CONTAINER(queue, struct datagrams, queue);
-    vb_ib_cq_arm(&datagrams->queue, VB_WAKE_ALWAYS);
+    struct datagrams *datagrams = VB_CONTAINER(cq, struct datagrams, cq);
+    vb_ib_cq_arm(&datagrams->cq, VB_WAKE_ALWAYS);
     struct ibv_wc completion;
-    while (vb_ib_cq_poll(&datagrams->queue, datagrams->rail, &completion, 1))
+    while (vb_ib_cq_poll(&datagrams->cq, &completion, 1))
         if (!take_in(datagrams, &completion))
             restart_queue_pair(datagrams);
 }
@@ -312,43 +291,39 @@ bool vb_ib_datagram_open(struct vb_ib_rail *rail, struct vb_ib_ud_address *own)
     datagrams->receive_depth = (int)vb_min(RECEIVES, depth_max);
     datagrams->send_depth = (int)vb_min(SENDS, depth_max);
     datagrams->ud_address.queue_key = vb_random_word() & QUEUE_KEY_MASK;
-    datagrams->queue.on_wake = serve;
+    datagrams->cq.on_wake = serve;
     datagrams->memory = vb_ib_pin_new(
         rail, (SENDS + datagrams->receive_depth) * sizeof(struct buffer) + LARGEST_MTU,
         IBV_ACCESS_LOCAL_WRITE);
     if (!datagrams->memory ||
-        !vb_ib_cq_open(&datagrams->queue, rail, datagrams->send_depth + datagrams->receive_depth))
+        !vb_ib_cq_open(&datagrams->cq, rail, datagrams->send_depth + datagrams->receive_depth))
         return false;
-    struct ibv_qp_init_attr attributes = {.qp_type = IBV_QPT_UD,
-                                          .send_cq = datagrams->queue.cq,
-                                          .recv_cq = datagrams->queue.cq,
-                                          .cap = {.max_send_wr = datagrams->send_depth,
-                                                  .max_recv_wr = datagrams->receive_depth,
-                                                  .max_send_sge = 1,
-                                                  .max_recv_sge = 2}};
-    datagrams->qp = VB_IB_MAKE(ibv_create_qp(rail->domain, &attributes));
+    struct ibv_qp_init_attr init = {.qp_type = IBV_QPT_UD,
+                                    .send_cq = datagrams->cq.verbs,
+                                    .recv_cq = datagrams->cq.verbs,
+                                    .cap = {.max_send_wr = datagrams->send_depth,
+                                            .max_recv_wr = datagrams->receive_depth,
+                                            .max_send_sge = 1,
+                                            .max_recv_sge = 2}};
+    datagrams->qp = VB_IB_MAKE(ibv_create_qp(rail->domain, &init));
     int error = datagrams->qp ? start_queue_pair(datagrams) : errno;
     if (!datagrams->qp || error)
         return vb_ib_refused(rail, "set up a datagram queue pair", error);
     datagrams->ud_address.qp_number = datagrams->qp->qp_num;
     *own = datagrams->ud_address;
-    vb_ib_cq_arm(&datagrams->queue, VB_WAKE_ALWAYS);
+    vb_ib_cq_arm(&datagrams->cq, VB_WAKE_ALWAYS);
     return !vb_ib.failure;
-}
-
-static void close_datagrams(struct datagrams *datagrams)
-{
-    if (datagrams->qp)
-        ibv_destroy_qp(datagrams->qp);
-    for (size_t index = 0; index < SENDS; index++)
-        end_send(datagrams, index);
-    vb_ib_cq_close(&datagrams->queue);
-    vb_ib_pin_free(datagrams->memory);
-    memset(datagrams, 0, sizeof *datagrams);
 }
 
 void vb_ib_datagram_close(void)
 {
-    for (int index = 0; index < VB_RDMA_RAILS_MAX; index++)
-        close_datagrams(&of_rail[index]);
+    for (struct datagrams *each = of_rail; each < of_rail + vb_ib.rail_count; each++) {
+        if (each->qp)
+            ibv_destroy_qp(each->qp);
+        for (size_t index = 0; index < SENDS; index++)
+            end_send(each, index);
+        vb_ib_cq_close(&each->cq);
+        vb_ib_pin_free(each->memory);
+    }
+    memset(of_rail, 0, sizeof of_rail);
 }

@@ -1,9 +1,34 @@
-// A connection is all that joins this process to one peer over verbs.
+// A connection is all that joins this process to one peer: a first reliable queue pair, which
+// carries packets and all that is ordered, and further ones that only share large transfers.
 #pragma once
 
-#include "boot/directory.h"
 #include "ib/liveness.h"
-#include "ib/queue_pair.h"
+#include "ib/rail.h"
+#include "transport/rdma.h"
+
+#define VB_IB_GATHER_MAX 16
+#define VB_IB_QPS_MAX 9 // In a connection.
+#define VB_IB_TICKS 32  // Of the watchdog, in VERBATIM_IB_TIMEOUT.
+
+// What one end of a queue pair must know of the other. It travels.
+struct vb_ib_qp_info {
+    uint64_t flush_address;
+    uint32_t flush_key;
+    uint32_t message_max;
+    uint8_t reads_served; // At once.
+    uint8_t mtu;          // enum ibv_mtu
+    uint8_t credits;      // Messages that the other end may send ahead.
+    uint8_t rail;         // Which of its keys to use.
+    uint32_t can_stripe;
+};
+_Static_assert(sizeof(struct vb_ib_qp_info) == 24, "no padding travels");
+
+// The rest of that, unless the connection manager tells it. It travels.
+struct vb_ib_qp_address {
+    uint32_t qp_number, first_sequence;
+    struct vb_ib_address address;
+};
+_Static_assert(sizeof(struct vb_ib_qp_address) == 32, "no padding travels");
 
 // A datagram queue pair, as a sender must know it. It travels.
 struct vb_ib_ud_address {
@@ -12,9 +37,28 @@ struct vb_ib_ud_address {
     uint32_t queue_key;
 };
 
+struct vb_ib_qp {
+    struct ibv_qp *verbs;
+    struct vb_ib_link *connection;
+    struct vb_ib_rail *rail;
+    // A place in the send queue, or in the rail's budget, comes back only when a later, signalled
+    // request has been polled. The unsignalled requests after the last such one have places set
+    // aside in both, and are charged with the next.
+    int room, set_aside;
+    int unsignalled, unsignalled_max;
+    uint32_t inline_max, inline_write_max, gather_max, scatter_max, message_max;
+    struct vb_list works;            // Of the signalled requests, oldest first.
+    uint64_t writes, flushed_writes; // RDMA writes posted; and those known to be visible.
+    struct vb_ib_qp_info remote;
+    int64_t silence; // How long it has waited for a completion, or to connect, by the watchdog.
+    uint32_t first_sequence;
+    uint8_t index; // In its connection.
+    bool is_connected;
+};
+
 struct vb_ib_link {
     // Packets.
-    int credits;               // Messages that we may send. 0 unless the connection is ready.
+    int credits;               // Messages that we may send. 0 unless it is ready.
     int owed, owed_max;        // Credits to give back; and how many are worth a message.
     struct vb_ib_bounce *held; // Packets that wait to leave as one message, or NULL.
     uint32_t held_size;
@@ -30,14 +74,14 @@ struct vb_ib_link {
     bool is_ready; // Both ends can receive, and nothing has failed.
     bool is_told_finalized;
     bool has_lost_work; // A request that somebody relies on has failed.
-    bool is_muted;      // The layers above have given the peer up, and want no more of its packets.
-    char *failure;      // Or NULL. The peer is not failed until somebody is affected.
-    struct vb_list all_link;
-    struct vb_list waiting_link; // Among the connections with something to post.
-    struct vb_timer timer;       // For the next try at connecting; after a failure, for closing.
+    bool is_muted;      // No more of its packets are delivered.
+    char *failure;      // Why it is broken, or NULL. The peer fails once somebody is affected.
+    struct vb_list waiting_link; // Among those with something to post.
+    struct vb_timer retry_timer, close_timer;
 
     // Connecting.
-    int64_t retry_pause;             // 0 until we want the connection ourselves.
+    bool awaits_address;
+    int64_t retry_pause;             // 0 until we call the peer ourselves.
     struct vb_ib_ud_address far_end; // On the rail that the first queue pair goes to.
     struct rdma_cm_id *cm_id;
     bool cm_is_caller;
@@ -47,13 +91,15 @@ struct vb_ib_link {
     const char *obstacle; // What the last try met, or NULL.
 
     // RDMA.
-    struct vb_list operations; // That wait for room.
+    struct vb_list operations; // Of struct vb_ib_queued.
     int next_qp;
     int64_t unordered_bytes; // Roughly: enough of them bring in the further queue pairs.
     struct vb_ib_striping {
         bool has_begun;
         unsigned owed; // A bit for each step.
-        int count;     // Of queue pairs that both ends have, as far as we know.
+        int steps_heard;
+        int count; // Of queue pairs that both ends have, as far as we know.
+        struct vb_rdma_completion trial;
     } striping;
 
     bool is_probing;
@@ -61,68 +107,33 @@ struct vb_ib_link {
     struct vb_ib_liveness_check check;
 };
 
-// How long a peer may be out of reach.
-VB_EXTERN int64_t vb_ib_timeout;
-
 VB_EXTERN struct vb_ib_connections {
-    struct vb_list all, waiting;
-    int failures_seen; // Of vb_peers.failures.
+    struct vb_list waiting;   // Those with something to post.
+    int failures_seen;        // Of vb_peers.failures.
+    struct vb_timer watchdog; // Runs while any connects, or has signalled requests under way.
+    int64_t blocked_time;     // Spent in the driver since its last tick: we were not stopped then.
 } vb_ib_connections;
-
-static inline struct vb_ib_link *vb_ib_connection_at(struct vb_list *all_link)
-{
-    return VB_CONTAINER(all_link, struct vb_ib_link, all_link);
-}
 
 // True at just one end, unless the peer is this process.
 bool vb_ib_is_lower_end(const struct vb_ib_link *connection);
 
-// The peer's connection, made if need be, but not connected.
-struct vb_ib_link *vb_ib_connection_of(struct vb_peer *peer);
-
-// The same, for use: starts connecting, or reports its failure.
-struct vb_ib_link *vb_ib_connection_want(struct vb_peer *peer);
-
 // The first queue pair is connected, and so is the peer's.
 void vb_ib_connection_become_ready(struct vb_ib_link *connection);
 
-// Has vb_ib_connections_post() look at it, until it has nothing left to post.
+// Has each poll look at it, until it has nothing left to post.
 void vb_ib_connection_wait(struct vb_ib_link *connection);
-void vb_ib_connections_post(void);
 
-// Sets how often the queue pair's requests are signalled.
-void vb_ib_qp_pace_signals(struct vb_ib_qp *qp);
-void vb_ib_say_goodbye(void);
+void vb_ib_watchdog_start(void);
 
 // These take their cause from vb_failure(). A broken connection is stopped, but only a report tells
-// the layers above; failing does both.
+// the layers above; failing does both. A queue pair that is not yet in use is only left out.
 VB_COLD void vb_ib_connection_break(struct vb_ib_link *connection);
 VB_COLD void vb_ib_connection_fail(struct vb_ib_link *connection);
-VB_COLD void vb_ib_connections_fail(void);
+VB_COLD void vb_ib_qp_break(const struct vb_ib_qp *qp);
 
 // Does nothing unless it is broken.
 VB_COLD void vb_ib_connection_report(struct vb_ib_link *connection);
 
-// Breaks the connections of peers that others have found to be dead.
+// Breaks it if its peer or a rail has failed. And the same for all.
+VB_COLD void vb_ib_connection_follow_failure(struct vb_ib_link *connection);
 VB_COLD void vb_ib_connections_follow_failures(void);
-void vb_ib_connections_close(void);
-
-// The watchdog runs while any connection connects, or has signalled requests under way.
-VB_EXTERN struct vb_timer vb_ib_watchdog;
-void vb_ib_watchdog_start(void);
-// Time that we spent blocked in the driver, and so not stopped, though the watchdog could not run.
-void vb_ib_watchdog_count(int64_t nanoseconds);
-
-// The likely cause and the remedy when a peer does not answer. Good until the next call.
-const char *vb_ib_silence_advice(const struct vb_ib_rail *rail);
-
-// Queued RDMA operations. Posting returns true once none is left.
-bool vb_ib_operations_post(struct vb_ib_link *connection);
-void vb_ib_operations_fail(struct vb_ib_link *connection);
-
-// Further queue pairs are agreed on over the first, when a transfer is first large enough for them.
-void vb_ib_stripe_begin(struct vb_ib_link *connection);
-bool vb_ib_stripe_post(struct vb_ib_link *connection);
-void vb_ib_stripe_receive(struct vb_ib_link *connection, const void *bytes);
-void vb_ib_stripe_note_trial(struct vb_ib_link *connection);
-VB_COLD void vb_ib_stripe_give_up(const struct vb_ib_qp *qp);

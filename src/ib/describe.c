@@ -45,7 +45,7 @@ static void describe_memory(FILE *out)
         fprintf(out, "    problem: %s. " VB_IB_MEMLOCK_REMEDY "\n",
                 limit < VB_MIB ? "that is too little for verbs"
                                : "buffers that do not fit are copied, which is slower");
-    if (vb_ib_unmap_start()) {
+    if (vb_ib_unmap_start(NULL)) {
         vb_ib_unmap_stop();
         fprintf(out, "  registration cache: available\n");
     } else {

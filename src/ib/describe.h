@@ -5,6 +5,6 @@
 #include <stdio.h>
 
 // Prints each device and port, the chosen ones with their GID and why, and the locked-memory limit;
-// each problem comes with its fix. It needs loaded settings, but not vb_ib_open(). False if no port
-// can be used.
+// each problem comes with its fix. It needs loaded settings, but no open transport. False if no
+// port can be used.
 bool vb_ib_describe(FILE *out);

@@ -6,26 +6,19 @@
 // tells its peers then that this will be no failure. If it does close, a goodbye breaks their
 // connections.
 #include "boot/boot.h"
-#include "ib/packet.h"
+#include "ib/cache.h"
+#include "ib/message.h"
 #include "util/clock.h"
 #include <sched.h>
 
 // How long to wait for a notice that only saves time.
 #define NOTICE_TIME (50 * VB_MILLISECOND)
 
-static bool is_closing;
-static int64_t finalized_at; // 0 while MPI is in use.
-
-void vb_ib_qp_pace_signals(struct vb_ib_qp *qp)
-{
-    // Another job's process may leave at any time.
-    bool signals_all = is_closing || qp->connection->peer->id >= vb_boot.size;
-    qp->unsignalled_max = signals_all ? 0 : qp->set_aside;
-}
+static int64_t finalized_at;
 
 bool vb_ib_finalize_post(struct vb_ib_link *connection)
 {
-    bool is_finalized = finalized_at;
+    bool is_finalized = vb_ib.phase >= VB_PHASE_FINALIZED;
     if (connection->is_told_finalized != is_finalized &&
         !vb_ib_send_control(connection, is_finalized ? VB_IB_FINALIZED : VB_IB_RESUMED, NULL, 0))
         return false;
@@ -33,31 +26,20 @@ bool vb_ib_finalize_post(struct vb_ib_link *connection)
     return true;
 }
 
-static void set_state(bool closing, int64_t finalized_time)
+void vb_ib_enter_phase(enum vb_phase phase)
 {
-    is_closing = closing;
-    finalized_at = finalized_time;
-    VB_LIST_EACH (each, &vb_ib_connections.all) {
-        struct vb_ib_link *connection = vb_ib_connection_at(each);
-        vb_ib_qp_pace_signals(&connection->qps[0]);
-        if (connection->is_ready && !vb_ib_finalize_post(connection))
-            vb_ib_connection_wait(connection);
+    vb_ib.phase = phase;
+    if (phase == VB_PHASE_FINALIZED)
+        finalized_at = vb_now();
+    if (phase == VB_PHASE_IDLE)
+        vb_ib_cache_close();
+    VB_EACH_PEER (peer) {
+        if (!peer->ib)
+            continue;
+        vb_ib_qp_pace_signals(&peer->ib->qps[0]);
+        if (peer->ib->is_ready && !vb_ib_finalize_post(peer->ib))
+            vb_ib_connection_wait(peer->ib);
     }
-}
-
-void vb_ib_prepare_close(void)
-{
-    set_state(true, 0);
-}
-
-void vb_ib_finalize(void)
-{
-    set_state(true, vb_now());
-}
-
-void vb_ib_resume(void)
-{
-    set_state(false, 0);
 }
 
 static bool has_works(struct vb_ib_qp *qp, enum vb_ib_purpose purpose)
@@ -71,7 +53,7 @@ static bool has_works(struct vb_ib_qp *qp, enum vb_ib_purpose purpose)
 // Another job's process may have died long ago, with nobody to tell us.
 static bool awaits_notice(struct vb_ib_link *connection)
 {
-    if (!finalized_at || !connection->is_ready ||
+    if (vb_ib.phase < VB_PHASE_FINALIZED || !connection->is_ready ||
         (connection->is_told_finalized && !has_works(&connection->qps[0], VB_IB_FOR_CONTROL)))
         return false;
     bool may_be_gone = connection->peer->has_finalized || connection->peer->id >= vb_boot.size;
@@ -100,39 +82,24 @@ static bool is_connection_drained(struct vb_ib_link *connection)
 bool vb_ib_is_drained(void)
 {
     bool is_drained = true;
-    VB_LIST_EACH (each, &vb_ib_connections.all)
-        is_drained &= is_connection_drained(vb_ib_connection_at(each));
+    VB_EACH_PEER (peer)
+        is_drained &= !peer->ib || is_connection_drained(peer->ib);
     return is_drained;
-}
-
-static bool are_goodbyes_under_way(void)
-{
-    VB_LIST_EACH (each, &vb_ib_connections.all) {
-        struct vb_ib_link *connection = vb_ib_connection_at(each);
-        if (connection->is_ready && has_works(&connection->qps[0], VB_IB_FOR_CONTROL))
-            return true;
-    }
-    return false;
 }
 
 void vb_ib_say_goodbye(void)
 {
-    if (vb_list_is_empty(&vb_ib_connections.all))
-        return;
-    vb_ib_receives_stop_delivering();
+    VB_EACH_PEER (peer)
+        if (peer->ib)
+            peer->ib->is_muted = true;
     vb_ib_receives_poll();
-    VB_LIST_EACH (each, &vb_ib_connections.all)
-        vb_ib_send_control(vb_ib_connection_at(each), VB_IB_GOODBYE, NULL, 0);
-    for (int64_t end = vb_now() + NOTICE_TIME; are_goodbyes_under_way() && vb_now() < end;)
-        if (!vb_ib_works_reap() && !vb_ib_receives_poll())
-            sched_yield();
-}
-
-void vb_ib_finalize_receive(struct vb_ib_link *connection, enum vb_ib_control kind)
-{
-    connection->peer->has_finalized = kind != VB_IB_RESUMED;
-    if (kind == VB_IB_GOODBYE) {
-        vb_failure_set("exited. Check that it takes part in all that this rank expects of it.");
-        vb_ib_connection_break(connection);
-    }
+    VB_EACH_PEER (peer)
+        if (peer->ib)
+            vb_ib_send_control(peer->ib, VB_IB_GOODBYE, NULL, 0);
+    int64_t end = vb_now() + NOTICE_TIME;
+    VB_EACH_PEER (peer)
+        while (peer->ib && peer->ib->is_ready && has_works(&peer->ib->qps[0], VB_IB_FOR_CONTROL) &&
+               vb_now() < end)
+            if (!vb_ib_works_reap() && !vb_ib_receives_poll())
+                sched_yield();
 }

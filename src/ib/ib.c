@@ -1,93 +1,70 @@
 // Opening, polling and closing the transport.
 #include "ib/ib.h"
+#include "boot/boot.h"
+#include "ib/cache.h"
 #include "ib/connect.h"
-#include "ib/packet.h"
-#include "ib/pairing.h"
-#include "ib/pin.h"
 #include "ib/subnet.h"
 #include "util/setting.h"
-
-#define FEWEST_BUFFERS 24
-
-static int64_t buffers_wanted = 384;
-VB_SETTING(buffers_wanted, "IB_BUFFERS", VB_INTEGER, .min = FEWEST_BUFFERS, .max = 32768,
-           .help = "Registered buffers of 8 KiB in each rank, for all its peers: two thirds "
-                   "receive and one third sends. Those that receive grow up to 16-fold when "
-                   "senders drain them. They keep within half the locked-memory limit.");
 
 static int64_t eager_limit = 8 * VB_KIB;
 VB_SETTING(eager_limit, "P2P_IB_EAGER_LIMIT", VB_SIZE, .min = 64, .max = 8 * VB_KIB,
            .help = "The largest message that crosses verbs without waiting for its receive.");
 
-// The rails that connections may start on: those that reach where no earlier one does.
-static int count_networks(void)
-{
-    int count = 0;
-    for (int index = 0; index < vb_ib.rail_count; index++) {
-        int earlier = 0;
-        while (earlier < index && !vb_ib_rails_meet(&vb_ib.rails[earlier].port.address,
-                                                    &vb_ib.rails[index].port.address))
-            earlier++;
-        count += earlier == index;
-    }
-    return count;
-}
-
-static void share_out_buffers(vb_packet_handler *receive)
-{
-    int64_t affordable = vb_min(vb_ib_locked_memory_limit() / 2 / vb_max(count_networks(), 1) /
-                                    (int64_t)sizeof(struct vb_ib_bounce),
-                                INT32_MAX);
-    int buffers = (int)vb_max(FEWEST_BUFFERS, vb_min(buffers_wanted, affordable));
-    vb_ib_packets_start(buffers / 3);
-    // Growth takes no room that a tight limit leaves for connections.
-    vb_ib_receives_start(buffers - buffers / 3, (int)affordable / 2 - buffers / 3, receive);
-}
-
-bool vb_ib_open_for_packets(struct vb_ib_rail *rail)
-{
-    return vb_ib_receives_open(rail) && vb_ib_packets_open(rail);
-}
-
-uint64_t vb_rdma_network(void)
-{
-    struct vb_ib_address rails[VB_RDMA_RAILS_MAX];
-    return vb_ib_network_hash(rails, vb_ib_list_addresses(rails));
-}
-
-bool vb_ib_open(vb_packet_handler *receive)
-{
-    if (vb_ib_rails_open()) {
-        share_out_buffers(receive);
-        if (vb_ib_open_for_packets(vb_ib_first_rail) && vb_ib_connect_open())
-            return true;
-    }
-    vb_ib_close();
-    return false;
-}
-
-void vb_ib_close(void)
+static void close_verbs(void)
 {
     vb_ib_say_goodbye();
     vb_ib_connections_close();
+    vb_ib_bursts_reset();
     vb_ib_work_close();
     vb_ib_connect_close();
-    vb_ib_packets_close();
-    vb_ib_receives_close();
+    vb_ib_buffers_close();
     vb_ib_regions_close();
     vb_ib_rails_close();
 }
 
-bool vb_ib_poll(void)
+static bool open_verbs(vb_packet_handler *handler)
+{
+    vb_ib.deliver = handler;
+    vb_ib_connections.watchdog.expired = vb_ib_watchdog_tick;
+    vb_ib_bursts_reset();
+    bool is_open = vb_ib_rails_open() && vb_ib_buffers_open() && vb_ib_connect_open();
+    if (is_open)
+        vb_ib_events_watch();
+    else
+        close_verbs();
+    return is_open;
+}
+
+static size_t packet_max(VB_UNUSED struct vb_peer *peer)
+{
+    return VB_IB_PACKET_MAX;
+}
+
+static void post_waiting(void)
+{
+    // A failure takes any number of connections off the list.
+    struct vb_list round;
+    vb_list_move(&round, &vb_ib_connections.waiting);
+    while (!vb_list_is_empty(&round)) {
+        struct vb_ib_link *connection = VB_CONTAINER(round.next, struct vb_ib_link, waiting_link);
+        vb_list_detach(&connection->waiting_link);
+        if (!connection->is_ready || !vb_ib_packets_post(connection) ||
+            !vb_ib_stripe_post(connection) || !vb_ib_operations_post(connection) ||
+            !vb_ib_finalize_post(connection))
+            vb_ib_connection_wait(connection);
+    }
+}
+
+static bool poll_verbs(void)
 {
     if (vb_burst_is_open)
         vb_ib_end_burst();
     bool happened = vb_ib_receives_poll();
     happened |= vb_ib_works_reap();
-    if (vb_unlikely(vb_ib_connections.failures_seen != vb_peers.failures))
+    if (vb_unlikely(vb_ib_connections.failures_seen != vb_peers.failures || vb_ib.failure))
         vb_ib_connections_follow_failures();
     if (!vb_list_is_empty(&vb_ib_connections.waiting))
-        vb_ib_connections_post();
+        post_waiting();
     if (!vb_list_is_empty(&vb_ib_works.finished)) {
         vb_ib_work_report();
         happened = true;
@@ -97,60 +74,93 @@ bool vb_ib_poll(void)
     return happened;
 }
 
-void vb_ib_arm(enum vb_wake wake)
+static void arm(enum vb_wake wake)
 {
-    vb_ib_receives_arm(wake);
-    for (int index = 0; index < vb_ib.rail_count; index++)
-        vb_ib_cq_arm(&vb_ib.rails[index].sends, wake);
+    for (struct vb_ib_rail *rail = vb_ib.rails; rail < vb_ib.rails + vb_ib.rail_count; rail++) {
+        if (rail->receives.arrivals.verbs)
+            vb_ib_cq_arm(&rail->receives.arrivals, wake);
+        vb_ib_cq_arm(&rail->sends, wake);
+    }
 }
 
-bool vb_ib_is_busy(void)
+static bool is_busy(void)
 {
     return vb_ib.has_activity || vb_ib_works.awaited > 0 ||
            !vb_list_is_empty(&vb_ib_connections.waiting) ||
            !vb_list_is_empty(&vb_ib_works.finished);
 }
 
-static size_t packet_max(VB_UNUSED struct vb_peer *peer)
+static void disconnect(struct vb_peer *peer)
 {
-    return VB_IB_PACKET_MAX;
-}
-
-static void enter_phase(enum vb_phase phase)
-{
-    static void (*const steps[])(void) = {vb_ib_resume, vb_ib_prepare_close, vb_ib_finalize,
-                                          vb_ib_cache_close};
-    steps[phase]();
-}
-
-static enum vb_port_answer connect_at_port(struct vb_peer *peer,
-                                           const struct vb_peer_address *address)
-{
-    enum vb_ib_status status = vb_ib_connect_at_port(peer, address);
-    return status == VB_IB_ACCEPTED          ? VB_PORT_REACHED
-           : status == VB_IB_MPI_PORT_CLOSED ? VB_PORT_CLOSED
-                                             : VB_PORT_PENDING;
+    if (!peer->ib)
+        return;
+    vb_ib_connection_follow_failure(peer->ib);
+    vb_ib_receives_drain();
+    peer->ib->is_muted = true;
 }
 
 struct vb_transport vb_ib_transport = {.name = "ib",
                                        .has_rdma = true,
                                        .eager_setting = &eager_limit,
-                                       .open = vb_ib_open,
+                                       .open = open_verbs,
                                        .packet_max = packet_max,
                                        .reserve = vb_ib_reserve,
                                        .commit = vb_ib_commit,
-                                       .poll = vb_ib_poll,
-                                       .arm = vb_ib_arm,
-                                       .is_busy = vb_ib_is_busy,
+                                       .poll = poll_verbs,
+                                       .arm = arm,
+                                       .is_busy = is_busy,
+                                       .address_arrived = vb_ib_address_arrived,
                                        .probe = vb_ib_probe,
-                                       .disconnect = vb_ib_disconnect,
-                                       .enter_phase = enter_phase,
+                                       .disconnect = disconnect,
+                                       .enter_phase = vb_ib_enter_phase,
                                        .is_drained = vb_ib_is_drained,
-                                       .close = vb_ib_close,
+                                       .close = close_verbs,
                                        .send_short = vb_ib_send_short,
                                        .short_packet = vb_ib_short.packet,
                                        .gather = vb_ib_gather,
                                        .end_burst = vb_ib_end_burst,
                                        .shorten_address = vb_ib_shorten_address,
-                                       .connect_at_port = connect_at_port};
+                                       .connect_at_port = vb_ib_connect_at_port};
 VB_TRANSPORT_COUNTERS(ib, "over verbs");
+
+uint64_t vb_rdma_network(void)
+{
+    return vb_ib_network_hash(vb_ib.addresses, vb_ib.rail_count);
+}
+
+// Some adapters work on the word, or answer, in the other byte order.
+static bool atomics_add_up(void)
+{
+    const uint64_t before = 0x01020304050607ff;
+    static uint64_t word, old;
+    static struct vb_rdma_completion completion;
+    word = before;
+    struct vb_region *region = vb_region_register(&word, sizeof word, VB_ACCESS_REMOTE_ATOMIC);
+    if (!region)
+        return false;
+    struct vb_rdma_target target = {vb_peer_get(vb_boot.rank), (uintptr_t)&word, &region->key};
+    vb_rdma_fetch_add(&target, 1, &old, 0, &completion);
+    vb_ib_atomics--;
+    // Not by a whole poll, whose news belongs to whoever is waiting for it.
+    const struct vb_ib_link *self = target.peer->ib;
+    while (!self->failure &&
+           !(vb_list_is_empty(&self->operations) && vb_list_is_empty(&self->qps[0].works))) {
+        vb_ib_works_reap();
+        vb_ib_connections_follow_failures();
+        post_waiting();
+        vb_watch_serve(); // A broken or stalled queue gives no completion.
+    }
+    vb_ib_note_activity();
+    vb_region_release(region);
+    return old == before && word == before + 1;
+}
+
+bool vb_rdma_has_atomics(void)
+{
+    static enum { UNTRIED, ABSENT, PRESENT } answer;
+    if (vb_ib.rail_count == 0 || vb_ib_first_rail->port.device.atomic_cap == IBV_ATOMIC_NONE)
+        return false;
+    if (answer == UNTRIED)
+        answer = atomics_add_up() ? PRESENT : ABSENT;
+    return answer == PRESENT;
+}

@@ -1,5 +1,5 @@
 #include "ib/liveness.h"
-#include "ib/connection.h"
+#include "ib/rail.h"
 #include "util/clock.h"
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -34,24 +34,21 @@ static void hang_up(VB_UNUSED struct vb_watch *watch)
     }
 }
 
-// False if the list cannot take it. IPv6 is listed only where there is no IPv4.
-static bool list_ip(struct vb_ib_listener *list, const struct in6_addr *ip)
+// IPv6 is listed only where there is no IPv4.
+static void list_ip(struct vb_ib_listener *list, const struct in6_addr *ip)
 {
-    if (!IN6_IS_ADDR_V4MAPPED(ip)) {
-        if (list->ips[0])
-            return false;
+    if (IN6_IS_ADDR_V4MAPPED(ip)) {
+        if (list->is_ipv6)
+            *list = (struct vb_ib_listener){0};
+        int at = 0;
+        while (at < VB_IB_LISTENER_IPS && list->ips[at])
+            at++;
+        if (at < VB_IB_LISTENER_IPS)
+            list->ips[at] = ip->s6_addr32[3];
+    } else if (!list->ips[0]) {
         list->is_ipv6 = true;
         memcpy(list->ips, ip, sizeof list->ips);
-        return true;
     }
-    if (list->is_ipv6)
-        *list = (struct vb_ib_listener){0};
-    for (int at = 0; at < VB_IB_LISTENER_IPS; at++)
-        if (!list->ips[at]) {
-            list->ips[at] = ip->s6_addr32[3];
-            return true;
-        }
-    return false;
 }
 
 static struct in6_addr mapped(uint32_t ipv4)
@@ -63,7 +60,7 @@ static bool is_of_a_rail(const struct in6_addr *ip)
 {
     int count = IN6_IS_ADDR_V4MAPPED(ip) ? vb_ib.rail_count : 1; // Only one of IPv6 fits the list.
     for (int index = 0; index < count; index++) {
-        const struct vb_ib_address *address = &vb_ib.rails[index].port.address;
+        const struct vb_ib_address *address = &vb_ib.addresses[index];
         if (address->gid_type == IBV_GID_TYPE_ROCE_V2 && memcmp(ip, address->gid, sizeof *ip) == 0)
             return true;
     }
@@ -73,7 +70,7 @@ static bool is_of_a_rail(const struct in6_addr *ip)
 // On RoCE v2 the rails' own addresses are enough, and test the very paths that packets take.
 static struct vb_ib_listener list_own_ips(void)
 {
-    struct vb_ib_listener all = {0}, of_port = {0};
+    struct vb_ib_listener all = {0}, of_rails = {0};
     struct ifaddrs *interfaces;
     if (getifaddrs(&interfaces) != 0)
         return all;
@@ -85,12 +82,12 @@ static struct vb_ib_listener list_own_ips(void)
         struct in6_addr ip = found->any.sa_family == AF_INET ? mapped(found->v4.sin_addr.s_addr)
                                                              : found->v6.sin6_addr;
         if (is_of_a_rail(&ip))
-            list_ip(&of_port, &ip);
+            list_ip(&of_rails, &ip);
         else if (!IN6_IS_ADDR_LINKLOCAL(&ip))
             list_ip(&all, &ip);
     }
     freeifaddrs(interfaces);
-    return of_port.ips[0] ? of_port : all;
+    return of_rails.ips[0] ? of_rails : all;
 }
 
 static int new_socket(int family)
@@ -98,7 +95,7 @@ static int new_socket(int family)
     return socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
-// Verbs work without it, so a failure only leaves the port at 0.
+// Verbs work without it, so a failure only leaves the TCP port at 0.
 void vb_ib_liveness_open(struct vb_ib_listener *published)
 {
     own = list_own_ips();
@@ -108,7 +105,7 @@ void vb_ib_liveness_open(struct vb_ib_listener *published)
     union vb_ib_socket_address bound = {0};
     if (listen(listener.fd, INT32_MAX) == 0 &&
         getsockname(listener.fd, &bound.any, &(socklen_t){sizeof bound}) == 0) {
-        own.port = own.is_ipv6 ? bound.v6.sin6_port : bound.v4.sin_port;
+        own.tcp_port = own.is_ipv6 ? bound.v6.sin6_port : bound.v4.sin_port;
         vb_watch_add(&listener);
     }
     *published = own;
@@ -165,9 +162,10 @@ static void hang_up_on_peer(struct vb_ib_liveness_check *check)
 static void call(struct vb_ib_liveness_check *check, const struct vb_ib_listener *peer)
 {
     struct in6_addr ip;
-    if (!peer->port || !choose_ip(check, peer, &ip))
+    if (!peer->tcp_port || !choose_ip(check, peer, &ip))
         return;
-    union vb_ib_socket_address to = vb_ib_port_ip(&vb_ib_first_rail->port, ip.s6_addr, peer->port);
+    union vb_ib_socket_address to =
+        vb_ib_port_ip(&vb_ib_first_rail->port, ip.s6_addr, peer->tcp_port);
     int fd = check->socket = new_socket(to.any.sa_family);
     if (fd < 0)
         return;

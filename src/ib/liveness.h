@@ -10,9 +10,9 @@
 
 #define VB_IB_LISTENER_IPS 4
 
-// It travels in the peer address, and so in the names of ports, which have little room.
+// It travels in the peer address, and so in the names of MPI ports, which have little room.
 struct vb_ib_listener {
-    uint16_t port; // In network order; 0 if it does not listen.
+    uint16_t tcp_port; // In network order; 0 if it does not listen.
     uint16_t is_ipv6;
     uint32_t ips[VB_IB_LISTENER_IPS]; // One IPv6 address, or IPv4 ones up to the first 0.
 };
@@ -20,7 +20,7 @@ struct vb_ib_listener {
 enum vb_ib_liveness {
     VB_IB_NO_SIGN, // It is dead, or TCP does not reach it.
     VB_IB_RUNNING,
-    VB_IB_PAUSED, // Or it may be: we have no descriptor to spare for asking yet.
+    VB_IB_PAUSED, // Or it may be: we lack the descriptor or the address to ask yet.
 };
 
 // All zeros to begin with.

@@ -1,6 +1,7 @@
+// Registering memory: the library's own, and users' where the cache has no region for it.
 #include "ib/pin.h"
-#include "ib/ib.h"
-#include "util/counter.h"
+#include "ib/unmap.h"
+#include "util/event.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include "util/setting.h"
@@ -8,9 +9,12 @@
 #include <string.h>
 #include <unistd.h>
 
-static struct vb_gauge pinned_bytes;
-VB_GAUGE(pinned_bytes, "ib_pinned_bytes",
-         "Bytes registered with the adapters, counted once for each rail.");
+static uint64_t hits, misses, refusals;
+VB_COUNTER(hits, "ib_registration_hits", VB_EVENTS, "Buffers found in the registration cache.");
+VB_COUNTER(misses, "ib_registration_misses", VB_EVENTS, "Buffers that had to be registered.");
+VB_COUNTER(refusals, "ib_registration_failures", VB_EVENTS,
+           "Buffers that could not be registered, and were copied instead.");
+VB_EVENT(registered, "ib_registered", "A buffer was not in the registration cache.", "bytes");
 
 enum { RELAX_AUTO, RELAX_NEVER, RELAX_ALWAYS };
 
@@ -19,8 +23,6 @@ VB_SETTING(relaxing, "IB_RELAXED_ORDERING", VB_CHOICE,
            .choices = (const char *const[]){"auto", "never", "always", NULL},
            .help = "Whether PCIe may reorder the adapter's writes to a message's buffer: auto (on "
                    "AMD processors, which need it for full bandwidth), never or always.");
-
-static struct vb_list regions = VB_LIST_INIT(regions);
 
 static bool refuse(const struct vb_ib_rail *rail, size_t size, int error)
 {
@@ -39,43 +41,10 @@ struct ibv_mr *vb_ib_pin(struct vb_ib_rail *rail, void *start, size_t size, unsi
         registration = ibv_reg_mr(rail->domain, start, size, verbs_access);
     } while (!registration && errno == ENOMEM && vb_ib_cache_evict());
     if (registration)
-        vb_gauge_raise(&pinned_bytes, size);
+        vb_gauge_raise(&vb_ib_pinned_bytes, size);
     else
         refuse(rail, size, errno);
     return registration;
-}
-
-static unsigned open_among(unsigned rails)
-{
-    return rails & ((1U << vb_ib.rail_count) - 1);
-}
-
-// Users' memory can be copied instead, but a new connection cannot do without pinning. So a quarter
-// of the limit is left for those, and for the driver's rings.
-static int64_t most_pinned_beside(size_t size, unsigned rails)
-{
-    return vb_ib_locked_memory_limit() / 4 * 3 -
-           (int64_t)size * __builtin_popcount(open_among(rails));
-}
-
-static bool can_evict_down_to(int64_t most_pinned, size_t size)
-{
-    return (int64_t)pinned_bytes.level - vb_ib_cache_evictable() <= most_pinned ||
-           refuse(vb_ib_first_rail, size, ENOMEM);
-}
-
-bool vb_ib_can_pin(size_t size, unsigned rails)
-{
-    return can_evict_down_to(most_pinned_beside(size, rails), size);
-}
-
-void vb_ib_unpin(struct ibv_mr *registration)
-{
-    vb_gauge_lower(&pinned_bytes, registration->length);
-    int error = ibv_dereg_mr(registration);
-    if (error)
-        vb_warn_once("cannot deregister memory: %s. It stays pinned until the process ends.",
-                     strerror(error));
 }
 
 struct ibv_mr *vb_ib_pin_new(struct vb_ib_rail *rail, size_t size, unsigned verbs_access)
@@ -96,9 +65,9 @@ void vb_ib_pin_free(struct ibv_mr *registration)
     free(memory);
 }
 
-static unsigned verbs_access_of(const struct vb_ib_rail *rail, unsigned access)
+static unsigned verbs_access_of(const struct vb_ib_rail *rail, const struct vb_ib_region *region)
 {
-    unsigned flags = 0;
+    unsigned access = region->access, flags = region->is_relaxed ? IBV_ACCESS_RELAXED_ORDERING : 0;
     if (access & (VB_ACCESS_LOCAL_WRITE | VB_ACCESS_REMOTE_WRITE | VB_ACCESS_REMOTE_ATOMIC))
         flags |= IBV_ACCESS_LOCAL_WRITE;
     if (access & VB_ACCESS_REMOTE_READ)
@@ -110,80 +79,145 @@ static unsigned verbs_access_of(const struct vb_ib_rail *rail, unsigned access)
     return flags;
 }
 
-static void unpin_region(struct vb_region *region)
+// Users' memory can be copied instead, but a new connection cannot do without pinning. So a quarter
+// of the limit is left for those, and for the driver's rings.
+static int64_t pinned_max(void)
 {
-    for (int index = 0; index < VB_RDMA_RAILS_MAX; index++) {
-        if (region->registrations[index])
-            vb_ib_unpin(region->registrations[index]);
-        region->registrations[index] = NULL;
-    }
-    vb_list_detach(&region->link);
+    return vb_ib_locked_memory_limit() / 4 * 3;
 }
 
-void vb_ib_region_destroy(struct vb_region *region)
+// Whether it fits once all idle regions are evicted. False with vb_failure() and errno.
+static bool fits(size_t size, unsigned rails, int64_t most)
 {
-    unpin_region(region);
-    free(region);
+    int64_t busy = (int64_t)vb_ib_pinned_bytes.level - vb_ib_evictable_bytes;
+    return busy + (int64_t)size * __builtin_popcount(rails) <= most ||
+           refuse(vb_ib_first_rail, size, ENOMEM);
 }
 
-bool vb_ib_region_add_rails(struct vb_region *region, unsigned rails)
+// Registers a region that is in use on those of `rails` that it lacks. False as above.
+static bool add_rails(struct vb_ib_region *region, unsigned rails, int64_t most)
 {
-    size_t size = region->end - region->start;
-    rails = open_among(rails & ~region->key.rails);
-    int64_t most_pinned = most_pinned_beside(size, rails);
-    if (!can_evict_down_to(most_pinned, size))
+    struct vb_rdma_key *key = &region->base.key;
+    size_t size = region->base.end - region->base.start;
+    rails &= vb_ib_all_rails() & ~key->rails;
+    if (!fits(size, rails, most))
         return false;
-    while ((int64_t)pinned_bytes.level > most_pinned && vb_ib_cache_evict())
+    most -= (int64_t)size * __builtin_popcount(rails);
+    while ((int64_t)vb_ib_pinned_bytes.level > most && vb_ib_cache_evict())
         continue;
     for (; rails; rails &= rails - 1) {
-        int index = __builtin_ctz(rails);
-        struct vb_ib_rail *rail = &vb_ib.rails[index];
+        struct vb_ib_rail *rail = &vb_ib.rails[__builtin_ctz(rails)];
         struct ibv_mr *registration =
-            vb_ib_pin(rail, (void *)region->start, size,
-                      verbs_access_of(rail, region->access) |
-                          (region->is_relaxed ? IBV_ACCESS_RELAXED_ORDERING : 0));
+            vb_ib_pin(rail, (void *)region->base.start, size, verbs_access_of(rail, region));
         if (!registration)
             return false;
-        region->registrations[index] = registration;
-        region->local_keys[index] = registration->lkey;
-        region->key.of_rail[index] = registration->rkey;
-        region->key.rails |= 1U << index;
+        region->registrations[rail->index] = registration;
+        key->of_rail[rail->index] = registration->rkey;
+        key->rails |= 1U << rail->index;
     }
     return true;
 }
 
-// Elsewhere it gains nothing, and can make registering slower.
-static bool processor_prefers_relaxed(void)
+// Elsewhere than on AMD's processors it gains nothing, and can make registering slower.
+static bool relaxes_ordering(void)
 {
 #if defined(__x86_64__)
-    return __builtin_cpu_is("amd");
-#else
-    return false;
+    if (relaxing == RELAX_AUTO)
+        return __builtin_cpu_is("amd");
 #endif
+    return relaxing == RELAX_ALWAYS;
 }
 
-struct vb_region *vb_ib_region_make(const struct vb_region_use *use, bool may_relax)
+// All of users' memory is registered here. The region has one user. NULL with vb_failure() and
+// errno.
+static struct vb_region *make(const struct vb_region_use *use, bool is_relaxed, int64_t most)
 {
-    bool relaxes = relaxing == RELAX_AUTO ? processor_prefers_relaxed() : relaxing == RELAX_ALWAYS;
-    struct vb_region *region = VB_NEW(struct vb_region);
-    *region = (struct vb_region){.start = use->start,
-                                 .end = use->end,
-                                 .layout = use->layout,
-                                 .access = use->access,
-                                 .users = 1,
-                                 .is_relaxed = may_relax && relaxes};
-    vb_list_append(&regions, &region->link);
-    if (vb_ib_region_add_rails(region, use->rails))
-        return region;
+    errno = EFAULT;
+    if (use->memory && !use->memory->can_be_registered)
+        return vb_fail(NULL, "the adapter cannot reach this kind of memory.");
+    struct vb_ib_region *region = VB_NEW(struct vb_ib_region);
+    *region = (struct vb_ib_region){.base = {.start = use->start, .end = use->end},
+                                    .memory = use->memory,
+                                    .layout = use->layout,
+                                    .access = use->access,
+                                    .users = 1,
+                                    .is_relaxed = is_relaxed};
+    vb_list_append(&vb_ib_all_regions, &region->link);
+    if (add_rails(region, use->rails, most))
+        return &region->base;
     int error = errno;
-    vb_ib_region_destroy(region);
+    vb_region_release(&region->base);
     errno = error;
     return NULL;
 }
 
-void vb_ib_regions_close(void)
+static void count_miss(const struct vb_region_use *use)
 {
-    vb_ib_cache_close();
-    VB_LIST_EACH (link, &regions)
-        unpin_region(VB_CONTAINER(link, struct vb_region, link));
+    misses++;
+    vb_event_raise(registered, (int64_t)(use->end - use->start));
+}
+
+// Memory that no adapter can reach is worth no warning.
+static struct vb_region *count_refusal(const struct vb_region_use *use)
+{
+    refusals += !use->is_optional;
+    if (!use->is_optional && errno != EFAULT)
+        vb_warn_once("large messages are copied, which is slower: %s", vb_failure());
+    return NULL;
+}
+
+static struct vb_region *make_and_cache(const struct vb_region_use *pages)
+{
+    int64_t most = pinned_max();
+    // Asked first, so that no region is dropped for one that cannot be had.
+    if (!fits(pages->end - pages->start, pages->rails & vb_ib_all_rails(), most))
+        return count_refusal(pages);
+    struct vb_region_use merged = vb_ib_cache_absorb(*pages);
+    struct vb_region *region = make(&merged, relaxes_ordering(), most);
+    // Some of the older pages may have become read-only.
+    if (!region &&
+        (merged.end - merged.start > pages->end - pages->start || merged.access != pages->access))
+        region = make(pages, relaxes_ordering(), most);
+    if (!region)
+        return count_refusal(pages);
+    vb_ib_cache_add((struct vb_ib_region *)region);
+    return region;
+}
+
+struct vb_region *vb_region_acquire(const struct vb_region_use *use, bool *is_cacheable)
+{
+    bool is_settled = false;
+    struct vb_ib_region *region = use->memory ? NULL : vb_ib_cache_take(use, &is_settled);
+    *is_cacheable = true;
+    if (region && !(use->rails & ~region->base.key.rails)) {
+        hits++;
+        return &region->base;
+    }
+    if (region && add_rails(region, use->rails, pinned_max())) {
+        count_miss(use);
+        return &region->base;
+    }
+    vb_region_release((struct vb_region *)region);
+    // Watched first, so that no unmapping can slip in between.
+    struct vb_region_use pages = vb_ib_whole_pages(*use);
+    if (!(*is_cacheable = is_settled && vb_ib_unmap_watch(pages.start, pages.end)))
+        return NULL;
+    count_miss(use);
+    return make_and_cache(&pages);
+}
+
+struct vb_region *vb_region_register_once(const struct vb_region_use *use)
+{
+    count_miss(use);
+    struct vb_region *region = make(use, relaxes_ordering(), pinned_max());
+    return region ? region : count_refusal(use);
+}
+
+struct vb_region *vb_region_register(const void *start, size_t size, unsigned access)
+{
+    struct vb_region_use use = {(uintptr_t)start, (uintptr_t)start + size, access, .rails = ~0U,
+                                .memory = vb_memory_kind_of(start)};
+    struct vb_region *region = make(&use, false, pinned_max());
+    refusals += !region;
+    return region;
 }

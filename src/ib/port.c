@@ -1,4 +1,4 @@
-// One port: whether it can be used, its address, and the route from it to another.
+// One port: whether it can be used, its address, and the way from it to another.
 #include "ib/port.h"
 #include "ib/subnet.h"
 #include "util/memory.h"
@@ -13,9 +13,14 @@
 #define PKEY_FULL_MEMBER 0x8000
 #define SUBNET_PREFIX_BYTES 8
 #define AMAZON_VENDOR 0x1d0f
-#define SPEED_NDR 128 // As in `active_speed`.
+#define NEIGHBOUR_LOOK_UPS 3 // On RoCE each blocks for up to a second.
+#define SPEED_NDR 128        // As in `active_speed`.
 // DSCP 26 with ECN, which RoCE fabrics commonly make lossless. Class 0 is commonly lossy.
 #define LOSSLESS_CLASS 106
+// On soft-RoCE this means for ever, and the watchdog ends it. It uses up any other number while a
+// paused peer has no buffer.
+#define RETRIES 7
+#define RETRY_FOR_EVER 7 // While the receiver has no buffer.
 
 static int64_t wanted_gid_index = -1;
 VB_SETTING(wanted_gid_index, "IB_GID_INDEX", VB_INTEGER, .min = -1, .max = 255,
@@ -58,13 +63,6 @@ static bool reject_unanswered(struct vb_ib_port *port, const char *what, int err
 {
     return reject(port, "cannot query %s: %s. Look for the driver's messages in \"dmesg\".", what,
                   error ? strerror(abs(error)) : "no reason given");
-}
-
-bool vb_ib_gid_is_ipv4(const uint8_t *gid)
-{
-    struct in6_addr address;
-    memcpy(&address, gid, sizeof address);
-    return IN6_IS_ADDR_V4MAPPED(&address);
 }
 
 enum gid_merit { NO_GID, ANY_GID, LINK_LOCAL_GID, IPV6_GID, IPV4_GID, WANTED_GID };
@@ -258,7 +256,7 @@ bool vb_ib_port_can_reach(const struct vb_ib_port *port, const struct vb_ib_addr
                    port->name, own->pkey, address->pkey);
 }
 
-void vb_ib_route_classify(const struct vb_ib_port *port, struct ibv_ah_attr *route)
+static void classify(const struct vb_ib_port *port, struct ibv_ah_attr *route)
 {
     if (service_level)
         route->sl = service_level;
@@ -276,19 +274,45 @@ struct ibv_ah_attr vb_ib_port_route(const struct vb_ib_port *port,
         route.grh.sgid_index = port->gid_index;
         route.grh.hop_limit = 255;
     }
-    vb_ib_route_classify(port, &route);
+    classify(port, &route);
     return route;
 }
 
-union vb_ib_socket_address vb_ib_port_ip(const struct vb_ib_port *port, const uint8_t *ip,
-                                         uint16_t ip_port)
+int vb_ib_port_init_qp(const struct vb_ib_port *port, struct ibv_qp *qp, struct ibv_qp_attr init)
 {
-    union vb_ib_socket_address address = {.v6 = {.sin6_family = AF_INET6, .sin6_port = ip_port}};
+    init.qp_state = IBV_QPS_INIT;
+    init.pkey_index = port->pkey_index;
+    init.port_num = port->number;
+    int rights = qp->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
+    return ibv_modify_qp(qp, &init, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | rights);
+}
+
+int vb_ib_port_connect_qp(const struct vb_ib_port *port, struct ibv_qp *qp, struct ibv_qp_attr path)
+{
+    classify(port, &path.ah_attr);
+    path.qp_state = IBV_QPS_RTR;
+    int error = ETIMEDOUT;
+    for (int tries = 0; tries < NEIGHBOUR_LOOK_UPS && error == ETIMEDOUT; tries++)
+        error = ibv_modify_qp(qp, &path,
+                              IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                                  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+    path.qp_state = IBV_QPS_RTS;
+    path.retry_cnt = RETRIES;
+    path.rnr_retry = RETRY_FOR_EVER;
+    int mask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+               IBV_QP_MAX_QP_RD_ATOMIC;
+    return error ? error : ibv_modify_qp(qp, &path, mask);
+}
+
+union vb_ib_socket_address vb_ib_port_ip(const struct vb_ib_port *port, const uint8_t *ip,
+                                         uint16_t tcp_port)
+{
+    union vb_ib_socket_address address = {.v6 = {.sin6_family = AF_INET6, .sin6_port = tcp_port}};
     memcpy(&address.v6.sin6_addr, ip, sizeof address.v6.sin6_addr);
     if (IN6_IS_ADDR_LINKLOCAL(&address.v6.sin6_addr))
         address.v6.sin6_scope_id = port->interface_index;
     if (vb_ib_gid_is_ipv4(ip)) {
-        address.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = ip_port};
+        address.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = tcp_port};
         memcpy(&address.v4.sin_addr, ip + 12, sizeof address.v4.sin_addr);
     }
     return address;

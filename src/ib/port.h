@@ -1,4 +1,4 @@
-// The host's ports, and the choice among them.
+// The host's adapter ports, and the choice among them.
 #pragma once
 
 #include "transport/region.h"
@@ -9,6 +9,8 @@
 #define VB_IB_PORTS_MAX 64
 #define VB_IB_PATHS_MAX 4
 #define VB_IB_PARTITION 0x7fff // Of a partition key.
+#define VB_IB_SEQUENCE_MASK 0xffffff
+#define VB_IB_SOFT_ROCE_VENDOR 0xffffff
 
 // Where a port is in the fabric. It travels.
 struct vb_ib_address {
@@ -71,17 +73,18 @@ union vb_ib_socket_address {
 
 // `ip` is IPv6, or IPv4 mapped into it. A link-local one is taken to be on the port's link.
 union vb_ib_socket_address vb_ib_port_ip(const struct vb_ib_port *port, const uint8_t *ip,
-                                         uint16_t ip_port);
+                                         uint16_t tcp_port);
 
-// Puts the service level and the traffic class into a route.
-void vb_ib_route_classify(const struct vb_ib_port *port, struct ibv_ah_attr *route);
+// These return an error number. The first takes a new queue pair's rights or Q_Key from `init`. The
+// second takes a reliable one through RTR to RTS, and adds the service level, class and retries.
+int vb_ib_port_init_qp(const struct vb_ib_port *port, struct ibv_qp *qp, struct ibv_qp_attr init);
+int vb_ib_port_connect_qp(const struct vb_ib_port *port, struct ibv_qp *qp,
+                          struct ibv_qp_attr path);
 
 static inline bool vb_ib_port_is_roce(const struct vb_ib_port *port)
 {
     return port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
 }
-
-bool vb_ib_gid_is_ipv4(const uint8_t *gid);
 
 // Some providers fail without setting errno, so it is cleared before each call that gives an
 // object.

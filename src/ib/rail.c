@@ -1,11 +1,12 @@
 #include "ib/rail.h"
 #include "boot/boot.h"
-#include "ib/connection.h"
-#include "ib/packet.h"
-#include "ib/pin.h"
+#include "util/clock.h"
 #include "util/memory.h"
+#include "util/message.h"
+#include "util/setting.h"
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -15,6 +16,10 @@
 #define SEND_COMPLETIONS 8191
 #define FEWEST_SEND_COMPLETIONS 255
 #define COMPLETION_BYTES 64
+
+int64_t vb_ib_timeout = 60 * VB_SECOND;
+VB_SETTING(vb_ib_timeout, "IB_TIMEOUT", VB_DURATION, .min = VB_SECOND, .max = 86400 * VB_SECOND,
+           .help = "The time within which a peer that cannot be reached is reported as failed.");
 
 struct vb_ib_state vb_ib;
 
@@ -56,114 +61,76 @@ bool vb_ib_refused(const struct vb_ib_rail *rail, const char *what, int error)
 void vb_ib_rail_fail(const struct vb_ib_rail *rail, const char *what, int error)
 {
     vb_ib_refused(rail, what, error);
-    vb_ib_connections_fail();
+    if (!vb_ib.failure)
+        vb_ib.failure = vb_format("%s", vb_failure());
+    vb_ib_note_activity();
 }
 
-static void watch_descriptor(struct vb_watch *watch, int fd, void (*ready)(struct vb_watch *))
+const char *vb_ib_silence_advice(const struct vb_ib_rail *rail)
 {
-    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
-    *watch = (struct vb_watch){fd, ready};
-    vb_watch_add(watch);
+    if (vb_ib_port_is_down(&rail->port))
+        return "This port's link is down. Check its cable, its switch port and \"rdma link\".";
+    static char text[320];
+    int length = snprintf(text, sizeof text, "%s",
+                          "The peer has probably died, or its host or a link on the way is down. "
+                          "Check that host, then run \"verbatim-info --check\" under mpirun. On a "
+                          "congested network, raise VERBATIM_IB_TIMEOUT.");
+    if (rail->last_port_event)
+        snprintf(text + length, sizeof text - length, " Earlier this port reported \"%s\".",
+                 rail->last_port_event);
+    return text;
 }
 
 static void take_wake_up(struct vb_watch *watch)
 {
-    struct vb_ib_cq *queue = VB_CONTAINER(watch, struct vb_ib_cq, watch);
-    struct ibv_cq *cq;
+    struct vb_ib_cq *cq = VB_CONTAINER(watch, struct vb_ib_cq, watch);
+    struct ibv_cq *fired;
     void *context;
-    if (ibv_get_cq_event(queue->channel, &cq, &context) != 0)
+    if (ibv_get_cq_event(cq->channel, &fired, &context) != 0)
         return;
-    ibv_ack_cq_events(cq, 1);
-    queue->armed = VB_WAKE_NEVER;
-    queue->has_fired = true;
-    if (queue->on_wake)
-        queue->on_wake(queue);
+    ibv_ack_cq_events(fired, 1);
+    cq->armed = VB_WAKE_NEVER;
+    cq->has_fired = true;
+    if (cq->on_wake)
+        cq->on_wake(cq);
     else
         vb_watch_note_work(); // If this is not the progress thread, that must still arm it again.
 }
 
-bool vb_ib_cq_open(struct vb_ib_cq *queue, struct vb_ib_rail *rail, int entries)
+bool vb_ib_cq_open(struct vb_ib_cq *cq, struct vb_ib_rail *rail, int entries)
 {
-    queue->channel = VB_IB_MAKE(ibv_create_comp_channel(rail->port.context));
-    if (!queue->channel)
+    cq->channel = VB_IB_MAKE(ibv_create_comp_channel(rail->port.context));
+    if (!cq->channel)
         return vb_ib_refused(rail, "create a completion channel", errno);
-    watch_descriptor(&queue->watch, queue->channel->fd, take_wake_up);
+    fcntl(cq->channel->fd, F_SETFL, O_NONBLOCK);
+    cq->watch = (struct vb_watch){cq->channel->fd, take_wake_up};
+    vb_watch_add(&cq->watch);
     // The ranks of a host spread their interrupts over the device's vectors.
     struct ibv_context *context = rail->port.context;
     int vector = (int)(vb_boot.local_rank % vb_max(context->num_comp_vectors, 1));
-    queue->cq = VB_IB_MAKE(ibv_create_cq(context, entries, rail, queue->channel, vector));
-    return queue->cq || vb_ib_refused(rail, "create a completion queue", errno);
+    cq->verbs = VB_IB_MAKE(ibv_create_cq(context, entries, rail, cq->channel, vector));
+    return cq->verbs || vb_ib_refused(rail, "create a completion queue", errno);
 }
 
-void vb_ib_cq_close(struct vb_ib_cq *queue)
+void vb_ib_cq_close(struct vb_ib_cq *cq)
 {
-    if (queue->cq)
-        ibv_destroy_cq(queue->cq);
-    if (queue->channel) {
-        vb_watch_remove(&queue->watch);
-        ibv_destroy_comp_channel(queue->channel);
+    if (cq->verbs)
+        ibv_destroy_cq(cq->verbs);
+    if (cq->channel) {
+        vb_watch_remove(&cq->watch);
+        ibv_destroy_comp_channel(cq->channel);
     }
-    *queue = (struct vb_ib_cq){0};
+    *cq = (struct vb_ib_cq){0};
 }
 
-void vb_ib_cq_arm(struct vb_ib_cq *queue, enum vb_wake wake)
+void vb_ib_cq_arm(struct vb_ib_cq *cq, enum vb_wake wake)
 {
-    if (wake <= queue->armed)
+    if (wake <= cq->armed)
         return;
-    queue->armed = wake;
-    int error = ibv_req_notify_cq(queue->cq, wake == VB_WAKE_URGENT);
+    cq->armed = wake;
+    int error = ibv_req_notify_cq(cq->verbs, wake == VB_WAKE_URGENT);
     if (error)
-        vb_ib_rail_fail(queue->cq->cq_context, "arm a completion queue", error);
-}
-
-static void handle_event(struct vb_ib_rail *rail, enum ibv_event_type type, struct ibv_qp *qp)
-{
-    const char *text = ibv_event_type_str(type);
-    switch (type) {
-    case IBV_EVENT_SRQ_LIMIT_REACHED:
-        vb_ib_receives_run_low(rail);
-        break;
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
-        if (qp->qp_context) // Otherwise it is for datagrams, and is restarted.
-            vb_ib_qp_fail_by_event(qp->qp_context, text);
-        break;
-    case IBV_EVENT_CQ_ERR:
-    case IBV_EVENT_SRQ_ERR:
-    case IBV_EVENT_DEVICE_FATAL:
-        vb_failure_set("%s reported \"%s\". Look for the driver's messages in \"dmesg\"; the "
-                       "adapter may need a reset.",
-                       rail->port.name, text);
-        vb_ib_connections_fail();
-        break;
-    case IBV_EVENT_PORT_ERR:
-    case IBV_EVENT_LID_CHANGE:
-    case IBV_EVENT_PKEY_CHANGE:
-    case IBV_EVENT_GID_CHANGE:
-        rail->last_port_event = text; // Connections may outlive it. If one fails, this is the clue.
-        break;
-    default:
-        break;
-    }
-}
-
-void vb_ib_rail_take_events(struct vb_ib_rail *rail)
-{
-    struct ibv_async_event event;
-    while (ibv_get_async_event(rail->port.context, &event) == 0) {
-        ibv_ack_async_event(&event);
-        handle_event(rail, event.event_type, event.element.qp);
-    }
-    if (errno != EAGAIN && errno != EINTR) {
-        vb_ib_rail_fail(rail, "read the device's events", errno);
-        vb_watch_remove(&rail->events);
-    }
-}
-
-static void take_events(struct vb_watch *watch)
-{
-    vb_ib_rail_take_events(VB_CONTAINER(watch, struct vb_ib_rail, events));
+        vb_ib_rail_fail(cq->verbs->cq_context, "arm a completion queue", error);
 }
 
 // The rails' queues together take a sixteenth of the locked-memory limit at most.
@@ -176,33 +143,22 @@ static int send_completions(int rail_count)
     return entries;
 }
 
-// With one, mlx5 takes no lock to post, and has a doorbell page of our own. Most providers have
-// none.
-static void try_thread_domain(struct vb_ib_rail *rail)
-{
-    rail->thread_domain = ibv_alloc_td(rail->port.context, &(struct ibv_td_init_attr){0});
-    struct ibv_parent_domain_init_attr both = {.pd = rail->domain, .td = rail->thread_domain};
-    if (rail->thread_domain)
-        rail->parent_domain = ibv_alloc_parent_domain(rail->port.context, &both);
-}
-
 static bool open_rail(struct vb_ib_rail *rail, int completions)
 {
-    const struct ibv_device_attr *device = &rail->port.device;
-    watch_descriptor(&rail->events, rail->port.context->async_fd, take_events);
-    rail->budget = (int)vb_min(completions, device->max_cqe);
+    rail->events.fd = rail->port.context->async_fd;
+    fcntl(rail->events.fd, F_SETFL, O_NONBLOCK);
+    rail->budget = (int)vb_min(completions, rail->port.device.max_cqe);
     rail->spare = rail->budget / 2;
     rail->domain = VB_IB_MAKE(ibv_alloc_pd(rail->port.context));
     if (!rail->domain)
         return vb_ib_refused(rail, "allocate a protection domain", errno);
-    try_thread_domain(rail);
-    if (!vb_ib_cq_open(&rail->sends, rail, rail->budget))
-        return false;
-    rail->flush_registration =
-        vb_ib_pin_new(rail, 2 * sizeof(uint64_t), IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
-    if (rail->flush_registration)
-        rail->flush_words = rail->flush_registration->addr;
-    return rail->flush_registration;
+    // With this, mlx5 takes no lock to post, and has a doorbell page of our own. Few others have
+    // it.
+    rail->thread_domain = ibv_alloc_td(rail->port.context, &(struct ibv_td_init_attr){0});
+    struct ibv_parent_domain_init_attr both = {.pd = rail->domain, .td = rail->thread_domain};
+    struct ibv_pd *parent = both.td ? ibv_alloc_parent_domain(rail->port.context, &both) : NULL;
+    rail->queue_domain = parent ? parent : rail->domain;
+    return vb_ib_cq_open(&rail->sends, rail, rail->budget);
 }
 
 bool vb_ib_rails_open(void)
@@ -212,40 +168,27 @@ bool vb_ib_rails_open(void)
         ibv_fork_init();
     struct vb_ib_choice *choice = vb_ib_choice_make();
     vb_ib.stripe_count = choice->stripe_count;
+    vb_ib.can_stripe = choice->chosen_count > 1 && choice->stripe_count > 1;
     bool is_open = choice->chosen_count > 0;
     for (int index = 0; is_open && index < choice->chosen_count; index++) {
         struct vb_ib_rail *rail = &vb_ib.rails[vb_ib.rail_count++];
         rail->index = index;
         rail->port = *choice->chosen[index];
         choice->chosen[index]->context = NULL;
+        vb_ib.addresses[index] = rail->port.address;
+        vb_ib.can_stripe |= rail->port.address.path_count > 1;
         is_open = open_rail(rail, send_completions(choice->chosen_count));
     }
     vb_ib_choice_free(choice);
     return is_open;
 }
 
-int vb_ib_list_addresses(struct vb_ib_address addresses[VB_RDMA_RAILS_MAX])
-{
-    for (int index = 0; index < vb_ib.rail_count; index++)
-        addresses[index] = vb_ib.rails[index].port.address;
-    return vb_ib.rail_count;
-}
-
-bool vb_ib_can_stripe(void)
-{
-    bool can = vb_ib.rail_count > 1 && vb_ib.stripe_count > 1;
-    for (int index = 0; index < vb_ib.rail_count; index++)
-        can |= vb_ib.rails[index].port.address.path_count > 1;
-    return can;
-}
-
 void vb_ib_rails_close(void)
 {
     for (struct vb_ib_rail *rail = vb_ib.rails; rail < vb_ib.rails + vb_ib.rail_count; rail++) {
-        vb_ib_pin_free(rail->flush_registration);
         vb_ib_cq_close(&rail->sends);
-        if (rail->parent_domain)
-            ibv_dealloc_pd(rail->parent_domain);
+        if (rail->queue_domain != rail->domain)
+            ibv_dealloc_pd(rail->queue_domain);
         if (rail->thread_domain)
             ibv_dealloc_td(rail->thread_domain);
         if (rail->domain)

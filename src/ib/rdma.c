@@ -1,40 +1,36 @@
 // RDMA operations: cut into requests that the queue pairs take, and queued while there is no room.
-#include "transport/rdma.h"
-#include "boot/boot.h"
 #include "boot/common.h"
-#include "ib/packet.h"
-#include "util/copy.h"
-#include "util/counter.h"
+#include "ib/cache.h"
+#include "ib/connect.h"
+#include "ib/ib.h"
 #include "util/memory.h"
 #include <string.h>
 
 #define STRIPE_MIN (64 * VB_KIB)
 #define COPIED_BLOCKS_MAX 256
 
-static uint64_t reads, writes, atomics, flushes, read_bytes, written_bytes, copied_bytes,
-    striped_bytes;
+uint64_t vb_ib_atomics;
+static uint64_t reads, writes, flushes, read_bytes, written_bytes, copied_bytes, striped_bytes,
+    queued_operations;
 VB_COUNTER(reads, "ib_reads", VB_EVENTS, "RDMA reads posted, without those that flush.");
 VB_COUNTER(writes, "ib_writes", VB_EVENTS, "RDMA writes posted.");
-VB_COUNTER(atomics, "ib_atomics", VB_EVENTS, "Atomic operations posted.");
+VB_COUNTER(vb_ib_atomics, "ib_atomics", VB_EVENTS, "Atomic operations posted.");
 VB_COUNTER(flushes, "ib_flushes", VB_EVENTS, "Reads posted to make earlier writes visible.");
 VB_COUNTER(read_bytes, "ib_read_bytes", VB_BYTES, "Bytes fetched by RDMA reads.");
 VB_COUNTER(written_bytes, "ib_write_bytes", VB_BYTES, "Bytes sent by RDMA writes.");
 VB_COUNTER(copied_bytes, "ib_rdma_copied_bytes", VB_BYTES,
            "Bytes of RDMA reads and writes that went through the library's own buffers.");
 VB_COUNTER(striped_bytes, "ib_striped_bytes", VB_BYTES,
-           "Bytes of RDMA reads and writes that went over rails other than their link's first.");
-
-static uint64_t queued_operations;
+           "Bytes of RDMA reads and writes that went over other rails than a connection's first.");
 VB_COUNTER(queued_operations, "ib_queued_operations", VB_EVENTS,
            "RDMA operations that waited for a connection, a buffer or room in a send queue.");
 
 enum kind { WRITE, READ, FETCH_ADD, COMPARE_SWAP, FLUSH };
 
 struct operation {
-    struct vb_list link;
+    struct vb_ib_queued head;
     enum kind kind;
     unsigned flags;
-    struct vb_rdma_completion *completion;
     uint64_t address;
     struct vb_rdma_key key;
     union {
@@ -105,17 +101,18 @@ static void post_in_place(struct operation *operation, struct vb_ib_qp *qp)
     size_t size = vb_min(qp->message_max, (int64_t)operation->share);
     int count =
         take_blocks(operation, list, (int)(is_write ? qp->gather_max : qp->scatter_max), &size);
-    uint32_t key = operation->blocks.region->local_keys[qp->rail->index];
+    const struct vb_ib_region *region = (const struct vb_ib_region *)operation->blocks.region;
+    uint32_t key = region->registrations[qp->rail->index]->lkey;
     for (int at = 0; at < count; at++)
         data[at] = (struct ibv_sge){(uintptr_t)list[at].iov_base, list[at].iov_len, key};
     striped_bytes += qp->rail != qp->connection->qps[0].rail ? size : 0;
     struct ibv_send_wr request = next_request(operation, qp, data, count, size);
-    struct vb_ib_work *work = vb_ib_qp_post(qp, &request, VB_IB_FOR_USER, operation->completion);
+    struct vb_ib_work *work =
+        vb_ib_qp_post(qp, &request, VB_IB_FOR_USER, operation->head.completion);
     work->flushes = is_write ? 0 : qp->writes;
 }
 
-// Posts a read or an atomic whose result lands in the first free bounce buffer, and goes on to
-// `list`.
+// For a read or an atomic whose result lands in the first free bounce buffer, on its way to `list`.
 static struct vb_ib_work *post_fetch(struct vb_ib_qp *qp, struct ibv_send_wr *request,
                                      const struct iovec *list, int count,
                                      struct vb_rdma_completion *completion)
@@ -135,16 +132,16 @@ static void post_through_buffer(struct operation *operation, struct vb_ib_qp *qp
     struct iovec list[COPIED_BLOCKS_MAX];
     size_t size = VB_IB_MESSAGE_MAX;
     int count = take_blocks(operation, list, COPIED_BLOCKS_MAX, &size);
-    char *bytes = vb_ib_bounces.free->bytes;
+    char *bytes = vb_ib.free_buffers->bytes;
     struct ibv_sge data = {(uintptr_t)bytes, size, qp->rail->bounce_buffers->lkey};
     struct ibv_send_wr request = next_request(operation, qp, &data, 1, size);
     copied_bytes += size;
     if (operation->kind == READ) {
-        post_fetch(qp, &request, list, count, operation->completion);
+        post_fetch(qp, &request, list, count, operation->head.completion);
         return;
     }
     for (int at = 0; at < count; bytes += list[at++].iov_len)
-        vb_memcpy(bytes, list[at].iov_base, list[at].iov_len);
+        vb_ib_copy(bytes, list[at].iov_base, list[at].iov_len, list[at].iov_base);
     if (size <= qp->inline_write_max) {
         request.send_flags |= IBV_SEND_INLINE;
         vb_ib_qp_post_quietly(qp, &request, VB_IB_FOR_USER);
@@ -158,7 +155,7 @@ unsigned vb_rdma_rails_for(struct vb_peer *peer, size_t size)
 {
     const struct vb_ib_link *connection = peer->ib;
     if (!connection || !connection->is_ready)
-        return (1U << vb_ib.rail_count) - 1;
+        return vb_ib_all_rails();
     int count =
         size >= STRIPE_MIN ? (int)vb_max(connection->qp_count, connection->striping.count) : 1;
     unsigned rails = 0;
@@ -200,7 +197,7 @@ static bool post_transfer(struct operation *operation, struct vb_ib_link *connec
     while (operation->size > 0) {
         unsigned later = qps >> connection->next_qp << connection->next_qp;
         struct vb_ib_qp *qp = &connection->qps[__builtin_ctz(later ? later : qps)];
-        if (!connection->is_ready || !vb_ib_qp_has_room(qp) || !(is_pinned || vb_ib_bounces.free))
+        if (!connection->is_ready || !vb_ib_qp_has_room(qp) || !(is_pinned || vb_ib.free_buffers))
             return false;
         if (is_pinned)
             post_in_place(operation, qp);
@@ -219,15 +216,15 @@ static uint64_t mark_free_buffer(void)
 {
     static uint64_t marker;
     marker = vb_likely(marker) ? marker + 2 : vb_random_word() | 1;
-    memcpy(vb_ib_bounces.free->bytes, &marker, sizeof marker);
+    memcpy(vb_ib.free_buffers->bytes, &marker, sizeof marker);
     return marker;
 }
 
 static bool post_atomic(const struct operation *operation, struct vb_ib_qp *qp)
 {
-    if (!vb_ib_qp_has_room(qp) || !vb_ib_bounces.free)
+    if (!vb_ib_qp_has_room(qp) || !vb_ib.free_buffers)
         return false;
-    struct ibv_sge data = {(uintptr_t)vb_ib_bounces.free->bytes, sizeof(uint64_t),
+    struct ibv_sge data = {(uintptr_t)vb_ib.free_buffers->bytes, sizeof(uint64_t),
                            qp->rail->bounce_buffers->lkey};
     struct ibv_send_wr request = {
         .opcode =
@@ -240,9 +237,10 @@ static bool post_atomic(const struct operation *operation, struct vb_ib_qp *qp)
                       .swap = operation->swap,
                       .rkey = operation->key.of_rail[qp->remote.rail]}};
     struct iovec old = {operation->old, sizeof(uint64_t)};
-    atomics++;
+    vb_ib_atomics++;
     uint64_t marker = operation->old ? mark_free_buffer() : 0;
-    post_fetch(qp, &request, &old, operation->old != NULL, operation->completion)->marker = marker;
+    post_fetch(qp, &request, &old, operation->old != NULL, operation->head.completion)->marker =
+        marker;
     return true;
 }
 
@@ -255,7 +253,7 @@ static bool post_flush(struct operation *operation, struct vb_ib_link *connectio
         if (!connection->is_ready || !vb_ib_qp_has_room(qp))
             return false;
         flushes++;
-        vb_ib_qp_post_flush(qp, VB_IB_FOR_USER, operation->completion);
+        vb_ib_qp_post_flush(qp, VB_IB_FOR_USER, operation->head.completion);
     }
     return true;
 }
@@ -280,55 +278,39 @@ static void enqueue(const struct operation *operation, struct vb_ib_link *connec
     if (blocks)
         queued->blocks.list =
             memcpy(queued->own_list, operation->blocks.list, blocks * sizeof(struct iovec));
-    queued->completion->pending++;
+    queued->head.completion->pending++;
     queued_operations++;
-    vb_list_append(&connection->operations, &queued->link);
+    vb_list_append(&connection->operations, &queued->head.link);
     vb_ib_connection_wait(connection);
-}
-
-static void dequeue(struct operation *operation, bool failed)
-{
-    vb_list_remove(&operation->link);
-    vb_ib_work_count_down(operation->completion, failed);
-    free(operation);
 }
 
 bool vb_ib_operations_post(struct vb_ib_link *connection)
 {
-    VB_LIST_EACH (each, &connection->operations) {
-        struct operation *operation = VB_CONTAINER(each, struct operation, link);
-        if (!post(operation, connection))
+    VB_LIST_EACH (link, &connection->operations) {
+        if (!post(VB_CONTAINER(link, struct operation, head.link), connection))
             return false;
-        dequeue(operation, connection->failure);
+        vb_ib_work_dequeue(link, connection->failure);
     }
     return true;
-}
-
-void vb_ib_operations_fail(struct vb_ib_link *connection)
-{
-    VB_LIST_EACH (each, &connection->operations)
-        dequeue(VB_CONTAINER(each, struct operation, link), true);
 }
 
 // Requests may have completed since the last poll, and queueing costs an allocation.
 VB_NOINLINE static bool post_after_reaping(struct operation *operation,
                                            struct vb_ib_link *connection)
 {
-    if (!connection->is_ready || !vb_ib_works_reap())
-        return false;
-    vb_ib_note_activity();
-    return vb_ib_operations_post(connection) && post(operation, connection);
+    return connection->is_ready && vb_ib_works_reap_early() && vb_ib_operations_post(connection) &&
+           post(operation, connection);
 }
 
 static void start(struct operation *operation, struct vb_peer *peer)
 {
     struct vb_ib_link *connection = peer->ib;
     if (vb_unlikely(!connection || !connection->is_ready))
-        connection = vb_ib_connection_want(peer);
+        connection = vb_ib_connect(peer);
     bool is_posted = (vb_list_is_empty(&connection->operations) && post(operation, connection)) ||
                      post_after_reaping(operation, connection);
     if (vb_unlikely(connection->failure))
-        operation->completion->failed = true;
+        operation->head.completion->failed = true;
     else if (!is_posted)
         enqueue(operation, connection);
 }
@@ -339,7 +321,7 @@ static void start_transfer(enum kind kind, const struct vb_rdma_target *target,
 {
     struct operation operation = {.kind = kind,
                                   .flags = flags,
-                                  .completion = completion,
+                                  .head.completion = completion,
                                   .address = target->address,
                                   .key = *target->key,
                                   .blocks = *blocks};
@@ -363,68 +345,36 @@ void vb_rdma_read(const struct vb_rdma_target *from, const struct vb_rdma_blocks
 
 void vb_rdma_flush(struct vb_peer *peer, struct vb_rdma_completion *completion)
 {
-    struct operation operation = {.kind = FLUSH, .completion = completion, .qps_flushed = 0};
-    if (peer->ib && (peer->ib->is_ready || peer->ib->retry_pause || peer->ib->failure))
+    struct operation operation = {.kind = FLUSH, .head.completion = completion, .qps_flushed = 0};
+    const struct vb_ib_link *connection = peer->ib;
+    if (connection &&
+        (connection->is_ready || connection->failure || !vb_list_is_empty(&connection->operations)))
         start(&operation, peer);
 }
 
-static void start_atomic(struct operation *operation, const struct vb_rdma_target *word,
-                         unsigned flags, struct vb_rdma_completion *completion)
+static void start_atomic(enum kind kind, const struct vb_rdma_target *word, uint64_t operand,
+                         uint64_t swap, void *old, unsigned flags,
+                         struct vb_rdma_completion *completion)
 {
-    operation->flags = flags;
-    operation->completion = completion;
-    operation->address = word->address;
-    operation->key = *word->key;
-    start(operation, word->peer);
+    struct operation operation = {.kind = kind,
+                                  .flags = flags,
+                                  .head.completion = completion,
+                                  .address = word->address,
+                                  .key = *word->key,
+                                  .operand = operand,
+                                  .swap = swap,
+                                  .old = old};
+    start(&operation, word->peer);
 }
 
 void vb_rdma_fetch_add(const struct vb_rdma_target *word, uint64_t addend, void *old,
                        unsigned flags, struct vb_rdma_completion *completion)
 {
-    struct operation operation = {.kind = FETCH_ADD, .operand = addend, .old = old};
-    start_atomic(&operation, word, flags, completion);
+    start_atomic(FETCH_ADD, word, addend, 0, old, flags, completion);
 }
 
 void vb_rdma_compare_swap(const struct vb_rdma_target *word, uint64_t expected, uint64_t desired,
                           void *old, unsigned flags, struct vb_rdma_completion *completion)
 {
-    struct operation operation = {
-        .kind = COMPARE_SWAP, .operand = expected, .swap = desired, .old = old};
-    start_atomic(&operation, word, flags, completion);
-}
-
-// Some adapters work on the word, or answer, in the other byte order.
-static bool atomics_add_up(void)
-{
-    const uint64_t before = 0x01020304050607ff;
-    static uint64_t word, old;
-    static struct vb_rdma_completion completion;
-    word = before;
-    struct vb_region *region = vb_region_register(&word, sizeof word, VB_ACCESS_REMOTE_ATOMIC);
-    if (!region)
-        return false;
-    struct vb_rdma_target target = {vb_peer_get(vb_boot.rank), (uintptr_t)&word, &region->key};
-    vb_rdma_fetch_add(&target, 1, &old, 0, &completion);
-    atomics--;
-    // Not by vb_ib_poll(), whose news belongs to whoever is waiting for it.
-    const struct vb_ib_link *connection = target.peer->ib;
-    while (!connection->failure && !(vb_list_is_empty(&connection->operations) &&
-                                     vb_list_is_empty(&connection->qps[0].works))) {
-        vb_ib_work_reap(vb_ib_first_rail);
-        vb_ib_connections_post();
-        vb_watch_serve(); // A broken or stalled queue gives no completion.
-    }
-    vb_ib_note_activity();
-    vb_region_release(region);
-    return old == before && word == before + 1;
-}
-
-bool vb_rdma_has_atomics(void)
-{
-    static enum { UNTRIED, ABSENT, PRESENT } answer;
-    if (vb_ib.rail_count == 0 || vb_ib_first_rail->port.device.atomic_cap == IBV_ATOMIC_NONE)
-        return false;
-    if (answer == UNTRIED)
-        answer = atomics_add_up() ? PRESENT : ABSENT;
-    return answer == PRESENT;
+    start_atomic(COMPARE_SWAP, word, expected, desired, old, flags, completion);
 }

@@ -1,16 +1,12 @@
 // Sending packets. A burst is what the application sends without waiting in between. Its first
-// packets to a peer leave at once. Further small ones gather in a bounce buffer, and leave together
-// when it ends: but only in a program whose bursts have been ending promptly, not with a
-// computation.
-#include "ib/packet.h"
-#include "ib/pin.h"
+// packets to a peer leave at once. Further small ones gather, and leave together when it ends: but
+// only in a program whose bursts have been ending promptly, not with a computation.
+#include "ib/connect.h"
+#include "ib/ib.h"
 #include "util/clock.h"
-#include "util/counter.h"
-#include "util/memory.h"
 #include "util/setting.h"
 #include <limits.h>
 #include <string.h>
-#include <unistd.h>
 
 #define HEADER sizeof(struct vb_ib_header)
 #define SMALL_PACKET 1088 // 1 KiB and an envelope.
@@ -35,16 +31,8 @@ VB_COUNTER(credit_stalls, "ib_credit_stalls", VB_EVENTS,
 VB_COUNTER(queue_stalls, "ib_queue_stalls", VB_EVENTS,
            "Tries to send that found the send queue full, or no free buffer.");
 
-struct vb_ib_bounces vb_ib_bounces;
-
-static struct vb_ib_link
-    *burst; // The connections that have been sent to since the application waited.
-
-static struct vb_ib_bounce *buffers;
-static size_t buffer_count;
-static int hold_at;
-
-static int promptness;
+static struct vb_ib_link *burst; // Those that have been sent to since the application waited.
+static int hold_at, promptness;
 
 // From when a connection reaches `hold_at`. The clock is not read for each packet: that can cost
 // more than the packet does.
@@ -60,30 +48,9 @@ static struct ibv_sge short_data = {.addr = (uintptr_t)&vb_ib_short};
 static struct ibv_send_wr short_send = {
     .opcode = IBV_WR_SEND, .sg_list = &short_data, .num_sge = 1, .send_flags = IBV_SEND_INLINE};
 
-void vb_ib_packets_start(int count)
+void vb_ib_bursts_reset(void)
 {
     hold_at = coalesce_after ? (int)coalesce_after : INT_MAX;
-    buffer_count = count;
-    buffers = vb_alloc_aligned(getpagesize(), buffer_count * sizeof *buffers);
-    while (count-- > 0)
-        vb_ib_bounce_give(&buffers[count]);
-}
-
-bool vb_ib_packets_open(struct vb_ib_rail *rail)
-{
-    if (!rail->bounce_buffers)
-        rail->bounce_buffers =
-            vb_ib_pin(rail, buffers, buffer_count * sizeof *buffers, IBV_ACCESS_LOCAL_WRITE);
-    return rail->bounce_buffers;
-}
-
-void vb_ib_packets_close(void)
-{
-    for (int index = 0; index < vb_ib.rail_count; index++)
-        if (vb_ib.rails[index].bounce_buffers)
-            vb_ib_unpin(vb_ib.rails[index].bounce_buffers);
-    free(buffers);
-    buffers = vb_ib_bounces.free = NULL;
     burst = NULL;
 }
 
@@ -92,61 +59,27 @@ static struct vb_ib_header *header_at(struct vb_ib_bounce *buffer, size_t offset
     return (struct vb_ib_header *)(buffer->bytes + offset);
 }
 
-// Sends the first free bounce buffer. One that is not sent inline is signalled, so that it comes
-// back even if nothing follows it.
-static void post_buffer(struct vb_ib_link *connection, uint32_t size, unsigned flags,
-                        enum vb_ib_purpose purpose)
-{
-    struct vb_ib_qp *qp = &connection->qps[0];
-    header_at(vb_ib_bounces.free, 0)->credits = connection->owed;
-    connection->owed = 0;
-    struct ibv_sge data = {(uintptr_t)vb_ib_bounces.free->bytes, size,
-                           qp->rail->bounce_buffers->lkey};
-    struct ibv_send_wr request = {
-        .opcode = IBV_WR_SEND, .sg_list = &data, .num_sge = 1, .send_flags = flags};
-    if (size > qp->inline_max) {
-        struct vb_ib_bounce *buffer = vb_ib_bounce_take();
-        vb_ib_qp_post(qp, &request, purpose, NULL)->buffer = buffer;
-        return;
-    }
-    request.send_flags |= IBV_SEND_INLINE;
-    if (flags & IBV_SEND_SIGNALED)
-        vb_ib_qp_post(qp, &request, purpose, NULL);
-    else
-        vb_ib_qp_post_quietly(qp, &request, purpose);
-}
-
 static void send_message(struct vb_ib_link *connection, uint32_t size, bool urgent)
 {
+    vb_assert(connection->credits > 0 || connection->failure);
     sends++;
     // The last credit wakes the peer, since we may now have to wait for it.
     bool is_last = --connection->credits == 0;
     credit_stalls += is_last;
-    post_buffer(connection, size, urgent || is_last ? IBV_SEND_SOLICITED : 0, VB_IB_FOR_USER);
-}
-
-void vb_ib_packets_drop(struct vb_ib_link *connection)
-{
-    if (connection->held)
-        vb_ib_bounce_give(connection->held);
-    connection->held = NULL;
-}
-
-static void reap(void)
-{
-    if (vb_ib_works_reap())
-        vb_ib_note_activity();
+    vb_ib_post_message(connection, size, urgent || is_last ? IBV_SEND_SOLICITED : 0,
+                       VB_IB_FOR_USER);
 }
 
 static bool release_held(struct vb_ib_link *connection)
 {
     if (!vb_ib_qp_has_room(&connection->qps[0]))
-        reap();
+        vb_ib_works_reap_early();
     if (!connection->is_ready || !vb_ib_qp_has_room(&connection->qps[0])) {
         vb_ib_connection_wait(connection);
         return false;
     }
-    vb_ib_packets_drop(connection); // Which makes it the first free bounce buffer.
+    vb_ib_bounce_give(connection->held); // Which makes it the first free one.
+    connection->held = NULL;
     send_message(connection, connection->held_size, connection->held_is_urgent);
     return true;
 }
@@ -193,35 +126,28 @@ void vb_ib_gather(struct vb_peer *peer)
         connection->burst_length = hold_at;
 }
 
-static bool can_post(const struct vb_ib_link *connection)
-{
-    return vb_ib_qp_has_room(&connection->qps[0]) && vb_ib_bounces.free;
-}
-
 VB_NOINLINE static void *reserve_slowly(struct vb_peer *peer)
 {
-    struct vb_ib_link *connection = peer->ib;
-    if (!connection || !connection->is_ready)
-        connection = vb_ib_connection_want(peer);
+    struct vb_ib_link *connection = vb_ib_connect(peer);
     if (connection->held && !release_held(connection))
         return NULL;
-    if (connection->credits > 0 && !can_post(connection))
-        reap();
+    if (connection->credits > 0 && !vb_ib_can_post(connection))
+        vb_ib_works_reap_early();
     if (connection->credits == 0)
         return NULL;
-    if (!can_post(connection)) {
+    if (!vb_ib_can_post(connection)) {
         queue_stalls++;
         return NULL;
     }
-    return vb_ib_bounces.free->bytes + HEADER;
+    return vb_ib.free_buffers->bytes + HEADER;
 }
 
 void *vb_ib_reserve(struct vb_peer *peer, size_t size)
 {
     struct vb_ib_link *connection = peer->ib;
     if (vb_likely(connection && !connection->held && connection->credits > 0 &&
-                  can_post(connection)))
-        return vb_ib_bounces.free->bytes + HEADER;
+                  vb_ib_can_post(connection)))
+        return vb_ib.free_buffers->bytes + HEADER;
     if (connection && connection->held && connection->is_ready &&
         connection->held_size + HEADER + size <= VB_IB_MESSAGE_MAX)
         return connection->held->bytes + connection->held_size + HEADER;
@@ -276,7 +202,7 @@ void vb_ib_commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
         commit_in_burst(connection, kind, size, urgent);
         return;
     }
-    *header_at(vb_ib_bounces.free, 0) = (struct vb_ib_header){.size = size, .kind = kind};
+    *header_at(vb_ib.free_buffers, 0) = (struct vb_ib_header){.size = size, .kind = kind};
     send_message(connection, HEADER + size, urgent);
 }
 
@@ -333,26 +259,7 @@ bool vb_ib_send_short(struct vb_peer *peer, uint8_t kind, uint32_t size)
     return true;
 }
 
-bool vb_ib_send_control(struct vb_ib_link *connection, enum vb_ib_control kind, const void *bytes,
-                        size_t size)
-{
-    if (!connection->is_ready || !can_post(connection))
-        return false;
-    struct vb_ib_header *header = header_at(vb_ib_bounces.free, 0);
-    *header = (struct vb_ib_header){.size = size, .kind = kind, .is_control = true};
-    if (size)
-        memcpy(header + 1, bytes, size);
-    static const unsigned flags[] = {[VB_IB_STRIPING] = IBV_SEND_SOLICITED,
-                                     [VB_IB_FINALIZED] = IBV_SEND_SOLICITED | IBV_SEND_SIGNALED,
-                                     [VB_IB_GOODBYE] = IBV_SEND_SIGNALED};
-    post_buffer(connection, HEADER + size, flags[kind], VB_IB_FOR_CONTROL);
-    return true;
-}
-
 bool vb_ib_packets_post(struct vb_ib_link *connection)
 {
-    if (connection->held && !release_held(connection))
-        return false;
-    return connection->owed < connection->owed_max ||
-           vb_ib_send_control(connection, VB_IB_CREDITS, NULL, 0);
+    return (!connection->held || release_held(connection)) && vb_ib_return_credits(connection);
 }

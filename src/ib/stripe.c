@@ -1,9 +1,8 @@
 // Adds queue pairs on further rails, and further paths on each. Each end tells its rails, offers
 // its queue pairs, says when it has connected them, and then tries each with a read: two ports may
-// well be on networks that do not meet. If anything fails, the connection goes on with the queue
-// pairs before it.
+// well be on networks that do not meet. If one fails, the connection goes on with those before it.
 #include "boot/boot.h"
-#include "ib/packet.h"
+#include "ib/message.h"
 #include "ib/pairing.h"
 #include <string.h>
 
@@ -18,19 +17,11 @@ struct notice {
             int32_t stripe_count;
         };
         struct {
-            struct vb_ib_qp_address qp_address;
+            struct vb_ib_qp_address address;
             struct vb_ib_qp_info info;
         } qps[VB_IB_QPS_MAX];
     };
 };
-
-void vb_ib_stripe_give_up(const struct vb_ib_qp *qp)
-{
-    vb_warn_once("large messages to %s are not striped over %s: %s Set VERBATIM_IB_RAILS=1 to "
-                 "accept this, or list ports that reach each other in VERBATIM_IB_DEVICES.",
-                 vb_peer_text(qp->connection->peer).text, qp->rail->port.name, vb_failure());
-    qp->connection->striping.count = (int)vb_min(qp->connection->striping.count, qp->index);
-}
 
 static void owe(struct vb_ib_link *connection, enum step step)
 {
@@ -43,19 +34,18 @@ void vb_ib_stripe_begin(struct vb_ib_link *connection)
     if (connection->striping.has_begun)
         return;
     connection->striping.has_begun = true;
-    if (vb_ib_can_stripe() && connection->qps[0].remote.can_stripe &&
+    if (vb_ib.can_stripe && connection->qps[0].remote.can_stripe &&
         connection->peer->id != vb_boot.rank)
         owe(connection, RAILS);
 }
 
-// The first queue pair's pair, and then the best of those that share no rail with it.
+// The rails of the first queue pair, and then the best pairs that share none with it.
 static int choose_pairs(const struct vb_ib_link *connection, const struct notice *theirs,
                         struct vb_ib_rail_pair *chosen)
 {
-    struct vb_ib_address own[VB_RDMA_RAILS_MAX];
     struct vb_ib_rail_pair pairs[VB_RDMA_RAILS_MAX];
-    int pair_count = vb_ib_pair_rails(own, vb_ib_list_addresses(own), theirs->rails, theirs->count,
-                                      vb_ib_is_lower_end(connection), pairs);
+    int pair_count = vb_ib_pair_rails(vb_ib.addresses, vb_ib.rail_count, theirs->rails,
+                                      theirs->count, vb_ib_is_lower_end(connection), pairs);
     int count = 1, most = (int)vb_min(vb_ib.stripe_count, theirs->stripe_count);
     chosen[0] =
         (struct vb_ib_rail_pair){connection->qps[0].rail->index, connection->qps[0].remote.rail};
@@ -73,7 +63,7 @@ static void open_qps(struct vb_ib_link *connection, const struct notice *theirs)
         struct vb_ib_rail *rail = &vb_ib.rails[pairs[at].own];
         int64_t paths =
             vb_min(rail->port.address.path_count, theirs->rails[pairs[at].theirs].path_count);
-        paths = vb_min(paths, (VB_IB_QPS_MAX - 1) / pair_count);
+        paths = vb_max(1, vb_min(paths, (VB_IB_QPS_MAX - 1) / pair_count));
         // A bond gives its links to queue pairs in the order in which they are made. The first
         // queue pair is far older, so it is not counted among several paths.
         for (int64_t left = paths + (at == 0 && paths > 1); left > 0; left--)
@@ -82,7 +72,7 @@ static void open_qps(struct vb_ib_link *connection, const struct notice *theirs)
     connection->striping.count = count;
     for (int index = 1; index < connection->striping.count; index++)
         if (!vb_ib_qp_open(&connection->qps[index]))
-            vb_ib_stripe_give_up(&connection->qps[index]);
+            vb_ib_qp_break(&connection->qps[index]);
 }
 
 static bool send_notice(struct vb_ib_link *connection, enum step step)
@@ -92,14 +82,24 @@ static bool send_notice(struct vb_ib_link *connection, enum step step)
     notice.step = step;
     notice.count = connection->striping.count;
     if (step == RAILS) {
-        notice.count = vb_ib_list_addresses(notice.rails);
+        memcpy(notice.rails, vb_ib.addresses, sizeof notice.rails);
+        notice.count = vb_ib.rail_count;
         notice.stripe_count = vb_ib.stripe_count;
     }
     for (int index = 1; step == OFFER && index < notice.count; index++) {
-        notice.qps[index].qp_address = vb_ib_qp_address(&connection->qps[index]);
+        notice.qps[index].address = vb_ib_qp_address(&connection->qps[index]);
         notice.qps[index].info = vb_ib_qp_info(&connection->qps[index]);
     }
     return vb_ib_send_control(connection, VB_IB_STRIPING, &notice, sizeof notice);
+}
+
+static void end_trial(struct vb_rdma_completion *trial)
+{
+    struct vb_ib_link *connection = VB_CONTAINER(trial, struct vb_ib_link, striping.trial);
+    if (!trial->failed && connection->qp_count < connection->striping.count) {
+        connection->qp_count++;
+        owe(connection, TRIAL);
+    }
 }
 
 static bool try_next_qp(struct vb_ib_link *connection)
@@ -109,9 +109,8 @@ static bool try_next_qp(struct vb_ib_link *connection)
     struct vb_ib_qp *qp = &connection->qps[connection->qp_count];
     if (!vb_ib_qp_has_room(qp))
         return false;
-    // Counted, so that its completion is looked for even while the application computes.
-    static struct vb_rdma_completion trials;
-    vb_ib_qp_post_flush(qp, VB_IB_FOR_TRIAL, &trials);
+    connection->striping.trial.done = end_trial;
+    vb_ib_qp_post_flush(qp, VB_IB_FOR_CONTROL, &connection->striping.trial);
     return true;
 }
 
@@ -125,26 +124,25 @@ bool vb_ib_stripe_post(struct vb_ib_link *connection)
     return true;
 }
 
-void vb_ib_stripe_receive(struct vb_ib_link *connection, const void *bytes)
+bool vb_ib_stripe_receive(struct vb_ib_link *connection, const void *bytes, size_t size)
 {
     const struct notice *notice = bytes;
     struct vb_ib_striping *striping = &connection->striping;
     if (connection->failure)
-        return;
+        return true;
+    if (size != sizeof *notice || notice->step != striping->steps_heard++ ||
+        notice->step >= TRIAL || notice->count < 1 ||
+        notice->count > (notice->step == RAILS ? VB_RDMA_RAILS_MAX : VB_IB_QPS_MAX))
+        return false;
     vb_ib_stripe_begin(connection);
     if (notice->step == RAILS)
         open_qps(connection, notice);
     else
         striping->count = (int)vb_min(striping->count, notice->count);
     for (int index = 1; notice->step == OFFER && index < striping->count; index++)
-        if (!vb_ib_qp_connect_to(&connection->qps[index], &notice->qps[index].qp_address,
+        if (!vb_ib_qp_connect_to(&connection->qps[index], &notice->qps[index].address,
                                  &notice->qps[index].info))
-            vb_ib_stripe_give_up(&connection->qps[index]);
+            vb_ib_qp_break(&connection->qps[index]);
     owe(connection, notice->step + 1);
-}
-
-void vb_ib_stripe_note_trial(struct vb_ib_link *connection)
-{
-    connection->qp_count++;
-    owe(connection, TRIAL);
+    return true;
 }

@@ -11,6 +11,13 @@
 #define FABRIC_PREFIX_BITS 64
 #define IPV4_OFFSET 12 // Within a GID.
 
+bool vb_ib_gid_is_ipv4(const uint8_t *gid)
+{
+    struct in6_addr address;
+    memcpy(&address, gid, sizeof address);
+    return IN6_IS_ADDR_V4MAPPED(&address);
+}
+
 static int count_bits(const void *bytes, size_t size)
 {
     int count = 0;

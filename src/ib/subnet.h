@@ -3,14 +3,15 @@
 
 #include "ib/port.h"
 
+bool vb_ib_gid_is_ipv4(const uint8_t *gid);
+
 // Fills in the subnet of a port whose GID is chosen.
 void vb_ib_subnet_find(struct vb_ib_port *port);
 
 // Orders subnets alike on all hosts. 0 if they are the same.
 int vb_ib_subnet_compare(const struct vb_ib_address *a, const struct vb_ib_address *b);
 
-// Processes whose rails have equal hashes can pair only their first ones for a connection's first
-// queue pair.
+// Processes whose rails have equal hashes can connect only by their first ones.
 uint64_t vb_ib_network_hash(const struct vb_ib_address *rails, int count);
 
 // Separate fabrics often keep the default prefix, so sharing that one proves nothing.

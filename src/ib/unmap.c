@@ -8,6 +8,7 @@
 #include "util/counter.h"
 #include "util/message.h"
 #include "util/thread.h"
+#include "util/watch.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -42,6 +43,8 @@ struct loss {
 static const struct loss everything = {0, UINTPTR_MAX, true};
 
 static int events = -1, doorbell = -1, stop_request = -1;
+static struct vb_watch losses_watch;
+static vb_ib_unmap_handler *handle;
 static pthread_t thread;
 static sem_t has_started;
 static bool has_own_descriptors, has_seen_threads;
@@ -142,7 +145,31 @@ static int open_all(void)
     return doorbell < 0 || stop_request < 0 ? errno : 0;
 }
 
-bool vb_ib_unmap_start(void)
+static void hand_over(struct loss loss)
+{
+    if (loss.is_unmapped)
+        vb_ib_mappings_forget(loss.start, loss.end);
+    handle(loss.start, loss.end);
+}
+
+// Also keeps freed memory from staying pinned until the next large message.
+static void collect(VB_UNUSED struct vb_watch *watch)
+{
+    // Copied out, since the handler may free memory.
+    struct loss losses[RANGES_MAX];
+    pthread_mutex_lock(&mutex);
+    int count = lost_count;
+    memcpy(losses, lost, count * sizeof *losses);
+    lost_count = 0;
+    eventfd_t rings;
+    if (count)
+        eventfd_read(doorbell, &rings);
+    pthread_mutex_unlock(&mutex);
+    for (int at = 0; at < count; at++)
+        hand_over(losses[at]);
+}
+
+bool vb_ib_unmap_start(vb_ib_unmap_handler *handler)
 {
     int error = open_all();
     sem_init(&has_started, 0, 0);
@@ -150,6 +177,9 @@ bool vb_ib_unmap_start(void)
         while (sem_wait(&has_started) != 0)
             continue;
         vb_locking_threads++;
+        handle = handler;
+        losses_watch = (struct vb_watch){doorbell, collect};
+        vb_watch_add(&losses_watch);
         return true;
     }
     close_all();
@@ -166,6 +196,7 @@ bool vb_ib_unmap_start(void)
 
 void vb_ib_unmap_stop(void)
 {
+    vb_watch_remove(&losses_watch);
     pthread_mutex_lock(&mutex); // Orders every use of `events` before the reader closes it.
     vb_locking_threads--;
     eventfd_write(stop_request, 1);
@@ -179,11 +210,6 @@ void vb_ib_unmap_stop(void)
     vb_ib_mappings_forget(0, UINTPTR_MAX);
 }
 
-int vb_ib_unmap_descriptor(void)
-{
-    return doorbell;
-}
-
 static bool start_watching(uintptr_t start, uintptr_t end)
 {
     struct uffdio_register request = {.range = {start, end - start},
@@ -194,29 +220,6 @@ static bool start_watching(uintptr_t start, uintptr_t end)
 bool vb_ib_unmap_watch(uintptr_t start, uintptr_t end)
 {
     return vb_ib_mappings_watch(start, end, start_watching);
-}
-
-static void hand_over(struct loss loss, vb_ib_unmap_handler *handle)
-{
-    if (loss.is_unmapped)
-        vb_ib_mappings_forget(loss.start, loss.end);
-    handle(loss.start, loss.end);
-}
-
-void vb_ib_unmap_collect(vb_ib_unmap_handler *handle)
-{
-    // Copied out, since the handler may free memory.
-    struct loss losses[RANGES_MAX];
-    pthread_mutex_lock(&mutex);
-    int count = lost_count;
-    memcpy(losses, lost, count * sizeof *losses);
-    lost_count = 0;
-    eventfd_t rings;
-    if (count)
-        eventfd_read(doorbell, &rings);
-    pthread_mutex_unlock(&mutex);
-    for (int at = 0; at < count; at++)
-        hand_over(losses[at], handle);
 }
 
 // The C library has exported this for debuggers since 2.34.
@@ -254,7 +257,7 @@ static bool have_all_events_arrived(void)
     return false;
 }
 
-bool vb_ib_unmap_settle(vb_ib_unmap_handler *handle)
+bool vb_ib_unmap_settle(void)
 {
     static bool is_blind;
     if (is_blind)
@@ -268,9 +271,9 @@ bool vb_ib_unmap_settle(vb_ib_unmap_handler *handle)
             "call, or set VERBATIM_IB_CACHE_SIZE=0 to accept this.",
             vb_failure());
     if (seen != VB_IB_NO_CALL)
-        hand_over(everything, handle);
+        hand_over(everything);
     if (is_blind || seen == VB_IB_NOT_YET || !have_all_events_arrived())
         return false;
-    vb_ib_unmap_collect(handle);
+    collect(&losses_watch);
     return true;
 }

@@ -5,8 +5,9 @@
 
 typedef void vb_ib_unmap_handler(uintptr_t start, uintptr_t end);
 
-// Starts a thread. False with vb_failure().
-bool vb_ib_unmap_start(void);
+// Starts a thread. The handler gets each range that has lost its pages, soon and under the lock. It
+// may be NULL if nothing is to be watched. False with vb_failure().
+bool vb_ib_unmap_start(vb_ib_unmap_handler *handler);
 // Ends the thread and all watching.
 void vb_ib_unmap_stop(void);
 
@@ -15,12 +16,6 @@ void vb_ib_unmap_stop(void);
 // is reported before it acts, so one that is under way now may never be heard of again.
 bool vb_ib_unmap_watch(uintptr_t start, uintptr_t end);
 
-// Readable while there are ranges to collect.
-int vb_ib_unmap_descriptor(void);
-
-// Hands over each range that has lost its pages since the last call.
-void vb_ib_unmap_collect(vb_ib_unmap_handler *handle);
-
-// The same, and makes sure that none is missing. False if that cannot be known now. It asks the
-// kernel only if the application has had several threads.
-bool vb_ib_unmap_settle(vb_ib_unmap_handler *handle);
+// Hands over all such ranges now. False if some may be missing. It asks the kernel only if the
+// application has had several threads.
+bool vb_ib_unmap_settle(void);

@@ -1,32 +1,33 @@
-// Gives up on a handshake that gets no answer, and on requests that the driver never completes.
+// Finds peers that are gone: probes those that are long awaited, and gives up on a handshake that
+// gets no answer and on requests that the driver never completes.
 //
 // Time is counted in the watchdog's own ticks, so none passes while this process is stopped. Nor
 // do the ticks count in which the peer is paused.
 #include "boot/boot.h"
 #include "ib/connect.h"
+#include "ib/ib.h"
 #include "util/clock.h"
 
-#define TICKS 32 // In VERBATIM_IB_TIMEOUT.
-#define ASK_AFTER 3
+#define ASK_AFTER 3 // Ticks.
 // With the wait for a probe before it, this fits the time limit. It is more than an adapter's
 // retries take.
 #define GIVE_UP_AFTER 22
-#define SOFT_ROCE_VENDOR 0xffffff
 
-static void tick(struct vb_timer *timer);
+static uint64_t probes;
+VB_COUNTER(probes, "ib_probes", VB_EVENTS, "Checks that a long-awaited peer can be reached.");
 
-struct vb_timer vb_ib_watchdog = {.expired = tick};
-static int64_t blocked_time; // Since the last tick.
-
-void vb_ib_watchdog_start(void)
+void vb_ib_probe(struct vb_peer *peer)
 {
-    if (!vb_timer_is_set(&vb_ib_watchdog))
-        vb_timer_set(&vb_ib_watchdog, vb_ib_timeout / TICKS);
-}
-
-void vb_ib_watchdog_count(int64_t nanoseconds)
-{
-    blocked_time += nanoseconds;
+    struct vb_ib_link *connection = vb_ib_connect(peer);
+    struct vb_ib_qp *qp = &connection->qps[0];
+    // With no room there are requests under way, which will fail if the peer is gone.
+    if (!connection->is_ready || connection->is_probing || !vb_ib_qp_has_room(qp) ||
+        vb_now() - connection->probe_time < vb_ib_timeout / 8)
+        return;
+    connection->is_probing = true;
+    connection->probe_time = vb_now();
+    probes++;
+    vb_ib_qp_post_empty(qp, VB_IB_FOR_PROBE);
 }
 
 static bool is_connecting(const struct vb_ib_link *connection)
@@ -41,12 +42,17 @@ static bool is_waiting(const struct vb_ib_qp *qp)
 
 static enum vb_ib_liveness liveness_of(struct vb_ib_link *connection)
 {
-    struct vb_ib_card address;
-    if (connection->peer->id == vb_boot.rank)
+    struct vb_peer *peer = connection->peer;
+    if (peer->id == vb_boot.rank)
         return VB_IB_RUNNING;
-    return vb_ib_address_of(connection, &address)
-               ? vb_ib_liveness_ask(&connection->check, &address.listener)
-               : VB_IB_NO_SIGN;
+    // Another job's process may have called us before its address has come.
+    if (peer->id >= vb_boot.size && !vb_directory_known_address(peer->id))
+        return VB_IB_NO_SIGN;
+    const struct vb_peer_address *address = vb_peer_address(peer);
+    if (!address)
+        return VB_IB_PAUSED;
+    struct vb_ib_listener listener = vb_ib_part_of(address).listener;
+    return vb_ib_liveness_ask(&connection->check, &listener);
 }
 
 // A send rightly waits for ever while a paused peer has no buffer for it. Where TCP cannot tell
@@ -56,14 +62,31 @@ static bool is_excused(const struct vb_ib_qp *qp, enum vb_ib_liveness liveness)
     if (liveness == VB_IB_RUNNING)
         return false;
     bool may_lack_buffer = qp->index == 0 && qp->connection->is_ready &&
-                           qp->rail->port.device.vendor_id != SOFT_ROCE_VENDOR;
+                           qp->rail->port.device.vendor_id != VB_IB_SOFT_ROCE_VENDOR;
     return (liveness == VB_IB_PAUSED || may_lack_buffer) && !vb_ib_port_is_down(&qp->rail->port);
+}
+
+static void fail_by_stall(struct vb_ib_qp *qp, bool peer_runs)
+{
+    const struct vb_ib_rail *rail = qp->rail;
+    if (peer_runs && !vb_ib_port_is_down(&rail->port))
+        vb_failure_set(
+            "%s completes no request, though the peer is running. A link on the way is "
+            "down, or the driver has stalled, as soft-RoCE's does when packets are lost. "
+            "Run \"verbatim-info --check\" under mpirun. On a congested network, raise "
+            "VERBATIM_IB_TIMEOUT.",
+            rail->port.name);
+    else
+        vb_failure_set("%s gets no answer. %s", rail->port.name, vb_ib_silence_advice(rail));
+    vb_ib_qp_break(qp);
+    if (!qp->connection->failure)
+        vb_ib_qp_close(qp); // It was on trial.
 }
 
 // True if the connection still waits for anything.
 static bool examine(struct vb_ib_link *connection, int64_t step)
 {
-    int64_t tick_time = vb_ib_timeout / TICKS, longest = -1;
+    int64_t tick_time = vb_ib_timeout / VB_IB_TICKS, longest = -1;
     for (struct vb_ib_qp *qp = connection->qps; qp < connection->qps + VB_IB_QPS_MAX; qp++)
         if (is_waiting(qp))
             longest = vb_max(longest, qp->silence);
@@ -80,23 +103,25 @@ static bool examine(struct vb_ib_link *connection, int64_t step)
         if (is_connecting(connection))
             vb_ib_connect_give_up(connection);
         else
-            vb_ib_qp_fail_by_stall(qp, liveness == VB_IB_RUNNING);
+            fail_by_stall(qp, liveness == VB_IB_RUNNING);
     }
     return longest >= 0;
 }
 
-static void tick(VB_UNUSED struct vb_timer *timer)
+void vb_ib_watchdog_tick(VB_UNUSED struct vb_timer *timer)
 {
     for (struct vb_ib_rail *rail = vb_ib.rails; rail < vb_ib.rails + vb_ib.rail_count; rail++)
-        while (vb_ib_work_reap(rail))
-            vb_ib_note_activity();
+        rail->sends.has_fired = true; // An unsignalled request may have failed.
+    while (vb_ib_works_reap_early())
+        continue;
     // A long block must leave time to ask.
-    int64_t step = vb_min(vb_max(vb_ib_timeout / TICKS, blocked_time), vb_ib_timeout / 4);
-    blocked_time = 0;
+    int64_t step = vb_min(vb_max(vb_ib_timeout / VB_IB_TICKS, vb_ib_connections.blocked_time),
+                          vb_ib_timeout / 4);
+    vb_ib_connections.blocked_time = 0;
     bool goes_on = false;
-    VB_LIST_EACH (each, &vb_ib_connections.all)
-        if (!vb_ib_connection_at(each)->failure)
-            goes_on |= examine(vb_ib_connection_at(each), step);
+    VB_EACH_PEER (peer)
+        if (peer->ib && !peer->ib->failure)
+            goes_on |= examine(peer->ib, step);
     if (goes_on)
         vb_ib_watchdog_start();
 }

@@ -1,7 +1,4 @@
-// Signalled requests, from posting to the completion's callback.
-#include "ib/connection.h"
-#include "ib/packet.h"
-#include "util/copy.h"
+#include "ib/work.h"
 #include "util/pool.h"
 #include <stdlib.h>
 #include <string.h>
@@ -32,7 +29,7 @@ struct vb_ib_work *vb_ib_qp_post(struct vb_ib_qp *qp, struct ibv_send_wr *reques
     qp->rail->budget -= work->places;
     qp->unsignalled = 0;
     qp->rail->signalled++;
-    if (vb_unlikely(!vb_timer_is_set(&vb_ib_watchdog)))
+    if (vb_unlikely(!vb_timer_is_set(&vb_ib_connections.watchdog)))
         vb_ib_watchdog_start();
     if (completion) {
         completion->pending++;
@@ -61,9 +58,9 @@ void vb_ib_qp_post_empty(struct vb_ib_qp *qp, enum vb_ib_purpose purpose)
 void vb_ib_qp_post_flush(struct vb_ib_qp *qp, enum vb_ib_purpose purpose,
                          struct vb_rdma_completion *completion)
 {
-    const struct vb_ib_rail *rail = qp->rail;
-    struct ibv_sge sink = {(uintptr_t)&rail->flush_words[1], sizeof(uint64_t),
-                           rail->flush_registration->lkey};
+    const struct ibv_mr *words = qp->rail->flush_words;
+    struct ibv_sge sink = {(uintptr_t)words->addr + sizeof(uint64_t), sizeof(uint64_t),
+                           words->lkey};
     struct ibv_send_wr request = {.opcode = IBV_WR_RDMA_READ,
                                   .sg_list = &sink,
                                   .num_sge = 1,
@@ -71,31 +68,24 @@ void vb_ib_qp_post_flush(struct vb_ib_qp *qp, enum vb_ib_purpose purpose,
     vb_ib_qp_post(qp, &request, purpose, completion)->flushes = qp->writes;
 }
 
-static void copy_out(const struct vb_ib_work *work)
-{
-    const char *bytes = work->buffer->bytes;
-    for (int at = 0; at < work->block_count; at++) {
-        vb_memcpy(work->blocks[at].iov_base, bytes, work->blocks[at].iov_len);
-        bytes += work->blocks[at].iov_len;
-    }
-}
-
 static void succeed(struct vb_ib_qp *qp, const struct vb_ib_work *work)
 {
-    if (work->block_count)
-        copy_out(work);
+    size_t offset = 0;
+    for (int at = 0; at < work->block_count; offset += work->blocks[at++].iov_len) {
+        void *to = work->blocks[at].iov_base;
+        vb_ib_copy(to, work->buffer->bytes + offset, work->blocks[at].iov_len, to);
+    }
     if (work->flushes)
         qp->flushed_writes = work->flushes;
     if (work->purpose == VB_IB_FOR_PROBE)
         qp->connection->is_probing = false;
-    else if (work->purpose == VB_IB_FOR_TRIAL)
-        vb_ib_stripe_note_trial(qp->connection);
 }
 
 static void retire_first(struct vb_ib_qp *qp, bool failed)
 {
     struct vb_ib_work *work = first_of(&qp->works);
     vb_list_remove(&work->link);
+    vb_assert(qp->room >= 0 && qp->rail->budget >= 0); // No queue was overfilled.
     qp->room += work->places;
     qp->rail->budget += work->places;
     qp->rail->signalled--;
@@ -108,7 +98,6 @@ static void retire_first(struct vb_ib_qp *qp, bool failed)
         qp->connection->has_lost_work = true;
     if (work->block_count > 1)
         free(work->blocks);
-    work->block_count = 0;
     if (work->buffer)
         vb_ib_bounce_give(work->buffer);
     if (work->completion) {
@@ -120,9 +109,17 @@ static void retire_first(struct vb_ib_qp *qp, bool failed)
     }
 }
 
-static bool lacks_result(const struct vb_ib_work *work)
+static void check_result(struct vb_ib_qp *qp)
 {
-    return work->marker && memcmp(work->buffer->bytes, &work->marker, sizeof work->marker) == 0;
+    vb_assert(!vb_list_is_empty(&qp->works));
+    const struct vb_ib_work *work = first_of(&qp->works);
+    if (vb_likely(!work->marker ||
+                  memcmp(work->buffer->bytes, &work->marker, sizeof work->marker) != 0))
+        return;
+    vb_failure_set("%s completed an atomic operation without its result, as soft-RoCE does when "
+                   "packets are lost. Use a network that loses none.",
+                   qp->rail->port.name);
+    vb_ib_connection_fail(qp->connection);
 }
 
 // Of a failed completion only the id and the status can be trusted.
@@ -135,8 +132,8 @@ static void take_in(const struct ibv_wc *completion)
     bool failed = completion->status != IBV_WC_SUCCESS;
     if (failed)
         vb_ib_qp_fail_by_status(qp, completion);
-    else if (!qp->connection->failure && vb_unlikely(lacks_result(first_of(&qp->works))))
-        vb_ib_qp_fail_by_lost_result(qp);
+    else if (!qp->connection->failure)
+        check_result(qp);
     // After a refused post, completions no longer line up with works. So those of a broken
     // connection all fail when it is closed.
     if ((tag & VB_IB_SIGNALLED) && !qp->connection->failure)
@@ -145,22 +142,19 @@ static void take_in(const struct ibv_wc *completion)
         qp->connection->has_lost_work = true;
 }
 
-bool vb_ib_work_reap(struct vb_ib_rail *rail)
-{
-    struct ibv_wc completions[32];
-    int count = vb_ib_cq_poll(&rail->sends, rail, completions, VB_LENGTH(completions));
-    rail->sends.has_fired = count == VB_LENGTH(completions);
-    for (int at = 0; at < count; at++)
-        take_in(&completions[at]);
-    return count > 0;
-}
-
 bool vb_ib_works_reap(void)
 {
     bool happened = false;
-    for (struct vb_ib_rail *rail = vb_ib.rails; rail < vb_ib.rails + vb_ib.rail_count; rail++)
-        if (rail->signalled || rail->sends.has_fired)
-            happened |= vb_ib_work_reap(rail);
+    for (struct vb_ib_rail *rail = vb_ib.rails; rail < vb_ib.rails + vb_ib.rail_count; rail++) {
+        if (!rail->signalled && !rail->sends.has_fired)
+            continue;
+        struct ibv_wc completions[32];
+        int count = vb_ib_cq_poll(&rail->sends, completions, VB_LENGTH(completions));
+        rail->sends.has_fired = count == VB_LENGTH(completions);
+        for (int at = 0; at < count; at++)
+            take_in(&completions[at]);
+        happened |= count > 0;
+    }
     return happened;
 }
 
@@ -170,11 +164,14 @@ void vb_ib_work_fail_all(struct vb_ib_qp *qp)
         retire_first(qp, true);
 }
 
-void vb_ib_work_count_down(struct vb_rdma_completion *completion, bool failed)
+void vb_ib_work_dequeue(struct vb_list *link, bool failed)
 {
+    struct vb_ib_queued *queued = VB_CONTAINER(link, struct vb_ib_queued, link);
     struct vb_ib_work *work = vb_pool_get(&pool, sizeof(struct vb_ib_work));
-    *work = (struct vb_ib_work){.completion = completion, .failed = failed};
+    *work = (struct vb_ib_work){.completion = queued->completion, .failed = failed};
     vb_list_append(&vb_ib_works.finished, &work->link);
+    vb_list_remove(link);
+    free(queued);
     vb_ib_note_activity();
 }
 

@@ -14,8 +14,8 @@
 struct vb_rdma_completion {
     uint64_t pending;
     bool failed; // An operation's peer has failed. Only the owner clears it.
-    // Optional. vb_ib_poll() calls it when `pending` falls to 0. It may start operations, send
-    // packets and free the completion, but neither polls nor waits.
+    // Optional. The transport's poll calls it when `pending` falls to 0. It may start operations,
+    // send packets and free the completion, but neither polls nor waits.
     void (*done)(struct vb_rdma_completion *completion);
 };
 
@@ -32,7 +32,7 @@ struct vb_rdma_target {
 };
 
 // Any number of blocks here, of any size, all within `region`. With no region the bytes are copied
-// through the library's own buffers, which is best for a few KiB or less.
+// through bounce buffers, as their kind of memory needs, which is best for a few KiB or less.
 struct vb_rdma_blocks {
     const struct iovec *list;
     size_t count;

@@ -1,8 +1,6 @@
 // Memory that the adapter may touch.
 #pragma once
 
-#include "util/intervals.h"
-#include "util/list.h"
 #include "util/memory_kind.h"
 
 #define VB_RDMA_RAILS_MAX 4
@@ -21,23 +19,15 @@ struct vb_rdma_key {
     uint32_t rails; // A bit for each of the owner's rails that has a key.
 };
 
+// Only the transport makes one.
 struct vb_region {
     struct vb_rdma_key key;
     uintptr_t start, end;
-
-    // The rest belongs to src/ib.
-    uint32_t local_keys[VB_RDMA_RAILS_MAX];
-    struct ibv_mr *registrations[VB_RDMA_RAILS_MAX];
-    uint64_t layout;
-    unsigned access, users;
-    bool is_relaxed;
-    struct vb_intervals *index; // Where lookups find it, or NULL.
-    struct vb_interval interval;
-    struct vb_list link, idle_link;
 };
 
 // All sizes are above 0, and `access` is a sum of enum vb_region_access. Where memory cannot be
-// pinned, the result is NULL, with vb_failure(): the caller then copies.
+// pinned, or its kind cannot be registered, the result is NULL, with vb_failure(): the caller then
+// copies.
 
 // For a window: exactly these bytes, on all rails, with writes in strict order.
 struct vb_region *vb_region_register(const void *start, size_t size, unsigned access);
@@ -51,7 +41,7 @@ struct vb_region_use {
     // Another thread may be discarding the pages between a buffer's blocks while they are pinned,
     // so a region with gaps serves only the same blocks again. This is a hash of where they are.
     uint64_t layout;
-    const struct vb_memory_kind *memory; // NULL for the host's.
+    const struct vb_memory_kind *memory; // NULL for the host's. No other is ever cached.
     bool is_optional;                    // A refusal is neither counted nor warned of.
 };
 
@@ -68,7 +58,8 @@ enum vb_region_lifetime {
     VB_REGION_IF_WATCHED, // It is the user's, and programs do free it before its window.
 };
 
-// Lets vb_region_acquire() find a region that is not from the cache. NULL is allowed.
+// Lets vb_region_acquire() find a region that is not from the cache, if it is the host's memory.
+// NULL is allowed.
 void vb_region_lend(struct vb_region *region, enum vb_region_lifetime lifetime);
 // Ends that and releases it.
 void vb_region_withdraw(struct vb_region *region);

@@ -7,10 +7,8 @@
 // run: on=host args=limit memlock=8M sanitize=no
 // run: on=host args=calls sanitize=no
 // run: on=host args=closed sanitize=no
-#include "core/endpoint.h"
-#include "ib/ib.h"
+#include "ib/cache.h"
 #include "ib/mappings.h"
-#include "ib/pin.h"
 #include "ib/unmap.h"
 #include "support/random.h"
 #include "support/system_calls.h"
@@ -104,10 +102,10 @@ static void set(const char *name, const char *value)
     CHECKF(vb_setting_parse(vb_setting_find(name), value), "%s", vb_failure());
 }
 
-static void set_max_mr(int count)
+static void pretend_rails(int max_mr)
 {
     for (int index = 0; index < RAILS; index++)
-        vb_ib.rails[index].port.device.max_mr = count;
+        vb_ib.rails[index] = (struct vb_ib_rail){.index = index, .port.device.max_mr = max_mr};
 }
 
 static char *map(void *where, size_t size, int sharing)
@@ -124,7 +122,7 @@ static void start_case(const char *name)
     vb_ib_cache_close();
     CHECK_EQ(live, 0);
     registrations = registered_bytes = 0;
-    set_max_mr(1 << 24);
+    pretend_rails(1 << 24);
 }
 
 static struct vb_region_use reading(const char *start, size_t size)
@@ -148,12 +146,18 @@ static struct page *page_at(uintptr_t address)
     return &pages[(address - (uintptr_t)area) / page];
 }
 
+static const struct vb_ib_region *inside(const struct vb_region *region)
+{
+    return (const struct vb_ib_region *)region;
+}
+
 static void check_serves(const struct vb_region *region, const struct vb_region_use *use)
 {
-    CHECK(region->layout == VB_REGION_DENSE || region->layout == use->layout);
+    CHECK(inside(region)->layout == VB_REGION_DENSE || inside(region)->layout == use->layout);
     CHECK_EQ(region->key.rails & use->rails, use->rails);
     for (int index = 0; index < RAILS; index++) {
-        const struct registration *made = (struct registration *)region->registrations[index];
+        const struct registration *made =
+            (struct registration *)inside(region)->registrations[index];
         CHECK_EQ(made != NULL, region->key.rails >> index & 1);
         if (!made)
             continue;
@@ -219,7 +223,7 @@ static void check_against_model(void)
         if (rng_one_in(&rng, 30))
             replace_pages(&rng);
         if (rng_one_in(&rng, 500))
-            set_max_mr((int)rng_between(&rng, 4, 400));
+            pretend_rails((int)rng_between(&rng, 4, 400));
         struct vb_region **place = &held[rng_below(&rng, HELD_MAX)];
         vb_region_release(*place);
         struct vb_region_use use = random_use(&rng);
@@ -261,7 +265,7 @@ static void check_many_buffers(void)
     CHECK_LE(counter("ib_registration_map_reads") - reads, 2);
 
     test_case("a quarter of the adapter's regions");
-    set_max_mr(400);
+    pretend_rails(400);
     CHECK(hits(reading(memory, page)));
     CHECK_EQ(live, 100);
     CHECK(hits(reading(memory + 2 * page * (BUFFERS - 1), page)));
@@ -350,7 +354,7 @@ static void check_mapping_replaced_unseen(void)
 
 static bool is_relaxed(struct vb_region *region)
 {
-    unsigned access = ((struct registration *)region->registrations[0])->access;
+    unsigned access = ((struct registration *)inside(region)->registrations[0])->access;
     vb_region_release(region);
     return access & IBV_ACCESS_RELAXED_ORDERING;
 }
@@ -472,6 +476,37 @@ static void check_limit(void)
     CHECK(hits(block) && hits(other));
 }
 
+static bool holds_all(VB_UNUSED const void *address)
+{
+    return true;
+}
+
+static void check_other_kinds(void)
+{
+    start_case("memory that is not the host's is registered each time, and never watched");
+    struct vb_memory_kind kind = {holds_all, .can_be_registered = true};
+    char *memory = map(NULL, 4 * page, MAP_PRIVATE);
+    struct vb_region_use use = reading(memory, 4 * page);
+    use.memory = vb_device_memory = &kind;
+    int64_t map_reads = counter("ib_registration_map_reads");
+    CHECK(!is_cacheable(use));
+    struct vb_region *once = vb_region_register_once(&use);
+    struct vb_region *window = vb_region_register(memory, 4 * page, VB_ACCESS_REMOTE_READ);
+    CHECK(once && window);
+    vb_region_lend(window, VB_REGION_IF_WATCHED);
+    CHECK(!inside(window)->index && !is_cacheable(use));
+    vb_region_withdraw(window);
+    vb_region_release(once);
+    CHECK_EQ(live, 0);
+    CHECK_EQ(counter("ib_registration_map_reads"), map_reads);
+
+    test_case("a kind that no adapter can reach");
+    kind.can_be_registered = false;
+    CHECK(!vb_region_register_once(&use) && !vb_region_register(memory, page, 0));
+    CHECK_EQ(registrations, 1 + RAILS);
+    vb_device_memory = NULL;
+}
+
 static void check_closed_descriptors(void)
 {
     start_case("the program closes all its descriptors");
@@ -488,10 +523,9 @@ int main(int argc, char **argv)
     const char *mode = argc > 1 ? argv[1] : "";
     CHECKF(vb_settings_load(), "%s", vb_failure());
     page = getpagesize();
-    vb_slow_flag_set(VB_SLOW_CLOSED, false);
     vb_watch_open();
     vb_ib.rail_count = RAILS;
-    if (!vb_ib_unmap_start())
+    if (!vb_ib_unmap_start(NULL))
         test_skip(vb_failure());
     vb_ib_unmap_stop();
     if (strcmp(mode, "calls") == 0) {
@@ -509,6 +543,7 @@ int main(int argc, char **argv)
         check_unmapping_under_way();
         check_mapping_replaced_unseen();
         check_relaxed_ordering();
+        check_other_kinds();
         check_against_model(); // Last, for the shared mappings that it leaves remembered.
     }
     return 0;

@@ -6,8 +6,7 @@
 // run: ranks=4 on=ib device=mlx5 VERBATIM_IB_TIMEOUT=1s sanitize=no args=broken
 #include "boot/boot.h"
 #include "boot/directory.h"
-#include "ib/connection.h"
-#include "ib/packet.h"
+#include "ib/ib.h"
 #include "support/check.h"
 #include "util/setting.h"
 #include <sched.h>
@@ -30,23 +29,23 @@ static void receive(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *by
 
 static void progress(void)
 {
-    if (!vb_ib_poll() && !vb_watch_serve())
+    if (!vb_ib_transport.poll() && !vb_watch_serve())
         sched_yield();
 }
 
 static void send_pid(int to)
 {
     pid_t *room;
-    while (!(room = vb_ib_reserve(vb_peer_get(to), SIZE)))
+    while (!(room = vb_ib_transport.reserve(vb_peer_get(to), SIZE)))
         progress();
     *room = getpid();
-    vb_ib_commit(vb_peer_get(to), 0, SIZE, false);
+    vb_ib_transport.commit(vb_peer_get(to), 0, SIZE, false);
 }
 
-static void drain(void (*step)(void))
+static void drain(enum vb_phase phase)
 {
-    step();
-    while (!vb_ib_is_drained())
+    vb_ib_transport.enter_phase(phase);
+    while (!vb_ib_transport.is_drained())
         progress();
 }
 
@@ -56,14 +55,14 @@ static void send_and_vanish(void)
     while (!packets_from[SLOW])
         progress();
     if (vb_boot.rank == RESUMES) {
-        drain(vb_ib_finalize);
-        vb_ib_resume();
+        drain(VB_PHASE_FINALIZED);
+        vb_ib_transport.enter_phase(VB_PHASE_RUNNING);
     }
     for (int count = 1; count < PACKETS; count++)
         send_pid(SLOW);
-    drain(vb_ib_prepare_close);
+    drain(VB_PHASE_CLOSING);
     if (vb_boot.rank == FINALIZES)
-        drain(vb_ib_finalize);
+        drain(VB_PHASE_FINALIZED);
     _exit(0);
 }
 
@@ -88,7 +87,8 @@ static void await_closing(int id)
 
 int main(VB_UNUSED int argc, char **argv)
 {
-    CHECKF(vb_settings_load() && vb_boot_start() && vb_ib_open(receive) &&
+    vb_transports.handler = receive;
+    CHECKF(vb_settings_load() && vb_boot_start() && vb_transport_open(&vb_ib_transport) &&
                vb_boot_publish_address(),
            "%s", vb_failure());
     if (vb_boot.rank != SLOW)
@@ -100,7 +100,7 @@ int main(VB_UNUSED int argc, char **argv)
 
     if (strcmp(argv[1], "declared") == 0) {
         vb_peer_fail(vb_peer_get(FAILS), "the launcher says so.");
-        vb_ib_disconnect(vb_peer_get(FAILS));
+        vb_ib_transport.disconnect(vb_peer_get(FAILS));
     } else {
         vb_ib_connection_break(vb_peer_get(FAILS)->ib);
         await_closing(FAILS);
@@ -113,8 +113,8 @@ int main(VB_UNUSED int argc, char **argv)
     CHECK(vb_peer_get(RESUMES)->failure);
     CHECK(!vb_peer_get(FINALIZES)->failure);
     test_case("waiting for a peer that has left");
-    vb_ib_probe(vb_peer_get(FINALIZES));
+    vb_ib_transport.probe(vb_peer_get(FINALIZES));
     CHECK_CONTAINS(vb_peer_get(FINALIZES)->failure, "it has finalised MPI");
-    vb_ib_close();
+    vb_ib_transport.close();
     return 0;
 }

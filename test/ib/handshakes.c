@@ -100,7 +100,7 @@ static bool either(bool holds)
     do {
         usleep(500);
         vb_watch_serve();
-        vb_ib_poll();
+        vb_ib_transport.poll();
     } while (pair[1 - rank] / 2 != count);
     return holds || pair[1 - rank] % 2;
 }
@@ -108,10 +108,10 @@ static bool either(bool holds)
 // The caller tries again without the usual pause.
 static bool step(bool (*condition)(void))
 {
-    struct vb_ib_link *connection = rank == CALLER ? vb_ib_connection_want(other) : NULL;
+    struct vb_ib_link *connection = rank == CALLER ? vb_ib_connect(other) : NULL;
     CHECKF(!other->ib || !other->ib->failure, "%s", other->ib->failure);
     if (connection && !connection->is_ready)
-        vb_timer_set(&connection->timer, 0);
+        vb_timer_set(&connection->retry_timer, 0);
     return either(condition());
 }
 
@@ -226,7 +226,9 @@ int main(int argc, char **argv)
 {
     CHECK_EQ(argc, 2);
     setenv("STRICT_DELAYS", "never", 1); // So that each changed message arrives.
-    CHECKF(vb_boot_start() && vb_ib_open(receive) && vb_boot_publish_address(), "%s", vb_failure());
+    vb_transports.handler = receive;
+    CHECKF(vb_boot_start() && vb_transport_open(&vb_ib_transport) && vb_boot_publish_address(),
+           "%s", vb_failure());
     struct ibv_context_ops *operations = &vb_ib_first_rail->port.context->ops;
     post_send = operations->post_send;
     operations->post_send = tapped_post_send;
@@ -246,6 +248,6 @@ int main(int argc, char **argv)
     let_meddle(NOBODY);
     while (!step(is_ready))
         continue;
-    vb_ib_close();
+    vb_ib_transport.close();
     return 0;
 }

@@ -4,7 +4,7 @@
 // run: ranks=2 on=ib
 // run: ranks=2 on=ib memlock=8M args=limited
 // run: ranks=2 on=ib deny=userfaultfd args=uncached
-#include "ib/buffers.h"
+#include "ib/large_messages.h"
 #include <sys/wait.h>
 
 static bool is_cached;

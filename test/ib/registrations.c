@@ -11,7 +11,7 @@
 // run: ranks=5 on=ib device=real args=collectives only=full
 // run: ranks=6 on=mixed device=mlx5 args=collectives deny=userfaultfd
 // run: ranks=3 on=ib device=mlx5 args=deaths mpirun="--with-ft"
-#include "ib/buffers.h"
+#include "ib/large_messages.h"
 #include <infiniband/verbs.h>
 #include <signal.h>
 #include <stdatomic.h>

@@ -2,7 +2,7 @@
 // pins and makes resident stays in proportion to its data.
 //
 // run: ranks=2 on=ib
-#include "ib/buffers.h"
+#include "ib/large_messages.h"
 
 #define BLOCKS_MAX 24
 #define BLOCK_MAX (16 * KIB)

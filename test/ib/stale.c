@@ -3,7 +3,7 @@
 //
 // uses: attacher.c
 // run: ranks=2 on=ib VERBATIM_IB_REGISTER_UNCACHED=0
-#include "ib/buffers.h"
+#include "ib/large_messages.h"
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>

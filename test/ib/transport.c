@@ -17,6 +17,7 @@
 #include "util/counter.h"
 #include "util/setting.h"
 #include <sched.h>
+#include <sys/mman.h>
 
 #define RANKS_MAX 16
 #define SHARE ((size_t)160 * 1024) // Of each rank's memory, for one origin.
@@ -61,7 +62,7 @@ static void receive(struct vb_peer *from, uint8_t kind, const void *bytes, size_
 
 static void progress(void)
 {
-    if (!vb_ib_poll() && !vb_watch_serve())
+    if (!vb_ib_transport.poll() && !vb_watch_serve())
         sched_yield();
     for (int id = 0; id < vb_boot.size; id++)
         CHECKF(!vb_peer_get(id)->failure, "peer %d: %s", id, vb_peer_get(id)->failure);
@@ -70,7 +71,7 @@ static void progress(void)
 static void *reserve(int to, size_t size)
 {
     void *room;
-    while (!(room = vb_ib_reserve(vb_peer_get(to), size)))
+    while (!(room = vb_ib_transport.reserve(vb_peer_get(to), size)))
         progress();
     return room;
 }
@@ -81,7 +82,7 @@ static void barrier(void)
     steps++;
     for (int id = 0; id < vb_boot.size; id++) {
         reserve(id, 0);
-        vb_ib_commit(vb_peer_get(id), STEP, 0, false);
+        vb_ib_transport.commit(vb_peer_get(id), STEP, 0, false);
     }
     for (int id = 0; id < vb_boot.size; id++)
         while (steps_from[id] < steps)
@@ -104,11 +105,11 @@ static void send_packet(int to, size_t size, uint64_t key)
 {
     if (size > VB_PACKET_SHORT || rng_one_in(&rng, 3)) {
         pattern_fill(reserve(to, size), size, key);
-        vb_ib_commit(vb_peer_get(to), DATA, size, rng_one_in(&rng, 30));
+        vb_ib_transport.commit(vb_peer_get(to), DATA, size, rng_one_in(&rng, 30));
         return;
     }
     pattern_fill(vb_ib_short.packet, size, key);
-    while (!vb_ib_send_short(vb_peer_get(to), DATA, size))
+    while (!vb_ib_transport.send_short(vb_peer_get(to), DATA, size))
         progress();
 }
 
@@ -122,7 +123,7 @@ static void check_packets(void)
             uint64_t key = key_of_packet(vb_boot.rank, to, sent[to]++);
             size_t size = size_of_packet(key);
             if (rng_one_in(&rng, 10))
-                reserve(to, rng_size(&rng, VB_IB_PACKET_MAX)); // Room need not be used.
+                reserve(to, rng_size(&rng, (int64_t)VB_IB_PACKET_MAX)); // Room need not be used.
             send_packet(to, size, key);
             left--;
         }
@@ -220,6 +221,48 @@ static void check_order(void)
     CHECK_EQ(counter("ib_flushes"), flushes);
 }
 
+// The processor cannot touch it, but its kind can, through a second mapping.
+static char *device, *device_alias;
+
+static bool is_on_device(const void *address)
+{
+    return (uintptr_t)address - (uintptr_t)device < SHARE;
+}
+
+static void *reachable(const void *address)
+{
+    return is_on_device(address) ? device_alias + ((char *)address - device) : (void *)address;
+}
+
+static void copy_with_device(void *to, const void *from, size_t size)
+{
+    memcpy(reachable(to), reachable(from), size);
+}
+
+static void check_device_memory(void)
+{
+    test_case("memory that the processor may not touch");
+    static const struct vb_memory_kind kind = {is_on_device, copy_with_device,
+                                               .can_be_registered = false};
+    device = mmap(NULL, SHARE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    device_alias = test_alloc(SHARE);
+    vb_device_memory = &kind;
+    CHECK(!vb_region_register(device, SHARE, VB_ACCESS_LOCAL_WRITE));
+    struct vb_rdma_target target =
+        target_at((vb_boot.rank + 1) % vb_boot.size, vb_boot.rank * SHARE);
+    struct vb_rdma_completion completion = {0};
+    for (size_t size = 8; size < SHARE / 2; size *= 7) {
+        pattern_fill(device_alias, size, size);
+        struct iovec from = {device, size}, to = {device + SHARE / 2, size};
+        vb_rdma_write(&target, &(struct vb_rdma_blocks){.list = &from, .count = 1}, 0, &completion);
+        vb_rdma_read(&target, &(struct vb_rdma_blocks){.list = &to, .count = 1}, 0, &completion);
+        await(&completion);
+        CHECK_PATTERN(device_alias + SHARE / 2, size, size);
+    }
+    vb_device_memory = NULL;
+    free(device_alias);
+}
+
 static void check_atomics(void)
 {
     test_case("atomics");
@@ -249,7 +292,8 @@ static void check_atomics(void)
 
 int main(void)
 {
-    CHECKF(vb_settings_load() && vb_boot_start() && vb_ib_open(receive) &&
+    vb_transports.handler = receive;
+    CHECKF(vb_settings_load() && vb_boot_start() && vb_transport_open(&vb_ib_transport) &&
                vb_boot_publish_address(),
            "%s", vb_failure());
     rng = rng_stream(vb_boot.rank);
@@ -263,20 +307,21 @@ int main(void)
     for (int id = 0; id < vb_boot.size; id++) {
         struct window own = {(uintptr_t)memory, region->key};
         memcpy(reserve(id, sizeof own), &own, sizeof own);
-        vb_ib_commit(vb_peer_get(id), WINDOW, sizeof own, false);
+        vb_ib_transport.commit(vb_peer_get(id), WINDOW, sizeof own, false);
     }
     barrier();
     check_transfers();
     check_order();
+    check_device_memory();
     check_atomics();
 
     test_case("closing");
-    vb_ib_prepare_close();
+    vb_ib_transport.enter_phase(VB_PHASE_CLOSING);
     barrier();
-    while (!vb_ib_is_drained())
-        vb_ib_poll();
+    while (!vb_ib_transport.is_drained())
+        vb_ib_transport.poll();
     vb_region_release(region);
-    vb_ib_close();
+    vb_ib_transport.close();
     CHECK_EQ(counter("ib_pinned_bytes"), 0);
     CHECK_EQ(counter("ib_queue_pairs"), 0);
     free(memory);

@@ -1,0 +1,41 @@
+#include "ib/message.h"
+#include <string.h>
+
+// One that is not sent inline is signalled, so that its buffer comes back even if nothing follows.
+void vb_ib_post_message(struct vb_ib_link *connection, uint32_t size, unsigned flags,
+                        enum vb_ib_purpose purpose)
+{
+    struct vb_ib_qp *qp = &connection->qps[0];
+    struct vb_ib_header *header = (void *)vb_ib.free_buffers->bytes;
+    header->credits = connection->owed;
+    connection->owed = 0;
+    struct ibv_sge data = {(uintptr_t)header, size, qp->rail->bounce_buffers->lkey};
+    struct ibv_send_wr request = {
+        .opcode = IBV_WR_SEND, .sg_list = &data, .num_sge = 1, .send_flags = flags};
+    if (size > qp->inline_max) {
+        struct vb_ib_bounce *buffer = vb_ib_bounce_take();
+        vb_ib_qp_post(qp, &request, purpose, NULL)->buffer = buffer;
+        return;
+    }
+    request.send_flags |= IBV_SEND_INLINE;
+    if (flags & IBV_SEND_SIGNALED)
+        vb_ib_qp_post(qp, &request, purpose, NULL);
+    else
+        vb_ib_qp_post_quietly(qp, &request, purpose);
+}
+
+bool vb_ib_send_control(struct vb_ib_link *connection, enum vb_ib_control kind, const void *bytes,
+                        size_t size)
+{
+    if (!connection->is_ready || !vb_ib_can_post(connection))
+        return false;
+    struct vb_ib_header *header = (void *)vb_ib.free_buffers->bytes;
+    *header = (struct vb_ib_header){.size = size, .kind = kind, .is_control = true};
+    if (size)
+        memcpy(header + 1, bytes, size);
+    static const unsigned flags[] = {[VB_IB_STRIPING] = IBV_SEND_SOLICITED,
+                                     [VB_IB_FINALIZED] = IBV_SEND_SOLICITED | IBV_SEND_SIGNALED,
+                                     [VB_IB_GOODBYE] = IBV_SEND_SIGNALED};
+    vb_ib_post_message(connection, sizeof *header + size, flags[kind], VB_IB_FOR_CONTROL);
+    return true;
+}

@@ -1,4 +1,4 @@
-// One-sided accesses. A call that gives no request is its R form with `request` NULL.
+// The general way of accesses. A call that gives no request is its R form with `request` NULL.
 #include "dt/construct.h"
 #include "generated/windows.h"
 #include "osc/access.h"

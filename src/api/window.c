@@ -1,5 +1,4 @@
-// Making, describing and freeing windows.
-#include "api/text.h"
+// Making and describing windows.
 #include "core/attribute.h"
 #include "generated/attributes.h"
 #include "generated/windows.h"
@@ -7,7 +6,6 @@
 #include "util/memory.h"
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 static int check_unit(int64_t disp_unit)
 {
@@ -73,34 +71,11 @@ int vb_api_win_shared_query(struct vb_win *win, int rank, MPI_Aint *size, int64_
     return MPI_SUCCESS;
 }
 
-int vb_api_win_get_group(struct vb_win *win, struct vb_group **group)
-{
-    *group = vb_group_retain(win->comm->group);
-    return MPI_SUCCESS;
-}
-
-int vb_api_win_get_info(struct vb_win *win, struct vb_info **info_used)
-{
-    *info_used = vb_info_dup(win->hints);
-    return MPI_SUCCESS;
-}
-
-int vb_api_win_set_info(struct vb_win *win, struct vb_info *info)
-{
-    vb_win_take_hints(win, info, false);
-    return MPI_SUCCESS;
-}
-
 int vb_api_win_get_name(struct vb_win *win, char *name, int *length)
 {
     const char *text = !win ? "MPI_WIN_NULL" : win->name ? win->name : "";
     *length = snprintf(name, MPI_MAX_OBJECT_NAME, "%s", text);
     return MPI_SUCCESS;
-}
-
-int vb_api_win_set_name(struct vb_win *win, const char *name)
-{
-    return vb_rename(&win->name, name);
 }
 
 int vb_api_win_get_attr(struct vb_win *win, int key, void *attribute, int *flag)

@@ -1,11 +1,11 @@
 // The two jobs of unlike.sh share windows. Each rank fills the next one's with small blocks, which
-// go in requests, and fetches them again.
+// go in active messages, and fetches them again.
 #include "support/mpi_check.h"
 #include "support/random.h"
 
 #define COUNT 20000
 
-static MPI_Comm meet(bool serves)
+static MPI_Comm join_jobs(bool serves)
 {
     char port[MPI_MAX_PORT_NAME] = "";
     MPI_Comm inter, all;
@@ -49,7 +49,7 @@ int main(int argc, char **argv)
 {
     static int64_t memory[2 * COUNT];
     CHECK_OK(MPI_Init(&argc, &argv));
-    MPI_Comm all = meet(strcmp(argv[1], "serve") == 0);
+    MPI_Comm all = join_jobs(strcmp(argv[1], "serve") == 0);
     int rank = rank_in(all);
     for (int allocates = 0; allocates < 2; allocates++) {
         MPI_Win win;

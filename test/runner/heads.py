@@ -18,7 +18,7 @@ ADAPTER_PROFILES = ("bnxt_re", "irdma", "subnets")
 STRICT_DEVICES = (*COMMON_PROFILES, *ADAPTER_PROFILES)
 DEVICES = ("real", *STRICT_DEVICES)
 SUITES = ("quick", "full", "soak")
-KINDS = ("mpi", "unit", "plain", "library")
+KINDS = ("mpi", "unit", "static", "plain", "library")
 DENIALS = ("cma", "userfaultfd", "membarrier")
 
 

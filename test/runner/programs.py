@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .heads import ROOT, TESTS, Head, HeadError, read_head
 
-MAKE_VARIABLES = ("CC", "CFLAGS", "LDFLAGS", "CORE_LIBS")
+MAKE_VARIABLES = ("CC", "CFLAGS", "LDFLAGS", "CORE_LIBS", "lib_libmpi_abi_so_1_OBJECTS")
 
 
 class BuildTree:
@@ -52,7 +52,11 @@ class BuildTree:
         ]
 
     def archives(self, head: Head) -> list[Path]:
-        return [self.path / "libcore.a"] if head.kind == "unit" else []
+        return [self.path / "libcore.a"] if head.kind in ("unit", "static") else []
+
+    def api_objects(self, head: Head) -> list[Path]:
+        names = self.variables["lib_libmpi_abi_so_1_OBJECTS"] if head.kind == "static" else []
+        return [self.path / name for name in names]
 
     def link_command(self, head: Head, objects: list[Path]) -> list[str]:
         command = [*self.compiler(head), *self.variables["CFLAGS"], *self.variables["LDFLAGS"]]
@@ -90,7 +94,7 @@ def build_program(tree: BuildTree, path: Path) -> str:
     """Returns what went wrong, or nothing."""
     try:
         head = read_head(path)
-        objects = []
+        objects = tree.api_objects(head)
         for source in [path, *head.sources]:
             output = tree.path / "test/objects" / head.name / (source.stem + ".o")
             refresh(output, included_files(output), tree.compile_command(head, source, output))

@@ -155,7 +155,7 @@ struct call {
     MPI_Op op;
     int count;
     struct layout origin_layout, result_layout, target_layout;
-    char *origin, *result, *expected, compare[8];
+    char *origin, *result, *expected, *compare;
     size_t bytes; // Of each buffer.
 };
 
@@ -197,8 +197,11 @@ static struct call *draw_call(const struct zone *zone, enum kind kind, MPI_Op op
     call->result_layout = draw_layout(element, count, single);
     call->target_layout = draw_layout(element, count, single);
     call->bytes = (size_t)SLOTS_PER_ELEMENT * count * element->extent;
-    call->origin = test_alloc(call->bytes);
-    call->result = memset(test_alloc(call->bytes), 0xee, call->bytes);
+    CHECK_OK(MPI_Alloc_mem((MPI_Aint)call->bytes, MPI_INFO_NULL, &call->origin));
+    CHECK_OK(MPI_Alloc_mem((MPI_Aint)call->bytes, MPI_INFO_NULL, &call->result));
+    CHECK_OK(MPI_Alloc_mem(element->extent, MPI_INFO_NULL, &call->compare));
+    memset(call->result, 0xee, call->bytes);
+    memset(call->compare, 0, element->extent);
     call->expected = memset(test_alloc(call->bytes), 0xee, call->bytes);
     draw_elements(element, call->origin, (int64_t)SLOTS_PER_ELEMENT * count);
     if (kind == COMPARE_AND_SWAP && !rng_one_in(&rng, 3))
@@ -207,8 +210,8 @@ static struct call *draw_call(const struct zone *zone, enum kind kind, MPI_Op op
     return call;
 }
 
-#define ORIGIN call->origin, call->origin_layout.count, call->origin_layout.type
-#define RESULT call->result, call->result_layout.count, call->result_layout.type
+#define ORIGIN origin, call->origin_layout.count, call->origin_layout.type
+#define RESULT result, call->result_layout.count, call->result_layout.type
 #define TARGET zone->target, at, call->target_layout.count, call->target_layout.type
 
 static int make_call(const struct zone *zone, const struct call *call, MPI_Request *request)
@@ -216,6 +219,7 @@ static int make_call(const struct zone *zone, const struct call *call, MPI_Reque
     MPI_Aint at = window_at(&window, zone->target, zone->offset);
     MPI_Datatype type = zone->element->type;
     MPI_Win win = window.win;
+    void *origin = address_for_mpi(call->origin), *result = address_for_mpi(call->result);
     switch (call->kind) {
     case PUT:
         return request ? MPI_Rput(ORIGIN, TARGET, win, request) : MPI_Put(ORIGIN, TARGET, win);
@@ -228,10 +232,10 @@ static int make_call(const struct zone *zone, const struct call *call, MPI_Reque
         return request ? MPI_Rget_accumulate(ORIGIN, RESULT, TARGET, call->op, win, request)
                        : MPI_Get_accumulate(ORIGIN, RESULT, TARGET, call->op, win);
     case FETCH_AND_OP:
-        return MPI_Fetch_and_op(call->origin, call->result, type, zone->target, at, call->op, win);
+        return MPI_Fetch_and_op(origin, result, type, zone->target, at, call->op, win);
     default:
-        return MPI_Compare_and_swap(call->origin, call->compare, call->result, type, zone->target,
-                                    at, win);
+        return MPI_Compare_and_swap(origin, address_for_mpi(call->compare), result, type,
+                                    zone->target, at, win);
     }
 }
 
@@ -355,15 +359,16 @@ static void finish_accesses(enum sync sync)
 // Attaches the same memory anew in two parts, so that known keys go stale and accesses span both.
 static void reattach(int64_t *cut)
 {
+    char *base = address_for_mpi(window.base);
     for (int owner = 0; owner < ranks; owner++) {
         int64_t at = sizes[owner] < 2 ? 0 : 1 + rng_size(&rng, sizes[owner] - 2);
         if (owner != rank || at == 0)
             continue;
-        CHECK_OK(MPI_Win_detach(window.win, window.base));
+        CHECK_OK(MPI_Win_detach(window.win, base));
         if (*cut)
-            CHECK_OK(MPI_Win_detach(window.win, window.base + *cut));
-        CHECK_OK(MPI_Win_attach(window.win, window.base + at, sizes[rank] - at));
-        CHECK_OK(MPI_Win_attach(window.win, window.base, at));
+            CHECK_OK(MPI_Win_detach(window.win, base + *cut));
+        CHECK_OK(MPI_Win_attach(window.win, base + at, sizes[rank] - at));
+        CHECK_OK(MPI_Win_attach(window.win, base, at));
         *cut = at;
     }
 }
@@ -379,8 +384,9 @@ static void run_epoch(enum sync sync, MPI_Group all, int64_t largest)
     for (; call_count > 0; call_count--) {
         struct call *call = &calls[call_count - 1];
         check_call(call);
-        free(call->origin);
-        free(call->result);
+        CHECK_OK(MPI_Free_mem(call->origin));
+        CHECK_OK(MPI_Free_mem(call->result));
+        CHECK_OK(MPI_Free_mem(call->compare));
         free(call->expected);
     }
     if (sync == LOCK_ALL)

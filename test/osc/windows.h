@@ -14,6 +14,13 @@ struct window {
     MPI_Aint *units;
 };
 
+// How MPI is told of memory from MPI_Alloc_mem. memory_kinds.c has its own.
+void *address_for_mpi(void *buffer);
+__attribute__((weak)) void *address_for_mpi(void *buffer)
+{
+    return buffer;
+}
+
 // How many of the flavours, from the first, MPI_COMM_WORLD can have.
 static inline int flavor_count(void)
 {
@@ -32,16 +39,17 @@ static inline struct window window_make(enum flavor flavor, MPI_Aint size, int u
     MPI_Aint address = 0, own_unit = flavor == DYNAMIC ? 1 : unit;
     if (flavor == CREATE || flavor == DYNAMIC)
         CHECK_OK(MPI_Alloc_mem(size, MPI_INFO_NULL, &window.base));
+    void *base = address_for_mpi(window.base);
     if (flavor == CREATE) {
-        CHECK_OK(MPI_Win_create(window.base, size, unit, info, world, &window.win));
+        CHECK_OK(MPI_Win_create(base, size, unit, info, world, &window.win));
     } else if (flavor == ALLOCATE) {
         CHECK_OK(MPI_Win_allocate(size, unit, info, world, &window.base, &window.win));
     } else if (flavor == SHARED) {
         CHECK_OK(MPI_Win_allocate_shared(size, unit, info, world, &window.base, &window.win));
     } else {
         CHECK_OK(MPI_Win_create_dynamic(info, world, &window.win));
-        CHECK_OK(MPI_Win_attach(window.win, window.base, size));
-        MPI_Get_address(window.base, &address);
+        CHECK_OK(MPI_Win_attach(window.win, base, size));
+        MPI_Get_address(base, &address);
     }
     memset(window.base, 0, size);
     MPI_Win_set_errhandler(window.win, MPI_ERRORS_RETURN);

@@ -7,28 +7,28 @@
 #include "core/topology.h"
 
 void vb_plan_dissemination(const struct vb_team *team);
-void vb_plan_bcast(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_data data,
+void vb_plan_bcast(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_items data,
                    int root);
 
 // `all` matters only at the root. The root's `own` may be its own block of `all`.
-void vb_plan_gather(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_data own,
+void vb_plan_gather(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_items own,
                     const struct vb_blocks *all, int root);
-void vb_plan_scatter(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_data own,
+void vb_plan_scatter(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_items own,
                      const struct vb_blocks *all, int root);
 
 // Sends a block to, or receives one from, each member but ourselves.
-void vb_plan_serve_each(const struct vb_team *team, const struct vb_blocks *all, bool sending);
+void vb_plan_linear(const struct vb_team *team, const struct vb_blocks *all, bool sending);
 
-// Each member starts with its own part of the row in place. If `first_has_all`, member 0 starts
-// with every part, and its row is only read.
+// Each member starts with its own chunk in place. If `first_has_all`, member 0 starts
+// with every chunk, and only reads them.
 void vb_plan_allgather(const struct vb_team *team, enum vb_algorithm algorithm,
-                       const struct vb_row *row, bool first_has_all);
+                       const struct vb_chunks *chunks, bool first_has_all);
 
-// Blocks as a row: in place where they lie end to end, and otherwise packed in scratch space.
+// Blocks as chunks: in place where they lie end to end, and otherwise packed in scratch space.
 // Closing adds the steps that unpack them.
-struct vb_row vb_row_open(const struct vb_team *team, const struct vb_blocks *blocks);
-void vb_row_close(const struct vb_team *team, const struct vb_row *row,
-                  const struct vb_blocks *blocks);
+struct vb_chunks vb_chunks_open(const struct vb_team *team, const struct vb_blocks *blocks);
+void vb_chunks_close(const struct vb_team *team, const struct vb_chunks *chunks,
+                     const struct vb_blocks *blocks);
 
 void vb_plan_alltoall(const struct vb_team *team, enum vb_algorithm algorithm,
                       const struct vb_blocks *send, const struct vb_blocks *receive);
@@ -38,18 +38,18 @@ void vb_plan_neighbors(const struct vb_team *team, const struct vb_topology *top
 // In all reductions `own` and `result` are the same buffer or do not overlap. All but VB_RING
 // apply an operation that does not commute in the members' order. A reduce's `result` matters only
 // at the root.
-void vb_plan_reduce(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_data own,
-                    struct vb_data result, int root);
-void vb_plan_allreduce(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_data own,
-                       struct vb_data result);
+void vb_plan_reduce(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_items own,
+                    struct vb_items result, int root);
+void vb_plan_allreduce(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_items own,
+                       struct vb_items result);
 void vb_plan_reduce_scatter(const struct vb_team *team, enum vb_algorithm algorithm,
-                            const struct vb_row *own, struct vb_data result);
-void vb_plan_scan(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_data own,
-                  struct vb_data result, bool exclusive);
+                            const struct vb_chunks *own, struct vb_items result);
+void vb_plan_scan(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_items own,
+                  struct vb_items result, bool exclusive);
 
 // Of VB_BINOMIAL or VB_KNOMIAL.
 int vb_radix_of(const struct vb_team *team, enum vb_algorithm algorithm);
 
 // The algorithm that the team takes if that one is wanted. `bytes` is as for vb_choose_algorithm().
-enum vb_algorithm vb_settle(enum vb_algorithm wanted, enum vb_coll_kind kind,
-                            const struct vb_team *team, int64_t bytes);
+enum vb_algorithm vb_resolve_algorithm(enum vb_algorithm wanted, enum vb_coll_kind kind,
+                                       const struct vb_team *team, int64_t bytes);

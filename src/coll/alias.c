@@ -1,10 +1,10 @@
+#include "coll/errors.h"
 #include "coll/schedule.h"
-#include "coll/trouble.h"
 
-static bool coincide(struct vb_data sent, struct vb_data received)
+static bool coincide(struct vb_items sent, struct vb_items received)
 {
     return sent.buffer == received.buffer && sent.type == received.type && received.count &&
-           vb_data_bytes(sent);
+           vb_items_bytes(sent);
 }
 
 // Compares what a rank sends to itself with where that goes, which finds the usual mistake and can

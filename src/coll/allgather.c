@@ -4,22 +4,22 @@
 
 struct gathering {
     const struct vb_team *team;
-    const struct vb_row *row;
+    const struct vb_chunks *chunks;
     bool first_has_all;
 };
 
-// Parts that wrap around the end of the row travel as two messages.
+// Chunks that wrap around the end travel as two messages.
 static void move(const struct gathering *gathering, int member, int first, int count, bool sending)
 {
     const struct vb_team *team = gathering->team;
     if (gathering->first_has_all && (sending ? member : team->rank) == 0)
         return;
     int before_end = (int)vb_min(count, team->size - first);
-    void (*transfer)(const struct vb_team *, int, struct vb_data) =
+    void (*transfer)(const struct vb_team *, int, struct vb_items) =
         sending ? vb_team_send : vb_team_receive;
-    transfer(team, member, vb_row_parts(gathering->row, first, before_end));
+    transfer(team, member, vb_chunks_at(gathering->chunks, first, before_end));
     if (count > before_end)
-        transfer(team, member, vb_row_parts(gathering->row, 0, count - before_end));
+        transfer(team, member, vb_chunks_at(gathering->chunks, 0, count - before_end));
 }
 
 static void ring(const struct gathering *gathering)
@@ -44,44 +44,44 @@ static void bruck(const struct gathering *gathering)
 }
 
 // The parts of the `width` positions around `position`.
-static struct vb_data parts_near(const struct vb_row *row, const struct vb_fold *fold, int position,
-                                 int width)
+static struct vb_items parts_near(const struct vb_chunks *chunks, const struct vb_fold *fold,
+                                  int position, int width)
 {
     int first = vb_fold_first(fold, position & -width);
-    return vb_row_parts(row, first, vb_fold_first(fold, (position & -width) + width) - first);
+    return vb_chunks_at(chunks, first, vb_fold_first(fold, (position & -width) + width) - first);
 }
 
-static void recursive_doubling(const struct vb_team *team, const struct vb_row *row)
+static void recursive_doubling(const struct vb_team *team, const struct vb_chunks *chunks)
 {
     struct vb_fold fold = vb_fold(team, 0);
-    struct vb_data all = vb_row_parts(row, 0, team->size);
+    struct vb_items all = vb_chunks_at(chunks, 0, team->size);
     if (fold.position < 0) {
-        vb_team_send_now(team, fold.partner, vb_row_parts(row, team->rank, 1));
+        vb_team_send_now(team, fold.partner, vb_chunks_at(chunks, team->rank, 1));
         vb_team_receive_now(team, fold.partner, all);
         return;
     }
     if (fold.partner >= 0)
-        vb_team_receive_now(team, fold.partner, vb_row_parts(row, fold.partner, 1));
+        vb_team_receive_now(team, fold.partner, vb_chunks_at(chunks, fold.partner, 1));
     for (int width = 1; width < fold.size; width *= 2) {
         int other = fold.position ^ width, member = vb_fold_member(&fold, other);
-        vb_team_send(team, member, parts_near(row, &fold, fold.position, width));
-        vb_team_receive_now(team, member, parts_near(row, &fold, other, width));
+        vb_team_send(team, member, parts_near(chunks, &fold, fold.position, width));
+        vb_team_receive_now(team, member, parts_near(chunks, &fold, other, width));
     }
     if (fold.partner >= 0)
         vb_team_send_now(team, fold.partner, all);
 }
 
 void vb_plan_allgather(const struct vb_team *team, enum vb_algorithm algorithm,
-                       const struct vb_row *row, bool first_has_all)
+                       const struct vb_chunks *chunks, bool first_has_all)
 {
-    struct gathering gathering = {team, row, first_has_all};
-    algorithm = vb_settle(algorithm, VB_ALLGATHER, team, vb_data_bytes(row->data));
+    struct gathering gathering = {team, chunks, first_has_all};
+    algorithm = vb_resolve_algorithm(algorithm, VB_ALLGATHER, team, vb_items_bytes(chunks->data));
     if (algorithm == VB_RING)
         ring(&gathering);
     else if (algorithm == VB_BRUCK || first_has_all)
         bruck(&gathering);
     else
-        recursive_doubling(team, row);
+        recursive_doubling(team, chunks);
 }
 
 static bool lie_end_to_end(const struct vb_blocks *blocks, int count)
@@ -93,27 +93,27 @@ static bool lie_end_to_end(const struct vb_blocks *blocks, int count)
     return true;
 }
 
-struct vb_row vb_row_open(const struct vb_team *team, const struct vb_blocks *blocks)
+struct vb_chunks vb_chunks_open(const struct vb_team *team, const struct vb_blocks *blocks)
 {
-    struct vb_row row = {.data = vb_block(blocks, 0), .parts = team->size};
+    struct vb_chunks chunks = {.data = vb_block(blocks, 0), .parts = team->size};
     if (!blocks->counts) {
-        row.data.count *= team->size;
+        chunks.data.count *= team->size;
     } else if (lie_end_to_end(blocks, team->size)) {
-        row.starts = vb_row_starts(blocks, team->size, 1);
-        row.data.count = row.starts[team->size];
+        chunks.starts = vb_chunk_starts(blocks, team->size, 1);
+        chunks.data.count = chunks.starts[team->size];
     } else {
-        row.starts = vb_row_starts(blocks, team->size, blocks->type->size);
-        row.data = vb_team_bytes(team, row.starts[team->size]);
+        chunks.starts = vb_chunk_starts(blocks, team->size, blocks->type->size);
+        chunks.data = vb_team_bytes(team, chunks.starts[team->size]);
     }
-    return row;
+    return chunks;
 }
 
-void vb_row_close(const struct vb_team *team, const struct vb_row *row,
-                  const struct vb_blocks *blocks)
+void vb_chunks_close(const struct vb_team *team, const struct vb_chunks *chunks,
+                     const struct vb_blocks *blocks)
 {
     if (!lie_end_to_end(blocks, team->size))
         for (int member = 0; member < team->size; member++)
             vb_schedule_copy(team->schedule, vb_block(blocks, member),
-                             vb_row_parts(row, member, 1));
-    free((void *)row->starts);
+                             vb_chunks_at(chunks, member, 1));
+    free((void *)chunks->starts);
 }

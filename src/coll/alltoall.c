@@ -11,7 +11,7 @@ static void linear(const struct vb_team *team, const struct vb_blocks *send,
         if (one_at_a_time)
             vb_schedule_wait(team->schedule);
         else
-            vb_team_pace(team, distance);
+            vb_team_throttle(team, distance);
     }
     vb_schedule_copy(team->schedule, vb_block(receive, team->rank), vb_block(send, team->rank));
     vb_schedule_wait(team->schedule);
@@ -22,14 +22,14 @@ static void swap_in_place(const struct vb_team *team, const struct vb_blocks *bl
 {
     int64_t largest = 0;
     for (int member = 0; member < team->size; member++)
-        largest = vb_max(largest, vb_data_bytes(vb_block(blocks, member)));
-    struct vb_data spare = vb_team_bytes(team, largest);
+        largest = vb_max(largest, vb_items_bytes(vb_block(blocks, member)));
+    struct vb_items spare = vb_team_bytes(team, largest);
     for (int round = 0; round < team->size; round++) {
         int member = round - team->rank + (round < team->rank ? team->size : 0);
         if (member == team->rank)
             continue;
-        struct vb_data block = vb_block(blocks, member);
-        spare.count = vb_data_bytes(block);
+        struct vb_items block = vb_block(blocks, member);
+        spare.count = vb_items_bytes(block);
         vb_schedule_copy(team->schedule, spare, block);
         vb_team_send(team, member, spare);
         vb_team_receive_now(team, member, block);
@@ -37,43 +37,44 @@ static void swap_in_place(const struct vb_team *team, const struct vb_blocks *bl
 }
 
 // Packs the blocks whose index has `bit` set, or unpacks them. Returns what they fill of `packed`.
-static struct vb_data sift(const struct vb_team *team, const struct vb_row *row, int bit,
-                           struct vb_data packed, bool packing)
+static struct vb_items pack_blocks(const struct vb_team *team, const struct vb_chunks *chunks,
+                                   int bit, struct vb_items packed, bool packing)
 {
     int64_t filled = 0;
     for (int64_t first = bit; first < team->size; first += 2 * (int64_t)bit) {
-        struct vb_data run = vb_row_parts(row, (int)first, (int)vb_min(bit, team->size - first));
-        struct vb_data place = vb_data_part(packed, filled, run.count);
+        struct vb_items run =
+            vb_chunks_at(chunks, (int)first, (int)vb_min(bit, team->size - first));
+        struct vb_items place = vb_items_part(packed, filled, run.count);
         vb_schedule_copy(team->schedule, packing ? place : run, packing ? run : place);
         filled += run.count;
     }
-    return vb_data_part(packed, 0, filled);
+    return vb_items_part(packed, 0, filled);
 }
 
-// Block i of the row has i members to travel, and goes by the binary digits of i.
+// Chunk i has i members to travel, and goes by the binary digits of i.
 static void bruck(const struct vb_team *team, const struct vb_blocks *send,
                   const struct vb_blocks *receive)
 {
     int size = team->size, rank = team->rank;
-    int64_t bytes = vb_data_bytes(vb_block(receive, 0));
-    struct vb_row row = {.data = vb_team_bytes(team, size * bytes), .parts = size};
-    struct vb_row sent = {.data = {send->buffer, size * send->count, send->type}, .parts = size};
-    struct vb_data out = vb_team_bytes(team, size / 2 * bytes),
-                   in = vb_team_scratch_like(team, out);
-    vb_schedule_copy(team->schedule, vb_row_parts(&row, 0, size - rank),
-                     vb_row_parts(&sent, rank, size - rank));
-    vb_schedule_copy(team->schedule, vb_row_parts(&row, size - rank, rank),
-                     vb_row_parts(&sent, 0, rank));
+    int64_t bytes = vb_items_bytes(vb_block(receive, 0));
+    struct vb_chunks chunks = {.data = vb_team_bytes(team, size * bytes), .parts = size};
+    struct vb_chunks sent = {.data = {send->buffer, size * send->count, send->type}, .parts = size};
+    struct vb_items out = vb_team_bytes(team, size / 2 * bytes),
+                    in = vb_team_scratch_like(team, out);
+    vb_schedule_copy(team->schedule, vb_chunks_at(&chunks, 0, size - rank),
+                     vb_chunks_at(&sent, rank, size - rank));
+    vb_schedule_copy(team->schedule, vb_chunks_at(&chunks, size - rank, rank),
+                     vb_chunks_at(&sent, 0, rank));
     for (int64_t bit = 1; bit < size; bit *= 2) {
-        struct vb_data leaving = sift(team, &row, (int)bit, out, true);
+        struct vb_items leaving = pack_blocks(team, &chunks, (int)bit, out, true);
         vb_team_send(team, vb_team_around(team, (int)bit), leaving);
         vb_team_receive_now(team, vb_team_around(team, (int)-bit),
-                            vb_data_part(in, 0, leaving.count));
-        sift(team, &row, (int)bit, in, false);
+                            vb_items_part(in, 0, leaving.count));
+        pack_blocks(team, &chunks, (int)bit, in, false);
     }
     for (int index = 0; index < size; index++)
         vb_schedule_copy(team->schedule, vb_block(receive, vb_team_around(team, -index)),
-                         vb_row_parts(&row, index, 1));
+                         vb_chunks_at(&chunks, index, 1));
 }
 
 void vb_plan_alltoall(const struct vb_team *team, enum vb_algorithm algorithm,

@@ -4,14 +4,14 @@
 void vb_plan_dissemination(const struct vb_team *team)
 {
     static char token;
-    struct vb_data sent = {&token, 1, vb_type_byte}, received = vb_team_bytes(team, 1);
+    struct vb_items sent = {&token, 1, vb_type_byte}, received = vb_team_bytes(team, 1);
     for (int64_t distance = 1; distance < team->size; distance *= 2) {
         vb_team_send(team, vb_team_around(team, (int)distance), sent);
         vb_team_receive_now(team, vb_team_around(team, (int)-distance), received);
     }
 }
 
-static void down_tree(const struct vb_team *team, int radix, struct vb_data data)
+static void down_tree(const struct vb_team *team, int radix, struct vb_items data)
 {
     struct vb_tree tree;
     vb_tree_init(&tree, team->rank, team->size, radix);
@@ -22,41 +22,41 @@ static void down_tree(const struct vb_team *team, int radix, struct vb_data data
     vb_schedule_wait(team->schedule);
 }
 
-static void scatter_row(const struct vb_team *team, const struct vb_row *row)
+static void scatter_chunks(const struct vb_team *team, const struct vb_chunks *chunks)
 {
     struct vb_tree tree;
     vb_tree_init(&tree, team->rank, team->size, 2);
     if (tree.parent >= 0)
-        vb_team_receive_now(team, tree.parent, vb_row_parts(row, team->rank, tree.size));
+        vb_team_receive_now(team, tree.parent, vb_chunks_at(chunks, team->rank, tree.size));
     for (int child = tree.child_count; child-- > 0;) {
         struct vb_branch branch = tree.children[child];
-        vb_team_send_now(team, branch.member, vb_row_parts(row, branch.member, branch.size));
+        vb_team_send_now(team, branch.member, vb_chunks_at(chunks, branch.member, branch.size));
     }
 }
 
 // The parts are cut from the packed bytes, since members may describe them by different types.
-static void in_parts(const struct vb_team *team, enum vb_algorithm allgather, struct vb_data data)
+static void in_parts(const struct vb_team *team, enum vb_algorithm allgather, struct vb_items data)
 {
     bool is_run = vb_type_is_run(data.type, data.count);
-    struct vb_row row = {.parts = team->size};
+    struct vb_chunks chunks = {.parts = team->size};
     if (is_run)
-        row.data = (struct vb_data){vb_displace(data.buffer, data.type->true_lb),
-                                    vb_data_bytes(data), vb_type_byte};
+        chunks.data = (struct vb_items){vb_displace(data.buffer, data.type->true_lb),
+                                        vb_items_bytes(data), vb_type_byte};
     else
-        row.data = vb_team_bytes(team, vb_data_bytes(data));
+        chunks.data = vb_team_bytes(team, vb_items_bytes(data));
     if (!is_run && team->rank == 0)
-        vb_schedule_copy(team->schedule, row.data, data);
-    scatter_row(team, &row);
-    vb_plan_allgather(team, allgather, &row, true);
+        vb_schedule_copy(team->schedule, chunks.data, data);
+    scatter_chunks(team, &chunks);
+    vb_plan_allgather(team, allgather, &chunks, true);
     if (!is_run && team->rank != 0)
-        vb_schedule_copy(team->schedule, data, row.data);
+        vb_schedule_copy(team->schedule, data, chunks.data);
 }
 
-void vb_plan_bcast(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_data data,
+void vb_plan_bcast(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_items data,
                    int root)
 {
     struct vb_team rooted = vb_team_rooted(team, root);
-    algorithm = vb_settle(algorithm, VB_BCAST, team, vb_data_bytes(data));
+    algorithm = vb_resolve_algorithm(algorithm, VB_BCAST, team, vb_items_bytes(data));
     if (algorithm == VB_SCATTER_ALLGATHER)
         in_parts(&rooted, VB_BRUCK, data);
     else if (algorithm == VB_SCATTER_RING)

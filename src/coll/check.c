@@ -7,7 +7,7 @@
 #include "util/setting.h"
 #include <inttypes.h>
 
-// It lives in the card, where other jobs can see it.
+// It lives in the peer address, where other jobs can see it.
 #define checks vb_own_address.checks_collectives
 VB_SETTING(checks, "COLL_CHECK", VB_BOOLEAN, .uniform = true,
            .help = "Before each collective, compare the ranks' calls, and fail if they disagree on "
@@ -17,9 +17,9 @@ static bool all_jobs_check(const struct vb_group *group)
 {
     for (int rank = 0; rank < group->size; rank++) {
         int id = vb_group_peer_id(group, rank);
-        const struct vb_peer_address *card =
+        const struct vb_peer_address *address =
             id < vb_boot.size ? &vb_own_address : vb_directory_known_address(id);
-        if (!card || !card->checks_collectives)
+        if (!address || !address->checks_collectives)
             return false;
     }
     return true;
@@ -31,26 +31,26 @@ bool vb_coll_is_checked(const struct vb_comm *comm)
 }
 
 // What one rank tells another.
-struct intention {
+struct signature {
     int32_t kind, form, algorithm, root;
     int32_t op, commutative, element;
     int32_t unused;
     int64_t sends, expects; // Bytes, between the two.
 };
 
-enum dispute { NONE, CALL, ALGORITHM, ROOT, OPERATION, ELEMENT, SIZE };
+enum mismatch { NONE, CALL, ALGORITHM, ROOT, OPERATION, ELEMENT, SIZE };
 
 // Between the rank that found it and `other`.
 struct finding {
-    int32_t dispute, other;
-    struct intention ours, theirs;
+    int32_t mismatch, other;
+    struct signature ours, theirs;
 };
 
 // Everybody in the communicator: of an intercommunicator, the low group and then the high one.
-struct inquiry {
+struct comparison {
     int rank, size;
     int low_size; // 0 in an intracommunicator.
-    struct intention *told, *heard;
+    struct signature *sent, *received;
     struct finding *findings;
 };
 
@@ -65,7 +65,7 @@ static int64_t neighbor_bytes(const struct vb_blocks *blocks, bool one_block, co
     int64_t bytes = 0;
     for (int index = 0; index < count; index++)
         if (ranks[index] == rank)
-            bytes += vb_data_bytes(vb_block(blocks, one_block ? 0 : index));
+            bytes += vb_items_bytes(vb_block(blocks, one_block ? 0 : index));
     return bytes;
 }
 
@@ -75,96 +75,97 @@ static int64_t block_bytes(const struct vb_blocks *blocks, int index)
            (blocks->types ? blocks->types[index] : blocks->type)->size;
 }
 
-static void size_up_rooted(struct intention *intention, const struct vb_shape *shape,
-                           const struct vb_coll_call *call, int rank)
+static void set_rooted_sizes(struct signature *signature, const struct vb_comm_layout *layout,
+                             const struct vb_coll_call *call, int rank)
 {
     bool outwards = call->kind != VB_GATHER && call->kind != VB_GATHERV && call->kind != VB_REDUCE;
     bool scatters = outwards && call->kind != VB_BCAST;
     const struct vb_blocks *at_root = scatters ? &call->send : &call->receive;
     const struct vb_blocks *at_others = outwards ? &call->receive : &call->send;
-    if (call->root == (shape->remote_size ? MPI_ROOT : shape->rank))
-        *(outwards ? &intention->sends : &intention->expects) = block_bytes(at_root, rank);
+    if (call->root == (layout->remote_size ? MPI_ROOT : layout->rank))
+        *(outwards ? &signature->sends : &signature->expects) = block_bytes(at_root, rank);
     if (call->root == rank)
-        *(outwards ? &intention->expects : &intention->sends) =
+        *(outwards ? &signature->expects : &signature->sends) =
             vb_is_in_place(at_others) ? block_bytes(at_root, rank) : block_bytes(at_others, 0);
 }
 
 // `rank` is in the remote group, if there is one.
-static void size_up(struct intention *intention, const struct vb_shape *shape,
-                    const struct vb_coll_call *call, int rank)
+static void set_sizes(struct signature *signature, const struct vb_comm_layout *layout,
+                      const struct vb_coll_call *call, int rank)
 {
     const struct vb_blocks *send = &call->send, *receive = &call->receive;
-    const struct vb_topology *topology = shape->topology;
+    const struct vb_topology *topology = layout->topology;
     if (has_root(call->kind)) {
-        size_up_rooted(intention, shape, call, rank);
+        set_rooted_sizes(signature, layout, call, rank);
     } else if (call->kind == VB_NEIGHBOR_ALLGATHER || call->kind == VB_NEIGHBOR_ALLTOALL) {
-        intention->sends =
+        signature->sends =
             neighbor_bytes(send, call->kind == VB_NEIGHBOR_ALLGATHER, topology->destinations,
                            topology->destination_count, rank);
-        intention->expects =
+        signature->expects =
             neighbor_bytes(receive, false, topology->sources, topology->source_count, rank);
     } else if (call->kind == VB_ALLGATHER || call->kind == VB_ALLGATHERV) {
-        intention->sends =
-            vb_is_in_place(send) ? block_bytes(receive, shape->rank) : block_bytes(send, 0);
-        intention->expects = block_bytes(receive, rank);
+        signature->sends =
+            vb_is_in_place(send) ? block_bytes(receive, layout->rank) : block_bytes(send, 0);
+        signature->expects = block_bytes(receive, rank);
     } else if (call->kind == VB_ALLTOALL || call->kind == VB_ALLTOALLV) {
-        intention->sends = block_bytes(vb_is_in_place(send) ? receive : send, rank);
-        intention->expects = block_bytes(receive, rank);
-    } else if (call->kind == VB_REDUCE_SCATTER && shape->remote_size) {
-        intention->sends = intention->expects = vb_blocks_bytes(receive, shape->size);
+        signature->sends = block_bytes(vb_is_in_place(send) ? receive : send, rank);
+        signature->expects = block_bytes(receive, rank);
+    } else if (call->kind == VB_REDUCE_SCATTER && layout->remote_size) {
+        signature->sends = signature->expects = vb_blocks_bytes(receive, layout->size);
     } else if (call->kind != VB_BARRIER) {
-        intention->sends = block_bytes(receive, rank);
-        intention->expects = block_bytes(receive, shape->rank);
+        signature->sends = block_bytes(receive, rank);
+        signature->expects = block_bytes(receive, layout->rank);
     }
 }
 
-static struct intention intention_of(const struct vb_shape *shape, const struct vb_coll_call *call,
-                                     enum vb_coll_form form)
+static struct signature signature_of(const struct vb_comm_layout *layout,
+                                     const struct vb_coll_call *call, enum vb_coll_form form)
 {
-    struct intention intention = {
+    struct signature signature = {
         .kind = call->kind,
         .form = form,
-        .algorithm = shape->spans_jobs ? 0 : (int32_t)vb_coll_settings[call->kind].choice,
+        .algorithm = layout->spans_jobs ? 0 : (int32_t)vb_coll_settings[call->kind].choice,
         .root = has_root(call->kind) ? call->root : 0};
-    if (call->op && intention.root != MPI_PROC_NULL) {
-        intention.op = call->op->id;
-        intention.commutative = call->op->commutative;
-        intention.element = vb_op_is_user(call->op) ? 0 : call->receive.type->element;
+    if (call->op && signature.root != MPI_PROC_NULL) {
+        signature.op = call->op->id;
+        signature.commutative = call->op->commutative;
+        signature.element = vb_op_is_user(call->op) ? 0 : call->receive.type->element;
     }
-    return intention;
+    return signature;
 }
 
-static bool is_high(const struct inquiry *inquiry, int member)
+static bool is_high(const struct comparison *comparison, int member)
 {
-    return inquiry->low_size && member >= inquiry->low_size;
+    return comparison->low_size && member >= comparison->low_size;
 }
 
-static int rank_in_group(const struct inquiry *inquiry, int member)
+static int rank_in_group(const struct comparison *comparison, int member)
 {
-    return is_high(inquiry, member) ? member - inquiry->low_size : member;
+    return is_high(comparison, member) ? member - comparison->low_size : member;
 }
 
-static bool roots_agree(const struct inquiry *inquiry, int other)
+static bool roots_agree(const struct comparison *comparison, int other)
 {
-    int ours = inquiry->told[other].root, theirs = inquiry->heard[other].root;
-    if (!inquiry->low_size || !has_root(inquiry->told[other].kind) || other == inquiry->rank)
+    int ours = comparison->sent[other].root, theirs = comparison->received[other].root;
+    if (!comparison->low_size || !has_root(comparison->sent[other].kind) ||
+        other == comparison->rank)
         return ours == theirs;
-    if (is_high(inquiry, other) == is_high(inquiry, inquiry->rank))
+    if (is_high(comparison, other) == is_high(comparison, comparison->rank))
         return ours >= 0 ? ours == theirs : theirs < 0 && (ours != MPI_ROOT || theirs != MPI_ROOT);
     if (ours < 0)
         return theirs >= 0;
-    return theirs == (ours == rank_in_group(inquiry, other) ? MPI_ROOT : MPI_PROC_NULL);
+    return theirs == (ours == rank_in_group(comparison, other) ? MPI_ROOT : MPI_PROC_NULL);
 }
 
-static enum dispute dispute_with(const struct inquiry *inquiry, int other)
+static enum mismatch mismatch_with(const struct comparison *comparison, int other)
 {
-    const struct intention *ours = &inquiry->told[other], *theirs = &inquiry->heard[other];
+    const struct signature *ours = &comparison->sent[other], *theirs = &comparison->received[other];
     bool both_work = ours->root != MPI_PROC_NULL && theirs->root != MPI_PROC_NULL;
     if (ours->kind != theirs->kind || ours->form != theirs->form)
         return CALL;
     if (ours->algorithm != theirs->algorithm)
         return ALGORITHM;
-    if (!roots_agree(inquiry, other))
+    if (!roots_agree(comparison, other))
         return ROOT;
     if (both_work && (ours->op != theirs->op || ours->commutative != theirs->commutative))
         return OPERATION;
@@ -173,22 +174,22 @@ static enum dispute dispute_with(const struct inquiry *inquiry, int other)
     return ours->sends != theirs->expects ? SIZE : NONE;
 }
 
-// A dispute over the call explains one over sizes, so the earliest kind counts.
-static bool outranks(enum dispute dispute, enum dispute other)
+// A mismatch of the call explains one of sizes, so the earliest kind counts.
+static bool precedes(enum mismatch mismatch, enum mismatch other)
 {
-    return dispute != NONE && (other == NONE || dispute < other);
+    return mismatch != NONE && (other == NONE || mismatch < other);
 }
 
-static int judge(void *argument)
+static int find_mismatch(void *argument)
 {
-    struct inquiry *inquiry = argument;
-    struct finding *finding = &inquiry->findings[inquiry->rank];
-    *finding = (struct finding){.dispute = NONE};
-    for (int other = 0; other < inquiry->size; other++) {
-        enum dispute dispute = dispute_with(inquiry, other);
-        if (outranks(dispute, finding->dispute))
-            *finding =
-                (struct finding){dispute, other, inquiry->told[other], inquiry->heard[other]};
+    struct comparison *comparison = argument;
+    struct finding *finding = &comparison->findings[comparison->rank];
+    *finding = (struct finding){.mismatch = NONE};
+    for (int other = 0; other < comparison->size; other++) {
+        enum mismatch mismatch = mismatch_with(comparison, other);
+        if (precedes(mismatch, finding->mismatch))
+            *finding = (struct finding){mismatch, other, comparison->sent[other],
+                                        comparison->received[other]};
     }
     return MPI_SUCCESS;
 }
@@ -200,108 +201,110 @@ static char *root_text(int root)
     return vb_format("gives root %s", root == MPI_ROOT ? "MPI_ROOT" : "MPI_PROC_NULL");
 }
 
-static char *deed(enum dispute dispute, const struct intention *intention, bool is_sender)
+static char *describe(enum mismatch mismatch, const struct signature *signature, bool is_sender)
 {
     static const char *const forms[] = {"a blocking", "a nonblocking", "a persistent"};
-    const struct vb_menu *menu = &vb_menus[intention->kind];
-    switch (dispute) {
+    const struct vb_algorithm_list *list = &vb_algorithm_lists[signature->kind];
+    switch (mismatch) {
     case CALL:
-        return vb_format("calls %s %s", forms[intention->form], menu->name);
+        return vb_format("calls %s %s", forms[signature->form], list->name);
     case ALGORITHM:
         return vb_format("has its algorithm set to %s",
-                         menu->algorithm_names[intention->algorithm]);
+                         list->algorithm_names[signature->algorithm]);
     case ROOT:
-        return root_text(intention->root);
+        return root_text(signature->root);
     case OPERATION:
-        if (intention->op != VB_OP_USER)
-            return vb_format("uses %s", vb_op_with_id(intention->op)->name);
+        if (signature->op != VB_OP_USER)
+            return vb_format("uses %s", vb_op_with_id(signature->op)->name);
         return vb_format("uses a user's %scommutative operation",
-                         intention->commutative ? "" : "non-");
+                         signature->commutative ? "" : "non-");
     case ELEMENT:
-        return vb_format("reduces %s", vb_type_name(&vb_element_types[intention->element]));
+        return vb_format("reduces %s", vb_type_name(&vb_element_types[signature->element]));
     default:
-        return is_sender ? vb_format("sends %" PRId64 " bytes", intention->sends)
-                         : vb_format("expects %" PRId64 " bytes of it", intention->expects);
+        return is_sender ? vb_format("sends %" PRId64 " bytes", signature->sends)
+                         : vb_format("expects %" PRId64 " bytes of it", signature->expects);
     }
 }
 
-static const char *group_text(const struct inquiry *inquiry, int member)
+static const char *group_text(const struct comparison *comparison, int member)
 {
-    return is_high(inquiry, member) == is_high(inquiry, inquiry->rank) ? "" : "remote ";
+    return is_high(comparison, member) == is_high(comparison, comparison->rank) ? "" : "remote ";
 }
 
-static int report(const struct inquiry *inquiry, int finder)
+static int report(const struct comparison *comparison, int finder)
 {
     static const char *const subjects[] = {
         [CALL] = "collective",     [ALGORITHM] = "algorithm", [ROOT] = "root",
         [OPERATION] = "operation", [ELEMENT] = "datatype",    [SIZE] = "size"};
-    const struct finding *finding = &inquiry->findings[finder];
-    char *one = deed(finding->dispute, &finding->ours, true);
-    char *other = deed(finding->dispute, &finding->theirs, false);
+    const struct finding *finding = &comparison->findings[finder];
+    char *one = describe(finding->mismatch, &finding->ours, true);
+    char *other = describe(finding->mismatch, &finding->theirs, false);
     vb_failure_set("ranks disagree on the %s: %srank %d %s, but %srank %d %s. All ranks of a "
                    "communicator must make matching calls, in the same order.",
-                   subjects[finding->dispute], group_text(inquiry, finder),
-                   rank_in_group(inquiry, finder), one, group_text(inquiry, finding->other),
-                   rank_in_group(inquiry, finding->other), other);
+                   subjects[finding->mismatch], group_text(comparison, finder),
+                   rank_in_group(comparison, finder), one, group_text(comparison, finding->other),
+                   rank_in_group(comparison, finding->other), other);
     free(one);
     free(other);
     return MPI_ERR_NOT_SAME;
 }
 
-static int conclude(void *argument)
+static int report_first(void *argument)
 {
-    const struct inquiry *inquiry = argument;
+    const struct comparison *comparison = argument;
     int finder = 0;
-    for (int member = 1; member < inquiry->size; member++)
-        if (outranks(inquiry->findings[member].dispute, inquiry->findings[finder].dispute))
+    for (int member = 1; member < comparison->size; member++)
+        if (precedes(comparison->findings[member].mismatch, comparison->findings[finder].mismatch))
             finder = member;
-    return inquiry->findings[finder].dispute == NONE ? MPI_SUCCESS : report(inquiry, finder);
+    return comparison->findings[finder].mismatch == NONE ? MPI_SUCCESS : report(comparison, finder);
 }
 
-static void add_check(struct vb_schedule *schedule, int (*check)(void *), struct inquiry *inquiry)
+static void add_check(struct vb_schedule *schedule, int (*check)(void *),
+                      struct comparison *comparison)
 {
-    struct vb_action step = {.kind = VB_DO_CHECK, .to.buffer = (char *)inquiry, .check = check};
+    struct vb_action step = {.kind = VB_DO_CHECK, .to.buffer = (char *)comparison, .check = check};
     vb_schedule_add(schedule, step);
 }
 
-static struct vb_team everybody(struct vb_schedule *schedule, const struct vb_shape *shape)
+static struct vb_team whole_team(struct vb_schedule *schedule, const struct vb_comm_layout *layout)
 {
-    struct vb_team team = vb_group_team(schedule, shape);
-    team.size += shape->remote_size;
-    if (shape->remote_size && !shape->is_low) {
-        team.rank += shape->remote_size;
-        team.shift = shape->size;
+    struct vb_team team = vb_group_team(schedule, layout);
+    team.size += layout->remote_size;
+    if (layout->remote_size && !layout->is_low) {
+        team.rank += layout->remote_size;
+        team.shift = layout->size;
     }
     return team;
 }
 
-void vb_plan_check(struct vb_schedule *schedule, const struct vb_shape *shape,
+void vb_plan_check(struct vb_schedule *schedule, const struct vb_comm_layout *layout,
                    const struct vb_coll_call *call, enum vb_coll_form form)
 {
-    struct vb_team team = everybody(schedule, shape);
-    int64_t told_bytes = sizeof(struct intention), found_bytes = sizeof(struct finding);
-    struct vb_data told = vb_team_bytes(&team, team.size * told_bytes);
-    struct vb_data heard = vb_team_scratch_like(&team, told);
-    struct vb_row findings = {vb_team_bytes(&team, team.size * found_bytes), team.size, NULL};
-    struct inquiry *inquiry = (struct inquiry *)vb_team_bytes(&team, sizeof *inquiry).buffer;
+    struct vb_team team = whole_team(schedule, layout);
+    int64_t sent_bytes = sizeof(struct signature), found_bytes = sizeof(struct finding);
+    struct vb_items sent = vb_team_bytes(&team, team.size * sent_bytes);
+    struct vb_items received = vb_team_scratch_like(&team, sent);
+    struct vb_chunks findings = {vb_team_bytes(&team, team.size * found_bytes), team.size, NULL};
+    struct comparison *comparison =
+        (struct comparison *)vb_team_bytes(&team, sizeof *comparison).buffer;
     if (schedule->out_of_memory)
         vb_die("no memory is left for VERBATIM_COLL_CHECK.");
-    *inquiry = (struct inquiry){.rank = team.rank,
-                                .size = team.size,
-                                .told = (struct intention *)told.buffer,
-                                .heard = (struct intention *)heard.buffer,
-                                .findings = (struct finding *)findings.data.buffer};
-    if (shape->remote_size)
-        inquiry->low_size = shape->is_low ? shape->size : shape->remote_size;
+    *comparison = (struct comparison){.rank = team.rank,
+                                      .size = team.size,
+                                      .sent = (struct signature *)sent.buffer,
+                                      .received = (struct signature *)received.buffer,
+                                      .findings = (struct finding *)findings.data.buffer};
+    if (layout->remote_size)
+        comparison->low_size = layout->is_low ? layout->size : layout->remote_size;
     for (int member = 0; member < team.size; member++) {
-        inquiry->told[member] = intention_of(shape, call, form);
-        if (!shape->remote_size || is_high(inquiry, member) != is_high(inquiry, team.rank))
-            size_up(&inquiry->told[member], shape, call, rank_in_group(inquiry, member));
+        comparison->sent[member] = signature_of(layout, call, form);
+        if (!layout->remote_size || is_high(comparison, member) != is_high(comparison, team.rank))
+            set_sizes(&comparison->sent[member], layout, call, rank_in_group(comparison, member));
     }
-    struct vb_blocks send = vb_blocks(told.buffer, told_bytes, vb_type_byte);
-    struct vb_blocks receive = vb_blocks(heard.buffer, told_bytes, vb_type_byte);
+    struct vb_blocks send = vb_blocks(sent.buffer, sent_bytes, vb_type_byte);
+    struct vb_blocks receive = vb_blocks(received.buffer, sent_bytes, vb_type_byte);
     vb_plan_alltoall(&team, VB_BRUCK, &send, &receive);
-    add_check(schedule, judge, inquiry);
+    add_check(schedule, find_mismatch, comparison);
     vb_plan_allgather(&team, VB_BRUCK, &findings, false);
-    add_check(schedule, conclude, inquiry);
+    add_check(schedule, report_first, comparison);
 }

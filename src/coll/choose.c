@@ -72,8 +72,8 @@ static enum vb_algorithm in_pairwise_order(enum vb_coll_kind kind, enum vb_algor
     return kind == VB_ALLREDUCE && algorithm == VB_RING ? VB_REDUCE_SCATTER_ALLGATHER : algorithm;
 }
 
-enum vb_algorithm vb_settle(enum vb_algorithm wanted, enum vb_coll_kind kind,
-                            const struct vb_team *team, int64_t bytes)
+enum vb_algorithm vb_resolve_algorithm(enum vb_algorithm wanted, enum vb_coll_kind kind,
+                                       const struct vb_team *team, int64_t bytes)
 {
     enum vb_algorithm algorithm =
         wanted == VB_AUTO ? vb_choose_algorithm(kind, team->size, bytes) : wanted;

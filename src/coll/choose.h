@@ -25,7 +25,7 @@ enum vb_algorithm {
     VB_ALGORITHMS
 };
 
-struct vb_menu {
+struct vb_algorithm_list {
     const char *name;                    // "allreduce"
     const char *const *algorithm_names;  // The setting's choices, ending with NULL.
     const enum vb_algorithm *algorithms; // The same, in order.
@@ -42,12 +42,12 @@ struct vb_coll_setting {
 
 VB_EXTERN struct vb_coll_setting vb_coll_settings[VB_COLL_KINDS];
 
-VB_EXTERN const struct vb_menu vb_menus[VB_COLL_KINDS];
+VB_EXTERN const struct vb_algorithm_list vb_algorithm_lists[VB_COLL_KINDS];
 
 // The counters of the calls that took each algorithm.
 VB_EXTERN uint64_t vb_algorithm_uses[VB_COLL_KINDS][VB_ALGORITHMS];
 
-static inline bool vb_is_left_to_us(enum vb_coll_kind kind)
+static inline bool vb_is_auto(enum vb_coll_kind kind)
 {
     return (vb_coll_settings[kind].choice | (int64_t)(intptr_t)vb_coll_settings[kind].rules) == 0;
 }

@@ -1,4 +1,4 @@
-// Collectives, for the MPI entry points and for the rooms above. A call is described first, and
+// Collectives, for the MPI entry points and for the layers above. A call is described first, and
 // then run in one of four ways:
 //
 //     int error = vb_coll_run(comm, vb_bcast_call(&word, 8, vb_type_byte, root));
@@ -57,8 +57,8 @@ int vb_coll_run(struct vb_comm *comm, struct vb_coll_call call);
 int vb_coll_start(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request);
 int vb_coll_persist(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request);
 
-// Calls `then` exactly once, under the lock: from progress, perhaps on the helper thread, and never
-// from within this call. It must not wait. With an error, vb_failure() holds the cause.
+// Calls `then` exactly once, under the lock: from progress, perhaps on the progress thread, and
+// never from within this call. It must not wait. With an error, vb_failure() holds the cause.
 //
 // All ranks start a communicator's collectives in the same order, so a continuation may start
 // another only on a communicator that nothing else uses.

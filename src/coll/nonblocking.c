@@ -1,7 +1,7 @@
 // Collectives that go on after their call. One that waits costs progress nothing: the message that
 // it needs makes it ready.
+#include "coll/errors.h"
 #include "coll/state.h"
-#include "coll/trouble.h"
 #include "core/request.h"
 #include "p2p/wait.h"
 #include "util/pool.h"
@@ -10,7 +10,7 @@
 
 struct operation {
     struct vb_request request;
-    struct vb_run run;
+    struct vb_execution exec;
     uint64_t *uses; // The counter of its algorithm.
     femode_t mode;  // How the thread that started it rounds, if its schedule does.
     bool is_waiting;
@@ -22,7 +22,8 @@ struct operation {
 
 static struct vb_pool operations;
 
-// The task stays while any operation is waiting or ready, so that every packet wakes the helper.
+// The task stays while any operation is waiting or ready, so that every packet wakes the progress
+// thread.
 static bool advance_ready(struct vb_task *task);
 static struct vb_task advancing = {.poll = advance_ready};
 static struct vb_list ready = VB_LIST_INIT(ready);
@@ -46,15 +47,15 @@ static void hold_arguments(const struct vb_schedule *schedule, bool holding)
 static void destroy(struct vb_request *request)
 {
     struct operation *operation = (struct operation *)request;
-    hold_arguments(&operation->run.schedule, false);
-    vb_schedule_clear(&operation->run.schedule);
-    vb_comm_release(operation->run.attendance.comm);
+    hold_arguments(&operation->exec.schedule, false);
+    vb_schedule_clear(&operation->exec.schedule);
+    vb_comm_release(operation->exec.active.comm);
     vb_pool_put(&operations, operation);
 }
 
 static void complete(struct operation *operation)
 {
-    int error = vb_run_outcome(&operation->run);
+    int error = vb_exec_outcome(&operation->exec);
     if (error)
         vb_request_set_error(&operation->request, error);
     vb_request_complete(&operation->request);
@@ -72,9 +73,9 @@ static void message_ended(VB_UNUSED struct vb_request *message, void *operation)
     make_ready(operation);
 }
 
-static void reconsider(struct vb_attendance *attendance)
+static void recheck(struct vb_active_coll *active)
 {
-    make_ready(VB_CONTAINER(attendance, struct operation, run.attendance));
+    make_ready(VB_CONTAINER(active, struct operation, exec.active));
 }
 
 static void suspend(struct operation *operation)
@@ -88,14 +89,14 @@ static void suspend(struct operation *operation)
 // While it is neither waiting nor ready, no other thread touches it: a user's operation may run.
 static void advance(struct operation *operation, bool may_call_user)
 {
-    enum vb_run_state state = vb_run_advance(&operation->run, may_call_user);
-    if (state == VB_RUN_DONE) {
+    enum vb_exec_state state = vb_exec_advance(&operation->exec, may_call_user);
+    if (state == VB_EXEC_DONE) {
         complete(operation);
-    } else if (state == VB_RUN_NEEDS_CALLER) {
+    } else if (state == VB_EXEC_NEEDS_CALLER) {
         vb_defer(&vb_main_endpoint, &operation->deferred);
     } else {
         suspend(operation);
-        vb_request_then(vb_run_awaited(&operation->run), message_ended, operation);
+        vb_request_then(vb_exec_awaited(&operation->exec), message_ended, operation);
     }
 }
 
@@ -103,7 +104,7 @@ static void advance(struct operation *operation, bool may_call_user)
 static void resume(struct operation *operation)
 {
     femode_t own;
-    bool rounds = operation->run.schedule.rounds;
+    bool rounds = operation->exec.schedule.rounds;
     if (rounds) {
         fegetmode(&own);
         fesetmode(&operation->mode);
@@ -135,9 +136,9 @@ static void advance_as_caller(struct vb_deferred_call *deferred)
 static void rewind_operation(struct operation *operation)
 {
     ++*operation->uses;
-    if (operation->run.schedule.rounds)
+    if (operation->exec.schedule.rounds)
         fegetmode(&operation->mode);
-    vb_run_rewind(&operation->run);
+    vb_exec_rewind(&operation->exec);
 }
 
 static int start(struct vb_request *request)
@@ -160,16 +161,16 @@ static struct operation *make(struct vb_comm *comm, const struct vb_coll_call *c
     operation->is_waiting = false;
     operation->deferred.run = advance_as_caller;
     struct vb_coll_state *state = vb_coll_state_of(comm);
-    operation->run =
-        (struct vb_run){.attendance = {.comm = vb_comm_retain(comm),
-                                       .name = vb_take_turn(state, VB_SEQUENCE_REQUESTS),
-                                       .reconsider = reconsider}};
+    operation->exec =
+        (struct vb_execution){.active = {.comm = vb_comm_retain(comm),
+                                         .id = vb_next_coll_id(state, VB_SEQUENCE_REQUESTS),
+                                         .recheck = recheck}};
     if (vb_unlikely(state->checks)) {
-        struct vb_shape shape = vb_shape_of(comm);
-        vb_plan_check(&operation->run.schedule, &shape, call, form);
+        struct vb_comm_layout layout = vb_comm_layout_of(comm);
+        vb_plan_check(&operation->exec.schedule, &layout, call, form);
     }
-    operation->uses = &vb_algorithm_uses[call->kind][vb_run_plan(&operation->run, call)];
-    hold_arguments(&operation->run.schedule, true);
+    operation->uses = &vb_algorithm_uses[call->kind][vb_exec_plan(&operation->exec, call)];
+    hold_arguments(&operation->exec.schedule, true);
     return operation;
 }
 
@@ -190,7 +191,7 @@ int vb_coll_persist(struct vb_comm *comm, struct vb_coll_call call, struct vb_re
     return error;
 }
 
-static void hand_over(struct vb_request *request, VB_UNUSED void *context)
+static void call_continuation(struct vb_request *request, VB_UNUSED void *context)
 {
     struct operation *operation = (struct operation *)request;
     operation->then(operation->argument, vb_request_outcome(request));
@@ -203,9 +204,9 @@ void vb_coll_start_then(struct vb_comm *comm, struct vb_coll_call call, vb_coll_
     struct operation *operation = make(comm, &call, VB_NONBLOCKING);
     operation->then = then;
     operation->argument = argument;
-    vb_request_then(&operation->request, hand_over, NULL);
+    vb_request_then(&operation->request, call_continuation, NULL);
     rewind_operation(operation);
-    vb_run_advance(&operation->run, false);
+    vb_exec_advance(&operation->exec, false);
     suspend(operation);
     make_ready(operation);
 }

@@ -10,23 +10,23 @@ struct vb_coll_call vb_barrier_as_allreduce(struct vb_schedule *schedule)
 }
 
 // What a rank sends to a gather, or receives from a scatter.
-static struct vb_data own_block(const struct vb_blocks *own, const struct vb_blocks *all, int rank)
+static struct vb_items own_block(const struct vb_blocks *own, const struct vb_blocks *all, int rank)
 {
     return vb_is_in_place(own) ? vb_block(all, rank) : vb_block(own, 0);
 }
 
 // The size that vb_choose_algorithm() goes by.
-static int64_t deciding_bytes(const struct vb_shape *shape, const struct vb_coll_call *call)
+static int64_t deciding_bytes(const struct vb_comm_layout *layout, const struct vb_coll_call *call)
 {
     switch (call->kind) {
     case VB_GATHER:
-        return vb_data_bytes(own_block(&call->send, &call->receive, shape->rank));
+        return vb_items_bytes(own_block(&call->send, &call->receive, layout->rank));
     case VB_SCATTER:
-        return vb_data_bytes(own_block(&call->receive, &call->send, shape->rank));
+        return vb_items_bytes(own_block(&call->receive, &call->send, layout->rank));
     case VB_ALLGATHER:
     case VB_ALLGATHERV:
     case VB_REDUCE_SCATTER:
-        return vb_blocks_bytes(&call->receive, shape->size);
+        return vb_blocks_bytes(&call->receive, layout->size);
     case VB_BCAST:
     case VB_ALLTOALL:
     case VB_REDUCE:
@@ -39,11 +39,11 @@ static int64_t deciding_bytes(const struct vb_shape *shape, const struct vb_coll
     }
 }
 
-int64_t vb_message_size(const struct vb_shape *shape, const struct vb_coll_call *call)
+int64_t vb_message_size(const struct vb_comm_layout *layout, const struct vb_coll_call *call)
 {
     bool is_whole = call->kind == VB_ALLGATHER || call->kind == VB_ALLGATHERV ||
                     call->kind == VB_REDUCE_SCATTER;
-    return deciding_bytes(shape, call) / (is_whole ? shape->size : 1);
+    return deciding_bytes(layout, call) / (is_whole ? layout->size : 1);
 }
 
 static void plan_barrier(const struct vb_team *team, enum vb_algorithm algorithm)
@@ -59,29 +59,29 @@ static void plan_barrier(const struct vb_team *team, enum vb_algorithm algorithm
 static void plan_allgather(const struct vb_team *team, const struct vb_hosts *hosts,
                            enum vb_algorithm algorithm, const struct vb_coll_call *call)
 {
-    struct vb_row row = vb_row_open(team, &call->receive);
-    vb_schedule_copy(team->schedule, vb_row_parts(&row, team->rank, 1),
+    struct vb_chunks chunks = vb_chunks_open(team, &call->receive);
+    vb_schedule_copy(team->schedule, vb_chunks_at(&chunks, team->rank, 1),
                      own_block(&call->send, &call->receive, team->rank));
     if (algorithm == VB_TWO_LEVEL)
-        vb_plan_two_level_allgather(team->schedule, hosts, &row);
+        vb_plan_two_level_allgather(team->schedule, hosts, &chunks);
     else
-        vb_plan_allgather(team, algorithm, &row, false);
-    vb_row_close(team, &row, &call->receive);
+        vb_plan_allgather(team, algorithm, &chunks, false);
+    vb_chunks_close(team, &chunks, &call->receive);
 }
 
 static void plan_reduce_scatter(const struct vb_team *team, enum vb_algorithm algorithm,
                                 const struct vb_coll_call *call)
 {
-    int64_t *starts = vb_row_starts(&call->receive, team->size, 1);
-    struct vb_row own = {vb_operand(call), team->size, starts};
+    int64_t *starts = vb_chunk_starts(&call->receive, team->size, 1);
+    struct vb_chunks own = {vb_operand(call), team->size, starts};
     own.data.count = starts[team->size];
-    struct vb_data result = vb_row_parts(&own, team->rank, 1);
+    struct vb_items result = vb_chunks_at(&own, team->rank, 1);
     result.buffer = call->receive.buffer;
     vb_plan_reduce_scatter(team, algorithm, &own, result);
     free(starts);
 }
 
-static void plan_by(const struct vb_team *team, const struct vb_shape *shape,
+static void plan_by(const struct vb_team *team, const struct vb_comm_layout *layout,
                     enum vb_algorithm algorithm, const struct vb_coll_call *call)
 {
     const struct vb_blocks *send = &call->send, *receive = &call->receive;
@@ -102,7 +102,7 @@ static void plan_by(const struct vb_team *team, const struct vb_shape *shape,
         break;
     case VB_ALLGATHER:
     case VB_ALLGATHERV:
-        plan_allgather(team, shape->hosts, algorithm, call);
+        plan_allgather(team, layout->hosts, algorithm, call);
         break;
     case VB_ALLTOALL:
     case VB_ALLTOALLV:
@@ -123,19 +123,20 @@ static void plan_by(const struct vb_team *team, const struct vb_shape *shape,
                      call->kind == VB_EXSCAN);
         break;
     default:
-        vb_plan_neighbors(team, shape->topology, call);
+        vb_plan_neighbors(team, layout->topology, call);
     }
 }
 
-static enum vb_algorithm decide(const struct vb_team *team, const struct vb_shape *shape,
+static enum vb_algorithm decide(const struct vb_team *team, const struct vb_comm_layout *layout,
                                 const struct vb_coll_call *call, enum vb_algorithm wanted)
 {
     if (wanted == VB_AUTO || wanted == VB_TWO_LEVEL || wanted == VB_SHARED) {
-        if (vb_two_levels_serve(shape, call))
+        if (vb_two_levels_serve(layout, call))
             return VB_TWO_LEVEL;
         wanted = VB_AUTO;
     }
-    enum vb_algorithm algorithm = vb_settle(wanted, call->kind, team, deciding_bytes(shape, call));
+    enum vb_algorithm algorithm =
+        vb_resolve_algorithm(wanted, call->kind, team, deciding_bytes(layout, call));
     bool is_alltoall = call->kind == VB_ALLTOALL || call->kind == VB_ALLTOALLV;
     if (is_alltoall && algorithm == VB_LINEAR && vb_is_in_place(&call->send))
         return VB_PAIRWISE;
@@ -150,21 +151,22 @@ static bool rounds(const struct vb_coll_call *call)
     return group == VB_GROUP_FLOATING || group == VB_GROUP_COMPLEX || group == VB_GROUP_PAIR;
 }
 
-enum vb_algorithm vb_plan(struct vb_schedule *schedule, const struct vb_shape *shape,
+enum vb_algorithm vb_plan(struct vb_schedule *schedule, const struct vb_comm_layout *layout,
                           const struct vb_coll_call *call, enum vb_algorithm wanted)
 {
     schedule->op = call->op;
-    schedule->ignores_settings = shape->spans_jobs;
+    schedule->ignores_settings = layout->spans_jobs;
     schedule->rounds = rounds(call);
-    if (shape->remote_size) {
-        vb_plan_intergroup(schedule, shape, call);
+    if (layout->remote_size) {
+        vb_plan_intergroup(schedule, layout, call);
         return VB_INTERGROUP;
     }
-    struct vb_team team = vb_group_team(schedule, shape);
-    enum vb_algorithm algorithm = decide(&team, shape, call, shape->spans_jobs ? VB_AUTO : wanted);
+    struct vb_team team = vb_group_team(schedule, layout);
+    enum vb_algorithm algorithm =
+        decide(&team, layout, call, layout->spans_jobs ? VB_AUTO : wanted);
     if (algorithm == VB_TWO_LEVEL && call->kind != VB_ALLGATHER && call->kind != VB_ALLGATHERV)
-        vb_plan_two_levels(schedule, shape->hosts, call);
+        vb_plan_two_levels(schedule, layout->hosts, call);
     else
-        plan_by(&team, shape, algorithm, call);
+        plan_by(&team, layout, algorithm, call);
     return algorithm;
 }

@@ -1,12 +1,12 @@
 // Prefix reductions. Member 0's exclusive result is left untouched.
 #include "coll/algorithms.h"
 
-static void chain(const struct vb_team *team, struct vb_data own, struct vb_data result,
+static void chain(const struct vb_team *team, struct vb_items own, struct vb_items result,
                   bool exclusive)
 {
-    struct vb_data through_us = own;
+    struct vb_items through_us = own;
     if (team->rank > 0) {
-        struct vb_data below = vb_team_scratch_like(team, own);
+        struct vb_items below = vb_team_scratch_like(team, own);
         through_us = exclusive ? vb_team_scratch_like(team, own) : result;
         vb_team_receive_now(team, team->rank - 1, below);
         vb_schedule_combine(team->schedule, through_us, below, own);
@@ -20,12 +20,12 @@ static void chain(const struct vb_team *team, struct vb_data own, struct vb_data
 }
 
 // After the round of a distance, `window` covers twice that many members, up to ourselves.
-static void recursive_doubling(const struct vb_team *team, struct vb_data own,
-                               struct vb_data result, bool exclusive)
+static void recursive_doubling(const struct vb_team *team, struct vb_items own,
+                               struct vb_items result, bool exclusive)
 {
     struct vb_schedule *schedule = team->schedule;
-    struct vb_data below = vb_team_scratch_like(team, own), window = own;
-    struct vb_data next_window = exclusive ? vb_team_scratch_like(team, own) : result;
+    struct vb_items below = vb_team_scratch_like(team, own), window = own;
+    struct vb_items next_window = exclusive ? vb_team_scratch_like(team, own) : result;
     for (int64_t distance = 1; distance < team->size; distance *= 2) {
         if (team->rank + distance < team->size)
             vb_team_send(team, (int)(team->rank + distance), window);
@@ -44,8 +44,8 @@ static void recursive_doubling(const struct vb_team *team, struct vb_data own,
     vb_schedule_wait(schedule);
 }
 
-void vb_plan_scan(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_data own,
-                  struct vb_data result, bool exclusive)
+void vb_plan_scan(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_items own,
+                  struct vb_items result, bool exclusive)
 {
     if (algorithm == VB_LINEAR)
         chain(team, own, result, exclusive);

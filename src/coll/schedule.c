@@ -9,25 +9,25 @@
 #define SPARE_BLOCKS 8
 #define SPARE_BYTES (32 * VB_MIB)
 
-struct vb_scratch {
-    struct vb_scratch *next;
+struct vb_scratch_block {
+    struct vb_scratch_block *next;
     int64_t size;
     _Alignas(max_align_t) char bytes[];
 };
 
-static struct vb_scratch *spares;     // Most recently used first.
-static struct vb_action *spare_steps; // Of FIRST_CAPACITY.
+static struct vb_scratch_block *spares; // Most recently used first.
+static struct vb_action *spare_steps;   // Of FIRST_CAPACITY.
 
-static struct vb_scratch *take_block(int64_t size)
+static struct vb_scratch_block *take_block(int64_t size)
 {
-    for (struct vb_scratch **link = &spares; *link; link = &(*link)->next) {
-        struct vb_scratch *block = *link;
+    for (struct vb_scratch_block **link = &spares; *link; link = &(*link)->next) {
+        struct vb_scratch_block *block = *link;
         if (block->size >= size && block->size / 2 <= size) {
             *link = block->next;
             return block;
         }
     }
-    struct vb_scratch *block = malloc(sizeof *block + size);
+    struct vb_scratch_block *block = malloc(sizeof *block + size);
     if (block)
         block->size = size;
     return block;
@@ -36,8 +36,8 @@ static struct vb_scratch *take_block(int64_t size)
 static void trim_spares(void)
 {
     int64_t blocks = 0, bytes = 0;
-    for (struct vb_scratch **link = &spares; *link;) {
-        struct vb_scratch *block = *link;
+    for (struct vb_scratch_block **link = &spares; *link;) {
+        struct vb_scratch_block *block = *link;
         if (blocks < SPARE_BLOCKS && bytes + block->size <= SPARE_BYTES) {
             blocks++;
             bytes += block->size;
@@ -50,17 +50,17 @@ static void trim_spares(void)
 }
 
 // Distinct from other space, and never touched.
-static struct vb_data imaginary(int64_t count, struct vb_type *type)
+static struct vb_items placeholder(int64_t count, struct vb_type *type)
 {
     static uint16_t made;
-    return (struct vb_data){vb_displace(NULL, (int64_t)++made << 40), count, type};
+    return (struct vb_items){vb_displace(NULL, (int64_t)++made << 40), count, type};
 }
 
-struct vb_data vb_schedule_scratch(struct vb_schedule *schedule, int64_t count,
-                                   struct vb_type *type)
+struct vb_items vb_schedule_scratch(struct vb_schedule *schedule, int64_t count,
+                                    struct vb_type *type)
 {
     if (schedule->dry)
-        return imaginary(count, type);
+        return placeholder(count, type);
     struct vb_span span = vb_type_span(type, count);
     int64_t low = span.offset, high = low + span.bytes;
     if (schedule->op &&
@@ -70,20 +70,20 @@ struct vb_data vb_schedule_scratch(struct vb_schedule *schedule, int64_t count,
         high = vb_max(high, whole.offset + whole.bytes);
     }
     int64_t start = low & -(int64_t)sizeof(max_align_t);
-    struct vb_scratch *block = take_block(vb_max(high - start, VB_CACHE_LINE));
+    struct vb_scratch_block *block = take_block(vb_max(high - start, VB_CACHE_LINE));
     if (!block) {
         schedule->out_of_memory = true;
-        return imaginary(count, type);
+        return placeholder(count, type);
     }
     block->next = schedule->scratch;
     schedule->scratch = block;
-    return (struct vb_data){vb_displace(block->bytes, -start), count, type};
+    return (struct vb_items){vb_displace(block->bytes, -start), count, type};
 }
 
 void vb_schedule_clear(struct vb_schedule *schedule)
 {
     if (schedule->scratch) {
-        struct vb_scratch *last = schedule->scratch;
+        struct vb_scratch_block *last = schedule->scratch;
         while (last->next)
             last = last->next;
         last->next = spares;
@@ -122,17 +122,17 @@ void vb_schedule_wait(struct vb_schedule *schedule)
     vb_schedule_add(schedule, (struct vb_action){.kind = VB_DO_WAIT});
 }
 
-void vb_schedule_copy(struct vb_schedule *schedule, struct vb_data to, struct vb_data from)
+void vb_schedule_copy(struct vb_schedule *schedule, struct vb_items to, struct vb_items from)
 {
-    if (vb_data_bytes(from) && (to.buffer != from.buffer || to.type != from.type))
+    if (vb_items_bytes(from) && (to.buffer != from.buffer || to.type != from.type))
         vb_schedule_add(schedule, (struct vb_action){.kind = VB_DO_COPY, .from = from, .to = to});
 }
 
-void vb_schedule_combine(struct vb_schedule *schedule, struct vb_data to, struct vb_data left,
-                         struct vb_data right)
+void vb_schedule_combine(struct vb_schedule *schedule, struct vb_items to, struct vb_items left,
+                         struct vb_items right)
 {
     struct vb_action step = {.kind = VB_DO_COMBINE, .from = left, .to = to, .right = right.buffer};
-    if (vb_data_bytes(to))
+    if (vb_items_bytes(to))
         vb_schedule_add(schedule, step);
 }
 

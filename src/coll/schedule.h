@@ -8,7 +8,7 @@
 #include "coll/coll.h"
 #include "dt/op.h"
 
-struct vb_data {
+struct vb_items {
     char *buffer;
     int64_t count;
     struct vb_type *type;
@@ -29,7 +29,7 @@ enum vb_action_kind {
 struct vb_action {
     enum vb_action_kind kind;
     int peer; // A rank of our own group; those of a remote group are numbered after them.
-    struct vb_data from, to;
+    struct vb_items from, to;
     union {
         const char *right;
         struct vb_request *request;
@@ -41,7 +41,7 @@ struct vb_schedule {
     struct vb_action *steps;
     int count, capacity;
     struct vb_op *op;
-    struct vb_scratch *scratch;
+    struct vb_scratch_block *scratch;
     bool rounds; // `op` is predefined, and works on floating-point numbers.
     bool out_of_memory;
     bool ignores_settings; // Its ranks are of several jobs, which may differ in them.
@@ -57,23 +57,23 @@ struct vb_schedule {
 void vb_schedule_clear(struct vb_schedule *schedule);
 
 // Space that lasts as long as the schedule, laid out for `count` copies of `type`.
-struct vb_data vb_schedule_scratch(struct vb_schedule *schedule, int64_t count,
-                                   struct vb_type *type);
+struct vb_items vb_schedule_scratch(struct vb_schedule *schedule, int64_t count,
+                                    struct vb_type *type);
 
 void vb_schedule_add(struct vb_schedule *schedule, struct vb_action step);
 void vb_schedule_wait(struct vb_schedule *schedule);
-void vb_schedule_copy(struct vb_schedule *schedule, struct vb_data to, struct vb_data from);
-void vb_schedule_combine(struct vb_schedule *schedule, struct vb_data to, struct vb_data left,
-                         struct vb_data right);
+void vb_schedule_copy(struct vb_schedule *schedule, struct vb_items to, struct vb_items from);
+void vb_schedule_combine(struct vb_schedule *schedule, struct vb_items to, struct vb_items left,
+                         struct vb_items right);
 
-static inline int64_t vb_data_bytes(struct vb_data data)
+static inline int64_t vb_items_bytes(struct vb_items data)
 {
     return data.count * data.type->size;
 }
 
-static inline struct vb_data vb_data_part(struct vb_data data, int64_t first, int64_t count)
+static inline struct vb_items vb_items_part(struct vb_items data, int64_t first, int64_t count)
 {
-    return (struct vb_data){vb_displace(data.buffer, first * data.type->extent), count, data.type};
+    return (struct vb_items){vb_displace(data.buffer, first * data.type->extent), count, data.type};
 }
 
 static inline bool vb_is_in_place(const struct vb_blocks *blocks)
@@ -82,15 +82,15 @@ static inline bool vb_is_in_place(const struct vb_blocks *blocks)
 }
 
 // The block for, or from, that rank. Where there is only one, it is block 0.
-static inline struct vb_data vb_block(const struct vb_blocks *blocks, int index)
+static inline struct vb_items vb_block(const struct vb_blocks *blocks, int index)
 {
-    struct vb_data all = {blocks->buffer, blocks->count, blocks->type};
+    struct vb_items all = {blocks->buffer, blocks->count, blocks->type};
     if (!blocks->counts)
-        return vb_data_part(all, index * all.count, all.count);
+        return vb_items_part(all, index * all.count, all.count);
     if (!blocks->types)
-        return vb_data_part(all, blocks->displacements[index], blocks->counts[index]);
-    return (struct vb_data){vb_displace(all.buffer, blocks->displacements[index]),
-                            blocks->counts[index], blocks->types[index]};
+        return vb_items_part(all, blocks->displacements[index], blocks->counts[index]);
+    return (struct vb_items){vb_displace(all.buffer, blocks->displacements[index]),
+                             blocks->counts[index], blocks->types[index]};
 }
 
 // The bytes of data in the first `count` blocks.

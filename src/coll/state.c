@@ -8,7 +8,7 @@
 static void forget(struct vb_comm *comm)
 {
     struct vb_coll_state *state = comm->coll;
-    vb_board_close(&state->board);
+    vb_shared_close(&state->shared);
     vb_hosts_free(state->hosts);
     free(state);
     comm->coll = NULL;
@@ -46,7 +46,7 @@ struct vb_coll_state *vb_coll_state_of(struct vb_comm *comm)
     struct vb_coll_state *state = comm->coll = VB_NEW(struct vb_coll_state);
     vb_comm_at_release(comm, forget);
     for (int sequence = 0; sequence < VB_SEQUENCES; sequence++)
-        state->turns[sequence] = VB_BEFORE_WRAP(uint64_t);
+        state->next_numbers[sequence] = VB_BEFORE_WRAP(uint64_t);
     state->spans_jobs = !is_of_our_job(comm->group) || !is_of_our_job(comm->remote);
     state->checks = vb_coll_is_checked(comm);
     if (comm->is_inter || comm->size == 1 || state->spans_jobs)
@@ -55,39 +55,39 @@ struct vb_coll_state *vb_coll_state_of(struct vb_comm *comm)
     if (!state->on_one_host)
         state->hosts = vb_hosts_new(comm->rank, comm->size, host_label, comm->group);
     bool has_neighbors = state->on_one_host || (state->hosts && state->hosts->local_size > 1);
-    state->may_open_board = has_neighbors && vb_transport_for(true)->is_local;
+    state->may_open_segment = has_neighbors && vb_transport_for(true)->is_local;
     return state;
 }
 
-struct vb_shape vb_shape_of(struct vb_comm *comm)
+struct vb_comm_layout vb_comm_layout_of(struct vb_comm *comm)
 {
     const struct vb_coll_state *state = vb_coll_state_of(comm);
-    return (struct vb_shape){.rank = comm->rank,
-                             .size = comm->size,
-                             .remote_size = comm->is_inter ? comm->remote_size : 0,
-                             .is_low = comm->is_low,
-                             .on_one_host = state->on_one_host,
-                             .spans_jobs = state->spans_jobs,
-                             .hosts = state->hosts,
-                             .topology = comm->topology};
+    return (struct vb_comm_layout){.rank = comm->rank,
+                                   .size = comm->size,
+                                   .remote_size = comm->is_inter ? comm->remote_size : 0,
+                                   .is_low = comm->is_low,
+                                   .on_one_host = state->on_one_host,
+                                   .spans_jobs = state->spans_jobs,
+                                   .hosts = state->hosts,
+                                   .topology = comm->topology};
 }
 
 enum vb_algorithm vb_wanted_algorithm(struct vb_comm *comm, const struct vb_coll_call *call)
 {
     const struct vb_coll_setting *setting = &vb_coll_settings[call->kind];
     if (setting->choice || !setting->rules || comm->is_inter)
-        return vb_menus[call->kind].algorithms[setting->choice];
-    struct vb_shape shape = vb_shape_of(comm);
-    if (shape.spans_jobs)
+        return vb_algorithm_lists[call->kind].algorithms[setting->choice];
+    struct vb_comm_layout layout = vb_comm_layout_of(comm);
+    if (layout.spans_jobs)
         return VB_AUTO;
-    int hosts = shape.on_one_host ? 1 : shape.hosts ? shape.hosts->count : shape.size;
-    int64_t measures[VB_MEASURES] = {vb_message_size(&shape, call), shape.size, hosts};
-    return vb_menus[call->kind].algorithms[vb_rules_choice(setting->rules, measures)];
+    int hosts = layout.on_one_host ? 1 : layout.hosts ? layout.hosts->count : layout.size;
+    int64_t measures[VB_MEASURES] = {vb_message_size(&layout, call), layout.size, hosts};
+    return vb_algorithm_lists[call->kind].algorithms[vb_rules_choice(setting->rules, measures)];
 }
 
-enum vb_algorithm vb_run_plan(struct vb_run *run, const struct vb_coll_call *call)
+enum vb_algorithm vb_exec_plan(struct vb_execution *exec, const struct vb_coll_call *call)
 {
-    struct vb_comm *comm = run->attendance.comm;
-    struct vb_shape shape = vb_shape_of(comm);
-    return vb_plan(&run->schedule, &shape, call, vb_wanted_algorithm(comm, call));
+    struct vb_comm *comm = exec->active.comm;
+    struct vb_comm_layout layout = vb_comm_layout_of(comm);
+    return vb_plan(&exec->schedule, &layout, call, vb_wanted_algorithm(comm, call));
 }

@@ -19,33 +19,33 @@ static int peer_of(const struct vb_team *team, int member)
     return team->members ? team->members[index] : team->first + index;
 }
 
-void vb_team_send(const struct vb_team *team, int member, struct vb_data data)
+void vb_team_send(const struct vb_team *team, int member, struct vb_items data)
 {
     struct vb_action step = {.kind = VB_DO_SEND, .peer = peer_of(team, member), .from = data};
-    if (vb_data_bytes(data))
+    if (vb_items_bytes(data))
         vb_schedule_add(team->schedule, step);
 }
 
-void vb_team_receive(const struct vb_team *team, int member, struct vb_data data)
+void vb_team_receive(const struct vb_team *team, int member, struct vb_items data)
 {
     struct vb_action step = {.kind = VB_DO_RECEIVE, .peer = peer_of(team, member), .to = data};
-    if (vb_data_bytes(data))
+    if (vb_items_bytes(data))
         vb_schedule_add(team->schedule, step);
 }
 
-void vb_team_send_now(const struct vb_team *team, int member, struct vb_data data)
+void vb_team_send_now(const struct vb_team *team, int member, struct vb_items data)
 {
     vb_team_send(team, member, data);
     vb_schedule_wait(team->schedule);
 }
 
-void vb_team_receive_now(const struct vb_team *team, int member, struct vb_data data)
+void vb_team_receive_now(const struct vb_team *team, int member, struct vb_items data)
 {
     vb_team_receive(team, member, data);
     vb_schedule_wait(team->schedule);
 }
 
-void vb_team_pace(const struct vb_team *team, int iteration)
+void vb_team_throttle(const struct vb_team *team, int iteration)
 {
     if (iteration % WINDOW == WINDOW - 1)
         vb_schedule_wait(team->schedule);
@@ -81,7 +81,7 @@ int vb_fold_member(const struct vb_fold *fold, int position)
                                                           : vb_fold_first(fold, position);
 }
 
-int64_t *vb_row_starts(const struct vb_blocks *blocks, int count, int64_t unit)
+int64_t *vb_chunk_starts(const struct vb_blocks *blocks, int count, int64_t unit)
 {
     int64_t *starts = vb_alloc_zeroed(count + 1, sizeof *starts);
     for (int index = 0; index < count; index++)

@@ -1,4 +1,4 @@
-// The words that algorithms are written in: who takes part, and how ranks and buffers are divided.
+// What algorithms are built from: who takes part, and how ranks and buffers are divided.
 #pragma once
 
 #include "coll/schedule.h"
@@ -23,22 +23,22 @@ static inline int vb_team_around(const struct vb_team *team, int distance)
 }
 
 // These two add nothing for empty data.
-void vb_team_send(const struct vb_team *team, int member, struct vb_data data);
-void vb_team_receive(const struct vb_team *team, int member, struct vb_data data);
+void vb_team_send(const struct vb_team *team, int member, struct vb_items data);
+void vb_team_receive(const struct vb_team *team, int member, struct vb_items data);
 
 // The same, followed by a wait.
-void vb_team_send_now(const struct vb_team *team, int member, struct vb_data data);
-void vb_team_receive_now(const struct vb_team *team, int member, struct vb_data data);
+void vb_team_send_now(const struct vb_team *team, int member, struct vb_items data);
+void vb_team_receive_now(const struct vb_team *team, int member, struct vb_items data);
 
 // For a loop with a message for every member: waits now and then, to bound those under way.
-void vb_team_pace(const struct vb_team *team, int iteration);
+void vb_team_throttle(const struct vb_team *team, int iteration);
 
-static inline struct vb_data vb_team_bytes(const struct vb_team *team, int64_t bytes)
+static inline struct vb_items vb_team_bytes(const struct vb_team *team, int64_t bytes)
 {
     return vb_schedule_scratch(team->schedule, bytes, vb_type_byte);
 }
 
-static inline struct vb_data vb_team_scratch_like(const struct vb_team *team, struct vb_data data)
+static inline struct vb_items vb_team_scratch_like(const struct vb_team *team, struct vb_items data)
 {
     return vb_schedule_scratch(team->schedule, data.count, data.type);
 }
@@ -83,24 +83,25 @@ static inline int vb_fold_first(const struct vb_fold *fold, int position)
 }
 
 // A buffer cut into consecutive parts.
-struct vb_row {
-    struct vb_data data;
+struct vb_chunks {
+    struct vb_items data;
     int parts;
     const int64_t *starts; // One more than there are parts, or NULL for equal parts.
 };
 
-static inline int64_t vb_row_start(const struct vb_row *row, int part)
+static inline int64_t vb_chunk_start(const struct vb_chunks *chunks, int part)
 {
-    if (row->starts)
-        return row->starts[part];
-    return row->data.count / row->parts * part + vb_min(part, row->data.count % row->parts);
+    if (chunks->starts)
+        return chunks->starts[part];
+    return chunks->data.count / chunks->parts * part +
+           vb_min(part, chunks->data.count % chunks->parts);
 }
 
-static inline struct vb_data vb_row_parts(const struct vb_row *row, int first, int count)
+static inline struct vb_items vb_chunks_at(const struct vb_chunks *chunks, int first, int count)
 {
-    int64_t start = vb_row_start(row, first);
-    return vb_data_part(row->data, start, vb_row_start(row, first + count) - start);
+    int64_t start = vb_chunk_start(chunks, first);
+    return vb_items_part(chunks->data, start, vb_chunk_start(chunks, first + count) - start);
 }
 
 // The starts of `count` blocks laid end to end, with each count multiplied by `unit`. Free them.
-int64_t *vb_row_starts(const struct vb_blocks *blocks, int count, int64_t unit);
+int64_t *vb_chunk_starts(const struct vb_blocks *blocks, int count, int64_t unit);

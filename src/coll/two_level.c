@@ -19,7 +19,7 @@ static struct levels levels_of(struct vb_schedule *schedule, const struct vb_hos
                            .is_leader = hosts->local_rank == 0};
 }
 
-static void host_bcast(const struct vb_team *host, struct vb_data data, int root)
+static void host_bcast(const struct vb_team *host, struct vb_items data, int root)
 {
     struct vb_action step = {.kind = VB_DO_HOST_BCAST, .peer = root, .to = data};
     if (host->schedule->shared)
@@ -28,7 +28,7 @@ static void host_bcast(const struct vb_team *host, struct vb_data data, int root
         vb_plan_bcast(host, VB_AUTO, data, root);
 }
 
-static void host_reduce(const struct vb_team *host, struct vb_data own, struct vb_data result)
+static void host_reduce(const struct vb_team *host, struct vb_items own, struct vb_items result)
 {
     struct vb_action step = {.kind = VB_DO_HOST_REDUCE, .from = own, .to = result};
     if (host->schedule->shared && !vb_op_is_user(host->schedule->op))
@@ -37,7 +37,7 @@ static void host_reduce(const struct vb_team *host, struct vb_data own, struct v
         vb_plan_reduce(host, VB_AUTO, own, result, 0);
 }
 
-static void bcast(const struct levels *levels, struct vb_data data, int root)
+static void bcast(const struct levels *levels, struct vb_items data, int root)
 {
     int source = vb_host_of(levels->hosts, root);
     int local_root = source == levels->hosts->ours ? vb_local_rank_of(levels->hosts, root) : 0;
@@ -49,7 +49,8 @@ static void bcast(const struct levels *levels, struct vb_data data, int root)
         host_bcast(&levels->host, data, 0);
 }
 
-static void reduce(const struct levels *levels, struct vb_data own, struct vb_data result, int root)
+static void reduce(const struct levels *levels, struct vb_items own, struct vb_items result,
+                   int root)
 {
     int target = vb_host_of(levels->hosts, root);
     int local_root = target == levels->hosts->ours ? vb_local_rank_of(levels->hosts, root) : -1;
@@ -64,7 +65,7 @@ static void reduce(const struct levels *levels, struct vb_data own, struct vb_da
         vb_team_receive_now(&levels->host, 0, result);
 }
 
-static void allreduce(const struct levels *levels, struct vb_data own, struct vb_data result)
+static void allreduce(const struct levels *levels, struct vb_items own, struct vb_items result)
 {
     host_reduce(&levels->host, own, result);
     if (levels->is_leader)
@@ -77,7 +78,7 @@ void vb_plan_two_levels(struct vb_schedule *schedule, const struct vb_hosts *hos
 {
     struct levels levels = levels_of(schedule, hosts);
     struct vb_coll_call same = call->kind == VB_BARRIER ? vb_barrier_as_allreduce(schedule) : *call;
-    struct vb_data result = vb_block(&same.receive, 0);
+    struct vb_items result = vb_block(&same.receive, 0);
     if (same.kind == VB_BCAST)
         bcast(&levels, result, same.root);
     else if (same.kind == VB_REDUCE)
@@ -86,37 +87,38 @@ void vb_plan_two_levels(struct vb_schedule *schedule, const struct vb_hosts *hos
         allreduce(&levels, vb_operand(&same), result);
 }
 
-static void allgather_as_leader(const struct levels *levels, const struct vb_row *row)
+static void allgather_as_leader(const struct levels *levels, const struct vb_chunks *chunks)
 {
     const struct vb_hosts *hosts = levels->hosts;
     for (int member = 1; member < hosts->local_size; member++)
-        vb_team_receive(&levels->host, member, vb_row_parts(row, hosts->locals[member], 1));
+        vb_team_receive(&levels->host, member, vb_chunks_at(chunks, hosts->locals[member], 1));
     vb_schedule_wait(levels->host.schedule);
     int64_t *starts = vb_alloc_zeroed(hosts->count + 1, sizeof *starts);
     for (int host = 0; host < hosts->count; host++)
-        starts[host] = vb_row_start(row, hosts->leaders[host]);
-    starts[hosts->count] = row->data.count;
-    struct vb_row by_host = {row->data, hosts->count, starts};
+        starts[host] = vb_chunk_start(chunks, hosts->leaders[host]);
+    starts[hosts->count] = chunks->data.count;
+    struct vb_chunks by_host = {chunks->data, hosts->count, starts};
     vb_plan_allgather(&levels->leaders, VB_AUTO, &by_host, false);
     free(starts);
 }
 
 void vb_plan_two_level_allgather(struct vb_schedule *schedule, const struct vb_hosts *hosts,
-                                 const struct vb_row *row)
+                                 const struct vb_chunks *chunks)
 {
     struct levels levels = levels_of(schedule, hosts);
     if (levels.is_leader)
-        allgather_as_leader(&levels, row);
+        allgather_as_leader(&levels, chunks);
     else
-        vb_team_send_now(&levels.host, 0, vb_row_parts(row, hosts->locals[hosts->local_rank], 1));
-    host_bcast(&levels.host, row->data, 0);
+        vb_team_send_now(&levels.host, 0,
+                         vb_chunks_at(chunks, hosts->locals[hosts->local_rank], 1));
+    host_bcast(&levels.host, chunks->data, 0);
 }
 
-bool vb_two_levels_serve(const struct vb_shape *shape, const struct vb_coll_call *call)
+bool vb_two_levels_serve(const struct vb_comm_layout *layout, const struct vb_coll_call *call)
 {
-    if (!shape->hosts)
+    if (!layout->hosts)
         return false;
-    bool hosts_are_consecutive = !shape->hosts->host_of;
+    bool hosts_are_consecutive = !layout->hosts->host_of;
     switch (call->kind) {
     case VB_BARRIER:
     case VB_BCAST:

@@ -14,7 +14,7 @@
 enum { BARRIER, SMALL_SUM, LARGE_SUM, BCAST, ALLTOALL, NONBLOCKING, PERSISTENT, CALLS };
 enum { COLD, WARM, PATHS };
 
-static int rank, size, victim;
+static int rank, size, failing;
 static MPI_Comm comms[PATHS][CALLS];
 
 static int make_call(int call, MPI_Comm comm)
@@ -26,7 +26,7 @@ static int make_call(int call, MPI_Comm comm)
     if (call == SMALL_SUM || call == LARGE_SUM)
         return MPI_Allreduce(in, out, call == SMALL_SUM ? 1 : COUNT, MPI_INT, MPI_SUM, comm);
     if (call == BCAST)
-        return MPI_Bcast(in, COUNT, MPI_INT, victim, comm);
+        return MPI_Bcast(in, COUNT, MPI_INT, failing, comm);
     if (call == ALLTOALL)
         return MPI_Alltoall(in, 10, MPI_INT, out, 10, MPI_INT, comm);
     if (call == NONBLOCKING) {
@@ -45,7 +45,7 @@ static void check_revoking(int path, int call)
     test_case("revoked in call %d on path %d", call, path);
     MPI_Comm comm = duplicate_world(path == WARM);
     CHECK_OK(MPI_Barrier(MPI_COMM_WORLD));
-    if (rank == victim) {
+    if (rank == failing) {
         usleep(2000);
         CHECK_OK(MPIX_Comm_revoke(comm));
     }
@@ -60,7 +60,7 @@ int main(int argc, char **argv)
     CHECK_OK(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
     rank = rank_in(MPI_COMM_WORLD);
     size = size_of(MPI_COMM_WORLD);
-    victim = size - 1;
+    failing = size - 1;
     for (int path = 0; path < PATHS; path++) {
         for (int call = 0; call < CALLS; call++) {
             check_revoking(path, call);
@@ -70,7 +70,7 @@ int main(int argc, char **argv)
     MPI_Comm unopened = duplicate_world(false),
              deserted[PATHS] = {duplicate_world(false), duplicate_world(true)};
     CHECK_OK(MPI_Barrier(MPI_COMM_WORLD));
-    if (rank == victim) {
+    if (rank == failing) {
         usleep(50000);
         raise(SIGKILL);
     }

@@ -168,8 +168,9 @@ static void prepare_buffers(void)
 
 static void check_trial(struct simulation *simulation)
 {
-    test_case("%s by algorithm %d at %d ranks, root %d, %d items", vb_menus[trial.kind].name,
-              simulation->wanted, trial.size, trial.root, trial.count);
+    test_case("%s by algorithm %d at %d ranks, root %d, %d items",
+              vb_algorithm_lists[trial.kind].name, simulation->wanted, trial.size, trial.root,
+              trial.count);
     simulation->size = trial.size;
     simulation->low_size = trial.low_size;
     simulation->call_of = call_of;
@@ -214,10 +215,10 @@ static bool is_quadratic(enum vb_algorithm algorithm)
 
 static void check_kind(struct rng *rng)
 {
-    const struct vb_menu *menu = &vb_menus[trial.kind];
-    for (int choice = 0; menu->algorithm_names[choice]; choice++) {
-        enum vb_algorithm algorithm = menu->algorithms[choice];
-        if (algorithm == VB_SHARED || (choice == 0 && menu->algorithm_names[1]))
+    const struct vb_algorithm_list *list = &vb_algorithm_lists[trial.kind];
+    for (int choice = 0; list->algorithm_names[choice]; choice++) {
+        enum vb_algorithm algorithm = list->algorithms[choice];
+        if (algorithm == VB_SHARED || (choice == 0 && list->algorithm_names[1]))
             continue;
         for (int size = 1; size <= 40; size++)
             check_algorithm(algorithm, size, rng);

@@ -15,14 +15,14 @@ struct message {
     struct vb_list started;   // At the rank whose step it is.
     struct rank *owner;
     int sender;
-    struct vb_data data;
+    struct vb_items data;
     bool is_send;
     double time; // When a send has left its port; when a receive has arrived.
 };
 
 struct rank {
     struct vb_schedule schedule;
-    struct vb_shape shape;
+    struct vb_comm_layout layout;
     ucontext_t builder;
     bool built, finished;
     int next;
@@ -57,9 +57,9 @@ static void build(void)
     int index = (int)(rank - ranks);
     struct vb_hosts *hosts =
         current->host_size ? vb_hosts_new(index, current->size, host_label, NULL) : NULL;
-    rank->shape.hosts = hosts;
+    rank->layout.hosts = hosts;
     struct vb_coll_call call = current->call_of(index);
-    enum vb_algorithm taken = vb_plan(&rank->schedule, &rank->shape, &call, current->wanted);
+    enum vb_algorithm taken = vb_plan(&rank->schedule, &rank->layout, &call, current->wanted);
     CHECK(current->taken == VB_AUTO || current->taken == taken);
     CHECK(!rank->schedule.out_of_memory);
     current->taken = taken;
@@ -70,13 +70,13 @@ static void build(void)
 static int index_of_peer(const struct rank *rank, int peer)
 {
     CHECK(peer >= 0 && peer < current->size);
-    int first_of_group = (int)(rank - ranks) - rank->shape.rank;
+    int first_of_group = (int)(rank - ranks) - rank->layout.rank;
     return (first_of_group + peer) % current->size;
 }
 
-static void move(struct vb_data to, struct vb_data from)
+static void move(struct vb_items to, struct vb_items from)
 {
-    CHECK_EQ(vb_data_bytes(to), vb_data_bytes(from));
+    CHECK_EQ(vb_items_bytes(to), vb_items_bytes(from));
     if (!current->network)
         vb_copy(to.buffer, to.count, to.type, from.buffer, from.count, from.type);
 }
@@ -106,9 +106,9 @@ static void match(struct message *message, struct rank *receiver)
     vb_list_append(message->is_send ? &receiver->sends : &receiver->receives, &message->unmatched);
 }
 
-static double wire_time(struct vb_data data)
+static double wire_time(struct vb_items data)
 {
-    return (double)vb_data_bytes(data) * network.per_byte;
+    return (double)vb_items_bytes(data) * network.per_byte;
 }
 
 static void start_message(struct rank *rank, const struct vb_action *step)
@@ -120,7 +120,7 @@ static void start_message(struct rank *rank, const struct vb_action *step)
                                 .sender = is_send ? (int)(rank - ranks) : peer,
                                 .data = is_send ? step->from : step->to,
                                 .is_send = is_send};
-    CHECK_GT(vb_data_bytes(message->data), 0);
+    CHECK_GT(vb_items_bytes(message->data), 0);
     if (is_send) {
         rank->now += network.overhead;
         double start = fmax(rank->now, rank->send_port_free);
@@ -155,7 +155,7 @@ static void take_step(struct rank *rank, const struct vb_action *step)
         end_messages(rank);
     } else {
         CHECK(step->kind == VB_DO_COPY || step->kind == VB_DO_COMBINE);
-        rank->now += (double)vb_data_bytes(step->to) * network.per_local_byte;
+        rank->now += (double)vb_items_bytes(step->to) * network.per_local_byte;
         if (step->kind == VB_DO_COPY)
             move(step->to, step->from);
         else if (!current->network)
@@ -185,17 +185,18 @@ static void run(struct rank *rank)
     vb_schedule_clear(schedule);
 }
 
-static struct vb_shape shape_of(int index)
+static struct vb_comm_layout layout_of(int index)
 {
     int low = current->low_size, high = current->size - low;
     if (index < low)
-        return (struct vb_shape){.rank = index, .size = low, .remote_size = high, .is_low = true};
-    return (struct vb_shape){.rank = index - low, .size = high, .remote_size = low};
+        return (struct vb_comm_layout){
+            .rank = index, .size = low, .remote_size = high, .is_low = true};
+    return (struct vb_comm_layout){.rank = index - low, .size = high, .remote_size = low};
 }
 
 static void prepare(struct rank *rank, char *stack)
 {
-    rank->shape = shape_of((int)(rank - ranks));
+    rank->layout = layout_of((int)(rank - ranks));
     rank->schedule = (struct vb_schedule){.drain = hand_over, .dry = current->network};
     rank->receive_port_free = -network.gap;
     vb_list_init(&rank->started);

@@ -10,7 +10,7 @@
 // One threshold has to serve both networks.
 #define TOLERANCE 1.5
 
-// docs/collectives.md gives the sources.
+// docs/internals/collectives.md gives the sources.
 static const struct network networks[] = {
     {"Tukey", .latency = 3600, .overhead = 1050, .gap = 1000, .per_byte = 0.497,
      .per_local_byte = 0.1},
@@ -38,22 +38,22 @@ static struct simulation cost(const struct network *network, int size, enum vb_a
 
 static void compare(const struct network *network, int size)
 {
-    const struct vb_menu *menu = &vb_menus[kind];
-    test_case("%s of %lld B at %d ranks on %s", menu->name, (long long)block_bytes, size,
+    const struct vb_algorithm_list *list = &vb_algorithm_lists[kind];
+    test_case("%s of %lld B at %d ranks on %s", list->name, (long long)block_bytes, size,
               network->name);
     struct simulation chosen = cost(network, size, VB_AUTO);
     double best = chosen.nanoseconds;
     if (prints)
         printf("%-44s", test_case_name);
-    for (int choice = 1; menu->algorithm_names[choice]; choice++) {
-        enum vb_algorithm algorithm = menu->algorithms[choice];
+    for (int choice = 1; list->algorithm_names[choice]; choice++) {
+        enum vb_algorithm algorithm = list->algorithms[choice];
         if (algorithm == VB_TWO_LEVEL || algorithm == VB_SHARED)
             continue;
         bool is_chosen = algorithm == chosen.taken;
         double time = (is_chosen ? chosen : cost(network, size, algorithm)).nanoseconds;
         best = fmin(best, time);
         if (prints)
-            printf(" %s %.1f%s", menu->algorithm_names[choice], time / 1000, is_chosen ? "*" : "");
+            printf(" %s %.1f%s", list->algorithm_names[choice], time / 1000, is_chosen ? "*" : "");
     }
     if (prints)
         printf(" (%.2f)\n", chosen.nanoseconds / best);

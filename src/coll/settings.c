@@ -88,7 +88,7 @@ static const enum vb_algorithm only_values[] = {VB_AUTO};
 
 #define MENU(KIND, kind, from) [VB_##KIND] = {#kind, from##_names, from##_values}
 
-const struct vb_menu vb_menus[VB_COLL_KINDS] = {
+const struct vb_algorithm_list vb_algorithm_lists[VB_COLL_KINDS] = {
     MENU(BARRIER, barrier, barrier),
     MENU(BCAST, bcast, bcast),
     MENU(GATHER, gather, gather),

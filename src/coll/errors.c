@@ -1,4 +1,4 @@
-#include "coll/trouble.h"
+#include "coll/errors.h"
 #include "boot/boot.h"
 #include <inttypes.h>
 

@@ -10,28 +10,28 @@
 #include "core/comm.h"
 #include "transport/peer.h"
 
-// This rank's presence in one collective.
-struct vb_attendance {
+// A collective that this rank is within.
+struct vb_active_coll {
     struct vb_comm *comm;
-    uint64_t name; // Equal on all ranks, and of no other attendance on the communicator.
+    uint64_t id; // Equal on all ranks, and of no other collective on the communicator.
     // Optional: vb_is_absent() may have a new answer. It is called from progress.
-    void (*reconsider)(struct vb_attendance *attendance);
+    void (*recheck)(struct vb_active_coll *active);
 
     struct vb_list link;
-    struct vb_list questions; // Of those who wait for it to end; set up once it is indexed.
-    struct vb_peer *asked;    // The last whom we asked, or NULL.
+    struct vb_list queries; // Of those who wait for it to end; set up once it is indexed.
+    struct vb_peer *asked;  // The last whom we asked, or NULL.
     bool is_open, is_indexed, has_answer;
 };
 
-void vb_attendance_begin(struct vb_attendance *attendance);
+void vb_active_begin(struct vb_active_coll *active);
 
 // It may have ended already.
-void vb_attendance_end(struct vb_attendance *attendance);
+void vb_active_end(struct vb_active_coll *active);
 
-VB_COLD bool vb_ask_if_absent(struct vb_attendance *attendance, struct vb_peer *peer);
+VB_COLD bool vb_ask_if_absent(struct vb_active_coll *active, struct vb_peer *peer);
 
 // True once a member has failed and the peer is known not to be within the collective.
-static inline bool vb_is_absent(struct vb_attendance *attendance, struct vb_peer *peer)
+static inline bool vb_is_absent(struct vb_active_coll *active, struct vb_peer *peer)
 {
-    return vb_unlikely(vb_peers.failures) && vb_ask_if_absent(attendance, peer);
+    return vb_unlikely(vb_peers.failures) && vb_ask_if_absent(active, peer);
 }

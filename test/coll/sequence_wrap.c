@@ -1,5 +1,5 @@
 // A request that outlives any number of other collectives never takes their messages. The test
-// skips the turns between, as many as would bring each width of tag round again.
+// skips the sequence numbers between, as many as would bring each width of tag round again.
 //
 // build: unit
 // run: ranks=3 on=shm
@@ -11,7 +11,7 @@
 #include "support/check.h"
 
 // The root sends the later broadcast first, while the others already wait for the earlier one.
-static void check_after(uint64_t turns)
+static void check_after(uint64_t calls)
 {
     struct vb_comm *comm = &vb_comm_world;
     bool is_root = comm->rank == 0;
@@ -20,7 +20,7 @@ static void check_after(uint64_t turns)
     CHECK_EQ(vb_coll_persist(comm, vb_bcast_call(&early, 1, vb_type_byte, 0), &first), 0);
     if (!is_root)
         CHECK_EQ(vb_request_start(first), MPI_SUCCESS);
-    vb_coll_state_of(comm)->turns[VB_SEQUENCE_REQUESTS] += turns - 1;
+    vb_coll_state_of(comm)->next_numbers[VB_SEQUENCE_REQUESTS] += calls - 1;
     CHECK_EQ(vb_coll_start(comm, vb_bcast_call(&late, 1, vb_type_byte, 0), &second), 0);
     if (is_root)
         CHECK_EQ(vb_request_start(first), MPI_SUCCESS);
@@ -40,7 +40,7 @@ int main(void)
     vb_lock();
     CHECK_EQ(vb_world_open(MPI_THREAD_SINGLE), MPI_SUCCESS);
     for (int bits = 0; bits <= 56; bits++) {
-        test_case("2^%d turns later", bits);
+        test_case("2^%d calls later", bits);
         check_after((uint64_t)1 << bits);
     }
     CHECK_EQ(vb_world_close(say_nothing), MPI_SUCCESS);

@@ -47,6 +47,16 @@ void vb_plan_reduce_scatter(const struct vb_team *team, enum vb_algorithm algori
 void vb_plan_scan(const struct vb_team *team, enum vb_algorithm algorithm, struct vb_items own,
                   struct vb_items result, bool exclusive);
 
+// These plan for a whole communicator, and take a barrier only as an allreduce.
+bool vb_takes_two_levels(const struct vb_comm_layout *layout, const struct vb_coll_call *call,
+                         enum vb_algorithm wanted);
+void vb_plan_two_levels(struct vb_schedule *schedule, const struct vb_hosts *hosts,
+                        const struct vb_coll_call *call);
+void vb_plan_two_level_allgather(struct vb_schedule *schedule, const struct vb_hosts *hosts,
+                                 const struct vb_chunks *chunks);
+void vb_plan_intergroup(struct vb_schedule *schedule, const struct vb_comm_layout *layout,
+                        const struct vb_coll_call *call);
+
 // Of VB_BINOMIAL or VB_KNOMIAL.
 int vb_radix_of(const struct vb_team *team, enum vb_algorithm algorithm);
 

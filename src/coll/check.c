@@ -2,7 +2,8 @@
 // any of them finds amiss then goes to all, so that all return the same error and none waits.
 #include "boot/boot.h"
 #include "boot/directory.h"
-#include "coll/state.h"
+#include "coll/plan.h"
+#include "core/comm.h"
 #include "util/memory.h"
 #include "util/setting.h"
 #include <inttypes.h>
@@ -69,12 +70,6 @@ static int64_t neighbor_bytes(const struct vb_blocks *blocks, bool one_block, co
     return bytes;
 }
 
-static int64_t block_bytes(const struct vb_blocks *blocks, int index)
-{
-    return (blocks->counts ? blocks->counts[index] : blocks->count) *
-           (blocks->types ? blocks->types[index] : blocks->type)->size;
-}
-
 static void set_rooted_sizes(struct signature *signature, const struct vb_comm_layout *layout,
                              const struct vb_coll_call *call, int rank)
 {
@@ -83,10 +78,11 @@ static void set_rooted_sizes(struct signature *signature, const struct vb_comm_l
     const struct vb_blocks *at_root = scatters ? &call->send : &call->receive;
     const struct vb_blocks *at_others = outwards ? &call->receive : &call->send;
     if (call->root == (layout->remote_size ? MPI_ROOT : layout->rank))
-        *(outwards ? &signature->sends : &signature->expects) = block_bytes(at_root, rank);
+        *(outwards ? &signature->sends : &signature->expects) = vb_block_bytes(at_root, rank);
     if (call->root == rank)
-        *(outwards ? &signature->expects : &signature->sends) =
-            vb_is_in_place(at_others) ? block_bytes(at_root, rank) : block_bytes(at_others, 0);
+        *(outwards ? &signature->expects : &signature->sends) = vb_is_in_place(at_others)
+                                                                    ? vb_block_bytes(at_root, rank)
+                                                                    : vb_block_bytes(at_others, 0);
 }
 
 // `rank` is in the remote group, if there is one.
@@ -105,16 +101,16 @@ static void set_sizes(struct signature *signature, const struct vb_comm_layout *
             neighbor_bytes(receive, false, topology->sources, topology->source_count, rank);
     } else if (call->kind == VB_ALLGATHER || call->kind == VB_ALLGATHERV) {
         signature->sends =
-            vb_is_in_place(send) ? block_bytes(receive, layout->rank) : block_bytes(send, 0);
-        signature->expects = block_bytes(receive, rank);
+            vb_is_in_place(send) ? vb_block_bytes(receive, layout->rank) : vb_block_bytes(send, 0);
+        signature->expects = vb_block_bytes(receive, rank);
     } else if (call->kind == VB_ALLTOALL || call->kind == VB_ALLTOALLV) {
-        signature->sends = block_bytes(vb_is_in_place(send) ? receive : send, rank);
-        signature->expects = block_bytes(receive, rank);
+        signature->sends = vb_block_bytes(vb_is_in_place(send) ? receive : send, rank);
+        signature->expects = vb_block_bytes(receive, rank);
     } else if (call->kind == VB_REDUCE_SCATTER && layout->remote_size) {
         signature->sends = signature->expects = vb_blocks_bytes(receive, layout->size);
     } else if (call->kind != VB_BARRIER) {
-        signature->sends = block_bytes(receive, rank);
-        signature->expects = block_bytes(receive, layout->rank);
+        signature->sends = vb_block_bytes(receive, rank);
+        signature->expects = vb_block_bytes(receive, layout->rank);
     }
 }
 

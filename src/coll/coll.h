@@ -53,6 +53,9 @@ struct vb_coll_call {
     struct vb_op *op;
 };
 
+// Before the transports open. Calling it twice is calling it once.
+void vb_coll_listen(void);
+
 int vb_coll_run(struct vb_comm *comm, struct vb_coll_call call);
 int vb_coll_start(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request);
 int vb_coll_persist(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request);
@@ -66,7 +69,7 @@ typedef void vb_coll_continuation(void *argument, int error);
 void vb_coll_start_then(struct vb_comm *comm, struct vb_coll_call call, vb_coll_continuation *then,
                         void *argument);
 
-// The usual blocking calls. The first three have direct paths through shared memory.
+// The usual blocking calls.
 int vb_barrier(struct vb_comm *comm);
 int vb_bcast(void *buffer, int64_t count, struct vb_type *type, int root, struct vb_comm *comm);
 int vb_allreduce(const void *send, void *receive, int64_t count, struct vb_type *type,

@@ -1,14 +1,8 @@
 #include "coll/engine.h"
-#include "coll/errors.h"
 #include "coll/shared_algorithms.h"
-#include "coll/state.h"
 #include "core/status.h"
-#include "p2p/eager.h"
-#include "p2p/p2p.h"
 #include "p2p/receive.h"
 #include "p2p/send.h"
-#include "p2p/wait.h"
-#include "util/memory.h"
 
 static void record_error(struct vb_execution *exec, int error)
 {
@@ -53,14 +47,6 @@ static bool is_large_message(const struct vb_action *step)
            vb_items_bytes(data_of_message(step)) > vb_transports.rdma->eager_limit;
 }
 
-static int count_large_messages(const struct vb_execution *exec)
-{
-    int count = 0;
-    for (int at = 0; at < exec->schedule.count; at++)
-        count += is_large_message(&exec->schedule.steps[at]);
-    return count;
-}
-
 static void add_to_batch(struct vb_execution *exec, struct vb_items data, bool is_source,
                          struct vb_peer *peer)
 {
@@ -69,9 +55,12 @@ static void add_to_batch(struct vb_execution *exec, struct vb_items data, bool i
                           vb_items_bytes(data), is_source, peer);
 }
 
-static VB_NOINLINE void pin_buffers(struct vb_execution *exec)
+static void pin_buffers(struct vb_execution *exec)
 {
-    for (int at = 0; at < exec->schedule.count; at++) {
+    int large_messages = 0;
+    for (int at = 0; at < exec->schedule.count; at++)
+        large_messages += is_large_message(&exec->schedule.steps[at]);
+    for (int at = 0; large_messages > 1 && at < exec->schedule.count; at++) {
         const struct vb_action *step = &exec->schedule.steps[at];
         if (is_message(step)) {
             struct vb_peer *peer = is_large_message(step) ? peer_of(exec, step) : NULL;
@@ -82,7 +71,8 @@ static VB_NOINLINE void pin_buffers(struct vb_execution *exec)
             add_to_batch(exec, step->to, false, NULL);
         }
     }
-    vb_rdma_batch_pin(&exec->buffers);
+    if (exec->buffers.parts)
+        vb_rdma_batch_pin(&exec->buffers);
 }
 
 void vb_exec_rewind(struct vb_execution *exec)
@@ -100,7 +90,7 @@ void vb_exec_rewind(struct vb_execution *exec)
         record_error(exec, vb_fail(MPI_ERR_NO_MEM,
                                    "no memory is left for the collective's scratch space. "
                                    "Pass the data in several smaller calls."));
-    else if (vb_transports.rdma && count_large_messages(exec) > 1)
+    else if (vb_transports.rdma)
         pin_buffers(exec);
 }
 
@@ -223,16 +213,16 @@ static void take_local_step(struct vb_execution *exec, const struct vb_action *s
 
 static void take_host_step(struct vb_execution *exec, const struct vb_action *step)
 {
-    struct vb_items to = step->to;
-    if (step->kind == VB_DO_HOST_BCAST && !exec->error)
-        record_error(exec, vb_shared_bcast(exec->shared, to, step->peer));
+    struct vb_shared_coll *shared = exec->schedule.shared;
+    if (!vb_shared_is_usable(shared))
+        record_error(exec, vb_shared_error(shared));
     else if (step->kind == VB_DO_HOST_BCAST)
-        vb_shared_bcast_failure(exec->shared, step->peer);
+        record_error(exec, vb_shared_bcast(shared, step->to, step->peer, exec->error));
     else if (!exec->error)
         record_error(exec,
-                     vb_shared_reduce(exec->shared, exec->schedule.op, step->from, to.buffer, 0));
+                     vb_shared_reduce(shared, exec->schedule.op, step->from, step->to.buffer, 0));
     else
-        vb_shared_abort(exec->shared, exec->error);
+        vb_shared_abort(shared, exec->error);
 }
 
 enum vb_exec_state vb_exec_advance(struct vb_execution *exec, bool may_call_user)
@@ -259,7 +249,7 @@ int vb_exec_to_end(struct vb_execution *exec)
     vb_exec_rewind(exec);
     while (vb_exec_advance(exec, true) != VB_EXEC_DONE) {
         int awaited = exec->completed;
-        VB_WAIT_UNTIL(&vb_main_endpoint, test_messages(exec) || exec->completed > awaited,
+        VB_WAIT_UNTIL(exec->active.comm->endpoint, test_messages(exec) || exec->completed > awaited,
                       .peer = peer_of(exec, &exec->schedule.steps[awaited]));
     }
     vb_end_burst();

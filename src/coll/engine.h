@@ -6,9 +6,8 @@
 #pragma once
 
 #include "coll/active.h"
-#include "coll/plan.h"
+#include "coll/queues.h"
 #include "coll/schedule.h"
-#include "core/comm.h"
 #include "p2p/rdma_batch.h"
 
 // A communicator's collectives are numbered in several sequences, which ranks may interleave in
@@ -18,9 +17,8 @@ enum vb_sequence {
     // after it on others.
     VB_SEQUENCE_BLOCKING,
     VB_SEQUENCE_REQUESTS,
-    // Calls that a segment could serve. On a segment they take no number, and after a failure only
-    // some
-    // of the ranks may have one.
+    // Calls that a segment could serve. The short ways take no number, and after a failure only
+    // some of the ranks may have a segment.
     VB_SEQUENCE_SHAREABLE,
     VB_SEQUENCE_SEGMENT, // The segment's own: each of its few numbers has a fixed use.
     VB_SEQUENCES
@@ -34,8 +32,7 @@ static inline uint64_t vb_coll_id(enum vb_sequence sequence, uint64_t number)
 
 struct vb_execution {
     struct vb_schedule schedule;
-    struct vb_active_coll active;  // With the communicator and the name.
-    struct vb_shared_coll *shared; // For host steps.
+    struct vb_active_coll active; // With the communicator and the id.
     struct vb_rdma_batch buffers;
 
     int next;      // The step to take next.
@@ -46,9 +43,15 @@ struct vb_execution {
     bool is_abandoned;  // A message was cancelled: no later one would meet the right partner.
 };
 
+static inline struct vb_execution vb_execution(struct vb_comm *comm, uint64_t id)
+{
+    return (struct vb_execution){.schedule.spares = &vb_coll_queues_of(comm->endpoint)->spares,
+                                 .active = {.comm = comm, .id = id}};
+}
+
 enum vb_exec_state {
     VB_EXEC_DONE,
-    VB_EXEC_WAITING,
+    VB_EXEC_WAITING,      // For the message of step `completed`.
     VB_EXEC_NEEDS_CALLER, // The next step calls the user's operation.
 };
 
@@ -58,12 +61,6 @@ void vb_exec_rewind(struct vb_execution *exec);
 // Takes the steps that are due. Only a call from an application's thread, outside any task,
 // `may_call_user`.
 enum vb_exec_state vb_exec_advance(struct vb_execution *exec, bool may_call_user);
-
-// The message that a waiting execution needs next.
-static inline struct vb_request *vb_exec_awaited(const struct vb_execution *exec)
-{
-    return exec->schedule.steps[exec->completed].request;
-}
 
 // Once it is done: its error class, with vb_failure().
 int vb_exec_outcome(struct vb_execution *exec);

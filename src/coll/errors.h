@@ -1,10 +1,9 @@
-// How collectives end when a rank fails, or its call does not match.
+// A collective's errors: a rank has failed, or its call is wrong or does not match.
 #pragma once
 
 #include "coll/coll.h"
 #include "core/comm.h"
 #include "p2p/p2p.h"
-#include "transport/peer.h"
 
 // MPI_ERR_BUFFER for a call that should have used MPI_IN_PLACE.
 int vb_coll_check_aliases(const struct vb_comm *comm, const struct vb_coll_call *call);

@@ -1,63 +1,52 @@
 #include "coll/hosts.h"
 #include "util/memory.h"
 
-// Turns labels into the numbers of hosts, and finds the leaders.
-static void number_hosts(struct vb_hosts *hosts, int size)
+// Turns the labels in `host_of` into the numbers of hosts, and finds the leaders and the locals.
+static void number_hosts(struct vb_hosts *hosts, int rank, int size, int labels)
 {
-    int labels = 1;
-    for (int rank = 0; rank < size; rank++)
-        labels = (int)vb_max(labels, hosts->host_of[rank] + 1);
-    int *number_after = vb_alloc_zeroed(labels, sizeof(int));
-    hosts->leaders = vb_alloc_zeroed(vb_min(labels, size), sizeof(int));
-    for (int rank = 0; rank < size; rank++) {
-        int *after = &number_after[hosts->host_of[rank]];
-        if (*after == 0) {
-            hosts->leaders[hosts->count++] = rank;
-            *after = hosts->count;
+    int *number_after = vb_alloc_zeroed(labels, sizeof(int)), our_label = hosts->host_of[rank];
+    for (int other = 0; other < size; other++) {
+        int label = hosts->host_of[other];
+        if (number_after[label] == 0) {
+            hosts->leaders[hosts->count] = other;
+            number_after[label] = ++hosts->count;
         }
-        hosts->host_of[rank] = *after - 1;
+        if (label == our_label)
+            hosts->locals[hosts->local_size++] = other;
+        hosts->host_of[other] = number_after[label] - 1;
     }
     free(number_after);
-}
-
-static void list_locals(struct vb_hosts *hosts, int size)
-{
-    int *locals = vb_alloc_zeroed(size, sizeof(int));
-    for (int rank = 0; rank < size; rank++)
-        if (hosts->host_of[rank] == hosts->ours)
-            locals[hosts->local_size++] = rank;
-    hosts->locals = vb_duplicate(locals, hosts->local_size * sizeof(int));
-    free(locals);
-}
-
-static bool is_ascending(const int *values, int count)
-{
-    for (int index = 1; index < count; index++)
-        if (values[index] < values[index - 1])
-            return false;
-    return true;
+    hosts->leaders = vb_realloc(hosts->leaders, hosts->count, sizeof(int));
+    hosts->locals = vb_realloc(hosts->locals, hosts->local_size, sizeof(int));
 }
 
 struct vb_hosts *vb_hosts_new(int rank, int size, int (*label_of)(const void *context, int rank),
                               const void *context)
 {
     struct vb_hosts *hosts = VB_NEW(struct vb_hosts);
-    hosts->host_of = vb_alloc_zeroed(size, sizeof(int));
-    for (int other = 0; other < size; other++)
-        hosts->host_of[other] = label_of(context, other);
-    number_hosts(hosts, size);
-    if (hosts->count == 1 || hosts->count == size) {
-        vb_hosts_free(hosts);
-        return NULL;
+    hosts->leaders = vb_alloc_zeroed(size, sizeof(int));
+    hosts->locals = vb_alloc_zeroed(size, sizeof(int));
+    int *host_of = hosts->host_of = vb_alloc_zeroed(size, sizeof(int)), labels = 1;
+    for (int other = 0; other < size; other++) {
+        host_of[other] = label_of(context, other);
+        labels = (int)vb_max(labels, host_of[other] + 1);
     }
-    hosts->ours = hosts->host_of[rank];
-    list_locals(hosts, size);
+    number_hosts(hosts, rank, size, labels);
+    hosts->ours = host_of[rank];
     hosts->local_rank = vb_local_rank_of(hosts, rank);
-    if (is_ascending(hosts->host_of, size)) {
-        free(hosts->host_of);
+    bool are_cyclic = hosts->are_consecutive = true;
+    for (int other = 1; other < size; other++) {
+        hosts->are_consecutive &= host_of[other] >= host_of[other - 1];
+        are_cyclic = are_cyclic && host_of[other] == other % hosts->count;
+    }
+    if (hosts->are_consecutive || are_cyclic) {
+        free(host_of);
         hosts->host_of = NULL;
     }
-    return hosts;
+    if (hosts->count > 1 && hosts->count < size)
+        return hosts;
+    vb_hosts_free(hosts);
+    return NULL;
 }
 
 void vb_hosts_free(struct vb_hosts *hosts)
@@ -85,7 +74,9 @@ static int last_up_to(const int *values, int count, int value)
 
 int vb_host_of(const struct vb_hosts *hosts, int rank)
 {
-    return hosts->host_of ? hosts->host_of[rank] : last_up_to(hosts->leaders, hosts->count, rank);
+    if (hosts->are_consecutive)
+        return last_up_to(hosts->leaders, hosts->count, rank);
+    return hosts->host_of ? hosts->host_of[rank] : rank % hosts->count;
 }
 
 int vb_local_rank_of(const struct vb_hosts *hosts, int rank)

@@ -8,8 +8,9 @@ struct vb_hosts {
     int count, ours;
     int *leaders;
     int local_rank, local_size;
-    int *locals;  // The ranks on our host.
-    int *host_of; // By rank; NULL if each host's ranks are consecutive.
+    int *locals;          // The ranks on our host.
+    bool are_consecutive; // Each host's ranks are.
+    int *host_of;         // By rank; NULL if they are consecutive, or dealt to the hosts in turn.
 };
 
 // `label_of` gives numbers from 0, equal for ranks on the same host. NULL if all are on one host or

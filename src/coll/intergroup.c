@@ -1,5 +1,5 @@
 // Collectives on intercommunicators. Rank 0 of each group speaks for it.
-#include "coll/plan.h"
+#include "coll/algorithms.h"
 #include "util/memory.h"
 
 struct groups {
@@ -119,18 +119,17 @@ void vb_plan_intergroup(struct vb_schedule *schedule, const struct vb_comm_layou
                                        .size = layout->remote_size,
                                        .first = layout->size},
                             .is_leader = layout->rank == 0};
-    struct vb_coll_call same = call->kind == VB_BARRIER ? vb_barrier_as_allreduce(schedule) : *call;
-    if (same.kind == VB_ALLREDUCE)
-        allreduce(&groups, &same);
-    else if (same.kind == VB_REDUCE_SCATTER)
-        reduce_scatter(&groups, &same);
-    else if (same.kind == VB_ALLGATHER || same.kind == VB_ALLGATHERV)
-        allgather(&groups, &same);
-    else if (same.kind == VB_ALLTOALL || same.kind == VB_ALLTOALLV)
-        alltoall(&groups, &same);
-    else if (same.root == MPI_ROOT)
-        as_root(&groups.remote, &same);
-    else if (same.root != MPI_PROC_NULL)
-        facing_root(&groups, &same);
+    if (call->kind == VB_ALLREDUCE)
+        allreduce(&groups, call);
+    else if (call->kind == VB_REDUCE_SCATTER)
+        reduce_scatter(&groups, call);
+    else if (call->kind == VB_ALLGATHER || call->kind == VB_ALLGATHERV)
+        allgather(&groups, call);
+    else if (call->kind == VB_ALLTOALL || call->kind == VB_ALLTOALLV)
+        alltoall(&groups, call);
+    else if (call->root == MPI_ROOT)
+        as_root(&groups.remote, call);
+    else if (call->root != MPI_PROC_NULL)
+        facing_root(&groups, call);
     vb_schedule_wait(schedule);
 }

@@ -1,10 +1,8 @@
 // Collectives that go on after their call. One that waits costs progress nothing: the message that
 // it needs makes it ready.
-#include "coll/errors.h"
 #include "coll/state.h"
 #include "core/request.h"
 #include "p2p/wait.h"
-#include "util/pool.h"
 #include "util/watch.h"
 #include <fenv.h>
 
@@ -20,14 +18,7 @@ struct operation {
     void *argument;
 };
 
-static struct vb_pool operations;
-
-// The task stays while any operation is waiting or ready, so that every packet wakes the progress
-// thread.
 static bool advance_ready(struct vb_task *task);
-static struct vb_task advancing = {.poll = advance_ready};
-static struct vb_list ready = VB_LIST_INIT(ready);
-static int64_t suspended;
 
 // The user may free types and operations while a collective still needs them.
 static void hold_arguments(const struct vb_schedule *schedule, bool holding)
@@ -50,21 +41,13 @@ static void destroy(struct vb_request *request)
     hold_arguments(&operation->exec.schedule, false);
     vb_schedule_clear(&operation->exec.schedule);
     vb_comm_release(operation->exec.active.comm);
-    vb_pool_put(&operations, operation);
-}
-
-static void complete(struct operation *operation)
-{
-    int error = vb_exec_outcome(&operation->exec);
-    if (error)
-        vb_request_set_error(&operation->request, error);
-    vb_request_complete(&operation->request);
+    vb_pool_put(&request->endpoint->pools.collectives, operation);
 }
 
 static void make_ready(struct operation *operation)
 {
     if (operation->is_waiting)
-        vb_list_append(&ready, &operation->ready_link);
+        vb_list_append(&operation->request.endpoint->coll->ready, &operation->ready_link);
     operation->is_waiting = false;
 }
 
@@ -78,11 +61,15 @@ static void recheck(struct vb_active_coll *active)
     make_ready(VB_CONTAINER(active, struct operation, exec.active));
 }
 
+// The task stays while any operation is waiting or ready, so that every packet wakes the progress
+// thread.
 static void suspend(struct operation *operation)
 {
+    struct vb_coll_queues *queues = operation->request.endpoint->coll;
     operation->is_waiting = true;
-    if (suspended++ == 0)
-        vb_task_add(&vb_main_endpoint, &advancing);
+    queues->advancing.poll = advance_ready;
+    if (queues->suspended++ == 0)
+        vb_task_add(queues->endpoint, &queues->advancing);
     vb_watch_note_work();
 }
 
@@ -91,12 +78,17 @@ static void advance(struct operation *operation, bool may_call_user)
 {
     enum vb_exec_state state = vb_exec_advance(&operation->exec, may_call_user);
     if (state == VB_EXEC_DONE) {
-        complete(operation);
+        int error = vb_exec_outcome(&operation->exec);
+        if (error)
+            vb_request_set_error(&operation->request, error);
+        vb_request_complete(&operation->request);
     } else if (state == VB_EXEC_NEEDS_CALLER) {
-        vb_defer(&vb_main_endpoint, &operation->deferred);
+        vb_defer(operation->request.endpoint, &operation->deferred);
     } else {
         suspend(operation);
-        vb_request_then(vb_exec_awaited(&operation->exec), message_ended, operation);
+        const struct vb_action *awaited =
+            &operation->exec.schedule.steps[operation->exec.completed];
+        vb_request_then(awaited->request, message_ended, operation);
     }
 }
 
@@ -116,14 +108,15 @@ static void resume(struct operation *operation)
 
 static bool advance_ready(struct vb_task *task)
 {
-    if (vb_list_is_empty(&ready))
+    struct vb_coll_queues *queues = VB_CONTAINER(task, struct vb_coll_queues, advancing);
+    if (vb_list_is_empty(&queues->ready))
         return false;
     struct vb_list batch;
-    vb_list_move(&batch, &ready);
+    vb_list_move(&batch, &queues->ready);
     VB_LIST_EACH (link, &batch) {
         resume(VB_CONTAINER(link, struct operation, ready_link));
-        if (--suspended == 0)
-            vb_task_remove(&vb_main_endpoint, task);
+        if (--queues->suspended == 0)
+            vb_task_remove(queues->endpoint, task);
     }
     return true;
 }
@@ -154,7 +147,8 @@ static const struct vb_request_kind persistent_kind = {.destroy = destroy, .star
 static struct operation *make(struct vb_comm *comm, const struct vb_coll_call *call,
                               enum vb_coll_form form)
 {
-    struct operation *operation = vb_pool_get(&operations, sizeof(struct operation));
+    struct operation *operation =
+        vb_pool_get(&comm->endpoint->pools.collectives, sizeof *operation);
     bool persistent = form == VB_PERSISTENT;
     vb_request_init(&operation->request, persistent ? &persistent_kind : &nonblocking_kind,
                     comm->endpoint, &comm->object);
@@ -162,15 +156,15 @@ static struct operation *make(struct vb_comm *comm, const struct vb_coll_call *c
     operation->deferred.run = advance_as_caller;
     struct vb_coll_state *state = vb_coll_state_of(comm);
     operation->exec =
-        (struct vb_execution){.active = {.comm = vb_comm_retain(comm),
-                                         .id = vb_next_coll_id(state, VB_SEQUENCE_REQUESTS),
-                                         .recheck = recheck}};
-    if (vb_unlikely(state->checks)) {
-        struct vb_comm_layout layout = vb_comm_layout_of(comm);
-        vb_plan_check(&operation->exec.schedule, &layout, call, form);
-    }
-    operation->uses = &vb_algorithm_uses[call->kind][vb_exec_plan(&operation->exec, call)];
-    hold_arguments(&operation->exec.schedule, true);
+        vb_execution(vb_comm_retain(comm), vb_next_coll_id(state, VB_SEQUENCE_REQUESTS));
+    operation->exec.active.recheck = recheck;
+    struct vb_schedule *schedule = &operation->exec.schedule;
+    if (vb_unlikely(state->checks))
+        vb_plan_check(schedule, &state->layout, call, form);
+    enum vb_algorithm wanted = vb_wanted_algorithm(&state->layout, call);
+    operation->uses =
+        &vb_algorithm_uses[call->kind][vb_plan(schedule, &state->layout, call, wanted)];
+    hold_arguments(schedule, true);
     return operation;
 }
 

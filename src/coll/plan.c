@@ -1,7 +1,8 @@
 #include "coll/plan.h"
 #include "util/memory.h"
+#include "util/setting_rules.h"
 
-struct vb_coll_call vb_barrier_as_allreduce(struct vb_schedule *schedule)
+static struct vb_coll_call barrier_as_allreduce(struct vb_schedule *schedule)
 {
     static const char token;
     schedule->op = vb_op_with_id(VB_OP_BOR);
@@ -39,21 +40,22 @@ static int64_t deciding_bytes(const struct vb_comm_layout *layout, const struct 
     }
 }
 
-int64_t vb_message_size(const struct vb_comm_layout *layout, const struct vb_coll_call *call)
+enum vb_algorithm vb_wanted_algorithm(const struct vb_comm_layout *layout,
+                                      const struct vb_coll_call *call)
 {
+    const struct vb_coll_setting *setting = &vb_coll_settings[call->kind];
+    const enum vb_algorithm *algorithms = vb_algorithm_lists[call->kind].algorithms;
+    if (layout->spans_jobs || layout->remote_size)
+        return VB_AUTO;
+    if (setting->choice || !setting->rules)
+        return algorithms[setting->choice];
+    // Ranges go by one rank's block, or the mean of them, which is the same on all ranks.
     bool is_whole = call->kind == VB_ALLGATHER || call->kind == VB_ALLGATHERV ||
                     call->kind == VB_REDUCE_SCATTER;
-    return deciding_bytes(layout, call) / (is_whole ? layout->size : 1);
-}
-
-static void plan_barrier(const struct vb_team *team, enum vb_algorithm algorithm)
-{
-    if (algorithm == VB_DISSEMINATION) {
-        vb_plan_dissemination(team);
-        return;
-    }
-    struct vb_coll_call call = vb_barrier_as_allreduce(team->schedule);
-    vb_plan_allreduce(team, algorithm, vb_operand(&call), vb_block(&call.receive, 0));
+    int64_t bytes = deciding_bytes(layout, call) / (is_whole ? layout->size : 1);
+    int hosts = layout->on_one_host ? 1 : layout->hosts ? layout->hosts->count : layout->size;
+    int64_t measures[VB_MEASURES] = {bytes, layout->size, hosts};
+    return algorithms[vb_rules_choice(setting->rules, measures)];
 }
 
 static void plan_allgather(const struct vb_team *team, const struct vb_hosts *hosts,
@@ -87,7 +89,7 @@ static void plan_by(const struct vb_team *team, const struct vb_comm_layout *lay
     const struct vb_blocks *send = &call->send, *receive = &call->receive;
     switch (call->kind) {
     case VB_BARRIER:
-        plan_barrier(team, algorithm);
+        vb_plan_dissemination(team);
         break;
     case VB_BCAST:
         vb_plan_bcast(team, algorithm, vb_block(receive, 0), call->root);
@@ -130,11 +132,12 @@ static void plan_by(const struct vb_team *team, const struct vb_comm_layout *lay
 static enum vb_algorithm decide(const struct vb_team *team, const struct vb_comm_layout *layout,
                                 const struct vb_coll_call *call, enum vb_algorithm wanted)
 {
-    if (wanted == VB_AUTO || wanted == VB_TWO_LEVEL || wanted == VB_SHARED) {
-        if (vb_two_levels_serve(layout, call))
-            return VB_TWO_LEVEL;
+    if (layout->remote_size)
+        return VB_INTERGROUP;
+    if (vb_takes_two_levels(layout, call, wanted))
+        return VB_TWO_LEVEL;
+    if (wanted == VB_TWO_LEVEL || wanted == VB_SHARED)
         wanted = VB_AUTO;
-    }
     enum vb_algorithm algorithm =
         vb_resolve_algorithm(wanted, call->kind, team, deciding_bytes(layout, call));
     bool is_alltoall = call->kind == VB_ALLTOALL || call->kind == VB_ALLTOALLV;
@@ -157,14 +160,16 @@ enum vb_algorithm vb_plan(struct vb_schedule *schedule, const struct vb_comm_lay
     schedule->op = call->op;
     schedule->ignores_settings = layout->spans_jobs;
     schedule->rounds = rounds(call);
-    if (layout->remote_size) {
-        vb_plan_intergroup(schedule, layout, call);
-        return VB_INTERGROUP;
-    }
     struct vb_team team = vb_group_team(schedule, layout);
-    enum vb_algorithm algorithm =
-        decide(&team, layout, call, layout->spans_jobs ? VB_AUTO : wanted);
-    if (algorithm == VB_TWO_LEVEL && call->kind != VB_ALLGATHER && call->kind != VB_ALLGATHERV)
+    enum vb_algorithm algorithm = decide(&team, layout, call, wanted);
+    struct vb_coll_call allreduce;
+    if (call->kind == VB_BARRIER && algorithm != VB_DISSEMINATION) {
+        allreduce = barrier_as_allreduce(schedule);
+        call = &allreduce;
+    }
+    if (algorithm == VB_INTERGROUP)
+        vb_plan_intergroup(schedule, layout, call);
+    else if (algorithm == VB_TWO_LEVEL && call->kind != VB_ALLGATHER && call->kind != VB_ALLGATHERV)
         vb_plan_two_levels(schedule, layout->hosts, call);
     else
         plan_by(&team, layout, algorithm, call);

@@ -2,10 +2,10 @@
 #include "util/memory.h"
 #include "util/message.h"
 
-#define FIRST_CAPACITY 32
+#define FIRST_CAPACITY 16 // Few enough for malloc's per-thread cache.
 #define DRAIN_CAPACITY 256
 
-// A few freed blocks are kept, since fresh pages cost faults and, on verbs, a registration.
+// A few freed blocks are kept, since fresh pages cost faults and, for RDMA, a registration.
 #define SPARE_BLOCKS 8
 #define SPARE_BYTES (32 * VB_MIB)
 
@@ -15,12 +15,9 @@ struct vb_scratch_block {
     _Alignas(max_align_t) char bytes[];
 };
 
-static struct vb_scratch_block *spares; // Most recently used first.
-static struct vb_action *spare_steps;   // Of FIRST_CAPACITY.
-
-static struct vb_scratch_block *take_block(int64_t size)
+static struct vb_scratch_block *take_block(struct vb_scratch_block **spares, int64_t size)
 {
-    for (struct vb_scratch_block **link = &spares; *link; link = &(*link)->next) {
+    for (struct vb_scratch_block **link = spares; *link; link = &(*link)->next) {
         struct vb_scratch_block *block = *link;
         if (block->size >= size && block->size / 2 <= size) {
             *link = block->next;
@@ -33,10 +30,10 @@ static struct vb_scratch_block *take_block(int64_t size)
     return block;
 }
 
-static void trim_spares(void)
+static void trim_spares(struct vb_scratch_block **spares)
 {
     int64_t blocks = 0, bytes = 0;
-    for (struct vb_scratch_block **link = &spares; *link;) {
+    for (struct vb_scratch_block **link = spares; *link;) {
         struct vb_scratch_block *block = *link;
         if (blocks < SPARE_BLOCKS && bytes + block->size <= SPARE_BYTES) {
             blocks++;
@@ -63,14 +60,15 @@ struct vb_items vb_schedule_scratch(struct vb_schedule *schedule, int64_t count,
         return placeholder(count, type);
     struct vb_span span = vb_type_span(type, count);
     int64_t low = span.offset, high = low + span.bytes;
-    if (schedule->op &&
-        vb_op_is_user(schedule->op)) { // It may assign whole structs, holes and all.
+    // A user's operation may assign whole structs, holes and all.
+    if (schedule->op && vb_op_is_user(schedule->op)) {
         struct vb_span whole = vb_span(type->lb, llabs(type->extent), type->extent, count);
         low = vb_min(low, whole.offset);
         high = vb_max(high, whole.offset + whole.bytes);
     }
     int64_t start = low & -(int64_t)sizeof(max_align_t);
-    struct vb_scratch_block *block = take_block(vb_max(high - start, VB_CACHE_LINE));
+    struct vb_scratch_block *block =
+        take_block(schedule->spares, vb_max(high - start, VB_CACHE_LINE));
     if (!block) {
         schedule->out_of_memory = true;
         return placeholder(count, type);
@@ -86,34 +84,21 @@ void vb_schedule_clear(struct vb_schedule *schedule)
         struct vb_scratch_block *last = schedule->scratch;
         while (last->next)
             last = last->next;
-        last->next = spares;
-        spares = schedule->scratch;
-        trim_spares();
+        last->next = *schedule->spares;
+        *schedule->spares = schedule->scratch;
+        trim_spares(schedule->spares);
     }
-    if (schedule->capacity == FIRST_CAPACITY && !spare_steps)
-        spare_steps = schedule->steps;
-    else
-        free(schedule->steps);
-}
-
-static void make_room(struct vb_schedule *schedule)
-{
-    if (schedule->drain && schedule->count >= DRAIN_CAPACITY) {
-        schedule->drain(schedule);
-    } else if (schedule->capacity == 0 && spare_steps) {
-        schedule->steps = spare_steps;
-        schedule->capacity = FIRST_CAPACITY;
-        spare_steps = NULL;
-    } else {
-        schedule->capacity = schedule->capacity ? 2 * schedule->capacity : FIRST_CAPACITY;
-        schedule->steps = vb_realloc(schedule->steps, schedule->capacity, sizeof(struct vb_action));
-    }
+    free(schedule->steps);
 }
 
 void vb_schedule_add(struct vb_schedule *schedule, struct vb_action step)
 {
-    if (vb_unlikely(schedule->count == schedule->capacity))
-        make_room(schedule);
+    if (vb_unlikely(schedule->drain) && schedule->count == DRAIN_CAPACITY) {
+        schedule->drain(schedule);
+    } else if (vb_unlikely(schedule->count == schedule->capacity)) {
+        schedule->capacity = schedule->capacity ? 2 * schedule->capacity : FIRST_CAPACITY;
+        schedule->steps = vb_realloc(schedule->steps, schedule->capacity, sizeof step);
+    }
     schedule->steps[schedule->count++] = step;
 }
 
@@ -134,15 +119,4 @@ void vb_schedule_combine(struct vb_schedule *schedule, struct vb_items to, struc
     struct vb_action step = {.kind = VB_DO_COMBINE, .from = left, .to = to, .right = right.buffer};
     if (vb_items_bytes(to))
         vb_schedule_add(schedule, step);
-}
-
-int64_t vb_blocks_bytes(const struct vb_blocks *blocks, int count)
-{
-    if (!blocks->counts)
-        return count * blocks->count * blocks->type->size;
-    int64_t bytes = 0;
-    for (int index = 0; index < count; index++)
-        bytes +=
-            blocks->counts[index] * (blocks->types ? blocks->types[index] : blocks->type)->size;
-    return bytes;
 }

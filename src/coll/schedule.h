@@ -42,10 +42,11 @@ struct vb_schedule {
     int count, capacity;
     struct vb_op *op;
     struct vb_scratch_block *scratch;
-    bool rounds; // `op` is predefined, and works on floating-point numbers.
+    struct vb_scratch_block **spares; // The list that scratch space comes from and goes back to.
+    bool rounds;                      // `op` is predefined, and works on floating-point numbers.
     bool out_of_memory;
-    bool ignores_settings; // Its ranks are of several jobs, which may differ in them.
-    bool shared;           // It may have host steps.
+    bool ignores_settings;         // Its ranks are of several jobs, which may differ in them.
+    struct vb_shared_coll *shared; // For host steps; NULL if it may have none.
 
     // For simulations too large to hold. `drain` consumes the steps whenever they fill their
     // array, and a dry schedule's scratch space is mere addresses.
@@ -93,5 +94,33 @@ static inline struct vb_items vb_block(const struct vb_blocks *blocks, int index
                              blocks->counts[index], blocks->types[index]};
 }
 
+static inline int64_t vb_block_bytes(const struct vb_blocks *blocks, int index)
+{
+    return (blocks->counts ? blocks->counts[index] : blocks->count) *
+           (blocks->types ? blocks->types[index] : blocks->type)->size;
+}
+
 // The bytes of data in the first `count` blocks.
-int64_t vb_blocks_bytes(const struct vb_blocks *blocks, int count);
+static inline int64_t vb_blocks_bytes(const struct vb_blocks *blocks, int count)
+{
+    if (!blocks->counts)
+        return count * blocks->count * blocks->type->size;
+    int64_t bytes = 0;
+    for (int index = 0; index < count; index++)
+        bytes += vb_block_bytes(blocks, index);
+    return bytes;
+}
+
+// What this rank contributes to a reduction.
+static inline struct vb_items vb_operand(const struct vb_coll_call *call)
+{
+    const struct vb_blocks *blocks = vb_is_in_place(&call->send) ? &call->receive : &call->send;
+    return (struct vb_items){blocks->buffer, blocks->count, blocks->type};
+}
+
+static VB_ALWAYS_INLINE struct vb_cursor vb_items_cursor(struct vb_items data)
+{
+    struct vb_cursor cursor;
+    vb_cursor_init(&cursor, data.buffer, data.count, data.type);
+    return cursor;
+}

@@ -61,52 +61,40 @@ uint64_t vb_algorithm_uses[VB_COLL_KINDS][VB_ALGORITHMS];
                        .choices = kind##_names, .rules = &vb_coll_settings[VB_##KIND].rules,       \
                        .has_no_size = !VB_HAS_SIZE(VB_##KIND), .live = true, .uniform = true,      \
                        .help = "The algorithm of " functions                                       \
-                               ", or rules with ranges. The same on all ranks.")
+                               ", or rules with ranges. The same on all ranks.");
+#define ENTRY(KIND, kind, ...) [VB_##KIND] = {#kind, kind##_names, kind##_values},
 
-OFFER(BARRIER, barrier, BARRIERS, "MPI_Barrier");
-OFFER(BCAST, bcast, BCASTS, "MPI_Bcast");
-OFFER(GATHER, gather, GATHERS, "MPI_Gather");
-OFFER(SCATTER, scatter, GATHERS, "MPI_Scatter");
-OFFER(ALLGATHER, allgather, ALLGATHERS, "MPI_Allgather");
-OFFER(ALLGATHERV, allgatherv, ALLGATHERVS, "MPI_Allgatherv");
-OFFER(ALLTOALL, alltoall, ALLTOALLS, "MPI_Alltoall");
-OFFER(ALLTOALLV, alltoallv, ALLTOALLVS, "MPI_Alltoallv and MPI_Alltoallw");
-OFFER(REDUCE, reduce, REDUCES, "MPI_Reduce");
-OFFER(ALLREDUCE, allreduce, ALLREDUCES, "MPI_Allreduce");
-OFFER(REDUCE_SCATTER, reduce_scatter, REDUCE_SCATTERS,
-      "MPI_Reduce_scatter and MPI_Reduce_scatter_block");
-OFFER(SCAN, scan, SCANS, "MPI_Scan");
-OFFER(EXSCAN, exscan, SCANS, "MPI_Exscan");
+#define WITH_SETTING(X)                                                                            \
+    X(BARRIER, barrier, BARRIERS, "MPI_Barrier")                                                   \
+    X(BCAST, bcast, BCASTS, "MPI_Bcast")                                                           \
+    X(GATHER, gather, GATHERS, "MPI_Gather")                                                       \
+    X(SCATTER, scatter, GATHERS, "MPI_Scatter")                                                    \
+    X(ALLGATHER, allgather, ALLGATHERS, "MPI_Allgather")                                           \
+    X(ALLGATHERV, allgatherv, ALLGATHERVS, "MPI_Allgatherv")                                       \
+    X(ALLTOALL, alltoall, ALLTOALLS, "MPI_Alltoall")                                               \
+    X(ALLTOALLV, alltoallv, ALLTOALLVS, "MPI_Alltoallv and MPI_Alltoallw")                         \
+    X(REDUCE, reduce, REDUCES, "MPI_Reduce")                                                       \
+    X(ALLREDUCE, allreduce, ALLREDUCES, "MPI_Allreduce")                                           \
+    X(REDUCE_SCATTER, reduce_scatter, REDUCE_SCATTERS,                                             \
+      "MPI_Reduce_scatter and MPI_Reduce_scatter_block")                                           \
+    X(SCAN, scan, SCANS, "MPI_Scan")                                                               \
+    X(EXSCAN, exscan, SCANS, "MPI_Exscan")
+WITH_SETTING(OFFER)
 
 // These have one algorithm, and so no setting.
-COUNTER(LINEAR, GATHERV, gatherv)
-COUNTER(LINEAR, SCATTERV, scatterv)
-COUNTER(LINEAR, NEIGHBOR_ALLGATHER, neighbor_allgather)
-COUNTER(LINEAR, NEIGHBOR_ALLTOALL, neighbor_alltoall)
-static const char *const only_names[] = {AUTO_NAME, NULL};
-static const enum vb_algorithm only_values[] = {VB_AUTO};
+#define ONLY_LINEAR(X)                                                                             \
+    X(GATHERV, gatherv)                                                                            \
+    X(SCATTERV, scatterv)                                                                          \
+    X(NEIGHBOR_ALLGATHER, neighbor_allgather)                                                      \
+    X(NEIGHBOR_ALLTOALL, neighbor_alltoall)
+#define NO_CHOICE(KIND, kind)                                                                      \
+    COUNTER(LINEAR, KIND, kind)                                                                    \
+    static const char *const kind##_names[] = {AUTO_NAME, NULL};                                   \
+    static const enum vb_algorithm kind##_values[] = {VB_AUTO};
+ONLY_LINEAR(NO_CHOICE)
 
-#define MENU(KIND, kind, from) [VB_##KIND] = {#kind, from##_names, from##_values}
-
-const struct vb_algorithm_list vb_algorithm_lists[VB_COLL_KINDS] = {
-    MENU(BARRIER, barrier, barrier),
-    MENU(BCAST, bcast, bcast),
-    MENU(GATHER, gather, gather),
-    MENU(GATHERV, gatherv, only),
-    MENU(SCATTER, scatter, scatter),
-    MENU(SCATTERV, scatterv, only),
-    MENU(ALLGATHER, allgather, allgather),
-    MENU(ALLGATHERV, allgatherv, allgatherv),
-    MENU(ALLTOALL, alltoall, alltoall),
-    MENU(ALLTOALLV, alltoallv, alltoallv),
-    MENU(REDUCE, reduce, reduce),
-    MENU(ALLREDUCE, allreduce, allreduce),
-    MENU(REDUCE_SCATTER, reduce_scatter, reduce_scatter),
-    MENU(SCAN, scan, scan),
-    MENU(EXSCAN, exscan, exscan),
-    MENU(NEIGHBOR_ALLGATHER, neighbor_allgather, only),
-    MENU(NEIGHBOR_ALLTOALL, neighbor_alltoall, only),
-};
+const struct vb_algorithm_list vb_algorithm_lists[VB_COLL_KINDS] = {WITH_SETTING(ENTRY)
+                                                                        ONLY_LINEAR(ENTRY)};
 
 static uint64_t intergroup_calls(void)
 {

@@ -6,12 +6,15 @@
 #pragma once
 
 #include "coll/active.h"
-#include "coll/hosts.h"
-#include "core/comm.h"
+#include "coll/errors.h"
+#include "coll/pairwise.h"
 #include "p2p/wait.h"
 #include "shm/segment.h"
 
 #define VB_SLOT_BYTES (32 * VB_KIB)
+
+// Up to this many ranks, each reads from all others. Beyond, data goes up and down a tree.
+#define VB_FLAT_RANKS VB_PAIRWISE_MAX
 
 // A slot's first line has its flag, and the data too if that is short.
 struct vb_slot {
@@ -21,63 +24,55 @@ struct vb_slot {
     char data[VB_SLOT_BYTES];
 };
 
-// Arrival flags serve barriers and allreduces of one word, and count rounds of their own. Two ranks
-// share a line: whoever comes second gets the other's value with the same transfer that lets it
-// write.
+// Arrival flags serve barriers and allreduces of one word, and count rounds of their own.
+// Neighbours share a line: whoever comes second gets the other's value with the transfer that lets
+// it write.
 struct vb_arrival {
     _Alignas(VB_CACHE_LINE / 2) _Atomic uint64_t round;
     uint64_t values[2]; // By the round's parity, since a rank can be one round ahead.
 };
 
 // Twice a line apart, since processors fetch lines in pairs.
-struct vb_mark {
+struct vb_shared_member {
     _Alignas(2 * VB_CACHE_LINE) _Atomic uint64_t finished_step;
-};
-
-// Written only around a sleep.
-struct vb_shared_sleep {
-    _Atomic uint32_t sleepers; // How many sleep for one of this member's words.
+    // The rest is written only around a sleep.
+    _Alignas(VB_CACHE_LINE) _Atomic uint32_t sleepers; // For one of this member's words.
     // What this member sleeps for: a word's offset in the segment, or 0, and its value. Words take
     // every value that is waited for.
     _Atomic uint64_t offset, value;
 };
 
+// The slots follow it.
 struct vb_shared_head {
     _Atomic int aborter; // 1 + the communicator's rank that left a collective unfinished, or 0.
-    struct vb_shared_sleep sleeps[];
+    _Alignas(2 * VB_CACHE_LINE) struct vb_arrival arrivals[VB_FLAT_RANKS];
+    struct vb_shared_member members[];
 };
 
 struct vb_shared_coll {
-    int rank, size; // Among the host's ranks. The size is 0 unless the segment is open.
-    int error;      // Once set, every call fails.
-    uint64_t round, step;
-    uint64_t slots_each;   // A power of two.
+    int rank, size;       // Among the host's ranks. The size is 0 unless the segment is open.
+    int error;            // Once set, every call fails.
+    uint64_t round, step; // The last that we finished.
+    uint64_t arrived;     // The last round that our flag shows, kept apart from its contended line.
+    uint64_t slots_each;  // A power of two.
     uint64_t all_finished; // A step that everybody is known to have finished.
 
-    const _Atomic uint32_t *sleepers; // For our words.
     struct vb_shared_head *head;
-    struct vb_arrival *arrivals;
-    struct vb_mark *marks;
+    struct vb_shared_member *own;
     struct vb_slot *slots;
 
-    struct vb_comm *comm;
-    const int *ranks; // Their ranks in `comm`; NULL if those are the same.
+    const int *ranks; // Their ranks in the communicator; NULL if those are the same.
     struct vb_segment segment;
-    struct vb_active_coll active;
+    struct vb_active_coll active; // With the communicator.
 };
-
-// Collective over the host's ranks, by messages. It opens on all of them or, where
-// one lacks the budget or the memory, on none. `hosts` is NULL if the communicator is on one host.
-void vb_shared_open(struct vb_shared_coll *shared, struct vb_comm *comm,
-                    const struct vb_hosts *hosts);
-void vb_shared_close(struct vb_shared_coll *shared);
 
 // For a rank that cannot keep in step: ends the others' waits, now and for ever. Returns `error`.
 VB_COLD int vb_shared_abort(struct vb_shared_coll *shared, int error);
 
-// The error for a segment that is aborted, or whose communicator is revoked.
-VB_COLD int vb_shared_error(struct vb_shared_coll *shared);
+// The error for a segment that is not usable.
+VB_COLD int vb_shared_error(const struct vb_shared_coll *shared);
 
+// Wakes those who sleep for that value of the word; or all who sleep, if `word` is NULL.
 VB_COLD void vb_shared_wake(const struct vb_shared_coll *shared, const _Atomic uint64_t *word,
                             uint64_t value);
 bool vb_shared_wait(struct vb_shared_coll *shared, int member, const _Atomic uint64_t *word,
@@ -86,7 +81,7 @@ bool vb_shared_wait_for_room(struct vb_shared_coll *shared, uint64_t step);
 
 static inline bool vb_shared_is_usable(const struct vb_shared_coll *shared)
 {
-    return vb_likely(!shared->error && !shared->comm->revoked);
+    return vb_likely(!shared->error && !shared->active.comm->revoked);
 }
 
 static inline int vb_shared_comm_rank(const struct vb_shared_coll *shared, int member)
@@ -94,9 +89,9 @@ static inline int vb_shared_comm_rank(const struct vb_shared_coll *shared, int m
     return shared->ranks ? shared->ranks[member] : member;
 }
 
-static inline bool vb_word_reached(const _Atomic uint64_t *word, uint64_t value)
+static inline struct vb_peer *vb_shared_peer(const struct vb_shared_coll *shared, int member)
 {
-    return atomic_load_explicit(word, memory_order_acquire) >= value;
+    return vb_peer_get(vb_comm_peer_id(shared->active.comm, vb_shared_comm_rank(shared, member)));
 }
 
 static inline void vb_shared_store(const struct vb_shared_coll *shared, _Atomic uint64_t *word,
@@ -104,22 +99,66 @@ static inline void vb_shared_store(const struct vb_shared_coll *shared, _Atomic 
 {
     atomic_store_explicit(word, value, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
-    if (vb_unlikely(atomic_load_explicit(shared->sleepers, memory_order_relaxed)))
+    if (vb_unlikely(atomic_load_explicit(&shared->own->sleepers, memory_order_relaxed)))
         vb_shared_wake(shared, word, value);
 }
 
-// Waits for a member's word to reach the value. After false, it is aborted.
-static inline bool vb_shared_await(struct vb_shared_coll *shared, int member,
-                                   const _Atomic uint64_t *word, uint64_t value)
+// Whether the word reaches the value within so many spins.
+static inline bool vb_word_reaches(const _Atomic uint64_t *word, uint64_t value, int spins)
 {
-    return vb_word_reached(word, value) || vb_shared_wait(shared, member, word, value);
+    for (; atomic_load_explicit(word, memory_order_acquire) < value; vb_cpu_relax())
+        if (spins-- == 0)
+            return false;
+    return true;
+}
+
+// Nothing else makes progress during the first spins, so they are only this part of a wait's.
+#define VB_FIRST_SPINS (vb_spin_limit >> 3)
+
+// Waits for a member's word to reach the value. False after an abort or, if it `only_spins` as the
+// short ways do, once the first spins are over.
+static inline bool vb_shared_await(struct vb_shared_coll *shared, int member,
+                                   const _Atomic uint64_t *word, uint64_t value, bool only_spins)
+{
+    return vb_word_reaches(word, value, VB_FIRST_SPINS) ||
+           (!only_spins && vb_shared_wait(shared, member, word, value));
+}
+
+// A barrier or, with a kernel, an allreduce of `count` elements that fill `bytes` of a word in the
+// host's memory. After false from `only_spins`, a second call takes up the same round.
+static VB_ALWAYS_INLINE bool vb_shared_arrive(struct vb_shared_coll *shared, vb_kernel *kernel,
+                                              const void *own, void *result, int64_t count,
+                                              size_t bytes, bool only_spins)
+{
+    uint64_t round = shared->round + 1, subtotals[VB_FLAT_RANKS / 2];
+    struct vb_arrival *arrivals = shared->head->arrivals, *ours = &arrivals[shared->rank];
+    if (shared->arrived != round) {
+        if (vb_likely(bytes == sizeof(uint64_t)))
+            memcpy(&ours->values[round % 2], own, sizeof(uint64_t));
+        else if (bytes)
+            memcpy(&ours->values[round % 2], own, bytes);
+        vb_shared_store(shared, &ours->round, shared->arrived = round);
+    }
+    const char *operands[VB_FLAT_RANKS];
+    int size = shared->size;
+    for (int member = 0; member < size; member++) {
+        operands[member] = (const char *)&arrivals[member].values[round % 2];
+        if (vb_unlikely(
+                !vb_shared_await(shared, member, &arrivals[member].round, round, only_spins)))
+            return false;
+    }
+    shared->round = round;
+    if (kernel)
+        vb_combine_chunks(kernel, operands, size, count, (char *)subtotals, sizeof *subtotals,
+                          result);
+    return true;
 }
 
 static inline struct vb_slot *vb_shared_slot(const struct vb_shared_coll *shared, int member,
                                              uint64_t step)
 {
-    // A pair trades slots on each lap, so that each writes to lines that it has just read.
-    uint64_t each = shared->slots_each, trade = shared->size == 2 ? each : 0;
+    // Neighbours trade slots on each lap, so that each writes to lines that it has just read.
+    uint64_t each = shared->slots_each, trade = (member | 1) < shared->size ? each : 0;
     return &shared->slots[(member * each) ^ (step & (trade + each - 1))];
 }
 
@@ -128,10 +167,15 @@ static inline char *vb_slot_data(struct vb_slot *slot, int64_t bytes)
     return bytes <= (int64_t)sizeof slot->short_data ? slot->short_data : slot->data;
 }
 
+static inline bool vb_shared_has_room(const struct vb_shared_coll *shared, uint64_t step)
+{
+    return step <= shared->all_finished + shared->slots_each;
+}
+
 // Where to write our `bytes` for that step, or NULL after an abort.
 static inline char *vb_shared_claim(struct vb_shared_coll *shared, uint64_t step, int64_t bytes)
 {
-    if (step > shared->all_finished + shared->slots_each && !vb_shared_wait_for_room(shared, step))
+    if (!vb_shared_has_room(shared, step) && !vb_shared_wait_for_room(shared, step))
         return NULL;
     return vb_slot_data(vb_shared_slot(shared, shared->rank, step), bytes);
 }
@@ -143,33 +187,32 @@ static inline void vb_shared_post(const struct vb_shared_coll *shared, uint64_t 
     vb_shared_store(shared, &slot->step, step);
 }
 
-// A member's slot, once it is posted, or NULL after an abort.
+// A member's slot of the next step, once it is posted; or NULL, as vb_shared_await() is false.
 static inline struct vb_slot *vb_shared_await_slot(struct vb_shared_coll *shared, int member,
-                                                   uint64_t step)
+                                                   bool only_spins)
 {
+    uint64_t step = shared->step + 1;
     struct vb_slot *slot = vb_shared_slot(shared, member, step);
-    return vb_shared_await(shared, member, &slot->step, step) ? slot : NULL;
+    return vb_shared_await(shared, member, &slot->step, step, only_spins) ? slot : NULL;
 }
 
-VB_COLD void vb_shared_abort_on_size(struct vb_shared_coll *shared, int member, int64_t theirs,
-                                     int64_t ours);
-
 // Its `bytes` of data, which must be part of a message of `total` bytes; NULL after an abort.
-static inline const char *vb_shared_read(struct vb_shared_coll *shared, int member, uint64_t step,
-                                         int64_t bytes, int64_t total)
+static inline const char *vb_shared_read(struct vb_shared_coll *shared, int member, int64_t bytes,
+                                         int64_t total)
 {
-    struct vb_slot *slot = vb_shared_await_slot(shared, member, step);
+    struct vb_slot *slot = vb_shared_await_slot(shared, member, false);
     if (vb_likely(slot && slot->total == total))
         return vb_slot_data(slot, bytes);
     if (slot)
-        vb_shared_abort_on_size(shared, member, slot->total, total);
+        vb_shared_abort(
+            shared, vb_coll_size_differs(vb_shared_comm_rank(shared, member), slot->total, total));
     return NULL;
 }
 
 // We have read all that we need of the next step.
 static inline void vb_shared_finish_step(struct vb_shared_coll *shared)
 {
-    vb_shared_store(shared, &shared->marks[shared->rank].finished_step, ++shared->step);
+    vb_shared_store(shared, &shared->own->finished_step, ++shared->step);
 }
 
 // The same for a step in which we read from everybody, none of whom posts more than a step

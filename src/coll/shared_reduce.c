@@ -1,24 +1,25 @@
 // The shared-memory reductions. They work on packed elements, a slot's worth at a time, in the
 // pairwise order.
 #include "coll/shared_algorithms.h"
+#include "dt/arithmetic.h"
 #include "util/copy.h"
 #include <stdlib.h>
 
 #define PARTS_MAX 7
 
-// A reduction over packed buffers, which may be the same one.
+// A reduction over packed buffers in the host's memory, which may be the same one.
 struct reduction {
     struct vb_shared_coll *shared;
-    const struct vb_op *op;
     vb_kernel *kernel;
-    uint8_t element;
-    int64_t count, size; // Of the elements.
+    int size;        // Of an element.
+    bool is_divided; // Each rank computes a share of each piece, and collects the others' in a
+                     // second step.
     const char *own;
     char *result;
     int64_t total; // In bytes.
 };
 
-// The elements of one step.
+// The elements of one step, or a share of them.
 struct piece {
     int64_t offset, count, bytes;
 };
@@ -26,56 +27,49 @@ struct piece {
 // Past the end, it is empty.
 static struct piece piece_after(const struct reduction *reduction, struct piece last)
 {
-    int64_t size = reduction->size, offset = last.offset + last.bytes;
-    int64_t left = reduction->total - offset;
-    int64_t count = left ? vb_min(left, VB_SLOT_BYTES) / size : 0;
-    return (struct piece){offset, count, count * size};
+    int64_t offset = last.offset + last.bytes;
+    int64_t count = (int)vb_min(reduction->total - offset, VB_SLOT_BYTES) / reduction->size;
+    return (struct piece){offset, count, count * reduction->size};
 }
 
-static struct piece first_piece(const struct reduction *reduction)
+static struct piece share_of(const struct reduction *reduction, struct piece piece, int member)
 {
-    if (reduction->total <= VB_SLOT_BYTES) // Spares small calls a division.
-        return (struct piece){0, reduction->count, reduction->total};
-    return piece_after(reduction, (struct piece){0});
+    int64_t size = reduction->size, members = reduction->shared->size;
+    int64_t first = piece.count * member / members;
+    int64_t count = piece.count * (member + 1) / members - first;
+    return (struct piece){first * size, count, count * size};
 }
 
 // Leaves out a share that nobody else reads.
-static bool post_own(const struct reduction *reduction, uint64_t step, struct piece piece,
-                     struct piece kept)
+static VB_ALWAYS_INLINE bool post_own(const struct reduction *reduction, uint64_t step,
+                                      struct piece piece)
 {
-    char *slot = vb_shared_claim(reduction->shared, step, piece.bytes);
+    struct vb_shared_coll *shared = reduction->shared;
+    char *slot = vb_shared_claim(shared, step, piece.bytes);
     if (!slot)
         return false;
     const char *own = reduction->own + piece.offset;
-    int64_t rest = kept.offset + kept.bytes;
-    if (kept.offset)
+    int64_t rest = 0;
+    if (reduction->is_divided) {
+        struct piece kept = share_of(reduction, piece, shared->rank);
         vb_memcpy(slot, own, kept.offset);
+        rest = kept.offset + kept.bytes;
+    }
     vb_memcpy(slot + rest, own + rest, piece.bytes - rest);
-    vb_shared_post(reduction->shared, step, reduction->total);
+    vb_shared_post(shared, step, reduction->total);
     return true;
-}
-
-void vb_arrivals_combine(const struct vb_shared_coll *shared, vb_kernel *kernel, uint8_t element,
-                         int64_t count, void *result)
-{
-    const char *operands[VB_FLAT_RANKS];
-    for (int member = 0; member < shared->size; member++)
-        operands[member] = (const char *)&shared->arrivals[member].values[shared->round % 2];
-    vb_combine_pairwise(kernel, operands, shared->size, count, vb_element_types[element].size,
-                        result);
 }
 
 // What a member posted of the piece in the next step, or NULL after an abort.
 static const char *posted_by(const struct reduction *reduction, int member, struct piece piece)
 {
-    struct vb_shared_coll *shared = reduction->shared;
-    return vb_shared_read(shared, member, shared->step + 1, piece.bytes, reduction->total);
+    return vb_shared_read(reduction->shared, member, piece.bytes, reduction->total);
 }
 
 // Combines one share of the piece that everybody posted in the next step. Readers take our slot's
 // lines out of our cache, so our operand comes from its buffer.
-static bool combine_all(const struct reduction *reduction, struct piece piece, struct piece share,
-                        char *to)
+static VB_ALWAYS_INLINE bool combine_all(const struct reduction *reduction, struct piece piece,
+                                         struct piece share, char *to)
 {
     struct vb_shared_coll *shared = reduction->shared;
     const char *operands[VB_FLAT_RANKS];
@@ -92,71 +86,65 @@ static bool combine_all(const struct reduction *reduction, struct piece piece, s
     return true;
 }
 
-// Everybody computes everything. Each posts a piece ahead, so that nobody waits for a flag.
-static bool flat(const struct reduction *reduction)
+static bool post_share(const struct reduction *reduction, struct piece piece)
 {
     struct vb_shared_coll *shared = reduction->shared;
-    struct piece piece = first_piece(reduction), none = {0};
-    if (!post_own(reduction, shared->step + 1, piece, none))
-        return false;
-    while (piece.bytes) {
-        struct piece next = piece_after(reduction, piece), whole = {.count = piece.count};
-        if ((next.bytes && !post_own(reduction, shared->step + 2, next, none)) ||
-            !combine_all(reduction, piece, whole, reduction->result + piece.offset))
-            return false;
-        piece = next;
-    }
-    return true;
-}
-
-static struct piece share_of(const struct reduction *reduction, struct piece piece, int member)
-{
-    int64_t size = reduction->size, members = reduction->shared->size;
-    int64_t first = piece.count * member / members;
-    int64_t count = piece.count * (member + 1) / members - first;
-    return (struct piece){first * size, count, count * size};
-}
-
-// Each computes a share of the piece, and collects the others' in a second step.
-static bool share_out(const struct reduction *reduction, struct piece piece)
-{
-    struct vb_shared_coll *shared = reduction->shared;
-    uint64_t second = shared->step + 2;
     struct piece ours = share_of(reduction, piece, shared->rank);
-    if (!post_own(reduction, second - 1, piece, ours))
-        return false;
-    char *slot = vb_shared_claim(shared, second, piece.bytes);
+    char *slot = vb_shared_claim(shared, shared->step + 2, piece.bytes);
     if (!slot || !combine_all(reduction, piece, ours, slot))
         return false;
     vb_memcpy(reduction->result + piece.offset + ours.offset, slot, ours.bytes);
-    vb_shared_post(shared, second, reduction->total);
+    vb_shared_post(shared, shared->step + 1, reduction->total);
+    return true;
+}
+
+// The piece's last step, which puts all of it in the result.
+static bool collect(const struct reduction *reduction, struct piece piece)
+{
+    struct vb_shared_coll *shared = reduction->shared;
+    char *result = reduction->result + piece.offset;
+    if (!reduction->is_divided)
+        return combine_all(reduction, piece, (struct piece){.count = piece.count}, result);
     for (int distance = 1; distance < shared->size; distance++) {
         int member = (shared->rank + distance) % shared->size;
         struct piece share = share_of(reduction, piece, member);
-        const char *theirs = vb_shared_read(shared, member, second, piece.bytes, reduction->total);
+        const char *theirs = posted_by(reduction, member, piece);
         if (!theirs)
             return false;
-        vb_memcpy(reduction->result + piece.offset + share.offset, theirs, share.bytes);
+        vb_memcpy(result + share.offset, theirs, share.bytes);
     }
     vb_shared_finish_step(shared);
     return true;
 }
 
-// The parts whose totals a range's owner combines; returns how many. A wide tree has fewer flags in
-// a row to wait for; a narrow one spreads the arithmetic.
-static int split(struct vb_range range, bool wide, struct vb_range parts[PARTS_MAX])
+// Everybody reads from everybody. Each posts a piece ahead, so that nobody waits for its flag.
+static bool flat(const struct reduction *reduction, struct piece piece)
 {
-    if (wide && range.count <= PARTS_MAX) {
-        for (int part = 0; part < range.count; part++)
-            parts[part] = (struct vb_range){range.first + part, 1};
-        return range.count;
+    struct vb_shared_coll *shared = reduction->shared;
+    if (!post_own(reduction, shared->step + 1, piece))
+        return false;
+    for (struct piece next; piece.bytes; piece = next) {
+        next = piece_after(reduction, piece);
+        if ((reduction->is_divided && !post_share(reduction, piece)) ||
+            (next.bytes && !post_own(reduction, shared->step + 2, next)) ||
+            !collect(reduction, piece))
+            return false;
     }
-    vb_range_halve(range, parts);
-    if (!wide)
-        return 2;
-    vb_range_halve(parts[1], parts + 2);
-    vb_range_halve(parts[0], parts);
-    return 4;
+    return true;
+}
+
+// Halves a range of two or more so many times, where it can. Returns the number of parts.
+static int split(struct vb_range range, int times, struct vb_range *parts)
+{
+    struct vb_range halves[2];
+    vb_range_halve(range, halves);
+    int count = 0;
+    for (int half = 0; half < 2; half++)
+        if (times > 1 && halves[half].count > 1)
+            count += split(halves[half], times - 1, parts + count);
+        else
+            parts[count++] = halves[half];
+    return count;
 }
 
 // Computes, in `to`, the total of the largest part of our range that we own. Returns where that
@@ -167,7 +155,12 @@ static const char *total_within(const struct reduction *reduction, struct vb_ran
     if (range.count < 2)
         return reduction->own + piece.offset;
     struct vb_range parts[PARTS_MAX];
-    int count = split(range, reduction->total <= VB_KIB, parts);
+    // A wide tree has fewer flags in a row to wait for; a narrow one spreads the arithmetic.
+    int count = split(range,
+                      reduction->total > VB_KIB ? 1
+                      : range.count > PARTS_MAX ? 2
+                                                : 3,
+                      parts);
     int rank = reduction->shared->rank, ours = 0;
     while (ours + 1 < count && !vb_range_has(parts[ours], rank))
         ours++;
@@ -206,87 +199,53 @@ static bool pass_up(const struct reduction *reduction, int root, struct piece pi
     return true;
 }
 
-static bool up_tree(const struct reduction *reduction, int root)
-{
-    for (struct piece piece = first_piece(reduction); piece.bytes;
-         piece = piece_after(reduction, piece))
-        if (!pass_up(reduction, root, piece))
-            return false;
-    return true;
-}
-
-static int allreduce(const struct reduction *reduction)
+static int reduce_packed(struct reduction *reduction, int root)
 {
     struct vb_shared_coll *shared = reduction->shared;
-    if (vb_arrivals_serve(shared, reduction->total))
-        return vb_arrivals_allreduce(shared, reduction->op, reduction->element, reduction->count,
-                                     reduction->total, reduction->own, reduction->result);
-    if (shared->size > VB_FLAT_RANKS) {
-        struct vb_items result = {reduction->result, reduction->total, vb_type_byte};
-        return up_tree(reduction, 0) ? vb_shared_bcast(shared, result, 0) : shared->error;
+    struct piece piece = piece_after(reduction, (struct piece){0});
+    if (root < 0 && shared->size <= VB_FLAT_RANKS) {
+        // Dividing costs a second step, and saves reading all but two ranks' worth of data.
+        reduction->is_divided = reduction->total * (shared->size - 2) > 4 * VB_KIB;
+        bool is_done = reduction->total > (int64_t)sizeof(uint64_t)
+                           ? flat(reduction, piece)
+                           : vb_shared_arrive(shared, reduction->kernel, reduction->own,
+                                              reduction->result, piece.count, piece.bytes, false);
+        return is_done ? MPI_SUCCESS : shared->error;
     }
-    // Sharing out costs a second step, and saves reading all but two ranks' worth of data.
-    if (reduction->total * (shared->size - 2) <= 4 * VB_KIB)
-        return flat(reduction) ? MPI_SUCCESS : shared->error;
-    for (struct piece piece = first_piece(reduction); piece.bytes;
-         piece = piece_after(reduction, piece))
-        if (!share_out(reduction, piece))
+    for (; piece.bytes; piece = piece_after(reduction, piece))
+        if (!pass_up(reduction, root < 0 ? 0 : root, piece))
             return shared->error;
-    return MPI_SUCCESS;
-}
-
-// To everybody if `root` is negative.
-static int reduce_packed(const struct reduction *reduction, int root)
-{
-    if (root < 0)
-        return allreduce(reduction);
-    return up_tree(reduction, root) ? MPI_SUCCESS : reduction->shared->error;
-}
-
-static int reduce_with_holes(struct reduction *reduction, struct vb_items own, char *result,
-                             int root)
-{
-    char *packed = malloc(reduction->total);
-    if (!packed)
-        return vb_shared_abort(reduction->shared,
-                               vb_fail(MPI_ERR_NO_MEM,
-                                       "no memory is left to pack %s for a reduction.",
-                                       vb_size_text(reduction->total).text));
-    vb_copy(packed, reduction->total, vb_type_byte, own.buffer, own.count, own.type);
-    reduction->own = reduction->result = packed;
-    int error = reduce_packed(reduction, root);
-    if (!error && (root < 0 || root == reduction->shared->rank))
-        vb_copy(result, own.count, own.type, packed, reduction->total, vb_type_byte);
-    free(packed);
-    return error;
+    struct vb_items result = {reduction->result, reduction->total, vb_type_byte};
+    return root < 0 ? vb_shared_bcast(shared, result, 0, false) : MPI_SUCCESS;
 }
 
 int vb_shared_reduce(struct vb_shared_coll *shared, const struct vb_op *op, struct vb_items own,
                      char *result, int root)
 {
-    if (!vb_shared_is_usable(shared))
-        return vb_shared_error(shared);
-    int64_t total = vb_items_bytes(own);
-    if (total == 0)
+    struct vb_cursor from = vb_items_cursor(own), to = {0};
+    if (from.size == 0)
         return MPI_SUCCESS;
-    uint8_t element = own.type->element;
-    int64_t size = vb_element_types[element].size;
+    if (root < 0 || root == shared->rank)
+        vb_cursor_init(&to, result, own.count, own.type);
     struct reduction reduction = {.shared = shared,
-                                  .op = op,
-                                  .kernel = vb_arithmetic_kernel(op->id, element),
-                                  .element = element,
-                                  .count = size == own.type->size ? own.count : total / size,
-                                  .size = size,
-                                  .own = vb_displace(own.buffer, own.type->true_lb),
-                                  .result = vb_displace(result, own.type->true_lb),
-                                  .total = total};
-    if (!vb_type_is_run(own.type, own.count))
-        return reduce_with_holes(&reduction, own, result, root);
-    return reduce_packed(&reduction, root);
-}
-
-int vb_shared_allreduce(struct vb_shared_coll *shared, const struct vb_op *op, struct vb_items own,
-                        char *result)
-{
-    return vb_shared_reduce(shared, op, own, result, -1);
+                                  .kernel = vb_arithmetic_kernel(op->id, own.type->element),
+                                  .size = (int)vb_element_types[own.type->element].size,
+                                  .own = from.base,
+                                  .result = to.base,
+                                  .total = from.size};
+    char *packed = NULL; // For data that has holes, or is not the host's.
+    if (vb_unlikely(!vb_cursor_is_plain(&from) || !vb_cursor_is_plain(&to))) {
+        reduction.own = reduction.result = packed = malloc(from.size);
+        if (!packed)
+            return vb_shared_abort(shared, vb_fail(MPI_ERR_NO_MEM,
+                                                   "no memory is left to pack %s for a reduction.",
+                                                   vb_size_text(from.size).text));
+        vb_cursor_pack(&from, packed, from.size);
+    }
+    int error = reduce_packed(&reduction, root);
+    if (vb_unlikely(packed)) {
+        vb_cursor_unpack(&to, packed, error ? 0 : to.size);
+        free(packed);
+    }
+    return error;
 }

@@ -1,7 +1,18 @@
 // What algorithms are built from: who takes part, and how ranks and buffers are divided.
 #pragma once
 
+#include "coll/hosts.h"
 #include "coll/schedule.h"
+
+// All that planning knows of a communicator.
+struct vb_comm_layout {
+    int rank, size;
+    int remote_size; // 0 in an intracommunicator.
+    bool is_low;
+    bool on_one_host, spans_jobs;
+    struct vb_hosts *hosts;             // NULL unless two levels help.
+    const struct vb_topology *topology; // Or NULL.
+};
 
 // Those who run an algorithm together: a group, one host's ranks, or the hosts' leaders.
 struct vb_team {
@@ -12,6 +23,25 @@ struct vb_team {
     const int *members;
     bool on_one_host;
 };
+
+static inline struct vb_team vb_group_team(struct vb_schedule *schedule,
+                                           const struct vb_comm_layout *layout)
+{
+    return (struct vb_team){.schedule = schedule,
+                            .rank = layout->rank,
+                            .size = layout->size,
+                            .on_one_host = layout->on_one_host};
+}
+
+static inline struct vb_team vb_host_team(struct vb_schedule *schedule,
+                                          const struct vb_hosts *hosts)
+{
+    return (struct vb_team){.schedule = schedule,
+                            .rank = hosts->local_rank,
+                            .size = hosts->local_size,
+                            .members = hosts->locals,
+                            .on_one_host = true};
+}
 
 // The same team, numbered from `root`.
 struct vb_team vb_team_rooted(const struct vb_team *team, int root);

@@ -1,5 +1,5 @@
 // Host-aware collectives: within each host, and between the hosts' leaders.
-#include "coll/plan.h"
+#include "coll/algorithms.h"
 #include "util/memory.h"
 
 struct levels {
@@ -77,14 +77,13 @@ void vb_plan_two_levels(struct vb_schedule *schedule, const struct vb_hosts *hos
                         const struct vb_coll_call *call)
 {
     struct levels levels = levels_of(schedule, hosts);
-    struct vb_coll_call same = call->kind == VB_BARRIER ? vb_barrier_as_allreduce(schedule) : *call;
-    struct vb_items result = vb_block(&same.receive, 0);
-    if (same.kind == VB_BCAST)
-        bcast(&levels, result, same.root);
-    else if (same.kind == VB_REDUCE)
-        reduce(&levels, vb_operand(&same), result, same.root);
+    struct vb_items result = vb_block(&call->receive, 0);
+    if (call->kind == VB_BCAST)
+        bcast(&levels, result, call->root);
+    else if (call->kind == VB_REDUCE)
+        reduce(&levels, vb_operand(call), result, call->root);
     else
-        allreduce(&levels, vb_operand(&same), result);
+        allreduce(&levels, vb_operand(call), result);
 }
 
 static void allgather_as_leader(const struct levels *levels, const struct vb_chunks *chunks)
@@ -114,21 +113,21 @@ void vb_plan_two_level_allgather(struct vb_schedule *schedule, const struct vb_h
     host_bcast(&levels.host, chunks->data, 0);
 }
 
-bool vb_two_levels_serve(const struct vb_comm_layout *layout, const struct vb_coll_call *call)
+bool vb_takes_two_levels(const struct vb_comm_layout *layout, const struct vb_coll_call *call,
+                         enum vb_algorithm wanted)
 {
-    if (!layout->hosts)
+    if (!layout->hosts || (wanted != VB_AUTO && wanted != VB_TWO_LEVEL && wanted != VB_SHARED))
         return false;
-    bool hosts_are_consecutive = !layout->hosts->host_of;
     switch (call->kind) {
     case VB_BARRIER:
     case VB_BCAST:
         return true;
     case VB_REDUCE:
     case VB_ALLREDUCE:
-        return hosts_are_consecutive || call->op->commutative;
+        return layout->hosts->are_consecutive || call->op->commutative;
     case VB_ALLGATHER:
     case VB_ALLGATHERV:
-        return hosts_are_consecutive;
+        return layout->hosts->are_consecutive;
     default:
         return false;
     }

@@ -34,6 +34,8 @@ struct vb_endpoint {
 
     struct vb_io_queue *file_accesses; // io/access.h; made for the first nonblocking one.
 
+    struct vb_coll_queues *coll; // coll/queues.h; made on first use.
+
     struct {
         struct vb_pool transfers, zero_copy, unexpected, messages;
         struct vb_pool exchanges, persistent, partitioned, generalized, buffer_flushes;

@@ -38,6 +38,7 @@ static struct network network;
 static struct rank *ranks, *running;
 static struct vb_list runnable;
 static struct vb_pool messages;
+static struct vb_scratch_block *spares;
 static ucontext_t scheduler;
 
 static void hand_over(struct vb_schedule *schedule)
@@ -197,7 +198,8 @@ static struct vb_comm_layout layout_of(int index)
 static void prepare(struct rank *rank, char *stack)
 {
     rank->layout = layout_of((int)(rank - ranks));
-    rank->schedule = (struct vb_schedule){.drain = hand_over, .dry = current->network};
+    rank->schedule =
+        (struct vb_schedule){.spares = &spares, .drain = hand_over, .dry = current->network};
     rank->receive_port_free = -network.gap;
     vb_list_init(&rank->started);
     vb_list_init(&rank->sends);

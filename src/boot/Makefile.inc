@@ -2,12 +2,12 @@ libcore_a_SOURCES += \
 	src/boot/address_text.c src/boot/address_text.h \
 	src/boot/boot.c src/boot/boot.h \
 	src/boot/common.c src/boot/common.h \
-	src/boot/crowding.c src/boot/crowding.h \
+	src/boot/crowding.c \
 	src/boot/directory.c src/boot/directory.h \
 	src/boot/events.h \
 	src/boot/host_map.c src/boot/host_map.h \
 	src/boot/hosts.c \
-	src/boot/launcher.h \
+	src/boot/launcher.c src/boot/launcher.h \
 	src/boot/mpirun.c src/boot/mpirun.h \
 	src/boot/names.c src/boot/names.h \
 	src/boot/place.c src/boot/place.h \
@@ -17,5 +17,5 @@ libcore_a_SOURCES += \
 	src/boot/spawn.c src/boot/spawn.h \
 	src/boot/transport_table.h \
 	src/boot/trust.c src/boot/trust.h \
-	src/boot/uniform.c src/boot/uniform.h \
+	src/boot/uniform.c \
 	src/boot/wire.c src/boot/wire.h

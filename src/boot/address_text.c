@@ -21,12 +21,7 @@ _Static_assert(sizeof prefix + MOST_BYTES * 8 / 6 + 1 <= VB_ADDRESS_TEXT_MAX, "t
 
 static uint64_t checksum_of(const struct vb_named_address *address)
 {
-    uint8_t bytes[sizeof *address];
-    memcpy(bytes, address, sizeof bytes);
-    uint64_t sum = 0xcbf29ce484222325;
-    for (size_t at = 0; at < sizeof bytes; at++)
-        sum = (sum ^ bytes[at]) * 0x100000001b3;
-    return sum;
+    return vb_siphash((struct vb_secret){{0}}, address, sizeof *address);
 }
 
 static size_t squeeze(const uint8_t *bytes, size_t size, uint8_t *squeezed)

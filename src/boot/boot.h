@@ -10,24 +10,23 @@ VB_EXTERN struct vb_boot {
     int local_rank, local_size; // Among the job's ranks on this host, or pretend host.
     int host_count;
     int app_number, universe_size;
-    bool oversubscribed; // Some of the job's ranks on the real host must share processors.
-    bool fault_tolerant; // The launcher lets the job go on after a rank fails.
-    bool
-        needs_all_addresses; // The launcher gives none after MPI's first end, so fetch them before.
+    bool oversubscribed;      // Some of the job's ranks on the real host must share processors.
+    bool fault_tolerant;      // The launcher lets the job go on after a rank fails.
+    bool needs_all_addresses; // The launcher gives none once MPI has ended for the first time.
+    bool is_in_use;           // See vb_boot_begin_use().
 } vb_boot;
 
 // Finds the launcher, fills vb_boot and calls vb_message_identify(). Later calls do nothing.
 bool vb_boot_start(void);
 
 // Publishes vb_own_address (boot/directory.h) and waits until all ranks of the job have. Once.
-// Only then is vb_boot.oversubscribed known.
+// Only then is vb_boot.oversubscribed known. If uniform settings differ, some rank gets false.
 bool vb_boot_publish_address(void);
 
 // Whether MPI is in use: a process that exits while it is has failed, whatever its exit code.
 // Otherwise it may end in any way.
 bool vb_boot_begin_use(void);
 void vb_boot_end_use(void);
-bool vb_boot_is_in_use(void);
 
 // Ends the whole job. The cause has been printed.
 _Noreturn void vb_boot_abort(int exit_code);

@@ -1,12 +1,13 @@
-// Ranks lack processors if they outnumber the cpuset's, or if more of them have the same affinity
-// than it has processors. Neither a rank's own affinity nor its parent's tells that, and to fetch
-// every neighbour's would cost the launcher a request for each pair.
+// Sets vb_boot.oversubscribed. Ranks lack processors if they outnumber the cpuset's, or if more of
+// them have the same affinity than it has processors. Neither a rank's own affinity nor its
+// parent's tells that, and to fetch every neighbour's would cost the launcher a request for each
+// pair.
 //
 // So each rank claims one of its affinity's processors, and one that finds none left raises a flag.
 // Claims and the flag are names of sockets in the abstract namespace: the kernel gives a name only
 // once, and it goes with its process. Nothing is sent to them.
-#include "boot/crowding.h"
 #include "boot/boot.h"
+#include "boot/launcher.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <sched.h>

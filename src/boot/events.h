@@ -11,6 +11,8 @@ VB_EXTERN struct vb_boot_events {
     void (*peer_failed)(int id, const char *cause);
     // The job seems hung: say what this rank is doing, with the functions below.
     void (*describe)(struct vb_report *report);
+    // The mpirun that this process started ends the job. vb_boot_start() sets it.
+    void (*aborted)(int exit_code);
 } vb_boot_events;
 
 // The MPI function that the rank is in. Without it, the rank is said to be outside MPI.

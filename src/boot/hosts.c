@@ -1,6 +1,5 @@
 // Which host each rank of our job is on.
 #include "boot/boot.h"
-#include "boot/crowding.h"
 #include "boot/host_map.h"
 #include "boot/launcher.h"
 #include "boot/mpirun.h"

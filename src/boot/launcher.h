@@ -48,5 +48,18 @@ bool vb_pmix_load(void);
 // The socket whose descriptor is in an environment variable, now closed on exec; or -1.
 int vb_inherited_socket(const char *variable);
 
-// Fills in who is on which host: vb_boot's local_rank, local_size and host_count, and the card.
+// With no launcher: false if this seems to be one of several tasks, which would each take itself
+// for the whole job.
+bool vb_check_alone(void);
+
+// The steps of start-up, in order. First, who is on which host: vb_boot's local_rank, local_size
+// and host_count, and the general part of our address.
 bool vb_directory_start(void);
+
+// Before the job's barrier, with vb_boot.local_size that of the real host.
+void vb_crowding_claim(void);
+uint64_t vb_uniform_digest(void);
+
+// After it.
+void vb_crowding_conclude(void);
+bool vb_uniform_check(void);

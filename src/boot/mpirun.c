@@ -1,9 +1,9 @@
 #include "boot/mpirun.h"
 #include "boot/boot.h"
-#include "boot/directory.h"
 #include "boot/events.h"
 #include "boot/launcher.h"
 #include "util/lock.h"
+#include "util/map.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include "util/watch.h"
@@ -11,7 +11,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 static void receive(struct vb_watch *watch);
 
@@ -21,6 +20,13 @@ struct vb_welcome vb_welcome;
 static struct vb_watch line = {.fd = -1, .ready = receive};
 static struct vb_buffer input;
 static _Atomic bool hung_up;
+
+struct spawn_answer {
+    uint64_t job;
+    char *failure; // NULL until it has come.
+};
+
+static struct vb_map spawn_answers; // By ticket.
 
 bool vb_mpirun_is_open(void)
 {
@@ -53,21 +59,28 @@ static void note_failure(struct vb_reader *message)
         vb_boot_events.peer_failed(vb_directory_id(name), cause);
 }
 
-static void handle_input(void)
+static void handle_input(VB_UNUSED struct vb_timer *timer)
 {
     struct vb_reader message;
     while (vb_wire_take(&input, &message)) {
         int64_t kind = vb_wire_get(&message);
-        if (kind == VB_MPIRUN_CROWDED)
+        if (kind == VB_MPIRUN_CROWDED) {
             vb_boot.oversubscribed = true;
-        else if (kind == VB_MPIRUN_FAILED)
+        } else if (kind == VB_MPIRUN_FAILED) {
             note_failure(&message);
-        else if (kind == VB_MPIRUN_DESCRIBE)
-            vb_report_send();
-        else if (kind == VB_MPIRUN_SPAWNED)
-            vb_spawn_answered(&message);
-        else if (kind == VB_MPIRUN_ABORT)
-            vb_boot_abort((int)vb_wire_get(&message));
+        } else if (kind == VB_MPIRUN_DESCRIBE) {
+            struct vb_buffer report = vb_report_make(vb_boot_events.describe);
+            vb_mpirun_send(&report);
+        } else if (kind == VB_MPIRUN_SPAWNED) {
+            struct spawn_answer *answer =
+                vb_map_remove(&spawn_answers, vb_key(vb_wire_get(&message)));
+            if (!answer)
+                continue;
+            answer->job = (uint64_t)vb_wire_get(&message);
+            answer->failure = vb_format("%s", vb_wire_get_text(&message));
+        } else if (kind == VB_MPIRUN_ABORT) {
+            vb_boot_events.aborted((int)vb_wire_get(&message));
+        }
     }
 }
 
@@ -82,18 +95,25 @@ static void receive(VB_UNUSED struct vb_watch *watch)
 {
     int64_t size = vb_buffer_read(&input, line.fd);
     bool ended = size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR);
-    handle_input();
+    handle_input(NULL);
     if (ended && !hung_up)
         vb_die("mpirun has gone, so this process ends too.");
 }
 
-void vb_mpirun_wait(struct vb_lock *lock)
+bool vb_mpirun_spawn(struct vb_lock *lock, struct vb_buffer *request, int64_t ticket, uint64_t *job)
 {
-    struct pollfd readable = {.fd = line.fd, .events = POLLIN};
-    vb_lock_release(lock);
-    poll(&readable, 1, 5); // Not for ever: the helper thread may take the message first.
-    vb_lock_acquire(lock);
-    receive(&line);
+    struct spawn_answer answer = {0};
+    vb_map_put(&spawn_answers, vb_key(ticket), &answer);
+    for (vb_mpirun_send(request); !answer.failure; receive(&line)) {
+        vb_lock_release(lock);
+        // Not for ever: the progress thread may take the message first.
+        poll(&(struct pollfd){.fd = line.fd, .events = POLLIN}, 1, 5);
+        vb_lock_acquire(lock);
+    }
+    bool has_started = !*answer.failure || vb_fail(false, "%s", answer.failure);
+    free(answer.failure);
+    *job = answer.job;
+    return has_started;
 }
 
 void vb_mpirun_adopt(int fd)
@@ -101,31 +121,6 @@ void vb_mpirun_adopt(int fd)
     line.fd = fd;
     fcntl(fd, F_SETFL, O_NONBLOCK);
     vb_watch_add(&line);
-}
-
-static bool read_onto_input(int fd, size_t total)
-{
-    while (vb_buffer_size(&input) < total) {
-        char bytes[4 * VB_KIB];
-        ssize_t size =
-            read(fd, bytes, (size_t)vb_min(sizeof bytes, total - vb_buffer_size(&input)));
-        if (size > 0)
-            vb_buffer_append(&input, bytes, (size_t)size);
-        else if (size == 0 || errno != EINTR)
-            return false;
-    }
-    return true;
-}
-
-// Reads no further than the first message: what follows must keep the descriptor readable.
-static bool read_first_message(int fd, struct vb_reader *message)
-{
-    if (!read_onto_input(fd, sizeof(uint64_t)))
-        return false;
-    const char *front = vb_buffer_front(&input);
-    struct vb_reader head = {front, front + sizeof(uint64_t), false};
-    size_t length = (size_t)vb_wire_get_below(&head, VB_WIRE_MAX);
-    return read_onto_input(fd, sizeof(uint64_t) + length) && vb_wire_take(&input, message);
 }
 
 bool vb_mpirun_open(void)
@@ -136,8 +131,11 @@ bool vb_mpirun_open(void)
     if (fd < 0)
         return false;
     struct vb_reader message;
-    if (!read_first_message(fd, &message)) // An earlier program has taken it.
-        return vb_fail(false, VB_SECOND_PROGRAM);
+    while (!vb_wire_take(&input, &message)) {
+        int64_t size = vb_buffer_read(&input, fd);
+        if (size == 0 || (size < 0 && errno != EINTR)) // An earlier program has taken it.
+            return vb_fail(false, VB_SECOND_PROGRAM);
+    }
     if (vb_wire_get(&message) != VB_MPIRUN_WELCOME || vb_wire_get(&message) != VB_MPIRUN_VERSION)
         return vb_fail(false, "this mpirun belongs to another version of Verbatim. Use the one "
                               "installed with the library.");
@@ -150,5 +148,8 @@ bool vb_mpirun_open(void)
     const char *port = vb_wire_get_text(&message);
     vb_welcome.parent_port = *port ? vb_format("%s", port) : NULL;
     vb_mpirun_adopt(fd);
+    static struct vb_timer once_started = {.expired = handle_input};
+    if (vb_buffer_size(&input))
+        vb_timer_set(&once_started, 0);
     return true;
 }

@@ -47,13 +47,15 @@ bool vb_mpirun_is_open(void);
 // Ends, sends and frees the message. Without a line it is dropped.
 void vb_mpirun_send(struct vb_buffer *message);
 
-// Lets go of the lock until something may have come, and handles it.
+// Sends a request that carries `ticket`, and lets go of the lock until mpirun has answered. False
+// with vb_failure().
 struct vb_lock;
-void vb_mpirun_wait(struct vb_lock *lock);
+bool vb_mpirun_spawn(struct vb_lock *lock, struct vb_buffer *request, int64_t ticket,
+                     uint64_t *job);
 
 // Tells an mpirun that this process started that nothing more will come.
 void vb_mpirun_hang_up(void);
 
-// Handlers in other files.
-void vb_spawn_answered(struct vb_reader *message);
-void vb_report_send(void);
+// The message VB_MPIRUN_REPORT.
+struct vb_report;
+struct vb_buffer vb_report_make(void (*describe)(struct vb_report *report));

@@ -45,11 +45,11 @@ void vb_report_line(struct vb_report *report, const char *format, ...)
     vb_buffer_print(&report->lines, "%s\n", line);
 }
 
-void vb_report_send(void)
+struct vb_buffer vb_report_make(void (*describe)(struct vb_report *report))
 {
     struct vb_report report = {0};
-    if (vb_boot_events.describe)
-        vb_boot_events.describe(&report);
+    if (describe)
+        describe(&report);
     if (report.line_count > MOST_LINES)
         vb_buffer_print(&report.lines, "and %d more\n", report.line_count - MOST_LINES);
     struct vb_buffer message = vb_wire_begin(VB_MPIRUN_REPORT);
@@ -58,8 +58,8 @@ void vb_report_send(void)
     vb_wire_put(&message, report.any_source);
     vb_wire_put(&message, (int64_t)report.awaited.count);
     vb_buffer_append(&message, vb_buffer_front(&report.names), vb_buffer_size(&report.names));
-    vb_mpirun_send(&message);
     vb_map_clear(&report.awaited);
     vb_buffer_free(&report.names);
     vb_buffer_free(&report.lines);
+    return message;
 }

@@ -2,12 +2,10 @@
 #include "boot/boot.h"
 #include "boot/launcher.h"
 #include "boot/mpirun.h"
-#include "util/list.h"
+#include "util/installation.h"
 #include "util/memory.h"
 #include "util/message.h"
-#include <dlfcn.h>
 #include <errno.h>
-#include <libgen.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,14 +13,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct ticket {
-    struct vb_list link;
-    int64_t number;
-    char *answer;
-    uint64_t job;
-};
-
-static struct vb_list tickets = VB_LIST_INIT(tickets);
 static pid_t own_mpirun, its_parent;
 
 const char *vb_boot_parent_port(void)
@@ -30,25 +20,14 @@ const char *vb_boot_parent_port(void)
     return vb_welcome.parent_port;
 }
 
-// In the bin folder beside this library's lib, lib64 or lib/TRIPLET; else left to PATH.
+// The one installed with this library; else it is left to PATH.
 static char *find_mpirun(void)
 {
-    Dl_info library;
-    char *path = dladdr(&tickets, &library) ? realpath(library.dli_fname, NULL) : NULL;
-    char *folder = path ? dirname(path) : NULL;
-    for (int level = 0; folder && level < 4; level++) {
-        folder = dirname(folder);
-        char *info = vb_format("%s/bin/verbatim-info", folder);
-        bool is_ours = access(info, X_OK) == 0;
-        free(info);
-        if (is_ours) {
-            char *mpirun = vb_format("%s/bin/mpirun", folder);
-            free(path);
-            return mpirun;
-        }
-    }
-    free(path);
-    return vb_format("mpirun");
+    char *prefix = vb_installation_prefix(), *info = vb_format("%s/bin/verbatim-info", prefix);
+    char *path = access(info, X_OK) == 0 ? vb_format("%s/bin/mpirun", prefix) : vb_format("mpirun");
+    free(prefix);
+    free(info);
+    return path;
 }
 
 static int run_mpirun(char *path, int line)
@@ -93,7 +72,7 @@ __attribute__((destructor)) static void await_own_mpirun(void)
     int status = 0;
     while (waitpid(own_mpirun, &status, 0) < 0 && errno == EINTR)
         continue;
-    if (!vb_boot_is_in_use() && WIFEXITED(status) && WEXITSTATUS(status)) { // A child failed.
+    if (!vb_boot.is_in_use && WIFEXITED(status) && WEXITSTATUS(status)) { // A child failed.
         fflush(NULL);
         _exit(WEXITSTATUS(status));
     }
@@ -115,10 +94,9 @@ bool vb_boot_spawn(struct vb_lock *lock, const struct vb_spawn_command *commands
 {
     if (!vb_mpirun_is_open() && !start_own_mpirun())
         return false;
-    static int64_t last_number;
-    struct ticket ticket = {.number = ++last_number};
+    static int64_t ticket;
     struct vb_buffer message = vb_wire_begin(VB_MPIRUN_SPAWN);
-    vb_wire_put(&message, ticket.number);
+    vb_wire_put(&message, ++ticket);
     vb_wire_put_text(&message, port);
     char *directory = get_current_dir_name();
     vb_wire_put_text(&message, directory);
@@ -126,26 +104,5 @@ bool vb_boot_spawn(struct vb_lock *lock, const struct vb_spawn_command *commands
     vb_wire_put(&message, command_count);
     for (int index = 0; index < command_count; index++)
         put_command(&message, &commands[index]);
-    vb_mpirun_send(&message);
-
-    vb_list_append(&tickets, &ticket.link);
-    while (!ticket.answer)
-        vb_mpirun_wait(lock);
-    vb_list_remove(&ticket.link);
-    bool started = !*ticket.answer || vb_fail(false, "%s", ticket.answer);
-    free(ticket.answer);
-    *job = ticket.job;
-    return started;
-}
-
-void vb_spawn_answered(struct vb_reader *message)
-{
-    int64_t number = vb_wire_get(message);
-    VB_LIST_EACH (link, &tickets) {
-        struct ticket *ticket = VB_CONTAINER(link, struct ticket, link);
-        if (ticket->number != number)
-            continue;
-        ticket->job = (uint64_t)vb_wire_get(message);
-        ticket->answer = vb_format("%s", vb_wire_get_text(message));
-    }
+    return vb_mpirun_spawn(lock, &message, ticket, job);
 }

@@ -1,12 +1,12 @@
-#include "boot/uniform.h"
+// The settings that all ranks of a job must share. Each host reads its own files of defaults, and
+// ranks that took different algorithms would hang or mix their messages up.
 #include "boot/boot.h"
-#include "boot/common.h"
-#include "boot/directory.h"
+#include "boot/launcher.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include "util/setting.h"
 
-void vb_uniform_publish(void)
+uint64_t vb_uniform_digest(void)
 {
     uint64_t digest = 0;
     for (size_t index = 0; index < vb_setting_count(); index++) {
@@ -16,7 +16,7 @@ void vb_uniform_publish(void)
         digest = digest * 31 + vb_hash_text(value);
         free(value);
     }
-    vb_own_address.settings_digest = digest;
+    return digest;
 }
 
 // A plain value in the environment is the user's affair: programs of one job may each force an

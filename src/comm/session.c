@@ -1,8 +1,8 @@
 #include "comm/session.h"
 #include "boot/boot.h"
+#include "boot/directory.h"
 #include "boot/names.h"
 #include "boot/spawn.h"
-#include "boot/uniform.h"
 #include "coll/coll.h"
 #include "comm/connect.h"
 #include "comm/consensus.h"
@@ -93,10 +93,7 @@ static int start_runtime(void)
     char size[16];
     snprintf(size, sizeof size, "%d", vb_boot.size);
     vb_info_set(vb_info_environment(), "maxprocs", size);
-    vb_uniform_publish();
     int error = vb_p2p_start();
-    if (!error && !vb_uniform_check())
-        error = MPI_ERR_OTHER;
     if (!error && vb_boot.needs_all_addresses)
         error = gather_cards();
     if (!error && vb_boot_parent_port())

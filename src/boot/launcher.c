@@ -1,0 +1,65 @@
+#include "boot/launcher.h"
+#include "util/counter.h"
+#include "util/message.h"
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+const struct vb_launcher *vb_launcher; // NULL in a singleton.
+
+uint64_t vb_launcher_requests;
+VB_COUNTER(vb_launcher_requests, "launch_requests", VB_EVENTS,
+           "Requests to the launcher: a few at start-up, then one for each peer's address.");
+
+static long number_in(const char *variable)
+{
+    const char *text = getenv(variable);
+    return text ? strtol(text, NULL, 10) : -1;
+}
+
+int vb_inherited_socket(const char *variable)
+{
+    long fd = number_in(variable);
+    struct stat status;
+    if (fd < 0 || fd > INT_MAX || fstat((int)fd, &status) != 0 || !S_ISSOCK(status.st_mode))
+        return vb_fail(-1,
+                       "the launcher's connection (%s=%ld) is not open here. A wrapper such as "
+                       "sudo or Python's subprocess must pass descriptors on. To run this program "
+                       "alone, unset PMI_FD and PMI_SIZE.",
+                       variable, fd);
+    fcntl((int)fd, F_SETFD, FD_CLOEXEC);
+    return (int)fd;
+}
+
+sigset_t vb_block_signals(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    return before;
+}
+
+bool vb_check_alone(void)
+{
+    static const struct {
+        const char *variable, *remedy;
+    } signs[] = {
+        {"SLURM_STEP_NUM_TASKS", "Use \"srun --mpi=pmi2\" or \"srun --mpi=pmix\", or mpirun."},
+        {"PMI_SIZE", "Use Verbatim's mpirun."},
+        {"OMPI_COMM_WORLD_SIZE", "Use Verbatim's mpirun."},
+        {"MV2_COMM_WORLD_SIZE", "Use Verbatim's mpirun."},
+    };
+    if (getenv("PMI_PORT"))
+        return vb_fail(false, "the launcher offers PMI only on a port (PMI_PORT). Use Verbatim's "
+                              "mpirun, or Hydra 4 without -pmi-port.");
+    for (size_t index = 0; index < VB_LENGTH(signs); index++) {
+        long tasks = number_in(signs[index].variable);
+        if (tasks > 1)
+            return vb_fail(false,
+                           "this is one of %ld tasks, but their launcher offers neither PMI-2 nor "
+                           "PMIx. %s If each is meant to be a job of its own, unset %s.",
+                           tasks, signs[index].remedy, signs[index].variable);
+    }
+    return true;
+}

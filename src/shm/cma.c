@@ -1,6 +1,6 @@
 #include "shm/cma.h"
+#include "shm/connection.h"
 #include "shm/note.h"
-#include "shm/shm.h"
 #include "util/counter.h"
 #include "util/setting.h"
 #include <errno.h>

@@ -3,7 +3,6 @@
 #include "boot/trust.h"
 #include "shm/owner.h"
 #include "util/clock.h"
-#include "util/map.h"
 #include "util/memory.h"
 #include "util/setting.h"
 #include "util/watch.h"
@@ -35,7 +34,7 @@ struct delayed_note {
 };
 
 union control {
-    struct cmsghdr alignment;
+    struct cmsghdr header;
     char bytes[CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(struct ucred))];
 };
 
@@ -49,10 +48,9 @@ static vb_note_receiver *receiver;
 static struct vb_list delayed = VB_LIST_INIT(delayed);
 static struct vb_timer retry = {.expired = send_delayed};
 
-static struct vb_map addresses;       // By peer id.
-static struct vb_map peers_by_socket; // Of the same.
-static struct vb_map
-    foreign_sockets; // Another user's, by the id they gave, until its address comes.
+// By peer id. They outlast connections.
+static struct vb_rank_table addresses;
+static struct vb_map foreign_sockets; // Of other users who gave that id before we had its address.
 
 static socklen_t name_socket(struct sockaddr_un *name, uint64_t socket)
 {
@@ -96,33 +94,21 @@ bool vb_note_open(vb_note_receiver *receive, size_t ring_capacity)
 
 static const struct vb_shm_address *known_address(const struct vb_peer *peer)
 {
-    return vb_map_get(&addresses, vb_key(peer->id));
+    return vb_rank_table_get(&addresses, peer->id);
 }
 
-static void learn_address(struct vb_peer *peer, const void *address)
+static const struct vb_shm_address *learn_address(struct vb_peer *peer, const void *address)
 {
-    struct vb_shm_address *kept = vb_duplicate(address, sizeof *kept);
-    vb_map_put(&addresses, vb_key(peer->id), kept);
-    vb_map_put(&peers_by_socket, vb_key(kept->socket), peer);
+    if (address && !known_address(peer))
+        vb_rank_table_put(&addresses, vb_boot.size, peer->id,
+                          vb_duplicate(address, sizeof own_address));
+    return known_address(peer);
 }
 
 const struct vb_shm_address *vb_shm_address_of(struct vb_peer *peer)
 {
-    const struct vb_peer_address *card = known_address(peer) ? NULL : vb_peer_address(peer);
-    if (card)
-        learn_address(peer, card->shm);
-    return known_address(peer);
-}
-
-static void attach_descriptor(struct msghdr *message, union control *control, int fd)
-{
-    message->msg_control = control;
-    message->msg_controllen = CMSG_SPACE(sizeof fd);
-    struct cmsghdr *header = CMSG_FIRSTHDR(message);
-    header->cmsg_len = CMSG_LEN(sizeof fd);
-    header->cmsg_level = SOL_SOCKET;
-    header->cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(header), &fd, sizeof fd);
+    const struct vb_peer_address *whole = known_address(peer) ? NULL : vb_peer_address(peer);
+    return learn_address(peer, whole ? whole->shm : NULL);
 }
 
 static bool transmit(int from, struct msghdr message, struct vb_note *note)
@@ -153,10 +139,10 @@ static enum vb_owner connect_to(const struct vb_shm_address *address)
 
 static void hear_refusal(struct vb_peer *from, uint64_t refusal)
 {
-    if (from && refusal == VB_REFUSED_USER)
+    if (refusal == VB_REFUSED_USER)
         vb_peer_fail(from, "it runs as another user, and only one user's processes share memory. "
                            "Run both as the same user, or set VERBATIM_TRANSPORT=ib for both.");
-    else if (from)
+    else
         vb_peer_fail(from, "it could not make or map a ring of shared memory. Check the limits "
                            "\"ulimit -n\", \"ulimit -f\" and \"ulimit -v\" of both.");
 }
@@ -193,9 +179,11 @@ static bool send_with_descriptor(struct vb_peer *to, const struct vb_shm_address
         hear_refusal(to, VB_REFUSED_USER);
         return true;
     }
-    struct msghdr message = {0};
-    union control control = {.bytes = {0}};
-    attach_descriptor(&message, &control, fd);
+    union control control = {.header = {.cmsg_len = CMSG_LEN(sizeof fd),
+                                        .cmsg_level = SOL_SOCKET,
+                                        .cmsg_type = SCM_RIGHTS}};
+    memcpy(control.bytes + CMSG_LEN(0), &fd, sizeof fd);
+    struct msghdr message = {.msg_control = &control, .msg_controllen = CMSG_SPACE(sizeof fd)};
     return transmit(calling_socket, message, note);
 }
 
@@ -281,7 +269,7 @@ void vb_note_refuse(struct vb_peer *peer)
 
 // Only the first is a note, which another user's process refuses. More would pile up at a stopped
 // peer until they filled our own socket's buffer.
-void vb_note_probe(struct vb_peer *peer)
+void vb_shm_probe(struct vb_peer *peer)
 {
     bool is_first = !known_address(peer);
     const struct vb_shm_address *address = vb_shm_address_of(peer);
@@ -323,18 +311,15 @@ static bool read_control(struct msghdr *message, int *fd)
     return sender.uid == getuid();
 }
 
-static bool is_well_formed(const struct vb_note *note)
-{
-    return note->kind < VB_NOTE_KINDS && vb_name_is_possible(note->from);
-}
-
 // Of another user's note, only the sending socket can be believed: the kernel names that.
 static void refuse_stranger(const struct vb_note *note, uint64_t socket)
 {
     if (socket && note->from.job == vb_boot.job && note->from.rank < vb_boot.size &&
         !vb_shm_address_of(vb_peer_get(note->from.rank)))
         vb_map_put(&foreign_sockets, vb_key(note->from.rank), (void *)(uintptr_t)socket);
-    hear_refusal(vb_map_get(&peers_by_socket, vb_key(socket)), VB_REFUSED_USER);
+    VB_EACH_PEER (peer)
+        if (known_address(peer) && known_address(peer)->socket == socket)
+            hear_refusal(peer, VB_REFUSED_USER);
     // Answers that a stranger leaves unread count against our socket's buffer.
     int unread = 0;
     ioctl(own_socket.fd, SIOCOUTQ, &unread);
@@ -348,8 +333,7 @@ static void accept_note(const struct vb_note *note, int fd)
     if (id < 0)
         return;
     struct vb_peer *from = vb_peer_get(id);
-    if (!known_address(from))
-        learn_address(from, &note->from_address);
+    learn_address(from, &note->from_address);
     if (note->kind == VB_NOTE_REFUSAL)
         hear_refusal(from, note->token);
     else
@@ -373,7 +357,7 @@ static bool receive_note(void)
         return false;
     int fd = -1;
     bool is_own_user = read_control(&message, &fd);
-    if (size == sizeof note && is_well_formed(&note)) {
+    if (size == sizeof note && vb_name_is_possible(note.from)) {
         if (is_own_user)
             accept_note(&note, fd);
         else

@@ -22,7 +22,6 @@ enum vb_note_kind {
     VB_NOTE_SPOOL,
     VB_NOTE_DOORBELL,
     VB_NOTE_SEGMENT,
-    VB_NOTE_KINDS
 };
 
 enum vb_refusal { VB_REFUSED_USER, VB_REFUSED_RESOURCES };
@@ -51,8 +50,7 @@ void vb_note_send(struct vb_peer *to, struct vb_note note, int fd);
 // Fails the peer with vb_failure() as the cause, and has it fail us, so that neither waits.
 VB_COLD void vb_note_refuse(struct vb_peer *peer);
 
-// Fails the peer if its socket is gone.
-void vb_note_probe(struct vb_peer *peer);
-
+// For the transport's row. A probe also serves a peer on this host whose packets go another way.
+void vb_shm_probe(struct vb_peer *peer);
 void vb_note_address_arrived(struct vb_peer *peer);
 bool vb_note_is_drained(void);

@@ -7,7 +7,6 @@
 // makes it certain is that each review, and each sleep, looks at the rings that are left out.
 #include "shm/polling.h"
 #include "shm/note.h"
-#include "shm/shm.h"
 
 // About 100 microseconds. Ringing costs as much as a few hundred looks.
 #define LOOKS_PER_REVIEW 32768

@@ -2,8 +2,7 @@
 // its next packet at the reader's doorbell: one word that all its writers share.
 #pragma once
 
-#include "shm/links.h"
-#include <stdatomic.h>
+#include "shm/connection.h"
 
 VB_EXTERN struct vb_polling {
     struct vb_shm_links polled;

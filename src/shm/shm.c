@@ -1,13 +1,10 @@
 #include "shm/shm.h"
 #include "boot/boot.h"
 #include "shm/cma.h"
-#include "shm/note.h"
 #include "shm/polling.h"
 #include "shm/spool.h"
 #include "util/counter.h"
-#include "util/memory.h"
 #include "util/setting.h"
-#include "util/watch.h"
 
 #define RING_MIN (16 * VB_KIB)
 #define RING_MAX (256 * VB_KIB)
@@ -34,19 +31,13 @@ static struct vb_shm_links stalled;
 static size_t ring_capacity;
 static vb_packet_handler *receiver;
 
-struct vb_shm_link *vb_shm_link(struct vb_peer *peer)
-{
-    if (!peer->shm) {
-        peer->shm = VB_NEW(struct vb_shm_link);
-        peer->shm->peer = peer;
-        peer->shm->spool.fd = peer->shm->doorbell.fd = -1;
-    }
-    return peer->shm;
-}
-
 static void attach_ring(struct vb_peer *from, int fd, size_t capacity)
 {
     struct vb_segment region;
+    if (capacity < RING_MIN || capacity > RING_MAX || capacity & (capacity - 1)) {
+        vb_peer_reject(from, "a ring of an impossible size");
+        return;
+    }
     if (!vb_segment_map(&region, fd, vb_ring_footprint(capacity))) {
         vb_note_refuse(from);
         return;
@@ -70,7 +61,7 @@ static void receive_note(struct vb_peer *from, const struct vb_note *note, int f
         vb_segment_receive(from, note->token, fd, note->size);
 }
 
-bool vb_shm_open(vb_packet_handler *receive)
+static bool open_shm(vb_packet_handler *receive)
 {
     receiver = receive;
     ring_capacity = RING_MAX;
@@ -85,19 +76,14 @@ size_t vb_shm_own_packet_max(void)
     return vb_ring_packet_max(ring_capacity);
 }
 
-size_t vb_shm_packet_max(struct vb_peer *peer)
+static size_t packet_max(struct vb_peer *peer)
 {
     if (!peer)
         return vb_shm_own_packet_max();
-    struct vb_shm_link *link = vb_shm_link(peer);
-    if (vb_unlikely(!link->packet_max)) {
-        const struct vb_shm_address *address = vb_shm_address_of(peer);
-        if (!address) // Both ends take this much, whatever they find later.
-            return vb_ring_packet_max(RING_MIN);
-        int64_t theirs = vb_max(address->ring_capacity, RING_MIN);
-        link->packet_max = vb_ring_packet_max(vb_min((int64_t)ring_capacity, theirs));
-    }
-    return link->packet_max;
+    // Until the address is here, the least that any ring takes.
+    const struct vb_shm_address *address = vb_shm_address_of(peer);
+    int64_t theirs = address ? vb_max(address->ring_capacity, RING_MIN) : RING_MIN;
+    return vb_ring_packet_max(vb_min((int64_t)ring_capacity, theirs));
 }
 
 // It can be written at once: the reader finds the packets when it has the ring. Not before the
@@ -133,7 +119,8 @@ static bool finds_room_unpolled(struct vb_shm_link *link, size_t size)
     return vb_ring_has_room(&link->out, size);
 }
 
-void *vb_shm_reserve(struct vb_peer *peer, size_t size)
+// A writer learns of freed room only as long as it also listens.
+static void *reserve(struct vb_peer *peer, size_t size)
 {
     struct vb_shm_link *link = vb_shm_link(peer);
     if (vb_unlikely(!link->out.at.ring) && !make_ring(link))
@@ -204,6 +191,10 @@ static inline bool deliver(struct vb_shm_link *link, int most)
     for (const struct vb_frame *frame; count < most && (frame = vb_ring_peek(link->in.at));
          count++) {
         size_t size = frame->size;
+        if (vb_unlikely(size > vb_ring_packet_max(link->in.at.mask + VB_CACHE_LINE))) {
+            vb_peer_reject(link->peer, "a packet too large for its ring");
+            break;
+        }
         receiver(link->peer, frame->kind, frame + 1, size);
         vb_shm_consume(link, size);
     }
@@ -212,7 +203,7 @@ static inline bool deliver(struct vb_shm_link *link, int most)
     return count > 0;
 }
 
-bool vb_shm_poll(void)
+static bool poll_rings(void)
 {
     bool happened = vb_unlikely(stalled.count) && poll_stalled();
     vb_polling_update();
@@ -227,7 +218,7 @@ static void unmap_ring(struct vb_ring_place at)
     vb_segment_destroy(&(struct vb_segment){at.ring, size, -1});
 }
 
-void vb_shm_part_from(struct vb_peer *peer)
+static void disconnect(struct vb_peer *peer)
 {
     struct vb_shm_link *link = peer->shm;
     if (!link)
@@ -244,39 +235,31 @@ void vb_shm_part_from(struct vb_peer *peer)
     peer->shm = NULL;
 }
 
-void vb_shm_arm(enum vb_wake wake)
+static void arm(enum vb_wake wake)
 {
     for (int index = 0; wake == VB_WAKE_ALWAYS && index < stalled.count; index++)
         atomic_store(&stalled.all[index]->out.at.ring->writer_wake, wake);
     vb_polling_arm(wake); // Its fence serves these too.
 }
 
-void vb_shm_probe(struct vb_peer *peer)
-{
-    vb_note_probe(peer);
-}
-
-bool vb_shm_is_drained(void)
-{
-    return vb_note_is_drained();
-}
-
 static void commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
 {
-    vb_shm_commit(peer->shm, kind, size, urgent);
+    struct vb_shm_link *link = peer->shm;
+    vb_ring_publish(&link->out, link->out.at, kind, size, vb_ring_span(size));
+    vb_shm_alert_reader(link, link->out.at.ring, urgent);
 }
 
 struct vb_transport vb_shm_transport = {.name = "shm",
                                         .is_local = true,
                                         .eager_setting = &eager_limit,
-                                        .open = vb_shm_open,
-                                        .packet_max = vb_shm_packet_max,
-                                        .reserve = vb_shm_reserve,
+                                        .open = open_shm,
+                                        .packet_max = packet_max,
+                                        .reserve = reserve,
                                         .commit = commit,
-                                        .poll = vb_shm_poll,
-                                        .arm = vb_shm_arm,
+                                        .poll = poll_rings,
+                                        .arm = arm,
                                         .address_arrived = vb_note_address_arrived,
                                         .probe = vb_shm_probe,
-                                        .disconnect = vb_shm_part_from,
-                                        .is_drained = vb_shm_is_drained};
+                                        .disconnect = disconnect,
+                                        .is_drained = vb_note_is_drained};
 VB_TRANSPORT_COUNTERS(shm, "over shared memory");

@@ -61,8 +61,10 @@ void *vb_spool_claim(struct vb_peer *to, uint32_t *slot)
 
 const void *vb_spool_piece(const struct vb_peer *from, uint32_t slot)
 {
-    const struct spool *spool = from->shm->spool.base;
-    return spool->pieces[slot];
+    size_t end = sizeof(struct spool) + ((size_t)slot + 1) * VB_SPOOL_PIECE;
+    if (!from->shm || slot >= SLOTS_MAX || end > from->shm->spool.size)
+        return NULL;
+    return ((const struct spool *)from->shm->spool.base)->pieces[slot];
 }
 
 void vb_spool_release(const struct vb_peer *from, uint32_t slot)

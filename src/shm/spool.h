@@ -6,7 +6,7 @@
 // no slot goes through the ring.
 #pragma once
 
-#include "shm/shm.h"
+#include "shm/connection.h"
 
 #define VB_SPOOL_PIECE (16 * VB_KIB)
 
@@ -14,6 +14,7 @@
 // our ring already.
 void *vb_spool_claim(struct vb_peer *to, uint32_t *slot);
 
+// NULL if the peer has given us no spool with such a slot.
 const void *vb_spool_piece(const struct vb_peer *from, uint32_t slot);
 void vb_spool_release(const struct vb_peer *from, uint32_t slot);
 

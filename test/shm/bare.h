@@ -13,7 +13,7 @@ static inline void start_bare(vb_packet_handler *receive)
 {
     vb_lock();
     vb_watch_open();
-    CHECKF(vb_boot_start() && vb_shm_open(receive) && vb_boot_publish_address(), "%s",
+    CHECKF(vb_boot_start() && vb_shm_transport.open(receive) && vb_boot_publish_address(), "%s",
            vb_failure());
 }
 
@@ -26,7 +26,7 @@ static inline void await_notes(void)
 
 static inline void send_delayed_notes(void)
 {
-    while (!vb_shm_is_drained())
+    while (!vb_shm_transport.is_drained())
         await_notes();
 }
 
@@ -35,10 +35,10 @@ static inline void send_word(int rank, int64_t word, bool urgent)
 {
     struct vb_peer *peer = vb_peer_get(rank);
     CHECK(vb_directory_address(rank));
-    void *room = vb_shm_reserve(peer, sizeof word);
-    if (!room && vb_shm_poll())
-        room = vb_shm_reserve(peer, sizeof word);
+    void *room = vb_shm_transport.reserve(peer, sizeof word);
+    if (!room && vb_shm_transport.poll())
+        room = vb_shm_transport.reserve(peer, sizeof word);
     CHECK(room);
     memcpy(room, &word, sizeof word);
-    vb_shm_commit(peer->shm, 0, sizeof word, urgent);
+    vb_shm_transport.commit(peer, 0, sizeof word, urgent);
 }

@@ -39,8 +39,8 @@ static void receive(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *by
 // Only a sleep that a note ends counts: after any other, a wake-up has been lost.
 static void sleep_until_woken(enum vb_wake wake)
 {
-    vb_shm_arm(wake);
-    if (vb_shm_poll())
+    vb_shm_transport.arm(wake);
+    if (vb_shm_transport.poll())
         return;
     int64_t start = vb_now();
     vb_watch_sleep(PATIENCE);
@@ -53,7 +53,7 @@ static void be_writer(void)
 {
     for (int64_t sent = 0;; request = -1) {
         while (request < 0)
-            if (!vb_shm_poll())
+            if (!vb_shm_transport.poll())
                 sleep_until_woken(VB_WAKE_URGENT);
         if (request == STOP)
             return;
@@ -93,13 +93,13 @@ static void meddle(void)
     for (int64_t steps = rng_below(&rng, 200); steps > 0; steps--) {
         int64_t step = rng_below(&rng, 20);
         if (step == 0)
-            vb_shm_arm(rng_one_in(&rng, 2) ? VB_WAKE_URGENT : VB_WAKE_ALWAYS);
+            vb_shm_transport.arm(rng_one_in(&rng, 2) ? VB_WAKE_URGENT : VB_WAKE_ALWAYS);
         else if (step == 1)
             sched_yield();
         else if (step < 6)
             take_directly(some_link());
         else if (step < 10)
-            vb_shm_poll();
+            vb_shm_transport.poll();
         else
             review();
     }
@@ -116,7 +116,7 @@ static void collect(bool sleeps)
 {
     for (int64_t start = vb_now(); missing > 0;) {
         CHECK_LT(vb_now() - start, PATIENCE);
-        if (vb_shm_poll())
+        if (vb_shm_transport.poll())
             continue;
         if (sleeps) {
             sleep_until_woken(rng_one_in(&rng, 2) ? VB_WAKE_URGENT : VB_WAKE_ALWAYS);
@@ -161,7 +161,7 @@ static void be_reader(int64_t rounds)
     CHECK_GT(asked_when_left_out, rounds / 10);
     for (int reviews = 0; reviews < 6; reviews++)
         review();
-    vb_shm_arm(VB_WAKE_ALWAYS);
+    vb_shm_transport.arm(VB_WAKE_ALWAYS);
     CHECK_EQ(vb_polling.polled.count, 1);
     ask_all(STOP);
 }

@@ -51,7 +51,7 @@ static struct vb_peer_address start_rank(pid_t *pid)
     CHECK_GE(*pid, 0);
     if (*pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        CHECK(vb_boot_start() && vb_shm_open(NULL));
+        CHECK(vb_boot_start() && vb_shm_transport.open(NULL));
         CHECK_EQ(write(ends[1], &vb_own_address, sizeof card), sizeof card);
         raise(SIGSTOP);
     }
@@ -93,7 +93,7 @@ int main(VB_UNUSED int argc, char **argv)
     if (strcmp(argv[1], "proc") != 0)
         address.pid = 1; // As if it were of another namespace.
     memcpy(card.shm, &address, sizeof address);
-    CHECK(vb_boot_start() && vb_shm_open(NULL));
+    CHECK(vb_boot_start() && vb_shm_transport.open(NULL));
     if (strcmp(argv[1], "neither") == 0) {
         deny_system_call(SYS_socket);
         CHECK(!probe(&card)->failure);

@@ -17,7 +17,7 @@ static void receive(VB_UNUSED struct vb_peer *from, VB_UNUSED uint8_t kind,
 static void poll_in_vain(int times)
 {
     while (times-- > 0)
-        CHECK(!vb_shm_poll());
+        CHECK(!vb_shm_transport.poll());
 }
 
 __attribute__((noinline)) void counted(void)
@@ -31,7 +31,7 @@ int main(void)
     start_bare(receive);
     if (vb_boot.rank == 0) {
         while (arrived < vb_boot.size - 1)
-            if (!vb_shm_poll())
+            if (!vb_shm_transport.poll())
                 await_notes();
         poll_in_vain(WARM_POLLS);
         counted();

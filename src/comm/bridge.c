@@ -2,13 +2,17 @@
 // rank, and a regular group needs no list at all. Between jobs each member adds its card, because
 // no launcher knows both jobs.
 #include "comm/bridge.h"
+#include "boot/address_text.h"
 #include "boot/boot.h"
 #include "boot/trust.h"
+#include "boot/wire.h"
 #include "coll/coll.h"
 #include "comm/make.h"
 #include "p2p/p2p.h"
 #include "util/memory.h"
 #include <string.h>
+
+#define IMPOSSIBLE_GROUP "the remote leader describes an impossible group. Please report this."
 
 struct summary {
     uint64_t context;
@@ -17,11 +21,6 @@ struct summary {
     int32_t size;
     int32_t first, stride; // The stride is 0 if the group is irregular.
     int32_t unused;
-};
-
-struct member {
-    struct vb_name name;
-    struct vb_peer_address card;
 };
 
 struct crossing {
@@ -94,20 +93,19 @@ static int learn_ranks(struct crossing *crossing, struct vb_group_builder *remot
         swap(crossing, crossing->local->group->ids, our_bytes, ids, their_bytes);
         error = announce(crossing, ids, their_bytes);
     }
-    for (int rank = 0; !error && rank < theirs->size; rank++)
-        vb_group_add(remote, their_bytes ? ids[rank] : theirs->first + theirs->stride * rank);
+    for (int rank = 0; !error && rank < theirs->size; rank++) {
+        int64_t id = their_bytes ? ids[rank] : theirs->first + (int64_t)theirs->stride * rank;
+        if (id >= 0 && id < vb_boot.size)
+            vb_group_add(remote, (int)id);
+        else
+            error = vb_fail(MPI_ERR_OTHER, IMPOSSIBLE_GROUP);
+    }
     free(ids);
     return error;
 }
 
-// The processes of other jobs on this host, until they are known to be gone.
-struct neighbour {
-    struct vb_list link;
-    int id;
-};
-
-static struct vb_list neighbours = VB_LIST_INIT(neighbours);
-static int neighbour_count;
+// A queue of ids: the processes of other jobs on this host, until they are known to be gone.
+static struct vb_buffer neighbours;
 
 bool vb_bridge_add_address(int id, const struct vb_peer_address *card)
 {
@@ -119,12 +117,8 @@ bool vb_bridge_add_address(int id, const struct vb_peer_address *card)
                        vb_peer_text(vb_peer_get(id)).text);
     bool was_local = vb_directory_is_local(id);
     vb_directory_set_address(id, card);
-    if (!was_local && vb_directory_is_local(id)) {
-        struct neighbour *neighbour = VB_NEW(struct neighbour);
-        neighbour->id = id;
-        vb_list_append(&neighbours, &neighbour->link);
-        neighbour_count++;
-    }
+    if (!was_local && vb_directory_is_local(id))
+        vb_buffer_append(&neighbours, &id, sizeof id);
     struct vb_peer *peer = vb_peer_if_known(id);
     if (peer) { // It wrote before we knew its host.
         peer->transport = vb_transport_to(id);
@@ -133,22 +127,18 @@ bool vb_bridge_add_address(int id, const struct vb_peer_address *card)
     return true;
 }
 
-// The transports keep what they have for a peer until it is known to be gone. Verbs peers say
-// goodbye, but those on shared memory must be asked: in turn, and faster than newcomers arrive.
+// The transports keep what they have for a peer until it is known to be gone. Peers on a network
+// say goodbye, but those on shared memory must be asked: in turn, and faster than newcomers arrive.
 static void look_for_departed(int newcomers)
 {
-    for (int64_t turns = vb_min(4 * newcomers, neighbour_count); turns > 0; turns--) {
-        struct neighbour *neighbour = VB_CONTAINER(neighbours.next, struct neighbour, link);
-        struct vb_peer *peer = vb_peer_get(neighbour->id);
-        if (vb_peer_shares_memory(peer) && !peer->failure)
+    int64_t count = (int64_t)(vb_buffer_size(&neighbours) / sizeof(int));
+    for (int64_t turns = vb_min(4 * newcomers, count); turns > 0; turns--) {
+        struct vb_peer *peer = vb_peer_get(*(const int *)vb_buffer_front(&neighbours));
+        vb_buffer_consume(&neighbours, sizeof(int));
+        if (vb_peer_shares_memory(peer))
             vb_peer_probe(peer);
-        vb_list_remove(&neighbour->link);
-        if (vb_peer_shares_memory(peer) && !peer->failure) {
-            vb_list_append(&neighbours, &neighbour->link);
-        } else {
-            free(neighbour);
-            neighbour_count--;
-        }
+        if (vb_peer_shares_memory(peer) && !peer->failure)
+            vb_buffer_append(&neighbours, &peer->id, sizeof(int));
     }
 }
 
@@ -158,10 +148,10 @@ static int learn_cards(struct crossing *crossing, struct vb_group_builder *remot
     // Where there is no device, the first message that needs one says so.
     if (!crossing->ours.host || crossing->ours.host != crossing->theirs.host)
         vb_p2p_open_network();
-    struct member own = {vb_directory_name(vb_boot.rank), vb_address_for_other_jobs()};
+    struct vb_named_address own = {vb_directory_name(vb_boot.rank), vb_address_for_other_jobs()};
     int64_t our_bytes = leads(crossing) ? crossing->ours.size * (int64_t)sizeof own : 0;
     int64_t their_bytes = crossing->theirs.size * (int64_t)sizeof own;
-    struct member *ours = vb_alloc_zeroed(1, our_bytes), *theirs = vb_alloc(their_bytes);
+    struct vb_named_address *ours = vb_alloc_zeroed(1, our_bytes), *theirs = vb_alloc(their_bytes);
     int error = vb_coll_run(
         crossing->local, vb_move_call(VB_GATHER, vb_blocks(&own, sizeof own, vb_type_byte),
                                       vb_blocks(ours, sizeof own, vb_type_byte), crossing->leader));
@@ -222,6 +212,8 @@ int vb_bridge_cross(struct vb_comm *local, int leader, struct vb_bridge bridge,
     swap_outcomes(&crossing, error);
     if (error)
         return error;
+    if (!vb_name_is_possible((struct vb_name){.job_size = both[1].size}))
+        return vb_fail(MPI_ERR_OTHER, IMPOSSIBLE_GROUP);
     crossing.ours = both[0];
     crossing.theirs = both[1];
 

@@ -5,6 +5,7 @@
 // the verdict, the coordinator lets them forget.
 #include "comm/consensus.h"
 #include "boot/boot.h"
+#include "boot/wire.h"
 #include "comm/packets.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
@@ -12,13 +13,6 @@
 #include <string.h>
 
 enum word { NOTHING, VOTE, VERDICT, FORGET };
-
-struct vote {
-    int32_t flag;
-    int32_t acknowledged; // How many of `failed`, from its start.
-    int32_t failed_count;
-    int32_t failed[];
-};
 
 // A word with a long list of failures takes several packets.
 struct header {
@@ -34,8 +28,7 @@ struct letter {
     struct letter *next; // Among those that came before their agreement started here.
     struct vb_peer *from;
     struct header header;
-    char *bytes;
-    size_t size;
+    struct vb_buffer bytes;
 };
 
 struct agreement {
@@ -43,12 +36,10 @@ struct agreement {
     uint64_t context;
     uint32_t number;
     struct vb_group *members;
-    int low_size;
     vb_verdict_receiver *decided;
     void *argument;
 
-    struct vote *vote;
-    struct vb_verdict *verdict;
+    struct vb_verdict *vote, *verdict;
     int coordinator;
     enum word told; // To the coordinator, or by it to all.
 
@@ -102,27 +93,17 @@ static void send_letter(struct vb_peer *to, struct header header, const void *by
     } while (sent < size);
 }
 
-static size_t size_of_verdict(int failed_count)
+static size_t size_with(int failed_count)
 {
     return sizeof(struct vb_verdict) + failed_count * sizeof(int32_t);
-}
-
-static size_t size_of_vote(int failed_count)
-{
-    return sizeof(struct vote) + failed_count * sizeof(int32_t);
 }
 
 static void tell(const struct agreement *agreement, int member, enum word word)
 {
     struct header header = {agreement->context, agreement->number, word, false};
-    struct vb_peer *peer = peer_of(agreement, member);
-    if (word == VOTE)
-        send_letter(peer, header, agreement->vote, size_of_vote(agreement->vote->failed_count));
-    else if (word == VERDICT)
-        send_letter(peer, header, agreement->verdict,
-                    size_of_verdict(agreement->verdict->failed_count));
-    else
-        send_letter(peer, header, NULL, 0);
+    const struct vb_verdict *body = word == VOTE ? agreement->vote : agreement->verdict;
+    send_letter(peer_of(agreement, member), header, body,
+                word == FORGET ? 0 : size_with(body->failed_count));
 }
 
 static void tell_all(const struct agreement *agreement, enum word word)
@@ -132,13 +113,14 @@ static void tell_all(const struct agreement *agreement, enum word word)
             tell(agreement, member, word);
 }
 
-static void count_vote(struct agreement *agreement, int member, const struct vote *vote)
+static void count_vote(struct agreement *agreement, int member, const struct vb_verdict *vote)
 {
     if (agreement->tallies[member].heard != NOTHING)
         return;
     agreement->tallies[member].heard = VOTE;
     agreement->voters++;
-    agreement->flags[member >= agreement->low_size] &= vote->flag;
+    agreement->flags[0] &= vote->flags[0];
+    agreement->flags[1] &= vote->flags[1];
     for (int at = 0; at < vote->acknowledged; at++)
         agreement->tallies[vote->failed[at]].acknowledgements++;
     learn_of_failures(agreement, vote->failed, vote->failed_count);
@@ -156,7 +138,7 @@ static void adopt(struct agreement *agreement, struct vb_verdict *verdict)
 
 static struct vb_verdict *make_verdict(const struct agreement *agreement)
 {
-    struct vb_verdict *verdict = vb_alloc_zeroed(1, size_of_verdict(vb_peers.failures));
+    struct vb_verdict *verdict = vb_alloc_zeroed(1, size_with(vb_peers.failures));
     verdict->context = vb_context_new();
     memcpy(verdict->flags, agreement->flags, sizeof verdict->flags);
     for (int member = 0; member < agreement->members->size; member++) {
@@ -215,20 +197,34 @@ static void advance(struct agreement *agreement)
 
 static void discard(struct letter *letter)
 {
-    free(letter->bytes);
+    vb_buffer_free(&letter->bytes);
     free(letter);
+}
+
+static bool is_well_formed(const struct vb_verdict *body, size_t size, int member_count)
+{
+    if (size < sizeof *body || body->failed_count < 0 || size != size_with(body->failed_count))
+        return false;
+    for (int at = 0; at < body->failed_count; at++)
+        if (body->failed[at] < 0 || body->failed[at] >= member_count)
+            return false;
+    return body->acknowledged <= body->failed_count;
 }
 
 static void read_letter(struct agreement *agreement, const struct letter *letter)
 {
     int member = vb_group_rank_of(agreement->members, letter->from->id);
-    if (letter->header.word == VOTE) {
-        count_vote(agreement, member, (const struct vote *)letter->bytes);
-        return;
+    const struct vb_verdict *body = (const void *)vb_buffer_front(&letter->bytes);
+    size_t size = vb_buffer_size(&letter->bytes);
+    if (member == MPI_UNDEFINED || !is_well_formed(body, size, agreement->members->size)) {
+        vb_peer_reject(letter->from, "a vote that does not fit its communicator");
+    } else if (letter->header.word == VOTE) {
+        count_vote(agreement, member, body);
+    } else {
+        agreement->tallies[member].heard = VERDICT;
+        if (!agreement->verdict)
+            adopt(agreement, vb_duplicate(body, size));
     }
-    agreement->tallies[member].heard = VERDICT;
-    if (!agreement->verdict)
-        adopt(agreement, vb_duplicate(letter->bytes, letter->size));
 }
 
 static void deliver(struct letter *letter)
@@ -262,16 +258,12 @@ static void receive_piece(struct vb_peer *from, uint8_t kind VB_UNUSED, const vo
     struct letter *letter = vb_map_remove(&unfinished_letters, vb_key(from->id));
     if (!letter)
         letter = vb_duplicate(&(struct letter){.from = from, .header = *header}, sizeof *letter);
-    size -= sizeof *header;
-    letter->bytes = vb_realloc(letter->bytes, letter->size + size + 1, 1);
-    memcpy(letter->bytes + letter->size, header + 1, size);
-    letter->size += size;
+    vb_buffer_append(&letter->bytes, header + 1, size - sizeof *header);
     if (header->continued)
         vb_map_put(&unfinished_letters, vb_key(from->id), letter);
     else
         deliver(letter);
 }
-VB_PACKET_RECEIVER(VB_PACKET_AGREEMENT, receive_piece);
 
 static void advance_all(struct vb_peer *failed VB_UNUSED)
 {
@@ -279,17 +271,20 @@ static void advance_all(struct vb_peer *failed VB_UNUSED)
         advance(VB_CONTAINER(link, struct agreement, link));
 }
 
-__attribute__((constructor)) static void listen_for_failures(void)
+void vb_consensus_listen(void)
 {
     static struct vb_failure_listener listener = {.peer_failed = advance_all};
     vb_listen_for_failures(&listener);
+    vb_packet_listen(VB_PACKET_AGREEMENT, receive_piece, sizeof(struct header));
 }
 
-static struct vote *make_vote(struct vb_comm *comm, struct vb_group *members, int flag)
+static struct vb_verdict *make_vote(struct vb_comm *comm, struct vb_group *members, int flag)
 {
     const struct vb_group *failed = vb_comm_failed(comm);
-    struct vote *vote = vb_alloc(size_of_vote(failed->size));
-    *vote = (struct vote){flag, comm->acknowledged, failed->size};
+    struct vb_verdict *vote = vb_alloc_zeroed(1, size_with(failed->size));
+    *vote = (struct vb_verdict){
+        .flags = {-1, -1}, .acknowledged = comm->acknowledged, .failed_count = failed->size};
+    vote->flags[comm->is_inter && !comm->is_low] = flag;
     for (int at = 0; at < failed->size; at++)
         vote->failed[at] = vb_group_rank_of(members, vb_group_peer_id(failed, at));
     return vote;
@@ -316,7 +311,6 @@ void vb_consensus_start(struct vb_comm *comm, int flag, vb_verdict_receiver *dec
         .context = comm->context,
         .number = comm->agreements++,
         .members = members,
-        .low_size = low->size,
         .decided = decided,
         .argument = argument,
         .vote = make_vote(comm, members, flag),
@@ -350,7 +344,7 @@ static struct vb_peer *first_awaited(void)
     return awaited_in(VB_CONTAINER(agreements.next, struct agreement, link));
 }
 
-void vb_consensus_settle(void)
+void vb_consensus_settle(struct vb_endpoint *endpoint)
 {
-    VB_WAIT_UNTIL(&vb_main_endpoint, !(vb_waiter.peer = first_awaited()));
+    VB_WAIT_UNTIL(endpoint, !(vb_waiter.peer = first_awaited()));
 }

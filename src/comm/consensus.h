@@ -4,13 +4,15 @@
 
 #include "core/comm.h"
 
-// Members are numbered through the low group and then the high one.
+// Members are numbered through the low group and then the high one. A vote has the same form, with
+// one member's flag and the failures that it knows of.
 struct vb_verdict {
     uint64_t context;       // New.
     int32_t flags[2];       // The AND of the low or only group's flags, and of the high group's.
     int32_t unacknowledged; // Whether some member had not acknowledged one of the failures.
+    int32_t acknowledged;   // In a vote: how many of `failed`, from its start.
     int32_t failed_count;
-    int32_t failed[]; // Ascending.
+    int32_t failed[]; // Ascending, except in a vote.
 };
 
 // Called once, under the lock, perhaps before vb_consensus_start() returns. By then this process
@@ -25,4 +27,4 @@ void vb_consensus_start(struct vb_comm *comm, int flag, vb_verdict_receiver *dec
 struct vb_peer *vb_consensus_awaited(const struct vb_comm *comm, uint32_t number);
 
 // Before exit: waits until no member can need a verdict from this process.
-void vb_consensus_settle(void);
+void vb_consensus_settle(struct vb_endpoint *endpoint);

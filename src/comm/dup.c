@@ -20,11 +20,6 @@ static struct sharing start_sharing(const struct vb_comm *comm)
     return (struct sharing){context, context};
 }
 
-static struct vb_comm *own_side(struct vb_comm *comm)
-{
-    return comm->is_inter ? comm->local : comm;
-}
-
 static struct vb_coll_call call_within(struct sharing *sharing)
 {
     return vb_bcast_call(&sharing->within, sizeof(uint64_t), vb_type_byte, 0);
@@ -45,7 +40,7 @@ int vb_comm_share_context(struct vb_comm *comm, uint64_t *context)
 {
     struct sharing sharing = start_sharing(comm);
     int across = comm->is_inter ? vb_coll_run(comm, call_across(comm, &sharing)) : MPI_SUCCESS;
-    int within = vb_bcast(&sharing.within, sizeof(uint64_t), vb_type_byte, 0, own_side(comm));
+    int within = vb_bcast(&sharing.within, sizeof(uint64_t), vb_type_byte, 0, comm->local ?: comm);
     *context = shared_context(comm, &sharing);
     return within ? within : across;
 }
@@ -109,7 +104,7 @@ static void destroy_request(struct vb_request *request)
 void vb_comm_request_init(struct vb_request *request, struct vb_comm *comm)
 {
     static const struct vb_request_kind kind = {.destroy = destroy_request};
-    vb_request_init(request, &kind, &vb_main_endpoint, &vb_comm_retain(comm)->object);
+    vb_request_init(request, &kind, comm->endpoint, &vb_comm_retain(comm)->object);
 }
 
 struct idup {
@@ -151,7 +146,7 @@ int vb_comm_idup(struct vb_comm *comm, const struct vb_info *hints, struct vb_co
     idup->unfinished = 1 + comm->is_inter;
     if (comm->is_inter)
         vb_coll_start_then(comm, call_across(comm, &idup->sharing), broadcast_finished, idup);
-    vb_coll_start_then(own_side(comm), call_within(&idup->sharing), broadcast_finished, idup);
+    vb_coll_start_then(comm->local ?: comm, call_within(&idup->sharing), broadcast_finished, idup);
 
     // The callbacks come second, so that one that fails here holds up no other rank.
     int error = furnish(comm, hints, made);

@@ -7,7 +7,10 @@ enum {
     VB_PACKET_KNOCK = VB_PACKET_COMM,
     VB_PACKET_ANSWER,
     VB_PACKET_CONFIRM,
-    VB_PACKET_WITHDRAW,
     VB_PACKET_REVOKE,
     VB_PACKET_AGREEMENT,
 };
+
+void vb_port_listen(void);
+void vb_revoke_listen(void);
+void vb_consensus_listen(void);

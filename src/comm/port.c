@@ -26,28 +26,20 @@ struct reply {
     uint64_t ticket, yes;
 };
 
-struct caller {
-    struct vb_list link;
+// Either end's wait for the other's reply.
+struct handshake {
+    struct vb_list link; // Among the callers that wait at a port: vb_open_ports has such lists.
     struct vb_peer *peer;
     uint64_t ticket;
-};
-
-// Someone who waits for a reply.
-struct expectation {
     bool replied, yes;
 };
 
-// Our own call at a port.
-struct call {
-    struct vb_peer *owner;
-    struct vb_comm *comm;
-    int64_t patience;
-    struct vb_stopwatch waited;
-    struct expectation answer;
-};
+static struct vb_map handshakes;
 
-// vb_open_ports has a list of callers for each port.
-static struct vb_map answers, confirmations; // From tickets to expectations.
+static struct vb_key key_of(uint64_t ticket, uint8_t awaited_kind)
+{
+    return (struct vb_key){ticket, awaited_kind};
+}
 
 static void send_reply(struct vb_peer *peer, uint8_t kind, uint64_t ticket, bool yes)
 {
@@ -68,52 +60,44 @@ static void receive_knock(struct vb_peer *from, uint8_t kind VB_UNUSED, const vo
         vb_bridge_add_address(from->id, &knock->card) &&
         vb_secret_equals(knock->pass, pass_for(vb_address_for_port(knock->port), knock->ticket));
     struct vb_list *callers = vb_map_get(&vb_open_ports, vb_key(knock->port));
-    if (!callers || !may_enter) {
+    struct vb_key key = key_of(knock->ticket, VB_PACKET_CONFIRM);
+    if (!callers || !may_enter || vb_map_get(&handshakes, key)) {
         send_reply(from, VB_PACKET_ANSWER, knock->ticket, false);
         return;
     }
-    struct caller *caller = VB_NEW(struct caller);
-    *caller = (struct caller){.peer = from, .ticket = knock->ticket};
+    struct handshake *caller = VB_NEW(struct handshake);
+    *caller = (struct handshake){.peer = from, .ticket = knock->ticket};
     vb_list_append(callers, &caller->link);
+    vb_map_put(&handshakes, key, caller);
 }
-VB_PACKET_RECEIVER(VB_PACKET_KNOCK, receive_knock);
+
+static void drop(struct handshake *caller)
+{
+    vb_list_remove(&caller->link);
+    free(vb_map_remove(&handshakes, key_of(caller->ticket, VB_PACKET_CONFIRM)));
+}
 
 static void receive_reply(struct vb_peer *from, uint8_t kind, const void *bytes,
                           size_t size VB_UNUSED)
 {
     const struct reply *reply = bytes;
-    bool is_answer = kind == VB_PACKET_ANSWER;
-    struct expectation *expectation =
-        vb_map_get(is_answer ? &answers : &confirmations, vb_key(reply->ticket));
-    if (!expectation)
+    struct handshake *handshake = vb_map_get(&handshakes, key_of(reply->ticket, kind));
+    if (!handshake || handshake->peer != from)
         return;
-    *expectation = (struct expectation){true, reply->yes};
-    if (is_answer && reply->yes)
+    handshake->replied = true;
+    handshake->yes = reply->yes;
+    if (kind == VB_PACKET_ANSWER && reply->yes)
         send_reply(from, VB_PACKET_CONFIRM, reply->ticket, true);
+    else if (kind == VB_PACKET_CONFIRM && !vb_list_is_empty(&handshake->link))
+        drop(handshake); // It has withdrawn before its turn.
 }
-VB_PACKET_RECEIVER(VB_PACKET_ANSWER, receive_reply);
-VB_PACKET_RECEIVER(VB_PACKET_CONFIRM, receive_reply);
 
-static void receive_withdrawal(struct vb_peer *from VB_UNUSED, uint8_t kind VB_UNUSED,
-                               const void *bytes, size_t size VB_UNUSED)
+void vb_port_listen(void)
 {
-    const struct knock *knock = bytes; // Only its port and ticket.
-    struct expectation *confirmation = vb_map_get(&confirmations, vb_key(knock->ticket));
-    if (confirmation)
-        confirmation->replied = true;
-    struct vb_list *callers = vb_map_get(&vb_open_ports, vb_key(knock->port));
-    if (!callers)
-        return;
-    VB_LIST_EACH (link, callers) {
-        struct caller *caller = VB_CONTAINER(link, struct caller, link);
-        if (caller->ticket == knock->ticket) {
-            vb_list_remove(link);
-            free(caller);
-            return;
-        }
-    }
+    vb_packet_listen(VB_PACKET_KNOCK, receive_knock, sizeof(struct knock));
+    vb_packet_listen(VB_PACKET_ANSWER, receive_reply, sizeof(struct reply));
+    vb_packet_listen(VB_PACKET_CONFIRM, receive_reply, sizeof(struct reply));
 }
-VB_PACKET_RECEIVER(VB_PACKET_WITHDRAW, receive_withdrawal);
 
 void vb_port_open(char name[MPI_MAX_PORT_NAME])
 {
@@ -132,9 +116,9 @@ void vb_port_open(char name[MPI_MAX_PORT_NAME])
 static void turn_away(struct vb_list *callers)
 {
     VB_LIST_EACH (link, callers) {
-        struct caller *caller = VB_CONTAINER(link, struct caller, link);
+        struct handshake *caller = VB_CONTAINER(link, struct handshake, link);
         send_reply(caller->peer, VB_PACKET_ANSWER, caller->ticket, false);
-        free(caller);
+        drop(caller);
     }
     free(callers);
 }
@@ -167,20 +151,10 @@ void vb_close_all_ports(void)
     vb_map_clear(&vb_open_ports);
 }
 
-static struct vb_bridge bridge_for(const struct vb_peer *peer, uint64_t ticket)
+static struct vb_bridge bridge_for(struct handshake handshake)
 {
-    return (struct vb_bridge){.remote_leader = peer->id, .talk = {.topic = ticket}};
-}
-
-static bool caller_confirms(struct caller caller)
-{
-    struct expectation confirmation = {0};
-    vb_map_put(&confirmations, vb_key(caller.ticket), &confirmation);
-    send_reply(caller.peer, VB_PACKET_ANSWER, caller.ticket, true);
-    VB_WAIT_UNTIL(&vb_main_endpoint, confirmation.replied || caller.peer->failure,
-                  .peer = caller.peer);
-    vb_map_remove(&confirmations, vb_key(caller.ticket));
-    return confirmation.yes;
+    return (struct vb_bridge){.remote_leader = handshake.peer->id,
+                              .talk = {.topic = handshake.ticket}};
 }
 
 // One whose address has not come yet cannot be probed, but the launcher may report it.
@@ -202,24 +176,30 @@ struct vb_bridge vb_port_accept(const char *name, int expected, struct vb_comm *
     struct vb_key port;
     int error = find_own_port(name, &port);
     while (!error) {
-        VB_WAIT_UNTIL(&vb_main_endpoint,
+        VB_WAIT_UNTIL(comm->endpoint,
                       (error = obstacle(port, vb_waiter.peer = peer_to_watch(expected), comm)) ||
                           !vb_list_is_empty(vb_map_get(&vb_open_ports, port)));
         if (error)
             break;
         struct vb_list *callers = vb_map_get(&vb_open_ports, port);
-        struct caller *first = VB_CONTAINER(callers->next, struct caller, link), caller = *first;
-        vb_list_remove(&first->link);
-        free(first);
-        if (caller_confirms(caller))
-            return bridge_for(caller.peer, caller.ticket);
+        struct handshake *caller = VB_CONTAINER(callers->next, struct handshake, link);
+        vb_list_detach(&caller->link);
+        send_reply(caller->peer, VB_PACKET_ANSWER, caller->ticket, true);
+        VB_WAIT_UNTIL(comm->endpoint, caller->replied || caller->peer->failure,
+                      .peer = caller->peer);
+        struct handshake outcome = *caller;
+        drop(caller);
+        if (outcome.yes)
+            return bridge_for(outcome);
     }
     return (struct vb_bridge){.error = error};
 }
 
 // NULL with vb_failure().
-static struct vb_peer *owner_of(const struct vb_named_address *address)
+static struct vb_peer *owner_named(const char *name, struct vb_named_address *address)
 {
+    if (!vb_address_read(name, address))
+        return NULL;
     int id = vb_trust_id(address->name);
     if (id < 0)
         return vb_fail(NULL, "the port name does not agree with what is known of its job.");
@@ -228,11 +208,6 @@ static struct vb_peer *owner_of(const struct vb_named_address *address)
         return vb_fail(NULL, "the port is on another host, %.63s, and %s", address->card.host_name,
                        vb_failure());
     return vb_peer_get(id);
-}
-
-static struct vb_peer *owner_named(const char *name, struct vb_named_address *address)
-{
-    return vb_address_read(name, address) ? owner_of(address) : NULL;
 }
 
 struct vb_bridge vb_port_meet(const char *ours, const char *theirs, struct vb_comm *comm)
@@ -244,37 +219,21 @@ struct vb_bridge vb_port_meet(const char *ours, const char *theirs, struct vb_co
                  : (struct vb_bridge){.error = MPI_ERR_PORT};
 }
 
-// Between hosts, a caller at a closed port gets no link to knock over.
-static bool has_link(struct vb_peer *owner, const struct vb_peer_address *of_port,
-                     struct expectation *answer)
+// False until it could be sent. Between hosts, a caller at a closed port gets no connection.
+static bool try_to_knock(struct handshake *call, const struct vb_peer_address *of_port)
 {
-    if (!owner->transport->connect_at_port)
-        return true;
-    enum vb_port_answer reach = vb_peer_open_transport(owner)
+    struct vb_peer *owner = call->peer;
+    enum vb_port_answer reach = !owner->transport->connect_at_port ? VB_PORT_REACHED
+                                : vb_peer_open_transport(owner)
                                     ? owner->transport->connect_at_port(owner, of_port)
                                     : VB_PORT_PENDING;
-    answer->replied = reach == VB_PORT_CLOSED;
-    return reach == VB_PORT_REACHED;
-}
-
-static bool is_over(struct call *call)
-{
-    return call->answer.replied || call->owner->failure || vb_comm_error(call->comm) ||
-           vb_stopwatch_read(&call->waited) > call->patience;
-}
-
-static void knock_and_wait(struct call *call, const struct vb_peer_address *of_port,
-                           uint64_t ticket)
-{
-    struct knock knock = {of_port->port, ticket, pass_for(*of_port, ticket),
+    call->replied = reach == VB_PORT_CLOSED;
+    if (reach != VB_PORT_REACHED)
+        return false;
+    struct knock knock = {of_port->port, call->ticket, pass_for(*of_port, call->ticket),
                           vb_address_for_other_jobs()};
-    vb_map_put(&answers, vb_key(ticket), &call->answer);
-    vb_packet_send(call->owner, VB_PACKET_KNOCK, &knock, sizeof knock, NULL, 0, true);
-    VB_WAIT_UNTIL(&vb_main_endpoint, is_over(call), .peer = call->owner);
-    vb_map_remove(&answers, vb_key(ticket));
-    if (!call->answer.replied)
-        vb_packet_send(call->owner, VB_PACKET_WITHDRAW, &knock, offsetof(struct knock, pass), NULL,
-                       0, true);
+    vb_packet_send(owner, VB_PACKET_KNOCK, &knock, sizeof knock, NULL, 0, true);
+    return true;
 }
 
 struct vb_bridge vb_port_connect(const char *name, int64_t patience, struct vb_comm *comm)
@@ -284,21 +243,25 @@ struct vb_bridge vb_port_connect(const char *name, int64_t patience, struct vb_c
     if (!owner)
         return (struct vb_bridge){.error = MPI_ERR_PORT};
 
-    uint64_t ticket = vb_random_word();
-    struct call call = {.owner = owner, .comm = comm, .patience = patience};
-    bool may_knock;
-    VB_WAIT_UNTIL(&vb_main_endpoint,
-                  (may_knock = has_link(owner, &address.card, &call.answer)) || is_over(&call),
+    struct handshake call = {.peer = owner, .ticket = vb_random_word()};
+    struct vb_stopwatch waited = {0};
+    bool is_sent = false;
+    vb_map_put(&handshakes, key_of(call.ticket, VB_PACKET_ANSWER), &call);
+    VB_WAIT_UNTIL(comm->endpoint,
+                  (is_sent = is_sent || try_to_knock(&call, &address.card),
+                   call.replied || owner->failure || vb_comm_error(comm) ||
+                       vb_stopwatch_read(&waited) > patience),
                   .peer = owner);
-    if (may_knock)
-        knock_and_wait(&call, &address.card, ticket);
-    if (call.answer.yes)
-        return bridge_for(owner, ticket);
-    int trouble = vb_comm_error(comm);
-    if (trouble)
-        return (struct vb_bridge){.error = trouble};
+    vb_map_remove(&handshakes, key_of(call.ticket, VB_PACKET_ANSWER));
+    if (is_sent && !call.replied)
+        send_reply(owner, VB_PACKET_CONFIRM, call.ticket, false);
+    if (call.yes)
+        return bridge_for(call);
+    int error = vb_comm_error(comm);
+    if (error)
+        return (struct vb_bridge){.error = error};
 
-    if (call.answer.replied)
+    if (call.replied)
         vb_failure_set("%s has closed the port.", vb_peer_text(owner).text);
     else if (owner->failure)
         vb_failure_set("the port's process cannot be reached, so its name may be stale: %s",

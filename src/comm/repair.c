@@ -32,7 +32,7 @@ static struct vb_request *start(struct vb_comm *comm, struct repair wanted,
 static int finish(struct vb_request *request)
 {
     const struct repair *repair = (struct repair *)request;
-    VB_WAIT_UNTIL(&vb_main_endpoint,
+    VB_WAIT_UNTIL(request->endpoint,
                   (vb_waiter.peer = vb_consensus_awaited(comm_of(repair), repair->number),
                    vb_request_is_done(request)));
     return vb_wait(request, MPI_STATUS_IGNORE);

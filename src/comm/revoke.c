@@ -97,7 +97,6 @@ static void receive_revoke(struct vb_peer *from, uint8_t kind VB_UNUSED, const v
         stop(comm);
     }
 }
-VB_PACKET_RECEIVER(VB_PACKET_REVOKE, receive_revoke);
 
 static void take_over(struct vb_peer *failed)
 {
@@ -107,8 +106,9 @@ static void take_over(struct vb_peer *failed)
             tell_all(comm);
 }
 
-__attribute__((constructor)) static void listen_for_failures(void)
+void vb_revoke_listen(void)
 {
     static struct vb_failure_listener listener = {.peer_failed = take_over};
     vb_listen_for_failures(&listener);
+    vb_packet_listen(VB_PACKET_REVOKE, receive_revoke, sizeof(uint64_t));
 }

@@ -7,10 +7,10 @@
 #include "comm/connect.h"
 #include "comm/consensus.h"
 #include "comm/leave.h"
+#include "comm/packets.h"
 #include "comm/repair.h"
 #include "core/attribute.h"
 #include "core/call.h"
-#include "core/endpoint.h"
 #include "p2p/buffered.h"
 #include "util/memory.h"
 #include "util/setting.h"
@@ -19,11 +19,9 @@
 #include <strings.h>
 
 // After those of MPI_COMM_WORLD and MPI_COMM_SELF.
-enum {
-    MEETING_CONTEXT = 2 * VB_CONTEXT_USES,
-    PARTING_CONTEXT = 3 * VB_CONTEXT_USES,
-    CARDS_CONTEXT = 4 * VB_CONTEXT_USES,
-};
+enum { START_CONTEXT = 2 * VB_CONTEXT_USES, FINALIZE_CONTEXT = 3 * VB_CONTEXT_USES };
+
+static struct vb_endpoint *const endpoint = &vb_main_endpoint;
 
 struct vb_world vb_world;
 void (*vb_finish_files)(void);
@@ -60,23 +58,13 @@ static struct vb_comm *open_whole_job(uint64_t context)
 }
 
 // From the other ranks, since asking the launcher for each would take it the square of the size.
-static int gather_cards(void)
+static int gather_cards(struct vb_comm *all)
 {
-    struct vb_comm *all = open_whole_job(CARDS_CONTEXT);
     struct vb_peer_address *cards = vb_alloc((size_t)vb_boot.size * sizeof *cards);
     int error = vb_allgather_bytes(&vb_own_address, cards, sizeof *cards, all);
     for (int rank = 0; !error && rank < vb_boot.size; rank++)
         vb_directory_set_address(rank, &cards[rank]);
     free(cards);
-    vb_comm_release(all);
-    return error;
-}
-
-static int meet_parents(void)
-{
-    struct vb_comm *all = open_whole_job(MEETING_CONTEXT);
-    int error = vb_meet_parents(all);
-    vb_comm_release(all);
     return error;
 }
 
@@ -93,11 +81,15 @@ static int start_runtime(void)
     char size[16];
     snprintf(size, sizeof size, "%d", vb_boot.size);
     vb_info_set(vb_info_environment(), "maxprocs", size);
+    vb_port_listen();
+    vb_revoke_listen();
+    vb_consensus_listen();
     int error = vb_p2p_start();
-    if (!error && vb_boot.needs_all_addresses)
-        error = gather_cards();
-    if (!error && vb_boot_parent_port())
-        error = meet_parents();
+    if (!error && (vb_boot.needs_all_addresses || vb_boot_parent_port())) {
+        struct vb_comm *all = open_whole_job(START_CONTEXT);
+        error = vb_boot.needs_all_addresses ? gather_cards(all) : vb_meet_parents(all);
+        vb_comm_release(all);
+    }
     has_started = !error;
     return error;
 }
@@ -114,7 +106,7 @@ static void stop_runtime(void)
     finish_work();
     vb_names_unpublish_all();
     vb_close_all_ports();
-    vb_consensus_settle();
+    vb_consensus_settle(endpoint);
     vb_p2p_stop();
     vb_slow_flag_set(VB_SLOW_CLOSED, true);
     vb_boot_end_use();
@@ -179,7 +171,7 @@ static int wait_for_all(void (*last_words)(struct vb_comm *all))
     if (users == 1)
         finish_work();
     vb_p2p_quiesce();
-    struct vb_comm *all = open_whole_job(PARTING_CONTEXT);
+    struct vb_comm *all = open_whole_job(FINALIZE_CONTEXT);
     last_words(all);
     int error = MPI_SUCCESS;
     if (vb_boot.fault_tolerant)
@@ -188,7 +180,7 @@ static int wait_for_all(void (*last_words)(struct vb_comm *all))
         error = vb_barrier(all);
     vb_comm_release(all);
     if (!error)
-        vb_await_members(NULL);
+        vb_await_members(endpoint, NULL);
     return error;
 }
 
@@ -244,7 +236,7 @@ int vb_session_close(struct vb_session *session)
         return error;
     vb_buffer_drop(&session->bsend);
     vb_leave_all(session);
-    vb_await_members(session);
+    vb_await_members(endpoint, session);
     vb_object_retire(&session->object);
     vb_session_release(session);
     remove_user();

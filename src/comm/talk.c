@@ -41,9 +41,9 @@ static struct vb_request *start_receive(struct vb_talk talk, int id, void *data,
 
 static int finish(struct vb_talk talk, int id, struct vb_request *request)
 {
-    VB_WAIT_UNTIL(&vb_main_endpoint,
-                  vb_request_is_done(request) || (talk.comm && talk.comm->revoked),
-                  .peer = vb_peer_get(id));
+    struct vb_peer *peer = vb_peer_get(id);
+    VB_WAIT_UNTIL(peer->endpoint, vb_request_is_done(request) || (talk.comm && talk.comm->revoked),
+                  .peer = peer);
     if (vb_request_is_done(request))
         return vb_wait(request, MPI_STATUS_IGNORE);
     request->kind->cancel(request);

@@ -6,6 +6,7 @@
 #include "boot/address_text.h"
 #include "boot/boot.h"
 #include "comm/make.h"
+#include "comm/packets.h"
 #include "comm/port.h"
 #include "core/endpoint.h"
 #include "p2p/p2p.h"
@@ -60,6 +61,7 @@ static void check_knock(struct vb_peer_address card, const char *outcome)
 
 int main(void)
 {
+    vb_port_listen();
     vb_lock();
     CHECK(vb_boot_start() && vb_p2p_start() == MPI_SUCCESS);
     char name[MPI_MAX_PORT_NAME], second_name[MPI_MAX_PORT_NAME];

@@ -1,5 +1,5 @@
 libcore_a_SOURCES += \
-	src/boot/address_text.c src/boot/address_text.h \
+	src/boot/address.c src/boot/address.h \
 	src/boot/boot.c src/boot/boot.h \
 	src/boot/common.c src/boot/common.h \
 	src/boot/crowding.c \

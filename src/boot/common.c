@@ -1,12 +1,12 @@
 #include "boot/common.h"
 #include "util/clock.h"
 #include "util/message.h"
+#include "util/secret.h"
 #include "util/setting.h"
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/random.h>
 
 int64_t vb_launch_timeout = 60 * VB_SECOND;
 VB_SETTING(vb_launch_timeout, "LAUNCH_TIMEOUT", VB_DURATION, .min = VB_MILLISECOND,
@@ -32,12 +32,14 @@ uint64_t vb_hash_text(const char *text)
     return hash;
 }
 
+uint64_t vb_hash_bytes(const void *bytes, size_t size)
+{
+    return vb_siphash((struct vb_secret){{0}}, bytes, size);
+}
+
 uint64_t vb_random_word(void)
 {
-    uint64_t word;
-    if (getrandom(&word, sizeof word, 0) != sizeof word)
-        vb_die("the kernel gives no random numbers: getrandom(2) failed.");
-    return word;
+    return vb_secret_new().words[0];
 }
 
 static bool is_own_address(const char *name)

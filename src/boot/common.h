@@ -14,6 +14,7 @@ struct vb_stopwatch {
 int64_t vb_stopwatch_read(struct vb_stopwatch *watch);
 
 uint64_t vb_hash_text(const char *text);
+uint64_t vb_hash_bytes(const void *bytes, size_t size);
 uint64_t vb_random_word(void);
 
 // By its own name or one of its addresses. No resolver is asked.

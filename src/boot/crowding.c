@@ -12,6 +12,7 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -32,18 +33,9 @@ static bool is_taken_by_another(struct sockaddr_un name)
     return bind(claim, (struct sockaddr *)&name, sizeof name) != 0 && errno == EADDRINUSE;
 }
 
-static uint64_t hash_of(const cpu_set_t *affinity)
-{
-    uint64_t hash = 0;
-    for (int processor = 0; processor < CPU_SETSIZE; processor++)
-        if (CPU_ISSET(processor, affinity))
-            hash = hash * 0x9e3779b97f4a7c15 + (uint64_t)processor + 1;
-    return hash;
-}
-
 static bool are_all_taken(const cpu_set_t *own)
 {
-    uint64_t affinity = hash_of(own);
+    uint64_t affinity = vb_hash_bytes(own, sizeof *own);
     int count = CPU_COUNT(own);
     for (int tried = 0; tried < count; tried++)
         if (!is_taken_by_another(name_of(affinity, (vb_boot.local_rank + tried) % count)))
@@ -55,9 +47,7 @@ static bool are_all_taken(const cpu_set_t *own)
 static int processors_in_cpuset(const cpu_set_t *own)
 {
     cpu_set_t all;
-    CPU_ZERO(&all);
-    for (int processor = 0; processor < CPU_SETSIZE; processor++)
-        CPU_SET(processor, &all);
+    memset(&all, 0xff, sizeof all);
     if (sched_setaffinity(0, sizeof all, &all) != 0)
         return CPU_SETSIZE;
     sched_getaffinity(0, sizeof all, &all);

@@ -1,5 +1,4 @@
 #include "boot/directory.h"
-#include "boot/address_text.h"
 #include "boot/boot.h"
 #include "boot/launcher.h"
 #include "util/clock.h"

@@ -1,8 +1,8 @@
 // What src/boot needs of a launcher. Failures return false with vb_failure().
 #pragma once
 
-#include "boot/address_text.h"
 #include "boot/common.h"
+#include "boot/directory.h"
 #include <signal.h>
 
 #define VB_SECOND_PROGRAM                                                                          \

@@ -125,21 +125,14 @@ bool vb_pmi2_fence(void)
 enum { IDENTITY_DIGITS = 16, VALUE_LENGTH = 960, GROUP = VALUE_LENGTH / IDENTITY_DIGITS };
 _Static_assert(VALUE_LENGTH < PMI2_MAX_VALLEN, "launchers take it whole");
 
-static bool cannot_read(const char *what)
-{
-    return vb_fail(
-        false, "the launcher has garbled %s. Use \"srun --mpi=pmix\" or Verbatim's mpirun.", what);
-}
+#define GARBLED "the launcher has garbled %s. Use \"srun --mpi=pmix\" or Verbatim's mpirun."
 
-static int group_size(int first_rank)
+// Of the ranks from `first` on, at most `most`.
+static bool get_identities(const char *name, int first, int most, char value[PMI2_MAX_VALLEN])
 {
-    return (int)vb_min(GROUP, vb_boot.size - first_rank);
-}
-
-static bool get_identities(const char *name, int rank, int count, char value[PMI2_MAX_VALLEN])
-{
-    return get(name, rank, value) &&
-           (strlen(value) == (size_t)count * IDENTITY_DIGITS || cannot_read("a host's identity"));
+    size_t length = (size_t)vb_min(most, vb_boot.size - first) * IDENTITY_DIGITS;
+    return get(name, first, value) &&
+           (strlen(value) == length || vb_fail(false, GARBLED, "a host's identity"));
 }
 
 // The name tells apart virtual machines that were copied while running.
@@ -154,7 +147,7 @@ static bool put_identity(void)
 static bool put_group(void)
 {
     char group[VALUE_LENGTH + 1] = "", value[PMI2_MAX_VALLEN];
-    for (int index = 0; index < group_size(vb_boot.rank); index++) {
+    for (int index = 0; index < GROUP && vb_boot.rank + index < vb_boot.size; index++) {
         if (!get_identities("host", vb_boot.rank + index, 1, value))
             return false;
         memcpy(group + (size_t)index * IDENTITY_DIGITS, value, IDENTITY_DIGITS);
@@ -169,7 +162,7 @@ static bool get_groups(int *host_of_rank)
     char group[PMI2_MAX_VALLEN];
     int rank = 0;
     for (; rank < vb_boot.size; rank++) {
-        if (rank % GROUP == 0 && !get_identities("hosts", rank, group_size(rank), group))
+        if (rank % GROUP == 0 && !get_identities("hosts", rank, GROUP, group))
             break;
         struct vb_key identity;
         _Static_assert(sizeof identity == IDENTITY_DIGITS, "the digits are the key");
@@ -192,21 +185,17 @@ static bool put_map(const int *host_of_rank)
     return good;
 }
 
-static bool is_whole(struct vb_buffer *map)
-{
-    size_t length = vb_buffer_size(map);
-    return length >= 2 && strcmp(vb_buffer_text(map) + length - 2, "))") == 0;
-}
-
 static bool get_map(int *host_of_rank)
 {
     struct vb_buffer map = {0};
     char piece[PMI2_MAX_VALLEN];
-    for (int number = 0; !is_whole(&map) && get("map", number, piece); number++)
+    bool is_whole = false;
+    for (int number = 0; !is_whole && get("map", number, piece); number++) {
         vb_buffer_print(&map, "%s", piece);
-    bool good =
-        is_whole(&map) && (vb_host_map_parse(vb_buffer_text(&map), host_of_rank, vb_boot.size) ||
-                           cannot_read("the map of hosts"));
+        is_whole = strstr(vb_buffer_text(&map), "))");
+    }
+    bool good = is_whole && (vb_host_map_parse(vb_buffer_text(&map), host_of_rank, vb_boot.size) ||
+                             vb_fail(false, GARBLED, "the map of hosts"));
     vb_buffer_free(&map);
     return good;
 }

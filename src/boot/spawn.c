@@ -32,14 +32,12 @@ static char *find_mpirun(void)
 
 static int run_mpirun(char *path, int line)
 {
-    enum { ITS_LINE = 3 };
-    char *arguments[] = {path, "--serve-parent", vb_format("%d", ITS_LINE), NULL};
+    char *arguments[] = {path, "--serve-parent", "3", NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, line, ITS_LINE);
+    posix_spawn_file_actions_adddup2(&actions, line, 3);
     int error = posix_spawnp(&own_mpirun, path, &actions, NULL, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
-    free(arguments[2]);
     return error;
 }
 

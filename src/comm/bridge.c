@@ -2,7 +2,6 @@
 // rank, and a regular group needs no list at all. Between jobs each member adds its card, because
 // no launcher knows both jobs.
 #include "comm/bridge.h"
-#include "boot/address_text.h"
 #include "boot/boot.h"
 #include "boot/trust.h"
 #include "boot/wire.h"
@@ -189,16 +188,6 @@ static int check_disjoint(struct vb_group *group, struct vb_group *remote)
     return MPI_SUCCESS;
 }
 
-static struct vb_comm *make_intercomm(const struct crossing *crossing, struct vb_group *remote)
-{
-    struct vb_name a = crossing->ours.leader, b = crossing->theirs.leader;
-    struct vb_comm *comm = vb_comm_new(crossing->local->group, remote, crossing->local->errhandler);
-    comm->is_programs = true;
-    comm->is_low = a.job != b.job ? a.job < b.job : a.rank < b.rank;
-    vb_comm_open(comm, comm->is_low ? crossing->ours.context : crossing->theirs.context);
-    return comm;
-}
-
 int vb_bridge_cross(struct vb_comm *local, int leader, struct vb_bridge bridge,
                     struct vb_comm **made)
 {
@@ -223,8 +212,13 @@ int vb_bridge_cross(struct vb_comm *local, int leader, struct vb_bridge bridge,
     struct vb_group *remote = vb_group_finish(&builder, local->session);
     if (!error)
         error = check_disjoint(local->group, remote);
-    if (!error)
-        *made = make_intercomm(&crossing, remote);
-    vb_group_release(remote);
-    return error;
+    if (error) {
+        vb_group_release(remote);
+        return error;
+    }
+    struct vb_name a = both[0].leader, b = both[1].leader;
+    bool is_low = a.job != b.job ? a.job < b.job : a.rank < b.rank;
+    *made = vb_comm_derive(local, vb_group_retain(local->group), remote, both[!is_low].context);
+    (*made)->is_low = is_low;
+    return MPI_SUCCESS;
 }

@@ -114,21 +114,16 @@ int vb_cart_create(struct vb_comm *comm, int count, const int *dimensions, const
 int vb_cart_sub(struct vb_comm *comm, const int *remain, struct vb_comm **made)
 {
     const struct vb_topology *grid = comm->topology;
-    int corner = comm->rank, cells = 1;
-    for (int at = 0; at < grid->dimension_count; at++) {
-        if (!remain[at])
-            continue;
-        corner -= vb_cart_coordinate(grid, comm->rank, at) * stride_of(grid, at);
-        cells *= grid->dimensions[at];
-    }
+    int cells = 1;
+    for (int at = 0; at < grid->dimension_count; at++)
+        cells *= remain[at] ? grid->dimensions[at] : 1;
     struct vb_group_builder builder = {0};
     for (int cell = 0; cell < cells; cell++) {
-        int rank = corner, rest = cell, stride = 1;
+        int rank = comm->rank, rest = cell, stride = 1;
         for (int at = grid->dimension_count - 1; at >= 0; stride *= grid->dimensions[at--]) {
-            if (!remain[at])
-                continue;
-            rank += rest % grid->dimensions[at] * stride;
-            rest /= grid->dimensions[at];
+            int length = remain[at] ? grid->dimensions[at] : 1;
+            rank += (rest % length - comm->rank / stride % length) * stride;
+            rest /= length;
         }
         vb_group_add(&builder, vb_comm_peer_id(comm, rank));
     }

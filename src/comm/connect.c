@@ -1,5 +1,4 @@
 #include "comm/connect.h"
-#include "boot/address_text.h"
 #include "boot/boot.h"
 #include "core/endpoint.h"
 #include "util/clock.h"

@@ -133,7 +133,12 @@ static void adopt(struct agreement *agreement, struct vb_verdict *verdict)
     agreement->tallies[agreement->members->rank].heard = VERDICT;
     agreement->next_unheard = 0;
     learn_of_failures(agreement, verdict->failed, verdict->failed_count);
-    agreement->decided(agreement->argument, verdict);
+    struct vb_group_builder builder = {0};
+    for (int at = 0; at < verdict->failed_count; at++)
+        vb_group_add(&builder, vb_group_peer_id(agreement->members, verdict->failed[at]));
+    struct vb_group *failed = vb_group_finish(&builder, NULL);
+    agreement->decided(agreement->argument, verdict, failed);
+    vb_group_release(failed);
 }
 
 static struct vb_verdict *make_verdict(const struct agreement *agreement)
@@ -290,16 +295,6 @@ static struct vb_verdict *make_vote(struct vb_comm *comm, struct vb_group *membe
     return vote;
 }
 
-static void read_early_letters(struct agreement *agreement)
-{
-    struct vb_key key = key_of(agreement->context, agreement->number);
-    for (struct letter *next = vb_map_remove(&early_letters, key), *letter; (letter = next);) {
-        next = letter->next;
-        read_letter(agreement, letter);
-        discard(letter);
-    }
-}
-
 void vb_consensus_start(struct vb_comm *comm, int flag, vb_verdict_receiver *decided,
                         void *argument)
 {
@@ -318,9 +313,14 @@ void vb_consensus_start(struct vb_comm *comm, int flag, vb_verdict_receiver *dec
         .flags = {-1, -1},
     };
     vb_list_append(&agreements, &agreement->link);
-    vb_map_put(&agreements_by_key, key_of(agreement->context, agreement->number), agreement);
+    struct vb_key key = key_of(agreement->context, agreement->number);
+    vb_map_put(&agreements_by_key, key, agreement);
     count_vote(agreement, members->rank, agreement->vote);
-    read_early_letters(agreement);
+    for (struct letter *next = vb_map_remove(&early_letters, key), *letter; (letter = next);) {
+        next = letter->next;
+        read_letter(agreement, letter);
+        discard(letter);
+    }
     advance(agreement);
 }
 
@@ -337,14 +337,9 @@ struct vb_peer *vb_consensus_awaited(const struct vb_comm *comm, uint32_t number
     return agreement ? awaited_in(agreement) : NULL;
 }
 
-static struct vb_peer *first_awaited(void)
-{
-    if (vb_list_is_empty(&agreements))
-        return NULL;
-    return awaited_in(VB_CONTAINER(agreements.next, struct agreement, link));
-}
-
 void vb_consensus_settle(struct vb_endpoint *endpoint)
 {
-    VB_WAIT_UNTIL(endpoint, !(vb_waiter.peer = first_awaited()));
+    VB_WAIT_UNTIL(endpoint, vb_list_is_empty(&agreements) ||
+                                !(vb_waiter.peer = awaited_in(
+                                      VB_CONTAINER(agreements.next, struct agreement, link))));
 }

@@ -12,12 +12,13 @@ struct vb_verdict {
     int32_t unacknowledged; // Whether some member had not acknowledged one of the failures.
     int32_t acknowledged;   // In a vote: how many of `failed`, from its start.
     int32_t failed_count;
-    int32_t failed[]; // Ascending, except in a vote.
+    int32_t failed[];
 };
 
 // Called once, under the lock, perhaps before vb_consensus_start() returns. By then this process
-// counts as failed all whom the verdict does.
-typedef void vb_verdict_receiver(void *argument, const struct vb_verdict *verdict);
+// counts as failed all whom the verdict does, who are `failed`.
+typedef void vb_verdict_receiver(void *argument, const struct vb_verdict *verdict,
+                                 struct vb_group *failed);
 
 // All members start a communicator's agreements in the same order.
 void vb_consensus_start(struct vb_comm *comm, int flag, vb_verdict_receiver *decided,

@@ -20,11 +20,6 @@ static struct sharing start_sharing(const struct vb_comm *comm)
     return (struct sharing){context, context};
 }
 
-static struct vb_coll_call call_within(struct sharing *sharing)
-{
-    return vb_bcast_call(&sharing->within, sizeof(uint64_t), vb_type_byte, 0);
-}
-
 static struct vb_coll_call call_across(const struct vb_comm *comm, struct sharing *sharing)
 {
     int root = comm->rank == 0 ? MPI_ROOT : MPI_PROC_NULL;
@@ -146,7 +141,9 @@ int vb_comm_idup(struct vb_comm *comm, const struct vb_info *hints, struct vb_co
     idup->unfinished = 1 + comm->is_inter;
     if (comm->is_inter)
         vb_coll_start_then(comm, call_across(comm, &idup->sharing), broadcast_finished, idup);
-    vb_coll_start_then(comm->local ?: comm, call_within(&idup->sharing), broadcast_finished, idup);
+    vb_coll_start_then(comm->local ?: comm,
+                       vb_bcast_call(&idup->sharing.within, sizeof(uint64_t), vb_type_byte, 0),
+                       broadcast_finished, idup);
 
     // The callbacks come second, so that one that fails here holds up no other rank.
     int error = furnish(comm, hints, made);

@@ -128,12 +128,6 @@ struct mail {
     struct end *ends;
 };
 
-static struct mail new_mail(int size)
-{
-    int64_t *numbers = vb_alloc_zeroed(2 * (size_t)size, sizeof *numbers);
-    return (struct mail){.counts = numbers, .offsets = numbers + size};
-}
-
 static void lay_out(struct mail *mail, int size)
 {
     for (int rank = 0; rank < size; rank++) {
@@ -222,7 +216,10 @@ int vb_dist_graph_create(struct vb_comm *comm, int count, const int *sources, co
     if (error)
         return error;
 
-    struct mail out = new_mail(comm->size), in = new_mail(comm->size);
+    size_t size = (size_t)comm->size;
+    int64_t *numbers = vb_alloc_zeroed(4 * size, sizeof *numbers);
+    struct mail out = {.counts = numbers, .offsets = numbers + size};
+    struct mail in = {.counts = numbers + 2 * size, .offsets = numbers + 3 * size};
     post_edges(&out, count, sources, degrees, edges);
     lay_out(&out, comm->size);
     memset(out.counts, 0, comm->size * sizeof *out.counts);
@@ -232,9 +229,8 @@ int vb_dist_graph_create(struct vb_comm *comm, int count, const int *sources, co
         error = vb_comm_create(comm, comm->group, made);
     if (!error)
         (*made)->topology = graph_from(&in, weights != MPI_UNWEIGHTED);
-    free(out.counts);
+    free(numbers);
     free(out.ends);
-    free(in.counts);
     free(in.ends);
     return error;
 }

@@ -2,7 +2,6 @@
 // accepts. The caller then confirms, unless it has lost patience and withdrawn, so both ends see
 // the same outcome.
 #include "comm/port.h"
-#include "boot/address_text.h"
 #include "boot/boot.h"
 #include "boot/common.h"
 #include "boot/trust.h"

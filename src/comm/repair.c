@@ -38,7 +38,8 @@ static int finish(struct vb_request *request)
     return vb_wait(request, MPI_STATUS_IGNORE);
 }
 
-static void finish_agreeing(void *argument, const struct vb_verdict *verdict)
+static void finish_agreeing(void *argument, const struct vb_verdict *verdict,
+                            struct vb_group *failed)
 {
     struct repair *repair = argument;
     *repair->flag = verdict->flags[comm_of(repair)->is_low];
@@ -48,7 +49,7 @@ static void finish_agreeing(void *argument, const struct vb_verdict *verdict)
             vb_fail(MPIX_ERR_PROC_FAILED,
                     "%s has lost %d of its members, and not all the others have acknowledged it. "
                     "See MPIX_Comm_get_failed and MPIX_Comm_ack_failed.",
-                    vb_comm_text(comm_of(repair)).text, verdict->failed_count));
+                    vb_comm_text(comm_of(repair)).text, failed->size));
     vb_request_complete(&repair->request);
 }
 
@@ -62,28 +63,13 @@ int vb_comm_agree(struct vb_comm *comm, int *flag)
     return finish(vb_comm_iagree(comm, flag));
 }
 
-// `first` is the group's first number among the members.
-static struct vb_group *survivors(const struct vb_group *group, int first,
-                                  const struct vb_verdict *verdict)
-{
-    struct vb_group_builder builder = {0};
-    for (int rank = 0, at = 0; rank < group->size; rank++) {
-        while (at < verdict->failed_count && verdict->failed[at] < first + rank)
-            at++;
-        if (at == verdict->failed_count || verdict->failed[at] != first + rank)
-            vb_group_add(&builder, vb_group_peer_id(group, rank));
-    }
-    return vb_group_finish(&builder, group->session);
-}
-
-static void finish_shrinking(void *argument, const struct vb_verdict *verdict)
+static void finish_shrinking(void *argument, const struct vb_verdict *verdict,
+                             struct vb_group *failed)
 {
     struct repair *repair = argument;
     struct vb_comm *comm = comm_of(repair), *made = NULL;
-    bool is_high = comm->is_inter && !comm->is_low;
-    struct vb_group *group = survivors(comm->group, is_high ? comm->remote_size : 0, verdict);
-    struct vb_group *remote =
-        comm->is_inter ? survivors(comm->remote, is_high ? 0 : comm->size, verdict) : NULL;
+    struct vb_group *group = vb_group_difference(comm->group, failed);
+    struct vb_group *remote = comm->is_inter ? vb_group_difference(comm->remote, failed) : NULL;
     if (group->rank != MPI_UNDEFINED && remote != &vb_group_empty) {
         made = vb_comm_derive(comm, group, remote, verdict->context);
     } else {

@@ -7,8 +7,7 @@
 
 static uint64_t mix(uint64_t a, uint64_t b)
 {
-    uint64_t product = (a ^ a >> 31) * 0xd6e8feb86659fd93 + b;
-    return (product ^ product >> 29) * 0x9e3779b97f4a7c15;
+    return vb_hash_bytes((uint64_t[]){a, b}, 2 * sizeof a);
 }
 
 struct vb_talk vb_talk_in(struct vb_comm *comm, enum vb_talk_purpose purpose, int tag)

@@ -1,11 +1,11 @@
 #include "shm/note.h"
 #include "boot/boot.h"
+#include "boot/common.h"
 #include "boot/trust.h"
 #include "shm/owner.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include "util/setting.h"
-#include "util/watch.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -73,19 +72,16 @@ bool vb_note_open(vb_note_receiver *receive, size_t ring_capacity)
     struct sockaddr_un name;
     struct stat status;
     int on = 1;
+    own_address.socket = vb_random_word();
     own_socket.fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     calling_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (own_socket.fd < 0 || calling_socket < 0 || fstat(own_socket.fd, &status) != 0 ||
-        getrandom(&own_address.socket, sizeof own_address.socket, 0) < 0 ||
         setsockopt(own_socket.fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0 ||
         bind(own_socket.fd, (struct sockaddr *)&name, name_socket(&name, own_address.socket)) != 0)
         return vb_fail(false, "cannot open the socket that ranks on one host meet by: %s.",
                        strerror(errno));
-    own_address = (struct vb_shm_address){.socket = own_address.socket,
-                                          .pid = getpid(),
-                                          .ring_capacity = ring_capacity,
-                                          .descriptor = own_socket.fd,
-                                          .inode = status.st_ino};
+    own_address = (struct vb_shm_address){own_address.socket, getpid(), ring_capacity,
+                                          own_socket.fd, status.st_ino};
     memcpy(vb_own_address.shm, &own_address, sizeof own_address);
     receiver = receive;
     vb_watch_add(&own_socket);

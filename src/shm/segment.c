@@ -1,7 +1,6 @@
 #include "shm/segment.h"
 #include "shm/note.h"
 #include "util/counter.h"
-#include "util/map.h"
 #include "util/memory.h"
 #include <errno.h>
 #include <string.h>

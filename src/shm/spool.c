@@ -19,18 +19,13 @@ VB_SETTING(spool_size, "SHM_SPOOL_SIZE", VB_SIZE, .max = SLOTS_MAX * VB_SPOOL_PI
 static struct vb_segment own;
 static uint32_t slot_count, next_slot;
 
-static void make_spool(void)
-{
-    size_t slots = spool_size / VB_SPOOL_PIECE;
-    if (slots && vb_segment_create(&own, sizeof(struct spool) + slots * VB_SPOOL_PIECE))
-        slot_count = slots;
-}
-
 static VB_COLD void offer_spool(struct vb_shm_link *link)
 {
     link->was_offered_spool = true;
-    if (!slot_count)
-        make_spool();
+    size_t slots = spool_size / VB_SPOOL_PIECE;
+    if (!slot_count && slots &&
+        vb_segment_create(&own, sizeof(struct spool) + slots * VB_SPOOL_PIECE))
+        slot_count = slots;
     if (slot_count)
         vb_note_send(link->peer, (struct vb_note){.kind = VB_NOTE_SPOOL, .size = own.size}, own.fd);
 }

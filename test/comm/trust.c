@@ -3,7 +3,7 @@
 // build: unit
 // run: ranks=2 on=shm
 #include "boot/trust.h"
-#include "boot/address_text.h"
+#include "boot/address.h"
 #include "boot/boot.h"
 #include "comm/make.h"
 #include "comm/packets.h"

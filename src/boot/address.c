@@ -1,6 +1,7 @@
 // The address and a checksum, with each run of zero bytes as a zero and a length, six bits to a
 // character.
-#include "boot/address_text.h"
+#include "boot/address.h"
+#include "boot/common.h"
 #include "util/message.h"
 #include <stdio.h>
 #include <string.h>
@@ -18,11 +19,6 @@ struct sealed {
 // At worst every other byte is a zero, and becomes two.
 #define MOST_BYTES (sizeof(struct sealed) * 3 / 2 + 1)
 _Static_assert(sizeof prefix + MOST_BYTES * 8 / 6 + 1 <= VB_ADDRESS_TEXT_MAX, "the text must fit");
-
-static uint64_t checksum_of(const struct vb_named_address *address)
-{
-    return vb_siphash((struct vb_secret){{0}}, address, sizeof *address);
-}
 
 static size_t squeeze(const uint8_t *bytes, size_t size, uint8_t *squeezed)
 {
@@ -53,7 +49,7 @@ static bool expand(const uint8_t *squeezed, size_t length, uint8_t *bytes, size_
 
 static int seal(const struct vb_named_address *address, char *text)
 {
-    struct sealed sealed = {*address, checksum_of(address)};
+    struct sealed sealed = {*address, vb_hash_bytes(address, sizeof *address)};
     uint8_t bytes[MOST_BYTES + 1] = {0};
     size_t bits = 8 * squeeze((const uint8_t *)&sealed, sizeof sealed, bytes);
     char body[VB_ADDRESS_TEXT_MAX - sizeof prefix] = "";
@@ -83,7 +79,7 @@ static bool unseal(const char *text, struct sealed *sealed)
         bytes[bit / 8 + 1] |= (uint8_t)(value >> 8);
     }
     return expand(bytes, length * 6 / 8, (uint8_t *)sealed, sizeof *sealed) &&
-           sealed->checksum == checksum_of(&sealed->address);
+           sealed->checksum == vb_hash_bytes(&sealed->address, sizeof sealed->address);
 }
 
 bool vb_address_read(const char *text, struct vb_named_address *address)

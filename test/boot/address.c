@@ -2,7 +2,7 @@
 //
 // build: unit
 // run: on=host
-#include "boot/address_text.h"
+#include "boot/address.h"
 #include "ib/connect.h"
 #include "ib/ib.h"
 #include "support/random.h"

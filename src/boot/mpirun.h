@@ -30,11 +30,9 @@ enum vb_mpirun_kind {
 
 // The rest is for src/boot.
 
-struct vb_welcome {
+VB_EXTERN struct vb_welcome {
     char *host_name, *host_map, *parent_port;
-};
-
-VB_EXTERN struct vb_welcome vb_welcome;
+} vb_welcome;
 
 // Under our mpirun: reads its welcome into vb_boot and vb_welcome. Elsewhere it does nothing.
 bool vb_mpirun_open(void);

@@ -13,13 +13,6 @@ static void tell(struct vb_peer *peer, const struct vb_comm *comm)
                    cause ? strlen(cause) : 0, true);
 }
 
-static void tell_group(const struct vb_group *group, const struct vb_comm *comm)
-{
-    for (int rank = 0; rank < group->size; rank++)
-        if (rank != group->rank)
-            tell(vb_peer_get(vb_group_peer_id(group, rank)), comm);
-}
-
 // The nearest live member in the direction, which is 1 or -1.
 static void tell_neighbour(const struct vb_comm *comm, int direction)
 {
@@ -38,9 +31,11 @@ static void tell_neighbour(const struct vb_comm *comm, int direction)
 static void tell_all(struct vb_comm *comm)
 {
     comm->revoker = NULL;
-    tell_group(comm->group, comm);
-    if (comm->is_inter)
-        tell_group(comm->remote, comm);
+    for (int rank = 0; rank < comm->size; rank++)
+        if (rank != comm->rank)
+            tell(vb_peer_get(vb_group_peer_id(comm->group, rank)), comm);
+    for (int rank = 0; comm->is_inter && rank < comm->remote_size; rank++)
+        tell(vb_peer_get(vb_comm_peer_id(comm, rank)), comm);
 }
 
 static void stop(struct vb_comm *comm)

@@ -27,25 +27,20 @@ void vb_cma_permit(void)
 }
 
 // Reading the peer's secret also proves that its pid means the same process in our namespace.
-static pid_t try_secret(struct vb_peer *peer, uint64_t secret, uint64_t secret_at)
-{
-    pid_t pid = (pid_t)vb_shm_address_of(peer)->pid;
-    uint64_t found = 0;
-    struct iovec local = {&found, sizeof found};
-    struct iovec remote = {(void *)(uintptr_t)secret_at, sizeof found};
-    process_vm_readv(pid, &local, 1, &remote, 1, 0);
-    return found == secret ? pid : -1;
-}
-
 // 0 until we have its ring or its whole address.
 static pid_t try_peer(struct vb_peer *peer)
 {
     const struct vb_ring *ring = peer->shm->in.at.ring;
-    if (ring)
-        return try_secret(peer, ring->writer_secret, ring->writer_secret_at);
-    vb_directory_request(peer->id, NULL);
     const struct vb_peer_address *address = vb_directory_known_address(peer->id);
-    return address && !address->port ? try_secret(peer, address->secret, address->secret_at) : 0;
+    if (!ring && (!address || address->port)) {
+        vb_directory_request(peer->id, NULL);
+        return 0;
+    }
+    pid_t pid = (pid_t)vb_shm_address_of(peer)->pid;
+    uint64_t found = 0, at = ring ? ring->writer_secret_at : address->secret_at;
+    process_vm_readv(pid, &(struct iovec){&found, sizeof found}, 1,
+                     &(struct iovec){(void *)(uintptr_t)at, sizeof found}, 1, 0);
+    return found == (ring ? ring->writer_secret : address->secret) ? pid : -1;
 }
 
 bool vb_cma_works(struct vb_peer *peer)

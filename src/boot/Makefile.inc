@@ -2,7 +2,6 @@ libcore_a_SOURCES += \
 	src/boot/address.c src/boot/address.h \
 	src/boot/boot.c src/boot/boot.h \
 	src/boot/common.c src/boot/common.h \
-	src/boot/crowding.c \
 	src/boot/directory.c src/boot/directory.h \
 	src/boot/events.h \
 	src/boot/host_map.c src/boot/host_map.h \
@@ -10,6 +9,7 @@ libcore_a_SOURCES += \
 	src/boot/launcher.c src/boot/launcher.h \
 	src/boot/mpirun.c src/boot/mpirun.h \
 	src/boot/names.c src/boot/names.h \
+	src/boot/oversubscription.c \
 	src/boot/place.c src/boot/place.h \
 	src/boot/pmi2.c \
 	src/boot/pmix.c \

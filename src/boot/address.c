@@ -12,7 +12,7 @@ static const char prefix[] = PRODUCT VB_WIRE_VERSION ":";
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
 struct sealed {
-    struct vb_named_address address;
+    struct vb_named_address named;
     uint64_t checksum;
 };
 
@@ -47,9 +47,9 @@ static bool expand(const uint8_t *squeezed, size_t length, uint8_t *bytes, size_
     return at == length && filled == size;
 }
 
-static int seal(const struct vb_named_address *address, char *text)
+static int seal(const struct vb_named_address *named, char *text)
 {
-    struct sealed sealed = {*address, vb_hash_bytes(address, sizeof *address)};
+    struct sealed sealed = {*named, vb_hash_bytes(named, sizeof *named)};
     uint8_t bytes[MOST_BYTES + 1] = {0};
     size_t bits = 8 * squeeze((const uint8_t *)&sealed, sizeof sealed, bytes);
     char body[VB_ADDRESS_TEXT_MAX - sizeof prefix] = "";
@@ -58,10 +58,10 @@ static int seal(const struct vb_named_address *address, char *text)
     return snprintf(text, VB_ADDRESS_TEXT_MAX, "%s%s", prefix, body);
 }
 
-void vb_address_write(const struct vb_named_address *address, char *text, size_t room)
+void vb_address_write(const struct vb_named_address *named, char *text, size_t room)
 {
-    struct vb_named_address shortened = *address;
-    char draft[VB_ADDRESS_TEXT_MAX], *host = shortened.card.host_name;
+    struct vb_named_address shortened = *named;
+    char draft[VB_ADDRESS_TEXT_MAX], *host = shortened.address.host_name;
     while ((size_t)seal(&shortened, draft) >= room && *host)
         host[strlen(host) - 1] = '\0';
     memcpy(text, draft, strlen(draft) + 1);
@@ -79,10 +79,10 @@ static bool unseal(const char *text, struct sealed *sealed)
         bytes[bit / 8 + 1] |= (uint8_t)(value >> 8);
     }
     return expand(bytes, length * 6 / 8, (uint8_t *)sealed, sizeof *sealed) &&
-           sealed->checksum == vb_hash_bytes(&sealed->address, sizeof sealed->address);
+           sealed->checksum == vb_hash_bytes(&sealed->named, sizeof sealed->named);
 }
 
-bool vb_address_read(const char *text, struct vb_named_address *address)
+bool vb_address_read(const char *text, struct vb_named_address *named)
 {
     bool has_prefix = strncmp(text, prefix, strlen(prefix)) == 0;
     if (!has_prefix && strncmp(text, PRODUCT, strlen(PRODUCT)) == 0 && strchr(text, ':'))
@@ -94,10 +94,10 @@ bool vb_address_read(const char *text, struct vb_named_address *address)
                        "\"%s\".",
                        text, prefix);
     struct sealed sealed = {0};
-    if (!unseal(text + strlen(prefix), &sealed) || !vb_name_is_possible(sealed.address.name))
+    if (!unseal(text + strlen(prefix), &sealed) || !vb_name_is_possible(sealed.named.name))
         return vb_fail(false,
                        "the port name is damaged or cut short. Pass on all of it, in a buffer "
                        "of MPI_MAX_PORT_NAME characters.");
-    *address = sealed.address;
+    *named = sealed.named;
     return true;
 }

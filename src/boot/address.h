@@ -39,12 +39,12 @@ struct vb_peer_address {
 
 struct vb_named_address {
     struct vb_name name;
-    struct vb_peer_address card;
+    struct vb_peer_address address;
 };
 
 // Letters, digits and "-_:" only, so a shell leaves it alone; but it is a password. The host's
 // name, which serves only in messages, is cut as far as that helps the text to fit `room`.
-void vb_address_write(const struct vb_named_address *address, char *text, size_t room);
+void vb_address_write(const struct vb_named_address *named, char *text, size_t room);
 
 // False with vb_failure(), worded for a port. White space at the end is ignored.
-bool vb_address_read(const char *text, struct vb_named_address *address);
+bool vb_address_read(const char *text, struct vb_named_address *named);

@@ -50,7 +50,7 @@ bool vb_boot_publish_address(void)
         struct vb_named_address own = {vb_directory_name(vb_boot.rank), vb_own_address};
         vb_address_write(&own, text, sizeof text);
         published = vb_launcher->publish(text);
-        vb_crowding_conclude();
+        vb_oversubscription_end();
     }
     return !vb_launcher || (published && vb_uniform_check());
 }
@@ -109,7 +109,7 @@ void vb_boot_abort(int exit_code)
     if (started_in == getpid() && !is_aborting) {
         is_aborting = true;
         tell_mpirun(VB_MPIRUN_ABORT, exit_code & 255);
-        if (vb_launcher && !vb_welcome.host_map) {
+        if (vb_launcher && !vb_job_info.host_map) {
             let_output_leave();
             vb_launcher->abort(exit_code);
         }
@@ -122,7 +122,7 @@ __attribute__((destructor)) static void leave(void)
 {
     if (started_in != getpid() || is_aborting)
         return;
-    if (vb_boot.is_in_use && vb_launcher && !vb_welcome.host_map && vb_boot.size > 1)
+    if (vb_boot.is_in_use && vb_launcher && !vb_job_info.host_map && vb_boot.size > 1)
         vb_die("exited without calling MPI_Finalize, so the job ends.");
     if (vb_launcher)
         vb_launcher->detach(true);

@@ -1,5 +1,5 @@
-// This process's place in its job, and its line to the launcher. Failures return false with
-// vb_failure().
+// This process's place in its job, and its control channel to the launcher. Failures return false
+// with vb_failure().
 #pragma once
 
 #include "util/compiler.h"

@@ -11,7 +11,7 @@
 
 struct vb_peer_address vb_own_address;
 
-static struct vb_map cards; // By id.
+static struct vb_map addresses; // By id.
 
 // In order of their ids, which follow our own job's.
 static struct other_job {
@@ -58,18 +58,18 @@ int vb_directory_id(struct vb_name name)
     return (job ? job : add_job(name))->first_id + name.rank;
 }
 
-void vb_directory_set_address(int id, const struct vb_peer_address *card)
+void vb_directory_set_address(int id, const struct vb_peer_address *address)
 {
-    struct vb_peer_address *kept = vb_map_get(&cards, vb_key((uint64_t)id));
+    struct vb_peer_address *kept = vb_map_get(&addresses, vb_key((uint64_t)id));
     if (!kept)
-        vb_map_put(&cards, vb_key((uint64_t)id), kept = VB_NEW(struct vb_peer_address));
-    *kept = *card;
+        vb_map_put(&addresses, vb_key((uint64_t)id), kept = VB_NEW(struct vb_peer_address));
+    *kept = *address;
     kept->host_name[sizeof kept->host_name - 1] = '\0';
 }
 
 const struct vb_peer_address *vb_directory_known_address(int id)
 {
-    return id == vb_boot.rank ? &vb_own_address : vb_map_get(&cards, vb_key((uint64_t)id));
+    return id == vb_boot.rank ? &vb_own_address : vb_map_get(&addresses, vb_key((uint64_t)id));
 }
 
 struct request {
@@ -127,7 +127,7 @@ static bool read_address(int rank, const char *text)
             "rank %d uses another version of Verbatim, and the two cannot work together. "
             "Have all ranks load the same one: ldd shows which a program finds on a host.",
             rank);
-    vb_directory_set_address(rank, &read.card);
+    vb_directory_set_address(rank, &read.address);
     return true;
 }
 
@@ -166,9 +166,9 @@ bool vb_directory_request(int id, vb_address_handler *handler)
     return !request->failure || vb_fail(false, "%s", request->failure);
 }
 
-void vb_directory_await(int64_t patience)
+void vb_directory_await(int64_t timeout)
 {
-    for (int64_t start = vb_now(); first_of(&queued) && vb_now() - start < patience;) {
+    for (int64_t start = vb_now(); first_of(&queued) && vb_now() - start < timeout;) {
         poll(&(struct pollfd){.fd = answer_watch.fd, .events = POLLIN}, 1, 10);
         take_answer(&answer_watch);
     }

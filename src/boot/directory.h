@@ -20,19 +20,19 @@ typedef void vb_address_handler(int id, const char *failure);
 bool vb_directory_request(int id, vb_address_handler *handler);
 
 // Waits, at most for so many nanoseconds, until the launcher has answered all requests.
-void vb_directory_await(int64_t patience);
+void vb_directory_await(int64_t timeout);
 
 // Both at once, for start-up and tools. NULL with vb_failure().
 const struct vb_peer_address *vb_directory_address(int id);
 
-// Never asks the launcher: NULL if the card has not come yet.
+// Never asks the launcher: NULL if the address has not come yet.
 const struct vb_peer_address *vb_directory_known_address(int id);
 
-// For cards that the launcher does not have, such as those of other jobs' processes.
-void vb_directory_set_address(int id, const struct vb_peer_address *card);
+// For addresses that the launcher does not have, such as those of other jobs' processes.
+void vb_directory_set_address(int id, const struct vb_peer_address *address);
 
-// Whether `id` is on this host. Within our job it needs no card.
+// Whether `id` is on this host. Within our job it needs no address.
 bool vb_directory_is_local(int id);
 
-// For a rank of our own job: its host, numbered from 0 alike on all ranks. It needs no card.
+// For a rank of our own job: its host, numbered from 0 alike on all ranks. It needs no address.
 int vb_directory_host_index(int id);

@@ -91,10 +91,10 @@ static uint64_t host_identity(void)
     return vb_hash_text(known ? boot_id : vb_host_name()) + (network.st_ino << 20);
 }
 
-// A launcher may treat one machine as several hosts, and the cards must agree with its map.
+// A launcher may treat one machine as several hosts, and the addresses must agree with its map.
 static uint64_t alias_identity(void)
 {
-    const char *name = vb_welcome.host_name ? vb_welcome.host_name : getenv("SLURMD_NODENAME");
+    const char *name = vb_job_info.host_name ? vb_job_info.host_name : getenv("SLURMD_NODENAME");
     return name && !vb_is_this_host(name) ? vb_hash_text(name) : 0;
 }
 
@@ -105,7 +105,7 @@ bool vb_directory_start(void)
     if (vb_launcher && !vb_launcher->map_hosts(host_of_rank))
         return false;
     count_hosts_and_neighbours();
-    vb_crowding_claim();
+    vb_oversubscription_begin();
     if (pretend_hosts > 1) {
         vb_own_address.host += (uint64_t)split_hosts();
         count_hosts_and_neighbours();

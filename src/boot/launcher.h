@@ -57,9 +57,9 @@ bool vb_check_alone(void);
 bool vb_directory_start(void);
 
 // Before the job's barrier, with vb_boot.local_size that of the real host.
-void vb_crowding_claim(void);
+void vb_oversubscription_begin(void);
 uint64_t vb_uniform_digest(void);
 
 // After it.
-void vb_crowding_conclude(void);
+void vb_oversubscription_end(void);
 bool vb_uniform_check(void);

@@ -15,9 +15,9 @@
 static void receive(struct vb_watch *watch);
 
 struct vb_boot_events vb_boot_events;
-struct vb_welcome vb_welcome;
+struct vb_job_info vb_job_info;
 
-static struct vb_watch line = {.fd = -1, .ready = receive};
+static struct vb_watch channel = {.fd = -1, .ready = receive};
 static struct vb_buffer input;
 static _Atomic bool hung_up;
 
@@ -30,7 +30,7 @@ static struct vb_map spawn_answers; // By ticket.
 
 bool vb_mpirun_is_open(void)
 {
-    return line.fd >= 0;
+    return channel.fd >= 0;
 }
 
 void vb_mpirun_send(struct vb_buffer *message)
@@ -38,18 +38,18 @@ void vb_mpirun_send(struct vb_buffer *message)
     vb_wire_end(message);
     while (vb_mpirun_is_open() && vb_buffer_size(message)) {
         ssize_t sent =
-            send(line.fd, vb_buffer_front(message), vb_buffer_size(message), MSG_NOSIGNAL);
+            send(channel.fd, vb_buffer_front(message), vb_buffer_size(message), MSG_NOSIGNAL);
         if (sent >= 0)
             vb_buffer_consume(message, (size_t)sent);
         else if (errno == EAGAIN)
-            poll(&(struct pollfd){.fd = line.fd, .events = POLLOUT}, 1, -1);
+            poll(&(struct pollfd){.fd = channel.fd, .events = POLLOUT}, 1, -1);
         else if (errno != EINTR)
             break;
     }
     vb_buffer_free(message);
 }
 
-static void note_failure(struct vb_reader *message)
+static void take_failure(struct vb_reader *message)
 {
     struct vb_name name = {.job = (uint64_t)vb_wire_get(message)};
     name.rank = (int32_t)vb_wire_get(message);
@@ -67,7 +67,7 @@ static void handle_input(VB_UNUSED struct vb_timer *timer)
         if (kind == VB_MPIRUN_CROWDED) {
             vb_boot.oversubscribed = true;
         } else if (kind == VB_MPIRUN_FAILED) {
-            note_failure(&message);
+            take_failure(&message);
         } else if (kind == VB_MPIRUN_DESCRIBE) {
             struct vb_buffer report = vb_report_make(vb_boot_events.describe);
             vb_mpirun_send(&report);
@@ -87,13 +87,13 @@ static void handle_input(VB_UNUSED struct vb_timer *timer)
 void vb_mpirun_hang_up(void)
 {
     hung_up = true;
-    vb_watch_remove(&line);
-    shutdown(line.fd, SHUT_WR);
+    vb_watch_remove(&channel);
+    shutdown(channel.fd, SHUT_WR);
 }
 
 static void receive(VB_UNUSED struct vb_watch *watch)
 {
-    int64_t size = vb_buffer_read(&input, line.fd);
+    int64_t size = vb_buffer_read(&input, channel.fd);
     bool ended = size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR);
     handle_input(NULL);
     if (ended && !hung_up)
@@ -104,10 +104,10 @@ bool vb_mpirun_spawn(struct vb_lock *lock, struct vb_buffer *request, int64_t ti
 {
     struct spawn_answer answer = {0};
     vb_map_put(&spawn_answers, vb_key(ticket), &answer);
-    for (vb_mpirun_send(request); !answer.failure; receive(&line)) {
+    for (vb_mpirun_send(request); !answer.failure; receive(&channel)) {
         vb_lock_release(lock);
         // Not for ever: the progress thread may take the message first.
-        poll(&(struct pollfd){.fd = line.fd, .events = POLLIN}, 1, 5);
+        poll(&(struct pollfd){.fd = channel.fd, .events = POLLIN}, 1, 5);
         vb_lock_acquire(lock);
     }
     bool has_started = !*answer.failure || vb_fail(false, "%s", answer.failure);
@@ -118,9 +118,9 @@ bool vb_mpirun_spawn(struct vb_lock *lock, struct vb_buffer *request, int64_t ti
 
 void vb_mpirun_adopt(int fd)
 {
-    line.fd = fd;
+    channel.fd = fd;
     fcntl(fd, F_SETFL, O_NONBLOCK);
-    vb_watch_add(&line);
+    vb_watch_add(&channel);
 }
 
 bool vb_mpirun_open(void)
@@ -143,10 +143,10 @@ bool vb_mpirun_open(void)
     vb_boot.universe_size = (int)vb_wire_get(&message);
     vb_boot.oversubscribed = vb_wire_get(&message);
     vb_boot.fault_tolerant = vb_wire_get(&message);
-    vb_welcome.host_name = vb_format("%s", vb_wire_get_text(&message));
-    vb_welcome.host_map = vb_format("%s", vb_wire_get_text(&message));
+    vb_job_info.host_name = vb_format("%s", vb_wire_get_text(&message));
+    vb_job_info.host_map = vb_format("%s", vb_wire_get_text(&message));
     const char *port = vb_wire_get_text(&message);
-    vb_welcome.parent_port = *port ? vb_format("%s", port) : NULL;
+    vb_job_info.parent_port = *port ? vb_format("%s", port) : NULL;
     vb_mpirun_adopt(fd);
     static struct vb_timer once_started = {.expired = handle_input};
     if (vb_buffer_size(&input))

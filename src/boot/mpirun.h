@@ -1,5 +1,5 @@
-// The line between a rank and our own mpirun, for what PMI-2 cannot say. Messages are as in
-// boot/wire.h; a "name" is a job, a rank and the job's size.
+// The control channel between a rank and our own mpirun, for what PMI-2 cannot say. Messages are as
+// in boot/wire.h; a "name" is a job, a rank and the job's size.
 #pragma once
 
 #include "boot/wire.h"
@@ -30,19 +30,20 @@ enum vb_mpirun_kind {
 
 // The rest is for src/boot.
 
-VB_EXTERN struct vb_welcome {
+VB_EXTERN struct vb_job_info {
     char *host_name, *host_map, *parent_port;
-} vb_welcome;
+} vb_job_info;
 
-// Under our mpirun: reads its welcome into vb_boot and vb_welcome. Elsewhere it does nothing.
+// Under our mpirun: reads its first message into vb_boot and vb_job_info. Elsewhere it does
+// nothing.
 bool vb_mpirun_open(void);
 
-// Makes `fd` the line, to an mpirun that this process has started.
+// Makes `fd` the control channel, to an mpirun that this process has started.
 void vb_mpirun_adopt(int fd);
 
 bool vb_mpirun_is_open(void);
 
-// Ends, sends and frees the message. Without a line it is dropped.
+// Ends, sends and frees the message. Without a control channel it is dropped.
 void vb_mpirun_send(struct vb_buffer *message);
 
 // Sends a request that carries `ticket`, and lets go of the lock until mpirun has answered. False

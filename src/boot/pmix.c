@@ -142,7 +142,7 @@ static bool map_hosts(int *host_of_rank)
     return is_mapped || map_by_names(host_of_rank);
 }
 
-// A fence that collects no data: cards are fetched one by one, when needed.
+// A fence that collects no data: addresses are fetched one by one, when needed.
 static bool publish(const char *address)
 {
     pmix_value_t value = {PMIX_STRING, .data.string = (char *)address};

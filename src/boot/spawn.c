@@ -17,7 +17,7 @@ static pid_t own_mpirun, its_parent;
 
 const char *vb_boot_parent_port(void)
 {
-    return vb_welcome.parent_port;
+    return vb_job_info.parent_port;
 }
 
 // The one installed with this library; else it is left to PATH.
@@ -30,12 +30,12 @@ static char *find_mpirun(void)
     return path;
 }
 
-static int run_mpirun(char *path, int line)
+static int run_mpirun(char *path, int channel)
 {
     char *arguments[] = {path, "--serve-parent", "3", NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, line, 3);
+    posix_spawn_file_actions_adddup2(&actions, channel, 3);
     int error = posix_spawnp(&own_mpirun, path, &actions, NULL, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
     return error;

@@ -19,18 +19,18 @@ static struct vb_secret secret_of_port(uint64_t port)
 
 struct vb_peer_address vb_address_for_other_jobs(void)
 {
-    struct vb_peer_address card = vb_own_address;
-    card.key = secret_for_other_jobs();
-    return card;
+    struct vb_peer_address address = vb_own_address;
+    address.key = secret_for_other_jobs();
+    return address;
 }
 
 struct vb_peer_address vb_address_for_port(uint64_t port)
 {
-    struct vb_peer_address card = vb_own_address;
-    card.key = secret_of_port(port);
-    card.port = port;
-    card.secret = card.secret_at = card.settings_digest = 0;
-    return card;
+    struct vb_peer_address address = vb_own_address;
+    address.key = secret_of_port(port);
+    address.port = port;
+    address.secret = address.secret_at = address.settings_digest = 0;
+    return address;
 }
 
 static uint64_t tag_of(struct vb_claim claim, enum role role, struct vb_secret secret)
@@ -40,17 +40,17 @@ static uint64_t tag_of(struct vb_claim claim, enum role role, struct vb_secret s
 
 struct vb_proof vb_trust_sign_call(int callee, struct vb_claim call)
 {
-    const struct vb_peer_address *card = vb_directory_known_address(callee);
-    struct vb_proof proof = {tag_of(call, CALL, card->key), .port = card->port};
-    if (!card->port)
+    const struct vb_peer_address *address = vb_directory_known_address(callee);
+    struct vb_proof proof = {tag_of(call, CALL, address->key), .port = address->port};
+    if (!address->port)
         proof.callers_tag = tag_of(call, CALLER, secret_for_other_jobs());
     return proof;
 }
 
 bool vb_trust_check_answer(int callee, struct vb_claim answer, uint64_t tag)
 {
-    const struct vb_peer_address *card = vb_directory_known_address(callee);
-    return card && tag == tag_of(answer, ANSWER, card->key);
+    const struct vb_peer_address *address = vb_directory_known_address(callee);
+    return address && tag == tag_of(answer, ANSWER, address->key);
 }
 
 uint64_t vb_trust_sign_answer(const struct vb_caller *caller, struct vb_claim answer)
@@ -74,23 +74,23 @@ static bool may_be(int id, struct vb_claim call, struct vb_proof proof)
 {
     if (id < vb_boot.size)
         return id >= 0 && id != vb_boot.rank;
-    const struct vb_peer_address *card = vb_directory_known_address(id);
-    return !card || card->port || proof.callers_tag == tag_of(call, CALLER, card->key);
+    const struct vb_peer_address *address = vb_directory_known_address(id);
+    return !address || address->port || proof.callers_tag == tag_of(call, CALLER, address->key);
 }
 
 struct vb_caller vb_trust_check_call(struct vb_name from, struct vb_claim call,
                                      struct vb_proof proof)
 {
-    const struct vb_caller stranger = {.standing = VB_STRANGER};
+    const struct vb_caller unknown = {.standing = VB_STRANGER};
     bool is_of_own_job = from.job == vb_boot.job;
     struct vb_secret secret = is_of_own_job ? vb_own_address.key : secret_for_other_jobs();
     if (proof.tag != tag_of(call, CALL, secret)) {
         secret = secret_of_port(proof.port);
         if (is_of_own_job || proof.tag != tag_of(call, CALL, secret))
-            return stranger;
+            return unknown;
         if (!vb_map_get(&vb_open_ports, vb_key(proof.port)))
             return (struct vb_caller){VB_AT_CLOSED_PORT, .secret = secret};
     }
     int id = vb_trust_id(from);
-    return may_be(id, call, proof) ? (struct vb_caller){VB_ADMITTED, id, secret} : stranger;
+    return may_be(id, call, proof) ? (struct vb_caller){VB_ADMITTED, id, secret} : unknown;
 }

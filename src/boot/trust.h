@@ -1,8 +1,8 @@
 // Whom this process lets in, for a transport's handshake. No secret travels there: a call and its
-// answer each carry a tag of what they claim, made with the secret in the callee's card.
+// answer each carry a tag of what they claim, made with the secret in the callee's address.
 //
-// That secret depends on who holds the card. Our own job has ours, from the launcher. Jobs that we
-// have met have a second one, and a port's name has one of that port alone.
+// That secret depends on who holds the address. Our own job has ours, from the launcher. Jobs that
+// we have met have a second one, and a port's name has one of that port alone.
 #pragma once
 
 #include "boot/directory.h"
@@ -30,11 +30,11 @@ struct vb_caller {
     struct vb_secret secret; // For the answer, unless it is a stranger.
 };
 
-// The caller's side. It has the callee's card.
+// The caller's side. It has the callee's address.
 struct vb_proof vb_trust_sign_call(int callee, struct vb_claim call);
 bool vb_trust_check_answer(int callee, struct vb_claim answer, uint64_t tag);
 
-// The callee's side, which needs no card.
+// The callee's side, which needs no address.
 struct vb_caller vb_trust_check_call(struct vb_name from, struct vb_claim call,
                                      struct vb_proof proof);
 uint64_t vb_trust_sign_answer(const struct vb_caller *caller, struct vb_claim answer);
@@ -43,7 +43,7 @@ uint64_t vb_trust_sign_answer(const struct vb_caller *caller, struct vb_claim an
 // its job.
 int vb_trust_id(struct vb_name name);
 
-// Our card as other jobs get it, and as the name of a port holds it.
+// Our address as other jobs get it, and as the name of a port holds it.
 struct vb_peer_address vb_address_for_other_jobs(void);
 struct vb_peer_address vb_address_for_port(uint64_t port);
 

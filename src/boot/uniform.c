@@ -28,7 +28,7 @@ static bool needs_check(const struct vb_setting *setting)
 }
 
 // If files make any two ranks differ, then a rank that has a value from one differs from the next
-// rank. So each asks for one card, and in a job without such values none does.
+// rank. So each asks for one address, and in a job without such values none does.
 bool vb_uniform_check(void)
 {
     size_t first = 0;
@@ -37,13 +37,13 @@ bool vb_uniform_check(void)
     if (first == vb_setting_count())
         return true;
     int next = (vb_boot.rank + 1) % vb_boot.size;
-    const struct vb_peer_address *card = vb_directory_address(next);
-    if (!card || card->settings_digest == vb_own_address.settings_digest)
-        return card;
+    const struct vb_peer_address *address = vb_directory_address(next);
+    if (!address || address->settings_digest == vb_own_address.settings_digest)
+        return address;
     vb_failure_set(
         "rank %d on %s differs from this rank in a setting that must be the same on all. "
         "Run verbatim-info on both hosts, and make their files of defaults agree. Set here:",
-        next, card->host_name);
+        next, address->host_name);
     for (size_t index = 0; index < vb_setting_count(); index++) {
         const struct vb_setting *setting = vb_setting_at(index);
         char *origin = vb_setting_origin(setting);

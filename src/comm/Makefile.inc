@@ -1,5 +1,4 @@
 libcore_a_SOURCES += \
-	src/comm/bridge.c src/comm/bridge.h \
 	src/comm/cart.c \
 	src/comm/connect.c src/comm/connect.h \
 	src/comm/consensus.c src/comm/consensus.h \
@@ -9,6 +8,7 @@ libcore_a_SOURCES += \
 	src/comm/hardware.c \
 	src/comm/hints.c \
 	src/comm/inter.c \
+	src/comm/leaders.c src/comm/leaders.h \
 	src/comm/leave.c src/comm/leave.h \
 	src/comm/make.h \
 	src/comm/packets.h \
@@ -16,9 +16,9 @@ libcore_a_SOURCES += \
 	src/comm/repair.c src/comm/repair.h \
 	src/comm/revoke.c \
 	src/comm/session.c src/comm/session.h \
+	src/comm/setup.c src/comm/setup.h \
 	src/comm/spawn.c \
 	src/comm/split.c \
-	src/comm/talk.c src/comm/talk.h \
 	src/comm/topology.h
 
 API_SOURCES += \

@@ -14,29 +14,29 @@ VB_SETTING(connect_timeout, "CONNECT_TIMEOUT", VB_DURATION, .live = true,
            .help = "How long MPI_Comm_connect waits at an open port for MPI_Comm_accept, unless "
                    "the info key \"timeout\" gives the seconds.");
 
-static struct vb_bridge no_port(void)
+static struct vb_contact no_port(void)
 {
-    return (struct vb_bridge){.error = vb_fail(MPI_ERR_PORT, "the root's port name is NULL.")};
+    return (struct vb_contact){.error = vb_fail(MPI_ERR_PORT, "the root's port name is NULL.")};
 }
 
 int vb_comm_accept(struct vb_comm *comm, int root, const char *port, struct vb_comm **made)
 {
-    struct vb_bridge bridge = {0};
+    struct vb_contact contact = {0};
     if (comm->rank == root)
-        bridge = port ? vb_port_accept(port, VB_ANY_CALLER, comm) : no_port();
-    return vb_bridge_cross(comm, root, bridge, made);
+        contact = port ? vb_port_accept(port, VB_ANY_CALLER, comm) : no_port();
+    return vb_leaders_connect(comm, root, contact, made);
 }
 
 int vb_comm_connect(struct vb_comm *comm, int root, const char *port, const struct vb_info *info,
                     struct vb_comm **made)
 {
-    struct vb_bridge bridge = {0};
+    struct vb_contact contact = {0};
     if (comm->rank == root) {
         int64_t seconds = vb_min(vb_info_integer(info, "timeout", -1), INT32_MAX);
-        int64_t patience = seconds >= 0 ? seconds * VB_SECOND : connect_timeout;
-        bridge = port ? vb_port_connect(port, patience, comm) : no_port();
+        int64_t timeout = seconds >= 0 ? seconds * VB_SECOND : connect_timeout;
+        contact = port ? vb_port_connect(port, timeout, comm) : no_port();
     }
-    return vb_bridge_cross(comm, root, bridge, made);
+    return vb_leaders_connect(comm, root, contact, made);
 }
 
 // The user's socket may be blocking or not. False with errno, which is 0 at its end.
@@ -82,14 +82,14 @@ int vb_comm_join(int socket, struct vb_comm **made)
         struct vb_group *self = vb_group_regular(1, vb_boot.rank, 1, NULL);
         struct vb_comm *alone = vb_comm_new(self, NULL, vb_comm_self.errhandler);
         vb_comm_open(alone, vb_context_new());
-        struct vb_named_address address;
-        if (!vb_address_read(theirs, &address))
+        struct vb_named_address named;
+        if (!vb_address_read(theirs, &named))
             error = vb_fail(MPI_ERR_OTHER,
                             "what came over the socket is not from MPI_Comm_join of this version "
                             "of Verbatim: %s",
                             vb_failure());
         else
-            error = vb_bridge_cross(alone, 0, vb_port_meet(ours, theirs, alone), made);
+            error = vb_leaders_connect(alone, 0, vb_port_meet(ours, theirs, alone), made);
         vb_comm_release(alone);
         vb_group_release(self);
     }

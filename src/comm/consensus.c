@@ -1,8 +1,8 @@
 // The coordinator is the first member not known to have failed. Each member tells its coordinator
-// what it has, a vote or the verdict, and tells again whenever either changes. A coordinator that
-// has heard from all the living, and no verdict, makes one. So a verdict that reached any survivor
-// is never replaced, given that packets from failed peers are ignored. When all the living have
-// the verdict, the coordinator lets them forget.
+// what it has, a vote or the decision, and tells again whenever either changes. A coordinator that
+// has heard from all the living, and no decision, makes one. So a decision that reached any
+// survivor is never replaced, given that packets from failed peers are ignored. When all the living
+// have the decision, the coordinator lets them forget.
 #include "comm/consensus.h"
 #include "boot/boot.h"
 #include "boot/wire.h"
@@ -12,20 +12,20 @@
 #include "util/memory.h"
 #include <string.h>
 
-enum word { NOTHING, VOTE, VERDICT, FORGET };
+enum report { NOTHING, VOTE, DECISION, FORGET };
 
-// A word with a long list of failures takes several packets.
+// A message with a long list of failures takes several packets.
 struct header {
     uint64_t context;
     uint32_t number;
-    uint16_t word;
+    uint16_t report;
     uint16_t continued;
 };
 
 #define PIECE_BYTES (VB_PACKET_SMALL - sizeof(struct header))
 
-struct letter {
-    struct letter *next; // Among those that came before their agreement started here.
+struct message {
+    struct message *next; // Among those that came before their agreement started here.
     struct vb_peer *from;
     struct header header;
     struct vb_buffer bytes;
@@ -36,16 +36,16 @@ struct agreement {
     uint64_t context;
     uint32_t number;
     struct vb_group *members;
-    vb_verdict_receiver *decided;
+    vb_decision_receiver *decided;
     void *argument;
 
-    struct vb_verdict *vote, *verdict;
+    struct vb_decision *vote, *decision;
     int coordinator;
-    enum word told; // To the coordinator, or by it to all.
+    enum report told; // To the coordinator, or by it to all.
 
     // For when this process coordinates.
     struct tally {
-        uint8_t heard; // enum word
+        uint8_t heard; // enum report
         int acknowledgements;
     } * tallies;
     int voters, flags[2];
@@ -53,8 +53,8 @@ struct agreement {
 };
 
 static struct vb_list agreements = VB_LIST_INIT(agreements);
-static struct vb_map agreements_by_key, early_letters;
-static struct vb_map unfinished_letters; // By the sender's id.
+static struct vb_map agreements_by_key, early_messages;
+static struct vb_map unfinished_messages; // By the sender's id.
 
 static struct vb_key key_of(uint64_t context, uint32_t number)
 {
@@ -81,7 +81,7 @@ static void learn_of_failures(struct agreement *agreement, const int32_t *member
     }
 }
 
-static void send_letter(struct vb_peer *to, struct header header, const void *bytes, size_t size)
+static void send_message(struct vb_peer *to, struct header header, const void *bytes, size_t size)
 {
     size_t sent = 0;
     do {
@@ -95,25 +95,25 @@ static void send_letter(struct vb_peer *to, struct header header, const void *by
 
 static size_t size_with(int failed_count)
 {
-    return sizeof(struct vb_verdict) + failed_count * sizeof(int32_t);
+    return sizeof(struct vb_decision) + failed_count * sizeof(int32_t);
 }
 
-static void tell(const struct agreement *agreement, int member, enum word word)
+static void tell(const struct agreement *agreement, int member, enum report report)
 {
-    struct header header = {agreement->context, agreement->number, word, false};
-    const struct vb_verdict *body = word == VOTE ? agreement->vote : agreement->verdict;
-    send_letter(peer_of(agreement, member), header, body,
-                word == FORGET ? 0 : size_with(body->failed_count));
+    struct header header = {agreement->context, agreement->number, report, false};
+    const struct vb_decision *body = report == VOTE ? agreement->vote : agreement->decision;
+    send_message(peer_of(agreement, member), header, body,
+                 report == FORGET ? 0 : size_with(body->failed_count));
 }
 
-static void tell_all(const struct agreement *agreement, enum word word)
+static void tell_all(const struct agreement *agreement, enum report report)
 {
     for (int member = 0; member < agreement->members->size; member++)
         if (member != agreement->members->rank)
-            tell(agreement, member, word);
+            tell(agreement, member, report);
 }
 
-static void count_vote(struct agreement *agreement, int member, const struct vb_verdict *vote)
+static void count_vote(struct agreement *agreement, int member, const struct vb_decision *vote)
 {
     if (agreement->tallies[member].heard != NOTHING)
         return;
@@ -126,40 +126,40 @@ static void count_vote(struct agreement *agreement, int member, const struct vb_
     learn_of_failures(agreement, vote->failed, vote->failed_count);
 }
 
-// Takes the verdict's memory.
-static void adopt(struct agreement *agreement, struct vb_verdict *verdict)
+// Takes the decision's memory.
+static void adopt(struct agreement *agreement, struct vb_decision *decision)
 {
-    agreement->verdict = verdict;
-    agreement->tallies[agreement->members->rank].heard = VERDICT;
+    agreement->decision = decision;
+    agreement->tallies[agreement->members->rank].heard = DECISION;
     agreement->next_unheard = 0;
-    learn_of_failures(agreement, verdict->failed, verdict->failed_count);
+    learn_of_failures(agreement, decision->failed, decision->failed_count);
     struct vb_group_builder builder = {0};
-    for (int at = 0; at < verdict->failed_count; at++)
-        vb_group_add(&builder, vb_group_peer_id(agreement->members, verdict->failed[at]));
+    for (int at = 0; at < decision->failed_count; at++)
+        vb_group_add(&builder, vb_group_peer_id(agreement->members, decision->failed[at]));
     struct vb_group *failed = vb_group_finish(&builder, NULL);
-    agreement->decided(agreement->argument, verdict, failed);
+    agreement->decided(agreement->argument, decision, failed);
     vb_group_release(failed);
 }
 
-static struct vb_verdict *make_verdict(const struct agreement *agreement)
+static struct vb_decision *make_decision(const struct agreement *agreement)
 {
-    struct vb_verdict *verdict = vb_alloc_zeroed(1, size_with(vb_peers.failures));
-    verdict->context = vb_context_new();
-    memcpy(verdict->flags, agreement->flags, sizeof verdict->flags);
+    struct vb_decision *decision = vb_alloc_zeroed(1, size_with(vb_peers.failures));
+    decision->context = vb_context_new();
+    memcpy(decision->flags, agreement->flags, sizeof decision->flags);
     for (int member = 0; member < agreement->members->size; member++) {
         if (!has_failed(agreement, member))
             continue;
-        verdict->failed[verdict->failed_count++] = member;
-        verdict->unacknowledged |= agreement->tallies[member].acknowledgements < agreement->voters;
+        decision->failed[decision->failed_count++] = member;
+        decision->unacknowledged |= agreement->tallies[member].acknowledgements < agreement->voters;
     }
-    return verdict;
+    return decision;
 }
 
-static bool all_have_said(struct agreement *agreement, enum word word)
+static bool all_have_said(struct agreement *agreement, enum report report)
 {
     int *member = &agreement->next_unheard;
     while (*member < agreement->members->size &&
-           (agreement->tallies[*member].heard >= word || has_failed(agreement, *member)))
+           (agreement->tallies[*member].heard >= report || has_failed(agreement, *member)))
         ++*member;
     return *member == agreement->members->size;
 }
@@ -172,20 +172,20 @@ static void forget(struct agreement *agreement)
     vb_map_remove(&agreements_by_key, key_of(agreement->context, agreement->number));
     vb_group_release(agreement->members);
     free(agreement->vote);
-    free(agreement->verdict);
+    free(agreement->decision);
     free(agreement->tallies);
     free(agreement);
 }
 
 static void coordinate(struct agreement *agreement)
 {
-    if (!agreement->verdict && all_have_said(agreement, VOTE))
-        adopt(agreement, make_verdict(agreement));
-    if (!agreement->verdict)
+    if (!agreement->decision && all_have_said(agreement, VOTE))
+        adopt(agreement, make_decision(agreement));
+    if (!agreement->decision)
         return;
-    if (agreement->told != VERDICT)
-        tell_all(agreement, agreement->told = VERDICT);
-    if (all_have_said(agreement, VERDICT))
+    if (agreement->told != DECISION)
+        tell_all(agreement, agreement->told = DECISION);
+    if (all_have_said(agreement, DECISION))
         forget(agreement);
 }
 
@@ -193,20 +193,20 @@ static void advance(struct agreement *agreement)
 {
     for (; has_failed(agreement, agreement->coordinator); agreement->coordinator++)
         agreement->told = NOTHING;
-    enum word word = agreement->verdict ? VERDICT : VOTE;
+    enum report report = agreement->decision ? DECISION : VOTE;
     if (agreement->coordinator == agreement->members->rank)
         coordinate(agreement);
-    else if (agreement->told != word)
-        tell(agreement, agreement->coordinator, agreement->told = word);
+    else if (agreement->told != report)
+        tell(agreement, agreement->coordinator, agreement->told = report);
 }
 
-static void discard(struct letter *letter)
+static void discard(struct message *message)
 {
-    vb_buffer_free(&letter->bytes);
-    free(letter);
+    vb_buffer_free(&message->bytes);
+    free(message);
 }
 
-static bool is_well_formed(const struct vb_verdict *body, size_t size, int member_count)
+static bool is_well_formed(const struct vb_decision *body, size_t size, int member_count)
 {
     if (size < sizeof *body || body->failed_count < 0 || size != size_with(body->failed_count))
         return false;
@@ -216,42 +216,42 @@ static bool is_well_formed(const struct vb_verdict *body, size_t size, int membe
     return body->acknowledged <= body->failed_count;
 }
 
-static void read_letter(struct agreement *agreement, const struct letter *letter)
+static void read_message(struct agreement *agreement, const struct message *message)
 {
-    int member = vb_group_rank_of(agreement->members, letter->from->id);
-    const struct vb_verdict *body = (const void *)vb_buffer_front(&letter->bytes);
-    size_t size = vb_buffer_size(&letter->bytes);
+    int member = vb_group_rank_of(agreement->members, message->from->id);
+    const struct vb_decision *body = (const void *)vb_buffer_front(&message->bytes);
+    size_t size = vb_buffer_size(&message->bytes);
     if (member == MPI_UNDEFINED || !is_well_formed(body, size, agreement->members->size)) {
-        vb_peer_reject(letter->from, "a vote that does not fit its communicator");
-    } else if (letter->header.word == VOTE) {
+        vb_peer_reject(message->from, "a vote that does not fit its communicator");
+    } else if (message->header.report == VOTE) {
         count_vote(agreement, member, body);
     } else {
-        agreement->tallies[member].heard = VERDICT;
-        if (!agreement->verdict)
+        agreement->tallies[member].heard = DECISION;
+        if (!agreement->decision)
             adopt(agreement, vb_duplicate(body, size));
     }
 }
 
-static void deliver(struct letter *letter)
+static void deliver(struct message *message)
 {
-    struct header header = letter->header;
+    struct header header = message->header;
     struct vb_key key = key_of(header.context, header.number);
     struct agreement *agreement = vb_map_get(&agreements_by_key, key);
-    if (!agreement && header.word == VOTE) {
-        letter->next = vb_map_get(&early_letters, key);
-        vb_map_put(&early_letters, key, letter);
+    if (!agreement && header.report == VOTE) {
+        message->next = vb_map_get(&early_messages, key);
+        vb_map_put(&early_messages, key, message);
         return;
     }
-    if (!agreement && header.word == VERDICT) { // It needed our vote, so we have forgotten it.
-        header.word = FORGET;
-        send_letter(letter->from, header, NULL, 0);
-    } else if (agreement && header.word == FORGET && agreement->verdict) {
+    if (!agreement && header.report == DECISION) { // It needed our vote, so we have forgotten it.
+        header.report = FORGET;
+        send_message(message->from, header, NULL, 0);
+    } else if (agreement && header.report == FORGET && agreement->decision) {
         forget(agreement);
-    } else if (agreement && header.word != FORGET) {
-        read_letter(agreement, letter);
+    } else if (agreement && header.report != FORGET) {
+        read_message(agreement, message);
         advance(agreement);
     }
-    discard(letter);
+    discard(message);
 }
 
 static void receive_piece(struct vb_peer *from, uint8_t kind VB_UNUSED, const void *bytes,
@@ -260,14 +260,14 @@ static void receive_piece(struct vb_peer *from, uint8_t kind VB_UNUSED, const vo
     if (from->failure)
         return;
     const struct header *header = bytes;
-    struct letter *letter = vb_map_remove(&unfinished_letters, vb_key(from->id));
-    if (!letter)
-        letter = vb_duplicate(&(struct letter){.from = from, .header = *header}, sizeof *letter);
-    vb_buffer_append(&letter->bytes, header + 1, size - sizeof *header);
+    struct message *message = vb_map_remove(&unfinished_messages, vb_key(from->id));
+    if (!message)
+        message = vb_duplicate(&(struct message){.from = from, .header = *header}, sizeof *message);
+    vb_buffer_append(&message->bytes, header + 1, size - sizeof *header);
     if (header->continued)
-        vb_map_put(&unfinished_letters, vb_key(from->id), letter);
+        vb_map_put(&unfinished_messages, vb_key(from->id), message);
     else
-        deliver(letter);
+        deliver(message);
 }
 
 static void advance_all(struct vb_peer *failed VB_UNUSED)
@@ -283,11 +283,11 @@ void vb_consensus_listen(void)
     vb_packet_listen(VB_PACKET_AGREEMENT, receive_piece, sizeof(struct header));
 }
 
-static struct vb_verdict *make_vote(struct vb_comm *comm, struct vb_group *members, int flag)
+static struct vb_decision *make_vote(struct vb_comm *comm, struct vb_group *members, int flag)
 {
     const struct vb_group *failed = vb_comm_failed(comm);
-    struct vb_verdict *vote = vb_alloc_zeroed(1, size_with(failed->size));
-    *vote = (struct vb_verdict){
+    struct vb_decision *vote = vb_alloc_zeroed(1, size_with(failed->size));
+    *vote = (struct vb_decision){
         .flags = {-1, -1}, .acknowledged = comm->acknowledged, .failed_count = failed->size};
     vote->flags[comm->is_inter && !comm->is_low] = flag;
     for (int at = 0; at < failed->size; at++)
@@ -295,7 +295,7 @@ static struct vb_verdict *make_vote(struct vb_comm *comm, struct vb_group *membe
     return vote;
 }
 
-void vb_consensus_start(struct vb_comm *comm, int flag, vb_verdict_receiver *decided,
+void vb_consensus_start(struct vb_comm *comm, int flag, vb_decision_receiver *decided,
                         void *argument)
 {
     struct vb_group *low = comm->is_low ? comm->group : comm->remote;
@@ -316,10 +316,10 @@ void vb_consensus_start(struct vb_comm *comm, int flag, vb_verdict_receiver *dec
     struct vb_key key = key_of(agreement->context, agreement->number);
     vb_map_put(&agreements_by_key, key, agreement);
     count_vote(agreement, members->rank, agreement->vote);
-    for (struct letter *next = vb_map_remove(&early_letters, key), *letter; (letter = next);) {
-        next = letter->next;
-        read_letter(agreement, letter);
-        discard(letter);
+    for (struct message *next = vb_map_remove(&early_messages, key), *message; (message = next);) {
+        next = message->next;
+        read_message(agreement, message);
+        discard(message);
     }
     advance(agreement);
 }

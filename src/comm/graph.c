@@ -122,42 +122,42 @@ struct end {
 };
 
 // Ends in order of the rank that they go to, or came from. Counts and offsets are in bytes.
-struct mail {
+struct batch {
     int64_t *counts, *offsets;
     int64_t bytes;
     struct end *ends;
 };
 
-static void lay_out(struct mail *mail, int size)
+static void lay_out(struct batch *batch, int size)
 {
     for (int rank = 0; rank < size; rank++) {
-        mail->offsets[rank] = mail->bytes;
-        mail->bytes += mail->counts[rank];
+        batch->offsets[rank] = batch->bytes;
+        batch->bytes += batch->counts[rank];
     }
-    mail->ends = vb_alloc(mail->bytes);
+    batch->ends = vb_alloc(batch->bytes);
 }
 
-// Only counts, until the mail is laid out.
-static void post(struct mail *mail, int rank, struct end end)
+// Only counts, until the batch is laid out.
+static void post(struct batch *batch, int rank, struct end end)
 {
-    if (mail->ends)
-        mail->ends[(mail->offsets[rank] + mail->counts[rank]) / sizeof end] = end;
-    mail->counts[rank] += sizeof end;
+    if (batch->ends)
+        batch->ends[(batch->offsets[rank] + batch->counts[rank]) / sizeof end] = end;
+    batch->counts[rank] += sizeof end;
 }
 
-static void post_edges(struct mail *mail, int count, const int *sources, const int *degrees,
+static void post_edges(struct batch *batch, int count, const int *sources, const int *degrees,
                        struct vb_edges edges)
 {
     for (int at = 0, edge = 0; at < count; at++) {
         for (int last = edge + degrees[at]; edge < last; edge++) {
             int weight = edges.weights == MPI_UNWEIGHTED ? 0 : edges.weights[edge];
-            post(mail, sources[at], (struct end){edges.ranks[edge], weight, true});
-            post(mail, edges.ranks[edge], (struct end){sources[at], weight, false});
+            post(batch, sources[at], (struct end){edges.ranks[edge], weight, true});
+            post(batch, edges.ranks[edge], (struct end){sources[at], weight, false});
         }
     }
 }
 
-static int deliver(struct vb_comm *comm, const struct mail *out, struct mail *in)
+static int deliver(struct vb_comm *comm, const struct batch *out, struct batch *in)
 {
     int error = vb_coll_run(
         comm, vb_move_call(VB_ALLTOALL, vb_blocks(out->counts, sizeof(int64_t), vb_type_byte),
@@ -171,7 +171,7 @@ static int deliver(struct vb_comm *comm, const struct mail *out, struct mail *in
                            vb_varied_blocks(in->ends, in->counts, in->offsets, vb_type_byte), 0));
 }
 
-static struct vb_topology *graph_from(const struct mail *in, bool weighted)
+static struct vb_topology *graph_from(const struct batch *in, bool weighted)
 {
     size_t count = in->bytes / sizeof *in->ends;
     struct vb_topology *graph = vb_topology_new(MPI_DIST_GRAPH);
@@ -218,8 +218,8 @@ int vb_dist_graph_create(struct vb_comm *comm, int count, const int *sources, co
 
     size_t size = (size_t)comm->size;
     int64_t *numbers = vb_alloc_zeroed(4 * size, sizeof *numbers);
-    struct mail out = {.counts = numbers, .offsets = numbers + size};
-    struct mail in = {.counts = numbers + 2 * size, .offsets = numbers + 3 * size};
+    struct batch out = {.counts = numbers, .offsets = numbers + size};
+    struct batch in = {.counts = numbers + 2 * size, .offsets = numbers + 3 * size};
     post_edges(&out, count, sources, degrees, edges);
     lay_out(&out, comm->size);
     memset(out.counts, 0, comm->size * sizeof *out.counts);

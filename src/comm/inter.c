@@ -1,6 +1,6 @@
 // Making and merging intercommunicators.
 #include "coll/coll.h"
-#include "comm/bridge.h"
+#include "comm/leaders.h"
 #include "comm/make.h"
 #include "dt/op.h"
 #include "util/message.h"
@@ -13,33 +13,33 @@ static int check_leader(const char *which, int leader, const struct vb_group *gr
     return MPI_SUCCESS;
 }
 
-static struct vb_bridge bridge_to(struct vb_group *group, int rank, struct vb_talk talk,
-                                  struct vb_group *own_group)
+static struct vb_contact contact_to(struct vb_group *group, int rank, struct vb_setup setup,
+                                    struct vb_group *own_group)
 {
     int error = check_leader("remote_leader", rank, group);
     if (error)
-        return (struct vb_bridge){.error = error};
+        return (struct vb_contact){.error = error};
     int id = vb_group_peer_id(group, rank);
     if (vb_group_rank_of(own_group, id) != MPI_UNDEFINED)
         error = vb_fail(MPI_ERR_RANK,
                         "remote_leader %d is in the local group. The groups of an "
                         "intercommunicator must be disjoint.",
                         rank);
-    return (struct vb_bridge){error, id, talk};
+    return (struct vb_contact){error, id, setup};
 }
 
 int vb_intercomm_create(struct vb_comm *local, int leader, struct vb_comm *peers, int remote_leader,
                         int tag, struct vb_comm **made)
 {
-    struct vb_bridge bridge = {.error = check_leader("local_leader", leader, local->group)};
-    if (bridge.error)
-        return bridge.error;
+    struct vb_contact contact = {.error = check_leader("local_leader", leader, local->group)};
+    if (contact.error)
+        return contact.error;
     if (local->rank == leader && !peers)
-        bridge.error = vb_fail(MPI_ERR_COMM, "the leader's peer_comm is no communicator.");
+        contact.error = vb_fail(MPI_ERR_COMM, "the leader's peer_comm is no communicator.");
     else if (local->rank == leader)
-        bridge = bridge_to(peers->remote, remote_leader, vb_talk_in(peers, VB_TALK_LEADERS, tag),
-                           local->group);
-    return vb_bridge_cross(local, leader, bridge, made);
+        contact = contact_to(peers->remote, remote_leader,
+                             vb_setup_in(peers, VB_SETUP_LEADERS, tag), local->group);
+    return vb_leaders_connect(local, leader, contact, made);
 }
 
 int vb_intercomm_create_from_groups(struct vb_group *group, int leader, struct vb_group *remote,
@@ -57,12 +57,12 @@ int vb_intercomm_create_from_groups(struct vb_group *group, int leader, struct v
         error = vb_comm_create_from_group(group, tag, errhandler, &local);
     if (error)
         return error;
-    struct vb_bridge bridge = {0};
+    struct vb_contact contact = {0};
     if (group->rank == leader && !remote)
-        bridge.error = vb_fail(MPI_ERR_GROUP, "the leader's remote_group is no group.");
+        contact.error = vb_fail(MPI_ERR_GROUP, "the leader's remote_group is no group.");
     else if (group->rank == leader)
-        bridge = bridge_to(remote, remote_leader, vb_talk_about(tag, VB_TALK_LEADERS), group);
-    error = vb_bridge_cross(local, leader, bridge, made);
+        contact = contact_to(remote, remote_leader, vb_setup_named(tag, VB_SETUP_LEADERS), group);
+    error = vb_leaders_connect(local, leader, contact, made);
     vb_comm_release(local);
     return error;
 }

@@ -10,27 +10,27 @@
 #include "p2p/wait.h"
 #include "util/memory.h"
 
-static int world_farewells;
+static int world_leaving;
 
-static int *farewells_of(struct vb_session *session)
+static int *leaving_count(struct vb_session *session)
 {
-    return session ? &session->farewells : &world_farewells;
+    return session ? &session->farewells : &world_leaving;
 }
 
 // A failure or a revocation ends the wait too.
-static void farewell_ended(void *session, int error VB_UNUSED)
+static void has_left(void *session, int error VB_UNUSED)
 {
-    --*farewells_of(session);
+    --*leaving_count(session);
 }
 
-static void say_farewell(struct vb_comm *comm)
+static void start_leaving(struct vb_comm *comm)
 {
     comm->is_programs = false;
     if (!comm->session && vb_group_is_of_own_job(comm->group) &&
         vb_group_is_of_own_job(comm->remote))
         return;
-    ++*farewells_of(comm->session);
-    vb_coll_start_then(comm, vb_barrier_call(), farewell_ended, comm->session);
+    ++*leaving_count(comm->session);
+    vb_coll_start_then(comm, vb_barrier_call(), has_left, comm->session);
 }
 
 // One that is not open yet is a copy whose MPI_Comm_idup has not finished.
@@ -44,7 +44,7 @@ void vb_comm_give_up(struct vb_comm *comm)
     if (comm == vb_comm_parent)
         vb_comm_parent = NULL;
     if (comm->is_programs && is_open(comm))
-        say_farewell(comm);
+        start_leaving(comm);
     comm->is_programs = false;
     vb_comm_release(comm);
 }
@@ -120,7 +120,7 @@ void vb_leave_all(struct vb_session *session)
         left[count++] = vb_comm_retain(comm);
     }
     for (size_t at = 0; at < count; at++)
-        say_farewell(left[at]);
+        start_leaving(left[at]);
     for (size_t at = 0; at < count; at++) {
         vb_buffer_drop(&left[at]->bsend);
         vb_comm_release(left[at]);
@@ -130,6 +130,6 @@ void vb_leave_all(struct vb_session *session)
 
 void vb_await_members(struct vb_endpoint *endpoint, struct vb_session *session)
 {
-    VB_WAIT_UNTIL(endpoint, *farewells_of(session) == 0 &&
+    VB_WAIT_UNTIL(endpoint, *leaving_count(session) == 0 &&
                                 !(session && has_transfers(endpoint, NULL, session)));
 }

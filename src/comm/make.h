@@ -44,12 +44,12 @@ int vb_comm_with_hints(int error, struct vb_comm **made, const struct vb_info *h
 // MPI_Get_hw_resource_info's answer.
 struct vb_info *vb_hardware_info(void);
 
-// For this room: one new context, the same in all of `comm`.
+// For this folder: one new context, the same in all of `comm`.
 int vb_comm_share_context(struct vb_comm *comm, uint64_t *context);
 
-// For this room: an open communicator like `parent` over other groups, whose references it takes.
+// For this folder: an open communicator like `parent` over other groups, whose references it takes.
 struct vb_comm *vb_comm_derive(const struct vb_comm *parent, struct vb_group *group,
                                struct vb_group *remote, uint64_t context);
 
-// For this room: the start of a request that works on a communicator. Its memory is malloc's.
+// For this folder: the start of a request that works on a communicator. Its memory is malloc's.
 void vb_comm_request_init(struct vb_request *request, struct vb_comm *comm);

@@ -1,6 +1,6 @@
-// A caller knocks. The port's process answers at once if the port is closed, and otherwise when it
-// accepts. The caller then confirms, unless it has lost patience and withdrawn, so both ends see
-// the same outcome.
+// A caller asks to connect. The port's process answers at once if the port is closed, and otherwise
+// when it accepts. The caller then confirms, unless it has timed out and withdrawn, so both ends
+// see the same outcome.
 #include "comm/port.h"
 #include "boot/boot.h"
 #include "boot/common.h"
@@ -15,10 +15,10 @@
 #define SMALLEST_BUFFER 256 // MPI_MAX_PORT_NAME in the MPICH ABI.
 _Static_assert(VB_ADDRESS_TEXT_MAX <= MPI_MAX_PORT_NAME, "any name fits ours");
 
-struct knock {
+struct request {
     uint64_t port, ticket;
     struct vb_secret pass; // A peer may have come in by another port, and know only this number.
-    struct vb_peer_address card;
+    struct vb_peer_address address;
 };
 
 struct reply {
@@ -48,24 +48,24 @@ static void send_reply(struct vb_peer *peer, uint8_t kind, uint64_t ticket, bool
 
 static struct vb_secret pass_for(struct vb_peer_address of_port, uint64_t ticket)
 {
-    return vb_secret_derive(of_port.key, "knock", ticket);
+    return vb_secret_derive(of_port.key, "request", ticket);
 }
 
-static void receive_knock(struct vb_peer *from, uint8_t kind VB_UNUSED, const void *bytes,
-                          size_t size VB_UNUSED)
+static void receive_request(struct vb_peer *from, uint8_t kind VB_UNUSED, const void *bytes,
+                            size_t size VB_UNUSED)
 {
-    const struct knock *knock = bytes;
-    bool may_enter =
-        vb_bridge_add_address(from->id, &knock->card) &&
-        vb_secret_equals(knock->pass, pass_for(vb_address_for_port(knock->port), knock->ticket));
-    struct vb_list *callers = vb_map_get(&vb_open_ports, vb_key(knock->port));
-    struct vb_key key = key_of(knock->ticket, VB_PACKET_CONFIRM);
+    const struct request *request = bytes;
+    bool may_enter = vb_leaders_add_address(from->id, &request->address) &&
+                     vb_secret_equals(request->pass, pass_for(vb_address_for_port(request->port),
+                                                              request->ticket));
+    struct vb_list *callers = vb_map_get(&vb_open_ports, vb_key(request->port));
+    struct vb_key key = key_of(request->ticket, VB_PACKET_CONFIRM);
     if (!callers || !may_enter || vb_map_get(&handshakes, key)) {
-        send_reply(from, VB_PACKET_ANSWER, knock->ticket, false);
+        send_reply(from, VB_PACKET_ANSWER, request->ticket, false);
         return;
     }
     struct handshake *caller = VB_NEW(struct handshake);
-    *caller = (struct handshake){.peer = from, .ticket = knock->ticket};
+    *caller = (struct handshake){.peer = from, .ticket = request->ticket};
     vb_list_append(callers, &caller->link);
     vb_map_put(&handshakes, key, caller);
 }
@@ -93,7 +93,7 @@ static void receive_reply(struct vb_peer *from, uint8_t kind, const void *bytes,
 
 void vb_port_listen(void)
 {
-    vb_packet_listen(VB_PACKET_KNOCK, receive_knock, sizeof(struct knock));
+    vb_packet_listen(VB_PACKET_CONNECT, receive_request, sizeof(struct request));
     vb_packet_listen(VB_PACKET_ANSWER, receive_reply, sizeof(struct reply));
     vb_packet_listen(VB_PACKET_CONFIRM, receive_reply, sizeof(struct reply));
 }
@@ -101,15 +101,15 @@ void vb_port_listen(void)
 void vb_port_open(char name[MPI_MAX_PORT_NAME])
 {
     vb_p2p_open_network(); // Without a device, callers on this host can still come.
-    struct vb_named_address address = {vb_directory_name(vb_boot.rank),
-                                       vb_address_for_port(vb_random_word() | 1)};
+    struct vb_named_address named = {vb_directory_name(vb_boot.rank),
+                                     vb_address_for_port(vb_random_word() | 1)};
     struct vb_list *callers = VB_NEW(struct vb_list);
     vb_list_init(callers);
-    vb_map_put(&vb_open_ports, vb_key(address.card.port), callers);
+    vb_map_put(&vb_open_ports, vb_key(named.address.port), callers);
     VB_EACH_OPEN_TRANSPORT (transport)
         if (transport->shorten_address)
-            transport->shorten_address(&address.card);
-    vb_address_write(&address, name, SMALLEST_BUFFER);
+            transport->shorten_address(&named.address);
+    vb_address_write(&named, name, SMALLEST_BUFFER);
 }
 
 static void turn_away(struct vb_list *callers)
@@ -124,10 +124,10 @@ static void turn_away(struct vb_list *callers)
 
 static int find_own_port(const char *name, struct vb_key *port)
 {
-    struct vb_named_address address;
-    if (!vb_address_read(name, &address))
+    struct vb_named_address named;
+    if (!vb_address_read(name, &named))
         return MPI_ERR_PORT;
-    *port = vb_key(address.card.port);
+    *port = vb_key(named.address.port);
     if (!vb_map_get(&vb_open_ports, *port))
         return vb_fail(MPI_ERR_PORT, "the port has been closed, or another process opened it.");
     return MPI_SUCCESS;
@@ -150,10 +150,10 @@ void vb_close_all_ports(void)
     vb_map_clear(&vb_open_ports);
 }
 
-static struct vb_bridge bridge_for(struct handshake handshake)
+static struct vb_contact contact_for(struct handshake handshake)
 {
-    return (struct vb_bridge){.remote_leader = handshake.peer->id,
-                              .talk = {.topic = handshake.ticket}};
+    return (struct vb_contact){.remote_leader = handshake.peer->id,
+                               .setup = {.topic = handshake.ticket}};
 }
 
 // One whose address has not come yet cannot be probed, but the launcher may report it.
@@ -170,7 +170,7 @@ static int obstacle(struct vb_key port, const struct vb_peer *expected, struct v
     return expected && expected->failure ? vb_peer_error(expected) : vb_comm_error(comm);
 }
 
-struct vb_bridge vb_port_accept(const char *name, int expected, struct vb_comm *comm)
+struct vb_contact vb_port_accept(const char *name, int expected, struct vb_comm *comm)
 {
     struct vb_key port;
     int error = find_own_port(name, &port);
@@ -189,37 +189,37 @@ struct vb_bridge vb_port_accept(const char *name, int expected, struct vb_comm *
         struct handshake outcome = *caller;
         drop(caller);
         if (outcome.yes)
-            return bridge_for(outcome);
+            return contact_for(outcome);
     }
-    return (struct vb_bridge){.error = error};
+    return (struct vb_contact){.error = error};
 }
 
 // NULL with vb_failure().
-static struct vb_peer *owner_named(const char *name, struct vb_named_address *address)
+static struct vb_peer *owner_named(const char *name, struct vb_named_address *named)
 {
-    if (!vb_address_read(name, address))
+    if (!vb_address_read(name, named))
         return NULL;
-    int id = vb_trust_id(address->name);
+    int id = vb_trust_id(named->name);
     if (id < 0)
         return vb_fail(NULL, "the port name does not agree with what is known of its job.");
-    vb_bridge_add_address(id, &address->card);
+    vb_leaders_add_address(id, &named->address);
     if (!vb_directory_is_local(id) && !vb_p2p_open_network())
-        return vb_fail(NULL, "the port is on another host, %.63s, and %s", address->card.host_name,
+        return vb_fail(NULL, "the port is on another host, %.63s, and %s", named->address.host_name,
                        vb_failure());
     return vb_peer_get(id);
 }
 
-struct vb_bridge vb_port_meet(const char *ours, const char *theirs, struct vb_comm *comm)
+struct vb_contact vb_port_meet(const char *ours, const char *theirs, struct vb_comm *comm)
 {
     if (strcmp(ours, theirs) >= 0)
         return vb_port_connect(theirs, INT64_MAX, comm);
     struct vb_peer *other = owner_named(theirs, &(struct vb_named_address){0});
     return other ? vb_port_accept(ours, other->id, comm)
-                 : (struct vb_bridge){.error = MPI_ERR_PORT};
+                 : (struct vb_contact){.error = MPI_ERR_PORT};
 }
 
 // False until it could be sent. Between hosts, a caller at a closed port gets no connection.
-static bool try_to_knock(struct handshake *call, const struct vb_peer_address *of_port)
+static bool try_to_ask(struct handshake *call, const struct vb_peer_address *of_port)
 {
     struct vb_peer *owner = call->peer;
     enum vb_port_answer reach = !owner->transport->connect_at_port ? VB_PORT_REACHED
@@ -229,36 +229,36 @@ static bool try_to_knock(struct handshake *call, const struct vb_peer_address *o
     call->replied = reach == VB_PORT_CLOSED;
     if (reach != VB_PORT_REACHED)
         return false;
-    struct knock knock = {of_port->port, call->ticket, pass_for(*of_port, call->ticket),
-                          vb_address_for_other_jobs()};
-    vb_packet_send(owner, VB_PACKET_KNOCK, &knock, sizeof knock, NULL, 0, true);
+    struct request request = {of_port->port, call->ticket, pass_for(*of_port, call->ticket),
+                              vb_address_for_other_jobs()};
+    vb_packet_send(owner, VB_PACKET_CONNECT, &request, sizeof request, NULL, 0, true);
     return true;
 }
 
-struct vb_bridge vb_port_connect(const char *name, int64_t patience, struct vb_comm *comm)
+struct vb_contact vb_port_connect(const char *name, int64_t timeout, struct vb_comm *comm)
 {
-    struct vb_named_address address;
-    struct vb_peer *owner = owner_named(name, &address);
+    struct vb_named_address named;
+    struct vb_peer *owner = owner_named(name, &named);
     if (!owner)
-        return (struct vb_bridge){.error = MPI_ERR_PORT};
+        return (struct vb_contact){.error = MPI_ERR_PORT};
 
     struct handshake call = {.peer = owner, .ticket = vb_random_word()};
     struct vb_stopwatch waited = {0};
     bool is_sent = false;
     vb_map_put(&handshakes, key_of(call.ticket, VB_PACKET_ANSWER), &call);
     VB_WAIT_UNTIL(comm->endpoint,
-                  (is_sent = is_sent || try_to_knock(&call, &address.card),
+                  (is_sent = is_sent || try_to_ask(&call, &named.address),
                    call.replied || owner->failure || vb_comm_error(comm) ||
-                       vb_stopwatch_read(&waited) > patience),
+                       vb_stopwatch_read(&waited) > timeout),
                   .peer = owner);
     vb_map_remove(&handshakes, key_of(call.ticket, VB_PACKET_ANSWER));
     if (is_sent && !call.replied)
         send_reply(owner, VB_PACKET_CONFIRM, call.ticket, false);
     if (call.yes)
-        return bridge_for(call);
+        return contact_for(call);
     int error = vb_comm_error(comm);
     if (error)
-        return (struct vb_bridge){.error = error};
+        return (struct vb_contact){.error = error};
 
     if (call.replied)
         vb_failure_set("%s has closed the port.", vb_peer_text(owner).text);
@@ -269,6 +269,6 @@ struct vb_bridge vb_port_connect(const char *name, int64_t patience, struct vb_c
         vb_failure_set(
             "%s did not call MPI_Comm_accept within %d s. VERBATIM_CONNECT_TIMEOUT or the "
             "info key \"timeout\" sets how long to wait.",
-            vb_peer_text(owner).text, (int)(patience / VB_SECOND));
-    return (struct vb_bridge){.error = MPI_ERR_PORT};
+            vb_peer_text(owner).text, (int)(timeout / VB_SECOND));
+    return (struct vb_contact){.error = MPI_ERR_PORT};
 }

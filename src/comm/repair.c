@@ -19,7 +19,7 @@ static struct vb_comm *comm_of(const struct repair *repair)
 }
 
 static struct vb_request *start(struct vb_comm *comm, struct repair wanted,
-                                vb_verdict_receiver *decided)
+                                vb_decision_receiver *decided)
 {
     struct repair *repair = vb_duplicate(&wanted, sizeof wanted);
     vb_comm_request_init(&repair->request, comm);
@@ -38,12 +38,12 @@ static int finish(struct vb_request *request)
     return vb_wait(request, MPI_STATUS_IGNORE);
 }
 
-static void finish_agreeing(void *argument, const struct vb_verdict *verdict,
+static void finish_agreeing(void *argument, const struct vb_decision *decision,
                             struct vb_group *failed)
 {
     struct repair *repair = argument;
-    *repair->flag = verdict->flags[comm_of(repair)->is_low];
-    if (verdict->unacknowledged)
+    *repair->flag = decision->flags[comm_of(repair)->is_low];
+    if (decision->unacknowledged)
         vb_request_set_error(
             &repair->request,
             vb_fail(MPIX_ERR_PROC_FAILED,
@@ -63,7 +63,7 @@ int vb_comm_agree(struct vb_comm *comm, int *flag)
     return finish(vb_comm_iagree(comm, flag));
 }
 
-static void finish_shrinking(void *argument, const struct vb_verdict *verdict,
+static void finish_shrinking(void *argument, const struct vb_decision *decision,
                              struct vb_group *failed)
 {
     struct repair *repair = argument;
@@ -71,7 +71,7 @@ static void finish_shrinking(void *argument, const struct vb_verdict *verdict,
     struct vb_group *group = vb_group_difference(comm->group, failed);
     struct vb_group *remote = comm->is_inter ? vb_group_difference(comm->remote, failed) : NULL;
     if (group->rank != MPI_UNDEFINED && remote != &vb_group_empty) {
-        made = vb_comm_derive(comm, group, remote, verdict->context);
+        made = vb_comm_derive(comm, group, remote, decision->context);
     } else {
         vb_request_set_error(
             &repair->request,

@@ -1,5 +1,5 @@
 // The revoker tells every member. If it fails, perhaps half way, those whom it told take over.
-// Each member also tells its two neighbours, whose links to the revoker may be down.
+// Each member also tells its two neighbours, whose connections to the revoker may be down.
 #include "boot/boot.h"
 #include "comm/packets.h"
 #include "comm/repair.h"

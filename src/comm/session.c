@@ -58,13 +58,13 @@ static struct vb_comm *open_whole_job(uint64_t context)
 }
 
 // From the other ranks, since asking the launcher for each would take it the square of the size.
-static int gather_cards(struct vb_comm *all)
+static int gather_addresses(struct vb_comm *all)
 {
-    struct vb_peer_address *cards = vb_alloc((size_t)vb_boot.size * sizeof *cards);
-    int error = vb_allgather_bytes(&vb_own_address, cards, sizeof *cards, all);
+    struct vb_peer_address *addresses = vb_alloc((size_t)vb_boot.size * sizeof *addresses);
+    int error = vb_allgather_bytes(&vb_own_address, addresses, sizeof *addresses, all);
     for (int rank = 0; !error && rank < vb_boot.size; rank++)
-        vb_directory_set_address(rank, &cards[rank]);
-    free(cards);
+        vb_directory_set_address(rank, &addresses[rank]);
+    free(addresses);
     return error;
 }
 
@@ -87,7 +87,7 @@ static int start_runtime(void)
     int error = vb_p2p_start();
     if (!error && (vb_boot.needs_all_addresses || vb_boot_parent_port())) {
         struct vb_comm *all = open_whole_job(START_CONTEXT);
-        error = vb_boot.needs_all_addresses ? gather_cards(all) : vb_meet_parents(all);
+        error = vb_boot.needs_all_addresses ? gather_addresses(all) : vb_meet_parents(all);
         vb_comm_release(all);
     }
     has_started = !error;

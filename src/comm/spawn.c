@@ -28,7 +28,7 @@ static int check_commands(struct vb_spawn spawn, int *total)
                    : vb_fail(MPI_ERR_ARG, "maxprocs is 0. Ask for a process or more.");
 }
 
-static struct vb_bridge launch(struct vb_spawn spawn, int total, struct vb_comm *comm)
+static struct vb_contact launch(struct vb_spawn spawn, int total, struct vb_comm *comm)
 {
     struct vb_spawn_command *commands = vb_alloc_zeroed(spawn.count, sizeof *commands);
     for (int at = 0; at < spawn.count; at++) {
@@ -45,13 +45,13 @@ static struct vb_bridge launch(struct vb_spawn spawn, int total, struct vb_comm 
     }
     char port[MPI_MAX_PORT_NAME];
     vb_port_open(port);
-    struct vb_bridge bridge = {.error = MPI_ERR_SPAWN};
+    struct vb_contact contact = {.error = MPI_ERR_SPAWN};
     struct vb_name leader = {.job_size = total};
     if (vb_boot_spawn(&comm->endpoint->lock, commands, spawn.count, port, &leader.job))
-        bridge = vb_port_accept(port, vb_directory_id(leader), comm);
+        contact = vb_port_accept(port, vb_directory_id(leader), comm);
     vb_port_close(port);
     free(commands);
-    return bridge;
+    return contact;
 }
 
 int vb_comm_spawn(struct vb_comm *comm, int root, struct vb_spawn spawn, struct vb_comm **made,
@@ -59,15 +59,15 @@ int vb_comm_spawn(struct vb_comm *comm, int root, struct vb_spawn spawn, struct 
 {
     *made = NULL;
     int total = 0;
-    struct vb_bridge bridge = {0};
+    struct vb_contact contact = {0};
     if (comm->rank == root)
-        bridge.error = check_commands(spawn, &total);
+        contact.error = check_commands(spawn, &total);
     int error = vb_bcast(&total, sizeof total, vb_type_byte, root, comm);
     if (error)
         return error;
-    if (comm->rank == root && !bridge.error)
-        bridge = launch(spawn, total, comm);
-    error = vb_bridge_cross(comm, root, bridge, made);
+    if (comm->rank == root && !contact.error)
+        contact = launch(spawn, total, comm);
+    error = vb_leaders_connect(comm, root, contact, made);
     for (int at = 0; codes != MPI_ERRCODES_IGNORE && at < total; at++)
         codes[at] = error ? spawn.failure_code : MPI_SUCCESS;
     return error;
@@ -75,10 +75,10 @@ int vb_comm_spawn(struct vb_comm *comm, int root, struct vb_spawn spawn, struct 
 
 int vb_meet_parents(struct vb_comm *all)
 {
-    struct vb_bridge bridge = {0};
+    struct vb_contact contact = {0};
     if (all->rank == 0)
-        bridge = vb_port_connect(vb_boot_parent_port(), INT64_MAX, all);
-    int error = vb_bridge_cross(all, 0, bridge, &vb_comm_parent);
+        contact = vb_port_connect(vb_boot_parent_port(), INT64_MAX, all);
+    int error = vb_leaders_connect(all, 0, contact, &vb_comm_parent);
     if (error)
         vb_failure_set("cannot reach the job that spawned this one: %s", vb_failure());
     if (error && vb_boot.fault_tolerant) { // No handler can be set yet, and all jobs would end.

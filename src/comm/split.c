@@ -1,41 +1,41 @@
 // Communicators over parts of another.
 #include "coll/coll.h"
 #include "comm/make.h"
-#include "comm/talk.h"
+#include "comm/setup.h"
 #include "util/memory.h"
 #include "util/message.h"
 
-struct wish {
+struct entry {
     struct vb_key color;
     uint64_t context; // Rank 0's serves all the parts.
     int32_t key;
     int32_t rank; // MPI_UNDEFINED to stay out.
 };
 
-static int compare_wishes(const void *left, const void *right)
+static int compare_entries(const void *left, const void *right)
 {
-    const struct wish *a = left, *b = right;
+    const struct entry *a = left, *b = right;
     return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
 }
 
-// Reorders the wishes.
-static struct vb_group *part_of(const struct vb_group *group, struct wish *wishes,
+// Reorders the entries.
+static struct vb_group *part_of(const struct vb_group *group, struct entry *entries,
                                 struct vb_key color)
 {
     int count = 0;
-    for (const struct wish *wish = wishes; wish < wishes + group->size; wish++)
-        if (wish->rank != MPI_UNDEFINED && wish->color.high == color.high &&
-            wish->color.low == color.low)
-            wishes[count++] = *wish;
-    qsort(wishes, count, sizeof *wishes, compare_wishes);
+    for (const struct entry *entry = entries; entry < entries + group->size; entry++)
+        if (entry->rank != MPI_UNDEFINED && entry->color.high == color.high &&
+            entry->color.low == color.low)
+            entries[count++] = *entry;
+    qsort(entries, count, sizeof *entries, compare_entries);
     struct vb_group_builder builder = {0};
     for (int at = 0; at < count; at++)
-        vb_group_add(&builder, vb_group_peer_id(group, wishes[at].rank));
+        vb_group_add(&builder, vb_group_peer_id(group, entries[at].rank));
     return vb_group_finish(&builder, group->session);
 }
 
-static struct vb_comm *make_part(struct vb_comm *comm, struct vb_key color, struct wish *ours,
-                                 struct wish *theirs)
+static struct vb_comm *make_part(struct vb_comm *comm, struct vb_key color, struct entry *ours,
+                                 struct entry *theirs)
 {
     uint64_t context = (comm->is_inter && !comm->is_low ? theirs : ours)->context;
     struct vb_group *remote = comm->is_inter ? part_of(comm->remote, theirs, color) : NULL;
@@ -46,12 +46,12 @@ static struct vb_comm *make_part(struct vb_comm *comm, struct vb_key color, stru
 
 int vb_comm_split(struct vb_comm *comm, const struct vb_key *color, int key, struct vb_comm **made)
 {
-    struct wish own = {.color = color ? *color : vb_key(0),
-                       .context = comm->rank == 0 ? vb_context_new() : 0,
-                       .key = key,
-                       .rank = color ? comm->rank : MPI_UNDEFINED};
+    struct entry own = {.color = color ? *color : vb_key(0),
+                        .context = comm->rank == 0 ? vb_context_new() : 0,
+                        .key = key,
+                        .rank = color ? comm->rank : MPI_UNDEFINED};
     size_t count = (size_t)comm->size + (comm->is_inter ? comm->remote_size : 0);
-    struct wish *ours = vb_alloc(count * sizeof own), *theirs = ours + comm->size;
+    struct entry *ours = vb_alloc(count * sizeof own), *theirs = ours + comm->size;
     int across = comm->is_inter ? vb_allgather_bytes(&own, theirs, sizeof own, comm) : MPI_SUCCESS;
     int within = vb_allgather_bytes(&own, ours, sizeof own, comm->is_inter ? comm->local : comm);
     *made = color && !across && !within ? make_part(comm, *color, ours, theirs) : NULL;
@@ -84,14 +84,14 @@ int vb_comm_create(struct vb_comm *comm, struct vb_group *group, struct vb_comm 
     return error;
 }
 
-static int create_by_talk(struct vb_talk talk, struct vb_group *group,
-                          struct vb_errhandler *errhandler, struct vb_comm **made)
+static int create_over_group(struct vb_setup setup, struct vb_group *group,
+                             struct vb_errhandler *errhandler, struct vb_comm **made)
 {
     *made = NULL;
     if (group->rank == MPI_UNDEFINED)
         return MPI_SUCCESS;
     uint64_t context = group->rank == 0 ? vb_context_new() : 0;
-    int error = vb_talk_spread(talk, group, &context);
+    int error = vb_setup_bcast(setup, group, &context);
     if (error)
         return error;
     *made = vb_comm_new(group, NULL, errhandler);
@@ -106,11 +106,11 @@ int vb_comm_create_group(struct vb_comm *comm, struct vb_group *group, int tag,
     int error = check_subset(comm, group);
     if (error)
         return error;
-    return create_by_talk(vb_talk_in(comm, VB_TALK_GROUP, tag), group, comm->errhandler, made);
+    return create_over_group(vb_setup_in(comm, VB_SETUP_GROUP, tag), group, comm->errhandler, made);
 }
 
 int vb_comm_create_from_group(struct vb_group *group, const char *tag,
                               struct vb_errhandler *errhandler, struct vb_comm **made)
 {
-    return create_by_talk(vb_talk_about(tag, VB_TALK_GROUP), group, errhandler, made);
+    return create_over_group(vb_setup_named(tag, VB_SETUP_GROUP), group, errhandler, made);
 }

@@ -43,8 +43,8 @@ int vb_dist_graph_create_adjacent(struct vb_comm *comm, struct vb_edges sources,
 int vb_dist_graph_create(struct vb_comm *comm, int count, const int *sources, const int *degrees,
                          const int *destinations, const int *weights, struct vb_comm **made);
 
-// For this room: a communicator of the first `size` ranks, with no topology yet.
+// For this folder: a communicator of the first `size` ranks, with no topology yet.
 int vb_comm_create_prefix(struct vb_comm *comm, int size, struct vb_comm **made);
 
-// For this room: a copy that is never NULL.
+// For this folder: a copy that is never NULL.
 int *vb_ints_copy(const int *values, int count);

@@ -2,7 +2,7 @@ libcore_a_SOURCES += \
 	src/shm/bypass.c src/shm/bypass.h \
 	src/shm/cma.c src/shm/cma.h \
 	src/shm/connection.h \
-	src/shm/note.c src/shm/note.h \
+	src/shm/datagram.c src/shm/datagram.h \
 	src/shm/owner.c src/shm/owner.h \
 	src/shm/polling.c src/shm/polling.h \
 	src/shm/ring.h \

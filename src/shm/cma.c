@@ -1,6 +1,6 @@
 #include "shm/cma.h"
 #include "shm/connection.h"
-#include "shm/note.h"
+#include "shm/datagram.h"
 #include "util/counter.h"
 #include "util/setting.h"
 #include <errno.h>
@@ -47,10 +47,10 @@ bool vb_cma_works(struct vb_peer *peer)
 {
     if (!enabled)
         return false;
-    struct vb_shm_link *link = vb_shm_link(peer);
-    if (!link->cma_pid)
-        link->cma_pid = try_peer(peer);
-    return link->cma_pid > 0;
+    struct vb_shm_link *connection = vb_shm_link(peer);
+    if (!connection->cma_pid)
+        connection->cma_pid = try_peer(peer);
+    return connection->cma_pid > 0;
 }
 
 static bool copy(copier *call, struct vb_peer *peer, const struct iovec *local, size_t local_count,

@@ -38,29 +38,31 @@ static inline struct vb_shm_link *vb_shm_link(struct vb_peer *peer)
 }
 
 // A set, in no order. Zeroed, it is empty.
-struct vb_shm_links {
+struct vb_shm_connections {
     struct vb_shm_link **all;
     int count, capacity;
 };
 
-static inline void vb_shm_links_add(struct vb_shm_links *links, struct vb_shm_link *link)
+static inline void vb_shm_connections_add(struct vb_shm_connections *set,
+                                          struct vb_shm_link *connection)
 {
-    if (links->count == links->capacity) {
-        links->capacity = 2 * links->capacity + 1;
-        links->all = vb_realloc(links->all, links->capacity, sizeof(void *));
+    if (set->count == set->capacity) {
+        set->capacity = 2 * set->capacity + 1;
+        set->all = vb_realloc(set->all, set->capacity, sizeof(void *));
     }
-    links->all[links->count++] = link;
+    set->all[set->count++] = connection;
 }
 
 // The last takes its place, so a loop that removes runs backwards.
-static inline void vb_shm_links_remove_at(struct vb_shm_links *links, int index)
+static inline void vb_shm_connections_remove_at(struct vb_shm_connections *set, int index)
 {
-    links->all[index] = links->all[--links->count];
+    set->all[index] = set->all[--set->count];
 }
 
-static inline void vb_shm_links_remove(struct vb_shm_links *links, const struct vb_shm_link *link)
+static inline void vb_shm_connections_remove(struct vb_shm_connections *set,
+                                             const struct vb_shm_link *connection)
 {
-    for (int index = links->count - 1; index >= 0; index--)
-        if (links->all[index] == link)
-            vb_shm_links_remove_at(links, index);
+    for (int index = set->count - 1; index >= 0; index--)
+        if (set->all[index] == connection)
+            vb_shm_connections_remove_at(set, index);
 }

@@ -1,10 +1,10 @@
 // Who has the name of a peer's socket now. Once a process has ended, any user can bind its name.
 #pragma once
 
-#include "shm/note.h"
+#include "shm/datagram.h"
 
 enum vb_owner {
-    VB_OWNER_GONE, // If the name is bound, then by a stranger.
+    VB_OWNER_GONE, // If the name is bound, then by somebody else.
     VB_OWNER_OWN_USER,
     VB_OWNER_OTHER_USER,
     VB_OWNER_SOME_USER, // The peer, but the kernel is too old to tell its user.

@@ -6,7 +6,7 @@
 // set. The ring is still polled until the next review, which in practice finds such a packet. What
 // makes it certain is that each review, and each sleep, looks at the rings that are left out.
 #include "shm/polling.h"
-#include "shm/note.h"
+#include "shm/datagram.h"
 
 // About 100 microseconds. Ringing costs as much as a few hundred looks.
 #define LOOKS_PER_REVIEW 32768
@@ -17,32 +17,33 @@ static _Atomic uint64_t no_doorbell;
 
 struct vb_polling vb_polling = {.doorbell = &no_doorbell, .review_at = LOOKS_PER_REVIEW};
 
-static struct vb_shm_links readers;
+static struct vb_shm_connections readers;
 static struct vb_segment doorbell;
-static struct vb_shm_links by_bit[BITS];
+static struct vb_shm_connections by_bit[BITS];
 
-static void start_polling(struct vb_shm_link *link)
+static void start_polling(struct vb_shm_link *connection)
 {
-    link->is_polled = true;
-    link->reviewed_position = 0;
-    vb_shm_links_add(&vb_polling.polled, link);
+    connection->is_polled = true;
+    connection->reviewed_position = 0;
+    vb_shm_connections_add(&vb_polling.polled, connection);
 }
 
-static void offer_doorbell(struct vb_shm_link *link)
+static void offer_doorbell(struct vb_shm_link *connection)
 {
     static unsigned offers;
     unsigned bit = offers++ % BITS;
-    vb_shm_links_add(&by_bit[bit], link);
-    vb_note_send(link->peer, (struct vb_note){.kind = VB_NOTE_DOORBELL, .token = bit}, doorbell.fd);
+    vb_shm_connections_add(&by_bit[bit], connection);
+    vb_datagram_send(connection->peer,
+                     (struct vb_datagram){.kind = VB_DATAGRAM_DOORBELL, .token = bit}, doorbell.fd);
 }
 
 // A lone ring needs no doorbell. If none can be made, all rings stay polled.
-void vb_polling_add(struct vb_shm_link *link)
+void vb_polling_add(struct vb_shm_link *connection)
 {
-    vb_shm_links_add(&readers, link);
-    start_polling(link);
+    vb_shm_connections_add(&readers, connection);
+    start_polling(connection);
     if (doorbell.base) {
-        offer_doorbell(link);
+        offer_doorbell(connection);
     } else if (readers.count > 1 && vb_segment_create(&doorbell, sizeof no_doorbell)) {
         vb_polling.doorbell = doorbell.base;
         for (int index = 0; index < readers.count; index++)
@@ -50,32 +51,32 @@ void vb_polling_add(struct vb_shm_link *link)
     }
 }
 
-void vb_polling_remove(struct vb_shm_link *link)
+void vb_polling_remove(struct vb_shm_link *connection)
 {
-    vb_shm_links_remove(&readers, link);
-    vb_shm_links_remove(&vb_polling.polled, link);
+    vb_shm_connections_remove(&readers, connection);
+    vb_shm_connections_remove(&vb_polling.polled, connection);
     for (int bit = 0; bit < BITS; bit++)
-        vb_shm_links_remove(&by_bit[bit], link);
+        vb_shm_connections_remove(&by_bit[bit], connection);
 }
 
-static bool wants_doorbell(const struct vb_shm_link *link)
+static bool wants_doorbell(const struct vb_shm_link *connection)
 {
-    return atomic_load_explicit(&link->in.at.ring->reader_wake, memory_order_relaxed) &
+    return atomic_load_explicit(&connection->in.at.ring->reader_wake, memory_order_relaxed) &
            VB_RING_WANTS_DOORBELL;
 }
 
 // A blocking receive may have taken the packet that cleared the flag.
-void vb_polling_resume(struct vb_shm_link *link)
+void vb_polling_resume(struct vb_shm_link *connection)
 {
-    if (!link->is_polled && link->in.at.ring &&
-        (vb_ring_peek(link->in.at) || !wants_doorbell(link)))
-        start_polling(link);
+    if (!connection->is_polled && connection->in.at.ring &&
+        (vb_ring_peek(connection->in.at) || !wants_doorbell(connection)))
+        start_polling(connection);
 }
 
-static void resume_among(const struct vb_shm_links *links)
+static void resume_among(const struct vb_shm_connections *set)
 {
-    for (int index = 0; index < links->count; index++)
-        vb_polling_resume(links->all[index]);
+    for (int index = 0; index < set->count; index++)
+        vb_polling_resume(set->all[index]);
 }
 
 void vb_polling_answer_doorbell(void)
@@ -88,17 +89,17 @@ void vb_polling_answer_doorbell(void)
 // The last ring stays: to poll it costs next to nothing.
 void vb_polling_review(void)
 {
-    struct vb_shm_links *polled = &vb_polling.polled;
+    struct vb_shm_connections *polled = &vb_polling.polled;
     vb_polling.review_at = vb_polling.looks + LOOKS_PER_REVIEW;
     for (int index = polled->count - 1; doorbell.base && index >= 0 && polled->count > 1; index--) {
-        struct vb_shm_link *link = polled->all[index];
-        if (link->reviewed_position != link->in.at.position) {
-            link->reviewed_position = link->in.at.position;
-        } else if (!wants_doorbell(link)) {
-            atomic_fetch_or(&link->in.at.ring->reader_wake, VB_RING_WANTS_DOORBELL);
+        struct vb_shm_link *connection = polled->all[index];
+        if (connection->reviewed_position != connection->in.at.position) {
+            connection->reviewed_position = connection->in.at.position;
+        } else if (!wants_doorbell(connection)) {
+            atomic_fetch_or(&connection->in.at.ring->reader_wake, VB_RING_WANTS_DOORBELL);
         } else {
-            link->is_polled = false;
-            vb_shm_links_remove_at(polled, index);
+            connection->is_polled = false;
+            vb_shm_connections_remove_at(polled, index);
         }
     }
     resume_among(&readers);
@@ -118,16 +119,16 @@ void vb_polling_arm(uint32_t wake)
     resume_among(&readers);
 }
 
-void vb_doorbell_attach(struct vb_shm_link *link, int fd, uint64_t bit)
+void vb_doorbell_attach(struct vb_shm_link *connection, int fd, uint64_t bit)
 {
-    if (vb_segment_map(&link->doorbell, fd, sizeof no_doorbell))
-        link->doorbell_bit = (uint64_t)1 << bit % BITS;
+    if (vb_segment_map(&connection->doorbell, fd, sizeof no_doorbell))
+        connection->doorbell_bit = (uint64_t)1 << bit % BITS;
 }
 
-bool vb_doorbell_ring(const struct vb_shm_link *link)
+bool vb_doorbell_ring(const struct vb_shm_link *connection)
 {
-    _Atomic uint64_t *word = link->doorbell.base;
+    _Atomic uint64_t *word = connection->doorbell.base;
     if (word)
-        atomic_fetch_or_explicit(word, link->doorbell_bit, memory_order_release);
+        atomic_fetch_or_explicit(word, connection->doorbell_bit, memory_order_release);
     return word;
 }

@@ -1,5 +1,5 @@
 #include "shm/segment.h"
-#include "shm/note.h"
+#include "shm/datagram.h"
 #include "util/counter.h"
 #include "util/memory.h"
 #include <errno.h>
@@ -10,7 +10,7 @@
 
 // Mapped on arrival, so that an unclaimed offer holds no descriptor.
 struct offer {
-    struct vb_segment region;
+    struct vb_segment segment;
     char *failure;
 };
 
@@ -28,23 +28,23 @@ static bool cannot(const char *action, size_t size, int error)
                    action, vb_size_text(size).text, strerror(error));
 }
 
-bool vb_segment_map(struct vb_segment *region, int fd, size_t size)
+bool vb_segment_map(struct vb_segment *segment, int fd, size_t size)
 {
-    *region = (struct vb_segment){.fd = -1};
+    *segment = (struct vb_segment){.fd = -1};
     if (fd < 0)
         return cannot("receive", size, EMFILE);
     void *base = size ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : NULL;
     if (base == MAP_FAILED)
         return cannot("map", size, errno);
-    region->base = base;
-    region->size = size;
+    segment->base = base;
+    segment->size = size;
     vb_gauge_raise(&mapped, size);
     return true;
 }
 
-bool vb_segment_create(struct vb_segment *region, size_t size)
+bool vb_segment_create(struct vb_segment *segment, size_t size)
 {
-    *region = (struct vb_segment){.fd = -1};
+    *segment = (struct vb_segment){.fd = -1};
     struct rlimit file_size;
     getrlimit(RLIMIT_FSIZE, &file_size);
     if (size > file_size.rlim_cur) // Trying would raise SIGXFSZ.
@@ -52,27 +52,28 @@ bool vb_segment_create(struct vb_segment *region, size_t size)
     int fd = memfd_create("verbatim", MFD_CLOEXEC);
     if (fd < 0)
         return cannot("make", size, errno);
-    bool made = ftruncate(fd, (off_t)size) == 0 ? vb_segment_map(region, fd, size)
+    bool made = ftruncate(fd, (off_t)size) == 0 ? vb_segment_map(segment, fd, size)
                                                 : cannot("make", size, errno);
     if (made)
-        region->fd = fd;
+        segment->fd = fd;
     else
         close(fd);
     return made;
 }
 
-void vb_segment_offer(const struct vb_segment *region, struct vb_peer *to, uint64_t token)
+void vb_segment_offer(const struct vb_segment *segment, struct vb_peer *to, uint64_t token)
 {
-    vb_note_send(to,
-                 (struct vb_note){.kind = VB_NOTE_SEGMENT, .token = token, .size = region->size},
-                 region->fd);
+    vb_datagram_send(
+        to,
+        (struct vb_datagram){.kind = VB_DATAGRAM_SEGMENT, .token = token, .size = segment->size},
+        segment->fd);
 }
 
-void vb_segment_seal(struct vb_segment *region)
+void vb_segment_seal(struct vb_segment *segment)
 {
-    if (region->fd >= 0)
-        close(region->fd);
-    region->fd = -1;
+    if (segment->fd >= 0)
+        close(segment->fd);
+    segment->fd = -1;
 }
 
 static struct vb_key key_of(const struct vb_peer *from, uint64_t token)
@@ -85,7 +86,7 @@ void vb_segment_receive(const struct vb_peer *from, uint64_t token, int fd, size
     if (vb_map_remove(&offers, key_of(from, token)) == &declined)
         return;
     struct offer *offer = VB_NEW(struct offer);
-    if (!vb_segment_map(&offer->region, fd, size))
+    if (!vb_segment_map(&offer->segment, fd, size))
         offer->failure = vb_format("%s", vb_failure());
     vb_map_put(&offers, key_of(from, token), offer);
 }
@@ -96,11 +97,11 @@ bool vb_segment_is_offered(const struct vb_peer *from, uint64_t token)
     return offer && offer != &declined;
 }
 
-bool vb_segment_claim(struct vb_segment *region, const struct vb_peer *from, uint64_t token)
+bool vb_segment_claim(struct vb_segment *segment, const struct vb_peer *from, uint64_t token)
 {
     struct offer *offer = vb_map_remove(&offers, key_of(from, token));
     vb_assert(offer);
-    *region = offer->region;
+    *segment = offer->segment;
     bool is_mapped = !offer->failure || vb_fail(false, "%s", offer->failure);
     free(offer->failure);
     free(offer);
@@ -109,18 +110,18 @@ bool vb_segment_claim(struct vb_segment *region, const struct vb_peer *from, uin
 
 void vb_segment_decline(const struct vb_peer *from, uint64_t token)
 {
-    struct vb_segment region;
+    struct vb_segment segment;
     if (!vb_segment_is_offered(from, token))
         vb_map_put(&offers, key_of(from, token), &declined);
-    else if (vb_segment_claim(&region, from, token))
-        vb_segment_destroy(&region);
+    else if (vb_segment_claim(&segment, from, token))
+        vb_segment_destroy(&segment);
 }
 
-void vb_segment_destroy(struct vb_segment *region)
+void vb_segment_destroy(struct vb_segment *segment)
 {
-    vb_segment_seal(region);
-    if (region->base)
-        munmap(region->base, region->size);
-    vb_gauge_lower(&mapped, region->size);
-    *region = (struct vb_segment){.fd = -1};
+    vb_segment_seal(segment);
+    if (segment->base)
+        munmap(segment->base, segment->size);
+    vb_gauge_lower(&mapped, segment->size);
+    *segment = (struct vb_segment){.fd = -1};
 }

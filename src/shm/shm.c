@@ -27,38 +27,38 @@ VB_COUNTER(rings_made, "shm_connections", VB_EVENTS, "Peers that this rank has m
 VB_COUNTER(room_stalls, "shm_ring_stalls", VB_EVENTS, "Times that a packet found its ring full.");
 VB_COUNTER(wakes_sent, "shm_wakes", VB_EVENTS, "Times that this rank woke a peer on its host.");
 
-static struct vb_shm_links stalled;
+static struct vb_shm_connections stalled;
 static size_t ring_capacity;
 static vb_packet_handler *receiver;
 
 static void attach_ring(struct vb_peer *from, int fd, size_t capacity)
 {
-    struct vb_segment region;
+    struct vb_segment segment;
     if (capacity < RING_MIN || capacity > RING_MAX || capacity & (capacity - 1)) {
         vb_peer_reject(from, "a ring of an impossible size");
         return;
     }
-    if (!vb_segment_map(&region, fd, vb_ring_footprint(capacity))) {
-        vb_note_refuse(from);
+    if (!vb_segment_map(&segment, fd, vb_ring_footprint(capacity))) {
+        vb_datagram_refuse(from);
         return;
     }
-    struct vb_shm_link *link = vb_shm_link(from);
-    link->in = (struct vb_ring_reader){.at = vb_ring_start(region.base, capacity)};
-    vb_polling_add(link);
+    struct vb_shm_link *connection = vb_shm_link(from);
+    connection->in = (struct vb_ring_reader){.at = vb_ring_start(segment.base, capacity)};
+    vb_polling_add(connection);
 }
 
-static void receive_note(struct vb_peer *from, const struct vb_note *note, int fd)
+static void receive_datagram(struct vb_peer *from, const struct vb_datagram *datagram, int fd)
 {
-    if (note->kind == VB_NOTE_RING && !from->is_closed)
-        attach_ring(from, fd, note->size);
-    else if (note->kind == VB_NOTE_SPOOL && from->shm)
-        vb_spool_attach(from->shm, fd, note->size);
-    else if (note->kind == VB_NOTE_DOORBELL && from->shm)
-        vb_doorbell_attach(from->shm, fd, note->token);
-    else if (note->kind == VB_NOTE_WAKE && from->shm)
+    if (datagram->kind == VB_DATAGRAM_RING && !from->is_closed)
+        attach_ring(from, fd, datagram->size);
+    else if (datagram->kind == VB_DATAGRAM_SPOOL && from->shm)
+        vb_spool_attach(from->shm, fd, datagram->size);
+    else if (datagram->kind == VB_DATAGRAM_DOORBELL && from->shm)
+        vb_doorbell_attach(from->shm, fd, datagram->token);
+    else if (datagram->kind == VB_DATAGRAM_WAKE && from->shm)
         vb_polling_resume(from->shm);
-    else if (note->kind == VB_NOTE_SEGMENT)
-        vb_segment_receive(from, note->token, fd, note->size);
+    else if (datagram->kind == VB_DATAGRAM_SEGMENT)
+        vb_segment_receive(from, datagram->token, fd, datagram->size);
 }
 
 static bool open_shm(vb_packet_handler *receive)
@@ -68,7 +68,7 @@ static bool open_shm(vb_packet_handler *receive)
     while (ring_capacity > RING_MIN && (int64_t)ring_capacity * vb_boot.local_size > ring_budget)
         ring_capacity /= 2;
     vb_cma_permit();
-    return vb_note_open(receive_note, ring_capacity);
+    return vb_datagram_open(receive_datagram, ring_capacity);
 }
 
 size_t vb_shm_own_packet_max(void)
@@ -88,87 +88,89 @@ static size_t packet_max(struct vb_peer *peer)
 
 // It can be written at once: the reader finds the packets when it has the ring. Not before the
 // address is here, though, or a send would complete that the reader has no way to get.
-static bool make_ring(struct vb_shm_link *link)
+static bool make_ring(struct vb_shm_link *connection)
 {
-    struct vb_segment region;
-    if (!vb_shm_address_of(link->peer))
+    struct vb_segment segment;
+    if (!vb_shm_address_of(connection->peer))
         return false;
-    if (!vb_segment_create(&region, vb_ring_footprint(ring_capacity))) {
-        vb_note_refuse(link->peer);
+    if (!vb_segment_create(&segment, vb_ring_footprint(ring_capacity))) {
+        vb_datagram_refuse(connection->peer);
         return false;
     }
-    link->out = vb_ring_create(region.base, ring_capacity);
-    link->out.at.ring->writer_secret = vb_own_address.secret;
-    link->out.at.ring->writer_secret_at = vb_own_address.secret_at;
-    vb_note_send(link->peer, (struct vb_note){.kind = VB_NOTE_RING, .size = ring_capacity},
-                 region.fd);
-    vb_segment_seal(&region);
+    connection->out = vb_ring_create(segment.base, ring_capacity);
+    connection->out.at.ring->writer_secret = vb_own_address.secret;
+    connection->out.at.ring->writer_secret_at = vb_own_address.secret_at;
+    vb_datagram_send(connection->peer,
+                     (struct vb_datagram){.kind = VB_DATAGRAM_RING, .size = ring_capacity},
+                     segment.fd);
+    vb_segment_seal(&segment);
     rings_made++;
     return true;
 }
 
 // A writer that has listened since it last looked for room, and has nothing more to hear from this
 // peer, may look again by itself. Any other must poll first.
-static bool finds_room_unpolled(struct vb_shm_link *link, size_t size)
+static bool finds_room_unpolled(struct vb_shm_link *connection, size_t size)
 {
-    uint64_t listening = vb_polling.looks + link->in.at.position;
-    if (link->listened_until == listening || !link->in.at.ring || vb_ring_peek(link->in.at))
+    uint64_t listening = vb_polling.looks + connection->in.at.position;
+    if (connection->listened_until == listening || !connection->in.at.ring ||
+        vb_ring_peek(connection->in.at))
         return false;
-    link->listened_until = listening;
-    vb_ring_look_for_room(&link->out);
-    return vb_ring_has_room(&link->out, size);
+    connection->listened_until = listening;
+    vb_ring_look_for_room(&connection->out);
+    return vb_ring_has_room(&connection->out, size);
 }
 
 // A writer learns of freed room only as long as it also listens.
 static void *reserve(struct vb_peer *peer, size_t size)
 {
-    struct vb_shm_link *link = vb_shm_link(peer);
-    if (vb_unlikely(!link->out.at.ring) && !make_ring(link))
+    struct vb_shm_link *connection = vb_shm_link(peer);
+    if (vb_unlikely(!connection->out.at.ring) && !make_ring(connection))
         return NULL;
-    if (vb_likely(vb_ring_has_room(&link->out, size)))
-        return vb_ring_room(&link->out);
-    if (link->room == VB_HAS_ROOM) {
-        if (finds_room_unpolled(link, size))
-            return vb_ring_room(&link->out);
-        link->room = VB_MAY_LACK_ROOM;
-        vb_shm_links_add(&stalled, link);
+    if (vb_likely(vb_ring_has_room(&connection->out, size)))
+        return vb_ring_room(&connection->out);
+    if (connection->room == VB_HAS_ROOM) {
+        if (finds_room_unpolled(connection, size))
+            return vb_ring_room(&connection->out);
+        connection->room = VB_MAY_LACK_ROOM;
+        vb_shm_connections_add(&stalled, connection);
     }
     return NULL;
 }
 
 void vb_shm_wake_peer(struct vb_peer *peer)
 {
-    vb_note_send(peer, (struct vb_note){.kind = VB_NOTE_WAKE}, -1);
+    vb_datagram_send(peer, (struct vb_datagram){.kind = VB_DATAGRAM_WAKE}, -1);
     wakes_sent++;
 }
 
-void vb_shm_wake_reader(struct vb_shm_link *link, uint32_t reasons)
+void vb_shm_wake_reader(struct vb_shm_link *connection, uint32_t reasons)
 {
-    uint32_t wanted = atomic_fetch_and(&link->out.at.ring->reader_wake, ~reasons) & reasons;
-    if ((wanted & VB_RING_WANTS_DOORBELL) && vb_doorbell_ring(link))
+    uint32_t wanted = atomic_fetch_and(&connection->out.at.ring->reader_wake, ~reasons) & reasons;
+    if ((wanted & VB_RING_WANTS_DOORBELL) && vb_doorbell_ring(connection))
         wanted &= ~VB_RING_WANTS_DOORBELL;
     if (wanted)
-        vb_shm_wake_peer(link->peer);
+        vb_shm_wake_peer(connection->peer);
 }
 
-void vb_shm_wake_writer(struct vb_shm_link *link)
+void vb_shm_wake_writer(struct vb_shm_link *connection)
 {
-    if (atomic_exchange(&link->in.at.ring->writer_wake, VB_WAKE_NEVER) != VB_WAKE_NEVER)
-        vb_shm_wake_peer(link->peer);
+    if (atomic_exchange(&connection->in.at.ring->writer_wake, VB_WAKE_NEVER) != VB_WAKE_NEVER)
+        vb_shm_wake_peer(connection->peer);
 }
 
 // A full ring is urgent: its reader may be computing.
-static bool find_room(struct vb_shm_link *link)
+static bool find_room(struct vb_shm_link *connection)
 {
-    uint64_t limit = link->out.limit;
-    vb_ring_look_for_room(&link->out);
-    if (link->out.limit != limit || link->peer->failure) {
-        room_stalls += link->room == VB_STALLED;
+    uint64_t limit = connection->out.limit;
+    vb_ring_look_for_room(&connection->out);
+    if (connection->out.limit != limit || connection->peer->failure) {
+        room_stalls += connection->room == VB_STALLED;
         return true;
     }
-    link->room = VB_STALLED;
-    if (atomic_load(&link->out.at.ring->reader_wake))
-        vb_shm_wake_reader(link, VB_SHM_ANY_REASON);
+    connection->room = VB_STALLED;
+    if (atomic_load(&connection->out.at.ring->reader_wake))
+        vb_shm_wake_reader(connection, VB_SHM_ANY_REASON);
     return false;
 }
 
@@ -176,27 +178,27 @@ static bool poll_stalled(void)
 {
     int before = stalled.count;
     for (int index = before - 1; index >= 0; index--) {
-        struct vb_shm_link *link = stalled.all[index];
-        if (find_room(link)) {
-            link->room = VB_HAS_ROOM;
-            vb_shm_links_remove_at(&stalled, index);
+        struct vb_shm_link *connection = stalled.all[index];
+        if (find_room(connection)) {
+            connection->room = VB_HAS_ROOM;
+            vb_shm_connections_remove_at(&stalled, index);
         }
     }
     return stalled.count < before;
 }
 
-static inline bool deliver(struct vb_shm_link *link, int most)
+static inline bool deliver(struct vb_shm_link *connection, int most)
 {
     int count = 0;
-    for (const struct vb_frame *frame; count < most && (frame = vb_ring_peek(link->in.at));
+    for (const struct vb_frame *frame; count < most && (frame = vb_ring_peek(connection->in.at));
          count++) {
         size_t size = frame->size;
-        if (vb_unlikely(size > vb_ring_packet_max(link->in.at.mask + VB_CACHE_LINE))) {
-            vb_peer_reject(link->peer, "a packet too large for its ring");
+        if (vb_unlikely(size > vb_ring_packet_max(connection->in.at.mask + VB_CACHE_LINE))) {
+            vb_peer_reject(connection->peer, "a packet too large for its ring");
             break;
         }
-        receiver(link->peer, frame->kind, frame + 1, size);
-        vb_shm_consume(link, size);
+        receiver(connection->peer, frame->kind, frame + 1, size);
+        vb_shm_consume(connection, size);
     }
     if (vb_unlikely(count == most)) // An urgent packet may lie deeper, its wake-up used already.
         vb_watch_note_work();
@@ -220,18 +222,18 @@ static void unmap_ring(struct vb_ring_place at)
 
 static void disconnect(struct vb_peer *peer)
 {
-    struct vb_shm_link *link = peer->shm;
-    if (!link)
+    struct vb_shm_link *connection = peer->shm;
+    if (!connection)
         return;
-    if (link->in.at.ring)
-        deliver(link, (int)(link->in.at.mask / VB_CACHE_LINE + 1));
-    vb_polling_remove(link);
-    vb_shm_links_remove(&stalled, link);
-    unmap_ring(link->in.at);
-    unmap_ring(link->out.at);
-    vb_segment_destroy(&link->spool);
-    vb_segment_destroy(&link->doorbell);
-    free(link);
+    if (connection->in.at.ring)
+        deliver(connection, (int)(connection->in.at.mask / VB_CACHE_LINE + 1));
+    vb_polling_remove(connection);
+    vb_shm_connections_remove(&stalled, connection);
+    unmap_ring(connection->in.at);
+    unmap_ring(connection->out.at);
+    vb_segment_destroy(&connection->spool);
+    vb_segment_destroy(&connection->doorbell);
+    free(connection);
     peer->shm = NULL;
 }
 
@@ -244,9 +246,9 @@ static void arm(enum vb_wake wake)
 
 static void commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
 {
-    struct vb_shm_link *link = peer->shm;
-    vb_ring_publish(&link->out, link->out.at, kind, size, vb_ring_span(size));
-    vb_shm_alert_reader(link, link->out.at.ring, urgent);
+    struct vb_shm_link *connection = peer->shm;
+    vb_ring_publish(&connection->out, connection->out.at, kind, size, vb_ring_span(size));
+    vb_shm_alert_reader(connection, connection->out.at.ring, urgent);
 }
 
 struct vb_transport vb_shm_transport = {.name = "shm",
@@ -258,8 +260,8 @@ struct vb_transport vb_shm_transport = {.name = "shm",
                                         .commit = commit,
                                         .poll = poll_rings,
                                         .arm = arm,
-                                        .address_arrived = vb_note_address_arrived,
+                                        .address_arrived = vb_datagram_address_arrived,
                                         .probe = vb_shm_probe,
                                         .disconnect = disconnect,
-                                        .is_drained = vb_note_is_drained};
+                                        .is_drained = vb_datagram_is_drained};
 VB_TRANSPORT_COUNTERS(shm, "over shared memory");

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "shm/connection.h"
-#include "shm/note.h"
+#include "shm/datagram.h"
 
 VB_EXTERN struct vb_transport vb_shm_transport;
 
@@ -19,10 +19,11 @@ _Static_assert(VB_SHM_ANY_REASON == VB_WAKE_URGENT + VB_WAKE_ALWAYS + VB_RING_WA
                "each has a bit of its own");
 
 // Each does what the other side has asked for: the first, only as far as it is among `reasons`.
-VB_COLD void vb_shm_wake_reader(struct vb_shm_link *link, uint32_t reasons);
-VB_COLD void vb_shm_wake_writer(struct vb_shm_link *link);
+VB_COLD void vb_shm_wake_reader(struct vb_shm_link *connection, uint32_t reasons);
+VB_COLD void vb_shm_wake_writer(struct vb_shm_link *connection);
 
-static inline void vb_shm_alert_reader(struct vb_shm_link *link, struct vb_ring *ring, bool urgent)
+static inline void vb_shm_alert_reader(struct vb_shm_link *connection, struct vb_ring *ring,
+                                       bool urgent)
 {
     // Without the fence we may miss a reader that is just falling asleep. Only one that waits for
     // urgent packets alone sleeps with no time limit.
@@ -30,18 +31,18 @@ static inline void vb_shm_alert_reader(struct vb_shm_link *link, struct vb_ring 
         atomic_thread_fence(memory_order_seq_cst);
     uint32_t reasons = urgent ? VB_SHM_ANY_REASON : VB_SHM_ANY_REASON & ~VB_WAKE_URGENT;
     if (vb_unlikely(atomic_load_explicit(&ring->reader_wake, memory_order_relaxed) & reasons))
-        vb_shm_wake_reader(link, reasons);
+        vb_shm_wake_reader(connection, reasons);
 }
 
-// After a packet from vb_ring_peek(link->in.at) has been used.
-static inline void vb_shm_consume(struct vb_shm_link *link, size_t size)
+// After a packet from vb_ring_peek(connection->in.at) has been used.
+static inline void vb_shm_consume(struct vb_shm_link *connection, size_t size)
 {
-    if (vb_unlikely(vb_ring_consume(&link->in, size)) &&
-        atomic_load_explicit(&link->in.at.ring->writer_wake, memory_order_relaxed))
-        vb_shm_wake_writer(link);
+    if (vb_unlikely(vb_ring_consume(&connection->in, size)) &&
+        atomic_load_explicit(&connection->in.at.ring->writer_wake, memory_order_relaxed))
+        vb_shm_wake_writer(connection);
 }
 
-// Whether the peer sleeps or computes with work pending, so that its helper thread serves it.
+// Whether the peer sleeps or computes with work pending, so that its progress thread serves it.
 static inline bool vb_shm_is_away(const struct vb_peer *peer)
 {
     const struct vb_ring *ring = peer->shm ? peer->shm->out.at.ring : NULL;

@@ -1,5 +1,5 @@
 #include "shm/spool.h"
-#include "shm/note.h"
+#include "shm/datagram.h"
 #include "util/setting.h"
 
 #define SLOTS_MAX 512
@@ -19,29 +19,31 @@ VB_SETTING(spool_size, "SHM_SPOOL_SIZE", VB_SIZE, .max = SLOTS_MAX * VB_SPOOL_PI
 static struct vb_segment own;
 static uint32_t slot_count, next_slot;
 
-static VB_COLD void offer_spool(struct vb_shm_link *link)
+static VB_COLD void offer_spool(struct vb_shm_link *connection)
 {
-    link->was_offered_spool = true;
+    connection->was_offered_spool = true;
     size_t slots = spool_size / VB_SPOOL_PIECE;
     if (!slot_count && slots &&
         vb_segment_create(&own, sizeof(struct spool) + slots * VB_SPOOL_PIECE))
         slot_count = slots;
     if (slot_count)
-        vb_note_send(link->peer, (struct vb_note){.kind = VB_NOTE_SPOOL, .size = own.size}, own.fd);
+        vb_datagram_send(connection->peer,
+                         (struct vb_datagram){.kind = VB_DATAGRAM_SPOOL, .size = own.size}, own.fd);
 }
 
-void vb_spool_attach(struct vb_shm_link *link, int fd, size_t size)
+void vb_spool_attach(struct vb_shm_link *connection, int fd, size_t size)
 {
-    if (link->in.at.ring && vb_segment_map(&link->spool, fd, size))
-        atomic_store_explicit(&link->in.at.ring->reader_has_spool, true, memory_order_release);
+    if (connection->in.at.ring && vb_segment_map(&connection->spool, fd, size))
+        atomic_store_explicit(&connection->in.at.ring->reader_has_spool, true,
+                              memory_order_release);
 }
 
 void *vb_spool_claim(struct vb_peer *to, uint32_t *slot)
 {
-    struct vb_shm_link *link = to->shm;
-    if (vb_unlikely(!link->was_offered_spool))
-        offer_spool(link);
-    if (!atomic_load_explicit(&link->out.at.ring->reader_has_spool, memory_order_acquire))
+    struct vb_shm_link *connection = to->shm;
+    if (vb_unlikely(!connection->was_offered_spool))
+        offer_spool(connection);
+    if (!atomic_load_explicit(&connection->out.at.ring->reader_has_spool, memory_order_acquire))
         return NULL;
     // A full slot is passed over, since its reader may be busy for long, or dead.
     struct spool *spool = own.base;

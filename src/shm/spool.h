@@ -18,5 +18,5 @@ void *vb_spool_claim(struct vb_peer *to, uint32_t *slot);
 const void *vb_spool_piece(const struct vb_peer *from, uint32_t slot);
 void vb_spool_release(const struct vb_peer *from, uint32_t slot);
 
-// Within src/shm: maps the spool that a note brought.
-void vb_spool_attach(struct vb_shm_link *link, int fd, size_t size);
+// Within src/shm: maps the spool that a datagram brought.
+void vb_spool_attach(struct vb_shm_link *connection, int fd, size_t size);

@@ -10,18 +10,18 @@
 // From no zero bytes at all to nothing else.
 static struct vb_named_address random_address(struct rng *rng)
 {
-    struct vb_named_address address;
+    struct vb_named_address named;
     int64_t zeros = rng_below(rng, 10);
-    for (size_t at = 0; at < sizeof address; at++) {
+    for (size_t at = 0; at < sizeof named; at++) {
         bool zero = zeros == 9 ? at % 2 : rng_below(rng, 8) < zeros;
-        ((uint8_t *)&address)[at] = zero ? 0 : (uint8_t)rng_between(rng, 1, 255);
+        ((uint8_t *)&named)[at] = zero ? 0 : (uint8_t)rng_between(rng, 1, 255);
     }
-    char *host = address.card.host_name;
-    size_t length = strnlen(host, sizeof address.card.host_name - 1);
-    memset(host + length, 0, sizeof address.card.host_name - length);
-    address.name.job_size = (int32_t)rng_size(rng, 1000000) + 1;
-    address.name.rank = (int32_t)rng_below(rng, address.name.job_size);
-    return address;
+    char *host = named.address.host_name;
+    size_t length = strnlen(host, sizeof named.address.host_name - 1);
+    memset(host + length, 0, sizeof named.address.host_name - length);
+    named.name.job_size = (int32_t)rng_size(rng, 1000000) + 1;
+    named.name.rank = (int32_t)rng_below(rng, named.name.job_size);
+    return named;
 }
 
 static void damage(struct rng *rng, char *text, size_t room)
@@ -53,21 +53,21 @@ static void damage(struct rng *rng, char *text, size_t room)
 }
 
 // It fits the MPICH ABI's buffer.
-static void check_fullest_card(void)
+static void check_fullest_address(void)
 {
     test_case("a long host name, and no zero in any address");
-    struct vb_named_address address;
+    struct vb_named_address named;
     char text[VB_ADDRESS_TEXT_MAX];
-    memset(&address, 'x', sizeof address);
-    vb_own_address = address.card;
+    memset(&named, 'x', sizeof named);
+    vb_own_address = named.address;
     vb_own_address.checks_collectives = true;
-    address.card = vb_address_for_port(UINT64_MAX);
-    address.card.host_name[sizeof address.card.host_name - 1] = '\0';
-    memset((char *)address.card.ib + sizeof(struct vb_ib_card), 0,
-           sizeof address.card.ib - sizeof(struct vb_ib_card));
-    ((char *)address.card.ib)[offsetof(struct vb_ib_card, rails[3].address.gid)] = 'a';
-    vb_ib_shorten_address(&address.card);
-    vb_address_write(&address, text, 256);
+    named.address = vb_address_for_port(UINT64_MAX);
+    named.address.host_name[sizeof named.address.host_name - 1] = '\0';
+    memset((char *)named.address.ib + sizeof(struct vb_ib_card), 0,
+           sizeof named.address.ib - sizeof(struct vb_ib_card));
+    ((char *)named.address.ib)[offsetof(struct vb_ib_card, rails[3].address.gid)] = 'a';
+    vb_ib_shorten_address(&named.address);
+    vb_address_write(&named, text, 256);
     CHECK_LT(strlen(text), 256);
 }
 
@@ -77,35 +77,35 @@ int main(void)
     int64_t rounds = quick_or_full(20000, 500000), refused = 0;
     for (int64_t round = 0; round < rounds; round++) {
         test_case("round %ld", round);
-        struct vb_named_address address = random_address(&rng), read;
+        struct vb_named_address named = random_address(&rng), read;
         char text[2 * VB_ADDRESS_TEXT_MAX];
-        vb_address_write(&address, text, 256);
+        vb_address_write(&named, text, 256);
         CHECK_LT(strlen(text), VB_ADDRESS_TEXT_MAX);
         CHECK(vb_address_read(text, &read));
-        size_t kept = strlen(read.card.host_name);
+        size_t kept = strlen(read.address.host_name);
         CHECK(kept == 0 || strlen(text) < 256);
         // A letter less also changes the checksum, whose zeros can move the length by up to 20.
-        CHECK(kept == strlen(address.card.host_name) || strlen(text) > 235);
-        memset(address.card.host_name + kept, 0, sizeof address.card.host_name - kept);
-        CHECK_BYTES(&read, &address, sizeof address);
+        CHECK(kept == strlen(named.address.host_name) || strlen(text) > 235);
+        memset(named.address.host_name + kept, 0, sizeof named.address.host_name - kept);
+        CHECK_BYTES(&read, &named, sizeof named);
 
         for (int64_t faults = rng_between(&rng, 1, 3); faults > 0; faults--)
             damage(&rng, text, sizeof text);
         char *exact = strdup(text); // So that a sanitizer sees a read past its end.
         if (vb_address_read(exact, &read))
-            CHECK_BYTES(&read, &address, sizeof address);
+            CHECK_BYTES(&read, &named, sizeof named);
         else
             refused++;
         free(exact);
     }
     CHECK_GT(refused, rounds * 9 / 10);
 
-    check_fullest_card();
+    check_fullest_address();
 
     test_case("an impossible rank");
-    struct vb_named_address address = {.name = {.job = 1, .rank = 4, .job_size = 4}};
+    struct vb_named_address named = {.name = {.job = 1, .rank = 4, .job_size = 4}};
     char text[VB_ADDRESS_TEXT_MAX];
-    vb_address_write(&address, text, 256);
-    CHECK(!vb_address_read(text, &address));
+    vb_address_write(&named, text, 256);
+    CHECK(!vb_address_read(text, &named));
     return 0;
 }

@@ -1,4 +1,4 @@
-// Ranks know their hosts without any card, and fetch a card once, when it is first wanted.
+// Ranks know their hosts without any address, and fetch an address once, when it is first wanted.
 //
 // build: unit
 // run: on=host
@@ -37,17 +37,17 @@ static void check_hosts(void)
     CHECK_EQ(vb_boot.oversubscribed, vb_boot.size > CPU_COUNT(&processors));
 }
 
-static void check_cards(void)
+static void check_addresses(void)
 {
     for (int rank = 0; rank < vb_boot.size; rank++) {
         uint64_t requests = vb_launcher_requests;
         CHECK_EQ(vb_directory_known_address(rank) != NULL, rank == vb_boot.rank);
-        const struct vb_peer_address *card = vb_directory_address(rank);
-        CHECK(card && vb_directory_address(rank) == card);
+        const struct vb_peer_address *address = vb_directory_address(rank);
+        CHECK(address && vb_directory_address(rank) == address);
         CHECK_EQ(vb_launcher_requests - requests, rank != vb_boot.rank);
-        CHECK_EQ(card->ib[23], vb_boot.job + (uint64_t)rank);
-        CHECK_EQ(card->host == vb_own_address.host, vb_directory_is_local(rank));
-        CHECK_EQ(card->secret == vb_own_address.secret, rank == vb_boot.rank);
+        CHECK_EQ(address->ib[23], vb_boot.job + (uint64_t)rank);
+        CHECK_EQ(address->host == vb_own_address.host, vb_directory_is_local(rank));
+        CHECK_EQ(address->secret == vb_own_address.secret, rank == vb_boot.rank);
     }
 }
 
@@ -73,7 +73,7 @@ int main(void)
     vb_own_address.ib[23] = vb_boot.job + (uint64_t)vb_boot.rank;
     CHECK(vb_boot_publish_address());
     check_hosts();
-    check_cards();
+    check_addresses();
     check_other_jobs();
     return 0;
 }

@@ -2,13 +2,13 @@
 # Other projects' launchers start our programs, and one that cannot is named. Under any, a rank
 # may leave as it likes once MPI has ended.
 #
-# uses: tools/actor.c leaver.c
+# uses: tools/actor.c late_exit.c
 # run: on=shm args=mpirun
 # run: on=shm args=hydra limit=40
 # run: on=shm args=pmix limit=40
 # run: on=shm args=none
 . "$TEST_ROOT/test/support/check.sh"
-. "$TEST_ROOT/test/boot/support/leaving.sh"
+. "$TEST_ROOT/test/boot/support/late_exit.sh"
 
 actor=$(command -v actor)
 
@@ -24,12 +24,12 @@ check_launcher() {
     [ "$1" = mpiexec.hydra ] || check_equal "$status" 7 # Hydra may report a rank that it killed.
     check_fails "$@" -n 2 "$actor" exit 0
     check_output 'rank 1 .*without calling MPI_Finalize'
-    check_leaving "$@"
+    check_late_exit "$@"
 }
 
 case $1 in
 mpirun)
-    check_leaving mpirun
+    check_late_exit mpirun
     ;;
 hydra)
     need_command mpiexec.hydra

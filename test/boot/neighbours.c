@@ -27,8 +27,8 @@ int main(int count, VB_UNUSED char **arguments)
         if (first < 0 && vb_directory_is_local(rank))
             first = rank;
     }
-    const struct vb_peer_address *card = vb_directory_address((int)first);
-    CHECK(card && card->host == vb_own_address.host);
+    const struct vb_peer_address *address = vb_directory_address((int)first);
+    CHECK(address && address->host == vb_own_address.host);
     if (count > 1 && vb_boot.rank == 0)
         print_answer_for_map();
     printf("rank %d is %d of %d on host %d of %d, checksum %lld, %d requests\n", vb_boot.rank,

@@ -2,21 +2,21 @@
 # Jobs across the two nodes of a real Slurm: by srun with each interface, and by mpirun within an
 # allocation. Shared memory joins a node's ranks, and verbs the nodes.
 #
-# uses: tools/actor.c leaver.c neighbours.c crowded.c
+# uses: tools/actor.c late_exit.c neighbours.c oversubscribed.c
 # run: on=ib device=mlx5 limit=180
 . "$TEST_ROOT/test/support/check.sh"
 . "$TEST_ROOT/test/boot/support/slurm_cluster.sh"
-. "$TEST_ROOT/test/boot/support/leaving.sh"
+. "$TEST_ROOT/test/boot/support/late_exit.sh"
 . "$TEST_ROOT/test/boot/support/placement.sh"
-. "$TEST_ROOT/test/boot/support/crowding.sh"
+. "$TEST_ROOT/test/boot/support/oversubscription.sh"
 unset VERBATIM_TRANSPORT
 
 for interface in pmi2 pmix; do
     check_ok srun --mpi=$interface -N 2 --ntasks-per-node 2 -m cyclic actor ring
     check_output '^rank '{0..3}' of 4, program 0, 2 on its host$'
-    check_leaving srun --mpi=$interface --kill-on-bad-exit -N 2
+    check_late_exit srun --mpi=$interface --kill-on-bad-exit -N 2
     if is_full; then
-        check_leaving srun --mpi=$interface --kill-on-bad-exit -N 1 --overcommit
+        check_late_exit srun --mpi=$interface --kill-on-bad-exit -N 1 --overcommit
         check_fails srun --mpi=$interface -N 2 -n 2 actor abort 7
         check_fails srun --mpi=$interface -N 1 -n 2 actor raise 9
         check_fails srun --mpi=$interface -N 2 -n 2 actor exit 0
@@ -67,4 +67,4 @@ if is_full; then
     check_output '^rank '{0..3}' of 4, program 0, 2 on its host$' '^1 on n2 has'
 fi
 
-check_crowding srun --mpi=pmi2 -N 1
+check_oversubscription srun --mpi=pmi2 -N 1

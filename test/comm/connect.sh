@@ -22,7 +22,7 @@ server=$!
 wait_until 50 test -e closed
 if [ "$TEST_PLACE" = shm ] && [ "$(id -u)" = 0 ]; then
     check_ok mpirun -n 2 setpriv --reuid=65534 --regid=65534 --clear-groups \
-        --{inh,ambient}-caps=+dac_read_search meeter stranger "$service" "$(cat open)"
+        --{inh,ambient}-caps=+dac_read_search meeter other_user "$service" "$(cat open)"
 fi
 check_ok "${callers[@]}" meeter call "$service" "$(cat closed)" "$TEST_RANKS"
 check wait "$server"

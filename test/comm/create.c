@@ -9,29 +9,29 @@
 static int me, size;
 static struct rng rng; // The same on all ranks.
 
-struct wishes {
+struct entries {
     int colors[MOST_RANKS], keys[MOST_RANKS]; // By world rank.
 };
 
-static struct wishes random_wishes(bool some_stay_out)
+static struct entries random_entries(bool some_stay_out)
 {
-    struct wishes wishes;
+    struct entries entries;
     int colors = (int)rng_between(&rng, 1, 3);
     for (int rank = 0; rank < MOST_RANKS; rank++) {
         bool out = some_stay_out && rng_one_in(&rng, 5);
-        wishes.colors[rank] = out ? MPI_UNDEFINED : INT32_MAX - (int)rng_below(&rng, colors);
-        wishes.keys[rank] = (int)rng_between(&rng, -1, 1) * INT32_MAX;
+        entries.colors[rank] = out ? MPI_UNDEFINED : INT32_MAX - (int)rng_below(&rng, colors);
+        entries.keys[rank] = (int)rng_between(&rng, -1, 1) * INT32_MAX;
     }
-    return wishes;
+    return entries;
 }
 
-static struct members model_split(struct members old, const struct wishes *wishes)
+static struct members model_split(struct members old, const struct entries *entries)
 {
     struct members part = {0};
     for (int64_t key = -INT32_MAX; key <= INT32_MAX; key += INT32_MAX)
         for (const int *label = old.labels; label < old.labels + old.count; label++)
-            if (wishes->keys[*label] == key && wishes->colors[*label] == wishes->colors[me] &&
-                wishes->colors[me] != MPI_UNDEFINED)
+            if (entries->keys[*label] == key && entries->colors[*label] == entries->colors[me] &&
+                entries->colors[me] != MPI_UNDEFINED)
                 part.labels[part.count++] = *label;
     return part;
 }
@@ -84,7 +84,7 @@ static void check_copies(MPI_Comm comm, struct members reached)
 
 static void check_parts(void)
 {
-    struct wishes first = random_wishes(false), second = random_wishes(true);
+    struct entries first = random_entries(false), second = random_entries(true);
     struct members outer = model_split(members_from(0, size), &first);
     struct members inner = model_split(outer, &second);
     MPI_Comm comm, made;
@@ -115,9 +115,9 @@ static void check_inter_uses(MPI_Comm inter, struct members ours, struct members
     bool first = rank_in(made) == rank_in(inter);
     check_and_free(made, me, first ? members_joined(ours, theirs) : members_joined(theirs, ours));
 
-    struct wishes wishes = random_wishes(true);
-    CHECK_OK(MPI_Comm_split(inter, wishes.colors[me], wishes.keys[me], &made));
-    check_made(made, model_split(theirs, &wishes));
+    struct entries entries = random_entries(true);
+    CHECK_OK(MPI_Comm_split(inter, entries.colors[me], entries.keys[me], &made));
+    check_made(made, model_split(theirs, &entries));
 
     struct members last = {1, {ours.labels[ours.count - 1]}};
     MPI_Group group = group_of(last);

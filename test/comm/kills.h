@@ -49,7 +49,7 @@ static inline void work_and_finalize(step_work *work)
     bool both_live = SUCCEEDED(MPIX_Comm_agree(survivors, &flag));
     struct rng rng = rng_stream(999);
     bool dies = rank_in(survivors) == rng_below(&rng, 2);
-    CHECK(both_live || !dies); // The other may hear of the death before it reads the verdict.
+    CHECK(both_live || !dies); // The other may hear of the death before it reads the decision.
     if (dies)
         die_after(1 + rng_below(&rng, 1 + (int64_t)((MPI_Wtime() - start) * 4e9)));
     CHECK_OK(MPI_Comm_free(&survivors));

@@ -123,7 +123,7 @@ int main(int argc, char **argv)
         serve(argv[2]);
     else if (strcmp(argv[1], "call") == 0)
         call(argv[2], argv[3], (int)strtol(argv[4], NULL, 10));
-    else if (strcmp(argv[1], "stranger") == 0)
+    else if (strcmp(argv[1], "other_user") == 0)
         call_as_another_user(argv[2], argv[3]);
     else
         call_too_late(argv[2], argv[3]);

@@ -15,11 +15,11 @@
 
 static const struct vb_claim claim = {"test", "all that is claimed", 19};
 
-// Signs as one who holds `card` of this very process, and has this process's own secret.
-static int standing_of(struct vb_name name, struct vb_peer_address card)
+// Signs as one who holds `address` of this very process, and has this process's own secret.
+static int standing_of(struct vb_name name, struct vb_peer_address address)
 {
     int callee = vb_directory_id((struct vb_name){vb_boot.job + 1, 0, 1});
-    vb_directory_set_address(callee, &card);
+    vb_directory_set_address(callee, &address);
     struct vb_proof proof = vb_trust_sign_call(callee, claim);
     struct vb_caller caller = vb_trust_check_call(name, claim, proof);
     if (caller.standing != VB_STRANGER) {
@@ -33,23 +33,24 @@ static int standing_of(struct vb_name name, struct vb_peer_address card)
 
 static struct vb_peer_address open_port(char *name)
 {
-    struct vb_named_address address;
+    struct vb_named_address named;
     vb_port_open(name);
-    CHECK(vb_address_read(name, &address));
-    return address.card;
+    CHECK(vb_address_read(name, &named));
+    return named.address;
 }
 
-static bool introduce(struct vb_name name, struct vb_peer_address card)
+static bool introduce(struct vb_name name, struct vb_peer_address address)
 {
-    card.host++;
-    return vb_bridge_add_address(vb_directory_id(name), &card);
+    address.host++;
+    return vb_leaders_add_address(vb_directory_id(name), &address);
 }
 
-// A peer that has a link already must show the port's secret too.
-static void check_knock(struct vb_peer_address card, const char *outcome)
+// A peer that has a connection already must show the port's secret too.
+static void check_request(struct vb_peer_address address, const char *outcome)
 {
     char name[MPI_MAX_PORT_NAME];
-    vb_address_write(&(struct vb_named_address){vb_directory_name(vb_boot.rank), card}, name, 256);
+    vb_address_write(&(struct vb_named_address){vb_directory_name(vb_boot.rank), address}, name,
+                     256);
     struct vb_group *self = vb_group_regular(1, vb_boot.rank, 1, NULL);
     struct vb_comm *alone = vb_comm_new(self, NULL, &vb_errors_are_fatal);
     vb_comm_open(alone, vb_context_new());
@@ -80,10 +81,10 @@ int main(void)
         CHECK(!memmem(&port, sizeof port, &others[at], sizeof *others));
 
     test_case("a rank of our own job");
-    struct vb_name colleague = {vb_boot.job, 1 - vb_boot.rank, 2};
-    CHECK_EQ(standing_of(colleague, vb_own_address), VB_ADMITTED);
-    CHECK_EQ(standing_of(colleague, port), VB_STRANGER);
-    CHECK_EQ(standing_of(colleague, met), VB_STRANGER);
+    struct vb_name same_job = {vb_boot.job, 1 - vb_boot.rank, 2};
+    CHECK_EQ(standing_of(same_job, vb_own_address), VB_ADMITTED);
+    CHECK_EQ(standing_of(same_job, port), VB_STRANGER);
+    CHECK_EQ(standing_of(same_job, met), VB_STRANGER);
     CHECK_EQ(standing_of(vb_directory_name(vb_boot.rank), vb_own_address), VB_STRANGER);
     CHECK_EQ(standing_of((struct vb_name){vb_boot.job, 2, 3}, vb_own_address), VB_STRANGER);
 
@@ -104,11 +105,11 @@ int main(void)
     CHECK_EQ(standing_of(somebody_else, met), VB_STRANGER);
     CHECK_EQ(standing_of(somebody_else, port), VB_STRANGER);
 
-    test_case("knocking");
-    check_knock(port, "did not call MPI_Comm_accept");
+    test_case("connecting");
+    check_request(port, "did not call MPI_Comm_accept");
     struct vb_peer_address mixed = port;
     mixed.key = second.key;
-    check_knock(mixed, "has closed the port");
+    check_request(mixed, "has closed the port");
 
     test_case("a closed port");
     CHECK_EQ(vb_port_close(name), MPI_SUCCESS);

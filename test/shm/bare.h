@@ -1,4 +1,4 @@
-// For tests of the shared-memory transport with nothing above it, and no helper thread.
+// For tests of the shared-memory transport with nothing above it, and no progress thread.
 #pragma once
 
 #include "boot/boot.h"
@@ -17,17 +17,17 @@ static inline void start_bare(vb_packet_handler *receive)
            vb_failure());
 }
 
-// Until a note has come or one can be sent, for a millisecond at most.
-static inline void await_notes(void)
+// Until a datagram has come or one can be sent, for a millisecond at most.
+static inline void await_datagrams(void)
 {
     vb_watch_sleep(VB_MILLISECOND);
     vb_watch_serve();
 }
 
-static inline void send_delayed_notes(void)
+static inline void send_delayed_datagrams(void)
 {
     while (!vb_shm_transport.is_drained())
-        await_notes();
+        await_datagrams();
 }
 
 // The ring must have room.

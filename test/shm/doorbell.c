@@ -17,7 +17,7 @@
 
 enum { MOST_RANKS = 130, MOST_PACKETS = 40, STOP = 0 };
 
-#define PATIENCE (40 * VB_SECOND)
+#define TIMEOUT (40 * VB_SECOND)
 
 static struct rng rng;
 static int64_t received[MOST_RANKS], missing, asked_when_left_out;
@@ -36,15 +36,15 @@ static void receive(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *by
     }
 }
 
-// Only a sleep that a note ends counts: after any other, a wake-up has been lost.
+// Only a sleep that a datagram ends counts: after any other, a wake-up has been lost.
 static void sleep_until_woken(enum vb_wake wake)
 {
     vb_shm_transport.arm(wake);
     if (vb_shm_transport.poll())
         return;
     int64_t start = vb_now();
-    vb_watch_sleep(PATIENCE);
-    CHECK_LT(vb_now() - start, PATIENCE);
+    vb_watch_sleep(TIMEOUT);
+    CHECK_LT(vb_now() - start, TIMEOUT);
     vb_watch_serve();
 }
 
@@ -68,18 +68,18 @@ static void be_writer(void)
     }
 }
 
-static struct vb_shm_link *some_link(void)
+static struct vb_shm_link *some_connection(void)
 {
     return vb_shm_link(vb_peer_get((int)rng_between(&rng, 1, vb_boot.size - 1)));
 }
 
-static void take_directly(struct vb_shm_link *link)
+static void take_directly(struct vb_shm_link *connection)
 {
-    const struct vb_frame *frame = vb_ring_peek(link->in.at);
+    const struct vb_frame *frame = vb_ring_peek(connection->in.at);
     if (!frame)
         return;
-    receive(link->peer, frame->kind, frame + 1, frame->size);
-    vb_shm_consume(link, sizeof(int64_t));
+    receive(connection->peer, frame->kind, frame + 1, frame->size);
+    vb_shm_consume(connection, sizeof(int64_t));
 }
 
 static void review(void)
@@ -97,7 +97,7 @@ static void meddle(void)
         else if (step == 1)
             sched_yield();
         else if (step < 6)
-            take_directly(some_link());
+            take_directly(some_connection());
         else if (step < 10)
             vb_shm_transport.poll();
         else
@@ -109,19 +109,19 @@ static void ask(int rank, int64_t packets)
 {
     missing += packets;
     send_word(rank, packets, true);
-    send_delayed_notes();
+    send_delayed_datagrams();
 }
 
 static void collect(bool sleeps)
 {
     for (int64_t start = vb_now(); missing > 0;) {
-        CHECK_LT(vb_now() - start, PATIENCE);
+        CHECK_LT(vb_now() - start, TIMEOUT);
         if (vb_shm_transport.poll())
             continue;
         if (sleeps) {
             sleep_until_woken(rng_one_in(&rng, 2) ? VB_WAKE_URGENT : VB_WAKE_ALWAYS);
         } else if (writers_lack_doorbell) {
-            await_notes();
+            await_datagrams();
         } else {
             sched_yield();
         }
@@ -155,7 +155,7 @@ static void be_reader(int64_t rounds)
     review();
     ask_all(1);
     collect(true);
-    send_delayed_notes();
+    send_delayed_datagrams();
     for (int64_t round = 0; round < rounds; round++)
         run_round();
     CHECK_GT(asked_when_left_out, rounds / 10);

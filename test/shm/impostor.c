@@ -6,7 +6,7 @@
 // run: on=host args=diagnostics
 // run: on=host args=neither
 #include "boot/boot.h"
-#include "shm/note.h"
+#include "shm/datagram.h"
 #include "shm/segment.h"
 #include "shm/shm.h"
 #include "support/deny.h"
@@ -45,41 +45,41 @@ static bool has_been_sent_a_descriptor(int fd)
 static struct vb_peer_address start_rank(pid_t *pid)
 {
     int ends[2];
-    struct vb_peer_address card;
+    struct vb_peer_address address;
     CHECK_EQ(pipe(ends), 0);
     *pid = fork();
     CHECK_GE(*pid, 0);
     if (*pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         CHECK(vb_boot_start() && vb_shm_transport.open(NULL));
-        CHECK_EQ(write(ends[1], &vb_own_address, sizeof card), sizeof card);
+        CHECK_EQ(write(ends[1], &vb_own_address, sizeof address), sizeof address);
         raise(SIGSTOP);
     }
-    CHECK_EQ(read(ends[0], &card, sizeof card), sizeof card);
-    return card;
+    CHECK_EQ(read(ends[0], &address, sizeof address), sizeof address);
+    return address;
 }
 
-static struct vb_peer *another_peer(const struct vb_peer_address *card)
+static struct vb_peer *another_peer(const struct vb_peer_address *address)
 {
     static int count;
     int id = vb_directory_id((struct vb_name){vb_boot.job + 1, count++, 8});
-    vb_directory_set_address(id, card);
+    vb_directory_set_address(id, address);
     return vb_peer_get(id);
 }
 
-static struct vb_peer *offer_memory(const struct vb_peer_address *card)
+static struct vb_peer *offer_memory(const struct vb_peer_address *address)
 {
-    struct vb_segment region;
-    struct vb_peer *peer = another_peer(card);
-    CHECK(vb_segment_create(&region, 4096));
-    vb_segment_offer(&region, peer, 1);
-    vb_segment_destroy(&region);
+    struct vb_segment segment;
+    struct vb_peer *peer = another_peer(address);
+    CHECK(vb_segment_create(&segment, 4096));
+    vb_segment_offer(&segment, peer, 1);
+    vb_segment_destroy(&segment);
     return peer;
 }
 
-static struct vb_peer *probe(const struct vb_peer_address *card)
+static struct vb_peer *probe(const struct vb_peer_address *address)
 {
-    struct vb_peer *peer = another_peer(card);
+    struct vb_peer *peer = another_peer(address);
     vb_shm_probe(peer);
     return peer;
 }
@@ -87,36 +87,36 @@ static struct vb_peer *probe(const struct vb_peer_address *card)
 int main(VB_UNUSED int argc, char **argv)
 {
     pid_t pid;
-    struct vb_peer_address card = start_rank(&pid);
+    struct vb_peer_address address = start_rank(&pid);
     struct vb_shm_address address;
-    memcpy(&address, card.shm, sizeof address);
+    memcpy(&address, address.shm, sizeof address);
     if (strcmp(argv[1], "proc") != 0)
         address.pid = 1; // As if it were of another namespace.
-    memcpy(card.shm, &address, sizeof address);
+    memcpy(address.shm, &address, sizeof address);
     CHECK(vb_boot_start() && vb_shm_transport.open(NULL));
     if (strcmp(argv[1], "neither") == 0) {
         deny_system_call(SYS_socket);
-        CHECK(!probe(&card)->failure);
-        CHECK_CONTAINS(offer_memory(&card)->failure, "VERBATIM_SHM_CHECK_OWNER");
+        CHECK(!probe(&address)->failure);
+        CHECK_CONTAINS(offer_memory(&address)->failure, "VERBATIM_SHM_CHECK_OWNER");
         return 0;
     }
 
     test_case("a rank that lives");
-    const char *failure = offer_memory(&card)->failure;
+    const char *failure = offer_memory(&address)->failure;
     if (failure && strstr(failure, "unix_diag") && address.pid == 1)
         test_skip("this kernel has no socket diagnostics");
     CHECKF(!failure, "%s", failure);
-    CHECK(!probe(&card)->failure);
+    CHECK(!probe(&address)->failure);
 
     test_case("an impostor");
     CHECK(kill(pid, SIGKILL) == 0 && waitpid(pid, NULL, 0) == pid);
     int impostor = bind_name(&address);
-    failure = offer_memory(&card)->failure;
+    failure = offer_memory(&address)->failure;
     CHECK(!has_been_sent_a_descriptor(impostor));
     CHECK(failure);
     if (!strstr(failure, "unix_diag")) {
         CHECK_CONTAINS(failure, "It has probably ended");
-        CHECK(probe(&card)->failure);
+        CHECK(probe(&address)->failure);
     }
     return 0;
 }

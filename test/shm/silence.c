@@ -32,13 +32,13 @@ int main(void)
     if (vb_boot.rank == 0) {
         while (arrived < vb_boot.size - 1)
             if (!vb_shm_transport.poll())
-                await_notes();
+                await_datagrams();
         poll_in_vain(WARM_POLLS);
         counted();
         printf("%d\n", POLLS);
     } else {
         send_word(0, 0, false);
-        send_delayed_notes();
+        send_delayed_datagrams();
     }
     CHECK(vb_pmi2_fence());
     return 0;

@@ -2,11 +2,11 @@
 # Waits spin unless ranks share processors, however they came by their affinities. slurm.sh has the
 # same under srun.
 #
-# uses: crowded.c
+# uses: oversubscribed.c
 # run: on=shm args=mpirun
 # run: on=shm args=hydra
 . "$TEST_ROOT/test/support/check.sh"
-. "$TEST_ROOT/test/boot/support/crowding.sh"
+. "$TEST_ROOT/test/boot/support/oversubscription.sh"
 
 if [ "$1" = hydra ]; then
     need_command mpiexec.hydra
@@ -16,13 +16,13 @@ else
     launcher=(mpirun --bind-to none)
 fi
 
-check_waits spins 1 taskset -c "$first" "${launcher[@]}" -n 1 crowded
-check_waits yields 2 taskset -c "$first" "${launcher[@]}" -n 2 crowded
-check_crowding "${launcher[@]}"
-check_waits spins 2 taskset -c "$first,$second" "${launcher[@]}" -n 2 crowded
+check_waits spins 1 taskset -c "$first" "${launcher[@]}" -n 1 oversubscribed
+check_waits yields 2 taskset -c "$first" "${launcher[@]}" -n 2 oversubscribed
+check_oversubscription "${launcher[@]}"
+check_waits spins 2 taskset -c "$first,$second" "${launcher[@]}" -n 2 oversubscribed
 if [ "$1" = mpirun ]; then
-    check_waits spins 2 taskset -c "$first,$second" mpirun -n 2 crowded
-    check_waits yields 3 taskset -c "$first,$second" mpirun -n 3 crowded
+    check_waits spins 2 taskset -c "$first,$second" mpirun -n 2 oversubscribed
+    check_waits yields 3 taskset -c "$first,$second" mpirun -n 3 oversubscribed
 else
     # A launcher that is itself bound says nothing of its ranks.
     check_waits spins 2 taskset -c "$first" "${launcher[@]}" -n 2 ./bound "$first" "$second"

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# For tests that use crowded.c. Two of this test's processors, which are the same if it has only one.
+# For tests that use oversubscribed.c.
+# Two of this test's processors, which are the same if it has only one.
 read -r first second < <(python3 -c '
 import os
 own = sorted(os.sched_getaffinity(0))
@@ -9,7 +10,7 @@ print(own[0], own[-1])')
 cat >bound <<'END'
 #!/bin/bash
 shift "$PMI_RANK"
-taskset -pc "$1" $$ >/dev/null && crowded
+taskset -pc "$1" $$ >/dev/null && oversubscribed
 exit
 END
 chmod +x bound
@@ -21,8 +22,8 @@ check_waits() {
     check_equal "$(grep -c "^rank [0-9]* $1$" <<<"$output")" "$2"
 }
 
-# check_crowding LAUNCHER...: the launcher gets no count of ranks, and must bind none.
-check_crowding() {
+# check_oversubscription LAUNCHER...: the launcher gets no count of ranks, and must bind none.
+check_oversubscription() {
     check_waits yields 2 "$@" -n 2 ./bound "$first" "$first"
     [ "$first" != "$second" ] || skip "it takes two processors"
     check_waits spins 2 "$@" -n 2 ./bound "$first" "$second"

@@ -1,7 +1,7 @@
 // The leaders swap a summary of their groups, and then the members. Within one job a member is a
-// rank, and a regular group needs no list at all. Between jobs each member adds its card, because
-// no launcher knows both jobs.
-#include "comm/bridge.h"
+// rank, and a regular group needs no list at all. Between jobs each member adds its address,
+// because no launcher knows both jobs.
+#include "comm/leaders.h"
 #include "boot/boot.h"
 #include "boot/trust.h"
 #include "boot/wire.h"
@@ -22,16 +22,16 @@ struct summary {
     int32_t unused;
 };
 
-struct crossing {
+struct exchange {
     struct vb_comm *local;
     int leader;
-    struct vb_bridge bridge;
+    struct vb_contact contact;
     struct summary ours, theirs;
 };
 
-static bool leads(const struct crossing *crossing)
+static bool leads(const struct exchange *exchange)
 {
-    return crossing->local->rank == crossing->leader;
+    return exchange->local->rank == exchange->leader;
 }
 
 static struct summary summarise(const struct vb_group *group)
@@ -49,48 +49,48 @@ static struct summary summarise(const struct vb_group *group)
     return summary;
 }
 
-static void swap(struct crossing *crossing, const void *ours, int64_t our_bytes, void *theirs,
+static void swap(struct exchange *exchange, const void *ours, int64_t our_bytes, void *theirs,
                  int64_t their_bytes)
 {
-    struct vb_bridge *bridge = &crossing->bridge;
-    if (leads(crossing) && !bridge->error)
-        bridge->error =
-            vb_talk_swap(bridge->talk, bridge->remote_leader, ours, our_bytes, theirs, their_bytes);
+    struct vb_contact *contact = &exchange->contact;
+    if (leads(exchange) && !contact->error)
+        contact->error = vb_setup_sendrecv(contact->setup, contact->remote_leader, ours, our_bytes,
+                                           theirs, their_bytes);
 }
 
 // Gives everyone the leader's bytes, or its error.
-static int announce(struct crossing *crossing, void *bytes, int64_t size)
+static int announce(struct exchange *exchange, void *bytes, int64_t size)
 {
-    int outcome = crossing->bridge.error;
+    int outcome = exchange->contact.error;
     char cause[VB_MESSAGE_MAX] = "";
-    if (leads(crossing) && outcome)
+    if (leads(exchange) && outcome)
         strncpy(cause, vb_failure(), sizeof cause - 1);
-    int error = vb_bcast(&outcome, sizeof outcome, vb_type_byte, crossing->leader, crossing->local);
+    int error = vb_bcast(&outcome, sizeof outcome, vb_type_byte, exchange->leader, exchange->local);
     if (!error)
         error = vb_bcast(outcome ? cause : bytes, outcome ? (int64_t)sizeof cause : size,
-                         vb_type_byte, crossing->leader, crossing->local);
+                         vb_type_byte, exchange->leader, exchange->local);
     return error || !outcome ? error : vb_fail(outcome, "%s", cause);
 }
 
 // A leader whose own group has failed leaves, and the other must not wait for its members.
-static void swap_outcomes(struct crossing *crossing, int ours)
+static void swap_outcomes(struct exchange *exchange, int ours)
 {
     int theirs = MPI_SUCCESS;
-    swap(crossing, &ours, sizeof ours, &theirs, sizeof theirs);
-    if (theirs && !ours && !crossing->bridge.error)
-        crossing->bridge.error =
+    swap(exchange, &ours, sizeof ours, &theirs, sizeof theirs);
+    if (theirs && !ours && !exchange->contact.error)
+        exchange->contact.error =
             vb_fail(theirs, "the remote group has lost a member, or is revoked.");
 }
 
-static int learn_ranks(struct crossing *crossing, struct vb_group_builder *remote)
+static int learn_ranks(struct exchange *exchange, struct vb_group_builder *remote)
 {
-    const struct summary *ours = &crossing->ours, *theirs = &crossing->theirs;
+    const struct summary *ours = &exchange->ours, *theirs = &exchange->theirs;
     int64_t our_bytes = ours->stride ? 0 : ours->size * (int64_t)sizeof(int);
     int64_t their_bytes = theirs->stride ? 0 : theirs->size * (int64_t)sizeof(int);
     int *ids = vb_alloc(their_bytes), error = MPI_SUCCESS;
     if (our_bytes || their_bytes) {
-        swap(crossing, crossing->local->group->ids, our_bytes, ids, their_bytes);
-        error = announce(crossing, ids, their_bytes);
+        swap(exchange, exchange->local->group->ids, our_bytes, ids, their_bytes);
+        error = announce(exchange, ids, their_bytes);
     }
     for (int rank = 0; !error && rank < theirs->size; rank++) {
         int64_t id = their_bytes ? ids[rank] : theirs->first + (int64_t)theirs->stride * rank;
@@ -106,16 +106,16 @@ static int learn_ranks(struct crossing *crossing, struct vb_group_builder *remot
 // A queue of ids: the processes of other jobs on this host, until they are known to be gone.
 static struct vb_buffer neighbours;
 
-bool vb_bridge_add_address(int id, const struct vb_peer_address *card)
+bool vb_leaders_add_address(int id, const struct vb_peer_address *address)
 {
     const struct vb_peer_address *known = vb_directory_known_address(id);
-    if (id < vb_boot.size || (known && card->port))
+    if (id < vb_boot.size || (known && address->port))
         return true;
-    if (known && !known->port && !vb_secret_equals(known->key, card->key))
+    if (known && !known->port && !vb_secret_equals(known->key, address->key))
         return vb_fail(false, "a process claims to be %s, but does not have its secret.",
                        vb_peer_text(vb_peer_get(id)).text);
     bool was_local = vb_directory_is_local(id);
-    vb_directory_set_address(id, card);
+    vb_directory_set_address(id, address);
     if (!was_local && vb_directory_is_local(id))
         vb_buffer_append(&neighbours, &id, sizeof id);
     struct vb_peer *peer = vb_peer_if_known(id);
@@ -141,31 +141,31 @@ static void look_for_departed(int newcomers)
     }
 }
 
-static int learn_cards(struct crossing *crossing, struct vb_group_builder *remote)
+static int learn_addresses(struct exchange *exchange, struct vb_group_builder *remote)
 {
-    look_for_departed(crossing->theirs.size);
+    look_for_departed(exchange->theirs.size);
     // Where there is no device, the first message that needs one says so.
-    if (!crossing->ours.host || crossing->ours.host != crossing->theirs.host)
+    if (!exchange->ours.host || exchange->ours.host != exchange->theirs.host)
         vb_p2p_open_network();
     struct vb_named_address own = {vb_directory_name(vb_boot.rank), vb_address_for_other_jobs()};
-    int64_t our_bytes = leads(crossing) ? crossing->ours.size * (int64_t)sizeof own : 0;
-    int64_t their_bytes = crossing->theirs.size * (int64_t)sizeof own;
+    int64_t our_bytes = leads(exchange) ? exchange->ours.size * (int64_t)sizeof own : 0;
+    int64_t their_bytes = exchange->theirs.size * (int64_t)sizeof own;
     struct vb_named_address *ours = vb_alloc_zeroed(1, our_bytes), *theirs = vb_alloc(their_bytes);
     int error = vb_coll_run(
-        crossing->local, vb_move_call(VB_GATHER, vb_blocks(&own, sizeof own, vb_type_byte),
-                                      vb_blocks(ours, sizeof own, vb_type_byte), crossing->leader));
-    if (error && !crossing->bridge.error) {
-        swap(crossing, NULL, 0, theirs, their_bytes); // Too short, which tells the other leader.
-        crossing->bridge.error = error;
+        exchange->local, vb_move_call(VB_GATHER, vb_blocks(&own, sizeof own, vb_type_byte),
+                                      vb_blocks(ours, sizeof own, vb_type_byte), exchange->leader));
+    if (error && !exchange->contact.error) {
+        swap(exchange, NULL, 0, theirs, their_bytes); // Too short, which tells the other leader.
+        exchange->contact.error = error;
     }
     memset(theirs, 0, their_bytes);
-    swap(crossing, ours, our_bytes, theirs, their_bytes);
-    error = announce(crossing, theirs, their_bytes);
+    swap(exchange, ours, our_bytes, theirs, their_bytes);
+    error = announce(exchange, theirs, their_bytes);
     if (!error && theirs->name.job_size == 0)
         error = vb_fail(MPIX_ERR_PROC_FAILED, "the remote group has lost a member.");
-    for (int rank = 0; !error && rank < crossing->theirs.size; rank++) {
+    for (int rank = 0; !error && rank < exchange->theirs.size; rank++) {
         int id = vb_trust_id(theirs[rank].name);
-        if (id >= 0 && vb_bridge_add_address(id, &theirs[rank].card))
+        if (id >= 0 && vb_leaders_add_address(id, &theirs[rank].address))
             vb_group_add(remote, id);
         else
             error = MPI_ERR_OTHER;
@@ -188,27 +188,27 @@ static int check_disjoint(struct vb_group *group, struct vb_group *remote)
     return MPI_SUCCESS;
 }
 
-int vb_bridge_cross(struct vb_comm *local, int leader, struct vb_bridge bridge,
-                    struct vb_comm **made)
+int vb_leaders_connect(struct vb_comm *local, int leader, struct vb_contact contact,
+                       struct vb_comm **made)
 {
     *made = NULL;
-    struct crossing crossing = {.local = local, .leader = leader, .bridge = bridge};
+    struct exchange exchange = {.local = local, .leader = leader, .contact = contact};
     struct summary both[2] = {{0}};
-    if (leads(&crossing))
+    if (leads(&exchange))
         both[0] = summarise(local->group);
-    swap(&crossing, &both[0], sizeof *both, &both[1], sizeof *both);
-    int error = announce(&crossing, both, sizeof both);
-    swap_outcomes(&crossing, error);
+    swap(&exchange, &both[0], sizeof *both, &both[1], sizeof *both);
+    int error = announce(&exchange, both, sizeof both);
+    swap_outcomes(&exchange, error);
     if (error)
         return error;
     if (!vb_name_is_possible((struct vb_name){.job_size = both[1].size}))
         return vb_fail(MPI_ERR_OTHER, IMPOSSIBLE_GROUP);
-    crossing.ours = both[0];
-    crossing.theirs = both[1];
+    exchange.ours = both[0];
+    exchange.theirs = both[1];
 
     struct vb_group_builder builder = {0};
     bool one_job = both[0].job && both[0].job == both[1].job;
-    error = one_job ? learn_ranks(&crossing, &builder) : learn_cards(&crossing, &builder);
+    error = one_job ? learn_ranks(&exchange, &builder) : learn_addresses(&exchange, &builder);
     struct vb_group *remote = vb_group_finish(&builder, local->session);
     if (!error)
         error = check_disjoint(local->group, remote);

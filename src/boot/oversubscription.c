@@ -55,7 +55,7 @@ static int processors_in_cpuset(const cpu_set_t *own)
     return CPU_COUNT(&all);
 }
 
-void vb_crowding_claim(void)
+void vb_oversubscription_begin(void)
 {
     cpu_set_t own;
     if (vb_boot.oversubscribed || sched_getaffinity(0, sizeof own, &own) != 0 ||
@@ -68,7 +68,7 @@ void vb_crowding_claim(void)
         claim = -1;
 }
 
-void vb_crowding_conclude(void)
+void vb_oversubscription_end(void)
 {
     if (claim >= 0)
         close(claim);

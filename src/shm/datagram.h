@@ -6,7 +6,7 @@
 #include "boot/directory.h"
 #include "transport/peer.h"
 
-// This transport's part of a card.
+// This transport's part of an address.
 struct vb_shm_address {
     uint64_t socket;
     uint32_t pid;
@@ -15,42 +15,42 @@ struct vb_shm_address {
 };
 _Static_assert(sizeof(struct vb_shm_address) == sizeof vb_own_address.shm, "it fills its part");
 
-enum vb_note_kind {
-    VB_NOTE_WAKE,
-    VB_NOTE_REFUSAL, // Its token is an enum vb_refusal.
-    VB_NOTE_RING,
-    VB_NOTE_SPOOL,
-    VB_NOTE_DOORBELL,
-    VB_NOTE_SEGMENT,
+enum vb_datagram_kind {
+    VB_DATAGRAM_WAKE,
+    VB_DATAGRAM_REFUSAL, // Its token is an enum vb_refusal.
+    VB_DATAGRAM_RING,
+    VB_DATAGRAM_SPOOL,
+    VB_DATAGRAM_DOORBELL,
+    VB_DATAGRAM_SEGMENT,
 };
 
 enum vb_refusal { VB_REFUSED_USER, VB_REFUSED_RESOURCES };
 
-struct vb_note {
+struct vb_datagram {
     struct vb_name from;
-    struct vb_shm_address from_address; // So that an answer needs no card.
+    struct vb_shm_address from_address; // So that an answer needs no launcher.
     uint64_t kind;
     uint64_t token, size;
 };
 
-// `fd` is -1 if the note had none, or we have no descriptor left. It is closed after the call.
-typedef void vb_note_receiver(struct vb_peer *from, const struct vb_note *note, int fd);
+// `fd` is -1 if the datagram had none, or we have no descriptor left. It is closed after the call.
+typedef void vb_datagram_receiver(struct vb_peer *from, const struct vb_datagram *datagram, int fd);
 
 // Fills vb_own_address.shm. False with vb_failure().
-bool vb_note_open(vb_note_receiver *receive, size_t ring_capacity);
+bool vb_datagram_open(vb_datagram_receiver *receive, size_t ring_capacity);
 
 // NULL while it is on its way, or if the peer has failed for want of it.
 const struct vb_shm_address *vb_shm_address_of(struct vb_peer *peer);
 
 // Never waits: what cannot go now is sent later. The caller keeps `fd`, which may be
-// -1. If the peer is gone, that fails it, unless the note is a wake, a spool or a doorbell,
+// -1. If the peer is gone, that fails it, unless the datagram is a wake, a spool or a doorbell,
 // which it can do without.
-void vb_note_send(struct vb_peer *to, struct vb_note note, int fd);
+void vb_datagram_send(struct vb_peer *to, struct vb_datagram datagram, int fd);
 
 // Fails the peer with vb_failure() as the cause, and has it fail us, so that neither waits.
-VB_COLD void vb_note_refuse(struct vb_peer *peer);
+VB_COLD void vb_datagram_refuse(struct vb_peer *peer);
 
 // For the transport's row. A probe also serves a peer on this host whose packets go another way.
 void vb_shm_probe(struct vb_peer *peer);
-void vb_note_address_arrived(struct vb_peer *peer);
-bool vb_note_is_drained(void);
+void vb_datagram_address_arrived(struct vb_peer *peer);
+bool vb_datagram_is_drained(void);

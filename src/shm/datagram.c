@@ -1,4 +1,4 @@
-#include "shm/note.h"
+#include "shm/datagram.h"
 #include "boot/boot.h"
 #include "boot/common.h"
 #include "boot/trust.h"
@@ -25,10 +25,10 @@ VB_SETTING(checks_owner, "SHM_CHECK_OWNER", VB_BOOLEAN,
            .help = "Before sharing memory with a rank, check that no other user has taken over its "
                    "socket's name. Switch it off only on hosts that you have to yourself.");
 
-struct delayed_note {
+struct delayed_datagram {
     struct vb_list link;
     struct vb_peer *to;
-    struct vb_note note;
+    struct vb_datagram datagram;
     int fd;
 };
 
@@ -37,13 +37,13 @@ union control {
     char bytes[CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(struct ucred))];
 };
 
-static void receive_notes(struct vb_watch *watch);
+static void receive_datagrams(struct vb_watch *watch);
 static void send_delayed(struct vb_timer *timer);
 
-static struct vb_watch own_socket = {.ready = receive_notes};
+static struct vb_watch own_socket = {.ready = receive_datagrams};
 static int calling_socket; // Connected to one peer after another. It has no name.
 static struct vb_shm_address own_address;
-static vb_note_receiver *receiver;
+static vb_datagram_receiver *receiver;
 static struct vb_list delayed = VB_LIST_INIT(delayed);
 static struct vb_timer retry = {.expired = send_delayed};
 
@@ -67,7 +67,7 @@ static uint64_t socket_named(const struct sockaddr_un *name)
     return is_ours ? strtoull(name->sun_path + 1 + prefix, NULL, 16) : 0;
 }
 
-bool vb_note_open(vb_note_receiver *receive, size_t ring_capacity)
+bool vb_datagram_open(vb_datagram_receiver *receive, size_t ring_capacity)
 {
     struct sockaddr_un name;
     struct stat status;
@@ -107,21 +107,22 @@ const struct vb_shm_address *vb_shm_address_of(struct vb_peer *peer)
     return learn_address(peer, whole ? whole->shm : NULL);
 }
 
-static bool transmit(int from, struct msghdr message, struct vb_note *note)
+static bool transmit(int from, struct msghdr message, struct vb_datagram *datagram)
 {
-    note->from = vb_directory_name(vb_boot.rank);
-    note->from_address = own_address;
-    message.msg_iov = &(struct iovec){note, sizeof *note};
+    datagram->from = vb_directory_name(vb_boot.rank);
+    datagram->from_address = own_address;
+    message.msg_iov = &(struct iovec){datagram, sizeof *datagram};
     message.msg_iovlen = 1;
     return sendmsg(from, &message, MSG_NOSIGNAL) >= 0;
 }
 
-// To whoever has the name: a note holds no secret.
-static bool send_bare(uint64_t socket, struct vb_note *note)
+// To whoever has the name: a datagram holds no secret.
+static bool send_bare(uint64_t socket, struct vb_datagram *datagram)
 {
     struct sockaddr_un name;
     socklen_t length = name_socket(&name, socket);
-    return transmit(own_socket.fd, (struct msghdr){.msg_name = &name, .msg_namelen = length}, note);
+    return transmit(own_socket.fd, (struct msghdr){.msg_name = &name, .msg_namelen = length},
+                    datagram);
 }
 
 // Unlike a name, a connection does not pass to another socket.
@@ -143,34 +144,34 @@ static void hear_refusal(struct vb_peer *from, uint64_t refusal)
                            "\"ulimit -n\", \"ulimit -f\" and \"ulimit -v\" of both.");
 }
 
-static bool is_dispensable(const struct vb_note *note)
+static bool is_dispensable(const struct vb_datagram *datagram)
 {
-    return note->kind == VB_NOTE_WAKE || note->kind == VB_NOTE_SPOOL ||
-           note->kind == VB_NOTE_DOORBELL;
+    return datagram->kind == VB_DATAGRAM_WAKE || datagram->kind == VB_DATAGRAM_SPOOL ||
+           datagram->kind == VB_DATAGRAM_DOORBELL;
 }
 
 // False with errno. True also if it has failed the peer.
 static bool send_with_descriptor(struct vb_peer *to, const struct vb_shm_address *address,
-                                 struct vb_note *note, int fd)
+                                 struct vb_datagram *datagram, int fd)
 {
     enum vb_owner owner = connect_to(address);
-    if (owner == VB_OWNER_GONE || (owner == VB_OWNER_UNKNOWN && is_dispensable(note))) {
+    if (owner == VB_OWNER_GONE || (owner == VB_OWNER_UNKNOWN && is_dispensable(datagram))) {
         errno = ECONNREFUSED;
         return false;
     }
     if (owner == VB_OWNER_UNKNOWN && errno == EMFILE)
-        return send_bare(address->socket, note); // Its receiver reports that.
+        return send_bare(address->socket, datagram); // Its receiver reports that.
     if (owner == VB_OWNER_UNKNOWN) {
         vb_peer_fail(to,
                      "cannot tell whose its socket is (%s). Between containers that takes the "
                      "kernel module unix_diag. Have it loaded, or on a host that has no other "
                      "users set VERBATIM_SHM_CHECK_OWNER=0.",
                      strerror(errno));
-        return send_bare(address->socket, note);
+        return send_bare(address->socket, datagram);
     }
     // Another user's process can answer, and learn of the trouble, only from a socket with a name.
     if (owner != VB_OWNER_OWN_USER)
-        send_bare(address->socket, &(struct vb_note){.kind = VB_NOTE_WAKE});
+        send_bare(address->socket, &(struct vb_datagram){.kind = VB_DATAGRAM_WAKE});
     if (owner == VB_OWNER_OTHER_USER) {
         hear_refusal(to, VB_REFUSED_USER);
         return true;
@@ -180,7 +181,7 @@ static bool send_with_descriptor(struct vb_peer *to, const struct vb_shm_address
                                         .cmsg_type = SCM_RIGHTS}};
     memcpy(control.bytes + CMSG_LEN(0), &fd, sizeof fd);
     struct msghdr message = {.msg_control = &control, .msg_controllen = CMSG_SPACE(sizeof fd)};
-    return transmit(calling_socket, message, note);
+    return transmit(calling_socket, message, datagram);
 }
 
 static void fail_absent(struct vb_peer *peer, int error)
@@ -192,17 +193,18 @@ static void fail_absent(struct vb_peer *peer, int error)
 }
 
 // False if it is worth trying again.
-static bool try_to_send(struct vb_peer *to, struct vb_note *note, int fd)
+static bool try_to_send(struct vb_peer *to, struct vb_datagram *datagram, int fd)
 {
     const struct vb_shm_address *address = vb_shm_address_of(to);
     errno = 0;
     if (!address)
         return to->failure;
-    if (fd < 0 ? send_bare(address->socket, note) : send_with_descriptor(to, address, note, fd))
+    if (fd < 0 ? send_bare(address->socket, datagram)
+               : send_with_descriptor(to, address, datagram, fd))
         return true;
     if (errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS || errno == EINTR)
         return false;
-    if (!is_dispensable(note))
+    if (!is_dispensable(datagram))
         fail_absent(to, errno);
     return true;
 }
@@ -210,7 +212,7 @@ static bool try_to_send(struct vb_peer *to, struct vb_note *note, int fd)
 // Datagrams in a row may share a descriptor, as the offers of one segment do.
 static int descriptor_at(const struct vb_list *link)
 {
-    return link == &delayed ? -1 : VB_CONTAINER(link, struct delayed_note, link)->fd;
+    return link == &delayed ? -1 : VB_CONTAINER(link, struct delayed_datagram, link)->fd;
 }
 
 static int keep_descriptor(int fd)
@@ -226,11 +228,11 @@ static void send_delayed(struct vb_timer *timer)
 {
     bool can_pass_descriptors = true; // The limit is the user's, and each try costs an owner check.
     VB_LIST_EACH (link, &delayed) {
-        struct delayed_note *late = VB_CONTAINER(link, struct delayed_note, link);
-        bool is_wanted = !late->to->failure || late->note.kind == VB_NOTE_REFUSAL;
+        struct delayed_datagram *late = VB_CONTAINER(link, struct delayed_datagram, link);
+        bool is_wanted = !late->to->failure || late->datagram.kind == VB_DATAGRAM_REFUSAL;
         if (is_wanted && late->fd >= 0 && !can_pass_descriptors)
             continue;
-        if (is_wanted && !try_to_send(late->to, &late->note, late->fd)) {
+        if (is_wanted && !try_to_send(late->to, &late->datagram, late->fd)) {
             can_pass_descriptors &= errno != ETOOMANYREFS;
             continue;
         }
@@ -240,42 +242,43 @@ static void send_delayed(struct vb_timer *timer)
         vb_list_remove(link);
         free(late);
     }
-    if (!vb_note_is_drained())
+    if (!vb_datagram_is_drained())
         vb_timer_set(timer, VB_MILLISECOND);
 }
 
-void vb_note_send(struct vb_peer *to, struct vb_note note, int fd)
+void vb_datagram_send(struct vb_peer *to, struct vb_datagram datagram, int fd)
 {
-    if (try_to_send(to, &note, fd))
+    if (try_to_send(to, &datagram, fd))
         return;
-    // If no descriptor is left, the note goes without: its receiver reports that.
-    struct delayed_note *late = VB_NEW(struct delayed_note);
-    *late = (struct delayed_note){.to = to, .note = note, .fd = fd < 0 ? -1 : keep_descriptor(fd)};
+    // If no descriptor is left, the datagram goes without: its receiver reports that.
+    struct delayed_datagram *late = VB_NEW(struct delayed_datagram);
+    *late = (struct delayed_datagram){
+        .to = to, .datagram = datagram, .fd = fd < 0 ? -1 : keep_descriptor(fd)};
     vb_list_append(&delayed, &late->link);
     if (!vb_timer_is_set(&retry))
         vb_timer_set(&retry, VB_MILLISECOND);
 }
 
-void vb_note_refuse(struct vb_peer *peer)
+void vb_datagram_refuse(struct vb_peer *peer)
 {
     vb_peer_fail(peer, "%s", vb_failure());
-    vb_note_send(peer, (struct vb_note){.kind = VB_NOTE_REFUSAL, .token = VB_REFUSED_RESOURCES},
-                 -1);
+    vb_datagram_send(
+        peer, (struct vb_datagram){.kind = VB_DATAGRAM_REFUSAL, .token = VB_REFUSED_RESOURCES}, -1);
 }
 
-// Only the first is a note, which another user's process refuses. More would pile up at a stopped
-// peer until they filled our own socket's buffer.
+// Only the first is a datagram, which another user's process refuses. More would pile up at a
+// stopped peer until they filled our own socket's buffer.
 void vb_shm_probe(struct vb_peer *peer)
 {
     bool is_first = !known_address(peer);
     const struct vb_shm_address *address = vb_shm_address_of(peer);
     if (address && is_first)
-        vb_note_send(peer, (struct vb_note){.kind = VB_NOTE_WAKE}, -1);
+        vb_datagram_send(peer, (struct vb_datagram){.kind = VB_DATAGRAM_WAKE}, -1);
     if (address && connect_to(address) == VB_OWNER_GONE)
         fail_absent(peer, ECONNREFUSED);
 }
 
-void vb_note_address_arrived(struct vb_peer *peer)
+void vb_datagram_address_arrived(struct vb_peer *peer)
 {
     uint64_t socket = (uintptr_t)vb_map_remove(&foreign_sockets, vb_key(peer->id));
     const struct vb_shm_address *address = socket ? vb_shm_address_of(peer) : NULL;
@@ -284,7 +287,7 @@ void vb_note_address_arrived(struct vb_peer *peer)
     send_delayed(&retry);
 }
 
-bool vb_note_is_drained(void)
+bool vb_datagram_is_drained(void)
 {
     return vb_list_is_empty(&delayed);
 }
@@ -307,39 +310,40 @@ static bool read_control(struct msghdr *message, int *fd)
     return sender.uid == getuid();
 }
 
-// Of another user's note, only the sending socket can be believed: the kernel names that.
-static void refuse_stranger(const struct vb_note *note, uint64_t socket)
+// Of another user's datagram, only the sending socket can be believed: the kernel names that.
+static void refuse_other_user(const struct vb_datagram *datagram, uint64_t socket)
 {
-    if (socket && note->from.job == vb_boot.job && note->from.rank < vb_boot.size &&
-        !vb_shm_address_of(vb_peer_get(note->from.rank)))
-        vb_map_put(&foreign_sockets, vb_key(note->from.rank), (void *)(uintptr_t)socket);
+    if (socket && datagram->from.job == vb_boot.job && datagram->from.rank < vb_boot.size &&
+        !vb_shm_address_of(vb_peer_get(datagram->from.rank)))
+        vb_map_put(&foreign_sockets, vb_key(datagram->from.rank), (void *)(uintptr_t)socket);
     VB_EACH_PEER (peer)
         if (known_address(peer) && known_address(peer)->socket == socket)
             hear_refusal(peer, VB_REFUSED_USER);
-    // Answers that a stranger leaves unread count against our socket's buffer.
+    // Answers that another user leaves unread count against our socket's buffer.
     int unread = 0;
     ioctl(own_socket.fd, SIOCOUTQ, &unread);
-    if (note->kind != VB_NOTE_REFUSAL && unread < 64 * VB_KIB)
-        send_bare(socket, &(struct vb_note){.kind = VB_NOTE_REFUSAL, .token = VB_REFUSED_USER});
+    if (datagram->kind != VB_DATAGRAM_REFUSAL && unread < 64 * VB_KIB)
+        send_bare(socket,
+                  &(struct vb_datagram){.kind = VB_DATAGRAM_REFUSAL, .token = VB_REFUSED_USER});
 }
 
-static void accept_note(const struct vb_note *note, int fd)
+static void accept_datagram(const struct vb_datagram *datagram, int fd)
 {
-    int id = vb_trust_id(note->from);
+    int id = vb_trust_id(datagram->from);
     if (id < 0)
         return;
     struct vb_peer *from = vb_peer_get(id);
-    learn_address(from, &note->from_address);
-    if (note->kind == VB_NOTE_REFUSAL)
-        hear_refusal(from, note->token);
+    learn_address(from, &datagram->from_address);
+    if (datagram->kind == VB_DATAGRAM_REFUSAL)
+        hear_refusal(from, datagram->token);
     else
-        receiver(from, note, fd);
+        receiver(from, datagram, fd);
 }
 
-static bool receive_note(void)
+static bool receive_datagram(void)
 {
-    struct vb_note note;
-    struct iovec body = {&note, sizeof note};
+    struct vb_datagram datagram;
+    struct iovec body = {&datagram, sizeof datagram};
     union control control;
     struct sockaddr_un sender = {0};
     struct msghdr message = {.msg_name = &sender,
@@ -353,19 +357,19 @@ static bool receive_note(void)
         return false;
     int fd = -1;
     bool is_own_user = read_control(&message, &fd);
-    if (size == sizeof note && vb_name_is_possible(note.from)) {
+    if (size == sizeof datagram && vb_name_is_possible(datagram.from)) {
         if (is_own_user)
-            accept_note(&note, fd);
+            accept_datagram(&datagram, fd);
         else
-            refuse_stranger(&note, socket_named(&sender));
+            refuse_other_user(&datagram, socket_named(&sender));
     }
     if (fd >= 0)
         close(fd);
     return true;
 }
 
-static void receive_notes(VB_UNUSED struct vb_watch *watch)
+static void receive_datagrams(VB_UNUSED struct vb_watch *watch)
 {
-    for (int count = 0; count < 64 && receive_note(); count++)
+    for (int count = 0; count < 64 && receive_datagram(); count++)
         continue;
 }

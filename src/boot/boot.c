@@ -109,7 +109,7 @@ void vb_boot_abort(int exit_code)
     if (started_in == getpid() && !is_aborting) {
         is_aborting = true;
         tell_mpirun(VB_MPIRUN_ABORT, exit_code & 255);
-        if (vb_launcher && !vb_job_info.host_map) {
+        if (vb_launcher && !vb_boot.host_map) {
             let_output_leave();
             vb_launcher->abort(exit_code);
         }
@@ -122,7 +122,7 @@ __attribute__((destructor)) static void leave(void)
 {
     if (started_in != getpid() || is_aborting)
         return;
-    if (vb_boot.is_in_use && vb_launcher && !vb_job_info.host_map && vb_boot.size > 1)
+    if (vb_boot.is_in_use && vb_launcher && !vb_boot.host_map && vb_boot.size > 1)
         vb_die("exited without calling MPI_Finalize, so the job ends.");
     if (vb_launcher)
         vb_launcher->detach(true);

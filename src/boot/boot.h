@@ -1,5 +1,4 @@
-// This process's place in its job, and its control channel to the launcher. Failures return false
-// with vb_failure().
+// This process's place in its job, and its launcher. Failures return false with vb_failure().
 #pragma once
 
 #include "util/compiler.h"
@@ -14,6 +13,7 @@ VB_EXTERN struct vb_boot {
     bool fault_tolerant;      // The launcher lets the job go on after a rank fails.
     bool needs_all_addresses; // The launcher gives none once MPI has ended for the first time.
     bool is_in_use;           // See vb_boot_begin_use().
+    char *host_name, *host_map, *parent_port; // From our own mpirun, or NULL.
 } vb_boot;
 
 // Finds the launcher, fills vb_boot and calls vb_message_identify(). Later calls do nothing.

@@ -2,7 +2,6 @@
 #include "boot/boot.h"
 #include "boot/host_map.h"
 #include "boot/launcher.h"
-#include "boot/mpirun.h"
 #include "util/memory.h"
 #include "util/message.h"
 #include "util/setting.h"
@@ -94,7 +93,7 @@ static uint64_t host_identity(void)
 // A launcher may treat one machine as several hosts, and the addresses must agree with its map.
 static uint64_t alias_identity(void)
 {
-    const char *name = vb_job_info.host_name ? vb_job_info.host_name : getenv("SLURMD_NODENAME");
+    const char *name = vb_boot.host_name ? vb_boot.host_name : getenv("SLURMD_NODENAME");
     return name && !vb_is_this_host(name) ? vb_hash_text(name) : 0;
 }
 

@@ -15,7 +15,6 @@
 static void receive(struct vb_watch *watch);
 
 struct vb_boot_events vb_boot_events;
-struct vb_job_info vb_job_info;
 
 static struct vb_watch channel = {.fd = -1, .ready = receive};
 static struct vb_buffer input;
@@ -143,10 +142,10 @@ bool vb_mpirun_open(void)
     vb_boot.universe_size = (int)vb_wire_get(&message);
     vb_boot.oversubscribed = vb_wire_get(&message);
     vb_boot.fault_tolerant = vb_wire_get(&message);
-    vb_job_info.host_name = vb_format("%s", vb_wire_get_text(&message));
-    vb_job_info.host_map = vb_format("%s", vb_wire_get_text(&message));
+    vb_boot.host_name = vb_format("%s", vb_wire_get_text(&message));
+    vb_boot.host_map = vb_format("%s", vb_wire_get_text(&message));
     const char *port = vb_wire_get_text(&message);
-    vb_job_info.parent_port = *port ? vb_format("%s", port) : NULL;
+    vb_boot.parent_port = *port ? vb_format("%s", port) : NULL;
     vb_mpirun_adopt(fd);
     static struct vb_timer once_started = {.expired = handle_input};
     if (vb_buffer_size(&input))

@@ -30,12 +30,7 @@ enum vb_mpirun_kind {
 
 // The rest is for src/boot.
 
-VB_EXTERN struct vb_job_info {
-    char *host_name, *host_map, *parent_port;
-} vb_job_info;
-
-// Under our mpirun: reads its first message into vb_boot and vb_job_info. Elsewhere it does
-// nothing.
+// Under our mpirun: reads its first message into vb_boot. Elsewhere it does nothing.
 bool vb_mpirun_open(void);
 
 // Makes `fd` the control channel, to an mpirun that this process has started.

@@ -2,7 +2,7 @@
 // keeps it locked, so on that host the file of one that was killed counts as absent. Other hosts
 // cannot tell: a shared file system's locks may be local to each.
 #include "boot/names.h"
-#include "boot/launcher.h"
+#include "boot/common.h"
 #include "boot/mpirun.h"
 #include "util/map.h"
 #include "util/memory.h"

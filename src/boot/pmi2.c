@@ -216,8 +216,8 @@ static bool exchange_hosts(int *host_of_rank)
 // the job's, so all ranks find the same.
 static bool map_hosts(int *host_of_rank)
 {
-    if (vb_job_info.host_map)
-        return vb_host_map_parse(vb_job_info.host_map, host_of_rank, vb_boot.size) ||
+    if (vb_boot.host_map)
+        return vb_host_map_parse(vb_boot.host_map, host_of_rank, vb_boot.size) ||
                vb_fail(false, "mpirun's map of hosts is unreadable. Use the mpirun installed with "
                               "the library.");
     char map[PMI2_MAX_VALLEN] = "";
@@ -282,7 +282,7 @@ static void abort_job(int exit_code)
 // may leave.
 static void detach(bool is_exiting)
 {
-    if (is_finalized || vb_job_info.host_map || !(is_exiting || is_hydra()))
+    if (is_finalized || vb_boot.host_map || !(is_exiting || is_hydra()))
         return;
     is_finalized = true;
     if (is_exiting)

@@ -1,6 +1,5 @@
 #include "boot/spawn.h"
 #include "boot/boot.h"
-#include "boot/launcher.h"
 #include "boot/mpirun.h"
 #include "util/installation.h"
 #include "util/memory.h"
@@ -17,7 +16,7 @@ static pid_t own_mpirun, its_parent;
 
 const char *vb_boot_parent_port(void)
 {
-    return vb_job_info.parent_port;
+    return vb_boot.parent_port;
 }
 
 // The one installed with this library; else it is left to PATH.

@@ -31,10 +31,10 @@ static bool needs_check(const struct vb_setting *setting)
 // rank. So each asks for one address, and in a job without such values none does.
 bool vb_uniform_check(void)
 {
-    size_t first = 0;
-    while (first < vb_setting_count() && !needs_check(vb_setting_at(first)))
-        first++;
-    if (first == vb_setting_count())
+    bool is_needed = false;
+    for (size_t index = 0; index < vb_setting_count(); index++)
+        is_needed |= needs_check(vb_setting_at(index));
+    if (!is_needed)
         return true;
     int next = (vb_boot.rank + 1) % vb_boot.size;
     const struct vb_peer_address *address = vb_directory_address(next);

@@ -81,18 +81,6 @@ static void learn_of_failures(struct agreement *agreement, const int32_t *member
     }
 }
 
-static void send_message(struct vb_peer *to, struct header header, const void *bytes, size_t size)
-{
-    size_t sent = 0;
-    do {
-        size_t piece = vb_min((int64_t)(size - sent), PIECE_BYTES);
-        header.continued = sent + piece < size;
-        vb_packet_send(to, VB_PACKET_AGREEMENT, &header, sizeof header,
-                       piece ? (const char *)bytes + sent : NULL, piece, true);
-        sent += piece;
-    } while (sent < size);
-}
-
 static size_t size_with(int failed_count)
 {
     return sizeof(struct vb_decision) + failed_count * sizeof(int32_t);
@@ -100,10 +88,15 @@ static size_t size_with(int failed_count)
 
 static void tell(const struct agreement *agreement, int member, enum report report)
 {
-    struct header header = {agreement->context, agreement->number, report, false};
+    struct header header = {agreement->context, agreement->number, report, true};
     const struct vb_decision *body = report == VOTE ? agreement->vote : agreement->decision;
-    send_message(peer_of(agreement, member), header, body,
-                 report == FORGET ? 0 : size_with(body->failed_count));
+    size_t size = report == FORGET ? 0 : size_with(body->failed_count);
+    for (size_t sent = 0; header.continued; sent += PIECE_BYTES) {
+        header.continued = size - sent > PIECE_BYTES;
+        vb_packet_send(peer_of(agreement, member), VB_PACKET_AGREEMENT, &header, sizeof header,
+                       (const char *)body + sent, header.continued ? PIECE_BYTES : size - sent,
+                       true);
+    }
 }
 
 static void tell_all(const struct agreement *agreement, enum report report)
@@ -244,7 +237,8 @@ static void deliver(struct message *message)
     }
     if (!agreement && header.report == DECISION) { // It needed our vote, so we have forgotten it.
         header.report = FORGET;
-        send_message(message->from, header, NULL, 0);
+        header.continued = false;
+        vb_packet_send(message->from, VB_PACKET_AGREEMENT, &header, sizeof header, NULL, 0, true);
     } else if (agreement && header.report == FORGET && agreement->decision) {
         forget(agreement);
     } else if (agreement && header.report != FORGET) {

@@ -6,7 +6,6 @@
 #include "core/topology.h"
 #include "dt/type.h"
 #include "util/memory.h"
-#include "util/message.h"
 
 // Rank 0 makes the context: in an intercommunicator, rank 0 of the low group. That takes two
 // broadcasts, one across and one within, and the high group ignores its own part of the second.

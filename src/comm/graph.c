@@ -5,7 +5,6 @@
 #include "dt/type.h"
 #include "util/memory.h"
 #include "util/message.h"
-#include <limits.h>
 #include <string.h>
 
 int *vb_ints_copy(const int *values, int count)

@@ -1,5 +1,4 @@
-// Ports: where a process that knows nothing of us can ask for a connection. Results are error
-// classes.
+// MPI ports, where a process that knows nothing of us can connect. Results are error classes.
 #pragma once
 
 #include "comm/leaders.h"

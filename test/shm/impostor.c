@@ -88,11 +88,11 @@ int main(VB_UNUSED int argc, char **argv)
 {
     pid_t pid;
     struct vb_peer_address address = start_rank(&pid);
-    struct vb_shm_address address;
-    memcpy(&address, address.shm, sizeof address);
+    struct vb_shm_address part;
+    memcpy(&part, address.shm, sizeof part);
     if (strcmp(argv[1], "proc") != 0)
-        address.pid = 1; // As if it were of another namespace.
-    memcpy(address.shm, &address, sizeof address);
+        part.pid = 1; // As if it were of another namespace.
+    memcpy(address.shm, &part, sizeof part);
     CHECK(vb_boot_start() && vb_shm_transport.open(NULL));
     if (strcmp(argv[1], "neither") == 0) {
         deny_system_call(SYS_socket);
@@ -103,14 +103,14 @@ int main(VB_UNUSED int argc, char **argv)
 
     test_case("a rank that lives");
     const char *failure = offer_memory(&address)->failure;
-    if (failure && strstr(failure, "unix_diag") && address.pid == 1)
+    if (failure && strstr(failure, "unix_diag") && part.pid == 1)
         test_skip("this kernel has no socket diagnostics");
     CHECKF(!failure, "%s", failure);
     CHECK(!probe(&address)->failure);
 
     test_case("an impostor");
     CHECK(kill(pid, SIGKILL) == 0 && waitpid(pid, NULL, 0) == pid);
-    int impostor = bind_name(&address);
+    int impostor = bind_name(&part);
     failure = offer_memory(&address)->failure;
     CHECK(!has_been_sent_a_descriptor(impostor));
     CHECK(failure);

@@ -25,24 +25,21 @@ static int check_room(const void *packed, int64_t size, int64_t position, int64_
 int vb_pack(const void *data, int64_t count, struct vb_type *type, const void *packed, int64_t size,
             int64_t *position, bool packing)
 {
-    struct vb_cursor cursor, bytes;
+    struct vb_cursor cursor;
     vb_cursor_init(&cursor, data, count, type);
     int error = check_room(packed, size, *position, cursor.size);
     if (error)
         return error;
-    vb_cursor_init(&bytes, vb_displace(packed, *position), cursor.size, vb_type_byte);
-    vb_cursor_copy(packing ? &bytes : &cursor, packing ? &cursor : &bytes, cursor.size);
+    char *place = vb_displace(packed, *position);
+    struct vb_cursor bytes = {place, .size = cursor.size, .memory = vb_memory_kind_of(place)};
+    if (vb_unlikely(bytes.memory))
+        vb_cursor_copy(packing ? &bytes : &cursor, packing ? &cursor : &bytes, cursor.size);
+    else if (packing)
+        vb_cursor_pack(&cursor, place, cursor.size);
+    else
+        vb_cursor_unpack(&cursor, place, cursor.size);
     *position += cursor.size;
     return MPI_SUCCESS;
-}
-
-int vb_api_pack_size(int64_t count, struct vb_type *type, VB_UNUSED struct vb_comm *comm,
-                     int64_t *size)
-{
-    int error = vb_type_check_count(type, count);
-    if (!error)
-        *size = count * type->size;
-    return error;
 }
 
 int vb_api_pack_external_size(const char *datarep, int64_t count, struct vb_type *type,

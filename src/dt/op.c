@@ -247,14 +247,15 @@ static VB_NOINLINE void reduce_buffers(const struct vb_op *op, const void *a, co
 void vb_op_combine(const struct vb_op *op, const void *a, const void *b, void *out, int64_t count,
                    struct vb_type *type)
 {
-    if (vb_unlikely(vb_op_is_user(op) || vb_device_memory || type->size == 0 ||
-                    !vb_type_is_run(type, count))) {
+    if (vb_unlikely(vb_op_is_user(op) && !vb_device_memory)) {
+        combine_by_user(op, a, b, out, count, type, true);
+    } else if (vb_unlikely(vb_device_memory || type->size == 0 || !vb_type_is_run(type, count))) {
         reduce_buffers(op, a, b, out, count, type);
-        return;
+    } else {
+        int64_t at = type->true_lb, each = type->elements >> !!vb_elements[type->element].index;
+        compute(arithmetic_of(op, type->element), vb_displace(a, at), vb_displace(b, at),
+                vb_displace(out, at), count * each);
     }
-    int64_t at = type->true_lb, each = type->elements >> !!vb_elements[type->element].index;
-    compute(arithmetic_of(op, type->element), vb_displace(a, at), vb_displace(b, at),
-            vb_displace(out, at), count * each);
 }
 
 void vb_op_accumulate(const struct vb_op *op, uint8_t element, struct vb_cursor *target,

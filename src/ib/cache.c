@@ -28,7 +28,7 @@ struct vb_gauge vb_ib_pinned_bytes;
 VB_GAUGE(vb_ib_pinned_bytes, "ib_pinned_bytes",
          "Bytes registered with the adapters, counted once for each rail.");
 
-// An unmapping drops the regions in the first two. The third's owners vouch for their pages.
+// An unmapping drops the regions in the first two. The third's pages are their owners' care.
 static struct vb_intervals dense, sparse, owned;
 static struct vb_map sparse_by_layout;
 static struct vb_list idle = VB_LIST_INIT(idle); // The longest idle first.
@@ -234,25 +234,25 @@ void vb_ib_cache_add(struct vb_ib_region *region)
     enter(region, region->layout == VB_REGION_DENSE ? &dense : &sparse);
 }
 
-void vb_region_lend(struct vb_region *base, enum vb_region_lifetime lifetime)
+void vb_region_lend(struct vb_region *region, enum vb_region_lifetime lifetime)
 {
-    struct vb_ib_region *region = (struct vb_ib_region *)base;
-    if (!region || region->memory || size_of(region) <= ALWAYS_COPIED)
+    struct vb_ib_region *whole = (struct vb_ib_region *)region;
+    if (!whole || whole->memory || size_of(whole) <= ALWAYS_COPIED)
         return;
     struct vb_region_use pages =
-        vb_ib_whole_pages((struct vb_region_use){.start = base->start, .end = base->end});
+        vb_ib_whole_pages((struct vb_region_use){.start = region->start, .end = region->end});
     if (lifetime == VB_REGION_CERTAIN)
-        enter(region, &owned);
+        enter(whole, &owned);
     else if (settle() && vb_ib_unmap_watch(pages.start, pages.end))
-        enter(region, &dense);
+        enter(whole, &dense);
 }
 
-void vb_region_withdraw(struct vb_region *base)
+void vb_region_withdraw(struct vb_region *region)
 {
-    struct vb_ib_region *region = (struct vb_ib_region *)base;
-    if (region && region->index)
-        drop(region);
-    vb_region_release(base);
+    struct vb_ib_region *whole = (struct vb_ib_region *)region;
+    if (whole && whole->index)
+        drop(whole);
+    vb_region_release(region);
 }
 
 // The devices' other users need registrations too.
@@ -264,18 +264,18 @@ static int64_t idle_count_limit(void)
     return limit;
 }
 
-void vb_region_release(struct vb_region *base)
+void vb_region_release(struct vb_region *region)
 {
-    struct vb_ib_region *region = (struct vb_ib_region *)base;
-    if (!region || --region->users > 0)
+    struct vb_ib_region *whole = (struct vb_ib_region *)region;
+    if (!whole || --whole->users > 0)
         return;
-    if (!region->index) {
-        free(unpin_region(region));
+    if (!whole->index) {
+        free(unpin_region(whole));
         return;
     }
     // One that cannot stay anyway does not push out the others.
-    (size_of(region) > idle_limit ? vb_list_prepend : vb_list_append)(&idle, &region->idle_link);
-    count_idle(region, 1);
+    (size_of(whole) > idle_limit ? vb_list_prepend : vb_list_append)(&idle, &whole->idle_link);
+    count_idle(whole, 1);
     while (idle_bytes > idle_limit || idle_count > idle_count_limit())
         vb_ib_cache_evict();
 }

@@ -98,6 +98,7 @@ static void retire_first(struct vb_ib_qp *qp, bool failed)
         qp->connection->has_lost_work = true;
     if (work->block_count > 1)
         free(work->blocks);
+    work->block_count = 0;
     if (work->buffer)
         vb_ib_bounce_give(work->buffer);
     if (work->completion) {

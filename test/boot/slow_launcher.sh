@@ -5,6 +5,7 @@
 #
 # uses: pending_address.c
 # run: on=shm
+# run: on=ib device=mlx5,lid
 . "$TEST_ROOT/test/support/check.sh"
 
 # check_job SENDER [ANSWER CAUSE]

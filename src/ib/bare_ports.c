@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-_Static_assert(sizeof(struct vb_ib_address) <= sizeof((struct vb_ib_port_facts){0}.address),
+_Static_assert(sizeof(struct vb_ib_address) <= sizeof((struct vb_ib_port_facts *)0)->address,
                "an address fits among a port's facts");
 
 static struct vb_ib_choice *choice;

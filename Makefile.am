@@ -12,9 +12,6 @@ EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc CHANGELOG.md LICENSE RE
 	bench debian docs examples mypy.ini packaging ruff.toml scripts
 bin_PROGRAMS =
 
-# The hand-written halves of the MPI entry points; each folder names its own.
-API_SOURCES =
-
 # Everything below the MPI entry points. The library and the unit tests link it whole, because
 # settings and counters register themselves through linker sections.
 noinst_LIBRARIES = libcore.a

@@ -78,18 +78,38 @@ CLEANFILES += include/mpi.h $(LIBRARY_LINKS)
 EXTRA_DIST += $(GENERATOR_INPUTS) $(GENERATED_LIBRARY) $(GENERATED_BINDINGS) \
 	src/generated/bindings.stamp src/generated/library.stamp
 
-API_SOURCES += \
+# The hand-written halves of the entry points.
+API_SOURCES = \
 	src/api/abi.c src/api/abi.h \
 	src/api/arena.h \
+	src/api/attribute.c src/api/attribute.h \
 	src/api/bindings.c src/api/bindings.h \
 	src/api/call.c src/api/call.h \
-	src/api/check.c src/api/check.h src/api/check_handles.c \
+	src/api/check.c src/api/check.h \
+	src/api/check_handles.c \
+	src/api/comm.c \
 	src/api/copy_in_out.c \
 	src/api/errhandlers.c src/api/errhandlers.h \
 	src/api/error.c src/api/error.h \
 	src/api/error_classes.c src/api/error_classes.h \
+	src/api/fault.c \
+	src/api/file.c \
+	src/api/group.c \
+	src/api/info.c \
+	src/api/init.c \
 	src/api/lengths.h \
-	src/api/section_type.c
+	src/api/op.c \
+	src/api/pack.c src/api/pack.h \
+	src/api/process.c \
+	src/api/requests.c \
+	src/api/rma.c \
+	src/api/section_type.c \
+	src/api/session.c \
+	src/api/text.h \
+	src/api/topology.c \
+	src/api/type_create.c \
+	src/api/type_query.c \
+	src/api/window.c
 
 # Without libtool, a shared library is a program that is linked with -shared.
 sharedexecdir = $(libdir)

@@ -20,15 +20,3 @@ libcore_a_SOURCES += \
 	src/comm/spawn.c \
 	src/comm/split.c \
 	src/comm/topology.h
-
-API_SOURCES += \
-	src/api/attribute.c src/api/attribute.h \
-	src/api/comm.c \
-	src/api/fault.c \
-	src/api/group.c \
-	src/api/info.c \
-	src/api/init.c \
-	src/api/process.c \
-	src/api/session.c \
-	src/api/text.h \
-	src/api/topology.c

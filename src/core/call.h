@@ -36,7 +36,7 @@ struct vb_observation {
     int ranks[2], tags[2];
     // What the buffers' counts and datatypes describe; in a collective, one block if all are alike.
     int64_t bytes[2];
-    uint64_t scratch; // The observer's, from `enter` to `leave`.
+    int64_t entered_at; // Set by the observer in `enter`.
 };
 
 // While VB_SLOW_OBSERVED is set, these run under the lock around each call whose arguments pass

@@ -16,5 +16,3 @@ libcore_a_SOURCES += \
 	src/dt/simd.c src/dt/simd.h \
 	src/dt/type.h \
 	src/dt/walk.h
-
-API_SOURCES += src/api/op.c src/api/pack.c src/api/pack.h src/api/type_create.c src/api/type_query.c

@@ -29,3 +29,6 @@ libcore_a_SOURCES += \
 	src/ib/unmap.c src/ib/unmap.h \
 	src/ib/watchdog.c \
 	src/ib/work.c src/ib/work.h
+
+# For verbatim-info only.
+BARE_VERBS_SOURCES = src/ib/bare.c src/ib/bare.h src/ib/bare_ports.c

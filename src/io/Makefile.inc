@@ -13,5 +13,3 @@ libcore_a_SOURCES += \
 	src/io/size.c \
 	src/io/two_phase.c \
 	src/io/view.c src/io/view.h
-
-API_SOURCES += src/api/file.c

@@ -22,7 +22,7 @@ static pid_t observed_process;
 static void enter(struct vb_observation *call)
 {
     int64_t now = vb_now();
-    call->scratch = now;
+    call->entered_at = now;
     if (wants_stats)
         vb_stats_enter(now);
 }
@@ -31,7 +31,7 @@ static void leave(struct vb_observation *call, int error)
 {
     if (!(vb_slow_flags() & VB_SLOW_OBSERVED))
         return;
-    int64_t start = (int64_t)call->scratch, end = vb_now();
+    int64_t start = call->entered_at, end = vb_now();
     if (wants_stats)
         vb_stats_leave(call, start, end);
     if (*trace_path)

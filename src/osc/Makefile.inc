@@ -24,5 +24,3 @@ libcore_a_SOURCES += \
 	src/osc/sync.c src/osc/sync.h \
 	src/osc/target.c src/osc/target.h \
 	src/osc/window.c src/osc/window.h
-
-API_SOURCES += src/api/rma.c src/api/window.c

@@ -27,5 +27,3 @@ libcore_a_SOURCES += \
 	src/p2p/unexpected.c src/p2p/unexpected.h \
 	src/p2p/wait.c src/p2p/wait.h \
 	src/p2p/zero_copy.c src/p2p/zero_copy.h
-
-API_SOURCES += src/api/requests.c

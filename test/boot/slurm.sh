@@ -2,7 +2,7 @@
 # Jobs across the two nodes of a real Slurm: by srun with each interface, and by mpirun within an
 # allocation. Shared memory joins a node's ranks, and verbs the nodes.
 #
-# uses: tools/actor.c late_exit.c neighbours.c oversubscribed.c
+# uses: tools/scenario.c late_exit.c neighbours.c oversubscribed.c
 # run: on=ib device=mlx5 limit=180
 . "$TEST_ROOT/test/support/check.sh"
 . "$TEST_ROOT/test/boot/support/slurm_cluster.sh"
@@ -12,16 +12,16 @@
 unset VERBATIM_TRANSPORT
 
 for interface in pmi2 pmix; do
-    check_ok srun --mpi=$interface -N 2 --ntasks-per-node 2 -m cyclic actor ring
+    check_ok srun --mpi=$interface -N 2 --ntasks-per-node 2 -m cyclic scenario ring
     check_output '^rank '{0..3}' of 4, program 0, 2 on its host$'
     check_late_exit srun --mpi=$interface --kill-on-bad-exit -N 2
     if is_full; then
         check_late_exit srun --mpi=$interface --kill-on-bad-exit -N 1 --overcommit
-        check_fails srun --mpi=$interface -N 2 -n 2 actor abort 7
-        check_fails srun --mpi=$interface -N 1 -n 2 actor raise 9
-        check_fails srun --mpi=$interface -N 2 -n 2 actor exit 0
+        check_fails srun --mpi=$interface -N 2 -n 2 scenario abort 7
+        check_fails srun --mpi=$interface -N 1 -n 2 scenario raise 9
+        check_fails srun --mpi=$interface -N 2 -n 2 scenario exit 0
         check_output 'rank 1 .*without calling MPI_Finalize'
-        check_ok srun --mpi=$interface -N 2 -n 2 actor spawn 2 n1,n2
+        check_ok srun --mpi=$interface -N 2 -n 2 scenario spawn 2 n1,n2
         check_output '^child '{0,1}' of 2 has 2 parents$'
     fi
 done
@@ -44,17 +44,17 @@ if is_full; then
     cyclic_job 254
     check_equal ${#map} 1024
     check_output '^asking for the map gives error 0$'
-    check_ok srun --mpi=pmi2 -N 2 -n 256 --overcommit -m cyclic actor ring
+    check_ok srun --mpi=pmi2 -N 2 -n 256 --overcommit -m cyclic scenario ring
     check_output '^rank '{0,1,254,255}' of 256, program 0, 128 on its host$'
 fi
 
-check_fails srun --mpi=none -n 4 actor ring
+check_fails srun --mpi=none -n 4 scenario ring
 check_output 'one of 4 tasks.*srun --mpi=pmi2'
 check_no_output '^rank'
 
 # shellcheck disable=SC2016
 cat >job.sh <<'EOF'
-mpirun actor ring &&
+mpirun scenario ring &&
     mpirun -ppn 1 sh -c 'echo "$PMI_RANK on $SLURMD_NODENAME has $1 ${MPIRUN_KEY-}."' sh "a 'b' \$c"
 EOF
 check_ok salloc -Q -N 2 --ntasks-per-node 2 sh job.sh

@@ -2,18 +2,18 @@
 # Processes of different wire versions refuse each other, and say why: within a job under each
 # launcher, and between jobs that spawn, connect or join.
 #
-# uses: tools/actor.c two_versions.c
+# uses: tools/scenario.c two_versions.c
 # run: on=shm sanitize=no
 . "$TEST_ROOT/test/support/check.sh"
 
-actor=$(command -v actor)
-library=$(ldd "$actor" | awk '$1 ~ /^libmpi/ { print $3; exit }')
+scenario=$(command -v scenario)
+library=$(ldd "$scenario" | awk '$1 ~ /^libmpi/ { print $3; exit }')
 LC_ALL=C sed -E 's/verbatim[0-9]:/verbatim0:/g' "$library" >other.so
 check_fails cmp -s "$library" other.so
 other=(env "LD_PRELOAD=$PWD/other.so")
 
 check_launcher() {
-    check_fails "$@" -n 1 "$actor" ring : -n 1 "${other[@]}" "$actor" ring
+    check_fails "$@" -n 1 "$scenario" ring : -n 1 "${other[@]}" "$scenario" ring
     check_output 'rank [01] uses another version of Verbatim.*same one'
 }
 

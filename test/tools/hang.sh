@@ -1,7 +1,7 @@
 #!/bin/bash
 # A hung job says what each rank waits for, on a signal or after --timeout.
 #
-# uses: actor.c
+# uses: scenario.c
 # run: on=shm,ib device=strict
 # run: on=ib device=real only=full
 . "$TEST_ROOT/test/tools/support/jobs.sh"
@@ -14,7 +14,7 @@ ask_for() {
     has_printed "$@"
 }
 
-start_job mpirun -n 3 actor deadlock
+start_job mpirun -n 3 scenario deadlock
 wait_until 30 has_printed ready
 wait_until 30 ask_for 'is in MPI_Recv' 3
 kill "$job"
@@ -24,7 +24,7 @@ check_output '^    .*receive.* tag 7' '^    .* tag 8'
 check_output 'wait cycle: rank 0 waits for rank 1, which waits for rank 2, which waits for rank 0\.'
 
 for call in barrier:MPI_Barrier fence:MPI_Win_fence; do
-    start_job mpirun -n 3 actor idle 0 "${call%:*}"
+    start_job mpirun -n 3 scenario idle 0 "${call%:*}"
     wait_until 30 has_printed ready
     wait_until 30 ask_for "is in ${call#*:}" 2
     kill "$job"
@@ -36,5 +36,5 @@ done
 [ "$TEST_PLACE" = shm ] || exit 0
 check_job 124 mpirun --timeout 0.2 -n 40 sleep 60
 check_output 'run for its 0.2 s' 'rank 0 .* has not called MPI_Init' '8 more ranks'
-check_job 124 env MPIEXEC_TIMEOUT=1 mpirun -n 2 actor deadlock
+check_job 124 env MPIEXEC_TIMEOUT=1 mpirun -n 2 scenario deadlock
 check_output '^mpirun: rank 1 on '

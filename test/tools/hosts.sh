@@ -1,7 +1,7 @@
 #!/bin/bash
 # mpirun across hosts, with stand-ins for ssh and srun: placement, what travels, and lost hosts.
 #
-# uses: actor.c interceptor.c
+# uses: scenario.c interceptor.c
 # run: on=ib device=mlx5
 # shellcheck disable=SC2016
 . "$TEST_ROOT/test/tools/support/jobs.sh"
@@ -35,13 +35,13 @@ mkdir "it's \$here"
 cp "$TEST_BUILD/bin/mpirun" "it's \$here"
 check_ok "it's \$here/mpirun" --ssh "$PWD/fake/ssh -q" --host a true
 
-check_ok mpirun --host localhost:1,a:2 actor ring
+check_ok mpirun --host localhost:1,a:2 scenario ring
 check_output '^rank 0 of 3, .* 1 on its host' '^rank '{1,2}' of 3, .* 2 on its host'
-check_ok mpirun -n 1 actor spawn 2 a,b
+check_ok mpirun -n 1 scenario spawn 2 a,b
 check_output '^child '{0,1}' of 2 has 1 parents'
-check_ok actor spawn 2 a,b
+check_ok scenario spawn 2 a,b
 check_output '^child '{0,1}' of 2 has 1 parents'
-check_job 3 mpirun --host a,b actor exit 3
+check_job 3 mpirun --host a,b scenario exit 3
 check_one_line 'rank 1 on b exited with code 3'
 
 check_job 1 mpirun --host a,down,mute sleep 60
@@ -60,20 +60,20 @@ start_idle_job() {
     start_job "$@"
     wait_until 20 has_printed ready
 }
-start_idle_job mpirun --host a,b actor idle
+start_idle_job mpirun --host a,b scenario idle
 kill -KILL "$job"
 finish_job 137
-start_idle_job mpirun --host a,b actor idle
+start_idle_job mpirun --host a,b scenario idle
 kill -KILL "$(agent_on b)"
 finish_job 1
 check_output "rank 1 on b is lost: the connection"
-start_idle_job mpirun --with-ft --host a,b actor idle 0 recv survive
+start_idle_job mpirun --with-ft --host a,b scenario idle 0 recv survive
 kill -KILL "$(agent_on b)"
 finish_job 0
 check_output 'b is lost with 1 rank' 'rank 0 survives'
 
 # A silent host is given up, and so is a silent mpirun, unless it said that it would stop.
-start_idle_job env VERBATIM_LAUNCH_TIMEOUT=2s mpirun --host b actor idle
+start_idle_job env VERBATIM_LAUNCH_TIMEOUT=2s mpirun --host b scenario idle
 agent=$(agent_on b)
 kill -STOP "$agent"
 wait_until 20 has_printed 'rank 0 on b is lost: its host has stopped answering'
@@ -81,7 +81,7 @@ kill -CONT "$agent"
 finish_job 1
 
 if is_full; then
-    start_idle_job env VERBATIM_LAUNCH_TIMEOUT=2s mpirun --host b actor idle
+    start_idle_job env VERBATIM_LAUNCH_TIMEOUT=2s mpirun --host b scenario idle
     kill -TSTP "$job"
     sleep 4
     kill -CONT "$job"

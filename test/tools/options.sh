@@ -1,7 +1,7 @@
 #!/bin/bash
 # mpirun's command line: programs, arguments, variables, other launchers' flags and mistakes.
 #
-# uses: actor.c
+# uses: scenario.c
 # run: on=host
 # shellcheck disable=SC2016
 . "$TEST_ROOT/test/tools/support/jobs.sh"
@@ -37,7 +37,7 @@ check_sorted "$PWD" mpirun -n 1 --path "/absent:$PWD/folder" where
 check_sorted 64 sh -c 'ulimit -Sn 64; exec mpirun -n 40 sh -c "ulimit -n" | uniq'
 check_sorted "$(grep SigBlk /proc/self/status)" mpirun -n 1 grep SigBlk /proc/self/status
 check_sorted passed mpirun -n 1 sh -c 'cat <&3' 3<<<passed
-check_ok mpirun -n 2 sh -c 'exec 3>&1 4>&1 9>&1; exec actor ring'
+check_ok mpirun -n 2 sh -c 'exec 3>&1 4>&1 9>&1; exec scenario ring'
 check_ok mpirun -n 2 sh -c 'ls /proc/$$/fd'
 check_equal "$(wc -l <<<"$output")" $((2 * (2 + $(sh -c 'ls /proc/$$/fd' | wc -l))))
 

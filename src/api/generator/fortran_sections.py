@@ -6,17 +6,6 @@ from table import Function, Parameter
 
 LENGTHS = binding.LENGTHS | {"members": "vb_length_members(comm_)"}
 
-# How many blocks the send and the receive buffer hold, where one count serves them all.
-BLOCKS = {
-    "allgather": ("", "peers"),
-    "alltoall": ("peers", "peers"),
-    "gather": ("", "peers"),
-    "neighbor_allgather": ("", "inward"),
-    "neighbor_alltoall": ("outward", "inward"),
-    "reduce_scatter_block": ("members", ""),
-    "scatter": ("peers", ""),
-}
-
 CONDITIONS = {
     "root": "vb_plays_root(comm_, root_)",
     "leaf": "vb_plays_leaf(comm_, root_)",
@@ -27,19 +16,13 @@ CONDITIONS = {
 }
 
 
-def _collective(function: Function) -> str:
-    """The name that its three forms share, or ""."""
-    name = function.name.lower().removesuffix("_init").removeprefix("i")
-    return name if "forms" in function.flags else ""
-
-
 def _conditions(function: Function, p: Parameter) -> list[str]:
     """When the buffer and the arguments that describe it count."""
     found = [CONDITIONS[p.condition]] if p.condition else []
     peer = function.after(p, "dest", "source", "target")
     if peer and p.direction != "inout":
         found.append(f"{peer.name}_ != MPI_PROC_NULL")
-    if _collective(function) == "exscan" and p.direction == "out":
+    if "exclusive" in function.flags and p.direction == "out":
         found.append("(sendbuf_ == MPI_IN_PLACE || vb_own_rank(comm_) != 0)")
     return found
 
@@ -57,12 +40,12 @@ def _uses(function: Function, p: Parameter) -> str:
 def _selection(function: Function, p: Parameter, count: Parameter, datatype: Parameter) -> str:
     """The fields of a `struct vb_selection`, or "" if the count and datatype are its alone."""
     is_result = p.direction != "in"
-    length = count.length or BLOCKS.get(_collective(function), ("", ""))[is_result]
+    length = count.length or function.option("receives" if is_result else "sends")
     if not length and not function.first("reduction"):
         return ""
     blocks = LENGTHS.get(length, "1")
     counts = f"VB_INTEGERS({count.name})"
-    if is_result and _collective(function).startswith("reduce_scatter"):
+    if is_result and "members" in (count.length, function.option("sends")):
         # In place, it holds the operands of all ranks.
         blocks = f"sendbuf_ == MPI_IN_PLACE ? {LENGTHS['members']} : 1"
         own = f"sendbuf_ == MPI_IN_PLACE || !{LENGTHS['members']} ? 0 : vb_own_rank(comm_)"

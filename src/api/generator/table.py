@@ -10,6 +10,7 @@ import kinds
 FLAGS = [
     "anytime",
     "c_only",
+    "exclusive",
     "extension",
     "forms",
     "hot",
@@ -20,7 +21,7 @@ FLAGS = [
     "unlocked",
     "variadic",
 ]
-OPTIONS = ("blocking:", "formerly:", "short:")
+OPTIONS = ("blocking:", "formerly:", "receives:", "sends:", "short:")
 
 ENTRY = re.compile(r"(\w+)\((.*?)\)\s*(?:-> (\w+))?([\w: ]*)(?:(=>?) (.*))?")
 PARAMETER = re.compile(

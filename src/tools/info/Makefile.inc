@@ -1,7 +1,7 @@
 bin_PROGRAMS += bin/verbatim-info
 bin_verbatim_info_SOURCES = \
 	src/tools/info/build.c \
-	src/ib/bare.c src/ib/bare.h src/ib/bare_ports.c \
+	$(BARE_VERBS_SOURCES) \
 	src/tools/info/check.c src/tools/info/check.h \
 	src/tools/info/check_json.c \
 	src/tools/info/check_peer.c src/tools/info/check_peer.h \

@@ -103,8 +103,8 @@ static void deadlock(void)
     wait_in("recv", (rank + 1) % size);
 }
 
-// actor ring | deadlock | late CODE | spawn COUNT [HOSTS]
-// actor exit|abort|raise|publish|idle NUMBER [recv|barrier|fence [survive]]
+// scenario ring | deadlock | late CODE | spawn COUNT [HOSTS]
+// scenario exit|abort|raise|publish|idle NUMBER [recv|barrier|fence [survive]]
 int main(int count, char **arguments)
 {
     MPI_Init(&count, &arguments);

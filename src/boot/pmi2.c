@@ -11,6 +11,7 @@
 #include <slurm/pmi2.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #define ADDRESS_KEY "card"
@@ -235,8 +236,23 @@ static bool publish(const char *address)
 // calls. A message is its length in six characters, then fields that each end with a semicolon.
 enum { LENGTH_DIGITS = 6 };
 
+// Only Slurm's libpmi2 has this. Flux puts its own in that one's place, and speaks another
+// protocol: there we must let the library ask, and wait.
+#pragma weak PMIX_Ring
+static char waited_answer[PMI2_MAX_VALLEN];
+
+static int ask_and_wait(int rank)
+{
+    static int ever_ready = -1;
+    if (ever_ready < 0 && (ever_ready = eventfd(1, EFD_CLOEXEC)) < 0)
+        return vb_fail(-1, "cannot ask the launcher: %s. Raise \"ulimit -n\".", strerror(errno));
+    return get(ADDRESS_KEY, rank, waited_answer) ? ever_ready : -1;
+}
+
 static int ask(int rank)
 {
+    if (!PMIX_Ring)
+        return ask_and_wait(rank);
     char *fields = vb_format("cmd=kvs-get;jobid=%s;srcid=%d;key=%s;", job_name, PMI2_ID_NULL,
                              key_of(ADDRESS_KEY, rank).text);
     char *message = vb_format("%-*zu%s", LENGTH_DIGITS, strlen(fields), fields);
@@ -250,6 +266,10 @@ static enum vb_answer take_answer(char address[VB_ADDRESS_TEXT_MAX])
 {
     static char message[2 * PMI2_MAX_VALLEN];
     static size_t held;
+    if (!PMIX_Ring) {
+        snprintf(address, VB_ADDRESS_TEXT_MAX, "%.*s", (int)VB_ADDRESS_TEXT_MAX - 1, waited_answer);
+        return VB_ANSWER_GIVEN;
+    }
     ssize_t size = recv(connection, message + held, sizeof message - 1 - held, MSG_DONTWAIT);
     if (size < 0 && errno == EAGAIN)
         return VB_ANSWER_PENDING;

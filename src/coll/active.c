@@ -127,8 +127,3 @@ void vb_coll_listen(void)
     vb_listen_for_failures(&listener);
     vb_packet_listen(VB_PACKET_COLL, receive_packet, sizeof(struct packet));
 }
-
-__attribute__((constructor)) static void listen_at_load(void)
-{
-    vb_coll_listen();
-}

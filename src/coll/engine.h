@@ -12,7 +12,7 @@
 
 // A communicator's collectives are numbered in several sequences, which ranks may interleave in
 // different orders.
-enum vb_sequence {
+enum vb_coll_sequence {
     // Against the standard, mpi4py starts a nonblocking call before a barrier on some ranks, and
     // after it on others.
     VB_SEQUENCE_BLOCKING,
@@ -25,7 +25,7 @@ enum vb_sequence {
 };
 
 // What tells a collective's messages from all others'. Bit 0 is the engine's.
-static inline uint64_t vb_coll_id(enum vb_sequence sequence, uint64_t number)
+static inline uint64_t vb_coll_id(enum vb_coll_sequence sequence, uint64_t number)
 {
     return (number * VB_SEQUENCES + sequence) * 2;
 }

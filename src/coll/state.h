@@ -28,7 +28,7 @@ static inline struct vb_coll_state *vb_coll_state_of(struct vb_comm *comm)
 }
 
 // The id of the next collective in that sequence.
-static inline uint64_t vb_next_coll_id(struct vb_coll_state *state, enum vb_sequence sequence)
+static inline uint64_t vb_next_coll_id(struct vb_coll_state *state, enum vb_coll_sequence sequence)
 {
     // Calls can be compared only if they all meet.
     sequence = state->checks ? VB_SEQUENCE_BLOCKING : sequence;

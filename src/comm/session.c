@@ -81,6 +81,7 @@ static int start_runtime(void)
     char size[16];
     snprintf(size, sizeof size, "%d", vb_boot.size);
     vb_info_set(vb_info_environment(), "maxprocs", size);
+    vb_coll_listen();
     vb_port_listen();
     vb_revoke_listen();
     vb_consensus_listen();

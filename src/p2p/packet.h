@@ -35,13 +35,6 @@ static inline size_t vb_packet_max(struct vb_peer *peer)
     return peer->transport->packet_max(peer);
 }
 
-#define VB_PACKET_RECEIVER(kind, function)                                                         \
-    __attribute__((constructor)) static void register_##kind(void)                                 \
-    {                                                                                              \
-        vb_packet_listen(kind, function, 0);                                                       \
-    }                                                                                              \
-    _Static_assert(1, "")
-
 // Sends `header` followed by `data`, or queues a copy. An urgent packet wakes the peer's progress
 // thread; any other may lie until the peer calls MPI. A packet to a failed peer is dropped.
 void vb_packet_send(struct vb_peer *peer, uint8_t kind, const void *header, size_t header_size,

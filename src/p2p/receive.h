@@ -66,7 +66,9 @@ static VB_ALWAYS_INLINE bool vb_receive_from_ring(void *buffer, uint64_t capacit
     const struct vb_envelope *sent = (const struct vb_envelope *)(frame + 1);
     int64_t size = frame->size - (int64_t)sizeof *sent;
     if (vb_unlikely(frame->kind != VB_PACKET_EAGER || !vb_envelope_matches(&wanted, sent) ||
-                    (uint64_t)size > capacity || vb_posted_find(comm->endpoint, sent)))
+                    (uint64_t)size > capacity ||
+                    frame->size > vb_ring_packet_max(at.mask + VB_CACHE_LINE) ||
+                    vb_posted_find(comm->endpoint, sent)))
         return false;
     vb_copy_bytes(buffer, (const char *)(sent + 1), size);
     vb_status_describe(status, sent->source, sent->tag, size);

@@ -35,7 +35,8 @@ struct vb_transport {
 
     // Fills its part of vb_own_address. False with vb_failure().
     bool (*open)(vb_packet_handler *handler);
-    // The largest packet, alike at both ends. With no peer, the largest that this end can send.
+    // The largest packet, alike at both ends. While the peer's address is pending, one that any end
+    // takes. With no peer, the largest that this end can send.
     size_t (*packet_max)(struct vb_peer *peer);
     // Room for a packet, aligned to 8, and good until the next call of the transport. NULL while
     // the peer has no address, connection or room, and once it has failed: try again after `poll`.
@@ -52,7 +53,8 @@ struct vb_transport {
     void (*arm)(enum vb_wake wake);
     // Whether it has work that goes on only by polling.
     bool (*is_busy)(void);
-    // vb_peer_address(), which gave NULL for this peer, would now give its address or its failure.
+    // An address that vb_peer_address() did not have has come, or the peer has failed for want of
+    // it.
     void (*address_arrived)(struct vb_peer *peer);
     // Finds out in the background whether the peer lives. Called once a second while it is awaited.
     void (*probe)(struct vb_peer *peer);

@@ -89,6 +89,7 @@ def body(function: Function) -> str:
         for p in function.parameters
         if is_converted(function, p)
     }
+    passed["is_large"] = str(function.is_twin).lower()
     text = re.sub(
         r"(?<![.>\w])\w+", lambda word: passed.get(word[0], word[0]), expression(function)
     )

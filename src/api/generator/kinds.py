@@ -4,6 +4,8 @@ In the C fragments, {v} is the caller's value, {name} the parameter's name in qu
 {win}, {root}, {op} and {datatype} are those arguments of the same call.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 
 

@@ -1,5 +1,7 @@
 """Reads the function table. docs/internals/function-table.md describes its syntax."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -21,7 +23,7 @@ FLAGS = [
     "unlocked",
     "variadic",
 ]
-OPTIONS = ("blocking:", "formerly:", "receives:", "sends:", "short:")
+OPTIONS = ("formerly:", "receives:", "sends:", "short:")
 
 ENTRY = re.compile(r"(\w+)\((.*?)\)\s*(?:-> (\w+))?([\w: ]*)(?:(=>?) (.*))?")
 PARAMETER = re.compile(
@@ -161,7 +163,7 @@ def _forms(function: Function) -> Iterator[Function]:
         yield function
         return
     described = f"comm, {expression(function)}"
-    yield replace(function, body=function.option("blocking") or f"vb_coll_run({described})")
+    yield replace(function, body=f"vb_coll_run({described})")
     request = Parameter("request", "request", "out")
     info = Parameter("info", "info", optional=True)
     for name, more, run in (

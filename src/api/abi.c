@@ -3,7 +3,7 @@
 #include "api/abi.h"
 #include "core/info.h"
 #include "generated/abi.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 
 int vb_handle_to_int(void *handle, enum vb_kind kind)
 {

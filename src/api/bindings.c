@@ -5,7 +5,7 @@
 #include "core/attribute.h"
 #include "dt/op.h"
 #include "generated/bindings.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "narrow integers alias wide ones");
 

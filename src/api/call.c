@@ -2,8 +2,8 @@
 #include "api/error.h"
 #include "core/comm.h"
 #include "mpit/mpit.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 
 static bool was_initialized;
 

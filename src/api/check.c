@@ -1,6 +1,6 @@
 // Checks of numbers, pointers and buffers.
 #include "api/check.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -8,7 +8,7 @@ void *vb_check_fail(struct vb_call *call, int error, const char *name, const cha
 {
     if (call->error)
         return NULL;
-    char text[VB_MESSAGE_MAX];
+    char text[VB_DIAGNOSTIC_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);

@@ -2,7 +2,7 @@
 #include "api/check.h"
 #include "core/info.h"
 #include "core/session.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <inttypes.h>
 
 _Static_assert(offsetof(struct vb_comm, errhandler) == sizeof(struct vb_object) &&

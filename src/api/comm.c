@@ -1,7 +1,7 @@
 // Communicators.
 #include "comm/make.h"
 #include "generated/communicators.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <stdio.h>
 #include <string.h>
 

@@ -5,8 +5,8 @@
 #include "api/error_classes.h"
 #include "core/call.h"
 #include "generated/errors.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <stdio.h>
 #include <string.h>
 
@@ -110,7 +110,7 @@ int vb_error_raise(struct vb_errhandler *handler, void *handle, int code)
         return vb_errhandler_call(handler, handle, code);
     if (handler == &vb_errors_return)
         return code;
-    char text[2 * VB_MESSAGE_MAX] = "";
+    char text[2 * VB_DIAGNOSTIC_MAX] = "";
     write_text(code, text, sizeof text);
     if (detail_of(code))
         vb_die("%s", text);

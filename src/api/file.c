@@ -3,7 +3,7 @@
 #include "api/error.h"
 #include "dt/construct.h"
 #include "generated/files.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <limits.h>
 
 int vb_api_file_open(struct vb_comm *comm, const char *name, int amode, struct vb_info *info,

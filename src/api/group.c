@@ -1,7 +1,7 @@
 // Groups.
 #include "core/group.h"
 #include "generated/groups.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 
 static int combine(struct vb_group *(*operation)(struct vb_group *, struct vb_group *),
                    struct vb_group *a, struct vb_group *b, struct vb_group **made)

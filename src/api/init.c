@@ -8,7 +8,7 @@
 #include "generated/environment.h"
 #include "mpit/observe.h"
 #include "util/clock.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <stdio.h>
 
 static int open_world(int thread_level)

@@ -1,7 +1,7 @@
 // Users' reduction operations, and local reductions.
 #include "dt/op.h"
 #include "generated/operations.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 
 static void call_with_int(vb_any_function *function, const void *in, void *inout, int64_t count,
                           struct vb_type *type)

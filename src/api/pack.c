@@ -1,8 +1,8 @@
 #include "api/pack.h"
 #include "dt/external.h"
 #include "generated/datatypes.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <inttypes.h>
 
 // Whether `bytes` lie within the packed buffer from `position` on.

@@ -3,7 +3,7 @@
 #include "boot/names.h"
 #include "comm/connect.h"
 #include "generated/processes.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -3,9 +3,9 @@
 #include "dt/construct.h"
 #include "dt/cursor.h"
 #include "generated/bindings.h"
+#include "util/diagnostic.h"
 #include "util/map.h"
 #include "util/memory.h"
-#include "util/message.h"
 
 #define MOST_DIMENSIONS 15
 

@@ -3,7 +3,7 @@
 #include "api/text.h"
 #include "generated/environment.h"
 #include "mpit/observe.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 
 int vb_api_session_init(struct vb_info *info, struct vb_errhandler *errhandler,
                         struct vb_session **session)

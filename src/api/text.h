@@ -1,8 +1,8 @@
 // Texts that pass between a caller and an object.
 #pragma once
 
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // Virtual topologies.
 #include "comm/topology.h"
 #include "generated/topologies.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 
 static int check_kind(const struct vb_comm *comm, int kind)
 {

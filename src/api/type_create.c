@@ -2,8 +2,8 @@
 #include "core/attribute.h"
 #include "dt/construct.h"
 #include "generated/datatypes.h"
+#include "util/diagnostic.h"
 #include "util/map.h"
-#include "util/message.h"
 
 int vb_api_type_dup(struct vb_type *old, struct vb_type **newtype)
 {

@@ -2,7 +2,7 @@
 #include "core/status.h"
 #include "dt/construct.h"
 #include "generated/datatypes.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 // character.
 #include "boot/address.h"
 #include "boot/common.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <stdio.h>
 #include <string.h>
 

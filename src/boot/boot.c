@@ -3,8 +3,8 @@
 #include "boot/launcher.h"
 #include "boot/mpirun.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -32,7 +32,7 @@ bool vb_boot_start(void)
     vb_launcher = launcher;
     started_in = getpid();
     vb_boot_events.aborted = vb_boot_abort;
-    vb_message_identify(vb_boot.rank, vb_boot_abort);
+    vb_diagnostic_identify(vb_boot.rank, vb_boot_abort);
     vb_boot.app_number = (int)vb_max(vb_boot.app_number, 0);
     vb_boot.universe_size = (int)vb_max(vb_boot.universe_size, vb_boot.size);
     // Output is a pipe to the launcher. Held back, it would come late, or be lost in a failure.
@@ -57,7 +57,7 @@ bool vb_boot_publish_address(void)
 
 static void tell_mpirun(enum vb_mpirun_kind kind, int number)
 {
-    struct vb_buffer message = vb_wire_begin(kind);
+    struct vb_bytes message = vb_wire_begin(kind);
     vb_wire_put(&message, number);
     vb_mpirun_send(&message);
 }

@@ -16,7 +16,7 @@ VB_EXTERN struct vb_boot {
     char *host_name, *host_map, *parent_port; // From our own mpirun, or NULL.
 } vb_boot;
 
-// Finds the launcher, fills vb_boot and calls vb_message_identify(). Later calls do nothing.
+// Finds the launcher, fills vb_boot and calls vb_diagnostic_identify(). Later calls do nothing.
 bool vb_boot_start(void);
 
 // Publishes vb_own_address (boot/directory.h) and waits until all ranks of the job have. Once.

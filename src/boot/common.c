@@ -1,6 +1,6 @@
 #include "boot/common.h"
 #include "util/clock.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include "util/secret.h"
 #include "util/setting.h"
 #include <ifaddrs.h>

@@ -2,9 +2,9 @@
 #include "boot/boot.h"
 #include "boot/launcher.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include "util/map.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/watch.h"
 #include <limits.h>
 #include <poll.h>

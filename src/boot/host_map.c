@@ -51,16 +51,16 @@ static int run_length(const int *host_of_rank, int rank, int size)
 
 char *vb_host_map_text(const int *host_of_rank, int size)
 {
-    struct vb_buffer text = {0};
-    vb_buffer_print(&text, "(vector");
+    struct vb_bytes text = {0};
+    vb_bytes_print(&text, "(vector");
     for (int rank = 0; rank < size;) {
         int first = host_of_rank[rank], each = run_length(host_of_rank, rank, size), hosts = 0;
         for (; rank < size && host_of_rank[rank] == first + hosts &&
                run_length(host_of_rank, rank, size) == each;
              rank += each)
             hosts++;
-        vb_buffer_print(&text, ",(%d,%d,%d)", first, hosts, each);
+        vb_bytes_print(&text, ",(%d,%d,%d)", first, hosts, each);
     }
-    vb_buffer_append(&text, ")", 2);
+    vb_bytes_append(&text, ")", 2);
     return text.data;
 }

@@ -2,8 +2,8 @@
 #include "boot/boot.h"
 #include "boot/host_map.h"
 #include "boot/launcher.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include <fcntl.h>
 #include <stdio.h>

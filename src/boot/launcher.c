@@ -1,6 +1,6 @@
 #include "boot/launcher.h"
 #include "util/counter.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>

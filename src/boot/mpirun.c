@@ -2,10 +2,10 @@
 #include "boot/boot.h"
 #include "boot/events.h"
 #include "boot/launcher.h"
+#include "util/diagnostic.h"
 #include "util/lock.h"
 #include "util/map.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/watch.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@ static void receive(struct vb_watch *watch);
 struct vb_boot_events vb_boot_events;
 
 static struct vb_watch channel = {.fd = -1, .ready = receive};
-static struct vb_buffer input;
+static struct vb_bytes input;
 static _Atomic bool hung_up;
 
 struct spawn_answer {
@@ -32,20 +32,20 @@ bool vb_mpirun_is_open(void)
     return channel.fd >= 0;
 }
 
-void vb_mpirun_send(struct vb_buffer *message)
+void vb_mpirun_send(struct vb_bytes *message)
 {
     vb_wire_end(message);
-    while (vb_mpirun_is_open() && vb_buffer_size(message)) {
+    while (vb_mpirun_is_open() && vb_bytes_size(message)) {
         ssize_t sent =
-            send(channel.fd, vb_buffer_front(message), vb_buffer_size(message), MSG_NOSIGNAL);
+            send(channel.fd, vb_bytes_front(message), vb_bytes_size(message), MSG_NOSIGNAL);
         if (sent >= 0)
-            vb_buffer_consume(message, (size_t)sent);
+            vb_bytes_consume(message, (size_t)sent);
         else if (errno == EAGAIN)
             poll(&(struct pollfd){.fd = channel.fd, .events = POLLOUT}, 1, -1);
         else if (errno != EINTR)
             break;
     }
-    vb_buffer_free(message);
+    vb_bytes_free(message);
 }
 
 static void take_failure(struct vb_reader *message)
@@ -63,12 +63,12 @@ static void handle_input(VB_UNUSED struct vb_timer *timer)
     struct vb_reader message;
     while (vb_wire_take(&input, &message)) {
         int64_t kind = vb_wire_get(&message);
-        if (kind == VB_MPIRUN_CROWDED) {
+        if (kind == VB_MPIRUN_OVERSUBSCRIBED) {
             vb_boot.oversubscribed = true;
         } else if (kind == VB_MPIRUN_FAILED) {
             take_failure(&message);
         } else if (kind == VB_MPIRUN_DESCRIBE) {
-            struct vb_buffer report = vb_report_make(vb_boot_events.describe);
+            struct vb_bytes report = vb_report_make(vb_boot_events.describe);
             vb_mpirun_send(&report);
         } else if (kind == VB_MPIRUN_SPAWNED) {
             struct spawn_answer *answer =
@@ -92,14 +92,14 @@ void vb_mpirun_hang_up(void)
 
 static void receive(VB_UNUSED struct vb_watch *watch)
 {
-    int64_t size = vb_buffer_read(&input, channel.fd);
+    int64_t size = vb_bytes_read(&input, channel.fd);
     bool ended = size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR);
     handle_input(NULL);
     if (ended && !hung_up)
         vb_die("mpirun has gone, so this process ends too.");
 }
 
-bool vb_mpirun_spawn(struct vb_lock *lock, struct vb_buffer *request, int64_t ticket, uint64_t *job)
+bool vb_mpirun_spawn(struct vb_lock *lock, struct vb_bytes *request, int64_t ticket, uint64_t *job)
 {
     struct spawn_answer answer = {0};
     vb_map_put(&spawn_answers, vb_key(ticket), &answer);
@@ -131,11 +131,11 @@ bool vb_mpirun_open(void)
         return false;
     struct vb_reader message;
     while (!vb_wire_take(&input, &message)) {
-        int64_t size = vb_buffer_read(&input, fd);
+        int64_t size = vb_bytes_read(&input, fd);
         if (size == 0 || (size < 0 && errno != EINTR)) // An earlier program has taken it.
             return vb_fail(false, VB_SECOND_PROGRAM);
     }
-    if (vb_wire_get(&message) != VB_MPIRUN_WELCOME || vb_wire_get(&message) != VB_MPIRUN_VERSION)
+    if (vb_wire_get(&message) != VB_MPIRUN_JOB_INFO || vb_wire_get(&message) != VB_MPIRUN_VERSION)
         return vb_fail(false, "this mpirun belongs to another version of Verbatim. Use the one "
                               "installed with the library.");
     vb_boot.job = (uint64_t)vb_wire_get(&message);
@@ -148,7 +148,7 @@ bool vb_mpirun_open(void)
     vb_boot.parent_port = *port ? vb_format("%s", port) : NULL;
     vb_mpirun_adopt(fd);
     static struct vb_timer once_started = {.expired = handle_input};
-    if (vb_buffer_size(&input))
+    if (vb_bytes_size(&input))
         vb_timer_set(&once_started, 0);
     return true;
 }

@@ -11,10 +11,10 @@
 
 enum vb_mpirun_kind {
     // To the rank.
-    VB_MPIRUN_WELCOME = 1, // version, job, universe size, oversubscribed, fault-tolerant, host's
-                           // name, host map, parent's port
-    VB_MPIRUN_CROWDED,     // The host has become oversubscribed.
-    VB_MPIRUN_FAILED,      // name, cause
+    VB_MPIRUN_JOB_INFO = 1,   // version, job, universe size, oversubscribed, fault-tolerant, host's
+                              // name, host map, parent's port
+    VB_MPIRUN_OVERSUBSCRIBED, // The host has become oversubscribed.
+    VB_MPIRUN_FAILED,         // name, cause
     VB_MPIRUN_DESCRIBE,
     VB_MPIRUN_SPAWNED, // ticket, job, failure or ""
 
@@ -39,17 +39,16 @@ void vb_mpirun_adopt(int fd);
 bool vb_mpirun_is_open(void);
 
 // Ends, sends and frees the message. Without a control channel it is dropped.
-void vb_mpirun_send(struct vb_buffer *message);
+void vb_mpirun_send(struct vb_bytes *message);
 
 // Sends a request that carries `ticket`, and lets go of the lock until mpirun has answered. False
 // with vb_failure().
 struct vb_lock;
-bool vb_mpirun_spawn(struct vb_lock *lock, struct vb_buffer *request, int64_t ticket,
-                     uint64_t *job);
+bool vb_mpirun_spawn(struct vb_lock *lock, struct vb_bytes *request, int64_t ticket, uint64_t *job);
 
 // Tells an mpirun that this process started that nothing more will come.
 void vb_mpirun_hang_up(void);
 
 // The message VB_MPIRUN_REPORT.
 struct vb_report;
-struct vb_buffer vb_report_make(void (*describe)(struct vb_report *report));
+struct vb_bytes vb_report_make(void (*describe)(struct vb_report *report));

@@ -4,9 +4,9 @@
 #include "boot/names.h"
 #include "boot/common.h"
 #include "boot/mpirun.h"
+#include "util/diagnostic.h"
 #include "util/map.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -40,7 +40,7 @@ static char *path_of(const char *service)
 
 static void tell_mpirun(const char *path, bool owned)
 {
-    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_OWNS_FILE);
+    struct vb_bytes message = vb_wire_begin(VB_MPIRUN_OWNS_FILE);
     vb_wire_put_text(&message, path);
     vb_wire_put(&message, owned);
     vb_mpirun_send(&message);
@@ -66,16 +66,16 @@ static char *read_port(const char *path)
     if (fd < 0)
         return NULL;
     struct stat status;
-    struct vb_buffer text = {0};
+    struct vb_bytes text = {0};
     if (fstat(fd, &status) == 0 && status.st_uid == geteuid())
-        vb_buffer_read(&text, fd);
-    char *rest = (char *)vb_buffer_text(&text), *port = NULL;
+        vb_bytes_read(&text, fd);
+    char *rest = (char *)vb_bytes_text(&text), *port = NULL;
     const char *host = strsep(&rest, "\n"), *pid = strsep(&rest, "\n");
     if (rest && strcmp(host, vb_host_name()) == 0 && !is_locked(fd) && is_gone(pid))
         unlink(path);
     else if (rest)
         port = vb_format("%s", rest);
-    vb_buffer_free(&text);
+    vb_bytes_free(&text);
     close(fd);
     return port;
 }

@@ -4,8 +4,8 @@
 #include "boot/launcher.h"
 #include "boot/mpirun.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <slurm/pmi2.h>
@@ -188,16 +188,16 @@ static bool put_map(const int *host_of_rank)
 
 static bool get_map(int *host_of_rank)
 {
-    struct vb_buffer map = {0};
+    struct vb_bytes map = {0};
     char piece[PMI2_MAX_VALLEN];
     bool is_whole = false;
     for (int number = 0; !is_whole && get("map", number, piece); number++) {
-        vb_buffer_print(&map, "%s", piece);
-        is_whole = strstr(vb_buffer_text(&map), "))");
+        vb_bytes_print(&map, "%s", piece);
+        is_whole = strstr(vb_bytes_text(&map), "))");
     }
-    bool good = is_whole && (vb_host_map_parse(vb_buffer_text(&map), host_of_rank, vb_boot.size) ||
+    bool good = is_whole && (vb_host_map_parse(vb_bytes_text(&map), host_of_rank, vb_boot.size) ||
                              vb_fail(false, GARBLED, "the map of hosts"));
-    vb_buffer_free(&map);
+    vb_bytes_free(&map);
     return good;
 }
 

@@ -4,7 +4,7 @@
 #include "boot/host_map.h"
 #include "boot/launcher.h"
 #include "config.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 
 #define REMEDY "Use \"srun --mpi=pmi2\" or Verbatim's mpirun."
 

@@ -12,7 +12,7 @@ struct vb_report {
     const char *call;
     bool any_source;
     struct vb_map awaited;
-    struct vb_buffer names, lines;
+    struct vb_bytes names, lines;
     int line_count;
 };
 
@@ -42,24 +42,24 @@ void vb_report_line(struct vb_report *report, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    vb_buffer_print(&report->lines, "%s\n", line);
+    vb_bytes_print(&report->lines, "%s\n", line);
 }
 
-struct vb_buffer vb_report_make(void (*describe)(struct vb_report *report))
+struct vb_bytes vb_report_make(void (*describe)(struct vb_report *report))
 {
     struct vb_report report = {0};
     if (describe)
         describe(&report);
     if (report.line_count > MOST_LINES)
-        vb_buffer_print(&report.lines, "and %d more\n", report.line_count - MOST_LINES);
-    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_REPORT);
+        vb_bytes_print(&report.lines, "and %d more\n", report.line_count - MOST_LINES);
+    struct vb_bytes message = vb_wire_begin(VB_MPIRUN_REPORT);
     vb_wire_put_text(&message, report.call);
-    vb_wire_put_text(&message, vb_buffer_text(&report.lines));
+    vb_wire_put_text(&message, vb_bytes_text(&report.lines));
     vb_wire_put(&message, report.any_source);
     vb_wire_put(&message, (int64_t)report.awaited.count);
-    vb_buffer_append(&message, vb_buffer_front(&report.names), vb_buffer_size(&report.names));
+    vb_bytes_append(&message, vb_bytes_front(&report.names), vb_bytes_size(&report.names));
     vb_map_clear(&report.awaited);
-    vb_buffer_free(&report.names);
-    vb_buffer_free(&report.lines);
+    vb_bytes_free(&report.names);
+    vb_bytes_free(&report.lines);
     return message;
 }

@@ -1,9 +1,9 @@
 #include "boot/spawn.h"
 #include "boot/boot.h"
 #include "boot/mpirun.h"
+#include "util/diagnostic.h"
 #include "util/installation.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <errno.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -75,7 +75,7 @@ __attribute__((destructor)) static void await_own_mpirun(void)
     }
 }
 
-static void put_command(struct vb_buffer *message, const struct vb_spawn_command *command)
+static void put_command(struct vb_bytes *message, const struct vb_spawn_command *command)
 {
     vb_wire_put(message, command->count);
     vb_wire_put_text(message, command->program);
@@ -92,7 +92,7 @@ bool vb_boot_spawn(struct vb_lock *lock, const struct vb_spawn_command *commands
     if (!vb_mpirun_is_open() && !start_own_mpirun())
         return false;
     static int64_t ticket;
-    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_SPAWN);
+    struct vb_bytes message = vb_wire_begin(VB_MPIRUN_SPAWN);
     vb_wire_put(&message, ++ticket);
     vb_wire_put_text(&message, port);
     char *directory = get_current_dir_name();

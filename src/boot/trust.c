@@ -1,6 +1,6 @@
 #include "boot/trust.h"
 #include "boot/boot.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 
 enum role { CALL, CALLER, ANSWER };
 
@@ -33,12 +33,12 @@ struct vb_peer_address vb_address_for_port(uint64_t port)
     return address;
 }
 
-static uint64_t tag_of(struct vb_claim claim, enum role role, struct vb_secret secret)
+static uint64_t tag_of(struct vb_signed_bytes claim, enum role role, struct vb_secret secret)
 {
     return vb_siphash(vb_secret_derive(secret, claim.handshake, role), claim.bytes, claim.size);
 }
 
-struct vb_proof vb_trust_sign_call(int callee, struct vb_claim call)
+struct vb_proof vb_trust_sign_call(int callee, struct vb_signed_bytes call)
 {
     const struct vb_peer_address *address = vb_directory_known_address(callee);
     struct vb_proof proof = {tag_of(call, CALL, address->key), .port = address->port};
@@ -47,13 +47,13 @@ struct vb_proof vb_trust_sign_call(int callee, struct vb_claim call)
     return proof;
 }
 
-bool vb_trust_check_answer(int callee, struct vb_claim answer, uint64_t tag)
+bool vb_trust_check_answer(int callee, struct vb_signed_bytes answer, uint64_t tag)
 {
     const struct vb_peer_address *address = vb_directory_known_address(callee);
     return address && tag == tag_of(answer, ANSWER, address->key);
 }
 
-uint64_t vb_trust_sign_answer(const struct vb_caller *caller, struct vb_claim answer)
+uint64_t vb_trust_sign_answer(const struct vb_caller *caller, struct vb_signed_bytes answer)
 {
     return tag_of(answer, ANSWER, caller->secret);
 }
@@ -70,7 +70,7 @@ int vb_trust_id(struct vb_name name)
 }
 
 // Any name may come from a job that we have not met. One whose secret we know must show that too.
-static bool may_be(int id, struct vb_claim call, struct vb_proof proof)
+static bool may_be(int id, struct vb_signed_bytes call, struct vb_proof proof)
 {
     if (id < vb_boot.size)
         return id >= 0 && id != vb_boot.rank;
@@ -78,10 +78,10 @@ static bool may_be(int id, struct vb_claim call, struct vb_proof proof)
     return !address || address->port || proof.callers_tag == tag_of(call, CALLER, address->key);
 }
 
-struct vb_caller vb_trust_check_call(struct vb_name from, struct vb_claim call,
+struct vb_caller vb_trust_check_call(struct vb_name from, struct vb_signed_bytes call,
                                      struct vb_proof proof)
 {
-    const struct vb_caller unknown = {.standing = VB_STRANGER};
+    const struct vb_caller unknown = {.admission = VB_UNTRUSTED};
     bool is_of_own_job = from.job == vb_boot.job;
     struct vb_secret secret = is_of_own_job ? vb_own_address.key : secret_for_other_jobs();
     if (proof.tag != tag_of(call, CALL, secret)) {

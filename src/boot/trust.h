@@ -9,7 +9,7 @@
 #include "util/map.h"
 
 // All that a handshake's message says or implies, with both names, so that its tag fits no other.
-struct vb_claim {
+struct vb_signed_bytes {
     const char *handshake;
     const void *bytes;
     size_t size;
@@ -25,19 +25,19 @@ struct vb_proof {
 };
 
 struct vb_caller {
-    enum { VB_STRANGER, VB_AT_CLOSED_PORT, VB_ADMITTED } standing;
+    enum { VB_UNTRUSTED, VB_AT_CLOSED_PORT, VB_ADMITTED } admission;
     int id;                  // If it is admitted.
     struct vb_secret secret; // For the answer, unless it is a stranger.
 };
 
 // The caller's side. It has the callee's address.
-struct vb_proof vb_trust_sign_call(int callee, struct vb_claim call);
-bool vb_trust_check_answer(int callee, struct vb_claim answer, uint64_t tag);
+struct vb_proof vb_trust_sign_call(int callee, struct vb_signed_bytes call);
+bool vb_trust_check_answer(int callee, struct vb_signed_bytes answer, uint64_t tag);
 
 // The callee's side, which needs no address.
-struct vb_caller vb_trust_check_call(struct vb_name from, struct vb_claim call,
+struct vb_caller vb_trust_check_call(struct vb_name from, struct vb_signed_bytes call,
                                      struct vb_proof proof);
-uint64_t vb_trust_sign_answer(const struct vb_caller *caller, struct vb_claim answer);
+uint64_t vb_trust_sign_answer(const struct vb_caller *caller, struct vb_signed_bytes answer);
 
 // The id; or -1, with vb_failure(), if the name is impossible or disagrees with what is known of
 // its job.

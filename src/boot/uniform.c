@@ -2,8 +2,8 @@
 // ranks that took different algorithms would hang or mix their messages up.
 #include "boot/boot.h"
 #include "boot/launcher.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 
 uint64_t vb_uniform_digest(void)

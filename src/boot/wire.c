@@ -8,11 +8,11 @@
 
 #define WORD sizeof(uint64_t)
 
-static char *make_room(struct vb_buffer *buffer, size_t size)
+static char *make_room(struct vb_bytes *buffer, size_t size)
 {
     if (buffer->data && buffer->capacity - buffer->end >= size)
         return buffer->data + buffer->end;
-    size_t held = vb_buffer_size(buffer);
+    size_t held = vb_bytes_size(buffer);
     if (buffer->data)
         memmove(buffer->data, buffer->data + buffer->start, held);
     buffer->start = 0;
@@ -24,14 +24,14 @@ static char *make_room(struct vb_buffer *buffer, size_t size)
     return buffer->data + held;
 }
 
-void vb_buffer_append(struct vb_buffer *buffer, const void *bytes, size_t size)
+void vb_bytes_append(struct vb_bytes *buffer, const void *bytes, size_t size)
 {
     if (size)
         memcpy(make_room(buffer, size), bytes, size);
     buffer->end += size;
 }
 
-void vb_buffer_print(struct vb_buffer *buffer, const char *format, ...)
+void vb_bytes_print(struct vb_bytes *buffer, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -43,62 +43,62 @@ void vb_buffer_print(struct vb_buffer *buffer, const char *format, ...)
     buffer->end += size;
 }
 
-void vb_buffer_consume(struct vb_buffer *buffer, size_t size)
+void vb_bytes_consume(struct vb_bytes *buffer, size_t size)
 {
     buffer->start += size;
     if (buffer->start == buffer->end)
         buffer->start = buffer->end = 0;
 }
 
-void vb_buffer_free(struct vb_buffer *buffer)
+void vb_bytes_free(struct vb_bytes *buffer)
 {
     free(buffer->data);
-    *buffer = (struct vb_buffer){0};
+    *buffer = (struct vb_bytes){0};
 }
 
-const char *vb_buffer_text(struct vb_buffer *buffer)
+const char *vb_bytes_text(struct vb_bytes *buffer)
 {
     *make_room(buffer, 1) = '\0';
-    return vb_buffer_front(buffer);
+    return vb_bytes_front(buffer);
 }
 
-int64_t vb_buffer_read(struct vb_buffer *buffer, int fd)
+int64_t vb_bytes_read(struct vb_bytes *buffer, int fd)
 {
     char bytes[16 * VB_KIB]; // So that a quiet descriptor's buffer stays small.
     ssize_t size = read(fd, bytes, sizeof bytes);
     if (size > 0)
-        vb_buffer_append(buffer, bytes, (size_t)size);
+        vb_bytes_append(buffer, bytes, (size_t)size);
     return size;
 }
 
-struct vb_buffer vb_wire_begin(int kind)
+struct vb_bytes vb_wire_begin(int kind)
 {
-    struct vb_buffer message = {0};
+    struct vb_bytes message = {0};
     vb_wire_put(&message, 0);
     vb_wire_put(&message, kind);
     return message;
 }
 
-void vb_wire_put(struct vb_buffer *message, int64_t number)
+void vb_wire_put(struct vb_bytes *message, int64_t number)
 {
     uint64_t word = htole64((uint64_t)number);
-    vb_buffer_append(message, &word, WORD);
+    vb_bytes_append(message, &word, WORD);
 }
 
 // A zero byte follows, so that the reader can use text where it lies.
-void vb_wire_put_bytes(struct vb_buffer *message, const void *bytes, size_t size)
+void vb_wire_put_bytes(struct vb_bytes *message, const void *bytes, size_t size)
 {
     vb_wire_put(message, (int64_t)size);
-    vb_buffer_append(message, bytes, size);
-    vb_buffer_append(message, "", 1);
+    vb_bytes_append(message, bytes, size);
+    vb_bytes_append(message, "", 1);
 }
 
-void vb_wire_put_text(struct vb_buffer *message, const char *text)
+void vb_wire_put_text(struct vb_bytes *message, const char *text)
 {
     vb_wire_put_bytes(message, text, text ? strlen(text) : 0);
 }
 
-void vb_wire_put_texts(struct vb_buffer *message, char *const *texts)
+void vb_wire_put_texts(struct vb_bytes *message, char *const *texts)
 {
     int64_t count = 0;
     while (texts && texts[count])
@@ -108,18 +108,18 @@ void vb_wire_put_texts(struct vb_buffer *message, char *const *texts)
         vb_wire_put_text(message, texts[index]);
 }
 
-void vb_wire_end(struct vb_buffer *message)
+void vb_wire_end(struct vb_bytes *message)
 {
-    uint64_t length = htole64(vb_buffer_size(message) - WORD);
+    uint64_t length = htole64(vb_bytes_size(message) - WORD);
     memcpy(message->data + message->start, &length, WORD);
 }
 
-bool vb_wire_take(struct vb_buffer *input, struct vb_reader *message)
+bool vb_wire_take(struct vb_bytes *input, struct vb_reader *message)
 {
-    size_t held = vb_buffer_size(input);
+    size_t held = vb_bytes_size(input);
     if (held < WORD)
         return false;
-    const char *front = vb_buffer_front(input);
+    const char *front = vb_bytes_front(input);
     *message = (struct vb_reader){front, front + held, false};
     uint64_t length = (uint64_t)vb_wire_get(message);
     if (length > VB_WIRE_MAX) {
@@ -129,7 +129,7 @@ bool vb_wire_take(struct vb_buffer *input, struct vb_reader *message)
     if (length > held - WORD)
         return false;
     message->end = message->next + length;
-    vb_buffer_consume(input, WORD + length);
+    vb_bytes_consume(input, WORD + length);
     return true;
 }
 

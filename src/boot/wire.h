@@ -7,39 +7,39 @@
 #define VB_WIRE_MAX (64 * VB_MIB)
 
 // Bytes that grow at the end and are consumed from the front. Zeroed, it is empty.
-struct vb_buffer {
+struct vb_bytes {
     char *data;
     size_t start, end, capacity;
 };
 
-static inline size_t vb_buffer_size(const struct vb_buffer *buffer)
+static inline size_t vb_bytes_size(const struct vb_bytes *buffer)
 {
     return buffer->end - buffer->start;
 }
 
-static inline char *vb_buffer_front(const struct vb_buffer *buffer)
+static inline char *vb_bytes_front(const struct vb_bytes *buffer)
 {
     return buffer->data ? buffer->data + buffer->start : NULL;
 }
 
-void vb_buffer_append(struct vb_buffer *buffer, const void *bytes, size_t size);
-void vb_buffer_print(struct vb_buffer *buffer, const char *format, ...) VB_PRINTF(2, 3);
-void vb_buffer_consume(struct vb_buffer *buffer, size_t size);
-void vb_buffer_free(struct vb_buffer *buffer);
+void vb_bytes_append(struct vb_bytes *buffer, const void *bytes, size_t size);
+void vb_bytes_print(struct vb_bytes *buffer, const char *format, ...) VB_PRINTF(2, 3);
+void vb_bytes_consume(struct vb_bytes *buffer, size_t size);
+void vb_bytes_free(struct vb_bytes *buffer);
 
 // The contents as a string, good until the buffer changes.
-const char *vb_buffer_text(struct vb_buffer *buffer);
+const char *vb_bytes_text(struct vb_bytes *buffer);
 
 // Appends what one read(2) gives, and returns as it does.
-int64_t vb_buffer_read(struct vb_buffer *buffer, int fd);
+int64_t vb_bytes_read(struct vb_bytes *buffer, int fd);
 
 // A message is written into an empty buffer by vb_wire_begin(), the puts and vb_wire_end().
-struct vb_buffer vb_wire_begin(int kind);
-void vb_wire_put(struct vb_buffer *message, int64_t number);
-void vb_wire_put_bytes(struct vb_buffer *message, const void *bytes, size_t size);
-void vb_wire_put_text(struct vb_buffer *message, const char *text);    // NULL goes as "".
-void vb_wire_put_texts(struct vb_buffer *message, char *const *texts); // NULL goes as none.
-void vb_wire_end(struct vb_buffer *message);
+struct vb_bytes vb_wire_begin(int kind);
+void vb_wire_put(struct vb_bytes *message, int64_t number);
+void vb_wire_put_bytes(struct vb_bytes *message, const void *bytes, size_t size);
+void vb_wire_put_text(struct vb_bytes *message, const char *text);    // NULL goes as "".
+void vb_wire_put_texts(struct vb_bytes *message, char *const *texts); // NULL goes as none.
+void vb_wire_end(struct vb_bytes *message);
 
 // Reading past the end or a malformed field gives zeros and empty strings, and sets `bad`.
 struct vb_reader {
@@ -49,7 +49,7 @@ struct vb_reader {
 
 // Takes the first message out of `input` if all of it is there. It is good until `input` grows. A
 // length beyond VB_WIRE_MAX gives a bad reader.
-bool vb_wire_take(struct vb_buffer *input, struct vb_reader *message);
+bool vb_wire_take(struct vb_bytes *input, struct vb_reader *message);
 
 int64_t vb_wire_get(struct vb_reader *message);
 int vb_wire_get_below(struct vb_reader *message, int64_t limit); // From 0.

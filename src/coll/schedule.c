@@ -1,6 +1,6 @@
 #include "coll/schedule.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 
 #define FIRST_CAPACITY 16 // Few enough for malloc's per-thread cache.
 #define DRAIN_CAPACITY 256

@@ -56,7 +56,7 @@ static bool claim(struct vb_shared_coll *shared)
 {
     struct vb_peer *leader = vb_shared_peer(shared, 0);
     return vb_segment_is_offered(leader, token_of(shared)) &&
-           vb_segment_claim(&shared->segment, leader, token_of(shared));
+           vb_segment_take(&shared->segment, leader, token_of(shared));
 }
 
 static bool share_segment(struct vb_shared_coll *shared, struct vb_team team, bool ready)

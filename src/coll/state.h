@@ -8,7 +8,7 @@
 
 // A segment costs about as much as a hundred small collectives, so a communicator must show first
 // that it is in use.
-#define VB_CALLS_BEFORE_BOARD 16
+#define VB_CALLS_BEFORE_SEGMENT 16
 
 struct vb_coll_state {
     struct vb_comm_layout layout;

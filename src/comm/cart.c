@@ -1,8 +1,8 @@
 // Cartesian topologies, in row-major order.
 #include "comm/make.h"
 #include "comm/topology.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 
 static int stride_of(const struct vb_topology *grid, int dimension)
 {

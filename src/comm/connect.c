@@ -2,7 +2,7 @@
 #include "boot/boot.h"
 #include "core/endpoint.h"
 #include "util/clock.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include "util/setting.h"
 #include <errno.h>
 #include <poll.h>

@@ -28,7 +28,7 @@ struct message {
     struct message *next; // Among those that came before their agreement started here.
     struct vb_peer *from;
     struct header header;
-    struct vb_buffer bytes;
+    struct vb_bytes bytes;
 };
 
 struct agreement {
@@ -195,7 +195,7 @@ static void advance(struct agreement *agreement)
 
 static void discard(struct message *message)
 {
-    vb_buffer_free(&message->bytes);
+    vb_bytes_free(&message->bytes);
     free(message);
 }
 
@@ -212,8 +212,8 @@ static bool is_well_formed(const struct vb_decision *body, size_t size, int memb
 static void read_message(struct agreement *agreement, const struct message *message)
 {
     int member = vb_group_rank_of(agreement->members, message->from->id);
-    const struct vb_decision *body = (const void *)vb_buffer_front(&message->bytes);
-    size_t size = vb_buffer_size(&message->bytes);
+    const struct vb_decision *body = (const void *)vb_bytes_front(&message->bytes);
+    size_t size = vb_bytes_size(&message->bytes);
     if (member == MPI_UNDEFINED || !is_well_formed(body, size, agreement->members->size)) {
         vb_peer_reject(message->from, "a vote that does not fit its communicator");
     } else if (message->header.report == VOTE) {
@@ -257,7 +257,7 @@ static void receive_piece(struct vb_peer *from, uint8_t kind VB_UNUSED, const vo
     struct message *message = vb_map_remove(&unfinished_messages, vb_key(from->id));
     if (!message)
         message = vb_duplicate(&(struct message){.from = from, .header = *header}, sizeof *message);
-    vb_buffer_append(&message->bytes, header + 1, size - sizeof *header);
+    vb_bytes_append(&message->bytes, header + 1, size - sizeof *header);
     if (header->continued)
         vb_map_put(&unfinished_messages, vb_key(from->id), message);
     else

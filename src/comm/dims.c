@@ -1,7 +1,7 @@
 // MPI_Dims_create: of all ways to factor a number, one whose largest and smallest factors differ
 // least; among those, the one whose smallest factors are largest.
 #include "comm/topology.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <limits.h>
 #include <string.h>
 

@@ -3,8 +3,8 @@
 #include "comm/make.h"
 #include "comm/topology.h"
 #include "dt/type.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <string.h>
 
 int *vb_ints_copy(const int *values, int count)

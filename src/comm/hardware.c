@@ -4,8 +4,8 @@
 #include "coll/coll.h"
 #include "comm/make.h"
 #include "comm/session.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <stdio.h>
 #include <string.h>
 

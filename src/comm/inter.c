@@ -3,7 +3,7 @@
 #include "comm/leaders.h"
 #include "comm/make.h"
 #include "dt/op.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 
 static int check_leader(const char *which, int leader, const struct vb_group *group)
 {

@@ -62,7 +62,7 @@ static void swap(struct exchange *exchange, const void *ours, int64_t our_bytes,
 static int announce(struct exchange *exchange, void *bytes, int64_t size)
 {
     int outcome = exchange->contact.error;
-    char cause[VB_MESSAGE_MAX] = "";
+    char cause[VB_DIAGNOSTIC_MAX] = "";
     if (leads(exchange) && outcome)
         strncpy(cause, vb_failure(), sizeof cause - 1);
     int error = vb_bcast(&outcome, sizeof outcome, vb_type_byte, exchange->leader, exchange->local);
@@ -104,7 +104,7 @@ static int learn_ranks(struct exchange *exchange, struct vb_group_builder *remot
 }
 
 // A queue of ids: the processes of other jobs on this host, until they are known to be gone.
-static struct vb_buffer neighbours;
+static struct vb_bytes neighbours;
 
 bool vb_leaders_add_address(int id, const struct vb_peer_address *address)
 {
@@ -117,7 +117,7 @@ bool vb_leaders_add_address(int id, const struct vb_peer_address *address)
     bool was_local = vb_directory_is_local(id);
     vb_directory_set_address(id, address);
     if (!was_local && vb_directory_is_local(id))
-        vb_buffer_append(&neighbours, &id, sizeof id);
+        vb_bytes_append(&neighbours, &id, sizeof id);
     struct vb_peer *peer = vb_peer_if_known(id);
     if (peer) { // It wrote before we knew its host.
         peer->transport = vb_transport_to(id);
@@ -130,14 +130,14 @@ bool vb_leaders_add_address(int id, const struct vb_peer_address *address)
 // say goodbye, but those on shared memory must be asked: in turn, and faster than newcomers arrive.
 static void look_for_departed(int newcomers)
 {
-    int64_t count = (int64_t)(vb_buffer_size(&neighbours) / sizeof(int));
+    int64_t count = (int64_t)(vb_bytes_size(&neighbours) / sizeof(int));
     for (int64_t turns = vb_min(4 * newcomers, count); turns > 0; turns--) {
-        struct vb_peer *peer = vb_peer_get(*(const int *)vb_buffer_front(&neighbours));
-        vb_buffer_consume(&neighbours, sizeof(int));
+        struct vb_peer *peer = vb_peer_get(*(const int *)vb_bytes_front(&neighbours));
+        vb_bytes_consume(&neighbours, sizeof(int));
         if (vb_peer_shares_memory(peer))
             vb_peer_probe(peer);
         if (vb_peer_shares_memory(peer) && !peer->failure)
-            vb_buffer_append(&neighbours, &peer->id, sizeof(int));
+            vb_bytes_append(&neighbours, &peer->id, sizeof(int));
     }
 }
 

@@ -14,7 +14,7 @@ static int world_leaving;
 
 static int *leaving_count(struct vb_session *session)
 {
-    return session ? &session->farewells : &world_leaving;
+    return session ? &session->comms_leaving : &world_leaving;
 }
 
 // A failure or a revocation ends the wait too.

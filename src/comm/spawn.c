@@ -5,8 +5,8 @@
 #include "coll/coll.h"
 #include "comm/connect.h"
 #include "dt/type.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <unistd.h>
 
 struct vb_comm *vb_comm_parent;

@@ -2,8 +2,8 @@
 #include "coll/coll.h"
 #include "comm/make.h"
 #include "comm/setup.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 
 struct entry {
     struct vb_key color;

@@ -1,9 +1,9 @@
 // A callback may change any attribute of any object, so no place in a list is kept across one.
 #include "core/attribute.h"
 #include "core/endpoint.h"
+#include "util/diagnostic.h"
 #include "util/map.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/pool.h"
 
 // The newest is first.

@@ -3,8 +3,8 @@
 #include "core/info.h"
 #include "core/session.h"
 #include "core/topology.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/pool.h"
 #include "util/wrap.h"
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "core/errhandler.h"
 #include "core/endpoint.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include "util/pool.h"
 
 struct vb_errhandler vb_errors_are_fatal = {

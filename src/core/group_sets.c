@@ -1,7 +1,7 @@
 // Groups made from groups, with members in the order that the standard gives.
 #include "core/group.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 
 static bool has(struct vb_group *group, int id)
 {

@@ -1,7 +1,7 @@
 #include "core/info.h"
 #include "boot/common.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/pool.h"
 #include <errno.h>
 #include <limits.h>

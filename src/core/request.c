@@ -1,7 +1,7 @@
 #include "core/request.h"
 #include "core/status.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 
 static void keep(VB_UNUSED struct vb_request *request)
 {

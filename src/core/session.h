@@ -8,8 +8,8 @@ struct vb_session {
     struct vb_object object;
     struct vb_errhandler *errhandler;
     int thread_level;
-    int farewells; // Communicators that we have given up, and some member has not.
-    void *bsend;   // src/p2p's.
+    int comms_leaving; // Communicators that we have given up, and some member has not.
+    void *bsend;       // src/p2p's.
     struct vb_list comms;
 };
 

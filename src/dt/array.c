@@ -1,7 +1,7 @@
 // Subarrays and distributed arrays, built one dimension at a time from vectors.
 #include "dt/definition.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <inttypes.h>
 
 // Of the `size` indexes in a dimension, `block` are taken from `first` on, and again every

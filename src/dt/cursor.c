@@ -3,8 +3,8 @@
 #include "dt/copy.h"
 #include "dt/simd.h"
 #include "dt/walk.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <inttypes.h>
 
 // Runs this long are worth handling one by one; shorter ones go through a buffer in the L1 cache.

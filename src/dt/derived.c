@@ -1,7 +1,7 @@
 // The life of a derived datatype.
 #include "dt/definition.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/pool.h"
 #include <inttypes.h>
 

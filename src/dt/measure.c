@@ -1,7 +1,7 @@
 // Sizes, bounds and element counts, as the standard defines them on the type map. Sums are taken
 // in 128 bits and checked as they grow.
 #include "dt/definition.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <inttypes.h>
 
 struct bound {

@@ -1,7 +1,7 @@
 #include "core/endpoint.h"
 #include "dt/arithmetic.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/pool.h"
 #include <limits.h>
 

@@ -3,8 +3,8 @@
 #include "boot/common.h"
 #include "ib/port.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <sched.h>
 #include <string.h>
 
@@ -28,7 +28,7 @@ struct vb_ib_bare {
     struct ibv_cq *cq;
     struct ibv_qp *paths[VB_IB_BARE_PATHS_MAX]; // Pings take the first.
     int path_count;
-    struct vb_ib_bare_endpoint own, peer;
+    struct vb_ib_bare_address own, peer;
     struct vb_ib_address address; // The peer's.
     enum ibv_mtu mtu;
 
@@ -98,7 +98,7 @@ static bool open_all(struct vb_ib_bare *bare)
 
 struct vb_ib_bare *vb_ib_bare_open(int rail, const struct vb_ib_port_facts *port,
                                    struct vb_ib_bare_memory *memory, int64_t patience,
-                                   struct vb_ib_bare_endpoint *address)
+                                   struct vb_ib_bare_address *address)
 {
     struct vb_ib_bare *bare = VB_NEW(struct vb_ib_bare);
     bare->port = vb_ib_bare_port(rail);
@@ -150,7 +150,7 @@ static int connect_path(struct vb_ib_bare *bare, int path)
     return vb_ib_port_connect_qp(bare->port, bare->paths[path], attributes);
 }
 
-bool vb_ib_bare_connect(struct vb_ib_bare *bare, const struct vb_ib_bare_endpoint *address)
+bool vb_ib_bare_connect(struct vb_ib_bare *bare, const struct vb_ib_bare_address *address)
 {
     bare->peer = *address;
     bool is_connected = vb_ib_port_can_reach(bare->port, &bare->address);

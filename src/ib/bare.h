@@ -52,7 +52,7 @@ struct vb_ib_bare_memory {
     uint64_t ping, pong;
 };
 
-struct vb_ib_bare_endpoint {
+struct vb_ib_bare_address {
     uint64_t sink;
     uint32_t key, first_sequence, qp_numbers[VB_IB_BARE_PATHS_MAX];
 };
@@ -61,9 +61,9 @@ struct vb_ib_bare_endpoint {
 // completion. NULL with vb_failure().
 struct vb_ib_bare *vb_ib_bare_open(int rail, const struct vb_ib_port_facts *port,
                                    struct vb_ib_bare_memory *memory, int64_t patience,
-                                   struct vb_ib_bare_endpoint *address);
+                                   struct vb_ib_bare_address *address);
 // To another end or to itself. Nothing may be sent until both have connected.
-bool vb_ib_bare_connect(struct vb_ib_bare *bare, const struct vb_ib_bare_endpoint *address);
+bool vb_ib_bare_connect(struct vb_ib_bare *bare, const struct vb_ib_bare_address *address);
 void vb_ib_bare_close(struct vb_ib_bare *bare); // NULL is allowed.
 
 // As ib_write_bw: writes the source to the peer's sink until that many bytes have gone.

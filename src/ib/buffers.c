@@ -39,8 +39,8 @@ int vb_ib_receives_window(const struct vb_ib_rail *rail)
                                      : VB_IB_OWN_WINDOW;
 }
 
-int vb_ib_receives_post(const struct vb_ib_receives *receives, const struct vb_ib_link *connection,
-                        const uint64_t *ids, int count)
+int vb_ib_receives_post(const struct vb_ib_receives *receives,
+                        const struct vb_ib_connection *connection, const uint64_t *ids, int count)
 {
     struct ibv_recv_wr requests[VB_IB_RECEIVE_BATCH], *refused;
     struct ibv_sge data[VB_IB_RECEIVE_BATCH];
@@ -131,7 +131,7 @@ static void close_receives(struct vb_ib_receives *receives)
     *receives = (struct vb_ib_receives){0};
 }
 
-bool vb_ib_receives_attach(struct vb_ib_link *connection)
+bool vb_ib_receives_attach(struct vb_ib_connection *connection)
 {
     struct vb_ib_rail *rail = connection->qps[0].rail;
     struct vb_ib_receives *receives = &rail->receives;

@@ -33,7 +33,7 @@ static inline void vb_ib_bounce_give(struct vb_ib_bounce *buffer)
 // receiving, unless it has them. The third is for a first queue pair that has just been made.
 bool vb_ib_buffers_open(void);
 bool vb_ib_buffers_provide(struct vb_ib_rail *rail);
-bool vb_ib_receives_attach(struct vb_ib_link *connection);
+bool vb_ib_receives_attach(struct vb_ib_connection *connection);
 void vb_ib_buffers_close(void);
 
 // The credits that each peer starts with.
@@ -46,8 +46,8 @@ int vb_ib_receives_window(const struct vb_ib_rail *rail);
 #define VB_IB_OWN_BUFFERS (VB_IB_OWN_WINDOW + 6)
 
 // These two return an error number. `connection` matters only if there is no shared queue.
-int vb_ib_receives_post(const struct vb_ib_receives *receives, const struct vb_ib_link *connection,
-                        const uint64_t *ids, int count);
+int vb_ib_receives_post(const struct vb_ib_receives *receives,
+                        const struct vb_ib_connection *connection, const uint64_t *ids, int count);
 int vb_ib_receives_ask_for_low_event(struct vb_ib_receives *receives);
 
 // For that event. If no more can be pinned, those that it has will do.

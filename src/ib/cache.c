@@ -1,6 +1,6 @@
 #include "ib/cache.h"
 #include "ib/unmap.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include "util/setting.h"
 #include <stdlib.h>
 #include <string.h>
@@ -234,7 +234,7 @@ void vb_ib_cache_add(struct vb_ib_region *region)
     enter(region, region->layout == VB_REGION_DENSE ? &dense : &sparse);
 }
 
-void vb_region_lend(struct vb_region *region, enum vb_region_lifetime lifetime)
+void vb_region_share(struct vb_region *region, enum vb_region_lifetime lifetime)
 {
     struct vb_ib_region *whole = (struct vb_ib_region *)region;
     if (!whole || whole->memory || size_of(whole) <= ALWAYS_COPIED)

@@ -3,8 +3,8 @@
 #include "boot/place.h"
 #include "ib/pairing.h"
 #include "ib/subnet.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include <stdio.h>
 #include <string.h>

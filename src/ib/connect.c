@@ -17,7 +17,7 @@ VB_SETTING(method, "IB_CONNECT", VB_CHOICE, .choices = method_names,
            .help = "How to connect: by librdmacm, or by a handshake of datagrams. With auto, "
                    "librdmacm on RoCE where both ends have it.");
 
-static struct vb_ib_card own;
+static struct vb_ib_peer_address own;
 
 bool vb_ib_connect_open(void)
 {
@@ -46,9 +46,9 @@ void vb_ib_connect_close(void)
     memset(vb_own_address.ib, 0, sizeof vb_own_address.ib);
 }
 
-struct vb_ib_card vb_ib_part_of(const struct vb_peer_address *address)
+struct vb_ib_peer_address vb_ib_part_of(const struct vb_peer_address *address)
 {
-    struct vb_ib_card part;
+    struct vb_ib_peer_address part;
     memcpy(&part, address->ib, sizeof part);
     return part;
 }
@@ -56,7 +56,7 @@ struct vb_ib_card vb_ib_part_of(const struct vb_peer_address *address)
 // An MPI port's name has room for two rails: the first, and the one on the lowest subnet.
 void vb_ib_shorten_address(struct vb_peer_address *address)
 {
-    struct vb_ib_card whole = vb_ib_part_of(address), part = whole;
+    struct vb_ib_peer_address whole = vb_ib_part_of(address), part = whole;
     memset(&part.rails[1], 0, sizeof part.rails - sizeof *part.rails);
     int lowest = 0;
     for (int index = 1; index < VB_RDMA_RAILS_MAX && whole.rails[index].qp_number; index++)
@@ -83,7 +83,8 @@ static int vary_far_end(const struct vb_ib_address *ours, const struct vb_ib_add
 }
 
 // Sets both ends of the first queue pair. True if librdmacm is to connect them.
-static bool choose_rails(struct vb_ib_link *connection, const struct vb_ib_card *address)
+static bool choose_rails(struct vb_ib_connection *connection,
+                         const struct vb_ib_peer_address *address)
 {
     struct vb_ib_qp *qp = &connection->qps[0];
     struct vb_ib_address *ours = vb_ib.addresses, theirs[VB_RDMA_RAILS_MAX];
@@ -106,12 +107,12 @@ static bool choose_rails(struct vb_ib_link *connection, const struct vb_ib_card 
     return is_by_cm;
 }
 
-static bool do_ends_meet(const struct vb_ib_link *connection)
+static bool do_ends_meet(const struct vb_ib_connection *connection)
 {
     return vb_ib_rails_meet(&connection->qps[0].rail->port.address, &connection->far_end.address);
 }
 
-void vb_ib_connect_give_up(struct vb_ib_link *connection)
+void vb_ib_connect_give_up(struct vb_ib_connection *connection)
 {
     const struct vb_ib_rail *rail = connection->qps[0].rail;
     const char *advice = vb_ib_silence_advice(rail);
@@ -129,7 +130,7 @@ void vb_ib_connect_give_up(struct vb_ib_link *connection)
     vb_ib_connection_fail(connection);
 }
 
-static bool try_once(struct vb_ib_link *connection, struct vb_ib_card address)
+static bool try_once(struct vb_ib_connection *connection, struct vb_ib_peer_address address)
 {
     const struct vb_ib_qp *qp = &connection->qps[0];
     if (!address.rails[0].qp_number)
@@ -155,7 +156,7 @@ static bool try_once(struct vb_ib_link *connection, struct vb_ib_card address)
 
 static void try_to_connect(struct vb_timer *timer)
 {
-    struct vb_ib_link *connection = VB_CONTAINER(timer, struct vb_ib_link, retry_timer);
+    struct vb_ib_connection *connection = VB_CONTAINER(timer, struct vb_ib_connection, retry_timer);
     const struct vb_peer_address *address = vb_peer_address(connection->peer);
     connection->awaits_address = !address;
     if (!address) { // The watchdog counts no silence, since `retry_pause` stays 0.
@@ -173,7 +174,7 @@ static void try_to_connect(struct vb_timer *timer)
         vb_ib_connection_fail(connection);
 }
 
-static void connect_to_self(struct vb_ib_link *connection)
+static void connect_to_self(struct vb_ib_connection *connection)
 {
     struct vb_ib_qp *qp = &connection->qps[0];
     if (vb_ib_qp_open(qp)) {
@@ -187,9 +188,9 @@ static void connect_to_self(struct vb_ib_link *connection)
         vb_ib_connection_fail(connection);
 }
 
-struct vb_ib_link *vb_ib_connect(struct vb_peer *peer)
+struct vb_ib_connection *vb_ib_connect(struct vb_peer *peer)
 {
-    struct vb_ib_link *connection = vb_ib_connection_of(peer);
+    struct vb_ib_connection *connection = vb_ib_connection_of(peer);
     if (connection->failure)
         vb_ib_connection_report(connection);
     else if (!connection->is_ready && peer->id == vb_boot.rank)
@@ -208,7 +209,7 @@ void vb_ib_address_arrived(struct vb_peer *peer)
 enum vb_port_answer vb_ib_connect_at_port(struct vb_peer *peer,
                                           const struct vb_peer_address *address)
 {
-    struct vb_ib_link *connection = vb_ib_connection_of(peer);
+    struct vb_ib_connection *connection = vb_ib_connection_of(peer);
     if (connection->is_ready)
         return VB_PORT_REACHED;
     // A call that is under way may be at another MPI port, and keeps its address until it ends.

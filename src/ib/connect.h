@@ -6,13 +6,13 @@
 #include "ib/message.h"
 
 // Our part of vb_peer_address.
-struct vb_ib_card {
+struct vb_ib_peer_address {
     struct vb_ib_listener listener;
     uint16_t cm_port;  // librdmacm's, on the first rail, in network order; 0 if it does not listen.
     uint8_t cm_ip[16]; // IPv6, or IPv4 mapped into it.
     struct vb_ib_ud_address rails[VB_RDMA_RAILS_MAX]; // Then zeros.
 };
-_Static_assert(sizeof(struct vb_ib_card) <= sizeof vb_own_address.ib,
+_Static_assert(sizeof(struct vb_ib_peer_address) <= sizeof vb_own_address.ib,
                "boot/transport_table.h has room");
 
 // What one end thinks of the connection. It travels.
@@ -24,30 +24,31 @@ VB_EXTERN const char vb_ib_no_route[], vb_ib_mpi_port_closed[];
 // handshake.c
 
 // The peer's connection, made if need be, but not connected.
-struct vb_ib_link *vb_ib_connection_of(struct vb_peer *peer);
+struct vb_ib_connection *vb_ib_connection_of(struct vb_peer *peer);
 void vb_ib_connections_close(void);
 
 // Forgets the handshake that is under way, and its queue pair.
-void vb_ib_handshake_drop(struct vb_ib_link *connection);
+void vb_ib_handshake_drop(struct vb_ib_connection *connection);
 
 // Whether to ignore a call that came another way than the connection's own handshake goes. If not,
 // that is dropped, and the first queue pair is on `rail` now.
-bool vb_ib_handshake_keeps_own_way(struct vb_ib_link *connection, struct vb_ib_rail *rail);
+bool vb_ib_handshake_keeps_own_way(struct vb_ib_connection *connection, struct vb_ib_rail *rail);
 
 // We could not set up our end for a peer that asked, as vb_failure() says.
-VB_COLD void vb_ib_handshake_refuse(struct vb_ib_link *connection);
+VB_COLD void vb_ib_handshake_refuse(struct vb_ib_connection *connection);
 // The peer could not set up its end, or has closed the MPI port that we called at.
-VB_COLD void vb_ib_handshake_note_refusal(struct vb_ib_link *connection, enum vb_ib_status status);
+VB_COLD void vb_ib_handshake_note_refusal(struct vb_ib_connection *connection,
+                                          enum vb_ib_status status);
 
 // connect_datagram.c
 bool vb_ib_datagram_open(struct vb_ib_rail *rail, struct vb_ib_ud_address *own);
 void vb_ib_datagram_close(void);
-void vb_ib_datagram_try(struct vb_ib_link *connection);
+void vb_ib_datagram_try(struct vb_ib_connection *connection);
 
 // connect_cm.c
-bool vb_ib_cm_open(struct vb_ib_card *own);
+bool vb_ib_cm_open(struct vb_ib_peer_address *own);
 void vb_ib_cm_close(void);
-void vb_ib_cm_try(struct vb_ib_link *connection, const struct vb_ib_card *address);
+void vb_ib_cm_try(struct vb_ib_connection *connection, const struct vb_ib_peer_address *address);
 
 // connect.c
 
@@ -57,10 +58,10 @@ void vb_ib_connect_close(void);
 
 // The peer's connection, for use. If it is broken, that is reported. If it is not ready, tries go
 // on until it is, or fails, or the watchdog gives up. They begin once the peer's address is here.
-struct vb_ib_link *vb_ib_connect(struct vb_peer *peer);
-VB_COLD void vb_ib_connect_give_up(struct vb_ib_link *connection);
+struct vb_ib_connection *vb_ib_connect(struct vb_peer *peer);
+VB_COLD void vb_ib_connect_give_up(struct vb_ib_connection *connection);
 
-struct vb_ib_card vb_ib_part_of(const struct vb_peer_address *address);
+struct vb_ib_peer_address vb_ib_part_of(const struct vb_peer_address *address);
 
 void vb_ib_address_arrived(struct vb_peer *peer);
 void vb_ib_shorten_address(struct vb_peer_address *address);

@@ -45,13 +45,13 @@ static struct vb_watch events;
 static uint8_t own_ip[16];
 
 // The next call gets a new queue pair: the peer's kernel may remember this one's number as stale.
-static void abandon(struct vb_ib_link *connection, const char *obstacle)
+static void abandon(struct vb_ib_connection *connection, const char *obstacle)
 {
     connection->obstacle = obstacle;
     vb_ib_handshake_drop(connection);
 }
 
-void vb_ib_cm_try(struct vb_ib_link *connection, const struct vb_ib_card *address)
+void vb_ib_cm_try(struct vb_ib_connection *connection, const struct vb_ib_peer_address *address)
 {
     // The kernel repeats a lost request only after seconds, too late under a short time limit.
     int64_t silence = connection->qps[0].silence;
@@ -79,7 +79,7 @@ static struct facts facts_of_call(struct vb_name caller, struct vb_name callee, 
     return facts;
 }
 
-static struct facts facts_of_own_call(const struct vb_ib_link *connection)
+static struct facts facts_of_own_call(const struct vb_ib_connection *connection)
 {
     return facts_of_call(vb_directory_name(vb_boot.rank), vb_directory_name(connection->peer->id),
                          own_ip, connection->qps[0].verbs->qp_num);
@@ -93,15 +93,15 @@ static void add_acceptance(struct facts *facts, uint32_t callees_qp, uint32_t ca
     facts->callees_sequence = callees_sequence & VB_IB_SEQUENCE_MASK;
 }
 
-static struct vb_claim claim_of(struct facts *facts, const struct vb_ib_qp_info *info,
-                                uint64_t status)
+static struct vb_signed_bytes claim_of(struct facts *facts, const struct vb_ib_qp_info *info,
+                                       uint64_t status)
 {
     memcpy(facts->info, info, sizeof facts->info);
     facts->status = status;
-    return (struct vb_claim){"librdmacm", facts, sizeof *facts};
+    return (struct vb_signed_bytes){"librdmacm", facts, sizeof *facts};
 }
 
-static bool is_genuine(const struct vb_ib_link *connection, struct facts *facts,
+static bool is_genuine(const struct vb_ib_connection *connection, struct facts *facts,
                        const struct answer *answer)
 {
     return vb_trust_check_answer(connection->peer->id,
@@ -109,8 +109,8 @@ static bool is_genuine(const struct vb_ib_link *connection, struct facts *facts,
 }
 
 // The limits on reads are agreed in struct vb_ib_qp_info, and set on the queue pair directly.
-static struct rdma_conn_param parameters_for(const struct vb_ib_link *connection, const void *data,
-                                             uint8_t size)
+static struct rdma_conn_param parameters_for(const struct vb_ib_connection *connection,
+                                             const void *data, uint8_t size)
 {
     const struct ibv_qp *qp = connection->qps[0].verbs;
     return (struct rdma_conn_param){.private_data = data,
@@ -121,7 +121,7 @@ static struct rdma_conn_param parameters_for(const struct vb_ib_link *connection
                                     .qp_num = qp->qp_num};
 }
 
-static void call(struct vb_ib_link *connection)
+static void call(struct vb_ib_connection *connection)
 {
     if (!vb_ib_qp_open(&connection->qps[0])) {
         vb_ib_connection_fail(connection);
@@ -149,7 +149,7 @@ static bool find_path(struct rdma_cm_id *id, struct ibv_qp_attr *path)
     return is_found;
 }
 
-static void take_acceptance(struct vb_ib_link *connection, const struct answer *answer)
+static void take_acceptance(struct vb_ib_connection *connection, const struct answer *answer)
 {
     struct ibv_qp_attr path;
     if (!find_path(connection->cm_id, &path)) {
@@ -168,7 +168,7 @@ static void take_acceptance(struct vb_ib_link *connection, const struct answer *
         vb_ib_connection_become_ready(connection);
 }
 
-static void take_rejection(struct vb_ib_link *connection, const struct answer *answer)
+static void take_rejection(struct vb_ib_connection *connection, const struct answer *answer)
 {
     bool has_reason = false;
     if (connection->cm_is_caller && connection->qps[0].verbs) {
@@ -181,7 +181,7 @@ static void take_rejection(struct vb_ib_link *connection, const struct answer *a
 }
 
 // Connects our end for an admitted caller. Gives no status if our own handshake goes on.
-static enum vb_ib_status admit(struct vb_ib_link *connection, const struct ibv_qp_attr *path,
+static enum vb_ib_status admit(struct vb_ib_connection *connection, const struct ibv_qp_attr *path,
                                const struct vb_ib_qp_info *info)
 {
     struct vb_ib_qp *qp = &connection->qps[0];
@@ -204,10 +204,10 @@ static bool accept_call(struct rdma_cm_id *id, const struct request *request, st
                                        path.ah_attr.grh.dgid.raw, path.dest_qp_num);
     struct vb_caller caller = vb_trust_check_call(
         request->caller, claim_of(&facts, &request->info, VB_IB_ACCEPTED), request->proof);
-    if (caller.standing == VB_STRANGER)
+    if (caller.admission == VB_UNTRUSTED)
         return false;
-    struct vb_ib_link *connection =
-        caller.standing == VB_ADMITTED ? vb_ib_connection_of(vb_peer_get(caller.id)) : NULL;
+    struct vb_ib_connection *connection =
+        caller.admission == VB_ADMITTED ? vb_ib_connection_of(vb_peer_get(caller.id)) : NULL;
     answer->status = connection ? admit(connection, &path, &request->info) : VB_IB_MPI_PORT_CLOSED;
     bool is_accepted = connection && answer->status == VB_IB_ACCEPTED;
     if (is_accepted) {
@@ -228,7 +228,7 @@ static bool accept_call(struct rdma_cm_id *id, const struct request *request, st
     return true;
 }
 
-static void advance(struct vb_ib_link *connection, enum rdma_cm_event_type type,
+static void advance(struct vb_ib_connection *connection, enum rdma_cm_event_type type,
                     const struct answer *answer)
 {
     if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
@@ -267,7 +267,7 @@ static void take_event(VB_UNUSED struct vb_watch *watch)
 
     // Once the connection is ready its queue pair tells of failures; a peer that hangs up may have
     // finished in good order.
-    struct vb_ib_link *connection = id->context;
+    struct vb_ib_connection *connection = id->context;
     // If its last word of the handshake was lost, its messages may be here all the same.
     if (type == RDMA_CM_EVENT_DISCONNECTED && connection && !connection->is_ready)
         vb_ib_receives_drain();
@@ -318,7 +318,7 @@ static bool listen_on_port(void)
     return listener;
 }
 
-bool vb_ib_cm_open(struct vb_ib_card *own)
+bool vb_ib_cm_open(struct vb_ib_peer_address *own)
 {
     channel = rdma_create_event_channel();
     if (!channel || !listen_on_port())

@@ -79,12 +79,12 @@ static void end_send(struct datagrams *datagrams, size_t index)
     datagrams->routes[index] = NULL;
 }
 
-static struct vb_claim claim_of(const struct hello *hello)
+static struct vb_signed_bytes claim_of(const struct hello *hello)
 {
-    return (struct vb_claim){"datagrams", hello, offsetof(struct hello, proof)};
+    return (struct vb_signed_bytes){"datagrams", hello, offsetof(struct hello, proof)};
 }
 
-static void describe(struct hello *hello, const struct vb_ib_link *connection)
+static void describe(struct hello *hello, const struct vb_ib_connection *connection)
 {
     const struct vb_ib_qp *qp = &connection->qps[0];
     hello->info = vb_ib_qp_info(qp);
@@ -125,13 +125,13 @@ static const char *send_hello(struct datagrams *datagrams, const struct hello *h
     return "the device refused a datagram";
 }
 
-static struct reference reference_of(const struct vb_ib_link *connection)
+static struct reference reference_of(const struct vb_ib_connection *connection)
 {
     const struct vb_ib_qp *qp = &connection->qps[0];
     return (struct reference){connection->peer->id, qp->verbs->qp_num, qp->first_sequence};
 }
 
-static void call(struct vb_ib_link *connection)
+static void call(struct vb_ib_connection *connection)
 {
     struct datagrams *datagrams = &of_rail[connection->qps[0].rail->index];
     struct hello hello = {vb_directory_name(vb_boot.rank), vb_directory_name(connection->peer->id),
@@ -141,7 +141,7 @@ static void call(struct vb_ib_link *connection)
     connection->obstacle = send_hello(datagrams, &hello, connection->far_end);
 }
 
-void vb_ib_datagram_try(struct vb_ib_link *connection)
+void vb_ib_datagram_try(struct vb_ib_connection *connection)
 {
     if (connection->qps[0].verbs || vb_ib_qp_open(&connection->qps[0]))
         call(connection);
@@ -149,7 +149,7 @@ void vb_ib_datagram_try(struct vb_ib_link *connection)
         vb_ib_connection_fail(connection);
 }
 
-static void apply_hello(struct vb_ib_link *connection, const struct hello *hello)
+static void apply_hello(struct vb_ib_connection *connection, const struct hello *hello)
 {
     struct vb_ib_qp *qp = &connection->qps[0];
     if (hello->status != VB_IB_ACCEPTED) {
@@ -163,7 +163,7 @@ static void apply_hello(struct vb_ib_link *connection, const struct hello *hello
         vb_ib_connection_become_ready(connection);
 }
 
-static bool takes_call(struct vb_ib_link *connection, struct vb_ib_rail *rail,
+static bool takes_call(struct vb_ib_connection *connection, struct vb_ib_rail *rail,
                        const struct vb_ib_ud_address *from)
 {
     bool is_own_way = connection->qps[0].rail == rail && !connection->cm_id &&
@@ -179,13 +179,13 @@ static bool takes_call(struct vb_ib_link *connection, struct vb_ib_rail *rail,
 static void handle_call(struct datagrams *datagrams, const struct hello *hello)
 {
     struct vb_caller caller = vb_trust_check_call(hello->from, claim_of(hello), hello->proof);
-    if (caller.standing == VB_STRANGER)
+    if (caller.admission == VB_UNTRUSTED)
         return;
     struct hello answer = {
         vb_directory_name(vb_boot.rank), hello->from,       .reply_to = datagrams->ud_address,
         .reference = hello->reference,   .is_answer = true, .status = VB_IB_MPI_PORT_CLOSED};
-    if (caller.standing == VB_ADMITTED) {
-        struct vb_ib_link *connection = vb_ib_connection_of(vb_peer_get(caller.id));
+    if (caller.admission == VB_ADMITTED) {
+        struct vb_ib_connection *connection = vb_ib_connection_of(vb_peer_get(caller.id));
         if (!takes_call(connection, datagrams->rail, &hello->reply_to))
             return;
         apply_hello(connection, hello);
@@ -200,7 +200,7 @@ static void handle_answer(const struct hello *hello)
 {
     int callee = hello->reference.callee;
     const struct vb_peer *peer = vb_peer_if_known(callee);
-    struct vb_ib_link *connection = peer ? peer->ib : NULL;
+    struct vb_ib_connection *connection = peer ? peer->ib : NULL;
     if (!connection || !connection->qps[0].verbs)
         return;
     struct reference expected = reference_of(connection);

@@ -15,13 +15,13 @@ VB_EVENT(connected, "ib_connected", "A connection to a peer became ready.", "pee
 
 struct vb_ib_connections vb_ib_connections = {.waiting = VB_LIST_INIT(vb_ib_connections.waiting)};
 
-bool vb_ib_is_lower_end(const struct vb_ib_link *connection)
+bool vb_ib_is_lower_end(const struct vb_ib_connection *connection)
 {
     struct vb_name peer = vb_directory_name(connection->peer->id);
     return vb_boot.job != peer.job ? vb_boot.job < peer.job : vb_boot.rank < peer.rank;
 }
 
-void vb_ib_connection_become_ready(struct vb_ib_link *connection)
+void vb_ib_connection_become_ready(struct vb_ib_connection *connection)
 {
     if (connection->is_ready || connection->failure)
         return;
@@ -35,7 +35,7 @@ void vb_ib_connection_become_ready(struct vb_ib_link *connection)
     vb_ib_note_activity();
 }
 
-void vb_ib_connection_wait(struct vb_ib_link *connection)
+void vb_ib_connection_wait(struct vb_ib_connection *connection)
 {
     if (vb_list_is_empty(&connection->waiting_link) && !connection->failure)
         vb_list_append(&vb_ib_connections.waiting, &connection->waiting_link);
@@ -48,7 +48,7 @@ void vb_ib_watchdog_start(void)
         vb_timer_set(&vb_ib_connections.watchdog, vb_ib_timeout / VB_IB_TICKS);
 }
 
-void vb_ib_connection_break(struct vb_ib_link *connection)
+void vb_ib_connection_break(struct vb_ib_connection *connection)
 {
     if (connection->failure)
         return;
@@ -66,7 +66,7 @@ void vb_ib_connection_break(struct vb_ib_link *connection)
         vb_ib_connection_report(connection);
 }
 
-void vb_ib_connection_report(struct vb_ib_link *connection)
+void vb_ib_connection_report(struct vb_ib_connection *connection)
 {
     if (!connection->failure || connection->peer->failure)
         return;
@@ -76,7 +76,7 @@ void vb_ib_connection_report(struct vb_ib_link *connection)
     vb_ib_note_activity();
 }
 
-void vb_ib_connection_fail(struct vb_ib_link *connection)
+void vb_ib_connection_fail(struct vb_ib_connection *connection)
 {
     vb_ib_connection_break(connection);
     vb_ib_connection_report(connection);
@@ -84,7 +84,7 @@ void vb_ib_connection_fail(struct vb_ib_link *connection)
 
 void vb_ib_qp_break(const struct vb_ib_qp *qp)
 {
-    struct vb_ib_link *connection = qp->connection;
+    struct vb_ib_connection *connection = qp->connection;
     if (qp->index < connection->qp_count) {
         vb_ib_connection_break(connection);
         return;
@@ -95,7 +95,7 @@ void vb_ib_qp_break(const struct vb_ib_qp *qp)
     connection->striping.count = (int)vb_min(connection->striping.count, qp->index);
 }
 
-void vb_ib_connection_follow_failure(struct vb_ib_link *connection)
+void vb_ib_connection_follow_failure(struct vb_ib_connection *connection)
 {
     const char *cause = connection->peer->failure ? connection->peer->failure : vb_ib.failure;
     if (cause && !connection->failure) {

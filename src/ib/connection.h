@@ -39,7 +39,7 @@ struct vb_ib_ud_address {
 
 struct vb_ib_qp {
     struct ibv_qp *verbs;
-    struct vb_ib_link *connection;
+    struct vb_ib_connection *connection;
     struct vb_ib_rail *rail;
     // A place in the send queue, or in the rail's budget, comes back only when a later, signalled
     // request has been polled. The unsignalled requests after the last such one have places set
@@ -56,14 +56,14 @@ struct vb_ib_qp {
     bool is_connected;
 };
 
-struct vb_ib_link {
+struct vb_ib_connection {
     // Packets.
     int credits;               // Messages that we may send. 0 unless it is ready.
     int owed, owed_max;        // Credits to give back; and how many are worth a message.
     struct vb_ib_bounce *held; // Packets that wait to leave as one message, or NULL.
     uint32_t held_size;
     int burst_length; // Packets since the application last waited.
-    struct vb_ib_link *next_in_burst;
+    struct vb_ib_connection *next_in_burst;
     bool held_is_urgent, is_gathering;
 
     int qp_count; // In use. The others may be on their way.
@@ -115,25 +115,25 @@ VB_EXTERN struct vb_ib_connections {
 } vb_ib_connections;
 
 // True at just one end, unless the peer is this process.
-bool vb_ib_is_lower_end(const struct vb_ib_link *connection);
+bool vb_ib_is_lower_end(const struct vb_ib_connection *connection);
 
 // The first queue pair is connected, and so is the peer's.
-void vb_ib_connection_become_ready(struct vb_ib_link *connection);
+void vb_ib_connection_become_ready(struct vb_ib_connection *connection);
 
 // Has each poll look at it, until it has nothing left to post.
-void vb_ib_connection_wait(struct vb_ib_link *connection);
+void vb_ib_connection_wait(struct vb_ib_connection *connection);
 
 void vb_ib_watchdog_start(void);
 
 // These take their cause from vb_failure(). A broken connection is stopped, but only a report tells
 // the layers above; failing does both. A queue pair that is not yet in use is only left out.
-VB_COLD void vb_ib_connection_break(struct vb_ib_link *connection);
-VB_COLD void vb_ib_connection_fail(struct vb_ib_link *connection);
+VB_COLD void vb_ib_connection_break(struct vb_ib_connection *connection);
+VB_COLD void vb_ib_connection_fail(struct vb_ib_connection *connection);
 VB_COLD void vb_ib_qp_break(const struct vb_ib_qp *qp);
 
 // Does nothing unless it is broken.
-VB_COLD void vb_ib_connection_report(struct vb_ib_link *connection);
+VB_COLD void vb_ib_connection_report(struct vb_ib_connection *connection);
 
 // Breaks it if its peer or a rail has failed. And the same for all.
-VB_COLD void vb_ib_connection_follow_failure(struct vb_ib_link *connection);
+VB_COLD void vb_ib_connection_follow_failure(struct vb_ib_connection *connection);
 VB_COLD void vb_ib_connections_follow_failures(void);

@@ -2,7 +2,7 @@
 #include "ib/rail.h"
 #include "ib/subnet.h"
 #include "ib/unmap.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 
 #define AMPLE_LOCKED_MEMORY VB_GIB
 

@@ -16,7 +16,7 @@
 
 static int64_t finalized_at;
 
-bool vb_ib_finalize_post(struct vb_ib_link *connection)
+bool vb_ib_finalize_post(struct vb_ib_connection *connection)
 {
     bool is_finalized = vb_ib.phase >= VB_PHASE_FINALIZED;
     if (connection->is_told_finalized != is_finalized &&
@@ -51,7 +51,7 @@ static bool has_works(struct vb_ib_qp *qp, enum vb_ib_purpose purpose)
 }
 
 // Another job's process may have died long ago, with nobody to tell us.
-static bool awaits_notice(struct vb_ib_link *connection)
+static bool awaits_notice(struct vb_ib_connection *connection)
 {
     if (vb_ib.phase < VB_PHASE_FINALIZED || !connection->is_ready ||
         (connection->is_told_finalized && !has_works(&connection->qps[0], VB_IB_FOR_CONTROL)))
@@ -61,7 +61,7 @@ static bool awaits_notice(struct vb_ib_link *connection)
 }
 
 // Asks the peer's adapter about the messages for which it has given no credit yet.
-static bool is_connection_drained(struct vb_ib_link *connection)
+static bool is_connection_drained(struct vb_ib_connection *connection)
 {
     struct vb_ib_qp *qp = &connection->qps[0];
     if (connection->failure)

@@ -7,7 +7,7 @@
 const char vb_ib_no_route[] = "no route to that address";
 const char vb_ib_mpi_port_closed[] = "the port is closed";
 
-void vb_ib_handshake_drop(struct vb_ib_link *connection)
+void vb_ib_handshake_drop(struct vb_ib_connection *connection)
 {
     if (connection->cm_id)
         rdma_destroy_id(connection->cm_id);
@@ -15,7 +15,7 @@ void vb_ib_handshake_drop(struct vb_ib_link *connection)
     vb_ib_qp_close(&connection->qps[0]);
 }
 
-static void close_connection(struct vb_ib_link *connection)
+static void close_connection(struct vb_ib_connection *connection)
 {
     vb_timer_cancel(&connection->retry_timer);
     vb_timer_cancel(&connection->close_timer);
@@ -34,7 +34,7 @@ static void close_connection(struct vb_ib_link *connection)
 // that the peer has left in good order.
 static void close_broken(struct vb_timer *timer)
 {
-    struct vb_ib_link *connection = VB_CONTAINER(timer, struct vb_ib_link, close_timer);
+    struct vb_ib_connection *connection = VB_CONTAINER(timer, struct vb_ib_connection, close_timer);
     vb_ib_receives_drain();
     close_connection(connection);
     if (connection->has_lost_work && !connection->peer->has_finalized)
@@ -42,11 +42,11 @@ static void close_broken(struct vb_timer *timer)
     vb_ib_note_activity();
 }
 
-struct vb_ib_link *vb_ib_connection_of(struct vb_peer *peer)
+struct vb_ib_connection *vb_ib_connection_of(struct vb_peer *peer)
 {
     if (peer->ib)
         return peer->ib;
-    struct vb_ib_link *connection = peer->ib = VB_NEW(struct vb_ib_link);
+    struct vb_ib_connection *connection = peer->ib = VB_NEW(struct vb_ib_connection);
     connection->peer = peer;
     connection->qp_count = 1;
     connection->close_timer.expired = close_broken;
@@ -77,7 +77,7 @@ void vb_ib_connections_close(void)
 }
 
 // The ends choose differently if one knows the other only from an MPI port's name, or has rerouted.
-bool vb_ib_handshake_keeps_own_way(struct vb_ib_link *connection, struct vb_ib_rail *rail)
+bool vb_ib_handshake_keeps_own_way(struct vb_ib_connection *connection, struct vb_ib_rail *rail)
 {
     struct vb_ib_qp *qp = &connection->qps[0];
     bool is_calling =
@@ -90,7 +90,7 @@ bool vb_ib_handshake_keeps_own_way(struct vb_ib_link *connection, struct vb_ib_r
     return false;
 }
 
-void vb_ib_handshake_refuse(struct vb_ib_link *connection)
+void vb_ib_handshake_refuse(struct vb_ib_connection *connection)
 {
     vb_ib_connection_break(connection);
     // The peer will report the failure, but cannot know its cause.
@@ -98,7 +98,7 @@ void vb_ib_handshake_refuse(struct vb_ib_link *connection)
     vb_ib_connection_report(connection);
 }
 
-void vb_ib_handshake_note_refusal(struct vb_ib_link *connection, enum vb_ib_status status)
+void vb_ib_handshake_note_refusal(struct vb_ib_connection *connection, enum vb_ib_status status)
 {
     if (status != VB_IB_MPI_PORT_CLOSED) {
         vb_failure_set("it could not set up its end of the connection to %s. See its own message.",

@@ -46,7 +46,8 @@ static void post_waiting(void)
     struct vb_list round;
     vb_list_move(&round, &vb_ib_connections.waiting);
     while (!vb_list_is_empty(&round)) {
-        struct vb_ib_link *connection = VB_CONTAINER(round.next, struct vb_ib_link, waiting_link);
+        struct vb_ib_connection *connection =
+            VB_CONTAINER(round.next, struct vb_ib_connection, waiting_link);
         vb_list_detach(&connection->waiting_link);
         if (!connection->is_ready || !vb_ib_packets_post(connection) ||
             !vb_ib_stripe_post(connection) || !vb_ib_operations_post(connection) ||
@@ -142,7 +143,7 @@ static bool atomics_add_up(void)
     vb_rdma_fetch_add(&target, 1, &old, 0, &completion);
     vb_ib_atomics--;
     // Not by a whole poll, whose news belongs to whoever is waiting for it.
-    const struct vb_ib_link *self = target.peer->ib;
+    const struct vb_ib_connection *self = target.peer->ib;
     while (!self->failure &&
            !(vb_list_is_empty(&self->operations) && vb_list_is_empty(&self->qps[0].works))) {
         vb_ib_works_reap();

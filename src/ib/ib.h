@@ -27,12 +27,12 @@ void vb_ib_gather(struct vb_peer *peer);
 void vb_ib_end_burst(void);
 void vb_ib_bursts_reset(void);
 // Posts held packets, and owed credits if they are due. False if that found no room.
-bool vb_ib_packets_post(struct vb_ib_link *connection);
+bool vb_ib_packets_post(struct vb_ib_connection *connection);
 
 // rdma.c
 VB_EXTERN uint64_t vb_ib_atomics; // The counter.
 // Posts queued operations. True once none is left.
-bool vb_ib_operations_post(struct vb_ib_link *connection);
+bool vb_ib_operations_post(struct vb_ib_connection *connection);
 
 // watchdog.c
 void vb_ib_probe(struct vb_peer *peer);

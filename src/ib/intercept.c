@@ -1,7 +1,7 @@
 // Redirects each loaded object's imports of these calls. Defining them here instead would do
 // nothing wherever the C library comes first in the search order, as it does under dlopen().
 #include "ib/intercept.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <link.h>
 #include <stdatomic.h>
 #include <string.h>

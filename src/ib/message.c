@@ -2,7 +2,7 @@
 #include <string.h>
 
 // One that is not sent inline is signalled, so that its buffer comes back even if nothing follows.
-void vb_ib_post_message(struct vb_ib_link *connection, uint32_t size, unsigned flags,
+void vb_ib_post_message(struct vb_ib_connection *connection, uint32_t size, unsigned flags,
                         enum vb_ib_purpose purpose)
 {
     struct vb_ib_qp *qp = &connection->qps[0];
@@ -24,8 +24,8 @@ void vb_ib_post_message(struct vb_ib_link *connection, uint32_t size, unsigned f
         vb_ib_qp_post_quietly(qp, &request, purpose);
 }
 
-bool vb_ib_send_control(struct vb_ib_link *connection, enum vb_ib_control kind, const void *bytes,
-                        size_t size)
+bool vb_ib_send_control(struct vb_ib_connection *connection, enum vb_ib_control kind,
+                        const void *bytes, size_t size)
 {
     if (!connection->is_ready || !vb_ib_can_post(connection))
         return false;

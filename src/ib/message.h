@@ -17,20 +17,20 @@ _Static_assert(sizeof(struct vb_ib_header) == 8, "packets stay aligned");
 
 enum vb_ib_control { VB_IB_CREDITS, VB_IB_STRIPING, VB_IB_FINALIZED, VB_IB_RESUMED, VB_IB_GOODBYE };
 
-static inline bool vb_ib_can_post(const struct vb_ib_link *connection)
+static inline bool vb_ib_can_post(const struct vb_ib_connection *connection)
 {
     return vb_ib_qp_has_room(&connection->qps[0]) && vb_ib.free_buffers;
 }
 
 // Sends the first free bounce buffer, with the credits that are owed.
-void vb_ib_post_message(struct vb_ib_link *connection, uint32_t size, unsigned flags,
+void vb_ib_post_message(struct vb_ib_connection *connection, uint32_t size, unsigned flags,
                         enum vb_ib_purpose purpose);
 
 // These return false if there is no room. The second sends nothing until enough credits are owed.
-bool vb_ib_send_control(struct vb_ib_link *connection, enum vb_ib_control kind, const void *bytes,
-                        size_t size);
+bool vb_ib_send_control(struct vb_ib_connection *connection, enum vb_ib_control kind,
+                        const void *bytes, size_t size);
 
-static inline bool vb_ib_return_credits(struct vb_ib_link *connection)
+static inline bool vb_ib_return_credits(struct vb_ib_connection *connection)
 {
     return connection->owed < connection->owed_max ||
            vb_ib_send_control(connection, VB_IB_CREDITS, NULL, 0);
@@ -38,16 +38,16 @@ static inline bool vb_ib_return_credits(struct vb_ib_link *connection)
 
 // stripe.c. Further queue pairs are agreed on over the first, when a transfer is first large enough
 // for them. Posting returns false if there is no room, and receiving if the notice is impossible.
-void vb_ib_stripe_begin(struct vb_ib_link *connection);
-bool vb_ib_stripe_post(struct vb_ib_link *connection);
-bool vb_ib_stripe_receive(struct vb_ib_link *connection, const void *bytes, size_t size);
+void vb_ib_stripe_begin(struct vb_ib_connection *connection);
+bool vb_ib_stripe_post(struct vb_ib_connection *connection);
+bool vb_ib_stripe_receive(struct vb_ib_connection *connection, const void *bytes, size_t size);
 
 // receive.c. Polling is true if anything came. Draining takes in all that had arrived by its call.
 bool vb_ib_receives_poll(void);
 void vb_ib_receives_drain(void);
 
 // finalize.c. Posting tells the peer whether we have finalised, if that has changed.
-bool vb_ib_finalize_post(struct vb_ib_link *connection);
+bool vb_ib_finalize_post(struct vb_ib_connection *connection);
 void vb_ib_enter_phase(enum vb_phase phase);
 bool vb_ib_is_drained(void);
 void vb_ib_say_goodbye(void);

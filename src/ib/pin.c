@@ -1,9 +1,9 @@
 // Registering memory: the library's own, and users' where the cache has no region for it.
 #include "ib/pin.h"
 #include "ib/unmap.h"
+#include "util/diagnostic.h"
 #include "util/event.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include <stdio.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // One port: whether it can be used, its address, and the way from it to another.
 #include "ib/port.h"
 #include "ib/subnet.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include "util/sysfs.h"
 #include <endian.h>

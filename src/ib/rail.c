@@ -1,8 +1,8 @@
 #include "ib/rail.h"
 #include "boot/boot.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include <fcntl.h>
 #include <linux/capability.h>

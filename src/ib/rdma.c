@@ -153,7 +153,7 @@ static void post_through_buffer(struct operation *operation, struct vb_ib_qp *qp
 
 unsigned vb_rdma_rails_for(struct vb_peer *peer, size_t size)
 {
-    const struct vb_ib_link *connection = peer->ib;
+    const struct vb_ib_connection *connection = peer->ib;
     if (!connection || !connection->is_ready)
         return vb_ib_all_rails();
     int count =
@@ -165,7 +165,7 @@ unsigned vb_rdma_rails_for(struct vb_peer *peer, size_t size)
 }
 
 // A bit for each queue pair that the transfer may use: both regions must be on its rails.
-static unsigned qps_for(const struct operation *operation, struct vb_ib_link *connection)
+static unsigned qps_for(const struct operation *operation, struct vb_ib_connection *connection)
 {
     const struct vb_region *region = operation->blocks.region;
     unsigned qps = 1;
@@ -183,7 +183,7 @@ static unsigned qps_for(const struct operation *operation, struct vb_ib_link *co
     return has_own_paths && operation->size >= STRIPE_MIN ? qps & ~1U : qps;
 }
 
-static bool post_transfer(struct operation *operation, struct vb_ib_link *connection)
+static bool post_transfer(struct operation *operation, struct vb_ib_connection *connection)
 {
     bool is_pinned = operation->blocks.region;
     if (!operation->qps) {
@@ -244,7 +244,7 @@ static bool post_atomic(const struct operation *operation, struct vb_ib_qp *qp)
     return true;
 }
 
-static bool post_flush(struct operation *operation, struct vb_ib_link *connection)
+static bool post_flush(struct operation *operation, struct vb_ib_connection *connection)
 {
     for (; operation->qps_flushed < connection->qp_count; operation->qps_flushed++) {
         struct vb_ib_qp *qp = &connection->qps[operation->qps_flushed];
@@ -259,7 +259,7 @@ static bool post_flush(struct operation *operation, struct vb_ib_link *connectio
 }
 
 // Posts as much of it as there is room for. True if that was all.
-static bool post(struct operation *operation, struct vb_ib_link *connection)
+static bool post(struct operation *operation, struct vb_ib_connection *connection)
 {
     if (!connection->is_ready)
         return false;
@@ -270,7 +270,7 @@ static bool post(struct operation *operation, struct vb_ib_link *connection)
     return post_atomic(operation, &connection->qps[0]);
 }
 
-static void enqueue(const struct operation *operation, struct vb_ib_link *connection)
+static void enqueue(const struct operation *operation, struct vb_ib_connection *connection)
 {
     size_t blocks = operation->kind <= READ ? operation->blocks.count : 0;
     struct operation *queued = vb_alloc(sizeof *queued + blocks * sizeof(struct iovec));
@@ -284,7 +284,7 @@ static void enqueue(const struct operation *operation, struct vb_ib_link *connec
     vb_ib_connection_wait(connection);
 }
 
-bool vb_ib_operations_post(struct vb_ib_link *connection)
+bool vb_ib_operations_post(struct vb_ib_connection *connection)
 {
     VB_LIST_EACH (link, &connection->operations) {
         if (!post(VB_CONTAINER(link, struct operation, head.link), connection))
@@ -296,7 +296,7 @@ bool vb_ib_operations_post(struct vb_ib_link *connection)
 
 // Requests may have completed since the last poll, and queueing costs an allocation.
 VB_NOINLINE static bool post_after_reaping(struct operation *operation,
-                                           struct vb_ib_link *connection)
+                                           struct vb_ib_connection *connection)
 {
     return connection->is_ready && vb_ib_works_reap_early() && vb_ib_operations_post(connection) &&
            post(operation, connection);
@@ -304,7 +304,7 @@ VB_NOINLINE static bool post_after_reaping(struct operation *operation,
 
 static void start(struct operation *operation, struct vb_peer *peer)
 {
-    struct vb_ib_link *connection = peer->ib;
+    struct vb_ib_connection *connection = peer->ib;
     if (vb_unlikely(!connection || !connection->is_ready))
         connection = vb_ib_connect(peer);
     bool is_posted = (vb_list_is_empty(&connection->operations) && post(operation, connection)) ||
@@ -346,7 +346,7 @@ void vb_rdma_read(const struct vb_rdma_target *from, const struct vb_rdma_blocks
 void vb_rdma_flush(struct vb_peer *peer, struct vb_rdma_completion *completion)
 {
     struct operation operation = {.kind = FLUSH, .head.completion = completion, .qps_flushed = 0};
-    const struct vb_ib_link *connection = peer->ib;
+    const struct vb_ib_connection *connection = peer->ib;
     if (connection &&
         (connection->is_ready || connection->failure || !vb_list_is_empty(&connection->operations)))
         start(&operation, peer);

@@ -18,7 +18,7 @@ static bool deliver_packets(struct vb_peer *from, const char *message, size_t si
     return true;
 }
 
-static bool read_control(struct vb_ib_link *connection, const struct vb_ib_header *header)
+static bool read_control(struct vb_ib_connection *connection, const struct vb_ib_header *header)
 {
     if (header->kind == VB_IB_STRIPING)
         return vb_ib_stripe_receive(connection, header + 1, header->size);
@@ -33,7 +33,7 @@ static bool read_control(struct vb_ib_link *connection, const struct vb_ib_heade
 }
 
 // False if it breaks the protocol.
-static bool read_message(struct vb_ib_link *connection, const char *message, size_t size)
+static bool read_message(struct vb_ib_connection *connection, const char *message, size_t size)
 {
     const struct vb_ib_header *header = (const void *)message;
     // A message may overtake the last step of the handshake, and tells as much.
@@ -53,7 +53,7 @@ static bool read_message(struct vb_ib_link *connection, const char *message, siz
 static void take_in(struct vb_ib_receives *receives, const struct ibv_wc *completion)
 {
     uint64_t id = completion->wr_id;
-    struct vb_ib_link *connection =
+    struct vb_ib_connection *connection =
         vb_map_get(&receives->connections_by_qp, vb_key(completion->qp_num));
     if (receives->shared)
         receives->spent[receives->spent_count++] = id;

@@ -31,7 +31,7 @@ VB_COUNTER(credit_stalls, "ib_credit_stalls", VB_EVENTS,
 VB_COUNTER(queue_stalls, "ib_queue_stalls", VB_EVENTS,
            "Tries to send that found the send queue full, or no free buffer.");
 
-static struct vb_ib_link *burst; // Those that have been sent to since the application waited.
+static struct vb_ib_connection *burst; // Those that have been sent to since the application waited.
 static int hold_at, promptness;
 
 // From when a connection reaches `hold_at`. The clock is not read for each packet: that can cost
@@ -59,7 +59,7 @@ static struct vb_ib_header *header_at(struct vb_ib_bounce *buffer, size_t offset
     return (struct vb_ib_header *)(buffer->bytes + offset);
 }
 
-static void send_message(struct vb_ib_link *connection, uint32_t size, bool urgent)
+static void send_message(struct vb_ib_connection *connection, uint32_t size, bool urgent)
 {
     vb_assert(connection->credits > 0 || connection->failure);
     sends++;
@@ -70,7 +70,7 @@ static void send_message(struct vb_ib_link *connection, uint32_t size, bool urge
                        VB_IB_FOR_USER);
 }
 
-static bool release_held(struct vb_ib_link *connection)
+static bool release_held(struct vb_ib_connection *connection)
 {
     if (!vb_ib_qp_has_room(&connection->qps[0]))
         vb_ib_works_reap_early();
@@ -84,7 +84,7 @@ static bool release_held(struct vb_ib_link *connection)
     return true;
 }
 
-static inline void join_burst(struct vb_ib_link *connection)
+static inline void join_burst(struct vb_ib_connection *connection)
 {
     if (connection->burst_length++ == 0) {
         connection->next_in_burst = burst;
@@ -117,7 +117,7 @@ void vb_ib_end_burst(void)
 
 void vb_ib_gather(struct vb_peer *peer)
 {
-    struct vb_ib_link *connection = peer->ib;
+    struct vb_ib_connection *connection = peer->ib;
     if (!connection)
         return;
     join_burst(connection);
@@ -128,7 +128,7 @@ void vb_ib_gather(struct vb_peer *peer)
 
 VB_NOINLINE static void *reserve_slowly(struct vb_peer *peer)
 {
-    struct vb_ib_link *connection = vb_ib_connect(peer);
+    struct vb_ib_connection *connection = vb_ib_connect(peer);
     if (connection->held && !release_held(connection))
         return NULL;
     if (connection->credits > 0 && !vb_ib_can_post(connection))
@@ -144,7 +144,7 @@ VB_NOINLINE static void *reserve_slowly(struct vb_peer *peer)
 
 void *vb_ib_reserve(struct vb_peer *peer, size_t size)
 {
-    struct vb_ib_link *connection = peer->ib;
+    struct vb_ib_connection *connection = peer->ib;
     if (vb_likely(connection && !connection->held && connection->credits > 0 &&
                   vb_ib_can_post(connection)))
         return vb_ib.free_buffers->bytes + HEADER;
@@ -154,7 +154,7 @@ void *vb_ib_reserve(struct vb_peer *peer, size_t size)
     return reserve_slowly(peer);
 }
 
-static void add_to_held(struct vb_ib_link *connection, uint8_t kind, size_t size, bool urgent)
+static void add_to_held(struct vb_ib_connection *connection, uint8_t kind, size_t size, bool urgent)
 {
     if (!connection->held) {
         connection->held = vb_ib_bounce_take();
@@ -167,7 +167,7 @@ static void add_to_held(struct vb_ib_link *connection, uint8_t kind, size_t size
     connection->held_is_urgent |= urgent;
 }
 
-static void release_and_start_timing(struct vb_ib_link *connection)
+static void release_and_start_timing(struct vb_ib_connection *connection)
 {
     int64_t before = vb_now();
     release_held(connection);
@@ -176,8 +176,8 @@ static void release_and_start_timing(struct vb_ib_link *connection)
     timing.packets_before = sends + coalesced;
 }
 
-VB_NOINLINE static void commit_in_burst(struct vb_ib_link *connection, uint8_t kind, size_t size,
-                                        bool urgent)
+VB_NOINLINE static void commit_in_burst(struct vb_ib_connection *connection, uint8_t kind,
+                                        size_t size, bool urgent)
 {
     add_to_held(connection, kind, size, urgent);
     if (!timing.start && !connection->is_gathering) {
@@ -196,7 +196,7 @@ VB_NOINLINE static void commit_in_burst(struct vb_ib_link *connection, uint8_t k
 
 void vb_ib_commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
 {
-    struct vb_ib_link *connection = peer->ib;
+    struct vb_ib_connection *connection = peer->ib;
     join_burst(connection);
     if (connection->held || connection->burst_length >= hold_at) {
         commit_in_burst(connection, kind, size, urgent);
@@ -218,7 +218,7 @@ VB_NOINLINE static bool send_short_as_any(struct vb_peer *peer, uint8_t kind, ui
 }
 
 // What send_message() counts and writes, when nothing is left to decide.
-static VB_ALWAYS_INLINE void prepare_short(struct vb_ib_link *connection, uint8_t kind,
+static VB_ALWAYS_INLINE void prepare_short(struct vb_ib_connection *connection, uint8_t kind,
                                            uint32_t size)
 {
     struct vb_ib_header *header = &vb_ib_short.header;
@@ -234,7 +234,7 @@ static VB_ALWAYS_INLINE void prepare_short(struct vb_ib_link *connection, uint8_
 
 VB_NOINLINE static bool send_short_signalled(struct vb_peer *peer, uint8_t kind, uint32_t size)
 {
-    struct vb_ib_link *connection = peer->ib;
+    struct vb_ib_connection *connection = peer->ib;
     if (!vb_ib_qp_has_room(&connection->qps[0]))
         return send_short_as_any(peer, kind, size);
     prepare_short(connection, kind, size);
@@ -245,7 +245,7 @@ VB_NOINLINE static bool send_short_signalled(struct vb_peer *peer, uint8_t kind,
 
 bool vb_ib_send_short(struct vb_peer *peer, uint8_t kind, uint32_t size)
 {
-    struct vb_ib_link *connection = peer->ib;
+    struct vb_ib_connection *connection = peer->ib;
     if (vb_unlikely(!connection || connection->held || connection->credits <= 1 ||
                     connection->burst_length + 1 >= hold_at ||
                     (uint32_t)HEADER + size > connection->qps[0].inline_max))
@@ -259,7 +259,7 @@ bool vb_ib_send_short(struct vb_peer *peer, uint8_t kind, uint32_t size)
     return true;
 }
 
-bool vb_ib_packets_post(struct vb_ib_link *connection)
+bool vb_ib_packets_post(struct vb_ib_connection *connection)
 {
     return (!connection->held || release_held(connection)) && vb_ib_return_credits(connection);
 }

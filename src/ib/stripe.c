@@ -23,13 +23,13 @@ struct notice {
     };
 };
 
-static void owe(struct vb_ib_link *connection, enum step step)
+static void owe(struct vb_ib_connection *connection, enum step step)
 {
     connection->striping.owed |= 1U << step;
     vb_ib_connection_wait(connection);
 }
 
-void vb_ib_stripe_begin(struct vb_ib_link *connection)
+void vb_ib_stripe_begin(struct vb_ib_connection *connection)
 {
     if (connection->striping.has_begun)
         return;
@@ -40,7 +40,7 @@ void vb_ib_stripe_begin(struct vb_ib_link *connection)
 }
 
 // The rails of the first queue pair, and then the best pairs that share none with it.
-static int choose_pairs(const struct vb_ib_link *connection, const struct notice *theirs,
+static int choose_pairs(const struct vb_ib_connection *connection, const struct notice *theirs,
                         struct vb_ib_rail_pair *chosen)
 {
     struct vb_ib_rail_pair pairs[VB_RDMA_RAILS_MAX];
@@ -55,7 +55,7 @@ static int choose_pairs(const struct vb_ib_link *connection, const struct notice
     return count;
 }
 
-static void open_qps(struct vb_ib_link *connection, const struct notice *theirs)
+static void open_qps(struct vb_ib_connection *connection, const struct notice *theirs)
 {
     struct vb_ib_rail_pair pairs[VB_RDMA_RAILS_MAX];
     int pair_count = choose_pairs(connection, theirs, pairs), count = 0;
@@ -75,7 +75,7 @@ static void open_qps(struct vb_ib_link *connection, const struct notice *theirs)
             vb_ib_qp_break(&connection->qps[index]);
 }
 
-static bool send_notice(struct vb_ib_link *connection, enum step step)
+static bool send_notice(struct vb_ib_connection *connection, enum step step)
 {
     struct notice notice;
     memset(&notice, 0, sizeof notice);
@@ -95,14 +95,15 @@ static bool send_notice(struct vb_ib_link *connection, enum step step)
 
 static void end_trial(struct vb_rdma_completion *trial)
 {
-    struct vb_ib_link *connection = VB_CONTAINER(trial, struct vb_ib_link, striping.trial);
+    struct vb_ib_connection *connection =
+        VB_CONTAINER(trial, struct vb_ib_connection, striping.trial);
     if (!trial->failed && connection->qp_count < connection->striping.count) {
         connection->qp_count++;
         owe(connection, TRIAL);
     }
 }
 
-static bool try_next_qp(struct vb_ib_link *connection)
+static bool try_next_qp(struct vb_ib_connection *connection)
 {
     if (connection->qp_count >= connection->striping.count)
         return true;
@@ -114,7 +115,7 @@ static bool try_next_qp(struct vb_ib_link *connection)
     return true;
 }
 
-bool vb_ib_stripe_post(struct vb_ib_link *connection)
+bool vb_ib_stripe_post(struct vb_ib_connection *connection)
 {
     for (unsigned *owed = &connection->striping.owed; *owed; *owed &= *owed - 1) {
         enum step step = __builtin_ctz(*owed);
@@ -124,7 +125,7 @@ bool vb_ib_stripe_post(struct vb_ib_link *connection)
     return true;
 }
 
-bool vb_ib_stripe_receive(struct vb_ib_link *connection, const void *bytes, size_t size)
+bool vb_ib_stripe_receive(struct vb_ib_connection *connection, const void *bytes, size_t size)
 {
     const struct notice *notice = bytes;
     struct vb_ib_striping *striping = &connection->striping;

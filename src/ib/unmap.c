@@ -6,7 +6,7 @@
 #include "ib/intercept.h"
 #include "ib/mappings.h"
 #include "util/counter.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include "util/thread.h"
 #include "util/watch.h"
 #include <dlfcn.h>

@@ -18,7 +18,7 @@ VB_COUNTER(probes, "ib_probes", VB_EVENTS, "Checks that a long-awaited peer can 
 
 void vb_ib_probe(struct vb_peer *peer)
 {
-    struct vb_ib_link *connection = vb_ib_connect(peer);
+    struct vb_ib_connection *connection = vb_ib_connect(peer);
     struct vb_ib_qp *qp = &connection->qps[0];
     // With no room there are requests under way, which will fail if the peer is gone.
     if (!connection->is_ready || connection->is_probing || !vb_ib_qp_has_room(qp) ||
@@ -30,7 +30,7 @@ void vb_ib_probe(struct vb_peer *peer)
     vb_ib_qp_post_empty(qp, VB_IB_FOR_PROBE);
 }
 
-static bool is_connecting(const struct vb_ib_link *connection)
+static bool is_connecting(const struct vb_ib_connection *connection)
 {
     return connection->retry_pause && !connection->is_ready;
 }
@@ -40,7 +40,7 @@ static bool is_waiting(const struct vb_ib_qp *qp)
     return !vb_list_is_empty(&qp->works) || (qp->index == 0 && is_connecting(qp->connection));
 }
 
-static enum vb_ib_liveness liveness_of(struct vb_ib_link *connection)
+static enum vb_ib_liveness liveness_of(struct vb_ib_connection *connection)
 {
     struct vb_peer *peer = connection->peer;
     if (peer->id == vb_boot.rank)
@@ -84,7 +84,7 @@ static void fail_by_stall(struct vb_ib_qp *qp, bool peer_runs)
 }
 
 // True if the connection still waits for anything.
-static bool examine(struct vb_ib_link *connection, int64_t step)
+static bool examine(struct vb_ib_connection *connection, int64_t step)
 {
     int64_t tick_time = vb_ib_timeout / VB_IB_TICKS, longest = -1;
     for (struct vb_ib_qp *qp = connection->qps; qp < connection->qps + VB_IB_QPS_MAX; qp++)

@@ -1,6 +1,6 @@
 // Turning atomic mode on, which needs locks that hold between all the file's ranks.
 #include "io/disk.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>

@@ -2,7 +2,7 @@
 #include "boot/common.h"
 #include "coll/coll.h"
 #include "io/file.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <inttypes.h>
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 #include "comm/repair.h"
 #include "io/file.h"
 #include "p2p/p2p.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <errno.h>
 #include <stdio.h>
 
@@ -79,7 +79,7 @@ int vb_file_communicated(struct vb_file *file, int error)
 
 struct report {
     int error;
-    char text[VB_MESSAGE_MAX];
+    char text[VB_DIAGNOSTIC_MAX];
 };
 
 int vb_file_agree(struct vb_file *file, int error, int64_t value, const char *what)

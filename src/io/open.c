@@ -5,8 +5,8 @@
 #include "comm/session.h"
 #include "io/disk.h"
 #include "io/nfs.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>

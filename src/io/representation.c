@@ -3,9 +3,9 @@
 #include "core/endpoint.h"
 #include "dt/construct.h"
 #include "dt/external.h"
+#include "util/diagnostic.h"
 #include "util/map.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <inttypes.h>
 
 static struct vb_representation predefined[] = {

@@ -1,7 +1,7 @@
 // A file's size.
 #include "io/disk.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>

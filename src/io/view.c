@@ -1,5 +1,5 @@
 #include "io/view.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <inttypes.h>
 
 static bool starts_later(void *latest, char *run, VB_UNUSED int64_t bytes,

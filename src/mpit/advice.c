@@ -3,8 +3,8 @@
 #include "core/call.h"
 #include "mpit/summary.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <string.h>
 
 #define WIDTH 92

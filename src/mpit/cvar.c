@@ -2,9 +2,9 @@
 #include "boot/boot.h"
 #include "generated/tools.h"
 #include "mpit/interface.h"
+#include "util/diagnostic.h"
 #include "util/list.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include <limits.h>
 #include <stdio.h>

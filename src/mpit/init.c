@@ -1,7 +1,7 @@
 // Opening and closing the MPI_T interface.
 #include "generated/tools.h"
 #include "mpit/interface.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include "util/setting.h"
 
 int vb_api_t_init_thread(int required, int *provided)

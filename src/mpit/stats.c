@@ -8,8 +8,8 @@
 #include "generated/calls.h"
 #include "mpit/summary.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 
 // This rank's figures, in one array so that one reduction combines them.
 static uint64_t *figures;

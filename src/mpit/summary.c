@@ -2,8 +2,8 @@
 #include "boot/boot.h"
 #include "boot/transport_table.h"
 #include "core/call.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <string.h>
 
 #define CALLS_SHOWN 12

@@ -6,8 +6,8 @@
 #include "mpit/trace.h"
 #include "p2p/p2p.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>

@@ -3,8 +3,8 @@
 #include "generated/calls.h"
 #include "mpit/mpit.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include <errno.h>
 #include <fcntl.h>

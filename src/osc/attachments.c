@@ -1,6 +1,6 @@
 #include "osc/attachments.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <search.h>
 
 struct node {

@@ -151,7 +151,7 @@ static int share_segment(const struct plan *plan)
                   .peer = first);
     if (!vb_segment_is_offered(first, token))
         return decline_segment(plan, vb_comm_error(plan->parent));
-    return vb_segment_claim(&win->segment, first, token) ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+    return vb_segment_take(&win->segment, first, token) ? MPI_SUCCESS : MPI_ERR_NO_MEM;
 }
 
 static void place_own_part(const struct plan *plan)
@@ -196,7 +196,7 @@ static struct vb_win_descriptor expose(const struct plan *plan, const struct vb_
         own.sync_key = win->pinned_sync->key;
     }
     win->pinned = vb_win_pin(win->base, win->bytes);
-    vb_region_lend(win->pinned, vb_win_allocates(win) ? VB_REGION_CERTAIN : VB_REGION_IF_WATCHED);
+    vb_region_share(win->pinned, vb_win_allocates(win) ? VB_REGION_CERTAIN : VB_REGION_IF_WATCHED);
     if ((own.pinned = win->pinned != NULL))
         own.key = win->pinned->key;
     return own;

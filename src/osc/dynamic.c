@@ -40,7 +40,7 @@ int vb_win_attach(struct vb_win *win, void *base, int64_t size)
                        ". Detach those first.",
                        size, base, other->end - other->start, other->start);
     struct vb_region *region = win->sync_route == VB_SYNC_MAPPED ? NULL : vb_win_pin(base, size);
-    vb_region_lend(region, VB_REGION_IF_WATCHED);
+    vb_region_share(region, VB_REGION_IF_WATCHED);
     if ((attachment.pinned = region != NULL))
         attachment.key = region->key;
     attachment.is_host_memory = !vb_memory_kind_of(base);

@@ -87,15 +87,15 @@ static VB_ALWAYS_INLINE bool vb_eager_send_short(struct vb_peer *peer, const str
                                                  int tag, const char *data, int64_t size)
 {
     size_t packet_size = sizeof(struct vb_envelope) + size;
-    struct vb_shm_link *link = peer->shm;
+    struct vb_shm_connection *connection = peer->shm;
     if (vb_unlikely(peer->blocked))
         return false;
-    if (vb_likely(link && vb_ring_has_room(&link->out, 0))) {
-        struct vb_ring_place at = link->out.at;
-        vb_eager_write(vb_ring_room(&link->out), comm, tag, data, size);
+    if (vb_likely(connection && vb_ring_has_room(&connection->out, 0))) {
+        struct vb_ring_place at = connection->out.at;
+        vb_eager_write(vb_ring_room(&connection->out), comm, tag, data, size);
         vb_count_sent(&vb_shm_transport, VB_EAGER, size);
-        vb_ring_publish(&link->out, at, VB_PACKET_EAGER, packet_size, VB_CACHE_LINE);
-        vb_shm_alert_reader(link, at.ring, false);
+        vb_ring_publish(&connection->out, at, VB_PACKET_EAGER, packet_size, VB_CACHE_LINE);
+        vb_shm_alert_reader(connection, at.ring, false);
         return true;
     }
     struct vb_transport *transport = peer->transport;

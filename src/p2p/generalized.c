@@ -1,5 +1,5 @@
 #include "p2p/generalized.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 
 struct generalized {
     struct vb_request request;

@@ -11,7 +11,7 @@ struct vb_rdma_part {
     int64_t bytes, first_byte, after_last_byte;
 
     struct vb_region *region;
-    bool is_lent;
+    bool is_shared;
 };
 
 void vb_rdma_batch_add(struct vb_rdma_batch *batch, const void *start, int64_t size, bool is_source,
@@ -101,9 +101,9 @@ static void pin(struct vb_rdma_part *part)
                                 .is_optional = true};
     bool is_cacheable;
     part->region = vb_region_acquire(&use, &is_cacheable);
-    if ((part->is_lent = !is_cacheable && vb_rdma_pays_once(part->bytes))) {
+    if ((part->is_shared = !is_cacheable && vb_rdma_pays_once(part->bytes))) {
         part->region = vb_region_register_once(&use);
-        vb_region_lend(part->region, VB_REGION_CERTAIN);
+        vb_region_share(part->region, VB_REGION_CERTAIN);
     }
 }
 
@@ -121,7 +121,7 @@ void vb_rdma_batch_pin(struct vb_rdma_batch *batch)
 void vb_rdma_batch_unpin(struct vb_rdma_batch *batch)
 {
     for (struct vb_rdma_part *part = batch->parts; part < batch->parts + batch->count; part++)
-        (part->is_lent ? vb_region_withdraw : vb_region_release)(part->region);
+        (part->is_shared ? vb_region_withdraw : vb_region_release)(part->region);
     free(batch->parts);
     *batch = (struct vb_rdma_batch){0};
 }

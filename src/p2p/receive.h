@@ -48,8 +48,8 @@ static VB_ALWAYS_INLINE bool vb_receive_from_ring(void *buffer, uint64_t capacit
                                                   struct vb_peer *from, int rank, int tag,
                                                   struct vb_comm *comm, MPI_Status *status)
 {
-    struct vb_shm_link *link = from ? from->shm : NULL;
-    if (!link || !link->in.at.ring || (from->blocked & VB_BLOCKED_BY_BACKLOG) ||
+    struct vb_shm_connection *connection = from ? from->shm : NULL;
+    if (!connection || !connection->in.at.ring || (from->blocked & VB_BLOCKED_BY_BACKLOG) ||
         atomic_load_explicit(&vb_progress_thread.wants_rearming, memory_order_relaxed))
         return false;
     struct vb_envelope wanted = vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag);
@@ -58,7 +58,7 @@ static VB_ALWAYS_INLINE bool vb_receive_from_ring(void *buffer, uint64_t capacit
         return false;
     vb_end_burst();
     atomic_store_explicit(&vb_progress_thread.application_polled, true, memory_order_relaxed);
-    struct vb_ring_place at = link->in.at;
+    struct vb_ring_place at = connection->in.at;
     const struct vb_frame *frame;
     for (int spins = vb_spin_limit; !(frame = vb_ring_peek(at)); spins--)
         if (spins <= 0)
@@ -72,7 +72,7 @@ static VB_ALWAYS_INLINE bool vb_receive_from_ring(void *buffer, uint64_t capacit
         return false;
     vb_copy_bytes(buffer, (const char *)(sent + 1), size);
     vb_status_describe(status, sent->source, sent->tag, size);
-    vb_shm_consume(link, sizeof *sent + size);
+    vb_shm_consume(connection, sizeof *sent + size);
     return true;
 }
 

@@ -49,7 +49,7 @@ static int64_t emit_by_spool(struct vb_transfer *send, struct vb_peer *peer)
 {
     struct piece_header *header = vb_packet_reserve(peer, sizeof *header);
     uint32_t number;
-    void *slot = header ? vb_spool_claim(peer, &number) : NULL;
+    void *slot = header ? vb_spool_reserve(peer, &number) : NULL;
     if (!slot)
         return 0;
     int64_t size = vb_min(VB_SPOOL_PIECE, send->size - send->cursor.position);

@@ -47,7 +47,7 @@ bool vb_cma_works(struct vb_peer *peer)
 {
     if (!enabled)
         return false;
-    struct vb_shm_link *connection = vb_shm_link(peer);
+    struct vb_shm_connection *connection = vb_shm_connection(peer);
     if (!connection->cma_pid)
         connection->cma_pid = try_peer(peer);
     return connection->cma_pid > 0;

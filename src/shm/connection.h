@@ -7,7 +7,7 @@
 #include "util/memory.h"
 #include <sys/types.h>
 
-struct vb_shm_link {
+struct vb_shm_connection {
     struct vb_ring_writer out;
     struct vb_ring_reader in;
     struct vb_peer *peer;
@@ -27,10 +27,10 @@ struct vb_shm_link {
     struct vb_bypass bypass;
 };
 
-static inline struct vb_shm_link *vb_shm_link(struct vb_peer *peer)
+static inline struct vb_shm_connection *vb_shm_connection(struct vb_peer *peer)
 {
     if (!peer->shm) {
-        peer->shm = VB_NEW(struct vb_shm_link);
+        peer->shm = VB_NEW(struct vb_shm_connection);
         peer->shm->peer = peer;
         peer->shm->spool.fd = peer->shm->doorbell.fd = -1;
     }
@@ -39,12 +39,12 @@ static inline struct vb_shm_link *vb_shm_link(struct vb_peer *peer)
 
 // A set, in no order. Zeroed, it is empty.
 struct vb_shm_connections {
-    struct vb_shm_link **all;
+    struct vb_shm_connection **all;
     int count, capacity;
 };
 
 static inline void vb_shm_connections_add(struct vb_shm_connections *set,
-                                          struct vb_shm_link *connection)
+                                          struct vb_shm_connection *connection)
 {
     if (set->count == set->capacity) {
         set->capacity = 2 * set->capacity + 1;
@@ -60,7 +60,7 @@ static inline void vb_shm_connections_remove_at(struct vb_shm_connections *set, 
 }
 
 static inline void vb_shm_connections_remove(struct vb_shm_connections *set,
-                                             const struct vb_shm_link *connection)
+                                             const struct vb_shm_connection *connection)
 {
     for (int index = set->count - 1; index >= 0; index--)
         if (set->all[index] == connection)

@@ -21,14 +21,14 @@ static struct vb_shm_connections readers;
 static struct vb_segment doorbell;
 static struct vb_shm_connections by_bit[BITS];
 
-static void start_polling(struct vb_shm_link *connection)
+static void start_polling(struct vb_shm_connection *connection)
 {
     connection->is_polled = true;
     connection->reviewed_position = 0;
     vb_shm_connections_add(&vb_polling.polled, connection);
 }
 
-static void offer_doorbell(struct vb_shm_link *connection)
+static void offer_doorbell(struct vb_shm_connection *connection)
 {
     static unsigned offers;
     unsigned bit = offers++ % BITS;
@@ -38,7 +38,7 @@ static void offer_doorbell(struct vb_shm_link *connection)
 }
 
 // A lone ring needs no doorbell. If none can be made, all rings stay polled.
-void vb_polling_add(struct vb_shm_link *connection)
+void vb_polling_add(struct vb_shm_connection *connection)
 {
     vb_shm_connections_add(&readers, connection);
     start_polling(connection);
@@ -51,7 +51,7 @@ void vb_polling_add(struct vb_shm_link *connection)
     }
 }
 
-void vb_polling_remove(struct vb_shm_link *connection)
+void vb_polling_remove(struct vb_shm_connection *connection)
 {
     vb_shm_connections_remove(&readers, connection);
     vb_shm_connections_remove(&vb_polling.polled, connection);
@@ -59,14 +59,14 @@ void vb_polling_remove(struct vb_shm_link *connection)
         vb_shm_connections_remove(&by_bit[bit], connection);
 }
 
-static bool wants_doorbell(const struct vb_shm_link *connection)
+static bool wants_doorbell(const struct vb_shm_connection *connection)
 {
     return atomic_load_explicit(&connection->in.at.ring->reader_wake, memory_order_relaxed) &
            VB_RING_WANTS_DOORBELL;
 }
 
 // A blocking receive may have taken the packet that cleared the flag.
-void vb_polling_resume(struct vb_shm_link *connection)
+void vb_polling_resume(struct vb_shm_connection *connection)
 {
     if (!connection->is_polled && connection->in.at.ring &&
         (vb_ring_peek(connection->in.at) || !wants_doorbell(connection)))
@@ -92,7 +92,7 @@ void vb_polling_review(void)
     struct vb_shm_connections *polled = &vb_polling.polled;
     vb_polling.review_at = vb_polling.looks + LOOKS_PER_REVIEW;
     for (int index = polled->count - 1; doorbell.base && index >= 0 && polled->count > 1; index--) {
-        struct vb_shm_link *connection = polled->all[index];
+        struct vb_shm_connection *connection = polled->all[index];
         if (connection->reviewed_position != connection->in.at.position) {
             connection->reviewed_position = connection->in.at.position;
         } else if (!wants_doorbell(connection)) {
@@ -119,13 +119,13 @@ void vb_polling_arm(uint32_t wake)
     resume_among(&readers);
 }
 
-void vb_doorbell_attach(struct vb_shm_link *connection, int fd, uint64_t bit)
+void vb_doorbell_attach(struct vb_shm_connection *connection, int fd, uint64_t bit)
 {
     if (vb_segment_map(&connection->doorbell, fd, sizeof no_doorbell))
         connection->doorbell_bit = (uint64_t)1 << bit % BITS;
 }
 
-bool vb_doorbell_ring(const struct vb_shm_link *connection)
+bool vb_doorbell_ring(const struct vb_shm_connection *connection)
 {
     _Atomic uint64_t *word = connection->doorbell.base;
     if (word)

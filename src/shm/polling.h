@@ -11,8 +11,8 @@ VB_EXTERN struct vb_polling {
 } vb_polling;
 
 // For a connection whose incoming ring has just been mapped, or is about to be unmapped.
-void vb_polling_add(struct vb_shm_link *connection);
-void vb_polling_remove(struct vb_shm_link *connection);
+void vb_polling_add(struct vb_shm_connection *connection);
+void vb_polling_remove(struct vb_shm_connection *connection);
 
 void vb_polling_answer_doorbell(void);
 VB_COLD void vb_polling_review(void);
@@ -28,12 +28,12 @@ static inline void vb_polling_update(void)
 }
 
 // Polls the connection's ring again, if its writer has used it since it was left out.
-void vb_polling_resume(struct vb_shm_link *connection);
+void vb_polling_resume(struct vb_shm_connection *connection);
 
 // Asks every writer for `wake`. The next poll then finds all packets that they sent before seeing
 // it.
 void vb_polling_arm(uint32_t wake);
 
 // The writer's side. Without the reader's doorbell, it is to wake the reader by a datagram instead.
-void vb_doorbell_attach(struct vb_shm_link *connection, int fd, uint64_t bit);
-bool vb_doorbell_ring(const struct vb_shm_link *connection);
+void vb_doorbell_attach(struct vb_shm_connection *connection, int fd, uint64_t bit);
+bool vb_doorbell_ring(const struct vb_shm_connection *connection);

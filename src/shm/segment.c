@@ -97,7 +97,7 @@ bool vb_segment_is_offered(const struct vb_peer *from, uint64_t token)
     return offer && offer != &declined;
 }
 
-bool vb_segment_claim(struct vb_segment *segment, const struct vb_peer *from, uint64_t token)
+bool vb_segment_take(struct vb_segment *segment, const struct vb_peer *from, uint64_t token)
 {
     struct offer *offer = vb_map_remove(&offers, key_of(from, token));
     vb_assert(offer);
@@ -113,7 +113,7 @@ void vb_segment_decline(const struct vb_peer *from, uint64_t token)
     struct vb_segment segment;
     if (!vb_segment_is_offered(from, token))
         vb_map_put(&offers, key_of(from, token), &declined);
-    else if (vb_segment_claim(&segment, from, token))
+    else if (vb_segment_take(&segment, from, token))
         vb_segment_destroy(&segment);
 }
 

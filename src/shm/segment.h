@@ -23,7 +23,7 @@ void vb_segment_seal(struct vb_segment *segment);
 // The taker waits with VB_WAIT_UNTIL(vb_segment_is_offered(from, token) || from->failure), then
 // claims. A claim that cannot map returns false with vb_failure().
 bool vb_segment_is_offered(const struct vb_peer *from, uint64_t token);
-bool vb_segment_claim(struct vb_segment *segment, const struct vb_peer *from, uint64_t token);
+bool vb_segment_take(struct vb_segment *segment, const struct vb_peer *from, uint64_t token);
 
 // For a taker that gives up: drops the offer, now or when it comes.
 void vb_segment_decline(const struct vb_peer *from, uint64_t token);
@@ -31,6 +31,6 @@ void vb_segment_decline(const struct vb_peer *from, uint64_t token);
 // Unmaps our view. The memory goes when the last process has.
 void vb_segment_destroy(struct vb_segment *segment);
 
-// Within src/shm: maps what a datagram brought, or keeps it for vb_segment_claim().
+// Within src/shm: maps what a datagram brought, or keeps it for vb_segment_take().
 bool vb_segment_map(struct vb_segment *segment, int fd, size_t size);
 void vb_segment_receive(const struct vb_peer *from, uint64_t token, int fd, size_t size);

@@ -42,7 +42,7 @@ static void attach_ring(struct vb_peer *from, int fd, size_t capacity)
         vb_datagram_refuse(from);
         return;
     }
-    struct vb_shm_link *connection = vb_shm_link(from);
+    struct vb_shm_connection *connection = vb_shm_connection(from);
     connection->in = (struct vb_ring_reader){.at = vb_ring_start(segment.base, capacity)};
     vb_polling_add(connection);
 }
@@ -88,7 +88,7 @@ static size_t packet_max(struct vb_peer *peer)
 
 // It can be written at once: the reader finds the packets when it has the ring. Not before the
 // address is here, though, or a send would complete that the reader has no way to get.
-static bool make_ring(struct vb_shm_link *connection)
+static bool make_ring(struct vb_shm_connection *connection)
 {
     struct vb_segment segment;
     if (!vb_shm_address_of(connection->peer))
@@ -110,7 +110,7 @@ static bool make_ring(struct vb_shm_link *connection)
 
 // A writer that has listened since it last looked for room, and has nothing more to hear from this
 // peer, may look again by itself. Any other must poll first.
-static bool finds_room_unpolled(struct vb_shm_link *connection, size_t size)
+static bool finds_room_unpolled(struct vb_shm_connection *connection, size_t size)
 {
     uint64_t listening = vb_polling.looks + connection->in.at.position;
     if (connection->listened_until == listening || !connection->in.at.ring ||
@@ -124,7 +124,7 @@ static bool finds_room_unpolled(struct vb_shm_link *connection, size_t size)
 // A writer learns of freed room only as long as it also listens.
 static void *reserve(struct vb_peer *peer, size_t size)
 {
-    struct vb_shm_link *connection = vb_shm_link(peer);
+    struct vb_shm_connection *connection = vb_shm_connection(peer);
     if (vb_unlikely(!connection->out.at.ring) && !make_ring(connection))
         return NULL;
     if (vb_likely(vb_ring_has_room(&connection->out, size)))
@@ -144,7 +144,7 @@ void vb_shm_wake_peer(struct vb_peer *peer)
     wakes_sent++;
 }
 
-void vb_shm_wake_reader(struct vb_shm_link *connection, uint32_t reasons)
+void vb_shm_wake_reader(struct vb_shm_connection *connection, uint32_t reasons)
 {
     uint32_t wanted = atomic_fetch_and(&connection->out.at.ring->reader_wake, ~reasons) & reasons;
     if ((wanted & VB_RING_WANTS_DOORBELL) && vb_doorbell_ring(connection))
@@ -153,14 +153,14 @@ void vb_shm_wake_reader(struct vb_shm_link *connection, uint32_t reasons)
         vb_shm_wake_peer(connection->peer);
 }
 
-void vb_shm_wake_writer(struct vb_shm_link *connection)
+void vb_shm_wake_writer(struct vb_shm_connection *connection)
 {
     if (atomic_exchange(&connection->in.at.ring->writer_wake, VB_WAKE_NEVER) != VB_WAKE_NEVER)
         vb_shm_wake_peer(connection->peer);
 }
 
 // A full ring is urgent: its reader may be computing.
-static bool find_room(struct vb_shm_link *connection)
+static bool find_room(struct vb_shm_connection *connection)
 {
     uint64_t limit = connection->out.limit;
     vb_ring_look_for_room(&connection->out);
@@ -178,7 +178,7 @@ static bool poll_stalled(void)
 {
     int before = stalled.count;
     for (int index = before - 1; index >= 0; index--) {
-        struct vb_shm_link *connection = stalled.all[index];
+        struct vb_shm_connection *connection = stalled.all[index];
         if (find_room(connection)) {
             connection->room = VB_HAS_ROOM;
             vb_shm_connections_remove_at(&stalled, index);
@@ -187,7 +187,7 @@ static bool poll_stalled(void)
     return stalled.count < before;
 }
 
-static inline bool deliver(struct vb_shm_link *connection, int most)
+static inline bool deliver(struct vb_shm_connection *connection, int most)
 {
     int count = 0;
     for (const struct vb_frame *frame; count < most && (frame = vb_ring_peek(connection->in.at));
@@ -222,7 +222,7 @@ static void unmap_ring(struct vb_ring_place at)
 
 static void disconnect(struct vb_peer *peer)
 {
-    struct vb_shm_link *connection = peer->shm;
+    struct vb_shm_connection *connection = peer->shm;
     if (!connection)
         return;
     if (connection->in.at.ring)
@@ -246,7 +246,7 @@ static void arm(enum vb_wake wake)
 
 static void commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
 {
-    struct vb_shm_link *connection = peer->shm;
+    struct vb_shm_connection *connection = peer->shm;
     vb_ring_publish(&connection->out, connection->out.at, kind, size, vb_ring_span(size));
     vb_shm_alert_reader(connection, connection->out.at.ring, urgent);
 }

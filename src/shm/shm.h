@@ -19,10 +19,10 @@ _Static_assert(VB_SHM_ANY_REASON == VB_WAKE_URGENT + VB_WAKE_ALWAYS + VB_RING_WA
                "each has a bit of its own");
 
 // Each does what the other side has asked for: the first, only as far as it is among `reasons`.
-VB_COLD void vb_shm_wake_reader(struct vb_shm_link *connection, uint32_t reasons);
-VB_COLD void vb_shm_wake_writer(struct vb_shm_link *connection);
+VB_COLD void vb_shm_wake_reader(struct vb_shm_connection *connection, uint32_t reasons);
+VB_COLD void vb_shm_wake_writer(struct vb_shm_connection *connection);
 
-static inline void vb_shm_alert_reader(struct vb_shm_link *connection, struct vb_ring *ring,
+static inline void vb_shm_alert_reader(struct vb_shm_connection *connection, struct vb_ring *ring,
                                        bool urgent)
 {
     // Without the fence we may miss a reader that is just falling asleep. Only one that waits for
@@ -35,7 +35,7 @@ static inline void vb_shm_alert_reader(struct vb_shm_link *connection, struct vb
 }
 
 // After a packet from vb_ring_peek(connection->in.at) has been used.
-static inline void vb_shm_consume(struct vb_shm_link *connection, size_t size)
+static inline void vb_shm_consume(struct vb_shm_connection *connection, size_t size)
 {
     if (vb_unlikely(vb_ring_consume(&connection->in, size)) &&
         atomic_load_explicit(&connection->in.at.ring->writer_wake, memory_order_relaxed))

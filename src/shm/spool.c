@@ -19,7 +19,7 @@ VB_SETTING(spool_size, "SHM_SPOOL_SIZE", VB_SIZE, .max = SLOTS_MAX * VB_SPOOL_PI
 static struct vb_segment own;
 static uint32_t slot_count, next_slot;
 
-static VB_COLD void offer_spool(struct vb_shm_link *connection)
+static VB_COLD void offer_spool(struct vb_shm_connection *connection)
 {
     connection->was_offered_spool = true;
     size_t slots = spool_size / VB_SPOOL_PIECE;
@@ -31,16 +31,16 @@ static VB_COLD void offer_spool(struct vb_shm_link *connection)
                          (struct vb_datagram){.kind = VB_DATAGRAM_SPOOL, .size = own.size}, own.fd);
 }
 
-void vb_spool_attach(struct vb_shm_link *connection, int fd, size_t size)
+void vb_spool_attach(struct vb_shm_connection *connection, int fd, size_t size)
 {
     if (connection->in.at.ring && vb_segment_map(&connection->spool, fd, size))
         atomic_store_explicit(&connection->in.at.ring->reader_has_spool, true,
                               memory_order_release);
 }
 
-void *vb_spool_claim(struct vb_peer *to, uint32_t *slot)
+void *vb_spool_reserve(struct vb_peer *to, uint32_t *slot)
 {
-    struct vb_shm_link *connection = to->shm;
+    struct vb_shm_connection *connection = to->shm;
     if (vb_unlikely(!connection->was_offered_spool))
         offer_spool(connection);
     if (!atomic_load_explicit(&connection->out.at.ring->reader_has_spool, memory_order_acquire))

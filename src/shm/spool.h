@@ -12,11 +12,11 @@
 
 // Room for a piece, aligned to a line, with the number for the reader; or NULL. The peer must have
 // our ring already.
-void *vb_spool_claim(struct vb_peer *to, uint32_t *slot);
+void *vb_spool_reserve(struct vb_peer *to, uint32_t *slot);
 
 // NULL if the peer has given us no spool with such a slot.
 const void *vb_spool_piece(const struct vb_peer *from, uint32_t slot);
 void vb_spool_release(const struct vb_peer *from, uint32_t slot);
 
 // Within src/shm: maps the spool that a datagram brought.
-void vb_spool_attach(struct vb_shm_link *connection, int fd, size_t size);
+void vb_spool_attach(struct vb_shm_connection *connection, int fd, size_t size);

@@ -56,7 +56,7 @@ void vb_peer_fail(struct vb_peer *peer, const char *format, ...)
 {
     if (peer->failure)
         return;
-    char cause[VB_MESSAGE_MAX];
+    char cause[VB_DIAGNOSTIC_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);

@@ -3,7 +3,7 @@
 
 #include "boot/transport_table.h"
 #include "transport/transport.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include "util/rank_table.h"
 
 // Bits of peer->blocked.
@@ -13,7 +13,7 @@ enum vb_block_reason {
     VB_BLOCKED_BY_THROTTLE = 4, // The peer is over its budget for messages. Packets may still go.
 };
 
-#define VB_CONNECTION_FIELD(name, words) struct vb_##name##_link *name;
+#define VB_CONNECTION_FIELD(name, words) struct vb_##name##_connection *name;
 #define VB_OR_CONNECTION(name, words) || peer->name
 
 struct vb_peer {

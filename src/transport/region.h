@@ -60,7 +60,7 @@ enum vb_region_lifetime {
 
 // Lets vb_region_acquire() find a region that is not from the cache, if it is the host's memory.
 // NULL is allowed.
-void vb_region_lend(struct vb_region *region, enum vb_region_lifetime lifetime);
+void vb_region_share(struct vb_region *region, enum vb_region_lifetime lifetime);
 // Ends that and releases it.
 void vb_region_withdraw(struct vb_region *region);
 

@@ -1,7 +1,7 @@
 #include "transport/transport.h"
 #include "boot/boot.h"
 #include "boot/directory.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include "util/setting.h"
 
 struct vb_transports vb_transports;

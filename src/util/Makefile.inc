@@ -3,6 +3,7 @@ libcore_a_SOURCES += \
 	src/util/compiler.h \
 	src/util/copy.c src/util/copy.h \
 	src/util/counter.c src/util/counter.h \
+	src/util/diagnostic.c src/util/diagnostic.h \
 	src/util/event.c src/util/event.h \
 	src/util/id_table.c src/util/id_table.h \
 	src/util/installation.c src/util/installation.h \
@@ -12,7 +13,6 @@ libcore_a_SOURCES += \
 	src/util/map.c src/util/map.h \
 	src/util/memory.c src/util/memory.h \
 	src/util/memory_kind.h \
-	src/util/message.c src/util/message.h \
 	src/util/object.c src/util/object.h \
 	src/util/pool.c src/util/pool.h \
 	src/util/rank_table.c src/util/rank_table.h \

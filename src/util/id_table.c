@@ -1,6 +1,6 @@
 #include "util/id_table.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/wrap.h"
 
 static uint64_t id_of(uint32_t generation, uint32_t index)

@@ -1,7 +1,7 @@
 #include "util/memory.h"
 #include "util/copy.h"
+#include "util/diagnostic.h"
 #include "util/memory_kind.h"
-#include "util/message.h"
 #include <stdio.h>
 #include <string.h>
 

@@ -1,8 +1,8 @@
 // The table of indexes. Those given back are used again, so it is as large as the most objects
 // that ever had one at once.
 #include "util/object.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 
 #define MOST_SLOTS ((1 << 24) - VB_PREDEFINED_LIMIT)
 

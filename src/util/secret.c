@@ -1,5 +1,5 @@
 #include "util/secret.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <endian.h>
 #include <string.h>
 #include <sys/random.h>

@@ -1,6 +1,6 @@
 #include "util/setting.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting_rules.h"
 #include <string.h>
 

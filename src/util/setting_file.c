@@ -1,6 +1,6 @@
 #include "util/setting_file.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include <errno.h>
 #include <fcntl.h>

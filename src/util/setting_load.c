@@ -1,7 +1,7 @@
 // Where settings come from: the site's file, then the user's, then the environment.
+#include "util/diagnostic.h"
 #include "util/installation.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include "util/setting_file.h"
 #include <errno.h>

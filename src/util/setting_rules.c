@@ -1,6 +1,6 @@
 #include "util/setting_rules.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <stdio.h>
 #include <string.h>
 

@@ -1,5 +1,5 @@
 #include "util/thread.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <signal.h>
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "util/watch.h"
 #include "util/clock.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>

@@ -63,9 +63,9 @@ static void check_fullest_address(void)
     vb_own_address.checks_collectives = true;
     named.address = vb_address_for_port(UINT64_MAX);
     named.address.host_name[sizeof named.address.host_name - 1] = '\0';
-    memset((char *)named.address.ib + sizeof(struct vb_ib_card), 0,
-           sizeof named.address.ib - sizeof(struct vb_ib_card));
-    ((char *)named.address.ib)[offsetof(struct vb_ib_card, rails[3].address.gid)] = 'a';
+    memset((char *)named.address.ib + sizeof(struct vb_ib_peer_address), 0,
+           sizeof named.address.ib - sizeof(struct vb_ib_peer_address));
+    ((char *)named.address.ib)[offsetof(struct vb_ib_peer_address, rails[3].address.gid)] = 'a';
     vb_ib_shorten_address(&named.address);
     vb_address_write(&named, text, 256);
     CHECK_LT(strlen(text), 256);

@@ -5,8 +5,8 @@
 #include "boot/names.h"
 #include "boot/common.h"
 #include "support/check.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include <glob.h>
 #include <inttypes.h>

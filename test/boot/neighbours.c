@@ -6,7 +6,7 @@
 #include "boot/boot.h"
 #include "boot/launcher.h"
 #include "support/check.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <slurm/pmi2.h>
 
 static void print_answer_for_map(void)

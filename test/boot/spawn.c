@@ -7,8 +7,8 @@
 #include "boot/boot.h"
 #include "core/endpoint.h"
 #include "support/check.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <sys/stat.h>
 #include <unistd.h>
 

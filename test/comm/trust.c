@@ -13,7 +13,7 @@
 #include "support/check.h"
 #include "util/clock.h"
 
-static const struct vb_claim claim = {"test", "all that is claimed", 19};
+static const struct vb_signed_bytes claim = {"test", "all that is claimed", 19};
 
 // Signs as one who holds `address` of this very process, and has this process's own secret.
 static int standing_of(struct vb_name name, struct vb_peer_address address)
@@ -22,13 +22,13 @@ static int standing_of(struct vb_name name, struct vb_peer_address address)
     vb_directory_set_address(callee, &address);
     struct vb_proof proof = vb_trust_sign_call(callee, claim);
     struct vb_caller caller = vb_trust_check_call(name, claim, proof);
-    if (caller.standing != VB_STRANGER) {
+    if (caller.admission != VB_UNTRUSTED) {
         CHECK(vb_trust_check_answer(callee, claim, vb_trust_sign_answer(&caller, claim)));
         CHECK(!vb_trust_check_answer(callee, claim, proof.tag)); // A call sent back.
     }
-    struct vb_claim elsewhere = {"another", claim.bytes, claim.size};
-    CHECK_EQ(vb_trust_check_call(name, elsewhere, proof).standing, VB_STRANGER);
-    return caller.standing;
+    struct vb_signed_bytes elsewhere = {"another", claim.bytes, claim.size};
+    CHECK_EQ(vb_trust_check_call(name, elsewhere, proof).admission, VB_UNTRUSTED);
+    return caller.admission;
 }
 
 static struct vb_peer_address open_port(char *name)
@@ -83,18 +83,18 @@ int main(void)
     test_case("a rank of our own job");
     struct vb_name same_job = {vb_boot.job, 1 - vb_boot.rank, 2};
     CHECK_EQ(standing_of(same_job, vb_own_address), VB_ADMITTED);
-    CHECK_EQ(standing_of(same_job, port), VB_STRANGER);
-    CHECK_EQ(standing_of(same_job, met), VB_STRANGER);
-    CHECK_EQ(standing_of(vb_directory_name(vb_boot.rank), vb_own_address), VB_STRANGER);
-    CHECK_EQ(standing_of((struct vb_name){vb_boot.job, 2, 3}, vb_own_address), VB_STRANGER);
+    CHECK_EQ(standing_of(same_job, port), VB_UNTRUSTED);
+    CHECK_EQ(standing_of(same_job, met), VB_UNTRUSTED);
+    CHECK_EQ(standing_of(vb_directory_name(vb_boot.rank), vb_own_address), VB_UNTRUSTED);
+    CHECK_EQ(standing_of((struct vb_name){vb_boot.job, 2, 3}, vb_own_address), VB_UNTRUSTED);
 
     test_case("a newcomer");
     struct vb_name newcomer = {vb_boot.job + 2, 1, 2};
     CHECK_EQ(standing_of(newcomer, port), VB_ADMITTED);
     CHECK_EQ(standing_of(newcomer, met), VB_ADMITTED);
-    CHECK_EQ(standing_of(newcomer, another), VB_STRANGER);
-    CHECK_EQ(standing_of((struct vb_name){newcomer.job, 2, 3}, port), VB_STRANGER);
-    CHECK_EQ(standing_of((struct vb_name){newcomer.job, -1, 2}, port), VB_STRANGER);
+    CHECK_EQ(standing_of(newcomer, another), VB_UNTRUSTED);
+    CHECK_EQ(standing_of((struct vb_name){newcomer.job, 2, 3}, port), VB_UNTRUSTED);
+    CHECK_EQ(standing_of((struct vb_name){newcomer.job, -1, 2}, port), VB_UNTRUSTED);
 
     test_case("processes that we have met");
     struct vb_name itself = {vb_boot.job + 3, 0, 2}, somebody_else = {vb_boot.job + 3, 1, 2};
@@ -102,8 +102,8 @@ int main(void)
     CHECK(!introduce(somebody_else, met));
     CHECK(introduce(itself, port)); // That changes nothing.
     CHECK_EQ(standing_of(itself, met), VB_ADMITTED);
-    CHECK_EQ(standing_of(somebody_else, met), VB_STRANGER);
-    CHECK_EQ(standing_of(somebody_else, port), VB_STRANGER);
+    CHECK_EQ(standing_of(somebody_else, met), VB_UNTRUSTED);
+    CHECK_EQ(standing_of(somebody_else, port), VB_UNTRUSTED);
 
     test_case("connecting");
     check_request(port, "did not call MPI_Comm_accept");
@@ -116,6 +116,6 @@ int main(void)
     CHECK_EQ(standing_of(newcomer, port), VB_AT_CLOSED_PORT);
     CHECK_EQ(standing_of(newcomer, second), VB_ADMITTED);
     port.port = second.port;
-    CHECK_EQ(standing_of(newcomer, port), VB_STRANGER);
+    CHECK_EQ(standing_of(newcomer, port), VB_UNTRUSTED);
     return 0;
 }

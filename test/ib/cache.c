@@ -13,7 +13,7 @@
 #include "support/random.h"
 #include "support/system_calls.h"
 #include "util/counter.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include "util/setting.h"
 #include "util/thread.h"
 #include <poll.h>
@@ -434,7 +434,7 @@ static void check_system_calls(void)
     test_case("hits in the library's own window");
     char *memory = map(NULL, 4 * page, MAP_SHARED);
     struct vb_region *window = vb_region_register(memory, 4 * page, VB_ACCESS_REMOTE_READ);
-    vb_region_lend(window, VB_REGION_CERTAIN);
+    vb_region_share(window, VB_REGION_CERTAIN);
     CHECK_EQ(calls_of_hits(reading(memory + 1, page)), 0);
     vb_region_withdraw(window);
 
@@ -493,7 +493,7 @@ static void check_other_kinds(void)
     struct vb_region *once = vb_region_register_once(&use);
     struct vb_region *window = vb_region_register(memory, 4 * page, VB_ACCESS_REMOTE_READ);
     CHECK(once && window);
-    vb_region_lend(window, VB_REGION_IF_WATCHED);
+    vb_region_share(window, VB_REGION_IF_WATCHED);
     CHECK(!inside(window)->index && !is_cacheable(use));
     vb_region_withdraw(window);
     vb_region_release(once);

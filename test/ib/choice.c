@@ -6,7 +6,7 @@
 #include "ib/describe.h"
 #include "ib/pairing.h"
 #include "support/check.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include "util/setting.h"
 #include <sched.h>
 #include <sys/stat.h>

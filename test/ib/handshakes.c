@@ -108,7 +108,7 @@ static bool either(bool holds)
 // The caller tries again without the usual pause.
 static bool step(bool (*condition)(void))
 {
-    struct vb_ib_link *connection = rank == CALLER ? vb_ib_connect(other) : NULL;
+    struct vb_ib_connection *connection = rank == CALLER ? vb_ib_connect(other) : NULL;
     CHECKF(!other->ib || !other->ib->failure, "%s", other->ib->failure);
     if (connection && !connection->is_ready)
         vb_timer_set(&connection->retry_timer, 0);
@@ -175,7 +175,7 @@ static struct ibv_qp *open_sender(struct ibv_cq *cq)
 }
 
 // Of every size up to that of any handshake, and then up to the MTU.
-static void send_junk(const struct vb_ib_card *to)
+static void send_junk(const struct vb_ib_peer_address *to)
 {
     struct vb_ib_rail *rail = vb_ib_first_rail;
     uint32_t mtu = 128 << rail->port.mtu;
@@ -205,7 +205,7 @@ static void send_junk(const struct vb_ib_card *to)
 
 static void disturb_datagrams(void)
 {
-    struct vb_ib_card both[2];
+    struct vb_ib_peer_address both[2];
     for (int owner = 0; owner < 2; owner++)
         memcpy(&both[owner], addresses[owner].ib, sizeof *both);
     CHECK_NE(both[0].rails[0].queue_key, both[1].rails[0].queue_key);

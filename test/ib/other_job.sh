@@ -2,16 +2,16 @@
 # A process of another job, never connected and known to no launcher, is waited for while it is
 # stopped, and reported once it is dead.
 #
-# uses: comm/meeter.c
+# uses: comm/connect_job.c
 # run: on=ib device=real,mlx5
 . "$TEST_ROOT/test/support/check.sh"
 
 export HOME=$PWD # Where names are published.
-meeter serve "served by $$" &
+connect_job serve "served by $$" &
 server=$!
 wait_until 50 test -e closed
 kill -STOP $server
-VERBATIM_IB_TIMEOUT=1s meeter late "served by nobody" "$(cat open)" &
+VERBATIM_IB_TIMEOUT=1s connect_job late "served by nobody" "$(cat open)" &
 caller=$!
 if [ "$TEST_DEVICE" = real ]; then sleep 6; else sleep 2; fi
 check kill -0 $caller

@@ -2,7 +2,7 @@
 # With a port on each of several unrouted subnets, ranks meet on one that they share, whichever
 # ports are nearest to them. Ranks that share none are told so quickly.
 #
-# uses: traffic.c stress/cycles.c comm/meeter.c
+# uses: traffic.c stress/cycles.c comm/connect_job.c
 # run: on=ib device=subnets
 . "$TEST_ROOT/test/support/check.sh"
 
@@ -62,9 +62,9 @@ rm rank*
 
 echo "another job calls at a port, whose name holds only the first and the lowest rail"
 export HOME=$PWD
-STRICT_FIRST_SUBNET=0 VERBATIM_IB_DEVICES=strict3,strict2,strict1,strict0 meeter serve rails &
+STRICT_FIRST_SUBNET=0 VERBATIM_IB_DEVICES=strict3,strict2,strict1,strict0 connect_job serve rails &
 server=$!
 wait_until 50 test -e closed
 check_ok mpirun -n 2 env STRICT_FIRST_SUBNET=0 VERBATIM_IB_DEVICES=strict1,strict0 \
-    meeter call rails "$(cat closed)" 1
+    connect_job call rails "$(cat closed)" 1
 check wait $server

@@ -1,1 +1,1 @@
-"""The test runner. docs/testing.md describes its use."""
+"""The test runner. docs/internals/testing.md describes its use."""

@@ -17,7 +17,7 @@ static void receive(VB_UNUSED struct vb_peer *from, VB_UNUSED uint8_t kind,
 static void write_badly(struct vb_peer *reader)
 {
     send_word(reader->id, 0, false);
-    vb_spool_claim(reader, &(uint32_t){0});
+    vb_spool_reserve(reader, &(uint32_t){0});
     vb_ring_publish(&reader->shm->out, reader->shm->out.at, 0, UINT16_MAX, VB_CACHE_LINE);
     send_delayed_datagrams();
 }

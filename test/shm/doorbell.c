@@ -68,12 +68,12 @@ static void be_writer(void)
     }
 }
 
-static struct vb_shm_link *some_connection(void)
+static struct vb_shm_connection *some_connection(void)
 {
-    return vb_shm_link(vb_peer_get((int)rng_between(&rng, 1, vb_boot.size - 1)));
+    return vb_shm_connection(vb_peer_get((int)rng_between(&rng, 1, vb_boot.size - 1)));
 }
 
-static void take_directly(struct vb_shm_link *connection)
+static void take_directly(struct vb_shm_connection *connection)
 {
     const struct vb_frame *frame = vb_ring_peek(connection->in.at);
     if (!frame)

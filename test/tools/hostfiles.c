@@ -5,7 +5,7 @@
 #include "boot/support/fuzz.h"
 #include "boot/wire.h"
 #include "tools/mpirun/host_list.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 
 struct example {
     const char *text, *expected; // The hosts, or a part of the complaint.
@@ -49,11 +49,11 @@ static bool parse(struct host_list *list, const char *text, bool is_file)
 
 static void check_hosts(struct host_list *list, const char *expected)
 {
-    struct vb_buffer text = {0};
+    struct vb_bytes text = {0};
     for (int index = 0; index < list->count; index++)
-        vb_buffer_print(&text, "%s=%d ", list->entries[index].name, list->entries[index].slots);
-    CHECK_TEXT(vb_buffer_text(&text), expected);
-    vb_buffer_free(&text);
+        vb_bytes_print(&text, "%s=%d ", list->entries[index].name, list->entries[index].slots);
+    CHECK_TEXT(vb_bytes_text(&text), expected);
+    vb_bytes_free(&text);
 }
 
 static void check_example(const struct example *example, bool is_file)

@@ -10,12 +10,12 @@ static struct pmi_request request;
 
 static enum pmi_result parse(const char *bytes, size_t size)
 {
-    struct vb_buffer input = {0};
-    vb_buffer_append(&input, bytes, size);
+    struct vb_bytes input = {0};
+    vb_bytes_append(&input, bytes, size);
     enum pmi_result result = pmi_parse(&input, &request);
-    CHECK(result != PMI_COMPLETE || vb_buffer_size(&input) < size);
-    CHECK(result != PMI_INCOMPLETE || vb_buffer_size(&input) == size);
-    vb_buffer_free(&input);
+    CHECK(result != PMI_COMPLETE || vb_bytes_size(&input) < size);
+    CHECK(result != PMI_INCOMPLETE || vb_bytes_size(&input) == size);
+    vb_bytes_free(&input);
     return result;
 }
 
@@ -41,9 +41,9 @@ static void check_random_request(struct rng *rng)
     char value[24] = "";
     for (int64_t index = rng_below(rng, sizeof value) - 1; index >= 0; index--)
         value[index] = "a;= \n"[rng_below(rng, 5)];
-    struct vb_buffer message = {0};
+    struct vb_bytes message = {0};
     pmi_format(&message, (const char *[]){"cmd", "kvs-put", "value", value, "key", "k", NULL});
-    size_t size = vb_buffer_size(&message);
+    size_t size = vb_bytes_size(&message);
     CHECK_EQ(parse(message.data, (size_t)rng_below(rng, (int64_t)size)), PMI_INCOMPLETE);
     CHECK_EQ(parse(message.data, size), PMI_COMPLETE);
     CHECK_TEXT(pmi_field(&request, "value"), value);
@@ -57,7 +57,7 @@ static void check_random_request(struct rng *rng)
             CHECK_LT(strlen(request.fields[index].key) + strlen(request.fields[index].value),
                      sample.size);
     free(sample.bytes);
-    vb_buffer_free(&message);
+    vb_bytes_free(&message);
 }
 
 static bool read_plan(const char *bytes, size_t size)
@@ -81,9 +81,9 @@ static void check_plans(struct rng *rng, int64_t rounds)
                         .programs = &(struct program){.argv = (char *[]){"echo", "", NULL}},
                         .rank_count = 1,
                         .ranks = &(struct planned_rank){.rank = 1}};
-    struct vb_buffer message = {0};
+    struct vb_bytes message = {0};
     plan_put(&message, &plan);
-    size_t size = vb_buffer_size(&message);
+    size_t size = vb_bytes_size(&message);
     for (size_t part = 0; part <= size; part++)
         CHECK_EQ(read_plan(message.data, part), part == size);
     while (rounds--) {
@@ -91,7 +91,7 @@ static void check_plans(struct rng *rng, int64_t rounds)
         read_plan(sample.bytes, sample.size);
         free(sample.bytes);
     }
-    vb_buffer_free(&message);
+    vb_bytes_free(&message);
 }
 
 int main(void)

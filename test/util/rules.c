@@ -5,7 +5,7 @@
 // run: on=host
 #include "support/check.h"
 #include "support/random.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include "util/setting_rules.h"
 #include <ctype.h>
 

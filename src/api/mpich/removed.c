@@ -1,7 +1,7 @@
 // What MPI has removed, and what MPICH adds, that binaries still refer to. This file uses
 // the MPICH ABI's own header.
 #include "generated/mpich/mpi.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #define REMOVED(name, parameters)                                                                  \

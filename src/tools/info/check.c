@@ -8,8 +8,8 @@
 #include "tools/info/check_report.h"
 #include "tools/info/info.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include <sys/utsname.h>
 

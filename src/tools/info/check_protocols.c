@@ -4,8 +4,8 @@
 #include "tools/info/check_peer.h"
 #include "util/clock.h"
 #include "util/counter.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 #include <string.h>
 #include <sys/mman.h>

@@ -1,6 +1,6 @@
 #include "tools/info/check_report.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting.h"
 
 #define LINKS_SHOWN 10

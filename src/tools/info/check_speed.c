@@ -2,8 +2,8 @@
 // measurement by time, so that a slow link takes little longer than a fast one.
 #include "tools/info/check_peer.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -110,7 +110,7 @@ static bool transfer_bare(void *bare, int64_t bytes)
 
 double time_loopback(const struct vb_ib_facts *facts, int rail, int64_t timeout_ns)
 {
-    struct vb_ib_bare_endpoint endpoint;
+    struct vb_ib_bare_address endpoint;
     struct vb_ib_bare *bare =
         vb_ib_bare_open(rail, &facts->rails[rail], &memory, timeout_ns, &endpoint);
     bool works = bare && vb_ib_bare_connect(bare, &endpoint);
@@ -182,7 +182,7 @@ static void time_rail(const struct peer *peer, struct rail *rail, int64_t timeou
     fill_pattern(memory.source, sizeof memory.source, peer->own_end);
     memset(memory.sink, 0, sizeof memory.sink);
     written = 0;
-    struct vb_ib_bare_endpoint own, theirs;
+    struct vb_ib_bare_address own, theirs;
     const struct vb_ib_port_facts *port = port_of(peer->fabric, peer->link, rail, !peer->own_end);
     struct vb_ib_bare *bare =
         vb_ib_bare_open(rail->ports[peer->own_end], port, &memory, timeout_ns, &own);

@@ -3,7 +3,7 @@
 #include "ib/describe.h"
 #include "tools/info/check.h"
 #include "tools/info/info.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include "util/setting.h"
 #include <getopt.h>
 #include <math.h>

@@ -7,8 +7,8 @@
 #include "tools/info/info.h"
 #include "tools/info/tune_search.h"
 #include "transport/peer.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <string.h>
 #include <time.h>
 

@@ -4,8 +4,8 @@
 #include "core/endpoint.h"
 #include "mpi.h"
 #include "p2p/eager.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <math.h>
 #include <string.h>
 
@@ -97,7 +97,7 @@ static MPI_Comm comm_of_first(int ranks)
     if (!first_ranks[ranks]) {
         MPI_Comm_split(MPI_COMM_WORLD, own_place < ranks ? 0 : MPI_UNDEFINED, own_place,
                        &first_ranks[ranks]);
-        for (int call = 0; own_place < ranks && call <= VB_CALLS_BEFORE_BOARD; call++)
+        for (int call = 0; own_place < ranks && call <= VB_CALLS_BEFORE_SEGMENT; call++)
             MPI_Barrier(first_ranks[ranks]);
     }
     return first_ranks[ranks];

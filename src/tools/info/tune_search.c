@@ -1,6 +1,6 @@
 #include "tools/info/tune_search.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/setting_rules.h"
 #include <math.h>
 #include <string.h>

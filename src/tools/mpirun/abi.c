@@ -3,8 +3,8 @@
 #include "tools/mpirun/abi.h"
 #include "tools/mpirun/elf.h"
 #include "tools/mpirun/loop.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <errno.h>
 #include <libgen.h>
 #include <string.h>

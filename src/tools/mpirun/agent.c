@@ -30,7 +30,7 @@ static void answer_ping(int64_t interval)
     ping_interval = interval;
     missed_pings = 0;
     loop_set_timer(&ping_timer, interval);
-    struct vb_buffer message = agent_begin(FROM_PONG, NULL);
+    struct vb_bytes message = agent_begin(FROM_PONG, NULL);
     agent_send(&message);
 }
 
@@ -139,7 +139,7 @@ void agent_run(int read_fd, int write_fd)
     while (upstream.is_open && !must_quit && (!is_dismissed || children_may_write()))
         loop_turn();
     children_sweep();
-    while (upstream.is_open && vb_buffer_size(&upstream.output))
+    while (upstream.is_open && vb_bytes_size(&upstream.output))
         loop_turn();
     _exit(0);
 }

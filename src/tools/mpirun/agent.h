@@ -84,6 +84,6 @@ void relay_open_input(int fd);
 void relay_input(const char *bytes, size_t size);
 
 // upstream.c
-struct vb_buffer agent_begin(enum from_agent kind, const struct child *child);
-void agent_send(struct vb_buffer *message);
+struct vb_bytes agent_begin(enum from_agent kind, const struct child *child);
+void agent_send(struct vb_bytes *message);
 void agent_report_failed_start(struct child *child, const char *cause);

@@ -1,7 +1,7 @@
 // Which processors each rank may use. Only those that the agent may use are given out.
 #include "tools/mpirun/agent.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
 #include <string.h>

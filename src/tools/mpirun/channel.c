@@ -6,7 +6,7 @@
 
 static int64_t receive_some(struct channel *channel)
 {
-    int64_t size = vb_buffer_read(&channel->input, channel->reader.fd);
+    int64_t size = vb_bytes_read(&channel->input, channel->reader.fd);
     if (size > 0) {
         channel->received(channel);
     } else if (size == 0 || (errno != EAGAIN && errno != EINTR)) {
@@ -35,13 +35,13 @@ void channel_drain(struct channel *channel)
 static void flush(struct source *source)
 {
     struct channel *channel = VB_CONTAINER(source, struct channel, writer);
-    struct vb_buffer *output = &channel->output;
-    ssize_t size = write(source->fd, vb_buffer_front(output), vb_buffer_size(output));
+    struct vb_bytes *output = &channel->output;
+    ssize_t size = write(source->fd, vb_bytes_front(output), vb_bytes_size(output));
     if (size >= 0)
-        vb_buffer_consume(output, (size_t)size);
+        vb_bytes_consume(output, (size_t)size);
     else if (errno != EAGAIN && errno != EINTR)
-        vb_buffer_free(output); // The reader will see the end.
-    source->events = vb_buffer_size(output) ? POLLOUT : 0;
+        vb_bytes_free(output); // The reader will see the end.
+    source->events = vb_bytes_size(output) ? POLLOUT : 0;
     if (!source->events && size >= 0 && channel->flushed)
         channel->flushed(channel);
 }
@@ -50,7 +50,7 @@ void channel_open(struct channel *channel, int read_fd, int write_fd)
 {
     channel->reader = (struct source){read_fd, POLLIN, receive, 0};
     channel->writer =
-        (struct source){write_fd, vb_buffer_size(&channel->output) ? POLLOUT : 0, flush, 0};
+        (struct source){write_fd, vb_bytes_size(&channel->output) ? POLLOUT : 0, flush, 0};
     channel->is_open = true;
     if (read_fd >= 0) {
         fcntl(read_fd, F_SETFL, O_NONBLOCK);
@@ -73,8 +73,8 @@ void channel_close(struct channel *channel)
         close(channel->reader.fd);
     if (channel->writer.fd >= 0 && channel->writer.fd != channel->reader.fd)
         close(channel->writer.fd);
-    vb_buffer_free(&channel->input);
-    vb_buffer_free(&channel->output);
+    vb_bytes_free(&channel->input);
+    vb_bytes_free(&channel->output);
 }
 
 void channel_write(struct channel *channel, const void *bytes, size_t size)
@@ -82,14 +82,14 @@ void channel_write(struct channel *channel, const void *bytes, size_t size)
     bool has_closed = !channel->is_open && channel->writer.ready;
     if (has_closed)
         return;
-    vb_buffer_append(&channel->output, bytes, size);
+    vb_bytes_append(&channel->output, bytes, size);
     if (channel->is_open && !channel->writer.events)
         flush(&channel->writer);
 }
 
-void channel_send(struct channel *channel, struct vb_buffer *message)
+void channel_send(struct channel *channel, struct vb_bytes *message)
 {
     vb_wire_end(message);
-    channel_write(channel, vb_buffer_front(message), vb_buffer_size(message));
-    vb_buffer_free(message);
+    channel_write(channel, vb_bytes_front(message), vb_bytes_size(message));
+    vb_bytes_free(message);
 }

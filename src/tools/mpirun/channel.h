@@ -10,7 +10,7 @@ struct channel {
     void (*closed)(struct channel *channel);
     void (*flushed)(struct channel *channel);
 
-    struct vb_buffer input, output;
+    struct vb_bytes input, output;
     struct source reader, writer;
     bool is_open;
 };
@@ -22,7 +22,7 @@ void channel_close(struct channel *channel);
 void channel_write(struct channel *channel, const void *bytes, size_t size);
 
 // Ends, sends and frees the message.
-void channel_send(struct channel *channel, struct vb_buffer *message);
+void channel_send(struct channel *channel, struct vb_bytes *message);
 
 // Receives what the other side has written so far.
 void channel_drain(struct channel *channel);

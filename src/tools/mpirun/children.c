@@ -3,8 +3,8 @@
 #include "tools/mpirun/agent.h"
 #include "tools/mpirun/store.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -48,15 +48,15 @@ static void receive_from_control(struct channel *channel)
         }
         if (kind == VB_MPIRUN_ABORT) // What it printed explains, and should come first.
             relay_drain(child);
-        struct vb_buffer relayed = agent_begin(FROM_CONTROL, child);
-        vb_buffer_append(&relayed, whole.next, (size_t)(whole.end - whole.next));
+        struct vb_bytes relayed = agent_begin(FROM_CONTROL, child);
+        vb_bytes_append(&relayed, whole.next, (size_t)(whole.end - whole.next));
         agent_send(&relayed);
     }
 }
 
 static void welcome(struct child *child, const struct plan *plan, bool oversubscribed)
 {
-    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_WELCOME);
+    struct vb_bytes message = vb_wire_begin(VB_MPIRUN_JOB_INFO);
     vb_wire_put(&message, VB_MPIRUN_VERSION);
     vb_wire_put(&message, (int64_t)plan->id);
     vb_wire_put(&message, plan->universe_size);
@@ -140,7 +140,7 @@ static bool start_child(struct child *child, const struct plan *plan, int index,
 
 static void report_exit(struct child *child, int status)
 {
-    struct vb_buffer message = agent_begin(FROM_EXIT, child);
+    struct vb_bytes message = agent_begin(FROM_EXIT, child);
     vb_wire_put(&message, status);
     agent_send(&message);
 }
@@ -154,7 +154,7 @@ static bool will_be_oversubscribed(int newcomers)
     if (running + newcomers <= processors)
         return false;
     EACH_CHILD (child) {
-        struct vb_buffer message = vb_wire_begin(VB_MPIRUN_CROWDED);
+        struct vb_bytes message = vb_wire_begin(VB_MPIRUN_OVERSUBSCRIBED);
         channel_send(&child->control, &message);
     }
     return true;

@@ -2,8 +2,8 @@
 // and the port. mpirun answers with another tag of the same.
 #include "tools/mpirun/connect_back.h"
 #include "tools/mpirun/controller.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include "util/secret.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -89,9 +89,9 @@ static bool send_all(int fd, const void *bytes, size_t size)
 static void check_client(struct channel *channel)
 {
     struct greeting greeting;
-    if (vb_buffer_size(&channel->input) < sizeof greeting)
+    if (vb_bytes_size(&channel->input) < sizeof greeting)
         return;
-    memcpy(&greeting, vb_buffer_front(&channel->input), sizeof greeting);
+    memcpy(&greeting, vb_bytes_front(&channel->input), sizeof greeting);
     struct host *host = host_that_sent(&greeting, VB_CONTAINER(channel, struct client, channel));
     int fd = host ? fcntl(channel->reader.fd, F_DUPFD_CLOEXEC, 0) : -1;
     channel_close(channel);

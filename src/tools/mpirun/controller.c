@@ -150,7 +150,7 @@ void controller_run(int parent_fd)
 
     int code = jobs_are_ending() ? forced_exit_code : failure_exit_code();
     if (parent_channel.is_open) {
-        struct vb_buffer message = vb_wire_begin(VB_MPIRUN_ABORT);
+        struct vb_bytes message = vb_wire_begin(VB_MPIRUN_ABORT);
         vb_wire_put(&message, code);
         channel_send(&parent_channel, &message);
     }

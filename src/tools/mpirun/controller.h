@@ -106,8 +106,8 @@ void jobs_end(int exit_code); // The first code counts.
 bool jobs_are_ending(void);
 void job_answer_parent(struct job *job, const char *failure);
 void rank_answer_spawn(const struct rank *parent, int64_t ticket, uint64_t id, const char *failure);
-void rank_tell(const struct rank *rank, struct vb_buffer *message);
-void ranks_tell_all(struct vb_buffer *message);
+void rank_tell(const struct rank *rank, struct vb_bytes *message);
+void ranks_tell_all(struct vb_bytes *message);
 struct rank_text {
     char text[360];
 } rank_text(const struct rank *rank); // "rank 3 on node07"
@@ -115,5 +115,5 @@ struct rank_text {
 // hosts.c
 struct host *hosts_add_local(void);
 struct host *host_named(const char *name);
-void hosts_tell_all(struct vb_buffer *message);
+void hosts_tell_all(struct vb_bytes *message);
 void hosts_tell_number(enum to_agent kind, int number);

@@ -11,7 +11,7 @@ static void enter_fence(struct job *job)
     }
     job->in_fence = 0;
     job->has_met = true;
-    struct vb_buffer message = vb_wire_begin(TO_RELEASE);
+    struct vb_bytes message = vb_wire_begin(TO_RELEASE);
     vb_wire_put(&message, job->number);
     vb_wire_put(&message, EVERY);
     hosts_tell_all(&message);
@@ -39,7 +39,7 @@ static void handle_control(struct rank *rank, struct vb_reader *message)
 static void answer_get(struct rank *rank, const char *key)
 {
     const char *value = store_get(&rank->job->values, key);
-    struct vb_buffer message = vb_wire_begin(TO_VALUE);
+    struct vb_bytes message = vb_wire_begin(TO_VALUE);
     vb_wire_put(&message, rank->job->number);
     vb_wire_put(&message, rank->number);
     vb_wire_put_text(&message, key);

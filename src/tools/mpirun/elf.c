@@ -112,16 +112,16 @@ void elf_ask_loader(const char *file, struct needs *needs)
     if (pid == 0)
         run_loader(needs->loader, file, ends[1]);
     close(ends[1]);
-    struct vb_buffer list = {0};
-    while (vb_buffer_read(&list, ends[0]) > 0)
+    struct vb_bytes list = {0};
+    while (vb_bytes_read(&list, ends[0]) > 0)
         continue;
     close(ends[0]);
     if (pid > 0)
         waitpid(pid, NULL, 0);
     // Its lines read "\tlibm.so.6 => /lib/libm.so.6 (0x...)".
-    for (const char *line = vb_buffer_text(&list); (line = strchr(line, '\t'));) {
+    for (const char *line = vb_bytes_text(&list); (line = strchr(line, '\t'));) {
         line++;
         append_text(&needs->libraries, vb_format("%.*s", (int)strcspn(line, " \n"), line));
     }
-    vb_buffer_free(&list);
+    vb_bytes_free(&list);
 }

@@ -1,8 +1,8 @@
 // A new process's last steps before it is a rank: its directory, environment and program.
 #include "tools/mpirun/abi.h"
 #include "tools/mpirun/agent.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -11,11 +11,11 @@
 
 static _Noreturn void give_up(int control_fd, int exit_code, const char *cause)
 {
-    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_CANNOT_START);
+    struct vb_bytes message = vb_wire_begin(VB_MPIRUN_CANNOT_START);
     vb_wire_put(&message, exit_code);
     vb_wire_put_text(&message, cause);
     vb_wire_end(&message);
-    bool said = write(control_fd, message.data, vb_buffer_size(&message)) > 0;
+    bool said = write(control_fd, message.data, vb_bytes_size(&message)) > 0;
     _exit(said ? exit_code : 1);
 }
 

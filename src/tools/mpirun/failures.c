@@ -43,7 +43,7 @@ static void tell_survivors(const struct rank *rank, int exit_code, const char *c
 {
     if (!tolerated_exit_code)
         tolerated_exit_code = exit_code;
-    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_FAILED);
+    struct vb_bytes message = vb_wire_begin(VB_MPIRUN_FAILED);
     vb_wire_put(&message, (int64_t)rank->job->id);
     vb_wire_put(&message, rank->number);
     vb_wire_put(&message, rank->job->size);

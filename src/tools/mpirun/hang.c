@@ -44,7 +44,7 @@ void hang_ask(void (*then)(void))
     EACH_RUNNING_RANK (rank) {
         if (!rank->in_use || !rank->job->has_met)
             continue;
-        struct vb_buffer message = vb_wire_begin(VB_MPIRUN_DESCRIBE);
+        struct vb_bytes message = vb_wire_begin(VB_MPIRUN_DESCRIBE);
         rank_tell(rank, &message);
         unanswered++;
     }
@@ -82,11 +82,11 @@ void hang_take_report(struct rank *rank, struct vb_reader *message)
         loop_set_timer(&deadline, 0);
 }
 
-static void print_short_name(struct vb_buffer *text, const struct rank *rank)
+static void print_short_name(struct vb_bytes *text, const struct rank *rank)
 {
-    vb_buffer_print(text, "rank %d", rank->number);
+    vb_bytes_print(text, "rank %d", rank->number);
     if (rank->job->number)
-        vb_buffer_print(text, " of job %d", rank->job->number);
+        vb_bytes_print(text, " of job %d", rank->job->number);
 }
 
 // Depth first, without recursion: a chain may be as long as the job. Returns a rank in a cycle,
@@ -125,7 +125,7 @@ static struct rank *find_cycle(void)
 
 static void say_cycle(struct rank *first)
 {
-    struct vb_buffer text = {0};
+    struct vb_bytes text = {0};
     print_short_name(&text, first);
     int length = 0;
     struct rank *rank = first;
@@ -133,57 +133,57 @@ static void say_cycle(struct rank *first)
         rank = rank->report->awaited[rank->report->next_awaited - 1];
         if (++length > MOST_SHOWN && rank != first)
             continue;
-        vb_buffer_print(&text, length == 1                ? " waits for "
-                               : length <= MOST_SHOWN + 1 ? ", which waits for "
-                                                          : ", and so on back to ");
+        vb_bytes_print(&text, length == 1                ? " waits for "
+                              : length <= MOST_SHOWN + 1 ? ", which waits for "
+                                                         : ", and so on back to ");
         print_short_name(&text, rank);
     } while (rank != first);
     say("wait cycle: %s. Unless one of them is only slow, this is a deadlock: reorder the calls, "
         "or use MPI_Sendrecv or nonblocking ones.",
-        vb_buffer_text(&text));
-    vb_buffer_free(&text);
+        vb_bytes_text(&text));
+    vb_bytes_free(&text);
 }
 
-static void print_awaited(struct vb_buffer *text, const struct report *report)
+static void print_awaited(struct vb_bytes *text, const struct report *report)
 {
     const char *separator = ", waiting for ";
     for (int index = 0; index < vb_min(report->awaited_count, MOST_PEERS_SHOWN); index++) {
         const struct rank *peer = report->awaited[index];
-        vb_buffer_print(text, "%s", separator);
+        vb_bytes_print(text, "%s", separator);
         print_short_name(text, peer);
-        vb_buffer_print(text, "%s", peer->has_ended ? " (which has exited)" : "");
+        vb_bytes_print(text, "%s", peer->has_ended ? " (which has exited)" : "");
         separator = ", ";
     }
     int others = (int)vb_max(report->awaited_count - MOST_PEERS_SHOWN, 0) + report->outsiders;
     if (others)
-        vb_buffer_print(text, "%s%d other process%s", separator, others, others > 1 ? "es" : "");
+        vb_bytes_print(text, "%s%d other process%s", separator, others, others > 1 ? "es" : "");
     if (report->any_source)
-        vb_buffer_print(text, "%sany source", others ? ", " : separator);
+        vb_bytes_print(text, "%sany source", others ? ", " : separator);
 }
 
-static void print_state(struct vb_buffer *text, const struct rank *rank)
+static void print_state(struct vb_bytes *text, const struct rank *rank)
 {
     const struct report *report = rank->report;
     if (report && *report->call)
-        vb_buffer_print(text, "is in %s", report->call);
+        vb_bytes_print(text, "is in %s", report->call);
     else
-        vb_buffer_print(text, "%s",
-                        report                ? "is outside MPI"
-                        : !rank->has_greeted  ? "has not called MPI_Init"
-                        : !rank->job->has_met ? "is in MPI_Init"
-                        : !rank->in_use       ? "has called MPI_Finalize"
-                                              : "does not answer: it may be stopped");
+        vb_bytes_print(text, "%s",
+                       report                ? "is outside MPI"
+                       : !rank->has_greeted  ? "has not called MPI_Init"
+                       : !rank->job->has_met ? "is in MPI_Init"
+                       : !rank->in_use       ? "has called MPI_Finalize"
+                                             : "does not answer: it may be stopped");
 }
 
-static void say_rank(const struct rank *rank, struct vb_buffer *text)
+static void say_rank(const struct rank *rank, struct vb_bytes *text)
 {
     const char *lines = rank->report ? rank->report->lines : "";
     if (rank->report)
         print_awaited(text, rank->report);
-    vb_buffer_print(text, ".");
+    vb_bytes_print(text, ".");
     for (size_t length; (length = strcspn(lines, "\n")); lines += length + (lines[length] != '\0'))
-        vb_buffer_print(text, "\n    %.*s", (int)length, lines);
-    say("%s %s", rank_text(rank).text, vb_buffer_text(text));
+        vb_bytes_print(text, "\n    %.*s", (int)length, lines);
+    say("%s %s", rank_text(rank).text, vb_bytes_text(text));
 }
 
 static void say_ranks(void)
@@ -191,16 +191,16 @@ static void say_ranks(void)
     struct vb_map states = {0};
     int shown = 0, shown_in_cycle = 0, hidden = 0;
     EACH_RUNNING_RANK (rank) {
-        struct vb_buffer text = {0};
+        struct vb_bytes text = {0};
         print_state(&text, rank);
-        bool is_new = !store_get(&states, vb_buffer_text(&text));
-        store_put(&states, vb_buffer_text(&text), "");
+        bool is_new = !store_get(&states, vb_bytes_text(&text));
+        store_put(&states, vb_bytes_text(&text), "");
         bool in_cycle = rank->report && rank->report->in_cycle && shown_in_cycle++ < MOST_SHOWN;
         if (shown++ < MOST_SHOWN || is_new || in_cycle)
             say_rank(rank, &text);
         else
             hidden++;
-        vb_buffer_free(&text);
+        vb_bytes_free(&text);
     }
     if (hidden)
         say("%d more ranks are in the same calls as those above.", hidden);

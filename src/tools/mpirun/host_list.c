@@ -1,8 +1,8 @@
 #include "tools/mpirun/host_list.h"
 #include "boot/wire.h"
 #include "tools/mpirun/store.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
@@ -227,19 +227,18 @@ bool host_list_parse_file(struct host_list *list, const char *text, const char *
 
 bool host_list_read(struct host_list *list, const char *path)
 {
-    struct vb_buffer text = {0};
+    struct vb_bytes text = {0};
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     int64_t size = fd;
-    while (fd >= 0 && vb_buffer_size(&text) < LONGEST_FILE &&
-           (size = vb_buffer_read(&text, fd)) > 0)
+    while (fd >= 0 && vb_bytes_size(&text) < LONGEST_FILE && (size = vb_bytes_read(&text, fd)) > 0)
         continue;
     bool good = size >= 0 || vb_fail(false, "cannot read %s: %s", path, strerror(errno));
-    if (good && (size > 0 || strlen(vb_buffer_text(&text)) != vb_buffer_size(&text)))
+    if (good && (size > 0 || strlen(vb_bytes_text(&text)) != vb_bytes_size(&text)))
         good = vb_fail(false, "%s is not plain text under 64 MiB; save it as UTF-8", path);
-    good = good && host_list_parse_file(list, vb_buffer_text(&text), path);
+    good = good && host_list_parse_file(list, vb_bytes_text(&text), path);
     if (fd >= 0)
         close(fd);
-    vb_buffer_free(&text);
+    vb_bytes_free(&text);
     return good;
 }
 

@@ -1,8 +1,8 @@
 // The hosts in use, by name.
 #include "boot/common.h"
 #include "tools/mpirun/controller.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <string.h>
 
 struct vb_list hosts = VB_LIST_INIT(hosts);
@@ -40,18 +40,18 @@ struct host *host_named(const char *name)
     return host;
 }
 
-void hosts_tell_all(struct vb_buffer *message)
+void hosts_tell_all(struct vb_bytes *message)
 {
     vb_wire_end(message);
     EACH_HOST (host)
         if (host->state != HOST_IDLE)
-            channel_write(&host->channel, message->data, vb_buffer_size(message));
-    vb_buffer_free(message);
+            channel_write(&host->channel, message->data, vb_bytes_size(message));
+    vb_bytes_free(message);
 }
 
 void hosts_tell_number(enum to_agent kind, int number)
 {
-    struct vb_buffer message = vb_wire_begin(kind);
+    struct vb_bytes message = vb_wire_begin(kind);
     vb_wire_put(&message, number);
     hosts_tell_all(&message);
 }

@@ -32,36 +32,36 @@ void jobs_end(int exit_code)
     }
 }
 
-static struct vb_buffer wrap_for_control(int job, int rank, struct vb_buffer *message)
+static struct vb_bytes wrap_for_control(int job, int rank, struct vb_bytes *message)
 {
-    struct vb_buffer wrapped = vb_wire_begin(TO_CONTROL);
+    struct vb_bytes wrapped = vb_wire_begin(TO_CONTROL);
     vb_wire_put(&wrapped, job);
     vb_wire_put(&wrapped, rank);
     vb_wire_end(message);
-    vb_buffer_append(&wrapped, message->data, vb_buffer_size(message));
-    vb_buffer_free(message);
+    vb_bytes_append(&wrapped, message->data, vb_bytes_size(message));
+    vb_bytes_free(message);
     return wrapped;
 }
 
-void rank_tell(const struct rank *rank, struct vb_buffer *message)
+void rank_tell(const struct rank *rank, struct vb_bytes *message)
 {
     if (!rank) {
         channel_send(&parent_channel, message);
         return;
     }
-    struct vb_buffer wrapped = wrap_for_control(rank->job->number, rank->number, message);
+    struct vb_bytes wrapped = wrap_for_control(rank->job->number, rank->number, message);
     channel_send(&rank->host->channel, &wrapped);
 }
 
-void ranks_tell_all(struct vb_buffer *message)
+void ranks_tell_all(struct vb_bytes *message)
 {
-    struct vb_buffer wrapped = wrap_for_control(EVERY, EVERY, message);
+    struct vb_bytes wrapped = wrap_for_control(EVERY, EVERY, message);
     hosts_tell_all(&wrapped);
 }
 
 void rank_answer_spawn(const struct rank *parent, int64_t ticket, uint64_t id, const char *failure)
 {
-    struct vb_buffer message = vb_wire_begin(VB_MPIRUN_SPAWNED);
+    struct vb_bytes message = vb_wire_begin(VB_MPIRUN_SPAWNED);
     vb_wire_put(&message, ticket);
     vb_wire_put(&message, (int64_t)id);
     vb_wire_put_text(&message, failure);

@@ -3,8 +3,8 @@
 #include "boot/host_map.h"
 #include "tools/mpirun/agent.h"
 #include "tools/mpirun/controller.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -160,7 +160,7 @@ static void send_plans(struct job *job, struct plan *plan, const int *programs)
         plan->environment = environment_for(host);
         plan->ranks = all + first;
         plan->rank_count = end - first;
-        struct vb_buffer message = vb_wire_begin(TO_START);
+        struct vb_bytes message = vb_wire_begin(TO_START);
         vb_wire_put(&message, job->number);
         plan_put(&message, plan);
         channel_send(&host->channel, &message);

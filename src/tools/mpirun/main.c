@@ -1,6 +1,6 @@
 // mpirun, which is also mpiexec and, on each host, its own agent.
 #include "tools/mpirun/controller.h"
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include "util/setting.h"
 #include <fcntl.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #include "config.h"
 #include "tools/mpirun/agent.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>

@@ -14,7 +14,7 @@
 struct piece {
     struct vb_list link;
     int fd;
-    struct vb_buffer bytes;
+    struct vb_bytes bytes;
     struct host *host; // To be told when it is written, or NULL.
     size_t credit;
 };
@@ -40,7 +40,7 @@ static void give_credit(struct host *host, size_t bytes)
     host->output_written += (int64_t)bytes;
     if (host->output_written < OUTPUT_WINDOW / 4)
         return;
-    struct vb_buffer message = vb_wire_begin(TO_CREDIT);
+    struct vb_bytes message = vb_wire_begin(TO_CREDIT);
     vb_wire_put(&message, host->output_written);
     channel_send(&host->channel, &message);
     host->output_written = 0;
@@ -57,8 +57,8 @@ static void break_file(int fd, int error)
 // A pipe that polls as ready takes PIPE_BUF bytes without blocking. False if it must wait.
 static bool write_some(struct piece *piece)
 {
-    const char *front = vb_buffer_front(&piece->bytes);
-    size_t size = vb_buffer_size(&piece->bytes);
+    const char *front = vb_bytes_front(&piece->bytes);
+    size_t size = vb_bytes_size(&piece->bytes);
     if (!S_ISREG(files[piece->fd].status.st_mode)) {
         if (poll(&(struct pollfd){.fd = piece->fd, .events = POLLOUT}, 1, 0) != 1)
             return false;
@@ -67,7 +67,7 @@ static bool write_some(struct piece *piece)
     }
     ssize_t written = write(piece->fd, front, size);
     if (written >= 0)
-        vb_buffer_consume(&piece->bytes, (size_t)written);
+        vb_bytes_consume(&piece->bytes, (size_t)written);
     else if (errno != EAGAIN && errno != EINTR)
         break_file(piece->fd, errno);
     return written >= 0 || files[piece->fd].is_broken;
@@ -78,13 +78,13 @@ static void write_pieces(struct source *source)
     while (output_is_pending()) {
         struct piece *piece = VB_CONTAINER(queue.next, struct piece, link);
         source->fd = piece->fd;
-        while (vb_buffer_size(&piece->bytes) && !files[piece->fd].is_broken)
+        while (vb_bytes_size(&piece->bytes) && !files[piece->fd].is_broken)
             if (!write_some(piece))
                 return;
         if (piece->host)
             give_credit(piece->host, piece->credit);
         vb_list_remove(&piece->link);
-        vb_buffer_free(&piece->bytes);
+        vb_bytes_free(&piece->bytes);
         free(piece);
     }
     source->events = 0;
@@ -109,15 +109,15 @@ static struct piece *add_piece(int fd, const void *from, const char *tag, const 
     piece->fd = fd;
     struct file *file = file_of(fd);
     if (file->unfinished && file->unfinished != from) {
-        vb_buffer_append(&piece->bytes, "\n", 1);
+        vb_bytes_append(&piece->bytes, "\n", 1);
         file->unfinished = NULL;
     }
     for (const char *end = bytes + size; bytes < end;) {
         const char *newline = *tag ? memchr(bytes, '\n', (size_t)(end - bytes)) : NULL;
         const char *next = newline ? newline + 1 : end;
         if (!file->unfinished)
-            vb_buffer_append(&piece->bytes, tag, strlen(tag));
-        vb_buffer_append(&piece->bytes, bytes, (size_t)(next - bytes));
+            vb_bytes_append(&piece->bytes, tag, strlen(tag));
+        vb_bytes_append(&piece->bytes, bytes, (size_t)(next - bytes));
         file->unfinished = next[-1] == '\n' ? NULL : from;
         bytes = next;
     }

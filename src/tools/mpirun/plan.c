@@ -2,7 +2,7 @@
 #include "util/memory.h"
 #include <limits.h>
 
-void plan_put(struct vb_buffer *message, const struct plan *plan)
+void plan_put(struct vb_bytes *message, const struct plan *plan)
 {
     vb_wire_put(message, (int64_t)plan->id);
     vb_wire_put(message, plan->size);

@@ -37,7 +37,7 @@ struct plan {
     struct planned_rank *ranks;
 };
 
-void plan_put(struct vb_buffer *message, const struct plan *plan);
+void plan_put(struct vb_bytes *message, const struct plan *plan);
 
 // The plan's strings lie in the message; plan_free() releases the rest.
 void plan_get(struct vb_reader *message, struct plan *plan);

@@ -44,10 +44,10 @@ static long length_at(const char *front)
     return end + strspn(end, " ") == digits + LENGTH_DIGITS ? length : -1;
 }
 
-enum pmi_result pmi_parse(struct vb_buffer *input, struct pmi_request *request)
+enum pmi_result pmi_parse(struct vb_bytes *input, struct pmi_request *request)
 {
-    const char *front = vb_buffer_front(input);
-    int64_t held = (int64_t)vb_buffer_size(input);
+    const char *front = vb_bytes_front(input);
+    int64_t held = (int64_t)vb_bytes_size(input);
     if (held < LENGTH_DIGITS)
         return PMI_INCOMPLETE;
     request->is_line = front[0] == 'c';
@@ -60,7 +60,7 @@ enum pmi_result pmi_parse(struct vb_buffer *input, struct pmi_request *request)
         return PMI_INCOMPLETE;
     memcpy(request->text, request->is_line ? front : front + LENGTH_DIGITS, (size_t)length);
     request->text[length] = '\0';
-    vb_buffer_consume(input, (size_t)whole);
+    vb_bytes_consume(input, (size_t)whole);
     bool is_text = strlen(request->text) == (size_t)length;
     return is_text && split_fields(request) ? PMI_COMPLETE : PMI_MALFORMED;
 }
@@ -73,16 +73,16 @@ const char *pmi_field(const struct pmi_request *request, const char *key)
     return "";
 }
 
-void pmi_format(struct vb_buffer *output, const char *const *fields)
+void pmi_format(struct vb_bytes *output, const char *const *fields)
 {
-    struct vb_buffer body = {0};
+    struct vb_bytes body = {0};
     for (; *fields; fields += 2) {
-        vb_buffer_print(&body, "%s=", fields[0]);
+        vb_bytes_print(&body, "%s=", fields[0]);
         for (const char *next = fields[1]; *next; next++)
-            vb_buffer_append(&body, *next == ';' ? ";;" : next, *next == ';' ? 2 : 1);
-        vb_buffer_append(&body, ";", 1);
+            vb_bytes_append(&body, *next == ';' ? ";;" : next, *next == ';' ? 2 : 1);
+        vb_bytes_append(&body, ";", 1);
     }
-    size_t size = vb_buffer_size(&body);
-    vb_buffer_print(output, "%-*zu%s", LENGTH_DIGITS, size, vb_buffer_text(&body));
-    vb_buffer_free(&body);
+    size_t size = vb_bytes_size(&body);
+    vb_bytes_print(output, "%-*zu%s", LENGTH_DIGITS, size, vb_bytes_text(&body));
+    vb_bytes_free(&body);
 }

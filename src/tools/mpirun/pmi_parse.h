@@ -18,10 +18,10 @@ struct pmi_request {
 enum pmi_result { PMI_INCOMPLETE, PMI_COMPLETE, PMI_MALFORMED };
 
 // Takes the first request out of `input`.
-enum pmi_result pmi_parse(struct vb_buffer *input, struct pmi_request *request);
+enum pmi_result pmi_parse(struct vb_bytes *input, struct pmi_request *request);
 
 // "" if there is none.
 const char *pmi_field(const struct pmi_request *request, const char *key);
 
 // Appends a whole message. `fields` has keys and values by turns, and ends with NULL.
-void pmi_format(struct vb_buffer *output, const char *const *fields);
+void pmi_format(struct vb_bytes *output, const char *const *fields);

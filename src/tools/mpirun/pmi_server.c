@@ -22,10 +22,10 @@ static struct number number(int64_t value)
 
 static void answer_with(struct child *child, const char *const *fields)
 {
-    struct vb_buffer message = {0};
+    struct vb_bytes message = {0};
     pmi_format(&message, fields);
-    channel_write(&child->pmi, message.data, vb_buffer_size(&message));
-    vb_buffer_free(&message);
+    channel_write(&child->pmi, message.data, vb_bytes_size(&message));
+    vb_bytes_free(&message);
 }
 
 #define ANSWER(child, command, ...)                                                                \
@@ -67,7 +67,7 @@ static void greet(struct child *child, const struct pmi_request *request)
 
 static void pass_on(enum from_agent kind, struct child *child, const struct pmi_request *request)
 {
-    struct vb_buffer message = agent_begin(kind, child);
+    struct vb_bytes message = agent_begin(kind, child);
     vb_wire_put_text(&message, pmi_field(request, "key"));
     vb_wire_put_text(&message, pmi_field(request, "value"));
     agent_send(&message);
@@ -75,7 +75,7 @@ static void pass_on(enum from_agent kind, struct child *child, const struct pmi_
 
 static void abort_job(struct child *child)
 {
-    struct vb_buffer message = agent_begin(FROM_CONTROL, child);
+    struct vb_bytes message = agent_begin(FROM_CONTROL, child);
     vb_wire_put(&message, VB_MPIRUN_ABORT);
     vb_wire_put(&message, 1);
     agent_send(&message);

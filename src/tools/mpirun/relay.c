@@ -18,7 +18,7 @@ static void update_reading(void)
 
 static void send_output(struct child *child, int number, const char *bytes, size_t size)
 {
-    struct vb_buffer message = agent_begin(FROM_OUTPUT, child);
+    struct vb_bytes message = agent_begin(FROM_OUTPUT, child);
     vb_wire_put(&message, number);
     vb_wire_put_bytes(&message, bytes, size);
     agent_send(&message);
@@ -42,13 +42,13 @@ static void send_front(struct channel *channel, size_t size)
 {
     struct stream *stream = VB_CONTAINER(channel, struct stream, channel);
     if (size)
-        send_output(stream->child, stream->number, vb_buffer_front(&channel->input), size);
-    vb_buffer_consume(&channel->input, size);
+        send_output(stream->child, stream->number, vb_bytes_front(&channel->input), size);
+    vb_bytes_consume(&channel->input, size);
 }
 
 static void send_all(struct channel *channel)
 {
-    send_front(channel, vb_buffer_size(&channel->input));
+    send_front(channel, vb_bytes_size(&channel->input));
 }
 
 static void send_prompts(void)
@@ -61,12 +61,12 @@ static void send_prompts(void)
 static void send_lines(struct channel *channel)
 {
     static struct timer prompt_timer = {.expire = send_prompts};
-    const char *front = vb_buffer_front(&channel->input);
-    size_t held = vb_buffer_size(&channel->input);
+    const char *front = vb_bytes_front(&channel->input);
+    size_t held = vb_bytes_size(&channel->input);
     const char *last = memrchr(front, '\n', held);
     send_front(channel, last ? (size_t)(last + 1 - front) : held >= LONGEST_LINE ? held : 0);
     struct stream *stream = VB_CONTAINER(channel, struct stream, channel);
-    if (stream->child->job->eager_output && vb_buffer_size(&channel->input) &&
+    if (stream->child->job->eager_output && vb_bytes_size(&channel->input) &&
         !prompt_timer.deadline)
         loop_set_timer(&prompt_timer, PROMPT_DELAY);
 }
@@ -95,7 +95,7 @@ void relay_finish(struct child *child)
 
 static void ask_for_input(VB_UNUSED struct channel *channel)
 {
-    struct vb_buffer message = agent_begin(FROM_INPUT_TAKEN, NULL);
+    struct vb_bytes message = agent_begin(FROM_INPUT_TAKEN, NULL);
     agent_send(&message);
 }
 

@@ -4,8 +4,8 @@
 #include "tools/mpirun/agent.h"
 #include "tools/mpirun/connect_back.h"
 #include "tools/mpirun/controller.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -36,19 +36,19 @@ static pid_t run(char **argv, int stream_fd, void (*prepare)(void))
 // The one word that the remote shell sees; all else travels as data.
 static char *agent_command(void)
 {
-    struct vb_buffer command = {0};
-    vb_buffer_print(&command, "exec '");
+    struct vb_bytes command = {0};
+    vb_bytes_print(&command, "exec '");
     for (const char *next = own_path(); *next; next++)
-        vb_buffer_append(&command, *next == '\'' ? "'\\''" : next, *next == '\'' ? 4 : 1);
-    vb_buffer_print(&command, "' --agent");
-    return (char *)vb_buffer_text(&command);
+        vb_bytes_append(&command, *next == '\'' ? "'\\''" : next, *next == '\'' ? 4 : 1);
+    vb_bytes_print(&command, "' --agent");
+    return (char *)vb_bytes_text(&command);
 }
 
 // The line's length with its newline, or 0 if it is not all there.
-static size_t first_line(struct vb_buffer *input)
+static size_t first_line(struct vb_bytes *input)
 {
-    const char *front = vb_buffer_front(input);
-    const char *end = front ? memchr(front, '\n', vb_buffer_size(input)) : NULL;
+    const char *front = vb_bytes_front(input);
+    const char *end = front ? memchr(front, '\n', vb_bytes_size(input)) : NULL;
     return end ? (size_t)(end + 1 - front) : 0;
 }
 
@@ -64,12 +64,12 @@ static void await_greeting(struct channel *channel)
 {
     struct host *host = VB_CONTAINER(channel, struct host, channel);
     for (size_t length; host->state == HOST_STARTING && (length = first_line(&channel->input));) {
-        const char *line = vb_buffer_text(&channel->input);
+        const char *line = vb_bytes_text(&channel->input);
         if (is_greeting(line))
             host->state = HOST_UP;
         else if (strncmp(line, GREETING, strlen(GREETING)) == 0)
             return failure_of_host(host, "its host has another version of Verbatim");
-        vb_buffer_consume(&channel->input, length);
+        vb_bytes_consume(&channel->input, length);
     }
     if (host->state == HOST_UP) {
         channel->received = dispatch_messages;
@@ -115,9 +115,9 @@ static void prepare_srun(void)
 static void start_by_srun(struct host **list, int count)
 {
     int listening_port = connect_back_listen(count);
-    struct vb_buffer nodes = {0};
+    struct vb_bytes nodes = {0};
     for (int index = 0; index < count; index++)
-        vb_buffer_print(&nodes, "%s%s", index ? "," : "--nodelist=", list[index]->name);
+        vb_bytes_print(&nodes, "%s%s", index ? "," : "--nodelist=", list[index]->name);
     char number[16], port[16];
     snprintf(number, sizeof number, "%d", count);
     snprintf(port, sizeof port, "%d", listening_port);
@@ -127,7 +127,7 @@ static void start_by_srun(struct host **list, int count)
                     "--ntasks",
                     number,
                     "--ntasks-per-node=1",
-                    (char *)vb_buffer_text(&nodes),
+                    (char *)vb_bytes_text(&nodes),
                     "--overlap",
                     "--whole",
                     "--mpi=none",
@@ -143,7 +143,7 @@ static void start_by_srun(struct host **list, int count)
                     port,
                     NULL};
     pid_t srun = listening_port ? run(argv, -1, prepare_srun) : 0;
-    vb_buffer_free(&nodes);
+    vb_bytes_free(&nodes);
     for (int index = 0; index < count; index++) {
         list[index]->starter = srun;
         list[index]->shares_starter = true;

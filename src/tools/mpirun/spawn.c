@@ -1,7 +1,7 @@
 // MPI_Comm_spawn, as a rank asks for it on its control channel.
 #include "tools/mpirun/controller.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
-#include "util/message.h"
 
 static bool read_hostfile(struct host_list *list, const char *directory, const char *name)
 {

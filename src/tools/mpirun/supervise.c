@@ -72,7 +72,7 @@ void agents_fork_local(int fd_to_close)
 
 static void ping(struct host *host)
 {
-    struct vb_buffer message = vb_wire_begin(TO_PING);
+    struct vb_bytes message = vb_wire_begin(TO_PING);
     vb_wire_put(&message, vb_launch_timeout / PINGS_TO_MISS);
     channel_send(&host->channel, &message);
 }
@@ -142,6 +142,6 @@ void agents_abandon_unreached(void)
 void agents_dismiss(void)
 {
     are_dismissed = true;
-    struct vb_buffer message = vb_wire_begin(TO_QUIT);
+    struct vb_bytes message = vb_wire_begin(TO_QUIT);
     hosts_tell_all(&message);
 }

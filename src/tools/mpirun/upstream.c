@@ -4,22 +4,22 @@
 struct channel upstream;
 struct vb_list children = VB_LIST_INIT(children);
 
-struct vb_buffer agent_begin(enum from_agent kind, const struct child *child)
+struct vb_bytes agent_begin(enum from_agent kind, const struct child *child)
 {
-    struct vb_buffer message = vb_wire_begin(kind);
+    struct vb_bytes message = vb_wire_begin(kind);
     vb_wire_put(&message, child ? child->job->number : EVERY);
     vb_wire_put(&message, child ? child->rank : EVERY);
     return message;
 }
 
-void agent_send(struct vb_buffer *message)
+void agent_send(struct vb_bytes *message)
 {
     channel_send(&upstream, message);
 }
 
 void agent_report_failed_start(struct child *child, const char *cause)
 {
-    struct vb_buffer message = agent_begin(FROM_CONTROL, child);
+    struct vb_bytes message = agent_begin(FROM_CONTROL, child);
     vb_wire_put(&message, VB_MPIRUN_CANNOT_START);
     vb_wire_put(&message, 1);
     vb_wire_put_text(&message, cause);

@@ -1,4 +1,4 @@
-#include "util/message.h"
+#include "util/diagnostic.h"
 #include <errno.h>
 #include <limits.h>
 #include <pthread.h>
@@ -6,14 +6,14 @@
 #include <string.h>
 #include <unistd.h>
 
-static _Thread_local char failure[VB_MESSAGE_MAX];
+static _Thread_local char failure[VB_DIAGNOSTIC_MAX];
 static int own_rank = -1;
 static void (*end_whole_job)(int exit_code);
 static char host_name[HOST_NAME_MAX + 1];
 
 void vb_failure_set(const char *format, ...)
 {
-    char text[VB_MESSAGE_MAX]; // The old text may be among the arguments.
+    char text[VB_DIAGNOSTIC_MAX]; // The old text may be among the arguments.
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
@@ -43,7 +43,7 @@ const char *vb_host_name(void)
     return host_name;
 }
 
-void vb_message_identify(int rank, void (*end_job)(int exit_code))
+void vb_diagnostic_identify(int rank, void (*end_job)(int exit_code))
 {
     own_rank = rank;
     end_whole_job = end_job;
@@ -51,7 +51,7 @@ void vb_message_identify(int rank, void (*end_job)(int exit_code))
 
 VB_PRINTF(1, 0) static void say(const char *format, va_list arguments)
 {
-    char text[2 * VB_MESSAGE_MAX];
+    char text[2 * VB_DIAGNOSTIC_MAX];
     vsnprintf(text, sizeof text, format, arguments);
     char rank[24] = "";
     if (own_rank >= 0)

@@ -5,7 +5,7 @@
 #include "util/compiler.h"
 #include <stdarg.h>
 
-#define VB_MESSAGE_MAX 1024
+#define VB_DIAGNOSTIC_MAX 1024
 
 // Records why this thread's current call fails, for whoever reports it further up.
 VB_COLD void vb_failure_set(const char *format, ...) VB_PRINTF(1, 2);
@@ -39,7 +39,7 @@ VB_COLD _Noreturn void vb_die(const char *format, ...) VB_PRINTF(1, 2);
                                    __LINE__, #condition))
 
 // Called at start-up: names this process in messages, and says how vb_die() ends the job.
-void vb_message_identify(int rank, void (*end_job)(int exit_code));
+void vb_diagnostic_identify(int rank, void (*end_job)(int exit_code));
 
 const char *vb_host_name(void);
 

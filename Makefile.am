@@ -8,8 +8,8 @@ ARFLAGS = cr
 
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc CHANGELOG.md LICENSE README.md autogen.sh \
-	bench debian docs examples mypy.ini packaging ruff.toml scripts
+EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc CHANGELOG.md CONTRIBUTING.md LICENSE \
+	README.md autogen.sh bench debian docs examples mypy.ini packaging ruff.toml scripts
 bin_PROGRAMS =
 
 # Everything below the MPI entry points. The library and the unit tests link it whole, because

@@ -14,7 +14,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
-#define ADDRESS_KEY "card"
+#define ADDRESS_KEY "card" // As in every version: see `publish` in boot/launcher.h.
 _Static_assert(VB_ADDRESS_TEXT_MAX < PMI2_MAX_VALLEN, "an address is one value");
 
 static int connection;
@@ -236,8 +236,8 @@ static bool publish(const char *address)
 // calls. A message is its length in six characters, then fields that each end with a semicolon.
 enum { LENGTH_DIGITS = 6 };
 
-// Only Slurm's libpmi2 has this. Flux puts its own in that one's place, and speaks another
-// protocol: there we must let the library ask, and wait.
+// Slurm's libpmi2 has this. Flux substitutes one that has not, and that speaks another protocol:
+// there the library must ask, and we wait.
 #pragma weak PMIX_Ring
 static char waited_answer[PMI2_MAX_VALLEN];
 

@@ -61,8 +61,9 @@ bool vb_ib_refused(const struct vb_ib_rail *rail, const char *what, int error)
 void vb_ib_rail_fail(const struct vb_ib_rail *rail, const char *what, int error)
 {
     vb_ib_refused(rail, what, error);
-    if (!vb_ib.failure)
-        vb_ib.failure = vb_format("%s", vb_failure());
+    if (vb_ib.failure) // A queue that keeps failing must not count as activity for ever.
+        return;
+    vb_ib.failure = vb_format("%s", vb_failure());
     vb_ib_note_activity();
 }
 

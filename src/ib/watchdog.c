@@ -45,8 +45,8 @@ static enum vb_ib_liveness liveness_of(struct vb_ib_connection *connection)
     struct vb_peer *peer = connection->peer;
     if (peer->id == vb_boot.rank)
         return VB_IB_RUNNING;
-    // Another job's process may have called us before its address has come.
-    if (peer->id >= vb_boot.size && !vb_directory_known_address(peer->id))
+    // It may have called us. Nobody gives another job's addresses, or any while MPI is not in use.
+    if ((peer->id >= vb_boot.size || !vb_boot.is_in_use) && !vb_directory_known_address(peer->id))
         return VB_IB_NO_SIGN;
     const struct vb_peer_address *address = vb_peer_address(peer);
     if (!address)

@@ -146,6 +146,7 @@ int vb_api_t_event_handle_free(MPI_T_event_registration handle, void *user_data,
                                MPI_T_event_free_cb_function on_freed)
 {
     vb_mpit_deliver_events(); // First, as a callback may free the same handle.
+    VB_MPIT_REQUIRE(vb_mpit_is_open(), MPI_T_ERR_NOT_INITIALIZED);
     int error = check_registration(handle);
     VB_MPIT_REQUIRE(!error, error);
     struct registration *registration = (struct registration *)handle;

@@ -51,6 +51,18 @@ void vb_win_move(void *to, const void *from, size_t bytes)
         memmove(to, from, bytes);
 }
 
+// As vb_cursor_copy(), but two runs may overlap.
+static void move(struct vb_cursor *to, struct vb_cursor *from, int64_t bytes)
+{
+    if (!vb_cursor_is_plain(to) || !vb_cursor_is_plain(from)) {
+        vb_cursor_copy(to, from, bytes);
+        return;
+    }
+    vb_win_move(vb_cursor_address(to), vb_cursor_address(from), bytes);
+    to->position += bytes;
+    from->position += bytes;
+}
+
 static bool equals(struct vb_cursor target, const void *expected, int64_t bytes)
 {
     char found[VB_COMPARE_MAX];
@@ -61,11 +73,11 @@ static bool equals(struct vb_cursor target, const void *expected, int64_t bytes)
 void vb_apply(uint8_t op, uint8_t element, struct vb_cursor *target, const void *operand,
               int64_t bytes)
 {
-    if (op >= VB_OP_NULL)
+    if (op == VB_OP_PUT || op == VB_OP_REPLACE ||
+        (op == VB_OP_COMPARE_SWAP && equals(*target, (const char *)operand + bytes, bytes)))
+        move(target, &(struct vb_cursor){.base = (char *)operand, .size = bytes}, bytes);
+    else if (op >= VB_OP_NULL)
         vb_op_accumulate(vb_op_with_id(op), element, target, operand, bytes);
-    else if (op == VB_OP_PUT ||
-             (op == VB_OP_COMPARE_SWAP && equals(*target, (const char *)operand + bytes, bytes)))
-        vb_cursor_unpack(target, operand, bytes);
     else
         target->position += bytes;
 }
@@ -98,7 +110,7 @@ static void accumulate(struct vb_rma *rma, struct vb_cursor *target, int64_t byt
         struct vb_cursor before = *target;
         vb_accumulator_enter(rma->target->win, rma->target->sync);
         if (rma->fetches)
-            vb_cursor_copy(&rma->result, &before, now);
+            move(&rma->result, &before, now);
         vb_apply(rma->op, rma->element, target, operand, now);
         vb_accumulator_leave(rma->target->sync);
     }
@@ -117,9 +129,9 @@ bool vb_rma_by_load_store(struct vb_rma *rma, int64_t bytes)
     if (vb_rma_accumulates(rma->op))
         accumulate(rma, &memory, bytes);
     else if (rma->op == VB_OP_PUT)
-        vb_cursor_copy(&memory, &rma->origin, bytes);
+        move(&memory, &rma->origin, bytes);
     else
-        vb_cursor_copy(&rma->result, &memory, bytes);
+        move(&rma->result, &memory, bytes);
     vb_osc_mapped_bytes += vb_rma_accumulates(rma->op) ? 0 : bytes;
     return true;
 }

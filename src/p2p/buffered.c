@@ -1,6 +1,7 @@
 // The attached memory is a circular queue, as in the standard's model: a message takes the room
 // after the newest one that has not left, and room comes back from both ends.
 #include "p2p/buffered.h"
+#include "boot/directory.h"
 #include "p2p/transfer.h"
 #include "p2p/wait.h"
 #include "util/memory.h"
@@ -188,8 +189,17 @@ static int no_room(const struct buffer *buffer, int64_t bytes)
                    buffer->size, bytes, buffer->blocks_made - buffer->blocks_gone);
 }
 
-int vb_buffered_send(const void *data, int64_t count, struct vb_type *type, int rank, int tag,
-                     struct vb_comm *comm)
+// Earlier messages may lack only their peers' addresses.
+static bool make_progress(struct vb_endpoint *endpoint)
+{
+    if (vb_progress(endpoint))
+        return true;
+    vb_directory_await(INT64_MAX);
+    return vb_progress(endpoint);
+}
+
+static int copy_and_send(const void *data, int64_t count, struct vb_type *type, int rank, int tag,
+                         struct vb_comm *comm)
 {
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
@@ -203,7 +213,7 @@ int vb_buffered_send(const void *data, int64_t count, struct vb_type *type, int 
             return error;
         buffer = buffer_for(comm);
         block = buffer ? find_room(buffer, cursor.size) : NULL;
-    } while (!block && vb_progress(comm->endpoint));
+    } while (!block && make_progress(comm->endpoint));
     if (!block)
         return no_room(buffer_for(comm), cursor.size);
     *block = (struct block){
@@ -216,10 +226,18 @@ int vb_buffered_send(const void *data, int64_t count, struct vb_type *type, int 
     return MPI_SUCCESS;
 }
 
+int vb_buffered_send(const void *data, int64_t count, struct vb_type *type, int rank, int tag,
+                     struct vb_comm *comm)
+{
+    int error = copy_and_send(data, count, type, rank, tag, comm);
+    vb_end_burst();
+    return error;
+}
+
 int vb_buffered_isend(const void *data, int64_t count, struct vb_type *type, int rank, int tag,
                       struct vb_comm *comm, struct vb_request **request)
 {
-    int error = vb_buffered_send(data, count, type, rank, tag, comm);
+    int error = copy_and_send(data, count, type, rank, tag, comm);
     *request = error ? vb_transfer_failed(comm, error) : &vb_request_finished;
     return MPI_SUCCESS;
 }

@@ -131,3 +131,11 @@ static VB_ALWAYS_INLINE bool vb_eager_send(struct vb_peer *peer, uint8_t kind, c
     vb_packet_commit(peer, kind, header_size + size, kind != VB_PACKET_EAGER);
     return true;
 }
+
+// For a standard send of any size, whatever state the peer is in.
+static VB_ALWAYS_INLINE bool vb_eager_try(struct vb_peer *peer, struct vb_envelope envelope,
+                                          struct vb_cursor *data)
+{
+    return !peer->blocked && data->size <= peer->transport->eager_limit &&
+           vb_eager_send(peer, VB_PACKET_EAGER, &envelope, sizeof envelope, data);
+}

@@ -9,7 +9,7 @@ struct exchange {
     void *copy;
 };
 
-// The send of a replacing call, from a copy.
+// The send of a replacing call, from a copy if it cannot leave at once.
 struct replaced_send {
     struct vb_request *request;
     void *copy;
@@ -18,10 +18,12 @@ struct replaced_send {
 static struct replaced_send send_copy(const void *buffer, int64_t count, struct vb_type *type,
                                       int to, int tag, struct vb_comm *comm)
 {
-    if (to == MPI_PROC_NULL)
-        return (struct replaced_send){&vb_request_finished, NULL};
     struct vb_cursor cursor;
     vb_cursor_init(&cursor, buffer, count, type);
+    struct vb_envelope envelope = vb_envelope_from(comm, VB_CHANNEL_USER, comm->rank, tag);
+    if (to == MPI_PROC_NULL ||
+        (!comm->revoked && vb_eager_try(vb_comm_peer(comm, to), envelope, &cursor)))
+        return (struct replaced_send){&vb_request_finished, NULL};
     void *copy = vb_alloc(cursor.size);
     vb_cursor_pack(&cursor, copy, cursor.size);
     return (struct replaced_send){

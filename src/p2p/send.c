@@ -63,8 +63,7 @@ static VB_ALWAYS_INLINE struct vb_request *send_to(struct vb_comm *comm, struct 
 {
     struct vb_cursor data;
     vb_cursor_init(&data, buffer, count, type);
-    if (!synchronous && !peer->blocked && data.size <= peer->transport->eager_limit &&
-        vb_eager_send(peer, VB_PACKET_EAGER, &envelope, sizeof envelope, &data))
+    if (!synchronous && vb_eager_try(peer, envelope, &data))
         return &vb_request_finished;
     struct vb_endpoint *endpoint = comm ? comm->endpoint : peer->endpoint;
     return queue_send(vb_transfer_new(endpoint, comm, peer, envelope, data, type), synchronous);

@@ -2,6 +2,7 @@
 //
 // run: ranks=2 on=shm,ib
 #include "support/growth.h"
+#include "support/random.h"
 #include "windows.h"
 
 static void check_rare_calls(MPI_Win win, int other)
@@ -52,6 +53,36 @@ static void check_long_epoch(const struct window *window, int other)
     CHECK_EQ(((int64_t *)window->base)[1], rounds);
 }
 
+// Programs do shift data within their own window. Each way in is tried as a window's first access.
+static void check_overlap(int rank, int way)
+{
+    enum { BYTES = 4096, SHIFT = 8 };
+    test_case("overlap, way %d", way);
+    struct window window = window_make(ALLOCATE, BYTES + SHIFT, 1, MPI_INFO_NULL);
+    MPI_Datatype run;
+    CHECK_OK(MPI_Type_contiguous(BYTES, MPI_BYTE, &run));
+    CHECK_OK(MPI_Type_commit(&run));
+    char *base = window.base;
+    MPI_Win win = window.win;
+    for (int repeat = 0; repeat < 2; repeat++) {
+        pattern_fill(base, BYTES, repeat);
+        CHECK_OK(MPI_Win_fence(0, win));
+        if (way == 0)
+            CHECK_OK(MPI_Put(base, BYTES, MPI_BYTE, rank, SHIFT, BYTES, MPI_BYTE, win));
+        else if (way == 1)
+            CHECK_OK(MPI_Put_c(base, 1, run, rank, SHIFT, 1, run, win));
+        else if (way == 2)
+            CHECK_OK(MPI_Get(base + SHIFT, 1, run, rank, 0, 1, run, win));
+        else
+            CHECK_OK(MPI_Accumulate(base, BYTES, MPI_BYTE, rank, SHIFT, BYTES, MPI_BYTE,
+                                    MPI_REPLACE, win));
+        CHECK_OK(MPI_Win_fence(0, win));
+        CHECK_PATTERN(base + SHIFT, BYTES, repeat);
+    }
+    CHECK_OK(MPI_Type_free(&run));
+    window_free(&window);
+}
+
 int main(void)
 {
     MPI_Init(NULL, NULL);
@@ -61,5 +92,7 @@ int main(void)
     check_long_epoch(&window, other);
     window_free(&window);
     check_query_of_private_memory(1 - other);
+    for (int way = 0; way < 4; way++)
+        check_overlap(1 - other, way);
     return MPI_Finalize();
 }

@@ -86,7 +86,7 @@ def _quick(function: Function) -> list[str]:
 
 
 def _short(function: Function) -> list[str]:
-    """Its `short:` function checks for itself, and cannot fail: after false, nothing was done."""
+    """Its `short:` function checks for itself. After false, the general way takes the call."""
     return [
         f"if (vb_unlikely(!{function.option('short')}({ctext.arguments(function)})))",
         "    return false;",

@@ -8,6 +8,8 @@ import re
 import sys
 from pathlib import Path
 
+Calls = dict[str, dict[str, str]]
+
 NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", re.DOTALL)
 DIRECTIVE = re.compile(r"^ *#(?:.*\\\n)*.*", re.MULTILINE)
 DEFINITION = re.compile(r"\b([a-z]\w*)\s*\([^;]*\)\s*$")
@@ -15,11 +17,13 @@ DEFINITION = re.compile(r"\b([a-z]\w*)\s*\([^;]*\)\s*$")
 NAME = re.compile(r"(?<![.>\w])(?<!struct )(?<!enum )(vb_\w+|\w+(?=\())")
 
 
-def read(path):
+def read(path: Path) -> tuple[set[str], set[str]]:
     """The functions that a file defines for others, and the others' names that it uses."""
     code = NOT_CODE.sub(" ", path.read_text())
     used = set(NAME.findall(" ".join(DIRECTIVE.findall(code))))
-    defined, own, depth = set(), set(), 0
+    defined: set[str] = set()
+    own: set[str] = set()
+    depth = 0
     for text, brace in re.findall(r"([^{}]*)([{}])", DIRECTIVE.sub("", code)):
         head = re.sub(r"\b(VB_PRINTF|__attribute__)\(.*?\)+", "", text.split(";")[-1])
         if depth:
@@ -32,11 +36,12 @@ def read(path):
     return defined, used - own
 
 
-def calls_in(root):
+def calls_in(root: Path) -> Calls:
     """For each module, the modules that it calls, each with one of the functions."""
-    homes, uses = {}, {}
+    homes: dict[str, str] = {}
+    uses: dict[str, set[tuple[str, str]]] = {}
 
-    def key(path, name):
+    def key(path: Path, name: str) -> str:
         return name if name.startswith("vb_") else f"{path.parent}/{name}"
 
     for path in sorted(root.rglob("*.[ch]")):
@@ -51,8 +56,9 @@ def calls_in(root):
     }
 
 
-def reachable(calls, start):
-    found, pending = set(), [start]
+def reachable(calls: Calls, start: str) -> set[str]:
+    found: set[str] = set()
+    pending = [start]
     while pending:
         new = calls[pending.pop()].keys() - found
         found |= new
@@ -60,7 +66,7 @@ def reachable(calls, start):
     return found
 
 
-def main():
+def main() -> None:
     calls = calls_in(Path(sys.argv[1]))
     reach = {module: reachable(calls, module) for module in calls}
     circles = {tuple(sorted(m for m in reach[module] if module in reach[m])) for module in calls}

@@ -6,8 +6,8 @@
 #include "generated/bindings.h"
 #include "util/memory.h"
 
-struct copy {
-    struct copy *next;
+struct section_copy {
+    struct section_copy *next;
     void *array, *data, *memory;
     struct vb_type *array_type, *data_type;
     bool is_written;
@@ -16,7 +16,7 @@ struct copy {
 struct wrapper {
     struct vb_request_kind kind;
     const struct vb_request_kind *wrapped;
-    struct copy *copies;
+    struct section_copy *copies;
     bool has_results; // Or will have, once the operation ends, and they are not in the arrays yet.
 };
 
@@ -25,7 +25,7 @@ static struct wrapper *wrapper_of(const struct vb_request *request)
     return (struct wrapper *)request->kind;
 }
 
-static void write_back(const struct copy *copy)
+static void write_back(const struct section_copy *copy)
 {
     if (copy->is_written)
         vb_copy(copy->array, 1, copy->array_type, copy->data, 1, copy->data_type);
@@ -33,7 +33,8 @@ static void write_back(const struct copy *copy)
 
 static void deliver(struct wrapper *wrapper)
 {
-    for (const struct copy *copy = wrapper->copies; copy && wrapper->has_results; copy = copy->next)
+    for (const struct section_copy *copy = wrapper->copies; copy && wrapper->has_results;
+         copy = copy->next)
         write_back(copy);
     wrapper->has_results = false;
 }
@@ -41,7 +42,7 @@ static void deliver(struct wrapper *wrapper)
 static int start(struct vb_request *request)
 {
     struct wrapper *wrapper = wrapper_of(request);
-    for (const struct copy *copy = wrapper->copies; copy; copy = copy->next)
+    for (const struct section_copy *copy = wrapper->copies; copy; copy = copy->next)
         vb_copy(copy->data, 1, copy->data_type, copy->array, 1, copy->array_type);
     int error = wrapper->wrapped->start(request);
     wrapper->has_results = !error;
@@ -62,7 +63,7 @@ static void destroy(struct vb_request *request)
     deliver(wrapper);
     request->kind = wrapper->wrapped;
     request->kind->destroy(request);
-    for (struct copy *copy = wrapper->copies, *next; copy; copy = next) {
+    for (struct section_copy *copy = wrapper->copies, *next; copy; copy = next) {
         next = copy->next;
         vb_type_release(copy->array_type);
         vb_type_release(copy->data_type);
@@ -88,7 +89,7 @@ static void wrap(struct vb_request *request)
 int vb_api_request_stage(struct vb_request *request, void *array, struct vb_type *array_type,
                          void *data, struct vb_type *data_type, int is_written, void *memory)
 {
-    struct copy copy = {NULL, array, data, memory, array_type, data_type, is_written};
+    struct section_copy copy = {NULL, array, data, memory, array_type, data_type, is_written};
     if (request == &vb_request_finished) { // It stands for many operations.
         write_back(&copy);
         free(memory);

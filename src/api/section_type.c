@@ -16,12 +16,12 @@ struct level {
 };
 
 // Some copies of a type that stays within its extent, with no gaps from one to the next.
-struct run {
+struct section_run {
     struct vb_type *unit;
     int64_t at, bytes;
 };
 
-struct block {
+struct section_block {
     int64_t length, displacement;
     struct vb_type *type;
 };
@@ -30,9 +30,9 @@ struct composer {
     struct level levels[MOST_DIMENSIONS + 1];
     int depth;
     struct vb_map slices; // From (unit, level) to a type whose extent is the level's stride.
-    struct block *blocks;
+    struct section_block *blocks;
     int64_t block_count, capacity;
-    struct run pending;
+    struct section_run pending;
     bool is_split;
     int error;
 };
@@ -69,9 +69,10 @@ static void add_block(struct composer *composer, int64_t at, int64_t length, str
         displacement += index_at(&composer->levels[d], at) * composer->levels[d].stride;
     if (composer->block_count == composer->capacity) {
         composer->capacity = 2 * composer->capacity + 8;
-        composer->blocks = vb_realloc(composer->blocks, composer->capacity, sizeof(struct block));
+        composer->blocks =
+            vb_realloc(composer->blocks, composer->capacity, sizeof(struct section_block));
     }
-    composer->blocks[composer->block_count++] = (struct block){length, displacement, type};
+    composer->blocks[composer->block_count++] = (struct section_block){length, displacement, type};
 }
 
 // After an error it gives any type.
@@ -98,14 +99,14 @@ static struct vb_type *slice_of(struct composer *composer, struct vb_type *unit,
 }
 
 // Whether each copy of the unit lies in one contiguous slice.
-static bool avoids_gaps(const struct composer *composer, struct run run)
+static bool avoids_gaps(const struct composer *composer, struct section_run run)
 {
     int64_t piece = composer->levels[0].bytes, step = run.unit->extent;
     return run.at % piece + run.bytes <= piece || (piece % step == 0 && run.at % step == 0);
 }
 
 // Takes the largest slices that fit, so the blocks are few however long the run is.
-static void add_run(struct composer *composer, struct run run)
+static void add_run(struct composer *composer, struct section_run run)
 {
     if (run.bytes && !avoids_gaps(composer, run)) {
         run.unit = vb_type_byte;
@@ -130,13 +131,13 @@ static void add_run(struct composer *composer, struct run run)
 }
 
 // False if it leaves the section: the data then end there.
-static bool take_run(struct composer *composer, struct run run)
+static bool take_run(struct composer *composer, struct section_run run)
 {
     int64_t room = run.at < 0 ? 0 : bytes_of(&composer->levels[composer->depth - 1]) - run.at;
     bool fits = run.bytes <= room;
     if (!fits)
         run.bytes = vb_max(room, 0) / run.unit->extent * run.unit->extent;
-    struct run *pending = &composer->pending;
+    struct section_run *pending = &composer->pending;
     if (pending->unit == run.unit && pending->at + pending->bytes == run.at) {
         pending->bytes += run.bytes;
     } else {
@@ -148,14 +149,15 @@ static bool take_run(struct composer *composer, struct run run)
 
 static bool visit(void *composer, char *run, int64_t bytes, uint8_t element)
 {
-    return take_run(composer, (struct run){&vb_element_types[element], (intptr_t)run, bytes});
+    return take_run(composer,
+                    (struct section_run){&vb_element_types[element], (intptr_t)run, bytes});
 }
 
 static void take_data(struct composer *composer, int64_t count, struct vb_type *type)
 {
     bool stays_inside = type->true_lb >= 0 && type->true_lb + type->true_extent <= type->extent;
     if (stays_inside && composer->levels[0].bytes % type->extent == 0) {
-        take_run(composer, (struct run){type, 0, count * type->extent});
+        take_run(composer, (struct section_run){type, 0, count * type->extent});
     } else {
         struct vb_cursor cursor;
         vb_cursor_init_program(&cursor, NULL, count * type->size, vb_type_program(type, VB_TYPED));

@@ -72,7 +72,7 @@ const struct vb_peer_address *vb_directory_known_address(int id)
     return id == vb_boot.rank ? &vb_own_address : vb_map_get(&addresses, vb_key((uint64_t)id));
 }
 
-struct request {
+struct address_request {
     struct vb_list link;
     int rank;
     vb_address_handler *handler;
@@ -84,14 +84,14 @@ struct request {
 static struct vb_list queued = VB_LIST_INIT(queued), answered = VB_LIST_INIT(answered);
 static struct vb_map requests; // By rank.
 
-static struct request *first_of(struct vb_list *list)
+static struct address_request *first_of(struct vb_list *list)
 {
-    return vb_list_is_empty(list) ? NULL : VB_CONTAINER(list->next, struct request, link);
+    return vb_list_is_empty(list) ? NULL : VB_CONTAINER(list->next, struct address_request, link);
 }
 
 static void run_handlers(VB_UNUSED struct vb_timer *timer)
 {
-    for (struct request *request; (request = first_of(&answered)); free(request)) {
+    for (struct address_request *request; (request = first_of(&answered)); free(request)) {
         vb_list_remove(&request->link);
         vb_map_remove(&requests, vb_key((uint64_t)request->rank));
         if (request->handler)
@@ -100,7 +100,7 @@ static void run_handlers(VB_UNUSED struct vb_timer *timer)
     }
 }
 
-static void finish(struct request *request, bool has_address)
+static void finish(struct address_request *request, bool has_address)
 {
     static struct vb_timer soon = {.expired = run_handlers};
     request->failure = has_address ? NULL : vb_format("%s", vb_failure());
@@ -111,7 +111,7 @@ static void finish(struct request *request, bool has_address)
 
 static void ask_next(struct vb_watch *answer)
 {
-    struct request *request;
+    struct address_request *request;
     while ((request = first_of(&queued)) && (answer->fd = vb_launcher->ask(request->rank)) < 0)
         finish(request, false);
     if (request)
@@ -133,7 +133,7 @@ static bool read_address(int rank, const char *text)
 
 static void take_answer(struct vb_watch *answer)
 {
-    struct request *request = first_of(&queued);
+    struct address_request *request = first_of(&queued);
     char text[VB_ADDRESS_TEXT_MAX] = "";
     enum vb_answer outcome = request ? vb_launcher->take_answer(text) : VB_ANSWER_PENDING;
     if (outcome == VB_ANSWER_PENDING)
@@ -152,11 +152,11 @@ bool vb_directory_request(int id, vb_address_handler *handler)
     if (id >= vb_boot.size)
         return vb_fail(false, "the address of rank %d of another job is not known here.",
                        vb_directory_name(id).rank);
-    struct request *request = vb_map_get(&requests, vb_key((uint64_t)id));
+    struct address_request *request = vb_map_get(&requests, vb_key((uint64_t)id));
     if (request) {
         take_answer(&answer_watch); // A caller that spins may never serve the poll set.
     } else {
-        request = vb_duplicate(&(struct request){.rank = id}, sizeof *request);
+        request = vb_duplicate(&(struct address_request){.rank = id}, sizeof *request);
         vb_map_put(&requests, vb_key((uint64_t)id), request);
         vb_list_append(&queued, &request->link);
         if (request == first_of(&queued))

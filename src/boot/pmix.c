@@ -153,7 +153,7 @@ static bool publish(const char *address)
 }
 
 // Below PIPE_BUF, so it is written and read whole.
-struct answer {
+struct pmix_answer {
     pmix_status_t status;
     char text[VB_ADDRESS_TEXT_MAX];
 };
@@ -161,7 +161,7 @@ struct answer {
 // The value stays PMIx's.
 static void pass_on(pmix_status_t status, pmix_value_t *value, VB_UNUSED void *unused)
 {
-    struct answer answer = {.status = status};
+    struct pmix_answer answer = {.status = status};
     if (status == PMIX_SUCCESS && value && value->type == PMIX_STRING)
         snprintf(answer.text, sizeof answer.text, "%s", value->data.string);
     vb_assert(write(answers[1], &answer, sizeof answer) == sizeof answer);
@@ -182,7 +182,7 @@ static int ask(int rank)
 
 static enum vb_answer take_answer(char address[VB_ADDRESS_TEXT_MAX])
 {
-    struct answer answer;
+    struct pmix_answer answer;
     if (read(answers[0], &answer, sizeof answer) != sizeof answer)
         return VB_ANSWER_PENDING;
     memcpy(address, answer.text, sizeof answer.text);

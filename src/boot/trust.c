@@ -33,9 +33,10 @@ struct vb_peer_address vb_address_for_port(uint64_t port)
     return address;
 }
 
-static uint64_t tag_of(struct vb_signed_bytes claim, enum role role, struct vb_secret secret)
+static uint64_t tag_of(struct vb_signed_bytes signed_bytes, enum role role, struct vb_secret secret)
 {
-    return vb_siphash(vb_secret_derive(secret, claim.handshake, role), claim.bytes, claim.size);
+    return vb_siphash(vb_secret_derive(secret, signed_bytes.handshake, role), signed_bytes.bytes,
+                      signed_bytes.size);
 }
 
 struct vb_proof vb_trust_sign_call(int callee, struct vb_signed_bytes call)

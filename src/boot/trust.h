@@ -27,7 +27,7 @@ struct vb_proof {
 struct vb_caller {
     enum { VB_UNTRUSTED, VB_AT_CLOSED_PORT, VB_ADMITTED } admission;
     int id;                  // If it is admitted.
-    struct vb_secret secret; // For the answer, unless it is a stranger.
+    struct vb_secret secret; // For the answer, unless it is an untrusted caller.
 };
 
 // The caller's side. It has the callee's address.

@@ -4,7 +4,7 @@
 #include "p2p/p2p.h"
 #include "p2p/packet.h"
 
-struct packet {
+struct query_packet {
     struct vb_key collective;
     uint64_t is_answer;
 };
@@ -64,7 +64,7 @@ void vb_active_end(struct vb_active_coll *active)
         vb_task_add(endpoint, VB_CONTAINER(link, struct vb_task, link));
 }
 
-static void send_packet(struct vb_peer *peer, struct packet packet)
+static void send_packet(struct vb_peer *peer, struct query_packet packet)
 {
     vb_packet_send(peer, VB_PACKET_COLL, &packet, sizeof packet, NULL, 0, true);
 }
@@ -76,7 +76,7 @@ bool vb_ask_if_absent(struct vb_active_coll *active, struct vb_peer *peer)
     if (vb_comm_failed(active->comm)->size) {
         active->asked = peer;
         active->has_answer = false;
-        send_packet(peer, (struct packet){key_of(active), false});
+        send_packet(peer, (struct query_packet){key_of(active), false});
     }
     return false;
 }
@@ -89,7 +89,7 @@ static bool answer_or_keep(struct vb_task *task)
     if (active) {
         vb_list_append(&active->queries, &task->link);
     } else {
-        send_packet(query->from, (struct packet){query->collective, true});
+        send_packet(query->from, (struct query_packet){query->collective, true});
         free(query);
     }
     return true;
@@ -99,7 +99,7 @@ static bool answer_or_keep(struct vb_task *task)
 static void receive_packet(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes,
                            VB_UNUSED size_t size)
 {
-    const struct packet *packet = bytes;
+    const struct query_packet *packet = bytes;
     if (!packet->is_answer) {
         struct query *query = VB_NEW(struct query);
         *query = (struct query){{.poll = answer_or_keep}, from, packet->collective};
@@ -125,5 +125,5 @@ void vb_coll_listen(void)
 {
     static struct vb_failure_listener listener = {.peer_failed = recheck_all};
     vb_listen_for_failures(&listener);
-    vb_packet_listen(VB_PACKET_COLL, receive_packet, sizeof(struct packet));
+    vb_packet_listen(VB_PACKET_COLL, receive_packet, sizeof(struct query_packet));
 }

@@ -154,7 +154,7 @@ static int outcome_of_message(const struct vb_execution *exec, const struct vb_a
 
 // A message that has matched goes on, and the execution waits for it: the peer may be using its
 // buffer.
-static VB_COLD void cancel_if_hopeless(struct vb_execution *exec, const struct vb_action *step)
+static VB_COLD void cancel_if_peer_absent(struct vb_execution *exec, const struct vb_action *step)
 {
     if (exec->is_cancelling ||
         !(exec->is_abandoned || vb_is_absent(&exec->active, peer_of(exec, step))))
@@ -182,7 +182,7 @@ static bool test_messages(struct vb_execution *exec)
         if (!is_message(step))
             continue;
         if (vb_unlikely(vb_peers.failures) && !vb_request_is_done(step->request))
-            cancel_if_hopeless(exec, step);
+            cancel_if_peer_absent(exec, step);
         if (!vb_request_is_done(step->request))
             return false;
         if (vb_unlikely(exec->is_cancelling))

@@ -6,7 +6,7 @@
 #include "util/watch.h"
 #include <fenv.h>
 
-struct operation {
+struct coll_request {
     struct vb_request request;
     struct vb_execution exec;
     uint64_t *uses; // The counter of its algorithm.
@@ -37,14 +37,14 @@ static void hold_arguments(const struct vb_schedule *schedule, bool holding)
 
 static void destroy(struct vb_request *request)
 {
-    struct operation *operation = (struct operation *)request;
+    struct coll_request *operation = (struct coll_request *)request;
     hold_arguments(&operation->exec.schedule, false);
     vb_schedule_clear(&operation->exec.schedule);
     vb_comm_release(operation->exec.active.comm);
     vb_pool_put(&request->endpoint->pools.collectives, operation);
 }
 
-static void make_ready(struct operation *operation)
+static void make_ready(struct coll_request *operation)
 {
     if (operation->is_waiting)
         vb_list_append(&operation->request.endpoint->coll->ready, &operation->ready_link);
@@ -58,12 +58,12 @@ static void message_ended(VB_UNUSED struct vb_request *message, void *operation)
 
 static void recheck(struct vb_active_coll *active)
 {
-    make_ready(VB_CONTAINER(active, struct operation, exec.active));
+    make_ready(VB_CONTAINER(active, struct coll_request, exec.active));
 }
 
 // The task stays while any operation is waiting or ready, so that every packet wakes the progress
 // thread.
-static void suspend(struct operation *operation)
+static void suspend(struct coll_request *operation)
 {
     struct vb_coll_queues *queues = operation->request.endpoint->coll;
     operation->is_waiting = true;
@@ -74,7 +74,7 @@ static void suspend(struct operation *operation)
 }
 
 // While it is neither waiting nor ready, no other thread touches it: a user's operation may run.
-static void advance(struct operation *operation, bool may_call_user)
+static void advance(struct coll_request *operation, bool may_call_user)
 {
     enum vb_exec_state state = vb_exec_advance(&operation->exec, may_call_user);
     if (state == VB_EXEC_DONE) {
@@ -93,7 +93,7 @@ static void advance(struct operation *operation, bool may_call_user)
 }
 
 // Which thread gets to a step is a matter of timing, and each has its own rounding mode.
-static void resume(struct operation *operation)
+static void resume(struct coll_request *operation)
 {
     femode_t own;
     bool rounds = operation->exec.schedule.rounds;
@@ -114,7 +114,7 @@ static bool advance_ready(struct vb_task *task)
     struct vb_list batch;
     vb_list_move(&batch, &queues->ready);
     VB_LIST_EACH (link, &batch) {
-        resume(VB_CONTAINER(link, struct operation, ready_link));
+        resume(VB_CONTAINER(link, struct coll_request, ready_link));
         if (--queues->suspended == 0)
             vb_task_remove(queues->endpoint, task);
     }
@@ -123,10 +123,10 @@ static bool advance_ready(struct vb_task *task)
 
 static void advance_as_caller(struct vb_deferred_call *deferred)
 {
-    advance(VB_CONTAINER(deferred, struct operation, deferred), true);
+    advance(VB_CONTAINER(deferred, struct coll_request, deferred), true);
 }
 
-static void rewind_operation(struct operation *operation)
+static void rewind_operation(struct coll_request *operation)
 {
     ++*operation->uses;
     if (operation->exec.schedule.rounds)
@@ -136,18 +136,18 @@ static void rewind_operation(struct operation *operation)
 
 static int start(struct vb_request *request)
 {
-    rewind_operation((struct operation *)request);
-    advance((struct operation *)request, true);
+    rewind_operation((struct coll_request *)request);
+    advance((struct coll_request *)request, true);
     return MPI_SUCCESS;
 }
 
 static const struct vb_request_kind nonblocking_kind = {.destroy = destroy};
 static const struct vb_request_kind persistent_kind = {.destroy = destroy, .start = start};
 
-static struct operation *make(struct vb_comm *comm, const struct vb_coll_call *call,
-                              enum vb_coll_form form)
+static struct coll_request *make(struct vb_comm *comm, const struct vb_coll_call *call,
+                                 enum vb_coll_form form)
 {
-    struct operation *operation =
+    struct coll_request *operation =
         vb_pool_get(&comm->endpoint->pools.collectives, sizeof *operation);
     bool persistent = form == VB_PERSISTENT;
     vb_request_init(&operation->request, persistent ? &persistent_kind : &nonblocking_kind,
@@ -187,7 +187,7 @@ int vb_coll_persist(struct vb_comm *comm, struct vb_coll_call call, struct vb_re
 
 static void call_continuation(struct vb_request *request, VB_UNUSED void *context)
 {
-    struct operation *operation = (struct operation *)request;
+    struct coll_request *operation = (struct coll_request *)request;
     operation->then(operation->argument, vb_request_outcome(request));
     vb_request_free(request);
 }
@@ -195,7 +195,7 @@ static void call_continuation(struct vb_request *request, VB_UNUSED void *contex
 void vb_coll_start_then(struct vb_comm *comm, struct vb_coll_call call, vb_coll_continuation *then,
                         void *argument)
 {
-    struct operation *operation = make(comm, &call, VB_NONBLOCKING);
+    struct coll_request *operation = make(comm, &call, VB_NONBLOCKING);
     operation->then = then;
     operation->argument = argument;
     vb_request_then(&operation->request, call_continuation, NULL);

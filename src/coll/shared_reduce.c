@@ -20,29 +20,31 @@ struct reduction {
 };
 
 // The elements of one step, or a share of them.
-struct piece {
+struct reduction_piece {
     int64_t offset, count, bytes;
 };
 
 // Past the end, it is empty.
-static struct piece piece_after(const struct reduction *reduction, struct piece last)
+static struct reduction_piece piece_after(const struct reduction *reduction,
+                                          struct reduction_piece last)
 {
     int64_t offset = last.offset + last.bytes;
     int64_t count = (int)vb_min(reduction->total - offset, VB_SLOT_BYTES) / reduction->size;
-    return (struct piece){offset, count, count * reduction->size};
+    return (struct reduction_piece){offset, count, count * reduction->size};
 }
 
-static struct piece share_of(const struct reduction *reduction, struct piece piece, int member)
+static struct reduction_piece share_of(const struct reduction *reduction,
+                                       struct reduction_piece piece, int member)
 {
     int64_t size = reduction->size, members = reduction->shared->size;
     int64_t first = piece.count * member / members;
     int64_t count = piece.count * (member + 1) / members - first;
-    return (struct piece){first * size, count, count * size};
+    return (struct reduction_piece){first * size, count, count * size};
 }
 
 // Leaves out a share that nobody else reads.
 static VB_ALWAYS_INLINE bool post_own(const struct reduction *reduction, uint64_t step,
-                                      struct piece piece)
+                                      struct reduction_piece piece)
 {
     struct vb_shared_coll *shared = reduction->shared;
     char *slot = vb_shared_claim(shared, step, piece.bytes);
@@ -51,7 +53,7 @@ static VB_ALWAYS_INLINE bool post_own(const struct reduction *reduction, uint64_
     const char *own = reduction->own + piece.offset;
     int64_t rest = 0;
     if (reduction->is_divided) {
-        struct piece kept = share_of(reduction, piece, shared->rank);
+        struct reduction_piece kept = share_of(reduction, piece, shared->rank);
         vb_memcpy(slot, own, kept.offset);
         rest = kept.offset + kept.bytes;
     }
@@ -61,15 +63,17 @@ static VB_ALWAYS_INLINE bool post_own(const struct reduction *reduction, uint64_
 }
 
 // What a member posted of the piece in the next step, or NULL after an abort.
-static const char *posted_by(const struct reduction *reduction, int member, struct piece piece)
+static const char *posted_by(const struct reduction *reduction, int member,
+                             struct reduction_piece piece)
 {
     return vb_shared_read(reduction->shared, member, piece.bytes, reduction->total);
 }
 
 // Combines one share of the piece that everybody posted in the next step. Readers take our slot's
 // lines out of our cache, so our operand comes from its buffer.
-static VB_ALWAYS_INLINE bool combine_all(const struct reduction *reduction, struct piece piece,
-                                         struct piece share, char *to)
+static VB_ALWAYS_INLINE bool combine_all(const struct reduction *reduction,
+                                         struct reduction_piece piece, struct reduction_piece share,
+                                         char *to)
 {
     struct vb_shared_coll *shared = reduction->shared;
     const char *operands[VB_FLAT_RANKS];
@@ -86,10 +90,10 @@ static VB_ALWAYS_INLINE bool combine_all(const struct reduction *reduction, stru
     return true;
 }
 
-static bool post_share(const struct reduction *reduction, struct piece piece)
+static bool post_share(const struct reduction *reduction, struct reduction_piece piece)
 {
     struct vb_shared_coll *shared = reduction->shared;
-    struct piece ours = share_of(reduction, piece, shared->rank);
+    struct reduction_piece ours = share_of(reduction, piece, shared->rank);
     char *slot = vb_shared_claim(shared, shared->step + 2, piece.bytes);
     if (!slot || !combine_all(reduction, piece, ours, slot))
         return false;
@@ -99,15 +103,16 @@ static bool post_share(const struct reduction *reduction, struct piece piece)
 }
 
 // The piece's last step, which puts all of it in the result.
-static bool collect(const struct reduction *reduction, struct piece piece)
+static bool collect(const struct reduction *reduction, struct reduction_piece piece)
 {
     struct vb_shared_coll *shared = reduction->shared;
     char *result = reduction->result + piece.offset;
     if (!reduction->is_divided)
-        return combine_all(reduction, piece, (struct piece){.count = piece.count}, result);
+        return combine_all(reduction, piece, (struct reduction_piece){.count = piece.count},
+                           result);
     for (int distance = 1; distance < shared->size; distance++) {
         int member = (shared->rank + distance) % shared->size;
-        struct piece share = share_of(reduction, piece, member);
+        struct reduction_piece share = share_of(reduction, piece, member);
         const char *theirs = posted_by(reduction, member, piece);
         if (!theirs)
             return false;
@@ -118,12 +123,12 @@ static bool collect(const struct reduction *reduction, struct piece piece)
 }
 
 // Everybody reads from everybody. Each posts a piece ahead, so that nobody waits for its flag.
-static bool flat(const struct reduction *reduction, struct piece piece)
+static bool flat(const struct reduction *reduction, struct reduction_piece piece)
 {
     struct vb_shared_coll *shared = reduction->shared;
     if (!post_own(reduction, shared->step + 1, piece))
         return false;
-    for (struct piece next; piece.bytes; piece = next) {
+    for (struct reduction_piece next; piece.bytes; piece = next) {
         next = piece_after(reduction, piece);
         if ((reduction->is_divided && !post_share(reduction, piece)) ||
             (next.bytes && !post_own(reduction, shared->step + 2, next)) ||
@@ -150,7 +155,7 @@ static int split(struct vb_range range, int times, struct vb_range *parts)
 // Computes, in `to`, the total of the largest part of our range that we own. Returns where that
 // total is, or NULL after an abort.
 static const char *total_within(const struct reduction *reduction, struct vb_range range, int root,
-                                struct piece piece, char *to)
+                                struct reduction_piece piece, char *to)
 {
     if (range.count < 2)
         return reduction->own + piece.offset;
@@ -178,7 +183,7 @@ static const char *total_within(const struct reduction *reduction, struct vb_ran
     return to;
 }
 
-static bool pass_up(const struct reduction *reduction, int root, struct piece piece)
+static bool pass_up(const struct reduction *reduction, int root, struct reduction_piece piece)
 {
     struct vb_shared_coll *shared = reduction->shared;
     uint64_t step = shared->step + 1;
@@ -202,7 +207,7 @@ static bool pass_up(const struct reduction *reduction, int root, struct piece pi
 static int reduce_packed(struct reduction *reduction, int root)
 {
     struct vb_shared_coll *shared = reduction->shared;
-    struct piece piece = piece_after(reduction, (struct piece){0});
+    struct reduction_piece piece = piece_after(reduction, (struct reduction_piece){0});
     if (root < 0 && shared->size <= VB_FLAT_RANKS) {
         // Dividing costs a second step, and saves reading all but two ranks' worth of data.
         reduction->is_divided = reduction->total * (shared->size - 2) > 4 * VB_KIB;

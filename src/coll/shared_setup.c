@@ -52,7 +52,7 @@ static bool offer(struct vb_shared_coll *shared, int members)
     return true;
 }
 
-static bool claim(struct vb_shared_coll *shared)
+static bool take_segment(struct vb_shared_coll *shared)
 {
     struct vb_peer *leader = vb_shared_peer(shared, 0);
     return vb_segment_is_offered(leader, token_of(shared)) &&
@@ -71,7 +71,7 @@ static bool share_segment(struct vb_shared_coll *shared, struct vb_team team, bo
                   is_leader || vb_segment_is_offered(leader, token_of(shared)) || leader->failure ||
                       comm->revoked,
                   .peer = leader);
-    return agree(comm, team, ALL_HAVE_MAPPED, is_leader || claim(shared));
+    return agree(comm, team, ALL_HAVE_MAPPED, is_leader || take_segment(shared));
 }
 
 void vb_shared_open(struct vb_shared_coll *shared, struct vb_comm *comm, struct vb_team host)
@@ -103,6 +103,6 @@ void vb_shared_close(struct vb_shared_coll *shared)
     if (shared->size)
         vb_gauge_lower(&segments, 1);
     // A failure or a revocation may have kept from us that the leader made an offer.
-    if (shared->size || (shared->active.comm && claim(shared)))
+    if (shared->size || (shared->active.comm && take_segment(shared)))
         vb_segment_destroy(&shared->segment);
 }

@@ -44,7 +44,7 @@ struct agreement {
     enum report told; // To the coordinator, or by it to all.
 
     // For when this process coordinates.
-    struct tally {
+    struct vote_count {
         uint8_t heard; // enum report
         int acknowledgements;
     } * tallies;
@@ -303,7 +303,7 @@ void vb_consensus_start(struct vb_comm *comm, int flag, vb_decision_receiver *de
         .decided = decided,
         .argument = argument,
         .vote = make_vote(comm, members, flag),
-        .tallies = vb_alloc_zeroed(members->size, sizeof(struct tally)),
+        .tallies = vb_alloc_zeroed(members->size, sizeof(struct vote_count)),
         .flags = {-1, -1},
     };
     vb_list_append(&agreements, &agreement->link);

@@ -51,7 +51,7 @@ struct vb_comm *vb_comm_derive(const struct vb_comm *parent, struct vb_group *gr
     return comm;
 }
 
-static struct vb_comm *new_twin(struct vb_comm *comm)
+static struct vb_comm *new_copy(struct vb_comm *comm)
 {
     struct vb_comm *twin =
         vb_comm_new(comm->group, comm->is_inter ? comm->remote : NULL, comm->errhandler);
@@ -63,14 +63,15 @@ int vb_comm_clone(struct vb_comm *comm, struct vb_comm **made)
 {
     uint64_t context;
     int error = vb_comm_share_context(comm, &context);
-    *made = error ? NULL : new_twin(comm);
+    *made = error ? NULL : new_copy(comm);
     if (*made)
         vb_comm_open(*made, context);
     return error;
 }
 
 // Releases the copy if a callback fails.
-static int furnish(struct vb_comm *comm, const struct vb_info *hints, struct vb_comm **copy)
+static int copy_hints_and_attributes(struct vb_comm *comm, const struct vb_info *hints,
+                                     struct vb_comm **copy)
 {
     (*copy)->is_programs = true;
     (*copy)->topology = vb_topology_retain(comm->topology);
@@ -86,7 +87,7 @@ static int furnish(struct vb_comm *comm, const struct vb_info *hints, struct vb_
 int vb_comm_dup(struct vb_comm *comm, const struct vb_info *hints, struct vb_comm **made)
 {
     int error = vb_comm_clone(comm, made);
-    return error ? error : furnish(comm, hints, made);
+    return error ? error : copy_hints_and_attributes(comm, hints, made);
 }
 
 static void destroy_request(struct vb_request *request)
@@ -132,7 +133,7 @@ static void broadcast_finished(void *argument, int error)
 int vb_comm_idup(struct vb_comm *comm, const struct vb_info *hints, struct vb_comm **made,
                  struct vb_request **request)
 {
-    *made = new_twin(comm);
+    *made = new_copy(comm);
     struct idup *idup = VB_NEW(struct idup);
     vb_comm_request_init(&idup->request, comm);
     idup->copy = vb_comm_retain(*made);
@@ -145,7 +146,7 @@ int vb_comm_idup(struct vb_comm *comm, const struct vb_info *hints, struct vb_co
                        broadcast_finished, idup);
 
     // The callbacks come second, so that one that fails here holds up no other rank.
-    int error = furnish(comm, hints, made);
+    int error = copy_hints_and_attributes(comm, hints, made);
     if (error)
         vb_request_free(&idup->request);
     *request = error ? NULL : &idup->request;

@@ -22,14 +22,14 @@ struct summary {
     int32_t unused;
 };
 
-struct exchange {
+struct leader_exchange {
     struct vb_comm *local;
     int leader;
     struct vb_contact contact;
     struct summary ours, theirs;
 };
 
-static bool leads(const struct exchange *exchange)
+static bool leads(const struct leader_exchange *exchange)
 {
     return exchange->local->rank == exchange->leader;
 }
@@ -49,8 +49,8 @@ static struct summary summarise(const struct vb_group *group)
     return summary;
 }
 
-static void swap(struct exchange *exchange, const void *ours, int64_t our_bytes, void *theirs,
-                 int64_t their_bytes)
+static void swap(struct leader_exchange *exchange, const void *ours, int64_t our_bytes,
+                 void *theirs, int64_t their_bytes)
 {
     struct vb_contact *contact = &exchange->contact;
     if (leads(exchange) && !contact->error)
@@ -59,7 +59,7 @@ static void swap(struct exchange *exchange, const void *ours, int64_t our_bytes,
 }
 
 // Gives everyone the leader's bytes, or its error.
-static int announce(struct exchange *exchange, void *bytes, int64_t size)
+static int announce(struct leader_exchange *exchange, void *bytes, int64_t size)
 {
     int outcome = exchange->contact.error;
     char cause[VB_DIAGNOSTIC_MAX] = "";
@@ -73,7 +73,7 @@ static int announce(struct exchange *exchange, void *bytes, int64_t size)
 }
 
 // A leader whose own group has failed leaves, and the other must not wait for its members.
-static void swap_outcomes(struct exchange *exchange, int ours)
+static void swap_outcomes(struct leader_exchange *exchange, int ours)
 {
     int theirs = MPI_SUCCESS;
     swap(exchange, &ours, sizeof ours, &theirs, sizeof theirs);
@@ -82,7 +82,7 @@ static void swap_outcomes(struct exchange *exchange, int ours)
             vb_fail(theirs, "the remote group has lost a member, or is revoked.");
 }
 
-static int learn_ranks(struct exchange *exchange, struct vb_group_builder *remote)
+static int learn_ranks(struct leader_exchange *exchange, struct vb_group_builder *remote)
 {
     const struct summary *ours = &exchange->ours, *theirs = &exchange->theirs;
     int64_t our_bytes = ours->stride ? 0 : ours->size * (int64_t)sizeof(int);
@@ -141,7 +141,7 @@ static void look_for_departed(int newcomers)
     }
 }
 
-static int learn_addresses(struct exchange *exchange, struct vb_group_builder *remote)
+static int learn_addresses(struct leader_exchange *exchange, struct vb_group_builder *remote)
 {
     look_for_departed(exchange->theirs.size);
     // Where there is no device, the first message that needs one says so.
@@ -192,7 +192,7 @@ int vb_leaders_connect(struct vb_comm *local, int leader, struct vb_contact cont
                        struct vb_comm **made)
 {
     *made = NULL;
-    struct exchange exchange = {.local = local, .leader = leader, .contact = contact};
+    struct leader_exchange exchange = {.local = local, .leader = leader, .contact = contact};
     struct summary both[2] = {{0}};
     if (leads(&exchange))
         both[0] = summarise(local->group);

@@ -15,7 +15,7 @@
 #define SMALLEST_BUFFER 256 // MPI_MAX_PORT_NAME in the MPICH ABI.
 _Static_assert(VB_ADDRESS_TEXT_MAX <= MPI_MAX_PORT_NAME, "any name fits ours");
 
-struct request {
+struct connect_request {
     uint64_t port, ticket;
     struct vb_secret pass; // A peer may have come in by another port, and know only this number.
     struct vb_peer_address address;
@@ -54,7 +54,7 @@ static struct vb_secret pass_for(struct vb_peer_address of_port, uint64_t ticket
 static void receive_request(struct vb_peer *from, uint8_t kind VB_UNUSED, const void *bytes,
                             size_t size VB_UNUSED)
 {
-    const struct request *request = bytes;
+    const struct connect_request *request = bytes;
     bool may_enter = vb_leaders_add_address(from->id, &request->address) &&
                      vb_secret_equals(request->pass, pass_for(vb_address_for_port(request->port),
                                                               request->ticket));
@@ -93,7 +93,7 @@ static void receive_reply(struct vb_peer *from, uint8_t kind, const void *bytes,
 
 void vb_port_listen(void)
 {
-    vb_packet_listen(VB_PACKET_CONNECT, receive_request, sizeof(struct request));
+    vb_packet_listen(VB_PACKET_CONNECT, receive_request, sizeof(struct connect_request));
     vb_packet_listen(VB_PACKET_ANSWER, receive_reply, sizeof(struct reply));
     vb_packet_listen(VB_PACKET_CONFIRM, receive_reply, sizeof(struct reply));
 }
@@ -112,7 +112,7 @@ void vb_port_open(char name[MPI_MAX_PORT_NAME])
     vb_address_write(&named, name, SMALLEST_BUFFER);
 }
 
-static void turn_away(struct vb_list *callers)
+static void refuse_callers(struct vb_list *callers)
 {
     VB_LIST_EACH (link, callers) {
         struct handshake *caller = VB_CONTAINER(link, struct handshake, link);
@@ -138,7 +138,7 @@ int vb_port_close(const char *name)
     struct vb_key port;
     int error = find_own_port(name, &port);
     if (!error)
-        turn_away(vb_map_remove(&vb_open_ports, port));
+        refuse_callers(vb_map_remove(&vb_open_ports, port));
     return error;
 }
 
@@ -146,7 +146,7 @@ void vb_close_all_ports(void)
 {
     size_t position = 0;
     for (struct vb_list *callers; (callers = vb_map_next(&vb_open_ports, &position));)
-        turn_away(callers);
+        refuse_callers(callers);
     vb_map_clear(&vb_open_ports);
 }
 
@@ -163,7 +163,7 @@ static struct vb_peer *peer_to_watch(int id)
     return peer && (peer->failure || vb_directory_known_address(id)) ? peer : NULL;
 }
 
-static int obstacle(struct vb_key port, const struct vb_peer *expected, struct vb_comm *comm)
+static int accept_error(struct vb_key port, const struct vb_peer *expected, struct vb_comm *comm)
 {
     if (!vb_map_get(&vb_open_ports, port))
         return vb_fail(MPI_ERR_PORT, "another thread has closed the port.");
@@ -175,9 +175,9 @@ struct vb_contact vb_port_accept(const char *name, int expected, struct vb_comm 
     struct vb_key port;
     int error = find_own_port(name, &port);
     while (!error) {
-        VB_WAIT_UNTIL(comm->endpoint,
-                      (error = obstacle(port, vb_waiter.peer = peer_to_watch(expected), comm)) ||
-                          !vb_list_is_empty(vb_map_get(&vb_open_ports, port)));
+        VB_WAIT_UNTIL(comm->endpoint, (error = accept_error(
+                                           port, vb_waiter.peer = peer_to_watch(expected), comm)) ||
+                                          !vb_list_is_empty(vb_map_get(&vb_open_ports, port)));
         if (error)
             break;
         struct vb_list *callers = vb_map_get(&vb_open_ports, port);
@@ -229,8 +229,8 @@ static bool try_to_ask(struct handshake *call, const struct vb_peer_address *of_
     call->replied = reach == VB_PORT_CLOSED;
     if (reach != VB_PORT_REACHED)
         return false;
-    struct request request = {of_port->port, call->ticket, pass_for(*of_port, call->ticket),
-                              vb_address_for_other_jobs()};
+    struct connect_request request = {of_port->port, call->ticket, pass_for(*of_port, call->ticket),
+                                      vb_address_for_other_jobs()};
     vb_packet_send(owner, VB_PACKET_CONNECT, &request, sizeof request, NULL, 0, true);
     return true;
 }

@@ -164,7 +164,7 @@ int vb_world_open(int thread_level)
 // Nobody leaves while another may still need an answer from it. MPI_COMM_WORLD will not do: it
 // may be revoked. Other jobs are waited for last: after a failure, a rank of ours may lack a
 // communicator that the rest have, and only its exit ends their wait.
-static int wait_for_all(void (*last_words)(struct vb_comm *all))
+static int wait_for_all(void (*before_barrier)(struct vb_comm *all))
 {
     vb_leave_all(NULL);
     vb_buffer_drop(&vb_comm_self.bsend);
@@ -173,7 +173,7 @@ static int wait_for_all(void (*last_words)(struct vb_comm *all))
         finish_work();
     vb_p2p_quiesce();
     struct vb_comm *all = open_whole_job(FINALIZE_CONTEXT);
-    last_words(all);
+    before_barrier(all);
     int error = MPI_SUCCESS;
     if (vb_boot.fault_tolerant)
         vb_comm_agree(all, &(int){0});
@@ -185,7 +185,7 @@ static int wait_for_all(void (*last_words)(struct vb_comm *all))
     return error;
 }
 
-int vb_world_close(void (*last_words)(struct vb_comm *all))
+int vb_world_close(void (*before_barrier)(struct vb_comm *all))
 {
     if (vb_world.state != VB_WORLD_OPEN)
         return vb_fail(MPI_ERR_OTHER, vb_world.state == VB_WORLD_NEW
@@ -203,7 +203,7 @@ int vb_world_close(void (*last_words)(struct vb_comm *all))
         return error;
     }
     // A second try would not bring a lost rank back, so MPI ends all the same.
-    error = wait_for_all(last_words);
+    error = wait_for_all(before_barrier);
     if (error)
         vb_blame(&vb_default_error_comm->object);
     vb_p2p_quiesce();

@@ -22,8 +22,9 @@ VB_EXTERN void (*vb_finish_files)(void);
 
 // MPI_Init_thread and MPI_Finalize. All four return an error class.
 int vb_world_open(int thread_level);
-// `last_words` runs on all ranks, after the program's own callbacks, with a communicator over them.
-int vb_world_close(void (*last_words)(struct vb_comm *all));
+// `before_barrier` runs on all ranks, after the program's own callbacks, with a communicator over
+// them.
+int vb_world_close(void (*before_barrier)(struct vb_comm *all));
 
 int vb_session_open(const struct vb_info *hints, struct vb_errhandler *errhandler,
                     struct vb_session **opened);

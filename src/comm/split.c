@@ -5,7 +5,7 @@
 #include "util/diagnostic.h"
 #include "util/memory.h"
 
-struct entry {
+struct split_entry {
     struct vb_key color;
     uint64_t context; // Rank 0's serves all the parts.
     int32_t key;
@@ -14,16 +14,16 @@ struct entry {
 
 static int compare_entries(const void *left, const void *right)
 {
-    const struct entry *a = left, *b = right;
+    const struct split_entry *a = left, *b = right;
     return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
 }
 
 // Reorders the entries.
-static struct vb_group *part_of(const struct vb_group *group, struct entry *entries,
+static struct vb_group *part_of(const struct vb_group *group, struct split_entry *entries,
                                 struct vb_key color)
 {
     int count = 0;
-    for (const struct entry *entry = entries; entry < entries + group->size; entry++)
+    for (const struct split_entry *entry = entries; entry < entries + group->size; entry++)
         if (entry->rank != MPI_UNDEFINED && entry->color.high == color.high &&
             entry->color.low == color.low)
             entries[count++] = *entry;
@@ -34,8 +34,8 @@ static struct vb_group *part_of(const struct vb_group *group, struct entry *entr
     return vb_group_finish(&builder, group->session);
 }
 
-static struct vb_comm *make_part(struct vb_comm *comm, struct vb_key color, struct entry *ours,
-                                 struct entry *theirs)
+static struct vb_comm *make_part(struct vb_comm *comm, struct vb_key color,
+                                 struct split_entry *ours, struct split_entry *theirs)
 {
     uint64_t context = (comm->is_inter && !comm->is_low ? theirs : ours)->context;
     struct vb_group *remote = comm->is_inter ? part_of(comm->remote, theirs, color) : NULL;
@@ -46,12 +46,12 @@ static struct vb_comm *make_part(struct vb_comm *comm, struct vb_key color, stru
 
 int vb_comm_split(struct vb_comm *comm, const struct vb_key *color, int key, struct vb_comm **made)
 {
-    struct entry own = {.color = color ? *color : vb_key(0),
-                        .context = comm->rank == 0 ? vb_context_new() : 0,
-                        .key = key,
-                        .rank = color ? comm->rank : MPI_UNDEFINED};
+    struct split_entry own = {.color = color ? *color : vb_key(0),
+                              .context = comm->rank == 0 ? vb_context_new() : 0,
+                              .key = key,
+                              .rank = color ? comm->rank : MPI_UNDEFINED};
     size_t count = (size_t)comm->size + (comm->is_inter ? comm->remote_size : 0);
-    struct entry *ours = vb_alloc(count * sizeof own), *theirs = ours + comm->size;
+    struct split_entry *ours = vb_alloc(count * sizeof own), *theirs = ours + comm->size;
     int across = comm->is_inter ? vb_allgather_bytes(&own, theirs, sizeof own, comm) : MPI_SUCCESS;
     int within = vb_allgather_bytes(&own, ours, sizeof own, comm->is_inter ? comm->local : comm);
     *made = color && !across && !within ? make_part(comm, *color, ours, theirs) : NULL;

@@ -16,7 +16,7 @@ struct vector {
     uint64_t data_mask, packed_mask;
 };
 
-struct plan {
+struct mask_plan {
     struct vector vectors[MAX_VECTORS];
     int count;
     int64_t end; // Of the last run added.
@@ -27,7 +27,7 @@ static uint64_t low_bits(int64_t count)
     return count >= VECTOR ? UINT64_MAX : ((uint64_t)1 << count) - 1;
 }
 
-static bool add_run(struct plan *plan, int64_t offset, int64_t size)
+static bool add_run(struct mask_plan *plan, int64_t offset, int64_t size)
 {
     while (size > 0) {
         struct vector *vector = plan->vectors + vb_max(plan->count - 1, 0);
@@ -79,8 +79,8 @@ static TARGET VB_ALWAYS_INLINE void run(const struct vector *restrict vectors, i
 }
 
 // Spelt out so that the common case of one vector keeps its masks in registers.
-static TARGET void run_plan(const struct plan *plan, char *data, int64_t stride, int64_t rounds,
-                            char *packed, bool packing)
+static TARGET void run_plan(const struct mask_plan *plan, char *data, int64_t stride,
+                            int64_t rounds, char *packed, bool packing)
 {
     struct vector only = plan->vectors[0];
     if (plan->count == 1 && packing)
@@ -99,7 +99,7 @@ int64_t vb_copy_masked(char *data, int64_t stride, int64_t iterations,
     if (iterations < MIN_ITERATIONS || vb_simd_level() != VB_SIMD_AVX512 ||
         !vb_simd_compresses_bytes)
         return 0;
-    struct plan plan;
+    struct mask_plan plan;
     plan.count = 0;
     for (int64_t i = 0; i < count; i++)
         if (!add_run(&plan, blocks[i].offset, blocks[i + 1].start - blocks[i].start))

@@ -44,21 +44,21 @@ static VB_ALWAYS_INLINE void reverse(char *to, const char *from, int size)
 }
 
 // Numbers are converted one part at a time: a complex number has two.
-struct part {
+struct scalar_format {
     int size, external_size;
     enum vb_format format;
 };
 
-static struct part part_of(uint8_t element)
+static struct scalar_format part_of(uint8_t element)
 {
     const struct vb_element *about = &vb_elements[element];
     int parts = about->group == VB_GROUP_COMPLEX ? 2 : 1;
-    return (struct part){(int)vb_element_types[element].size / parts, about->external_size / parts,
-                         about->format};
+    return (struct scalar_format){(int)vb_element_types[element].size / parts,
+                                  about->external_size / parts, about->format};
 }
 
 // An integer that is wider here than there keeps its low bytes.
-static void encode(char *to, const char *from, struct part part)
+static void encode(char *to, const char *from, struct scalar_format part)
 {
     if (part.format == VB_LONG_DOUBLE) {
         long double value;
@@ -70,7 +70,7 @@ static void encode(char *to, const char *from, struct part part)
     }
 }
 
-static void decode(char *to, const char *from, struct part part)
+static void decode(char *to, const char *from, struct scalar_format part)
 {
     if (part.format == VB_LONG_DOUBLE) {
         vb_quad quad;
@@ -86,7 +86,7 @@ static void decode(char *to, const char *from, struct part part)
 }
 
 // The common sizes, where both directions are the same reversal. False for the others.
-static bool reverse_all(char *to, const char *from, int64_t bytes, struct part part)
+static bool reverse_all(char *to, const char *from, int64_t bytes, struct scalar_format part)
 {
     if (part.size != part.external_size)
         return false;
@@ -108,7 +108,7 @@ struct conversion {
 static bool convert_run(void *context, char *run, int64_t bytes, uint8_t element)
 {
     struct conversion *job = context;
-    struct part part = part_of(element);
+    struct scalar_format part = part_of(element);
     char *native = job->staged ? job->staged : run, *external = job->external;
     int64_t count = bytes / part.size;
     if (job->packing && !reverse_all(external, native, bytes, part))

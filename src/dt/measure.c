@@ -9,7 +9,7 @@ struct bound {
     __int128 at;
 };
 
-struct tally {
+struct type_totals {
     struct bound data_low, data_high, lb_marker, ub_marker;
     __int128 size, elements;
     bool contiguous, ascending, overflows;
@@ -45,7 +45,7 @@ static bool is_void(const struct vb_type *type)
 }
 
 // Widens the bounds to take in `length` copies of `type` at `displacement`.
-static void cover(struct tally *tally, const struct vb_type *type, int64_t length,
+static void cover(struct type_totals *tally, const struct vb_type *type, int64_t length,
                   __int128 displacement)
 {
     __int128 reach = (__int128)(length - 1) * type->extent;
@@ -65,7 +65,7 @@ static void cover(struct tally *tally, const struct vb_type *type, int64_t lengt
     }
 }
 
-static void count_data(struct tally *tally, const struct vb_type *type, __int128 copies)
+static void count_data(struct type_totals *tally, const struct vb_type *type, __int128 copies)
 {
     if (type->size == 0)
         return;
@@ -80,7 +80,7 @@ static void count_data(struct tally *tally, const struct vb_type *type, __int128
     tally->element = same ? type->element : VB_ELEMENT_MIXED;
 }
 
-static void tally_list(struct tally *tally, const struct vb_type_layout *layout)
+static void tally_list(struct type_totals *tally, const struct vb_type_layout *layout)
 {
     for (int64_t i = 0; i < layout->count && !tally->overflows; i++) {
         const struct vb_type *type = vb_block_type(layout, i);
@@ -99,7 +99,7 @@ static void tally_list(struct tally *tally, const struct vb_type_layout *layout)
 }
 
 // Evenly spaced blocks reach furthest at their ends, so the count costs nothing.
-static void tally_strided(struct tally *tally, const struct vb_type_layout *layout)
+static void tally_strided(struct type_totals *tally, const struct vb_type_layout *layout)
 {
     const struct vb_type *type = layout->type;
     if (layout->count == 0 || layout->length == 0 || is_void(type))
@@ -121,7 +121,7 @@ static void tally_strided(struct tally *tally, const struct vb_type_layout *layo
 }
 
 // Markers decide where there are any. Otherwise the data does, padded to its alignment.
-static void find_bounds(const struct tally *tally, __int128 *lb, __int128 *ub)
+static void find_bounds(const struct type_totals *tally, __int128 *lb, __int128 *ub)
 {
     struct bound low = tally->data_low, high = tally->data_high;
     if (tally->ub_marker.known)
@@ -136,7 +136,7 @@ static void find_bounds(const struct tally *tally, __int128 *lb, __int128 *ub)
 int vb_type_measure(struct vb_type *type)
 {
     const struct vb_type_layout *layout = &type->derived->layout;
-    struct tally tally = {.contiguous = true, .ascending = true, .alignment = 1};
+    struct type_totals tally = {.contiguous = true, .ascending = true, .alignment = 1};
     if (layout->displacements)
         tally_list(&tally, layout);
     else
@@ -175,16 +175,17 @@ int vb_type_check_count(const struct vb_type *type, int64_t count)
                    count, type->size, type->extent);
 }
 
-enum unit { BYTES, ELEMENTS };
+enum amount_unit { BYTES, ELEMENTS };
 
-static int64_t amount_in(const struct vb_type *type, enum unit unit)
+static int64_t amount_in(const struct vb_type *type, enum amount_unit unit)
 {
     return unit == BYTES ? type->size : type->elements;
 }
 
 // Turns a prefix of the data of repeated `type`, given in one unit, into the other; -1 if it ends
 // within an element.
-static int64_t convert(const struct vb_type *type, int64_t amount, enum unit from, enum unit to)
+static int64_t convert(const struct vb_type *type, int64_t amount, enum amount_unit from,
+                       enum amount_unit to)
 {
     int64_t result = 0;
     while (amount > 0 && type->size > 0) {

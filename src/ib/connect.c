@@ -123,7 +123,7 @@ void vb_ib_connect_give_up(struct vb_ib_connection *connection)
     vb_failure_set("connecting from %s, %s, to %s timed out (%s). %s%s", rail->port.name,
                    vb_ib_address_text(&rail->port.address).text,
                    vb_ib_address_text(&connection->far_end.address).text,
-                   connection->obstacle ? connection->obstacle : "no answer", advice,
+                   connection->last_error ? connection->last_error : "no answer", advice,
                    do_ends_meet(connection) && vb_ib.rail_count > 1
                        ? " VERBATIM_IB_DEVICES chooses other ports."
                        : "");
@@ -143,7 +143,7 @@ static bool try_once(struct vb_ib_connection *connection, struct vb_ib_peer_addr
         return false;
     int64_t start = vb_now();
     // Where no way was expected, a few tries are proof enough.
-    if (connection->obstacle == vb_ib_no_route && !do_ends_meet(connection) &&
+    if (connection->last_error == vb_ib_no_route && !do_ends_meet(connection) &&
         qp->silence >= vb_ib_timeout / 16)
         vb_ib_connect_give_up(connection);
     else if (is_by_cm)
@@ -215,10 +215,10 @@ enum vb_port_answer vb_ib_connect_at_port(struct vb_peer *peer,
     // A call that is under way may be at another MPI port, and keeps its address until it ends.
     const struct vb_peer_address *known = vb_directory_known_address(peer->id);
     if (!connection->retry_pause && known && known->port) {
-        if (known->port == address->port && connection->obstacle == vb_ib_mpi_port_closed)
+        if (known->port == address->port && connection->last_error == vb_ib_mpi_port_closed)
             return VB_PORT_CLOSED;
         vb_directory_set_address(peer->id, address);
-        connection->obstacle = NULL;
+        connection->last_error = NULL;
     }
     return vb_ib_connect(peer)->is_ready ? VB_PORT_REACHED : VB_PORT_PENDING;
 }

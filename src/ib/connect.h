@@ -1,5 +1,6 @@
 // Connecting a first queue pair, by either of two handshakes. Both survive lost messages, and both
-// ends starting at once. Each end proves itself as boot/trust.h says, and a stranger is ignored.
+// ends starting at once. Each end proves itself as boot/trust.h says, and an untrusted caller is
+// ignored.
 #pragma once
 
 #include "boot/trust.h"
@@ -32,7 +33,8 @@ void vb_ib_handshake_drop(struct vb_ib_connection *connection);
 
 // Whether to ignore a call that came another way than the connection's own handshake goes. If not,
 // that is dropped, and the first queue pair is on `rail` now.
-bool vb_ib_handshake_keeps_own_way(struct vb_ib_connection *connection, struct vb_ib_rail *rail);
+bool vb_ib_handshake_keeps_own_attempt(struct vb_ib_connection *connection,
+                                       struct vb_ib_rail *rail);
 
 // We could not set up our end for a peer that asked, as vb_failure() says.
 VB_COLD void vb_ib_handshake_refuse(struct vb_ib_connection *connection);

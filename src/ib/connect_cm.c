@@ -12,15 +12,15 @@
 #define RESOLVE_MILLISECONDS 2000
 #define BACKLOG 1024
 
-struct request {
+struct cm_request {
     struct vb_name caller;
     struct vb_ib_qp_info info;
     struct vb_proof proof;
 };
-_Static_assert(sizeof(struct request) <= 56, "it fits the connection manager's request");
+_Static_assert(sizeof(struct cm_request) <= 56, "it fits the connection manager's request");
 
 // The data of an acceptance, or of a rejection that gives a reason.
-struct answer {
+struct cm_answer {
     uint64_t status;
     struct vb_ib_qp_info info;
     uint64_t tag;
@@ -28,7 +28,7 @@ struct answer {
 
 // What a tag covers. The kernel chooses the sequence numbers, and tells the caller its own only
 // with the acceptance, so only that covers them.
-struct facts {
+struct signed_fields {
     struct vb_name caller, callee;
     uint8_t callers_gid[16]; // On RoCE, where the caller knows which one the kernel will use.
     uint32_t callers_qp, callees_qp, callers_sequence, callees_sequence;
@@ -45,9 +45,9 @@ static struct vb_watch events;
 static uint8_t own_ip[16];
 
 // The next call gets a new queue pair: the peer's kernel may remember this one's number as stale.
-static void abandon(struct vb_ib_connection *connection, const char *obstacle)
+static void abandon(struct vb_ib_connection *connection, const char *last_error)
 {
-    connection->obstacle = obstacle;
+    connection->last_error = last_error;
     vb_ib_handshake_drop(connection);
 }
 
@@ -70,42 +70,42 @@ void vb_ib_cm_try(struct vb_ib_connection *connection, const struct vb_ib_peer_a
         abandon(connection, vb_ib_no_route);
 }
 
-static struct facts facts_of_call(struct vb_name caller, struct vb_name callee, const uint8_t *gid,
-                                  uint32_t qp_number)
+static struct signed_fields facts_of_call(struct vb_name caller, struct vb_name callee,
+                                          const uint8_t *gid, uint32_t qp_number)
 {
-    struct facts facts = {caller, callee, .callers_qp = qp_number};
+    struct signed_fields facts = {caller, callee, .callers_qp = qp_number};
     if (vb_ib_port_is_roce(&vb_ib_first_rail->port))
         memcpy(facts.callers_gid, gid, sizeof facts.callers_gid);
     return facts;
 }
 
-static struct facts facts_of_own_call(const struct vb_ib_connection *connection)
+static struct signed_fields facts_of_own_call(const struct vb_ib_connection *connection)
 {
     return facts_of_call(vb_directory_name(vb_boot.rank), vb_directory_name(connection->peer->id),
                          own_ip, connection->qps[0].verbs->qp_num);
 }
 
-static void add_acceptance(struct facts *facts, uint32_t callees_qp, uint32_t callers_sequence,
-                           uint32_t callees_sequence)
+static void add_acceptance(struct signed_fields *facts, uint32_t callees_qp,
+                           uint32_t callers_sequence, uint32_t callees_sequence)
 {
     facts->callees_qp = callees_qp;
     facts->callers_sequence = callers_sequence & VB_IB_SEQUENCE_MASK;
     facts->callees_sequence = callees_sequence & VB_IB_SEQUENCE_MASK;
 }
 
-static struct vb_signed_bytes claim_of(struct facts *facts, const struct vb_ib_qp_info *info,
-                                       uint64_t status)
+static struct vb_signed_bytes signed_bytes_of(struct signed_fields *facts,
+                                              const struct vb_ib_qp_info *info, uint64_t status)
 {
     memcpy(facts->info, info, sizeof facts->info);
     facts->status = status;
     return (struct vb_signed_bytes){"librdmacm", facts, sizeof *facts};
 }
 
-static bool is_genuine(const struct vb_ib_connection *connection, struct facts *facts,
-                       const struct answer *answer)
+static bool is_genuine(const struct vb_ib_connection *connection, struct signed_fields *facts,
+                       const struct cm_answer *answer)
 {
-    return vb_trust_check_answer(connection->peer->id,
-                                 claim_of(facts, &answer->info, answer->status), answer->tag);
+    return vb_trust_check_answer(
+        connection->peer->id, signed_bytes_of(facts, &answer->info, answer->status), answer->tag);
 }
 
 // The limits on reads are agreed in struct vb_ib_qp_info, and set on the queue pair directly.
@@ -127,10 +127,10 @@ static void call(struct vb_ib_connection *connection)
         vb_ib_connection_fail(connection);
         return;
     }
-    struct facts facts = facts_of_own_call(connection);
-    struct request request = {facts.caller, .info = vb_ib_qp_info(&connection->qps[0])};
-    request.proof =
-        vb_trust_sign_call(connection->peer->id, claim_of(&facts, &request.info, VB_IB_ACCEPTED));
+    struct signed_fields facts = facts_of_own_call(connection);
+    struct cm_request request = {facts.caller, .info = vb_ib_qp_info(&connection->qps[0])};
+    request.proof = vb_trust_sign_call(connection->peer->id,
+                                       signed_bytes_of(&facts, &request.info, VB_IB_ACCEPTED));
     struct rdma_conn_param parameters = parameters_for(connection, &request, sizeof request);
     calls++;
     if (rdma_connect(connection->cm_id, &parameters) != 0)
@@ -149,14 +149,14 @@ static bool find_path(struct rdma_cm_id *id, struct ibv_qp_attr *path)
     return is_found;
 }
 
-static void take_acceptance(struct vb_ib_connection *connection, const struct answer *answer)
+static void take_acceptance(struct vb_ib_connection *connection, const struct cm_answer *answer)
 {
     struct ibv_qp_attr path;
     if (!find_path(connection->cm_id, &path)) {
         abandon(connection, "librdmacm gave no route");
         return;
     }
-    struct facts facts = facts_of_own_call(connection);
+    struct signed_fields facts = facts_of_own_call(connection);
     add_acceptance(&facts, path.dest_qp_num, path.sq_psn, path.rq_psn);
     if (!is_genuine(connection, &facts, answer))
         abandon(connection, "another process answers at its address");
@@ -168,11 +168,11 @@ static void take_acceptance(struct vb_ib_connection *connection, const struct an
         vb_ib_connection_become_ready(connection);
 }
 
-static void take_rejection(struct vb_ib_connection *connection, const struct answer *answer)
+static void take_rejection(struct vb_ib_connection *connection, const struct cm_answer *answer)
 {
     bool has_reason = false;
     if (connection->cm_is_caller && connection->qps[0].verbs) {
-        struct facts facts = facts_of_own_call(connection);
+        struct signed_fields facts = facts_of_own_call(connection);
         has_reason = is_genuine(connection, &facts, answer);
     }
     abandon(connection, rdma_event_str(RDMA_CM_EVENT_REJECTED));
@@ -185,9 +185,9 @@ static enum vb_ib_status admit(struct vb_ib_connection *connection, const struct
                                const struct vb_ib_qp_info *info)
 {
     struct vb_ib_qp *qp = &connection->qps[0];
-    if (!connection->failure && vb_ib_handshake_keeps_own_way(connection, vb_ib_first_rail))
+    if (!connection->failure && vb_ib_handshake_keeps_own_attempt(connection, vb_ib_first_rail))
         return VB_IB_NO_STATUS;
-    connection->obstacle = NULL;
+    connection->last_error = NULL;
     if (!connection->failure && vb_ib_qp_open(qp) && vb_ib_qp_connect(qp, *path, info))
         return VB_IB_ACCEPTED;
     vb_ib_handshake_refuse(connection);
@@ -195,15 +195,16 @@ static enum vb_ib_status admit(struct vb_ib_connection *connection, const struct
 }
 
 // False if the call is to be rejected, with `answer`. That stays zeroed if no reason is given.
-static bool accept_call(struct rdma_cm_id *id, const struct request *request, struct answer *answer)
+static bool accept_call(struct rdma_cm_id *id, const struct cm_request *request,
+                        struct cm_answer *answer)
 {
     struct ibv_qp_attr path;
     if (!find_path(id, &path))
         return false;
-    struct facts facts = facts_of_call(request->caller, vb_directory_name(vb_boot.rank),
-                                       path.ah_attr.grh.dgid.raw, path.dest_qp_num);
+    struct signed_fields facts = facts_of_call(request->caller, vb_directory_name(vb_boot.rank),
+                                               path.ah_attr.grh.dgid.raw, path.dest_qp_num);
     struct vb_caller caller = vb_trust_check_call(
-        request->caller, claim_of(&facts, &request->info, VB_IB_ACCEPTED), request->proof);
+        request->caller, signed_bytes_of(&facts, &request->info, VB_IB_ACCEPTED), request->proof);
     if (caller.admission == VB_UNTRUSTED)
         return false;
     struct vb_ib_connection *connection =
@@ -216,7 +217,7 @@ static bool accept_call(struct rdma_cm_id *id, const struct request *request, st
     }
     if (answer->status != VB_IB_NO_STATUS)
         answer->tag =
-            vb_trust_sign_answer(&caller, claim_of(&facts, &answer->info, answer->status));
+            vb_trust_sign_answer(&caller, signed_bytes_of(&facts, &answer->info, answer->status));
     if (!is_accepted)
         return false;
     id->context = connection;
@@ -229,7 +230,7 @@ static bool accept_call(struct rdma_cm_id *id, const struct request *request, st
 }
 
 static void advance(struct vb_ib_connection *connection, enum rdma_cm_event_type type,
-                    const struct answer *answer)
+                    const struct cm_answer *answer)
 {
     if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
         if (rdma_resolve_route(connection->cm_id, RESOLVE_MILLISECONDS) != 0)
@@ -257,8 +258,8 @@ static void take_event(VB_UNUSED struct vb_watch *watch)
     struct rdma_cm_id *id = event->id;
     enum rdma_cm_event_type type = event->event;
     union {
-        struct request request;
-        struct answer answer;
+        struct cm_request request;
+        struct cm_answer answer;
     } data = {0};
     if (event->param.conn.private_data)
         memcpy(&data, event->param.conn.private_data,
@@ -271,7 +272,7 @@ static void take_event(VB_UNUSED struct vb_watch *watch)
     // If its last word of the handshake was lost, its messages may be here all the same.
     if (type == RDMA_CM_EVENT_DISCONNECTED && connection && !connection->is_ready)
         vb_ib_receives_drain();
-    struct answer answer = {0};
+    struct cm_answer answer = {0};
     if (type != RDMA_CM_EVENT_CONNECT_REQUEST) {
         if (connection && !connection->is_ready && !connection->failure)
             advance(connection, type, &data.answer);

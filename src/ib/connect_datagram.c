@@ -32,7 +32,7 @@ struct hello {
     struct vb_proof proof; // Of all the above. An answer has only the tag.
 };
 
-struct buffer {
+struct datagram_buffer {
     struct ibv_grh routing_header; // Room for it comes first in every datagram received.
     struct hello hello;
 };
@@ -56,16 +56,16 @@ struct datagrams {
 
 static struct datagrams of_rail[VB_RDMA_RAILS_MAX];
 
-static struct buffer *buffer_at(const struct datagrams *datagrams, size_t index)
+static struct datagram_buffer *buffer_at(const struct datagrams *datagrams, size_t index)
 {
-    return (struct buffer *)datagrams->memory->addr + index;
+    return (struct datagram_buffer *)datagrams->memory->addr + index;
 }
 
 static int post_receive(const struct datagrams *datagrams, size_t index)
 {
     uint32_t key = datagrams->memory->lkey;
     struct ibv_sge data[] = {
-        {(uintptr_t)buffer_at(datagrams, index), sizeof(struct buffer), key},
+        {(uintptr_t)buffer_at(datagrams, index), sizeof(struct datagram_buffer), key},
         {(uintptr_t)buffer_at(datagrams, SENDS + datagrams->receive_depth), LARGEST_MTU, key}};
     struct ibv_recv_wr *refused,
         request = {.wr_id = index, .sg_list = data, .num_sge = VB_LENGTH(data)};
@@ -79,7 +79,7 @@ static void end_send(struct datagrams *datagrams, size_t index)
     datagrams->routes[index] = NULL;
 }
 
-static struct vb_signed_bytes claim_of(const struct hello *hello)
+static struct vb_signed_bytes signed_bytes_of(const struct hello *hello)
 {
     return (struct vb_signed_bytes){"datagrams", hello, offsetof(struct hello, proof)};
 }
@@ -95,7 +95,7 @@ static void describe(struct hello *hello, const struct vb_ib_connection *connect
     hello->wants_reply = !connection->is_ready && !connection->failure;
 }
 
-// One that cannot be sent is as good as lost. Returns the obstacle, or NULL.
+// One that cannot be sent is as good as lost. Returns what went wrong, or NULL.
 static const char *send_hello(struct datagrams *datagrams, const struct hello *hello,
                               struct vb_ib_ud_address to)
 {
@@ -137,8 +137,8 @@ static void call(struct vb_ib_connection *connection)
     struct hello hello = {vb_directory_name(vb_boot.rank), vb_directory_name(connection->peer->id),
                           .reply_to = datagrams->ud_address, .reference = reference_of(connection)};
     describe(&hello, connection);
-    hello.proof = vb_trust_sign_call(connection->peer->id, claim_of(&hello));
-    connection->obstacle = send_hello(datagrams, &hello, connection->far_end);
+    hello.proof = vb_trust_sign_call(connection->peer->id, signed_bytes_of(&hello));
+    connection->last_error = send_hello(datagrams, &hello, connection->far_end);
 }
 
 void vb_ib_datagram_try(struct vb_ib_connection *connection)
@@ -166,11 +166,11 @@ static void apply_hello(struct vb_ib_connection *connection, const struct hello 
 static bool takes_call(struct vb_ib_connection *connection, struct vb_ib_rail *rail,
                        const struct vb_ib_ud_address *from)
 {
-    bool is_own_way = connection->qps[0].rail == rail && !connection->cm_id &&
-                      memcmp(&connection->far_end, from, sizeof *from) == 0;
-    if (connection->failure || is_own_way)
+    bool is_own_attempt = connection->qps[0].rail == rail && !connection->cm_id &&
+                          memcmp(&connection->far_end, from, sizeof *from) == 0;
+    if (connection->failure || is_own_attempt)
         return true;
-    if (vb_ib_handshake_keeps_own_way(connection, rail))
+    if (vb_ib_handshake_keeps_own_attempt(connection, rail))
         return false;
     connection->far_end = *from;
     return true;
@@ -178,7 +178,8 @@ static bool takes_call(struct vb_ib_connection *connection, struct vb_ib_rail *r
 
 static void handle_call(struct datagrams *datagrams, const struct hello *hello)
 {
-    struct vb_caller caller = vb_trust_check_call(hello->from, claim_of(hello), hello->proof);
+    struct vb_caller caller =
+        vb_trust_check_call(hello->from, signed_bytes_of(hello), hello->proof);
     if (caller.admission == VB_UNTRUSTED)
         return;
     struct hello answer = {
@@ -191,7 +192,7 @@ static void handle_call(struct datagrams *datagrams, const struct hello *hello)
         apply_hello(connection, hello);
         describe(&answer, connection);
     }
-    answer.proof.tag = vb_trust_sign_answer(&caller, claim_of(&answer));
+    answer.proof.tag = vb_trust_sign_answer(&caller, signed_bytes_of(&answer));
     if (hello->wants_reply)
         send_hello(datagrams, &answer, hello->reply_to);
 }
@@ -205,7 +206,7 @@ static void handle_answer(const struct hello *hello)
         return;
     struct reference expected = reference_of(connection);
     if (memcmp(&hello->reference, &expected, sizeof expected) != 0 ||
-        !vb_trust_check_answer(callee, claim_of(hello), hello->proof.tag))
+        !vb_trust_check_answer(callee, signed_bytes_of(hello), hello->proof.tag))
         return;
     if (!connection->qps[0].is_connected)
         connection->far_end = hello->reply_to;
@@ -262,8 +263,8 @@ static bool take_in(struct datagrams *datagrams, const struct ibv_wc *completion
                            ibv_modify_qp(datagrams->qp, &ready, IBV_QP_STATE) == 0);
     }
     const struct hello *hello = &buffer_at(datagrams, completion->wr_id)->hello;
-    if (!failed && completion->byte_len == sizeof(struct buffer) && hello->to.job == vb_boot.job &&
-        hello->to.rank == vb_boot.rank) {
+    if (!failed && completion->byte_len == sizeof(struct datagram_buffer) &&
+        hello->to.job == vb_boot.job && hello->to.rank == vb_boot.rank) {
         if (hello->is_answer)
             handle_answer(hello);
         else
@@ -293,7 +294,7 @@ bool vb_ib_datagram_open(struct vb_ib_rail *rail, struct vb_ib_ud_address *own)
     datagrams->ud_address.queue_key = vb_random_word() & QUEUE_KEY_MASK;
     datagrams->cq.on_wake = serve;
     datagrams->memory = vb_ib_pin_new(
-        rail, (SENDS + datagrams->receive_depth) * sizeof(struct buffer) + LARGEST_MTU,
+        rail, (SENDS + datagrams->receive_depth) * sizeof(struct datagram_buffer) + LARGEST_MTU,
         IBV_ACCESS_LOCAL_WRITE);
     if (!datagrams->memory ||
         !vb_ib_cq_open(&datagrams->cq, rail, datagrams->send_depth + datagrams->receive_depth))

@@ -87,8 +87,8 @@ struct vb_ib_connection {
     bool cm_is_caller;
     bool is_rerouted; // The best rail at the far end gave no answer.
     int calls;
-    int64_t call_end;     // In the first queue pair's `silence`.
-    const char *obstacle; // What the last try met, or NULL.
+    int64_t call_end;       // In the first queue pair's `silence`.
+    const char *last_error; // What the last try met, or NULL.
 
     // RDMA.
     struct vb_list operations; // Of struct vb_ib_queued.

@@ -77,7 +77,7 @@ void vb_ib_connections_close(void)
 }
 
 // The ends choose differently if one knows the other only from an MPI port's name, or has rerouted.
-bool vb_ib_handshake_keeps_own_way(struct vb_ib_connection *connection, struct vb_ib_rail *rail)
+bool vb_ib_handshake_keeps_own_attempt(struct vb_ib_connection *connection, struct vb_ib_rail *rail)
 {
     struct vb_ib_qp *qp = &connection->qps[0];
     bool is_calling =
@@ -108,7 +108,7 @@ void vb_ib_handshake_note_refusal(struct vb_ib_connection *connection, enum vb_i
         // Nothing has failed: the process may be called again, at another MPI port.
         vb_timer_cancel(&connection->retry_timer);
         connection->retry_pause = connection->qps[0].silence = connection->calls = 0;
-        connection->obstacle = vb_ib_mpi_port_closed;
+        connection->last_error = vb_ib_mpi_port_closed;
         vb_ib_note_activity();
     }
 }

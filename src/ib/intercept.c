@@ -202,9 +202,9 @@ enum vb_ib_interception vb_ib_intercept_check(void)
     dl_iterate_phdr(count_loads, &loads);
     if (vb_likely(loads == loads_seen))
         return was_called && atomic_exchange(&was_called, false) ? VB_IB_SOME_CALL : VB_IB_NO_CALL;
-    int obstacle = dl_iterate_phdr(redirect_object, NULL);
-    if (obstacle)
-        return obstacle;
+    int error = dl_iterate_phdr(redirect_object, NULL);
+    if (error)
+        return error;
     loads_seen = loads;
     was_called = false;
     // A new library has run unobserved.

@@ -30,7 +30,7 @@ struct mapping {
 
 static struct vb_intervals watched; // Mappings, which lie apart.
 
-static struct file {
+static struct mapped_file {
     struct range range;
     int64_t uses, next_check;
 } files[FILES_REMEMBERED];
@@ -39,7 +39,7 @@ static unsigned files_seen;
 // No event tells when a file's mapping goes, but the kernel lists each under its exact bounds.
 // Asking takes as long as a message, and a wrong yes only costs a copy: so one in long use is asked
 // seldom.
-static bool is_still_mapped(struct file *file)
+static bool is_still_mapped(struct mapped_file *file)
 {
     if (++file->uses < file->next_check)
         return true;
@@ -53,12 +53,12 @@ static bool is_still_mapped(struct file *file)
 
 static bool overlaps_known_file(struct range range)
 {
-    for (struct file *file = files; file < files + FILES_REMEMBERED; file++) {
+    for (struct mapped_file *file = files; file < files + FILES_REMEMBERED; file++) {
         if (file->range.start >= range.end || file->range.end <= range.start)
             continue;
         if (is_still_mapped(file))
             return true;
-        *file = (struct file){0};
+        *file = (struct mapped_file){0};
     }
     return false;
 }
@@ -135,7 +135,7 @@ static bool watch_as_listed(struct range range, vb_ib_watcher *start_watching)
         if (listed.start > range.start)
             break;
         if (!is_private_and_anonymous(rest)) {
-            files[files_seen++ % FILES_REMEMBERED] = (struct file){.range = listed};
+            files[files_seen++ % FILES_REMEMBERED] = (struct mapped_file){.range = listed};
             break;
         }
         // It overlaps the last, and may have been listed before that one's watch began.

@@ -6,9 +6,9 @@
 #include "ib/pairing.h"
 #include <string.h>
 
-enum step { RAILS, OFFER, READY, TRIAL };
+enum step { RAILS, QP_ADDRESSES, READY, TRIAL };
 
-struct notice {
+struct stripe_message {
     int32_t step;
     int32_t count; // Of rails; later of queue pairs, the first included.
     union {
@@ -40,8 +40,8 @@ void vb_ib_stripe_begin(struct vb_ib_connection *connection)
 }
 
 // The rails of the first queue pair, and then the best pairs that share none with it.
-static int choose_pairs(const struct vb_ib_connection *connection, const struct notice *theirs,
-                        struct vb_ib_rail_pair *chosen)
+static int choose_pairs(const struct vb_ib_connection *connection,
+                        const struct stripe_message *theirs, struct vb_ib_rail_pair *chosen)
 {
     struct vb_ib_rail_pair pairs[VB_RDMA_RAILS_MAX];
     int pair_count = vb_ib_pair_rails(vb_ib.addresses, vb_ib.rail_count, theirs->rails,
@@ -55,7 +55,7 @@ static int choose_pairs(const struct vb_ib_connection *connection, const struct 
     return count;
 }
 
-static void open_qps(struct vb_ib_connection *connection, const struct notice *theirs)
+static void open_qps(struct vb_ib_connection *connection, const struct stripe_message *theirs)
 {
     struct vb_ib_rail_pair pairs[VB_RDMA_RAILS_MAX];
     int pair_count = choose_pairs(connection, theirs, pairs), count = 0;
@@ -77,7 +77,7 @@ static void open_qps(struct vb_ib_connection *connection, const struct notice *t
 
 static bool send_notice(struct vb_ib_connection *connection, enum step step)
 {
-    struct notice notice;
+    struct stripe_message notice;
     memset(&notice, 0, sizeof notice);
     notice.step = step;
     notice.count = connection->striping.count;
@@ -86,7 +86,7 @@ static bool send_notice(struct vb_ib_connection *connection, enum step step)
         notice.count = vb_ib.rail_count;
         notice.stripe_count = vb_ib.stripe_count;
     }
-    for (int index = 1; step == OFFER && index < notice.count; index++) {
+    for (int index = 1; step == QP_ADDRESSES && index < notice.count; index++) {
         notice.qps[index].address = vb_ib_qp_address(&connection->qps[index]);
         notice.qps[index].info = vb_ib_qp_info(&connection->qps[index]);
     }
@@ -127,7 +127,7 @@ bool vb_ib_stripe_post(struct vb_ib_connection *connection)
 
 bool vb_ib_stripe_receive(struct vb_ib_connection *connection, const void *bytes, size_t size)
 {
-    const struct notice *notice = bytes;
+    const struct stripe_message *notice = bytes;
     struct vb_ib_striping *striping = &connection->striping;
     if (connection->failure)
         return true;
@@ -140,7 +140,7 @@ bool vb_ib_stripe_receive(struct vb_ib_connection *connection, const void *bytes
         open_qps(connection, notice);
     else
         striping->count = (int)vb_min(striping->count, notice->count);
-    for (int index = 1; notice->step == OFFER && index < striping->count; index++)
+    for (int index = 1; notice->step == QP_ADDRESSES && index < striping->count; index++)
         if (!vb_ib_qp_connect_to(&connection->qps[index], &notice->qps[index].address,
                                  &notice->qps[index].info))
             vb_ib_qp_break(&connection->qps[index]);

@@ -57,7 +57,7 @@ static enum vb_ib_liveness liveness_of(struct vb_ib_connection *connection)
 
 // A send rightly waits for ever while a paused peer has no buffer for it. Where TCP cannot tell
 // whether that is so, it is left to the adapter to report a silent peer. Soft-RoCE never does.
-static bool is_excused(const struct vb_ib_qp *qp, enum vb_ib_liveness liveness)
+static bool may_keep_waiting(const struct vb_ib_qp *qp, enum vb_ib_liveness liveness)
 {
     if (liveness == VB_IB_RUNNING)
         return false;
@@ -95,7 +95,7 @@ static bool examine(struct vb_ib_connection *connection, int64_t step)
     if (!asks)
         vb_ib_liveness_end(&connection->check);
     for (struct vb_ib_qp *qp = connection->qps; qp < connection->qps + VB_IB_QPS_MAX; qp++) {
-        if (!is_waiting(qp) || is_excused(qp, liveness))
+        if (!is_waiting(qp) || may_keep_waiting(qp, liveness))
             continue;
         qp->silence += step;
         if (qp->silence < GIVE_UP_AFTER * tick_time)

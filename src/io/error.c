@@ -77,7 +77,7 @@ int vb_file_communicated(struct vb_file *file, int error)
     return error == MPIX_ERR_REVOKED ? explain_revocation(file) : error;
 }
 
-struct report {
+struct file_error {
     int error;
     char text[VB_DIAGNOSTIC_MAX];
 };
@@ -85,10 +85,10 @@ struct report {
 int vb_file_agree(struct vb_file *file, int error, int64_t value, const char *what)
 {
     struct vb_comm *comm = file->comm;
-    struct report mine = {.error = error};
+    struct file_error mine = {.error = error};
     if (error)
         snprintf(mine.text, sizeof mine.text, "%s", vb_failure());
-    struct report told = mine;
+    struct file_error told = mine;
     int64_t given[] = {error ? comm->size - comm->rank : 0, value, ~value}, most[3] = {0};
     int comm_error = vb_allreduce(given, most, 3, vb_type_of(MPI_INT64_T), vb_op_of(MPI_MAX), comm);
     int first_failed = comm->size - (int)most[0];

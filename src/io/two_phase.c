@@ -38,7 +38,7 @@ struct share {
     struct vb_cursor place, data; // For this round.
 };
 
-struct buffer {
+struct staging_buffer {
     char *bytes;
     int64_t size;
 };
@@ -49,20 +49,20 @@ struct vb_two_phase {
     struct descriptor *descriptors; // By rank, only until the shares are known.
     int64_t high;                   // Where the data ends.
     int64_t round_start;            // The offset of this round's first chunk.
-    struct buffer own;              // This rank's packed data for the round, unless it is plain.
+    struct staging_buffer own;      // This rank's packed data for the round, unless it is plain.
 
     // On an aggregator.
     int index; // Among the aggregators, or -1.
     struct share *shares, *shares_end;
     int64_t first, end; // The part of this round's chunk that has data.
-    struct buffer others, chunk, covered;
+    struct staging_buffer others, chunk, covered;
 };
 
-static char *reserve(struct buffer *buffer, int64_t size)
+static char *reserve(struct staging_buffer *buffer, int64_t size)
 {
     if (size > buffer->size) {
         free(buffer->bytes);
-        *buffer = (struct buffer){vb_alloc(size), size};
+        *buffer = (struct staging_buffer){vb_alloc(size), size};
     }
     return buffer->bytes;
 }

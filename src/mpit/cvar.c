@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-struct handle {
+struct cvar_handle {
     struct vb_list link;
     struct vb_setting *setting;
     int count;
@@ -73,7 +73,7 @@ int vb_api_t_cvar_handle_alloc(int index, void *object VB_UNUSED, MPI_T_cvar_han
 {
     VB_MPIT_REQUIRE(vb_mpit_has_index(&vb_mpit_cvars, index), MPI_T_ERR_INVALID_INDEX);
     VB_MPIT_REQUIRE(made && count, MPI_T_ERR_INVALID);
-    struct handle *handle = VB_NEW(struct handle);
+    struct cvar_handle *handle = VB_NEW(struct cvar_handle);
     handle->setting = vb_setting_at(index);
     handle->count = 1;
     if (handle->setting->type == VB_TEXT) {
@@ -87,7 +87,7 @@ int vb_api_t_cvar_handle_alloc(int index, void *object VB_UNUSED, MPI_T_cvar_han
     return MPI_SUCCESS;
 }
 
-static void free_handle(struct handle *handle)
+static void free_handle(struct cvar_handle *handle)
 {
     vb_mpit_handle_remove(VB_MPIT_CVAR, handle);
     vb_list_remove(&handle->link);
@@ -97,7 +97,7 @@ static void free_handle(struct handle *handle)
 int vb_api_t_cvar_handle_free(MPI_T_cvar_handle *freed)
 {
     VB_MPIT_REQUIRE(freed, MPI_T_ERR_INVALID);
-    struct handle *handle = vb_mpit_object_of(VB_MPIT_CVAR, *freed);
+    struct cvar_handle *handle = vb_mpit_object_of(VB_MPIT_CVAR, *freed);
     VB_MPIT_REQUIRE(handle, MPI_T_ERR_INVALID_HANDLE);
     free_handle(handle);
     *freed = MPI_T_CVAR_HANDLE_NULL;
@@ -107,12 +107,12 @@ int vb_api_t_cvar_handle_free(MPI_T_cvar_handle *freed)
 void vb_mpit_close_cvars(void)
 {
     VB_LIST_EACH (link, &handles)
-        free_handle(VB_CONTAINER(link, struct handle, link));
+        free_handle(VB_CONTAINER(link, struct cvar_handle, link));
 }
 
 int vb_api_t_cvar_read(MPI_T_cvar_handle given, void *buffer)
 {
-    const struct handle *handle = vb_mpit_object_of(VB_MPIT_CVAR, given);
+    const struct cvar_handle *handle = vb_mpit_object_of(VB_MPIT_CVAR, given);
     VB_MPIT_REQUIRE(handle, MPI_T_ERR_INVALID_HANDLE);
     VB_MPIT_REQUIRE(buffer, MPI_T_ERR_INVALID);
     const struct vb_setting *setting = handle->setting;
@@ -125,7 +125,7 @@ int vb_api_t_cvar_read(MPI_T_cvar_handle given, void *buffer)
     return MPI_SUCCESS;
 }
 
-static bool store(const struct handle *handle, const void *buffer)
+static bool store(const struct cvar_handle *handle, const void *buffer)
 {
     struct vb_setting *setting = handle->setting;
     if (datatype_of(setting) == MPI_INT)
@@ -140,7 +140,7 @@ static bool store(const struct handle *handle, const void *buffer)
 
 int vb_api_t_cvar_write(MPI_T_cvar_handle given, const void *buffer)
 {
-    const struct handle *handle = vb_mpit_object_of(VB_MPIT_CVAR, given);
+    const struct cvar_handle *handle = vb_mpit_object_of(VB_MPIT_CVAR, given);
     VB_MPIT_REQUIRE(handle, MPI_T_ERR_INVALID_HANDLE);
     VB_MPIT_REQUIRE(buffer, MPI_T_ERR_INVALID);
     // The transports stay up until exit, so MPI_Finalize does not reopen the question.

@@ -13,7 +13,7 @@ struct session {
     struct vb_list link, handles;
 };
 
-struct handle {
+struct pvar_handle {
     struct vb_list link;
     struct vb_list watching; // Of a peak: among those of its gauge.
     struct session *session;
@@ -28,7 +28,7 @@ struct handle {
 static struct vb_list sessions = VB_LIST_INIT(sessions);
 static struct vb_map watchers; // By gauge, the list of the handles to its peak.
 
-static bool is_peak(const struct handle *handle)
+static bool is_peak(const struct pvar_handle *handle)
 {
     return handle->pvar->var_class == MPI_T_PVAR_CLASS_HIGHWATERMARK;
 }
@@ -38,7 +38,7 @@ static struct vb_key key_of(const struct vb_gauge *gauge)
     return vb_key((uintptr_t)gauge);
 }
 
-static void start_watching(struct handle *handle)
+static void start_watching(struct pvar_handle *handle)
 {
     struct vb_list *list = vb_map_get(&watchers, key_of(handle->gauge));
     if (!list) {
@@ -48,7 +48,7 @@ static void start_watching(struct handle *handle)
     vb_list_append(list, &handle->watching);
 }
 
-static void stop_watching(struct handle *handle)
+static void stop_watching(struct pvar_handle *handle)
 {
     vb_list_remove(&handle->watching);
     if (vb_list_is_empty(vb_map_get(&watchers, key_of(handle->gauge))))
@@ -60,7 +60,7 @@ static void collect_peak(struct vb_gauge *gauge)
 {
     struct vb_list *list = vb_map_get(&watchers, key_of(gauge));
     VB_LIST_EACH (link, list) {
-        struct handle *watcher = VB_CONTAINER(link, struct handle, watching);
+        struct pvar_handle *watcher = VB_CONTAINER(link, struct pvar_handle, watching);
         if (watcher->running && gauge->peak > watcher->value)
             watcher->value = gauge->peak;
     }
@@ -68,7 +68,7 @@ static void collect_peak(struct vb_gauge *gauge)
     gauge->peak = gauge->level;
 }
 
-static void catch_up(struct handle *handle)
+static void catch_up(struct pvar_handle *handle)
 {
     if (is_peak(handle)) {
         collect_peak(handle->gauge);
@@ -82,7 +82,7 @@ static void catch_up(struct handle *handle)
     handle->seen = now;
 }
 
-static uint64_t starting_value(const struct handle *handle)
+static uint64_t starting_value(const struct pvar_handle *handle)
 {
     return is_peak(handle) ? handle->gauge->level : 0;
 }
@@ -98,7 +98,7 @@ int vb_api_t_pvar_session_create(MPI_T_pvar_session *made)
     return MPI_SUCCESS;
 }
 
-static void free_handle(struct handle *handle)
+static void free_handle(struct pvar_handle *handle)
 {
     vb_mpit_handle_remove(VB_MPIT_PVAR, handle);
     vb_list_remove(&handle->link);
@@ -109,10 +109,10 @@ static void free_handle(struct handle *handle)
     free(handle);
 }
 
-static void each_handle(struct session *session, void visit(struct handle *))
+static void each_handle(struct session *session, void visit(struct pvar_handle *))
 {
     VB_LIST_EACH (link, &session->handles)
-        visit(VB_CONTAINER(link, struct handle, link));
+        visit(VB_CONTAINER(link, struct pvar_handle, link));
 }
 
 static void free_session(struct session *session)
@@ -152,7 +152,7 @@ int vb_api_t_pvar_handle_alloc(MPI_T_pvar_session given, int index, void *object
 
     if (comm)
         vb_unexpected_count_early();
-    struct handle *handle = VB_NEW(struct handle);
+    struct pvar_handle *handle = VB_NEW(struct pvar_handle);
     handle->session = session;
     handle->pvar = pvar;
     handle->gauge = comm ? pvar->gauge(comm) : pvar->counter->gauge;
@@ -173,7 +173,8 @@ static int check_session(MPI_T_pvar_session session)
     return vb_mpit_object_of(VB_MPIT_SESSION, session) ? MPI_SUCCESS : MPI_T_ERR_INVALID_SESSION;
 }
 
-static int find_handle(MPI_T_pvar_session session, MPI_T_pvar_handle given, struct handle **found)
+static int find_handle(MPI_T_pvar_session session, MPI_T_pvar_handle given,
+                       struct pvar_handle **found)
 {
     int error = check_session(session);
     VB_MPIT_REQUIRE(!error, error);
@@ -184,7 +185,7 @@ static int find_handle(MPI_T_pvar_session session, MPI_T_pvar_handle given, stru
 
 int vb_api_t_pvar_handle_free(MPI_T_pvar_session session, MPI_T_pvar_handle *freed)
 {
-    struct handle *handle;
+    struct pvar_handle *handle;
     int error = find_handle(session, freed ? *freed : MPI_T_PVAR_HANDLE_NULL, &handle);
     VB_MPIT_REQUIRE(!error, error);
     free_handle(handle);
@@ -192,33 +193,33 @@ int vb_api_t_pvar_handle_free(MPI_T_pvar_session session, MPI_T_pvar_handle *fre
     return MPI_SUCCESS;
 }
 
-static void start(struct handle *handle)
+static void start(struct pvar_handle *handle)
 {
     catch_up(handle);
     handle->running = true;
 }
 
-static void stop(struct handle *handle)
+static void stop(struct pvar_handle *handle)
 {
     catch_up(handle);
     handle->running = false;
 }
 
-static void reset(struct handle *handle)
+static void reset(struct pvar_handle *handle)
 {
     catch_up(handle);
     handle->value = starting_value(handle);
 }
 
 // No action has any effect on a level, so MPI_T_PVAR_ALL_HANDLES need not skip them.
-static int act(MPI_T_pvar_session session, MPI_T_pvar_handle given, void action(struct handle *),
-               int error_for_level)
+static int act(MPI_T_pvar_session session, MPI_T_pvar_handle given,
+               void action(struct pvar_handle *), int error_for_level)
 {
     if (given == MPI_T_PVAR_ALL_HANDLES && check_session(session) == MPI_SUCCESS) {
         each_handle((struct session *)session, action);
         return MPI_SUCCESS;
     }
-    struct handle *handle;
+    struct pvar_handle *handle;
     int error = find_handle(session, given, &handle);
     VB_MPIT_REQUIRE(!error, error);
     VB_MPIT_REQUIRE(!vb_pvar_is_level(handle->pvar), error_for_level);
@@ -243,7 +244,7 @@ int vb_api_t_pvar_reset(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
 
 // Finds the handle for a call that takes a buffer, and brings it up to date.
 static int prepare(MPI_T_pvar_session session, MPI_T_pvar_handle given, const void *buffer,
-                   bool writes, struct handle **found)
+                   bool writes, struct pvar_handle **found)
 {
     int error = find_handle(session, given, found);
     VB_MPIT_REQUIRE(!error, error);
@@ -255,7 +256,7 @@ static int prepare(MPI_T_pvar_session session, MPI_T_pvar_handle given, const vo
 
 int vb_api_t_pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle given, void *buffer)
 {
-    struct handle *handle;
+    struct pvar_handle *handle;
     int error = prepare(session, given, buffer, false, &handle);
     VB_MPIT_REQUIRE(!error, error);
     *(unsigned long long *)buffer = handle->value;
@@ -264,7 +265,7 @@ int vb_api_t_pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle given, void
 
 int vb_api_t_pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle given, const void *buffer)
 {
-    struct handle *handle;
+    struct pvar_handle *handle;
     int error = prepare(session, given, buffer, true, &handle);
     VB_MPIT_REQUIRE(!error, error);
     handle->value = *(const unsigned long long *)buffer;
@@ -273,7 +274,7 @@ int vb_api_t_pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle given, con
 
 int vb_api_t_pvar_readreset(MPI_T_pvar_session session, MPI_T_pvar_handle given, void *buffer)
 {
-    struct handle *handle;
+    struct pvar_handle *handle;
     int error = prepare(session, given, buffer, true, &handle);
     VB_MPIT_REQUIRE(!error, error);
     *(unsigned long long *)buffer = handle->value;

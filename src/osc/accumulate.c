@@ -21,14 +21,14 @@ VB_COUNTER(nic_atomics, "osc_nic_atomics", VB_EVENTS,
            "Fetch-and-adds and compare-and-swaps that this rank's accumulates gave to an adapter.");
 
 // Consecutive words at the target.
-struct run {
+struct word_run {
     struct vb_rma *rma;
     struct vb_operation *operation;
     struct vb_rdma_target first;
     int64_t count;
 };
 
-static struct vb_rdma_target word_at(const struct run *run, int64_t index)
+static struct vb_rdma_target word_at(const struct word_run *run, int64_t index)
 {
     return (struct vb_rdma_target){run->first.peer, run->first.address + index * WORD,
                                    run->first.key};
@@ -46,14 +46,14 @@ static unsigned order_after_earlier(struct vb_target *target, uint8_t op, bool r
 {
     uint64_t end = start + count * WORD;
     bool writes = vb_rma_sends(op), earlier = target->atomics_read || target->atomics_write;
-    unsigned at_stake = 0;
+    unsigned hazards = 0;
     if (earlier && start < target->atomics_end && target->atomics_start < end) {
-        at_stake = (reads && target->atomics_read ? VB_RAR : 0) |
-                   (reads && target->atomics_write ? VB_RAW : 0) |
-                   (writes && target->atomics_read ? VB_WAR : 0);
+        hazards = (reads && target->atomics_read ? VB_RAR : 0) |
+                  (reads && target->atomics_write ? VB_RAW : 0) |
+                  (writes && target->atomics_read ? VB_WAR : 0);
         // A swap always reads, so two calls that do not are additions, which commute.
         if (writes && target->atomics_write && (reads || target->atomics_read || op != VB_OP_SUM))
-            at_stake |= VB_WAW;
+            hazards |= VB_WAW;
     }
     if (!earlier || start < target->atomics_start)
         target->atomics_start = start;
@@ -61,7 +61,7 @@ static unsigned order_after_earlier(struct vb_target *target, uint8_t op, bool r
         target->atomics_end = end;
     target->atomics_read |= reads;
     target->atomics_write |= writes;
-    return at_stake & target->win->ordering ? VB_RDMA_FENCE : 0;
+    return hazards & target->win->ordering ? VB_RDMA_FENCE : 0;
 }
 
 // An addition, a fetch or a swap. The pointers need no alignment.
@@ -81,7 +81,7 @@ static VB_ALWAYS_INLINE void post(struct vb_operation *operation, const struct v
     nic_atomics++;
 }
 
-static void deliver(const struct run *run, const void *found)
+static void deliver(const struct word_run *run, const void *found)
 {
     vb_operation_await(run->operation, 0);
     if (run->rma->fetches && !run->operation->completion.failed)
@@ -89,7 +89,7 @@ static void deliver(const struct run *run, const void *found)
 }
 
 // The processor delivers what an atomic fetches, so it can go only to the host's memory.
-static void post_each(const struct run *run, const uint64_t *operands, unsigned flags)
+static void post_each(const struct word_run *run, const uint64_t *operands, unsigned flags)
 {
     struct vb_rma *rma = run->rma;
     uint64_t found[BATCH];
@@ -104,14 +104,14 @@ static void post_each(const struct run *run, const uint64_t *operands, unsigned 
         deliver(run, found);
 }
 
-static void copy_words(const struct run *run, bool writes, void *words, unsigned flags)
+static void copy_words(const struct word_run *run, bool writes, void *words, unsigned flags)
 {
     vb_operation_copy(run->operation, writes, &run->first, words, run->count * WORD, flags);
     run->rma->target->written |= writes;
     vb_operation_await(run->operation, 0);
 }
 
-static void apply(const struct run *run, void *words, const void *operands)
+static void apply(const struct word_run *run, void *words, const void *operands)
 {
     struct vb_cursor combined;
     vb_cursor_init_bytes(&combined, words, run->count * WORD);
@@ -119,7 +119,7 @@ static void apply(const struct run *run, void *words, const void *operands)
 }
 
 // Any other operation: compare-and-swap each word until it was what we took it to be.
-static void combine(const struct run *run, const uint64_t *operands, unsigned flags)
+static void combine(const struct word_run *run, const uint64_t *operands, unsigned flags)
 {
     uint64_t expected[BATCH], found[BATCH], desired[BATCH];
     bool done[BATCH] = {false};
@@ -144,7 +144,7 @@ static void combine(const struct run *run, const uint64_t *operands, unsigned fl
     deliver(run, found);
 }
 
-static void update_atomically(const struct run *run)
+static void update_atomically(const struct word_run *run)
 {
     struct vb_rma *rma = run->rma;
     uint64_t operands[BATCH];
@@ -157,7 +157,7 @@ static void update_atomically(const struct run *run)
         vb_operation_await(run->operation, MOST_PENDING / 2);
 }
 
-static void update_in_bulk(const struct run *run)
+static void update_in_bulk(const struct word_run *run)
 {
     struct vb_rma *rma = run->rma;
     int64_t bytes = run->count * WORD;
@@ -197,10 +197,10 @@ static int update_some(struct vb_rma *rma, int64_t bytes)
     if (address % WORD || count == 0 || !memory.pinned)
         return by_processor(rma, vb_max(count, 1) * WORD);
     bool in_bulk = count * WORD >= BULK_LIMIT && target->epoch == VB_EPOCH_EXCLUSIVE;
-    struct run run = {rma,
-                      rma->operation,
-                      {target->peer, address, &memory.key},
-                      vb_min(count, in_bulk ? BULK_PIECE / WORD : BATCH)};
+    struct word_run run = {rma,
+                           rma->operation,
+                           {target->peer, address, &memory.key},
+                           vb_min(count, in_bulk ? BULK_PIECE / WORD : BATCH)};
     (in_bulk ? update_in_bulk : update_atomically)(&run);
     rma->remote.position += run.count * WORD;
     return vb_target_outcome(target, false);

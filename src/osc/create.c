@@ -22,7 +22,7 @@ struct parameters {
     bool fault_tolerant;
 };
 
-struct plan {
+struct win_setup {
     struct vb_win *win;
     struct vb_comm *parent;
     struct parameters *parameters;
@@ -32,17 +32,17 @@ struct plan {
     int64_t segment_size, own_offset;
 };
 
-static bool is_local(const struct plan *plan)
+static bool is_local(const struct win_setup *plan)
 {
     return plan->neighbour_count == plan->win->size;
 }
 
-static bool has_segment(const struct plan *plan)
+static bool has_segment(const struct win_setup *plan)
 {
     return is_local(plan) || vb_win_allocates(plan->win);
 }
 
-static int find_neighbours(struct plan *plan)
+static int find_neighbours(struct win_setup *plan)
 {
     struct vb_win *win = plan->win;
     bool shared = win->flavor == MPI_WIN_FLAVOR_SHARED;
@@ -76,7 +76,7 @@ static int64_t host_memory(void)
 
 // The sync blocks come first. Parts that need not touch get pages of their own, which the kernel
 // can then place near their owners.
-static int lay_out(struct plan *plan)
+static int lay_out(struct win_setup *plan)
 {
     int64_t page = sysconf(_SC_PAGESIZE), limit = host_memory();
     int64_t end = (int64_t)vb_round_up(plan->neighbour_count * vb_sync_block_size(plan->win), page);
@@ -112,7 +112,7 @@ static int agree(int error, struct vb_comm *comm)
     return failure ? failure : fail_together(error, worst);
 }
 
-static int make_segment(struct plan *plan)
+static int make_segment(struct win_setup *plan)
 {
     struct vb_win *win = plan->win;
     int error = find_neighbours(plan);
@@ -128,7 +128,7 @@ static uint64_t token_of(const struct vb_win *win)
 }
 
 // After a failure, the host's first rank may go on to offer it all the same.
-static int decline_segment(const struct plan *plan, int error)
+static int decline_segment(const struct win_setup *plan, int error)
 {
     bool is_failure = error == MPIX_ERR_PROC_FAILED || error == MPIX_ERR_REVOKED;
     if (is_failure && has_segment(plan) && plan->win->leader != plan->win->rank)
@@ -136,7 +136,7 @@ static int decline_segment(const struct plan *plan, int error)
     return error;
 }
 
-static int share_segment(const struct plan *plan)
+static int share_segment(const struct win_setup *plan)
 {
     struct vb_win *win = plan->win;
     uint64_t token = token_of(win);
@@ -154,7 +154,7 @@ static int share_segment(const struct plan *plan)
     return vb_segment_take(&win->segment, first, token) ? MPI_SUCCESS : MPI_ERR_NO_MEM;
 }
 
-static void place_own_part(const struct plan *plan)
+static void place_own_part(const struct win_setup *plan)
 {
     struct vb_win *win = plan->win;
     size_t size = vb_sync_block_size(win);
@@ -172,7 +172,7 @@ static void place_own_part(const struct plan *plan)
 }
 
 // What is not needed stays 0, since what all ranks agree on is kept only once.
-static struct vb_win_descriptor expose(const struct plan *plan, const struct vb_info *info)
+static struct vb_win_descriptor expose(const struct win_setup *plan, const struct vb_info *info)
 {
     struct vb_win *win = plan->win;
     place_own_part(plan);
@@ -203,7 +203,8 @@ static struct vb_win_descriptor expose(const struct plan *plan, const struct vb_
 }
 
 // Every rank draws the same conclusions, from the same descriptors.
-static int choose_routes(const struct plan *plan, const struct vb_win_descriptor *all, int error)
+static int choose_routes(const struct win_setup *plan, const struct vb_win_descriptor *all,
+                         int error)
 {
     struct vb_win *win = plan->win;
     bool have_atomics = true, want_atomics = true;
@@ -222,7 +223,7 @@ static int choose_routes(const struct plan *plan, const struct vb_win_descriptor
     return error;
 }
 
-static int connect_members(struct plan *plan, const struct vb_info *info)
+static int connect_members(struct win_setup *plan, const struct vb_info *info)
 {
     struct vb_win *win = plan->win;
     int error = agree(make_segment(plan), plan->parent);
@@ -249,7 +250,7 @@ static void confirm(struct vb_win *win, struct vb_comm *parent)
         vb_comm_revoke_for(win->comm, error);
 }
 
-static int build(struct plan *plan, const struct vb_info *info)
+static int build(struct win_setup *plan, const struct vb_info *info)
 {
     struct vb_win *win = plan->win;
     for (int rank = 0; rank < win->size; rank++)
@@ -281,7 +282,7 @@ int vb_win_create(int flavor, void *base, int64_t size, int64_t disp_unit,
                              .alignment = vb_alignment_hint(info),
                              .apart = vb_info_boolean(info, "alloc_shared_noncontig", false),
                              .fault_tolerant = vb_boot.fault_tolerant};
-    struct plan plan = {.parent = comm, .parameters = vb_alloc_zeroed(comm->size, sizeof own)};
+    struct win_setup plan = {.parent = comm, .parameters = vb_alloc_zeroed(comm->size, sizeof own)};
     int error = vb_allgather_bytes(&own, plan.parameters, sizeof own, comm);
     if (!error) {
         plan.win = vb_win_new(comm, plan.parameters[0].context, flavor);

@@ -69,7 +69,7 @@ static int check_on_first(struct wait *wait)
                    wait->first_living, wait->target->rank);
 }
 
-static void await_the_living(struct wait *wait)
+static void await_live_holders(struct wait *wait)
 {
     wait->ask_at = vb_now() + ASKING_INTERVAL;
     VB_SYNC_WAIT_UNTIL(wait->target, look(wait) || (wait->error = check_on_first(wait)));
@@ -94,7 +94,7 @@ int vb_holders_await_turn(struct vb_target *target, enum vb_hold hold, uint64_t 
     do {
         wait.record = ticket << TICKET_SHIFT | WAITING | hold;
         vb_sync_store(target, VB_SYNC_RECORDS + target->win->rank, wait.record);
-        await_the_living(&wait);
+        await_live_holders(&wait);
         if (wait.error || wait.failed_holder >= 0)
             break;
         vb_holders_record(target, wait.record = hold);
@@ -109,6 +109,6 @@ int vb_holders_await_turn(struct vb_target *target, enum vb_hold hold, uint64_t 
 int vb_holders_await_global(struct vb_target *first)
 {
     struct wait wait = {.target = first, .record = VB_HOLD_GLOBAL};
-    await_the_living(&wait);
+    await_live_holders(&wait);
     return outcome(&wait);
 }

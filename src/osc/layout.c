@@ -4,15 +4,15 @@
 #define DEPTH_MAX 20 // More steps than a program that is sent can hold.
 
 // Wide enough for any count times any stride.
-struct range {
+struct byte_bounds {
     __int128 low, high;
 };
 
-static bool add_turns(const struct vb_program *program, const struct vb_step *step, int64_t first,
-                      int64_t end, int depth, struct range *range);
+static bool add_iterations(const struct vb_program *program, const struct vb_step *step,
+                           int64_t first, int64_t end, int depth, struct byte_bounds *range);
 
 static bool add_table(const struct vb_program *program, const struct vb_step *step, int depth,
-                      struct range *range)
+                      struct byte_bounds *range)
 {
     bool has_blocks = step->body == VB_BODY_BLOCKS;
     int64_t length = step->length, size = 0;
@@ -31,7 +31,7 @@ static bool add_table(const struct vb_program *program, const struct vb_step *st
                                                      .start = blocks[at].start}
                                   : steps[at];
         if (part.start != size || (has_blocks && step->even && part.size != blocks[1].start) ||
-            !add_turns(program, &part, 0, part.count, depth + 1, range) ||
+            !add_iterations(program, &part, 0, part.count, depth + 1, range) ||
             part.count > (step->size - size) / part.size)
             return false;
         size += part.count * part.size;
@@ -39,18 +39,18 @@ static bool add_table(const struct vb_program *program, const struct vb_step *st
     return size == step->size;
 }
 
-static bool add_turns(const struct vb_program *program, const struct vb_step *step, int64_t first,
-                      int64_t end, int depth, struct range *range)
+static bool add_iterations(const struct vb_program *program, const struct vb_step *step,
+                           int64_t first, int64_t end, int depth, struct byte_bounds *range)
 {
     bool is_run = step->body == VB_BODY_RUN;
-    struct range turn = {is_run ? 0 : INT64_MAX, is_run ? step->size : INT64_MIN};
+    struct byte_bounds iteration = {is_run ? 0 : INT64_MAX, is_run ? step->size : INT64_MIN};
     if (step->size <= 0 || end <= first || end > step->count ||
-        (!is_run && !add_table(program, step, depth, &turn)))
+        (!is_run && !add_table(program, step, depth, &iteration)))
         return false;
-    turn.low += step->offset + (__int128)step->stride * (step->stride < 0 ? end - 1 : first);
-    turn.high += step->offset + (__int128)step->stride * (step->stride < 0 ? first : end - 1);
-    range->low = turn.low < range->low ? turn.low : range->low;
-    range->high = turn.high > range->high ? turn.high : range->high;
+    iteration.low += step->offset + (__int128)step->stride * (step->stride < 0 ? end - 1 : first);
+    iteration.high += step->offset + (__int128)step->stride * (step->stride < 0 ? first : end - 1);
+    range->low = iteration.low < range->low ? iteration.low : range->low;
+    range->high = iteration.high > range->high ? iteration.high : range->high;
     return range->low >= INT64_MIN / 2 && range->high < INT64_MAX / 2;
 }
 
@@ -64,9 +64,9 @@ bool vb_layout_measure(const struct vb_program *program, int64_t size, int64_t p
     struct vb_step root = program->root;
     if (root.body == VB_BODY_RUN) // It may be one run that goes on for ever.
         root.size = vb_min(root.size, position + bytes);
-    struct range range = {INT64_MAX, INT64_MIN};
-    bool is_valid = add_turns(program, &root, position / root.size,
-                              (position + bytes - 1) / root.size + 1, 0, &range);
+    struct byte_bounds range = {INT64_MAX, INT64_MIN};
+    bool is_valid = add_iterations(program, &root, position / root.size,
+                                   (position + bytes - 1) / root.size + 1, 0, &range);
     *span = (struct vb_span){(int64_t)range.low, (int64_t)(range.high - range.low)};
     return is_valid;
 }

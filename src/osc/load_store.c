@@ -102,10 +102,10 @@ static const void *next_operand(struct vb_rma *rma, char *scratch, int64_t bytes
 static void accumulate(struct vb_rma *rma, struct vb_cursor *target, int64_t bytes)
 {
     _Alignas(VB_CACHE_LINE) char scratch[PACKED_BYTES];
-    int64_t turn = vb_cursor_is_plain(&rma->origin) ? VB_ACCUMULATOR_TURN : PACKED_BYTES;
-    if (bytes > turn)
-        turn -= turn % vb_element_types[rma->element].size;
-    for (int64_t now; (now = vb_min(bytes, turn)) > 0; bytes -= now) {
+    int64_t chunk = vb_cursor_is_plain(&rma->origin) ? VB_ACCUMULATOR_CHUNK : PACKED_BYTES;
+    if (bytes > chunk)
+        chunk -= chunk % vb_element_types[rma->element].size;
+    for (int64_t now; (now = vb_min(bytes, chunk)) > 0; bytes -= now) {
         const void *operand = next_operand(rma, scratch, now);
         struct vb_cursor before = *target;
         vb_accumulator_enter(rma->target->win, rma->target->sync);

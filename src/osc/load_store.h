@@ -6,7 +6,7 @@
 #include "osc/rma.h"
 
 // The most bytes that are done under that lock at a time.
-#define VB_ACCUMULATOR_TURN (256 * VB_KIB)
+#define VB_ACCUMULATOR_CHUNK (256 * VB_KIB)
 
 VB_EXTERN uint64_t vb_osc_cpu_atomics, vb_osc_mapped_bytes;
 

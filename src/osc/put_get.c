@@ -88,14 +88,14 @@ static bool prepare(struct vb_operation *operation, struct vb_cursor *local, boo
 
 // How many of the next bytes are either all pinned or all to be copied. A further piece is pinned
 // while the last one moves.
-static int64_t next_stretch(struct vb_rdma_pins *pins, const struct vb_cursor *local)
+static int64_t next_length(struct vb_rdma_pins *pins, const struct vb_cursor *local)
 {
     if (pins->count > 0 && local->position == pins->bytes)
         vb_rdma_pin_more(pins, local);
     return (local->position < pins->bytes ? pins->bytes : local->size) - local->position;
 }
 
-static void note_rdma(struct vb_target *target, int64_t bytes, bool writes)
+static void record_rdma(struct vb_target *target, int64_t bytes, bool writes)
 {
     target->written |= writes;
     *(writes ? &written_bytes : &read_bytes) += bytes;
@@ -118,9 +118,9 @@ static bool by_rdma(struct vb_rma *rma, struct vb_cursor local)
     int64_t batch = local.size / BATCH_BLOCKS < block ? local.size : BATCH_BLOCKS * block;
     while (local.position < local.size) {
         vb_operation_await(operation, BATCH_BLOCKS);
-        int64_t bytes = vb_min(batch, next_stretch(&operation->pins, &local));
+        int64_t bytes = vb_min(batch, next_length(&operation->pins, &local));
         vb_rdma_copy(&copy, bytes, &operation->completion);
-        note_rdma(rma->target, bytes, copy.is_write);
+        record_rdma(rma->target, bytes, copy.is_write);
     }
     return true;
 }
@@ -143,7 +143,7 @@ bool vb_rma_put_get_short(struct vb_target *target, int64_t offset, void *local,
     struct vb_rdma_target remote = {target->peer, its->address + offset, &its->key};
     struct vb_operation *operation = vb_operation_new(target);
     vb_operation_copy(operation, writes, &remote, local, bytes, 0);
-    note_rdma(target, bytes, writes);
+    record_rdma(target, bytes, writes);
     vb_operation_release(operation);
     return true;
 }

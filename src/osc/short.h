@@ -63,7 +63,7 @@ static VB_ALWAYS_INLINE bool vb_short_update(const struct vb_short_access *acces
     bool computes = op != VB_OP_REPLACE && op != VB_OP_NO_OP;
     vb_kernel *kernel = computes ? vb_op_kernel(vb_op_with_id(op), access->type->element) : NULL;
     if (!target->mapped || (computes && !kernel) ||
-        access->bytes > (result ? VB_SHORT_FETCH_MAX : VB_ACCUMULATOR_TURN))
+        access->bytes > (result ? VB_SHORT_FETCH_MAX : VB_ACCUMULATOR_CHUNK))
         return false;
     char *memory = target->mapped + access->offset;
     char old[VB_SHORT_FETCH_MAX]; // So that the result may be the origin's own variable.

@@ -7,7 +7,7 @@
 #include "util/memory.h"
 #include <inttypes.h>
 
-struct buffer {
+struct bsend_buffer {
     char *memory;
     int64_t size;
     struct vb_list blocks;  // Oldest first.
@@ -15,14 +15,14 @@ struct buffer {
     uint64_t blocks_made, blocks_gone;
 };
 
-struct block {
+struct bsend_block {
     struct vb_list link;
-    struct buffer *buffer;
+    struct bsend_buffer *buffer;
     char *end;
     uint64_t number;
     _Alignas(16) char data[];
 };
-_Static_assert(sizeof(struct block) + _Alignof(struct block) <= 88,
+_Static_assert(sizeof(struct bsend_block) + _Alignof(struct bsend_block) <= 88,
                "MPI_BSEND_OVERHEAD in the MPICH ABI");
 
 struct flush {
@@ -33,7 +33,7 @@ struct flush {
 
 void *vb_process_buffer;
 
-static bool is_automatic(const struct buffer *buffer)
+static bool is_automatic(const struct bsend_buffer *buffer)
 {
     return buffer->memory == MPI_BUFFER_AUTOMATIC;
 }
@@ -46,7 +46,7 @@ int vb_buffer_attach(void **place, void *memory, int64_t size)
         return vb_fail(MPI_ERR_ARG, "size is %" PRId64 ", but cannot be negative.", size);
     if (!memory && size > 0)
         return vb_fail(MPI_ERR_BUFFER, "the buffer is NULL, but its size is %" PRId64 ".", size);
-    struct buffer *buffer = VB_NEW(struct buffer);
+    struct bsend_buffer *buffer = VB_NEW(struct bsend_buffer);
     buffer->memory = memory;
     buffer->size = is_automatic(buffer) ? 0 : size;
     vb_list_init(&buffer->blocks);
@@ -58,7 +58,7 @@ int vb_buffer_attach(void **place, void *memory, int64_t size)
 // Each message holds its communicator, so none is left by now.
 static void forget_buffer(struct vb_comm *comm)
 {
-    struct buffer *buffer = comm->bsend;
+    struct bsend_buffer *buffer = comm->bsend;
     if (buffer && vb_list_is_empty(&buffer->blocks))
         free(buffer);
     comm->bsend = NULL;
@@ -72,7 +72,7 @@ int vb_buffer_attach_to_comm(struct vb_comm *comm, void *memory, int64_t size)
 
 int vb_buffer_detach(void **place, void *memory, int64_t *size)
 {
-    struct buffer *buffer = *place;
+    struct bsend_buffer *buffer = *place;
     *place = NULL;
     *(void **)memory = buffer ? buffer->memory : NULL;
     *size = buffer ? buffer->size : 0;
@@ -96,7 +96,7 @@ static void destroy_flush(struct vb_request *request)
 int vb_buffer_start_flush(void **place, struct vb_request **request)
 {
     static const struct vb_request_kind kind = {.destroy = destroy_flush};
-    struct buffer *buffer = *place;
+    struct bsend_buffer *buffer = *place;
     *request = &vb_request_finished;
     if (buffer && !vb_list_is_empty(&buffer->blocks)) {
         struct flush *flush =
@@ -116,12 +116,12 @@ int vb_buffer_flush(void **place)
     return vb_wait(request, MPI_STATUS_IGNORE);
 }
 
-static struct block *block_of(struct vb_list *link)
+static struct bsend_block *block_of(struct vb_list *link)
 {
-    return VB_CONTAINER(link, struct block, link);
+    return VB_CONTAINER(link, struct bsend_block, link);
 }
 
-static void complete_flushes(struct buffer *buffer)
+static void complete_flushes(struct bsend_buffer *buffer)
 {
     uint64_t oldest = vb_list_is_empty(&buffer->blocks) ? buffer->blocks_made
                                                         : block_of(buffer->blocks.next)->number;
@@ -136,8 +136,8 @@ static void complete_flushes(struct buffer *buffer)
 
 static void block_was_sent(struct vb_request *request, void *context)
 {
-    struct block *block = context;
-    struct buffer *buffer = block->buffer;
+    struct bsend_block *block = context;
+    struct bsend_buffer *buffer = block->buffer;
     vb_list_remove(&block->link);
     if (is_automatic(buffer))
         free(block);
@@ -146,18 +146,18 @@ static void block_was_sent(struct vb_request *request, void *context)
     vb_request_free(request);
 }
 
-static struct block *fit(char *from, const char *to, int64_t bytes)
+static struct bsend_block *fit(char *from, const char *to, int64_t bytes)
 {
-    uintptr_t start = vb_round_up((uintptr_t)from, _Alignof(struct block));
-    if (start + sizeof(struct block) + bytes > (uintptr_t)to)
+    uintptr_t start = vb_round_up((uintptr_t)from, _Alignof(struct bsend_block));
+    if (start + sizeof(struct bsend_block) + bytes > (uintptr_t)to)
         return NULL;
-    return (struct block *)(from + (start - (uintptr_t)from));
+    return (struct bsend_block *)(from + (start - (uintptr_t)from));
 }
 
-static struct block *find_room(struct buffer *buffer, int64_t bytes)
+static struct bsend_block *find_room(struct bsend_buffer *buffer, int64_t bytes)
 {
     if (is_automatic(buffer))
-        return malloc(sizeof(struct block) + bytes);
+        return malloc(sizeof(struct bsend_block) + bytes);
     char *end = vb_displace(buffer->memory, buffer->size);
     if (vb_list_is_empty(&buffer->blocks))
         return fit(buffer->memory, end, bytes);
@@ -165,18 +165,18 @@ static struct block *find_room(struct buffer *buffer, int64_t bytes)
     char *after_newest = block_of(buffer->blocks.previous)->end;
     if (after_newest <= oldest)
         return fit(after_newest, oldest, bytes);
-    struct block *block = fit(after_newest, end, bytes);
+    struct bsend_block *block = fit(after_newest, end, bytes);
     return block ? block : fit(buffer->memory, oldest, bytes);
 }
 
-static struct buffer *buffer_for(const struct vb_comm *comm)
+static struct bsend_buffer *buffer_for(const struct vb_comm *comm)
 {
     if (comm->bsend)
         return comm->bsend;
     return comm->session && comm->session->bsend ? comm->session->bsend : vb_process_buffer;
 }
 
-static int no_room(const struct buffer *buffer, int64_t bytes)
+static int no_room(const struct bsend_buffer *buffer, int64_t bytes)
 {
     if (!buffer)
         return vb_fail(MPI_ERR_BUFFER, "no buffer is attached. Call MPI_Buffer_attach first.");
@@ -205,8 +205,8 @@ static int copy_and_send(const void *data, int64_t count, struct vb_type *type, 
         return MPI_SUCCESS;
     struct vb_cursor cursor;
     vb_cursor_init(&cursor, data, count, type);
-    struct buffer *buffer;
-    struct block *block;
+    struct bsend_buffer *buffer;
+    struct bsend_block *block;
     do {
         int error = vb_source_error(comm, rank);
         if (error)
@@ -216,7 +216,7 @@ static int copy_and_send(const void *data, int64_t count, struct vb_type *type, 
     } while (!block && make_progress(comm->endpoint));
     if (!block)
         return no_room(buffer_for(comm), cursor.size);
-    *block = (struct block){
+    *block = (struct bsend_block){
         .buffer = buffer, .end = block->data + cursor.size, .number = buffer->blocks_made++};
     vb_list_append(&buffer->blocks, &block->link);
     vb_cursor_pack(&cursor, block->data, cursor.size);

@@ -3,7 +3,7 @@
 #include "util/memory.h"
 
 // A packet that waits in a backlog.
-struct copy {
+struct queued_packet {
     struct vb_outgoing outgoing;
     uint32_t size;
     uint8_t kind;
@@ -81,23 +81,23 @@ static bool send_now(struct vb_peer *peer, uint8_t kind, const void *header, siz
 
 static bool emit_copy(struct vb_outgoing *outgoing, struct vb_peer *peer)
 {
-    struct copy *copy = VB_CONTAINER(outgoing, struct copy, outgoing);
+    struct queued_packet *copy = VB_CONTAINER(outgoing, struct queued_packet, outgoing);
     return send_now(peer, copy->kind, copy->bytes, copy->size, NULL, 0, copy->urgent);
 }
 
 static void free_copy(struct vb_outgoing *outgoing, VB_UNUSED struct vb_peer *peer)
 {
-    free(VB_CONTAINER(outgoing, struct copy, outgoing));
+    free(VB_CONTAINER(outgoing, struct queued_packet, outgoing));
 }
 
 static struct vb_outgoing *make_copy(uint8_t kind, const void *header, size_t header_size,
                                      const void *data, size_t data_size, bool urgent)
 {
-    struct copy *copy = vb_alloc(sizeof *copy + header_size + data_size);
-    *copy = (struct copy){.outgoing = {.emit = emit_copy, .left = free_copy},
-                          .size = header_size + data_size,
-                          .kind = kind,
-                          .urgent = urgent};
+    struct queued_packet *copy = vb_alloc(sizeof *copy + header_size + data_size);
+    *copy = (struct queued_packet){.outgoing = {.emit = emit_copy, .left = free_copy},
+                                   .size = header_size + data_size,
+                                   .kind = kind,
+                                   .urgent = urgent};
     write_parts(copy->bytes, header, header_size, data, data_size);
     return &copy->outgoing;
 }

@@ -9,7 +9,7 @@
 #include "util/memory.h"
 #include <inttypes.h>
 
-struct plan {
+struct partition_plan {
     uint64_t context;
     int64_t parts, part_bytes;
 };
@@ -26,7 +26,7 @@ struct partitioned {
     struct vb_peer *peer; // NULL for MPI_PROC_NULL.
     bool is_send, is_planned, is_freed;
     struct vb_request *planning; // The plan's message, kept for its outcome.
-    struct plan plan;
+    struct partition_plan plan;
     struct part *parts;
     int64_t parts_left;
     struct vb_list link; // Among the senders.
@@ -284,7 +284,7 @@ int vb_partitioned_init(bool is_send, const void *buffer, int partitions, int64_
     vb_type_retain(type);
     vb_request_init(&whole->request, &kind, comm->endpoint, &vb_comm_retain(comm)->object);
     if (is_send) {
-        whole->plan = (struct plan){vb_context_new(), partitions, count * type->size};
+        whole->plan = (struct partition_plan){vb_context_new(), partitions, count * type->size};
         static struct vb_failure_listener listener = {.peer_failed = on_failure};
         vb_listen_for_failures(&listener);
         vb_list_append(&comm->endpoint->partitioned_sends, &whole->link);

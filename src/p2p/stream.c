@@ -24,9 +24,9 @@ VB_COUNTER(bypassing_bytes, "shm_bypass_bytes", VB_BYTES,
 
 void vb_stream_ask(struct vb_transfer *receive)
 {
-    struct clear_to_send clear = {receive->partner, receive->id, receive->cursor.position,
-                                  receive->size};
-    vb_packet_send(receive->peer, VB_PACKET_CTS, &clear, sizeof clear, NULL, 0, false);
+    struct clear_to_send cts = {receive->partner, receive->id, receive->cursor.position,
+                                receive->size};
+    vb_packet_send(receive->peer, VB_PACKET_CTS, &cts, sizeof cts, NULL, 0, false);
 }
 
 static void fill_slot(struct vb_transfer *send, void *slot, int64_t size)
@@ -96,17 +96,17 @@ static void pieces_left(struct vb_outgoing *outgoing, struct vb_peer *peer)
 static void start_stream(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes,
                          VB_UNUSED size_t size)
 {
-    const struct clear_to_send *clear = bytes;
-    struct vb_transfer *send = vb_transfer_named(from, clear->send, VB_A_SEND);
+    const struct clear_to_send *cts = bytes;
+    struct vb_transfer *send = vb_transfer_named(from, cts->send, VB_A_SEND);
     if (!send)
         return;
-    if (clear->position < 0 || clear->position > clear->size || clear->size > send->cursor.size) {
+    if (cts->position < 0 || cts->position > cts->size || cts->size > send->cursor.size) {
         vb_peer_reject(from, "a request for bytes outside a message");
         return;
     }
-    send->partner = clear->receive;
-    send->size = clear->size;
-    vb_cursor_seek(&send->cursor, clear->position);
+    send->partner = cts->receive;
+    send->size = cts->size;
+    vb_cursor_seek(&send->cursor, cts->position);
     send->stage = VB_STAGE_STREAMING;
     send->outgoing = (struct vb_outgoing){.emit = emit_pieces, .left = pieces_left};
     vb_packet_queue(send->peer, &send->outgoing);

@@ -116,22 +116,24 @@ static void sleep_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter, i
         waiter->peer->sleepers--;
 }
 
-VB_NOINLINE static void rest(struct vb_endpoint *endpoint, struct vb_waiter *waiter, uint32_t rests)
+VB_NOINLINE static void idle_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter,
+                                  uint32_t idle_steps)
 {
     int64_t now = vb_now();
-    if (rests == 0 || !waiter->rested_at)
-        waiter->idle_since = waiter->rested_at = now;
-    vb_wait_start(); // A spawn may have crowded the host.
-    waited += now - waiter->rested_at;
-    waiter->rested_at = now;
+    if (idle_steps == 0 || !waiter->idled_at)
+        waiter->idle_since = waiter->idled_at = now;
+    vb_wait_start(); // A spawn may have oversubscribed the host.
+    waited += now - waiter->idled_at;
+    waiter->idled_at = now;
     if (probe_if_due(endpoint, now, &waiter->next_probe, waiter->peer))
         return;
     if (now - waiter->idle_since >= sleep_after || sharing.sleeps_left) {
         sleep_step(endpoint, waiter, now - waiter->idle_since);
         int64_t woken_at = vb_now();
         waited += woken_at - now;
-        waiter->rested_at = woken_at;
-    } else if (rests % SERVE_EVERY != (vb_spin_limit ? 0 : SERVE_EVERY - 1) || !vb_watch_serve()) {
+        waiter->idled_at = woken_at;
+    } else if (idle_steps % SERVE_EVERY != (vb_spin_limit ? 0 : SERVE_EVERY - 1) ||
+               !vb_watch_serve()) {
         yield(endpoint, now);
     }
 }
@@ -140,7 +142,7 @@ void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter)
 {
     waiter->idle_rounds = vb_progress(endpoint) ? 0 : waiter->idle_rounds + 1;
     if (waiter->idle_rounds > (uint32_t)vb_spin_limit)
-        rest(endpoint, waiter, waiter->idle_rounds - 1 - vb_spin_limit);
+        idle_step(endpoint, waiter, waiter->idle_rounds - 1 - vb_spin_limit);
     else if (vb_unlikely(vb_lock_is_wanted(&endpoint->lock)))
         yield(endpoint, vb_now());
 }

@@ -15,7 +15,7 @@ struct vb_waiter {
 
     uint32_t idle_rounds;
     bool counted;
-    int64_t idle_since, rested_at, next_probe;
+    int64_t idle_since, idled_at, next_probe;
 };
 
 void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter);

@@ -14,7 +14,7 @@ struct vb_shm_connection {
     enum { VB_HAS_ROOM, VB_MAY_LACK_ROOM, VB_STALLED } room;
     pid_t cma_pid; // 0 until tried, -1 if refused.
 
-    uint64_t listened_until; // Tells whether we have polled or received since looking for room.
+    uint64_t polled_until; // Tells whether we have polled or received since looking for room.
 
     // See polling.h.
     bool is_polled;

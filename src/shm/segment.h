@@ -13,15 +13,15 @@ struct vb_segment {
 // False with vb_failure().
 bool vb_segment_create(struct vb_segment *segment, size_t size);
 
-// Hands the segment to a peer on this host, whatever its route, under a token that both know and
-// that no other unclaimed offer between the two uses. It does not wait.
+// Hands the segment to a peer on this host, whatever its transport, under a token that both know
+// and that no other open offer between the two uses. It does not wait.
 void vb_segment_offer(const struct vb_segment *segment, struct vb_peer *to, uint64_t token);
 
 // Closes the creator's descriptor once all offers are made, since descriptors are scarce.
 void vb_segment_seal(struct vb_segment *segment);
 
 // The taker waits with VB_WAIT_UNTIL(vb_segment_is_offered(from, token) || from->failure), then
-// claims. A claim that cannot map returns false with vb_failure().
+// takes it. One that cannot map it returns false with vb_failure().
 bool vb_segment_is_offered(const struct vb_peer *from, uint64_t token);
 bool vb_segment_take(struct vb_segment *segment, const struct vb_peer *from, uint64_t token);
 

@@ -113,10 +113,10 @@ static bool make_ring(struct vb_shm_connection *connection)
 static bool finds_room_unpolled(struct vb_shm_connection *connection, size_t size)
 {
     uint64_t listening = vb_polling.looks + connection->in.at.position;
-    if (connection->listened_until == listening || !connection->in.at.ring ||
+    if (connection->polled_until == listening || !connection->in.at.ring ||
         vb_ring_peek(connection->in.at))
         return false;
-    connection->listened_until = listening;
+    connection->polled_until = listening;
     vb_ring_look_for_room(&connection->out);
     return vb_ring_has_room(&connection->out, size);
 }

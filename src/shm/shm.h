@@ -10,7 +10,7 @@ VB_EXTERN struct vb_transport vb_shm_transport;
 // The largest packet that our rings take.
 size_t vb_shm_own_packet_max(void);
 
-// Ends the sleep of a peer on this host, whatever its route. It needs no ring.
+// Ends the sleep of a peer on this host, whatever its transport. It needs no ring.
 void vb_shm_wake_peer(struct vb_peer *peer);
 
 // Bits of a ring's reader_wake.

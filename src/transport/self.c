@@ -4,7 +4,7 @@
 
 #define UNPOLLED_MAX VB_MIB // Bounded, as a ring is.
 
-struct packet {
+struct self_packet {
     struct vb_list link;
     struct vb_peer *peer;
     uint32_t size;
@@ -15,7 +15,7 @@ struct packet {
 static const int64_t eager_limit = 16 * VB_KIB;
 static vb_packet_handler *deliver;
 static struct vb_list packets = VB_LIST_INIT(packets);
-static struct packet *reserved;
+static struct self_packet *reserved;
 static int64_t unpolled_bytes;
 
 static bool open_self(vb_packet_handler *handler)
@@ -67,7 +67,7 @@ static bool poll_self(void)
     struct vb_list arrived;
     vb_list_move(&arrived, &packets);
     VB_LIST_EACH (link, &arrived) {
-        struct packet *packet = VB_CONTAINER(link, struct packet, link);
+        struct self_packet *packet = VB_CONTAINER(link, struct self_packet, link);
         deliver(packet->peer, packet->kind, packet->bytes, packet->size);
         free(packet);
     }

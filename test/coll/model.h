@@ -256,7 +256,7 @@ static inline bool is_root(const struct trial *trial)
     return trial->self == trial->root;
 }
 
-static inline bool faces_root(const struct trial *trial)
+static inline bool is_peer_of_root(const struct trial *trial)
 {
     return trial->root >= trial->first_peer && trial->root < trial->first_peer + trial->peers;
 }
@@ -268,7 +268,7 @@ static inline int blocks_sent(const struct trial *trial)
     if (trial->collective == BCAST)
         return is_root(trial);
     if (has_root(trial->collective))
-        return faces_root(trial);
+        return is_peer_of_root(trial);
     return is_alltoall(trial->collective) ? trial->peers : trial->collective != BARRIER;
 }
 
@@ -279,7 +279,7 @@ static inline int blocks_received(const struct trial *trial)
     if (trial->collective == REDUCE)
         return is_root(trial);
     if (has_root(trial->collective))
-        return faces_root(trial);
+        return is_peer_of_root(trial);
     return trial->collective < REDUCE && trial->collective != BARRIER
                ? trial->peers
                : trial->collective != BARRIER;
@@ -469,9 +469,9 @@ static inline void trial_take_sides(struct trial *trial)
     trial->first_peer = low ? trial->size : 0;
     trial->in_place = false;
     trial->root = (int)((trial->key >> 16) % (trial->size + trial->peers));
-    trial->root_argument = faces_root(trial) ? trial->root - trial->first_peer
-                           : is_root(trial)  ? MPI_ROOT
-                                             : MPI_PROC_NULL;
+    trial->root_argument = is_peer_of_root(trial) ? trial->root - trial->first_peer
+                           : is_root(trial)       ? MPI_ROOT
+                                                  : MPI_PROC_NULL;
 }
 
 // `rng` is in the same state on all ranks.

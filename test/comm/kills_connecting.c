@@ -30,14 +30,14 @@ static bool greet_and_part(MPI_Comm inter, bool good)
 static bool spawn(MPI_Comm comm, struct rng *rng)
 {
     static double seconds;
-    char victim[16], delay[32];
-    sprintf(victim, "%d", size_of(comm) > 2 ? (int)rng_below(rng, 4) : -1);
+    char killed_rank[16], delay[32];
+    sprintf(killed_rank, "%d", size_of(comm) > 2 ? (int)rng_below(rng, 4) : -1);
     int root = (int)rng_below(rng, size_of(comm));
     sprintf(delay, "%lld", 1 + (long long)rng_below(rng, 1 + (int64_t)(seconds * 1e9)));
     MPI_Comm children;
     double start = MPI_Wtime();
-    bool met = has_met(MPI_Comm_spawn(program, (char *[]){victim, delay, NULL}, 2, MPI_INFO_NULL,
-                                      root, comm, &children, MPI_ERRCODES_IGNORE));
+    bool met = has_met(MPI_Comm_spawn(program, (char *[]){killed_rank, delay, NULL}, 2,
+                                      MPI_INFO_NULL, root, comm, &children, MPI_ERRCODES_IGNORE));
     seconds = met ? MPI_Wtime() - start : seconds;
     bool good = all_go_on(comm, met);
     return met && greet_and_part(children, good);

@@ -111,12 +111,12 @@ static int delete_other(MPI_Comm comm, int key, void *value, void *state)
 
 static void check_callback_that_deletes(void)
 {
-    int victim = new_key(), key;
+    int deleted_key = new_key(), key;
     MPI_Comm comm;
     CHECK_OK(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, delete_other, &key, NULL));
     CHECK_OK(MPI_Comm_dup(MPI_COMM_SELF, &comm));
-    CHECK_OK(MPI_Comm_set_attr(comm, victim, letters));
-    CHECK_OK(MPI_Comm_set_attr(comm, key, &victim));
+    CHECK_OK(MPI_Comm_set_attr(comm, deleted_key, letters));
+    CHECK_OK(MPI_Comm_set_attr(comm, key, &deleted_key));
     CHECK_OK(MPI_Comm_free(&comm));
     check_history("-a");
 }

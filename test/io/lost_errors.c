@@ -48,7 +48,7 @@ static MPI_File open_full_disk(void)
 }
 
 enum start { AT, SHARED, ALL, STARTS };
-enum neglect { FREED_AT_ONCE, FREED_WHEN_DONE, HELD, NEGLECTS };
+enum handling { FREED_AT_ONCE, FREED_WHEN_DONE, HELD, NEGLECTS };
 
 // But for the collective, only the last rank's write has data.
 static MPI_Request start_write(MPI_File file, enum start start)
@@ -61,13 +61,13 @@ static MPI_Request start_write(MPI_File file, enum start start)
     return request;
 }
 
-static void check_neglected(enum start start, enum neglect neglect, bool syncing)
+static void check_unreported(enum start start, enum handling handling, bool syncing)
 {
     MPI_File file = open_full_disk();
     MPI_Request request = start_write(file, start);
-    if (neglect == FREED_WHEN_DONE)
+    if (handling == FREED_WHEN_DONE)
         set_hint(file, "cb_nodes", "1"); // Waits for the write.
-    if (neglect != HELD)
+    if (handling != HELD)
         CHECK_OK(MPI_Request_free(&request));
     if (syncing) {
         int code = MPI_File_sync(file);
@@ -75,7 +75,7 @@ static void check_neglected(enum start start, enum neglect neglect, bool syncing
         check_error_says(code, "cannot write /dev/full");
     }
     CHECK_CLASS(MPI_File_close(&file), syncing ? MPI_SUCCESS : MPI_ERR_NO_SPACE);
-    if (neglect == HELD)
+    if (handling == HELD)
         CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE),
                     start == ALL || rank == size - 1 ? MPI_ERR_NO_SPACE : MPI_SUCCESS);
 }
@@ -142,7 +142,7 @@ int main(void)
     size = size_of(MPI_COMM_WORLD);
     for (int number = 0; number < STARTS * NEGLECTS * 2; number++) {
         test_case("case %d", number);
-        check_neglected(number % STARTS, number / STARTS % NEGLECTS, number / STARTS / NEGLECTS);
+        check_unreported(number % STARTS, number / STARTS % NEGLECTS, number / STARTS / NEGLECTS);
     }
     test_case("the rest");
     check_reported_at_once();

@@ -5,12 +5,12 @@
 #include "support/limits.h"
 #include "support/mpi_check.h"
 
-#define STRANGER 5 // No collective has linked it with rank 0.
+#define UNCONNECTED 5 // No collective has connected it with rank 0.
 
 static void break_link(void)
 {
     rlim_t descriptors = swap_limit(RLIMIT_NOFILE, 3);
-    CHECK_CLASS(MPI_Ssend(NULL, 0, MPI_BYTE, STRANGER, 0, MPI_COMM_WORLD), MPIX_ERR_PROC_FAILED);
+    CHECK_CLASS(MPI_Ssend(NULL, 0, MPI_BYTE, UNCONNECTED, 0, MPI_COMM_WORLD), MPIX_ERR_PROC_FAILED);
     swap_limit(RLIMIT_NOFILE, descriptors);
 }
 

@@ -5,7 +5,7 @@
 #include "p2p/match.h"
 #include "support/random.h"
 
-#define SLOTS 300
+#define ENTRIES 300
 
 static struct vb_endpoint *const endpoint = &vb_main_endpoint;
 
@@ -35,22 +35,22 @@ static struct vb_unexpected *first_message(const struct vb_envelope *wanted)
 
 static void check_against_search(void)
 {
-    static struct vb_posted receives[SLOTS];
-    static struct vb_unexpected messages[SLOTS];
-    bool queued[SLOTS] = {0};
+    static struct vb_posted receives[ENTRIES];
+    static struct vb_unexpected messages[ENTRIES];
+    bool queued[ENTRIES] = {0};
     struct rng rng = rng_stream(0);
-    for (int step = 0; step < 200000 + SLOTS; step++) {
-        int64_t slot = step < 200000 ? rng_below(&rng, SLOTS) : step - 200000;
-        if (queued[slot]) {
-            vb_posted_remove(endpoint, &receives[slot]);
-            vb_unexpected_remove(endpoint, &messages[slot]);
+    for (int step = 0; step < 200000 + ENTRIES; step++) {
+        int64_t index = step < 200000 ? rng_below(&rng, ENTRIES) : step - 200000;
+        if (queued[index]) {
+            vb_posted_remove(endpoint, &receives[index]);
+            vb_unexpected_remove(endpoint, &messages[index]);
         } else if (step < 200000) {
-            receives[slot].envelope = random_envelope(&rng, true);
-            vb_posted_add(endpoint, &receives[slot]);
-            messages[slot].envelope = random_envelope(&rng, false);
-            vb_unexpected_add(endpoint, &messages[slot]);
+            receives[index].envelope = random_envelope(&rng, true);
+            vb_posted_add(endpoint, &receives[index]);
+            messages[index].envelope = random_envelope(&rng, false);
+            vb_unexpected_add(endpoint, &messages[index]);
         }
-        queued[slot] = !queued[slot];
+        queued[index] = !queued[index];
         if (!rng_one_in(&rng, 3))
             continue;
         struct vb_envelope sent = random_envelope(&rng, false),

@@ -50,7 +50,7 @@ circles() {
 
 # Prints the tags that are defined more than once.
 doubled_tags() {
-    grep -rhoE --include='*.[ch]' --exclude-dir=generated '\b(struct|enum|union) vb_\w+ \{' "$1" |
+    grep -rhoE --include='*.[ch]' --exclude-dir=generated '\b(struct|enum|union) \w+ \{' "$1" |
         cut -d' ' -f2 | sort | uniq -d
 }
 

@@ -67,7 +67,7 @@ static struct vb_peer *another_peer(const struct vb_peer_address *address)
     return vb_peer_get(id);
 }
 
-static struct vb_peer *offer_memory(const struct vb_peer_address *address)
+static struct vb_peer *send_segment(const struct vb_peer_address *address)
 {
     struct vb_segment segment;
     struct vb_peer *peer = another_peer(address);
@@ -97,12 +97,12 @@ int main(VB_UNUSED int argc, char **argv)
     if (strcmp(argv[1], "neither") == 0) {
         deny_system_call(SYS_socket);
         CHECK(!probe(&address)->failure);
-        CHECK_CONTAINS(offer_memory(&address)->failure, "VERBATIM_SHM_CHECK_OWNER");
+        CHECK_CONTAINS(send_segment(&address)->failure, "VERBATIM_SHM_CHECK_OWNER");
         return 0;
     }
 
     test_case("a rank that lives");
-    const char *failure = offer_memory(&address)->failure;
+    const char *failure = send_segment(&address)->failure;
     if (failure && strstr(failure, "unix_diag") && part.pid == 1)
         test_skip("this kernel has no socket diagnostics");
     CHECKF(!failure, "%s", failure);
@@ -111,7 +111,7 @@ int main(VB_UNUSED int argc, char **argv)
     test_case("an impostor");
     CHECK(kill(pid, SIGKILL) == 0 && waitpid(pid, NULL, 0) == pid);
     int impostor = bind_name(&part);
-    failure = offer_memory(&address)->failure;
+    failure = send_segment(&address)->failure;
     CHECK(!has_been_sent_a_descriptor(impostor));
     CHECK(failure);
     if (!strstr(failure, "unix_diag")) {

@@ -24,7 +24,7 @@ static const struct model fdr = {"FDR", 56, 8, 8, 1.2, 6200, 0},
                           soft = {"soft-RoCE, busy", 2.5, 0, 0, 400, 20, 50},
                           soft_gigabit = {"soft-RoCE on 1 GbE", 2.5, 0, 0, 60, 115, 2000};
 
-static struct host hosts[MOST_HOSTS];
+static struct checked_host hosts[MOST_HOSTS];
 static struct link links[MOST_HOSTS * MOST_HOSTS / 2];
 static struct fabric fabric;
 static struct diagnosis diagnosis;
@@ -32,8 +32,8 @@ static char text[1 << 16];
 
 static void make_host(const struct model *model, int index, int rails)
 {
-    struct host *host = &hosts[index];
-    *host = (struct host){
+    struct checked_host *host = &hosts[index];
+    *host = (struct checked_host){
         .rank = index,
         .is_known = true,
         .ib = {.locked_memory = INT64_MAX, .rail_count = rails, .stripe_count = rails}};
@@ -114,14 +114,14 @@ static void check_adapter(const struct model *model, int host_count, int rails)
     CHECK(diagnosis_is_slow(&fabric, &links[0]));
 
     make_fabric(model, host_count, rails);
-    int culprit = host_count / 2;
+    int faulty = host_count / 2;
     EACH_LINK (link)
-        scale(link, link->hosts[0] == culprit || link->hosts[1] == culprit ? 0.5 : 1);
+        scale(link, link->hosts[0] == faulty || link->hosts[1] == faulty ? 0.5 : 1);
     expect(1, host_count > 2 ? "slow_rail suspect_host" : "slow_rail");
     CHECK_EQ(diagnosis.slow, host_count - 1);
     for (int at = 0; at < diagnosis.finding_count; at++)
         if (diagnosis.findings[at].hosts[1] < 0)
-            CHECK_EQ(diagnosis.findings[at].hosts[0], culprit);
+            CHECK_EQ(diagnosis.findings[at].hosts[0], faulty);
 
     make_fabric(model, host_count, rails);
     EACH_LINK (link)
@@ -166,7 +166,7 @@ static void check_rails(void)
 static void check_dead_host(void)
 {
     make_fabric(&edr, 3, 1);
-    hosts[2] = (struct host){.name = "n2", .rank = 2};
+    hosts[2] = (struct checked_host){.name = "n2", .rank = 2};
     EACH_LINK (link)
         if (link->hosts[1] == 2)
             *link = (struct link){.hosts = {link->hosts[0], 2}, .is_dead = true, .cause = "silent"};

@@ -1,4 +1,4 @@
-// An MPI program that behaves, or misbehaves, as its arguments say. The last rank is the culprit.
+// An MPI program that behaves, or misbehaves, as its arguments say. The last rank is at fault.
 #include "support/mpi_check.h"
 #include <signal.h>
 #include <unistd.h>

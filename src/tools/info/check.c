@@ -35,7 +35,7 @@ static void add_property(char **end, const char *limit, struct property property
         *end = mempcpy(*end, packed, size);
 }
 
-static void collect_properties(struct host *host)
+static void collect_properties(struct checked_host *host)
 {
     char *end = host->build;
     const struct build_fact *fact;
@@ -56,7 +56,7 @@ static void collect_properties(struct host *host)
 }
 
 // False if it has no port to use.
-static bool describe_own_host(struct host *host)
+static bool describe_own_host(struct checked_host *host)
 {
     struct utsname system;
     uname(&system);
@@ -99,7 +99,7 @@ static struct peer peer_on(int host)
 // All at once, so that several dead links take no longer to find than one.
 static void greet_all(void)
 {
-    struct host *theirs = vb_alloc_zeroed((size_t)fabric.host_count, sizeof *theirs);
+    struct checked_host *theirs = vb_alloc_zeroed((size_t)fabric.host_count, sizeof *theirs);
     MPI_Request(*requests)[2] = vb_alloc_zeroed((size_t)fabric.host_count, sizeof *requests);
     for (int host = 0; host < fabric.host_count; host++) {
         own_links[host].hosts[0] = (int)vb_min(host, own_host);
@@ -126,7 +126,8 @@ static void greet_all(void)
 static void name_hosts(void)
 {
     vb_lock();
-    for (struct host *host = fabric.hosts; host < fabric.hosts + fabric.host_count; host++) {
+    for (struct checked_host *host = fabric.hosts; host < fabric.hosts + fabric.host_count;
+         host++) {
         const struct vb_peer_address *address = vb_directory_address(host->rank);
         snprintf(host->name, sizeof host->name, "%s", address ? address->host_name : "?");
     }
@@ -157,7 +158,7 @@ static void test_link(int host, int round)
 
 static void test_own_links(void)
 {
-    struct host *own = &fabric.hosts[own_host];
+    struct checked_host *own = &fabric.hosts[own_host];
     for (int rail = 0; rail < own->ib.rail_count; rail++)
         if (own->ib.rails[rail].is_software)
             own->loopback[rail] = time_loopback(&own->ib, rail, timeout_ns);
@@ -223,7 +224,7 @@ static int test_and_report(const struct check_options *options, int64_t start)
 // Between hosts, it is MPI_Init that tells of a missing port.
 static bool prepare(void)
 {
-    struct host spare = {0};
+    struct checked_host spare = {0};
     bool has_port = (own_host < 0 && !fabric.is_one_host) ||
                     describe_own_host(own_host < 0 ? &spare : &fabric.hosts[own_host]);
     if (!fabric.is_one_host || (has_port && vb_boot.size > 1)) {

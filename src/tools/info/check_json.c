@@ -75,7 +75,7 @@ static void print_port(FILE *out, const struct vb_ib_port_facts *port, double lo
     fputc('}', out);
 }
 
-static void print_host(FILE *out, const struct host *host)
+static void print_host(FILE *out, const struct checked_host *host)
 {
     fprintf(out, "{\"rank\": %d", host->rank);
     add_text(out, "name", host->name);

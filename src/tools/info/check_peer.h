@@ -31,5 +31,5 @@ double time_loopback(const struct vb_ib_facts *facts, int rail, int64_t timeout_
 void time_link(const struct peer *peer, int64_t timeout_ns);
 
 // check_protocols.c
-void find_what_is_lacking(struct host *host);
+void find_what_is_lacking(struct checked_host *host);
 void try_protocols(const struct peer *peer, int64_t deadline);

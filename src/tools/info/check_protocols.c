@@ -20,7 +20,7 @@
 #define BLOCKS 16
 #define SPREAD 2 // Blocks and their gaps take this many times the data's size.
 
-struct trial {
+struct protocol_trial {
     const struct peer *peer;
     MPI_Comm pair;
     enum protocol protocol;
@@ -36,7 +36,7 @@ static int64_t setting_value(const char *name)
     return *(const int64_t *)vb_setting_find(name)->variable;
 }
 
-void find_what_is_lacking(struct host *host)
+void find_what_is_lacking(struct checked_host *host)
 {
     const struct vb_setting *atomics = vb_setting_find("OSC_ATOMICS");
     host->eager_limit = setting_value("P2P_IB_EAGER_LIMIT");
@@ -48,13 +48,13 @@ void find_what_is_lacking(struct host *host)
     host->lacks[CACHE] = !host->ib.can_cache || setting_value("IB_CACHE_SIZE") == 0;
 }
 
-static const struct host *host_at(const struct peer *peer, int end)
+static const struct checked_host *host_at(const struct peer *peer, int end)
 {
     return &peer->fabric->hosts[peer->link->hosts[end]];
 }
 
 // Whether all the protocol's counters have risen since the last call.
-static bool read_counters(struct trial *trial)
+static bool read_counters(struct protocol_trial *trial)
 {
     const char *const *names = protocols[trial->protocol].counters;
     bool have_risen = true;
@@ -68,7 +68,7 @@ static bool read_counters(struct trial *trial)
     return have_risen;
 }
 
-static char *map_buffer(const struct trial *trial, void *where)
+static char *map_buffer(const struct protocol_trial *trial, void *where)
 {
     void *buffer = mmap(where, SPREAD * trial->size, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -78,13 +78,13 @@ static char *map_buffer(const struct trial *trial, void *where)
     return buffer;
 }
 
-static void unmap_buffer(const struct trial *trial, char *buffer)
+static void unmap_buffer(const struct protocol_trial *trial, char *buffer)
 {
     munmap(buffer, SPREAD * trial->size);
 }
 
 // No two transfers have the same data, so stale bytes are wrong bytes.
-static void renew_data(struct trial *trial)
+static void renew_data(struct protocol_trial *trial)
 {
     uint64_t key = 2 * ++trial->serial;
     fill_pattern(trial->out, SPREAD * trial->size, key + trial->peer->own_end);
@@ -93,7 +93,7 @@ static void renew_data(struct trial *trial)
 }
 
 // Compares the blocks, and then clears them: what is left must be untouched.
-static void check_blocks(struct trial *trial, size_t block, int out_spread, int in_spread)
+static void check_blocks(struct protocol_trial *trial, size_t block, int out_spread, int in_spread)
 {
     for (size_t at = 0; at < BLOCKS; at++) {
         char *arrived = trial->in + at * block * in_spread;
@@ -112,7 +112,7 @@ static MPI_Datatype blocks_type(size_t block, int spread)
     return type;
 }
 
-static void swap_blocks(struct trial *trial, size_t size, int out_spread, int in_spread)
+static void swap_blocks(struct protocol_trial *trial, size_t size, int out_spread, int in_spread)
 {
     size_t block = size / BLOCKS;
     MPI_Datatype out = blocks_type(block, out_spread), in = blocks_type(block, in_spread);
@@ -126,7 +126,7 @@ static void swap_blocks(struct trial *trial, size_t size, int out_spread, int in
 }
 
 // The shortest goes inline.
-static void try_eager(struct trial *trial)
+static void try_eager(struct protocol_trial *trial)
 {
     int64_t limit =
         vb_min(host_at(trial->peer, 0)->eager_limit, host_at(trial->peer, 1)->eager_limit);
@@ -135,19 +135,19 @@ static void try_eager(struct trial *trial)
     swap_blocks(trial, vb_min(limit, (int64_t)trial->size), 1, 1);
 }
 
-static void try_contiguous(struct trial *trial)
+static void try_contiguous(struct protocol_trial *trial)
 {
     swap_blocks(trial, trial->size, 1, 1);
 }
 
-static void try_scatter_gather(struct trial *trial)
+static void try_scatter_gather(struct protocol_trial *trial)
 {
     swap_blocks(trial, trial->size, SPREAD, 1);
     swap_blocks(trial, trial->size, 1, SPREAD);
 }
 
 // Under a stale registration, the adapter would go on moving the old pages.
-static void try_cache(struct trial *trial)
+static void try_cache(struct protocol_trial *trial)
 {
     try_contiguous(trial);
     read_counters(trial);
@@ -159,9 +159,9 @@ static void try_cache(struct trial *trial)
     try_contiguous(trial);
 }
 
-typedef int access_function(struct trial *trial, int target, MPI_Win window);
+typedef int access_function(struct protocol_trial *trial, int target, MPI_Win window);
 
-static bool run_epoch(struct trial *trial, char *exposed, access_function *access)
+static bool run_epoch(struct protocol_trial *trial, char *exposed, access_function *access)
 {
     const struct peer *peer = trial->peer;
     MPI_Win window;
@@ -176,25 +176,25 @@ static bool run_epoch(struct trial *trial, char *exposed, access_function *acces
     return peer_worked(peer, MPI_Win_free(&window));
 }
 
-static int put(struct trial *trial, int target, MPI_Win window)
+static int put(struct protocol_trial *trial, int target, MPI_Win window)
 {
     int size = (int)trial->size;
     return MPI_Put(trial->out, size, MPI_BYTE, target, 0, size, MPI_BYTE, window);
 }
 
-static int get(struct trial *trial, int target, MPI_Win window)
+static int get(struct protocol_trial *trial, int target, MPI_Win window)
 {
     int size = (int)trial->size;
     return MPI_Get(trial->in, size, MPI_BYTE, target, 0, size, MPI_BYTE, window);
 }
 
-static void try_put(struct trial *trial)
+static void try_put(struct protocol_trial *trial)
 {
     if (run_epoch(trial, trial->in, put))
         check_blocks(trial, trial->size / BLOCKS, 1, 1);
 }
 
-static void try_get(struct trial *trial)
+static void try_get(struct protocol_trial *trial)
 {
     if (run_epoch(trial, trial->out, get))
         check_blocks(trial, trial->size / BLOCKS, 1, 1);
@@ -203,7 +203,7 @@ static void try_get(struct trial *trial)
 static const uint64_t operand = 0x01020304050607ff;
 
 // Adds to the first word, swaps the second, and fails to swap the third.
-static int update(struct trial *trial, int target, MPI_Win window)
+static int update(struct protocol_trial *trial, int target, MPI_Win window)
 {
     uint64_t *old = (uint64_t *)trial->in, *theirs = (uint64_t *)trial->theirs;
     int result = MPI_Fetch_and_op(&operand, old, MPI_UINT64_T, target, 0, MPI_SUM, window);
@@ -213,7 +213,7 @@ static int update(struct trial *trial, int target, MPI_Win window)
     return result;
 }
 
-static void try_atomics(struct trial *trial)
+static void try_atomics(struct protocol_trial *trial)
 {
     if (!run_epoch(trial, trial->out, update))
         return;
@@ -225,17 +225,17 @@ static void try_atomics(struct trial *trial)
                       memcmp(trial->in, trial->theirs, sizeof words) != 0;
 }
 
-static enum outcome run_trial(struct trial *trial)
+static enum outcome run_trial(struct protocol_trial *trial)
 {
-    static void (*const functions[PROTOCOL_COUNT])(struct trial *) = {[EAGER] = try_eager,
-                                                                      [RENDEZVOUS] = try_contiguous,
-                                                                      [SCATTER_GATHER] =
-                                                                          try_scatter_gather,
-                                                                      [PUT] = try_put,
-                                                                      [GET] = try_get,
-                                                                      [ATOMICS] = try_atomics,
-                                                                      [STRIPING] = try_contiguous,
-                                                                      [CACHE] = try_cache};
+    static void (*const functions[PROTOCOL_COUNT])(struct protocol_trial *) = {
+        [EAGER] = try_eager,
+        [RENDEZVOUS] = try_contiguous,
+        [SCATTER_GATHER] = try_scatter_gather,
+        [PUT] = try_put,
+        [GET] = try_get,
+        [ATOMICS] = try_atomics,
+        [STRIPING] = try_contiguous,
+        [CACHE] = try_cache};
     char **buffers[] = {&trial->out, &trial->in, &trial->theirs};
     for (size_t at = 0; at < VB_LENGTH(buffers); at++)
         *buffers[at] = map_buffer(trial, NULL);
@@ -257,13 +257,13 @@ static bool is_lacking(const struct peer *peer, enum protocol protocol)
     bool has_rails = link->rail_count > 1;
     for (int rail = 0; rail < link->rail_count; rail++)
         has_rails &= !link->rails[rail].is_dead;
-    const struct host *lower = host_at(peer, 0), *higher = host_at(peer, 1);
+    const struct checked_host *lower = host_at(peer, 0), *higher = host_at(peer, 1);
     return lower->lacks[protocol] || higher->lacks[protocol] ||
            (protocol == STRIPING && !has_rails) ||
            (protocol == ATOMICS && lower->ib.network != higher->ib.network);
 }
 
-static enum outcome try_protocol(struct trial *trial, int64_t deadline)
+static enum outcome try_protocol(struct protocol_trial *trial, int64_t deadline)
 {
     const struct peer *peer = trial->peer;
     double bandwidth = peer->link->ours.bandwidth;
@@ -296,7 +296,7 @@ static bool make_pair(const struct peer *peer, MPI_Comm *pair)
 
 void try_protocols(const struct peer *peer, int64_t deadline)
 {
-    struct trial trial = {.peer = peer};
+    struct protocol_trial trial = {.peer = peer};
     if (peer->link->is_dead || !make_pair(peer, &trial.pair))
         return;
     MPI_Comm_set_errhandler(trial.pair, MPI_ERRORS_RETURN);

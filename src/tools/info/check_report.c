@@ -38,7 +38,7 @@ static void describe_port(FILE *out, const struct vb_ib_port_facts *port)
 }
 
 // The caller frees it.
-static char *describe_host(const struct host *host)
+static char *describe_host(const struct checked_host *host)
 {
     char *text;
     FILE *out = host->is_known ? open_memstream(&text, &(size_t){0}) : NULL;
@@ -105,11 +105,11 @@ static void print_link(FILE *out, const struct fabric *fabric, const struct link
         char *name = vb_format("bare verbs, %s - %s", port_of(fabric, link, rail, 0)->name,
                                port_of(fabric, link, rail, 1)->name);
         double rate = diagnosis_port_rate(fabric, link, rail);
-        double yardstick = diagnosis_yardstick(fabric, link, rail);
+        double baseline = diagnosis_yardstick(fabric, link, rail);
         print_speed(out, name, rail->bare);
         fprintf(out, " %10.2f", rate / 1e6);
-        if (yardstick != rate)
-            fprintf(out, " (%.2f in loopback)", yardstick / 1e6);
+        if (baseline != rate)
+            fprintf(out, " (%.2f in loopback)", baseline / 1e6);
         fputc('\n', out);
         free(name);
     }

@@ -48,7 +48,7 @@ static inline struct property property_at(const char *name)
     for (struct property each = property_at(properties); *(each).name;                             \
          (each) = property_at((each).origin + strlen((each).origin) + 1))
 
-struct host {
+struct checked_host {
     char name[64];
     int rank;
     bool is_known; // If not, it has never answered, and the rest is empty.
@@ -84,7 +84,7 @@ struct link {
 };
 
 struct fabric {
-    struct host *hosts;
+    struct checked_host *hosts;
     int host_count;
     bool is_one_host; // Two of its ranks stand in for hosts.
     struct link *links;

@@ -153,11 +153,11 @@ double diagnosis_port_rate(const struct fabric *fabric, const struct link *link,
 double diagnosis_yardstick(const struct fabric *fabric, const struct link *link,
                            const struct rail *rail)
 {
-    double yardstick = diagnosis_port_rate(fabric, link, rail);
+    double baseline = diagnosis_port_rate(fabric, link, rail);
     for (int end = 0; end < 2; end++)
-        yardstick =
-            least_known(yardstick, fabric->hosts[link->hosts[end]].loopback[rail->ports[end]]);
-    return yardstick;
+        baseline =
+            least_known(baseline, fabric->hosts[link->hosts[end]].loopback[rail->ports[end]]);
+    return baseline;
 }
 
 static const struct margins *margins_of(const struct fabric *fabric, const struct link *link)
@@ -178,7 +178,7 @@ static bool judge_reach(struct judge *judge, const struct link *link)
         if (rail->is_dead)
             is_dead = FIND_ON_RAIL(judge, DEAD_RAIL, link, rail, "bare verbs fail%s%s",
                                    is_dead ? " too." : ": ", is_dead ? "" : link->cause);
-    const struct host *hosts = judge->fabric->hosts;
+    const struct checked_host *hosts = judge->fabric->hosts;
     int rails =
         (int)vb_min(hosts[link->hosts[0]].ib.stripe_count, hosts[link->hosts[1]].ib.stripe_count);
     if (link->rail_count < rails)
@@ -215,14 +215,14 @@ static bool judge_rails(struct judge *judge, const struct link *link, double sha
 {
     bool is_slow = false;
     EACH_RAIL (rail, link) {
-        double yardstick = diagnosis_yardstick(judge->fabric, link, rail);
-        if (!rail->is_dead && rail->bare.bandwidth < share * yardstick)
+        double baseline = diagnosis_yardstick(judge->fabric, link, rail);
+        if (!rail->is_dead && rail->bare.bandwidth < share * baseline)
             is_slow = FIND_ON_RAIL(
                 judge, SLOW_RAIL, link, rail, "bare verbs move %.2f MB/s, under %.0f%% of %s %.2f.",
                 rail->bare.bandwidth / 1e6, share * 100,
-                yardstick < diagnosis_port_rate(judge->fabric, link, rail) ? "their loopback's"
-                                                                           : "the port's",
-                yardstick / 1e6);
+                baseline < diagnosis_port_rate(judge->fabric, link, rail) ? "their loopback's"
+                                                                          : "the port's",
+                baseline / 1e6);
     }
     return is_slow;
 }
@@ -328,7 +328,8 @@ struct best {
 static struct best best_of(const struct fabric *fabric)
 {
     struct best best = {0};
-    for (const struct host *host = fabric->hosts; host < fabric->hosts + fabric->host_count; host++)
+    for (const struct checked_host *host = fabric->hosts; host < fabric->hosts + fabric->host_count;
+         host++)
         for (int rail = 0; rail < host->ib.rail_count; rail++)
             best = (struct best){(int)vb_max(best.rails, rail + 1),
                                  (int)vb_max(best.mtu, host->ib.rails[rail].mtu),
@@ -359,7 +360,7 @@ static void judge_host(struct judge *judge, int index, struct best best, const s
 {
     const struct fabric *fabric = judge->fabric;
     const struct diagnosis *diagnosis = &judge->diagnosis;
-    const struct host *host = &fabric->hosts[index];
+    const struct checked_host *host = &fabric->hosts[index];
     int bad = diagnosis->dead + diagnosis->wrong + diagnosis->slow, links = fabric->host_count - 1;
     // Where all links are bad, only a host that has them all stands out.
     if (tally->bad_links > 1 && 2 * tally->bad_links > links &&

@@ -7,5 +7,5 @@ struct tune_times {
     double seconds[TUNE_SAMPLES];
 };
 
-// How many times as fast as the usual way the rival surely is, or 0 for no gain.
-double tune_gain(const struct tune_times *usual, const struct tune_times *rival);
+// How many times as fast as the usual way the candidate surely is, or 0 for no gain.
+double tune_gain(const struct tune_times *usual, const struct tune_times *candidate);

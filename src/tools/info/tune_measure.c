@@ -162,8 +162,8 @@ static struct sample take_sample(const struct trial *trial, int64_t value, int c
     return sample;
 }
 
-// Samples that are still to come count as all that a rival could wish, so one that has no gain now
-// will have none in the end.
+// Samples that are still to come count as the best possible for a candidate, so one that has no
+// gain now will have none in the end.
 #define ENDLESS 1e30
 #define INSTANT 1e-30
 

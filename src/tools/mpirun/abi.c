@@ -70,7 +70,7 @@ static bool names(const struct needs *needs, const char *library)
     return false;
 }
 
-static bool use_mpich_face(const struct needs *needs, bool is_forced)
+static bool use_mpich_abi(const struct needs *needs, bool is_forced)
 {
     const char *folder = vb_format("%s/verbatim/mpich", library_folder());
     set_list("LD_LIBRARY_PATH", folder, getenv("LD_LIBRARY_PATH"));
@@ -131,7 +131,7 @@ bool abi_prepare(const char *file, const char *abi)
                        "MPICH",
                        file, open_mpi_library(&needs));
     if (names_mpich(&needs) || strcmp(abi, "mpich") == 0)
-        return use_mpich_face(&needs, !names_mpich(&needs));
+        return use_mpich_abi(&needs, !names_mpich(&needs));
     if (names(&needs, STANDARD_LIBRARY) || strcmp(abi, "standard") == 0)
         return finds_our_library(&needs) || preload(library_folder(), STANDARD_LIBRARY);
     return true;

@@ -11,7 +11,7 @@
 
 static void count_missed_ping(void);
 
-static bool is_dismissed, must_quit;
+static bool is_shutting_down, must_quit;
 
 static struct timer ping_timer = {.expire = count_missed_ping};
 static int64_t ping_interval;
@@ -75,10 +75,10 @@ static void stop_waiting(void)
 }
 
 // What a rank piped its output through, such as tee or gzip, may still be writing.
-static void take_dismissal(void)
+static void begin_shutdown(void)
 {
     static struct timer deadline = {.expire = stop_waiting};
-    is_dismissed = true;
+    is_shutting_down = true;
     loop_set_timer(&deadline, TIME_TO_FINISH_OUTPUT);
 }
 
@@ -103,7 +103,7 @@ static void handle(struct vb_reader *message)
     } else if (kind == TO_PING) {
         answer_ping(vb_wire_get(message));
     } else if (kind == TO_QUIT) {
-        take_dismissal();
+        begin_shutdown();
     } else {
         must_quit = true;
     }
@@ -136,7 +136,7 @@ void agent_run(int read_fd, int write_fd)
                        handle_signal);
     upstream.received = receive;
     channel_open(&upstream, read_fd, write_fd);
-    while (upstream.is_open && !must_quit && (!is_dismissed || children_may_write()))
+    while (upstream.is_open && !must_quit && (!is_shutting_down || children_may_write()))
         loop_turn();
     children_sweep();
     while (upstream.is_open && vb_bytes_size(&upstream.output))

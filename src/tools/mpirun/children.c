@@ -54,7 +54,7 @@ static void receive_from_control(struct channel *channel)
     }
 }
 
-static void welcome(struct child *child, const struct plan *plan, bool oversubscribed)
+static void send_job_info(struct child *child, const struct plan *plan, bool oversubscribed)
 {
     struct vb_bytes message = vb_wire_begin(VB_MPIRUN_JOB_INFO);
     vb_wire_put(&message, VB_MPIRUN_VERSION);
@@ -217,7 +217,7 @@ void children_start(int number, const struct plan *plan)
         free(places[index].text);
         good = good && start_child(child, plan, index, &places[index]);
         if (good) {
-            welcome(child, plan, oversubscribed);
+            send_job_info(child, plan, oversubscribed);
         } else {
             agent_report_failed_start(child, vb_failure());
             report_exit(child, W_EXITCODE(1, 0));

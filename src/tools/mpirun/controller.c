@@ -140,7 +140,7 @@ void controller_run(int parent_fd)
     while (is_anything_running() && !has_waited_enough)
         turn();
     loop_cancel_timer(&timeout);
-    agents_dismiss();
+    agents_shut_down();
     if (!jobs_are_ending())
         loop_set_timer(&grace_period, vb_max(vb_launch_timeout, TIME_TO_END));
     while (is_any_agent_left() && !has_waited_enough)

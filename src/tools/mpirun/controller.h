@@ -24,7 +24,7 @@ struct rank {
     struct job *job;
     struct host *host;
     int number;
-    bool has_greeted, in_use, has_used, has_ended;
+    bool has_entered_init, in_use, has_used, has_ended;
     struct report *report;
 };
 
@@ -34,13 +34,13 @@ struct job {
     struct rank *ranks;
     struct vb_map values;
     int in_fence;
-    bool has_met;            // All its ranks have passed a fence: MPI_Init is behind them.
+    bool is_initialized;     // All its ranks have passed a fence: MPI_Init is behind them.
     struct rank *left_early; // Ended well, but before that.
     bool is_ending;
 
     // For a spawned job.
     struct rank *parent; // NULL for the process that started this mpirun.
-    int64_t ticket;      // 0 once answered.
+    int64_t request_id;  // 0 once answered.
 };
 
 extern struct vb_list hosts;
@@ -63,7 +63,7 @@ _Noreturn void controller_run(int parent_fd); // With -1, runs the command line'
 void agents_fork_local(int fd_to_close);
 void agents_start(void); // For the hosts in HOST_STARTING that have none yet.
 void agents_reap(void);
-void agents_dismiss(void);
+void agents_shut_down(void);
 void agents_abandon_unreached(void);
 
 // remote.c
@@ -105,7 +105,8 @@ void input_read_more(void);
 void jobs_end(int exit_code); // The first code counts.
 bool jobs_are_ending(void);
 void job_answer_parent(struct job *job, const char *failure);
-void rank_answer_spawn(const struct rank *parent, int64_t ticket, uint64_t id, const char *failure);
+void rank_answer_spawn(const struct rank *parent, int64_t request_id, uint64_t id,
+                       const char *failure);
 void rank_tell(const struct rank *rank, struct vb_bytes *message);
 void ranks_tell_all(struct vb_bytes *message);
 struct rank_text {

@@ -10,7 +10,7 @@ static void enter_fence(struct job *job)
         return;
     }
     job->in_fence = 0;
-    job->has_met = true;
+    job->is_initialized = true;
     struct vb_bytes message = vb_wire_begin(TO_RELEASE);
     vb_wire_put(&message, job->number);
     vb_wire_put(&message, EVERY);
@@ -59,7 +59,7 @@ static void handle_about_rank(enum from_agent kind, struct rank *rank, struct vb
         const char *key = vb_wire_get_text(message);
         store_put(&rank->job->values, key, vb_wire_get_text(message));
     } else if (kind == FROM_FENCE) {
-        rank->has_greeted = true;
+        rank->has_entered_init = true;
         enter_fence(rank->job);
     } else if (kind == FROM_GET) {
         answer_get(rank, vb_wire_get_text(message));

@@ -22,7 +22,7 @@ int failure_exit_code(void)
 // A job that its parent still waits for fails alone: MPI_Comm_spawn returns the error.
 static void fail_job(struct job *job, int exit_code, char *text)
 {
-    if (job->ticket) {
+    if (job->request_id) {
         job_answer_parent(job, text);
         job->is_ending = true;
         hosts_tell_number(TO_END, job->number);
@@ -36,7 +36,7 @@ static void fail_job(struct job *job, int exit_code, char *text)
 
 static bool can_go_on_without(const struct rank *rank)
 {
-    return options.fault_tolerant && rank->job->has_met && !jobs_are_ending();
+    return options.fault_tolerant && rank->job->is_initialized && !jobs_are_ending();
 }
 
 static void tell_survivors(const struct rank *rank, int exit_code, const char *cause)
@@ -122,18 +122,18 @@ void failure_judge_exit(struct rank *rank, int status)
         return;
     }
     has_survivor = true;
-    if (!rank->job->has_met && !rank->job->left_early)
+    if (!rank->job->is_initialized && !rank->job->left_early)
         rank->job->left_early = rank;
     failure_check_stragglers(rank->job);
 }
 
 void failure_check_stragglers(struct job *job)
 {
-    if (job->left_early && (job->in_fence || job->ticket))
+    if (job->left_early && (job->in_fence || job->request_id))
         fail_job(job, 1,
                  vb_format("%s exited without calling MPI_Init, and %s for it.",
                            rank_text(job->left_early).text,
-                           job->ticket ? "its parent waits" : "the other ranks wait"));
+                           job->request_id ? "its parent waits" : "the other ranks wait"));
 }
 
 void failure_abort(struct rank *rank, int exit_code)

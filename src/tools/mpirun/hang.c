@@ -10,11 +10,11 @@
 // Past this many ranks, only those in the cycle or unlike those before them are shown.
 enum { MOST_SHOWN = 32, MOST_PEERS_SHOWN = 8 };
 
-struct report {
+struct hang_report {
     char *call, *lines;
     bool any_source;
     struct rank **awaited;
-    int awaited_count, outsiders;
+    int awaited_count, external_count;
 
     enum { UNSEEN, ON_PATH, DONE } mark;
     int next_awaited;
@@ -42,7 +42,7 @@ void hang_ask(void (*then)(void))
         return;
     unanswered = 0;
     EACH_RUNNING_RANK (rank) {
-        if (!rank->in_use || !rank->job->has_met)
+        if (!rank->in_use || !rank->job->is_initialized)
             continue;
         struct vb_bytes message = vb_wire_begin(VB_MPIRUN_DESCRIBE);
         rank_tell(rank, &message);
@@ -66,7 +66,7 @@ void hang_take_report(struct rank *rank, struct vb_reader *message)
 {
     if (!deadline.deadline || rank->report)
         return;
-    struct report *report = rank->report = VB_NEW(struct report);
+    struct hang_report *report = rank->report = VB_NEW(struct hang_report);
     report->call = vb_format("%s", vb_wire_get_text(message));
     report->lines = vb_format("%s", vb_wire_get_text(message));
     report->any_source = vb_wire_get(message);
@@ -76,7 +76,7 @@ void hang_take_report(struct rank *rank, struct vb_reader *message)
         struct rank *awaited = read_name(message);
         if (awaited)
             report->awaited[report->awaited_count++] = awaited;
-        report->outsiders += !awaited;
+        report->external_count += !awaited;
     }
     if (--unanswered == 0)
         loop_set_timer(&deadline, 0);
@@ -94,7 +94,7 @@ static void print_short_name(struct vb_bytes *text, const struct rank *rank)
 static struct rank *search_from(struct rank *rank)
 {
     while (rank) {
-        struct report *report = rank->report;
+        struct hang_report *report = rank->report;
         report->mark = ON_PATH;
         if (report->next_awaited == report->awaited_count) {
             report->mark = DONE;
@@ -144,7 +144,7 @@ static void say_cycle(struct rank *first)
     vb_bytes_free(&text);
 }
 
-static void print_awaited(struct vb_bytes *text, const struct report *report)
+static void print_awaited(struct vb_bytes *text, const struct hang_report *report)
 {
     const char *separator = ", waiting for ";
     for (int index = 0; index < vb_min(report->awaited_count, MOST_PEERS_SHOWN); index++) {
@@ -154,7 +154,7 @@ static void print_awaited(struct vb_bytes *text, const struct report *report)
         vb_bytes_print(text, "%s", peer->has_ended ? " (which has exited)" : "");
         separator = ", ";
     }
-    int others = (int)vb_max(report->awaited_count - MOST_PEERS_SHOWN, 0) + report->outsiders;
+    int others = (int)vb_max(report->awaited_count - MOST_PEERS_SHOWN, 0) + report->external_count;
     if (others)
         vb_bytes_print(text, "%s%d other process%s", separator, others, others > 1 ? "es" : "");
     if (report->any_source)
@@ -163,16 +163,16 @@ static void print_awaited(struct vb_bytes *text, const struct report *report)
 
 static void print_state(struct vb_bytes *text, const struct rank *rank)
 {
-    const struct report *report = rank->report;
+    const struct hang_report *report = rank->report;
     if (report && *report->call)
         vb_bytes_print(text, "is in %s", report->call);
     else
         vb_bytes_print(text, "%s",
-                       report                ? "is outside MPI"
-                       : !rank->has_greeted  ? "has not called MPI_Init"
-                       : !rank->job->has_met ? "is in MPI_Init"
-                       : !rank->in_use       ? "has called MPI_Finalize"
-                                             : "does not answer: it may be stopped");
+                       report                       ? "is outside MPI"
+                       : !rank->has_entered_init    ? "has not called MPI_Init"
+                       : !rank->job->is_initialized ? "is in MPI_Init"
+                       : !rank->in_use              ? "has called MPI_Finalize"
+                                                    : "does not answer: it may be stopped");
 }
 
 static void say_rank(const struct rank *rank, struct vb_bytes *text)

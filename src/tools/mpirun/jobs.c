@@ -59,10 +59,11 @@ void ranks_tell_all(struct vb_bytes *message)
     hosts_tell_all(&wrapped);
 }
 
-void rank_answer_spawn(const struct rank *parent, int64_t ticket, uint64_t id, const char *failure)
+void rank_answer_spawn(const struct rank *parent, int64_t request_id, uint64_t id,
+                       const char *failure)
 {
     struct vb_bytes message = vb_wire_begin(VB_MPIRUN_SPAWNED);
-    vb_wire_put(&message, ticket);
+    vb_wire_put(&message, request_id);
     vb_wire_put(&message, (int64_t)id);
     vb_wire_put_text(&message, failure);
     rank_tell(parent, &message);
@@ -70,7 +71,7 @@ void rank_answer_spawn(const struct rank *parent, int64_t ticket, uint64_t id, c
 
 void job_answer_parent(struct job *job, const char *failure)
 {
-    if (job->ticket)
-        rank_answer_spawn(job->parent, job->ticket, job->id, failure);
-    job->ticket = 0;
+    if (job->request_id)
+        rank_answer_spawn(job->parent, job->request_id, job->id, failure);
+    job->request_id = 0;
 }

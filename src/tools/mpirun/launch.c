@@ -51,7 +51,7 @@ static int default_count(const struct host_list *list)
 }
 
 // Hosts without numbers share the first job's ranks evenly.
-static void settle_slots(struct host_list *list, int ranks)
+static void assign_slots(struct host_list *list, int ranks)
 {
     for (int index = 0; index < list->count; index++) {
         if (options.per_host)
@@ -87,10 +87,10 @@ static void place_ranks(struct job *job, struct command *commands, int count, in
     int sharing_default = 0;
     for (int index = 0; index < count; index++)
         sharing_default += commands[index].hosts.count ? 0 : commands[index].count;
-    settle_slots(&default_hosts, sharing_default);
+    assign_slots(&default_hosts, sharing_default);
     for (int index = 0, number = 0; index < count; index++) {
         struct host_list *list = hosts_for(&commands[index]);
-        settle_slots(list, commands[index].count);
+        assign_slots(list, commands[index].count);
         for (int left = commands[index].count; left > 0; left--, number++) {
             struct host *host = host_named(take_slot(list)->name);
             job->ranks[number] = (struct rank){.job = job, .host = host, .number = number};

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct piece {
+struct output_piece {
     struct vb_list link;
     int fd;
     struct vb_bytes bytes;
@@ -24,7 +24,7 @@ static void write_pieces(struct source *source);
 static struct vb_list queue = VB_LIST_INIT(queue);
 static struct source writer = {.ready = write_pieces};
 
-static struct file {
+static struct output_file {
     struct stat status;
     bool is_broken;
     const void *unfinished; // Whose line it ends in the middle of.
@@ -55,7 +55,7 @@ static void break_file(int fd, int error)
 }
 
 // A pipe that polls as ready takes PIPE_BUF bytes without blocking. False if it must wait.
-static bool write_some(struct piece *piece)
+static bool write_some(struct output_piece *piece)
 {
     const char *front = vb_bytes_front(&piece->bytes);
     size_t size = vb_bytes_size(&piece->bytes);
@@ -76,7 +76,7 @@ static bool write_some(struct piece *piece)
 static void write_pieces(struct source *source)
 {
     while (output_is_pending()) {
-        struct piece *piece = VB_CONTAINER(queue.next, struct piece, link);
+        struct output_piece *piece = VB_CONTAINER(queue.next, struct output_piece, link);
         source->fd = piece->fd;
         while (vb_bytes_size(&piece->bytes) && !files[piece->fd].is_broken)
             if (!write_some(piece))
@@ -90,24 +90,24 @@ static void write_pieces(struct source *source)
     source->events = 0;
 }
 
-static struct file *file_of(int fd)
+static struct output_file *file_of(int fd)
 {
     const struct stat *out = &files[STDOUT_FILENO].status, *err = &files[STDERR_FILENO].status;
     return &files[out->st_dev == err->st_dev && out->st_ino == err->st_ino ? STDOUT_FILENO : fd];
 }
 
 // No two writers share a line.
-static struct piece *add_piece(int fd, const void *from, const char *tag, const char *bytes,
-                               size_t size)
+static struct output_piece *add_piece(int fd, const void *from, const char *tag, const char *bytes,
+                                      size_t size)
 {
     if (!writer.position) {
         fstat(STDOUT_FILENO, &files[STDOUT_FILENO].status);
         fstat(STDERR_FILENO, &files[STDERR_FILENO].status);
         loop_add(&writer);
     }
-    struct piece *piece = VB_NEW(struct piece);
+    struct output_piece *piece = VB_NEW(struct output_piece);
     piece->fd = fd;
-    struct file *file = file_of(fd);
+    struct output_file *file = file_of(fd);
     if (file->unfinished && file->unfinished != from) {
         vb_bytes_append(&piece->bytes, "\n", 1);
         file->unfinished = NULL;
@@ -135,7 +135,7 @@ void output_from_rank(struct rank *rank, int fd, const char *bytes, size_t size)
         snprintf(tag, sizeof tag, "[%d,%d] ", rank->job->number, rank->number);
     else if (options.tag_output)
         snprintf(tag, sizeof tag, "[%d] ", rank->number);
-    struct piece *piece = add_piece(fd, rank, tag, bytes, size);
+    struct output_piece *piece = add_piece(fd, rank, tag, bytes, size);
     piece->host = rank->host;
     piece->credit = size;
 }

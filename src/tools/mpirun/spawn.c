@@ -45,7 +45,7 @@ void job_spawn(struct rank *parent, struct vb_reader *request)
 {
     if (jobs_are_ending())
         return;
-    int64_t ticket = vb_wire_get(request), size = 0;
+    int64_t request_id = vb_wire_get(request), size = 0;
     const char *port = vb_wire_get_text(request), *directory = vb_wire_get_text(request);
     int count = vb_wire_get_below(request, request->end - request->next);
     struct command *commands = vb_alloc_zeroed((size_t)count, sizeof *commands);
@@ -59,10 +59,10 @@ void job_spawn(struct rank *parent, struct vb_reader *request)
     if (good) {
         struct job *job = job_start(commands, count, port);
         job->parent = parent;
-        job->ticket = ticket;
+        job->request_id = request_id;
     } else {
         vb_failure_set("%s.", vb_failure());
-        rank_answer_spawn(parent, ticket, 0, vb_failure());
+        rank_answer_spawn(parent, request_id, 0, vb_failure());
     }
     free_commands(commands, count);
 }

@@ -15,7 +15,7 @@
 static void ping_hosts(void);
 
 static struct timer ping_timer = {.expire = ping_hosts};
-static bool are_dismissed;
+static bool are_shutting_down;
 
 // An ssh that is still connecting has no agent to see the end of its input.
 static void lose(struct host *host, char *cause)
@@ -40,7 +40,7 @@ static void lose_unreached(struct host *host)
 static void host_closed(struct channel *channel)
 {
     struct host *host = VB_CONTAINER(channel, struct host, channel);
-    if (are_dismissed)
+    if (are_shutting_down)
         host->state = HOST_GONE;
     else if (host->state == HOST_STARTING)
         lose_unreached(host);
@@ -139,9 +139,9 @@ void agents_abandon_unreached(void)
     }
 }
 
-void agents_dismiss(void)
+void agents_shut_down(void)
 {
-    are_dismissed = true;
+    are_shutting_down = true;
     struct vb_bytes message = vb_wire_begin(TO_QUIT);
     hosts_tell_all(&message);
 }

@@ -10,7 +10,7 @@
 // of shared memory.
 #define VB_WIRE_VERSION "4"
 
-#define VB_ADDRESS_TEXT_MAX 768
+#define VB_ADDRESS_TEXT_MAX 1000
 #define VB_ADDRESS_FIELD(name, words) uint64_t name[words];
 
 struct vb_name {

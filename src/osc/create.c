@@ -187,7 +187,7 @@ static struct vb_win_descriptor expose(const struct win_setup *plan, const struc
         own.segment_offset = (char *)win->base - (char *)win->segment.base;
     if (is_local(plan))
         return own;
-    if (vb_rdma_has_atomics())
+    if (vb_transports.rdma && vb_rdma_has_atomics())
         win->pinned_sync = vb_win_pin((void *)win->sync->fields,
                                       (int64_t)(vb_sync_field_count(win) * sizeof(uint64_t)));
     if ((own.has_atomics = win->pinned_sync != NULL)) {

@@ -42,7 +42,7 @@ struct signature {
 enum mismatch { NONE, CALL, ALGORITHM, ROOT, OPERATION, ELEMENT, SIZE };
 
 // Between the rank that found it and `other`.
-struct mismatch {
+struct mismatch_report {
     int32_t mismatch, other;
     struct signature ours, theirs;
 };
@@ -52,7 +52,7 @@ struct comparison {
     int rank, size;
     int low_size; // 0 in an intracommunicator.
     struct signature *sent, *received;
-    struct mismatch *findings;
+    struct mismatch_report *findings;
 };
 
 static bool has_root(enum vb_coll_kind kind)
@@ -179,13 +179,13 @@ static bool precedes(enum mismatch mismatch, enum mismatch other)
 static int find_mismatch(void *argument)
 {
     struct comparison *comparison = argument;
-    struct mismatch *finding = &comparison->findings[comparison->rank];
-    *finding = (struct mismatch){.mismatch = NONE};
+    struct mismatch_report *finding = &comparison->findings[comparison->rank];
+    *finding = (struct mismatch_report){.mismatch = NONE};
     for (int other = 0; other < comparison->size; other++) {
         enum mismatch mismatch = mismatch_with(comparison, other);
         if (precedes(mismatch, finding->mismatch))
-            *finding = (struct mismatch){mismatch, other, comparison->sent[other],
-                                         comparison->received[other]};
+            *finding = (struct mismatch_report){mismatch, other, comparison->sent[other],
+                                                comparison->received[other]};
     }
     return MPI_SUCCESS;
 }
@@ -232,7 +232,7 @@ static int report(const struct comparison *comparison, int finder)
     static const char *const subjects[] = {
         [CALL] = "collective",     [ALGORITHM] = "algorithm", [ROOT] = "root",
         [OPERATION] = "operation", [ELEMENT] = "datatype",    [SIZE] = "size"};
-    const struct mismatch *finding = &comparison->findings[finder];
+    const struct mismatch_report *finding = &comparison->findings[finder];
     char *one = describe(finding->mismatch, &finding->ours, true);
     char *other = describe(finding->mismatch, &finding->theirs, false);
     vb_failure_set("ranks disagree on the %s: %srank %d %s, but %srank %d %s. All ranks of a "
@@ -277,7 +277,7 @@ void vb_plan_check(struct vb_schedule *schedule, const struct vb_comm_layout *la
                    const struct vb_coll_call *call, enum vb_coll_form form)
 {
     struct vb_team team = whole_team(schedule, layout);
-    int64_t sent_bytes = sizeof(struct signature), found_bytes = sizeof(struct mismatch);
+    int64_t sent_bytes = sizeof(struct signature), found_bytes = sizeof(struct mismatch_report);
     struct vb_items sent = vb_team_bytes(&team, team.size * sent_bytes);
     struct vb_items received = vb_team_scratch_like(&team, sent);
     struct vb_chunks findings = {vb_team_bytes(&team, team.size * found_bytes), team.size, NULL};
@@ -289,7 +289,7 @@ void vb_plan_check(struct vb_schedule *schedule, const struct vb_comm_layout *la
                                       .size = team.size,
                                       .sent = (struct signature *)sent.buffer,
                                       .received = (struct signature *)received.buffer,
-                                      .findings = (struct mismatch *)findings.data.buffer};
+                                      .findings = (struct mismatch_report *)findings.data.buffer};
     if (layout->remote_size)
         comparison->low_size = layout->is_low ? layout->size : layout->remote_size;
     for (int member = 0; member < team.size; member++) {

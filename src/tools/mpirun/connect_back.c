@@ -20,7 +20,7 @@ enum { MOST_UNAUTHENTICATED = 1024 };
 enum sender { AGENT, CONTROLLER };
 
 struct greeting {
-    struct handshake {
+    struct agent_proof {
         struct vb_secret controllers_number, agents_number;
         int32_t version, port;
         char host[256];
@@ -42,7 +42,7 @@ static int own_port;
 static struct client *clients;
 static size_t client_count;
 
-static uint64_t tag_of(const struct handshake *claim, enum sender sender)
+static uint64_t tag_of(const struct agent_proof *claim, enum sender sender)
 {
     char first_half[17] = "";
     memcpy(first_half, key, 16);
@@ -52,7 +52,7 @@ static uint64_t tag_of(const struct handshake *claim, enum sender sender)
 
 static struct host *host_that_sent(const struct greeting *greeting, const struct client *client)
 {
-    const struct handshake *claim = &greeting->claim;
+    const struct agent_proof *claim = &greeting->claim;
     if (greeting->tag != tag_of(claim, AGENT) ||
         !vb_secret_equals(claim->controllers_number, client->number) ||
         claim->version != VB_MPIRUN_VERSION || claim->port != own_port)
@@ -159,7 +159,7 @@ static bool is_mpirun(int fd, int port, const char *host)
 {
     struct greeting greeting = {
         .claim = {.agents_number = vb_secret_new(), .version = VB_MPIRUN_VERSION, .port = port}};
-    struct handshake *claim = &greeting.claim;
+    struct agent_proof *claim = &greeting.claim;
     snprintf(claim->host, sizeof claim->host, "%s", host);
     if (!receive_all(fd, &claim->controllers_number, sizeof claim->controllers_number))
         return false;

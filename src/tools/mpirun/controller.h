@@ -25,7 +25,7 @@ struct rank {
     struct host *host;
     int number;
     bool has_entered_init, in_use, has_used, has_ended;
-    struct report *report;
+    struct hang_report *report;
 };
 
 struct job {

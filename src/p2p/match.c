@@ -37,10 +37,11 @@ static struct vb_posted *entry_of(struct vb_list *link)
     return VB_CONTAINER(link, struct vb_posted, in_order);
 }
 
+// The oldest is always looked at first, and may be a wildcard that would cost each search a lookup.
 static void index_new_receives(struct vb_endpoint *endpoint)
 {
     struct vb_list *link = endpoint->posted.previous;
-    while (link != &endpoint->posted && !entry_of(link)->sequence)
+    while (link != endpoint->posted.next && !entry_of(link)->sequence)
         link = link->previous;
     for (link = link->next; link != &endpoint->posted; link = link->next) {
         struct vb_posted *entry = entry_of(link);

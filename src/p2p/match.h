@@ -54,6 +54,7 @@ static inline void vb_posted_add(struct vb_endpoint *endpoint, struct vb_posted 
 }
 
 void vb_posted_unindex(struct vb_endpoint *endpoint, struct vb_posted *entry);
+// For a message that the oldest receive does not take.
 struct vb_posted *vb_posted_search(struct vb_endpoint *endpoint, const struct vb_envelope *sent);
 
 static inline void vb_posted_remove(struct vb_endpoint *endpoint, struct vb_posted *entry)
@@ -73,7 +74,8 @@ static inline struct vb_posted *vb_posted_find(struct vb_endpoint *endpoint,
         struct vb_posted *entry = VB_CONTAINER(link, struct vb_posted, in_order);
         if (vb_envelope_matches(&entry->envelope, sent))
             return entry;
-        if (vb_unlikely(++looks == VB_UNHASHED_LOOKS))
+        // Where the second is indexed too, the queue is being matched out of order.
+        if (vb_unlikely(++looks == VB_UNHASHED_LOOKS || (looks > 1 && entry->sequence)))
             return vb_posted_search(endpoint, sent);
     }
     return NULL;

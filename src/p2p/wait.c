@@ -127,7 +127,7 @@ VB_NOINLINE static void idle_step(struct vb_endpoint *endpoint, struct vb_waiter
     waiter->idled_at = now;
     if (probe_if_due(endpoint, now, &waiter->next_probe, waiter->peer))
         return;
-    if (now - waiter->idle_since >= sleep_after || sharing.sleeps_left) {
+    if (now - waiter->idle_since >= sleep_after || sharing.sleeps_left || vb_boot.is_fetching) {
         sleep_step(endpoint, waiter, now - waiter->idle_since);
         int64_t woken_at = vb_now();
         waited += woken_at - now;
@@ -143,6 +143,8 @@ void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter)
     waiter->idle_rounds = vb_progress(endpoint) ? 0 : waiter->idle_rounds + 1;
     if (waiter->idle_rounds > (uint32_t)vb_spin_limit)
         idle_step(endpoint, waiter, waiter->idle_rounds - 1 - vb_spin_limit);
+    else if (vb_unlikely(vb_boot.is_fetching) && waiter->idle_rounds)
+        idle_step(endpoint, waiter, 0); // The launcher may need this core to answer.
     else if (vb_unlikely(vb_lock_is_wanted(&endpoint->lock)))
         yield(endpoint, vb_now());
 }

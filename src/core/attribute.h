@@ -36,7 +36,7 @@ struct vb_keyval {
     bool freed;                 // By the user, while attributes still use it.
     vb_callback *copy, *delete; // Or the ABI's constants for no function and for a plain copy.
     void *extra_state;
-    const struct vb_keyval_adapter *adapter; // Another face sets its own after vb_keyval_new().
+    const struct vb_keyval_adapter *adapter; // Another binding sets its own after vb_keyval_new().
 };
 
 struct vb_keyval *vb_keyval_new(enum vb_kind serves, vb_callback *copy, vb_callback *delete,

@@ -15,7 +15,7 @@ struct vb_errhandler {
     struct vb_object object;
     enum vb_kind serves;            // VB_KIND_NONE in the predefined ones, which serve all.
     vb_callback *function;          // NULL in the predefined ones.
-    vb_errhandler_adapter *adapter; // Another face sets its own after vb_errhandler_new().
+    vb_errhandler_adapter *adapter; // Another binding sets its own after vb_errhandler_new().
 };
 
 VB_EXTERN struct vb_errhandler vb_errors_are_fatal, vb_errors_abort, vb_errors_return;

@@ -20,7 +20,26 @@ LONGEST_VALUE = 1023
 host_map, program, *hosts = sys.argv[1:]
 pending: dict[str, str] = {}
 store: dict[str, str] = {}
-fence = threading.Barrier(len(hosts), lambda: store.update(pending))
+fences_passed = 0
+
+
+def pass_fence() -> None:
+    global fences_passed
+    store.update(pending)
+    fences_passed += 1
+
+
+fence = threading.Barrier(len(hosts), pass_fence)
+
+
+def await_fence() -> None:
+    """A rank that has passed the fence may end, and break it, before the others have woken."""
+    before = fences_passed
+    try:
+        fence.wait()
+    except threading.BrokenBarrierError:
+        if fences_passed == before:
+            raise
 
 
 def lookup(value: "str | None") -> str:
@@ -49,7 +68,7 @@ def answer(rank: int, request: dict[str, str]) -> str:
     if command == "kvs-put":
         pending[key] = request["value"][:LONGEST_VALUE]
     if command == "kvs-fence":
-        fence.wait()
+        await_fence()
     return "rc=0;"
 
 

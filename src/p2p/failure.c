@@ -55,14 +55,16 @@ void vb_failure_start(void)
     vb_comm_discard_messages = discard_messages;
 }
 
-static void select_if(vb_transfer_test *test, const void *context, struct vb_transfer *transfer,
-                      struct vb_transfer ***selected, size_t *count)
+struct selection {
+    struct vb_transfer **all;
+    size_t count;
+};
+
+static void add(struct selection *selection, struct vb_transfer *transfer)
 {
-    if (!test(transfer, context))
-        return;
-    if ((*count & (*count - 1)) == 0)
-        *selected = vb_realloc(*selected, 2 * *count + 1, sizeof(void *));
-    (*selected)[(*count)++] = transfer;
+    if ((selection->count & (selection->count - 1)) == 0)
+        selection->all = vb_realloc(selection->all, 2 * selection->count + 1, sizeof(void *));
+    selection->all[selection->count++] = transfer;
 }
 
 // Ending one transfer may end others, by its continuation, and may start new ones in their memory.
@@ -70,20 +72,19 @@ static void select_if(vb_transfer_test *test, const void *context, struct vb_tra
 void vb_end_transfers(struct vb_endpoint *endpoint, vb_transfer_test *test, const void *context,
                       void (*end)(struct vb_transfer *, int), int error_class)
 {
-    struct vb_transfer **selected = NULL;
-    size_t count = 0;
+    struct selection selection = {0};
     VB_LIST_EACH (link, &endpoint->posted)
-        select_if(test, context, VB_CONTAINER(link, struct vb_transfer, entry.in_order), &selected,
-                  &count);
+        if (test(VB_CONTAINER(link, struct vb_transfer, entry.in_order), context))
+            add(&selection, VB_CONTAINER(link, struct vb_transfer, entry.in_order));
     VB_LIST_EACH (link, &endpoint->transfers)
-        select_if(test, context, VB_CONTAINER(link, struct vb_transfer, in_flight), &selected,
-                  &count);
+        if (test(VB_CONTAINER(link, struct vb_transfer, in_flight), context))
+            add(&selection, VB_CONTAINER(link, struct vb_transfer, in_flight));
     char *cause = vb_format("%s", vb_failure());
-    for (size_t index = 0; index < count; index++)
-        if (selected[index]->stage != VB_STAGE_OVER && test(selected[index], context))
-            end(selected[index], vb_fail(error_class, "%s", cause));
+    for (size_t index = 0; index < selection.count; index++)
+        if (selection.all[index]->stage != VB_STAGE_OVER && test(selection.all[index], context))
+            end(selection.all[index], vb_fail(error_class, "%s", cause));
     free(cause);
-    free(selected);
+    free(selection.all);
 }
 
 static bool needs_peer(const struct vb_transfer *transfer, const void *peer)

@@ -14,14 +14,15 @@ VB_SETTING(choice, "TRANSPORT", VB_CHOICE,
            .help = "How ranks reach each other: auto (shared memory within a host, verbs between "
                    "hosts), shm (one host only) or ib (verbs between all ranks).");
 
-struct vb_transport *vb_forced_transport(void)
+// The one that VERBATIM_TRANSPORT names, or NULL.
+static struct vb_transport *forced_transport(void)
 {
     return choice && vb_transports.rows ? vb_transports.rows[choice - 1] : NULL;
 }
 
 struct vb_transport *vb_transport_for(bool is_on_this_host)
 {
-    struct vb_transport *forced = vb_forced_transport();
+    struct vb_transport *forced = forced_transport();
     if (forced && (is_on_this_host || !forced->is_local))
         return forced;
     for (struct vb_transport *const *row = vb_transports.rows; row && *row; row++)
@@ -39,7 +40,7 @@ bool vb_transport_open(struct vb_transport *transport)
 {
     if (transport->is_open)
         return true;
-    const struct vb_transport *forced = vb_forced_transport();
+    const struct vb_transport *forced = forced_transport();
     if (forced && forced != transport && !transport->is_local)
         return vb_fail(false,
                        "VERBATIM_TRANSPORT is %s, which cannot reach another host. Unset it, or "

@@ -123,9 +123,6 @@ VB_EXTERN struct vb_transports {
 #define VB_EACH_OPEN_TRANSPORT(each)                                                               \
     for (struct vb_transport * (each) = vb_transports.first_open; each; (each) = (each)->next_open)
 
-// The one that VERBATIM_TRANSPORT names, or NULL.
-struct vb_transport *vb_forced_transport(void);
-
 // The one for a process of that id; and for another process here or elsewhere.
 struct vb_transport *vb_transport_to(int id);
 struct vb_transport *vb_transport_for(bool is_on_this_host);

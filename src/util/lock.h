@@ -59,8 +59,8 @@ static inline bool vb_lock_fast(struct vb_lock *lock)
     if (vb_unlikely(!vb_lock_is_own(lock)))
         return false;
     atomic_store_explicit(&lock->entered, true, memory_order_relaxed);
-    atomic_signal_fence(
-        memory_order_seq_cst); // The progress thread's membarrier makes it a real fence.
+    // The progress thread's membarrier makes it a real fence.
+    atomic_signal_fence(memory_order_seq_cst);
     return vb_likely(vb_lock_flags(lock) == 0);
 }
 

@@ -63,7 +63,7 @@ static char *value_in(char *text)
     return value;
 }
 
-static bool read_line(const char *path, int number, char *line, vb_mpirun_taker *take)
+static bool read_line(const char *path, int number, char *line, vb_line_taker *take)
 {
     // A line that was pasted from a web page has these.
     for (char *space = line; (space = strstr(space, NO_BREAK_SPACE)); space += 2)
@@ -86,7 +86,7 @@ static bool read_line(const char *path, int number, char *line, vb_mpirun_taker 
     return value && take(path, number, past_word(name, VB_SETTING_PREFIX), value);
 }
 
-static bool read_lines(const char *path, char *text, vb_mpirun_taker *take)
+static bool read_lines(const char *path, char *text, vb_line_taker *take)
 {
     for (int number = 1; *text; number++) {
         char *end = text + strcspn(text, "\r\n"), *next = past_word(past_word(end, "\r"), "\n");
@@ -115,7 +115,7 @@ static const char *read_text(FILE *file, char *text)
                                : NULL;
 }
 
-bool vb_setting_file_read(const char *path, vb_mpirun_taker *take)
+bool vb_setting_file_read(const char *path, vb_line_taker *take)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // A FIFO must not hold the job up.
     FILE *file = fd < 0 ? NULL : fdopen(fd, "r");

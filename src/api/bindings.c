@@ -51,7 +51,7 @@ static int copy_attribute(const struct vb_keyval *keyval, void *handle,
 {
     typedef void copy_function(int *handle, int *key, MPI_Aint *state, MPI_Aint *value,
                                MPI_Aint *copy, int *keep, int *code);
-    int object = vb_abi_handle(handle, keyval->serves), key = keyval->object.index, code = 0;
+    int object = vb_abi_handle(handle, keyval->serves), key = keyval->key, code = 0;
     MPI_Aint state = (MPI_Aint)keyval->extra_state, original = value->address;
     *copy = (struct vb_attribute_value){.form = VB_ATTRIBUTE_ADDRESS};
     ((copy_function *)keyval->copy)(&object, &key, &state, &original, &copy->address, keep, &code);
@@ -72,7 +72,7 @@ static int delete_attribute(const struct vb_keyval *keyval, void *handle,
 {
     typedef void delete_function(int *handle, int *key, MPI_Aint *value, MPI_Aint *state,
                                  int *code);
-    int object = vb_abi_handle(handle, keyval->serves), key = keyval->object.index, code = 0;
+    int object = vb_abi_handle(handle, keyval->serves), key = keyval->key, code = 0;
     MPI_Aint state = (MPI_Aint)keyval->extra_state, original = value->address;
     ((delete_function *)keyval->delete)(&object, &key, &original, &state, &code);
     return vb_standard_code(code);

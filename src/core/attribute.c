@@ -26,15 +26,14 @@ static int copy_in_c(const struct vb_keyval *keyval, void *handle, struct vb_att
                      struct vb_attribute_value *copy, int *keep)
 {
     return ((MPI_Comm_copy_attr_function *)keyval->copy)(
-        handle, keyval->object.index, keyval->extra_state, vb_attribute_for_c(value),
-        &copy->pointer, keep);
+        handle, keyval->key, keyval->extra_state, vb_attribute_for_c(value), &copy->pointer, keep);
 }
 
 static int delete_in_c(const struct vb_keyval *keyval, void *handle,
                        struct vb_attribute_value *value)
 {
     return ((MPI_Comm_delete_attr_function *)keyval->delete)(
-        handle, keyval->object.index, vb_attribute_for_c(value), keyval->extra_state);
+        handle, keyval->key, vb_attribute_for_c(value), keyval->extra_state);
 }
 
 struct vb_keyval *vb_keyval_new(enum vb_kind serves, vb_callback *copy, vb_callback *delete,
@@ -48,7 +47,7 @@ struct vb_keyval *vb_keyval_new(enum vb_kind serves, vb_callback *copy, vb_callb
                                  .extra_state = extra_state,
                                  .adapter = &for_c};
     vb_object_init(&keyval->object, VB_KIND_KEYVAL);
-    vb_object_index(&keyval->object);
+    keyval->key = vb_object_index(&keyval->object);
     return keyval;
 }
 
@@ -166,7 +165,7 @@ static int delete_one(struct vb_object *object, struct vb_attribute *attribute)
     int code = call_delete(object, attribute);
     if (code)
         return vb_fail(code, "the delete callback of attribute key %d returned %d.",
-                       attribute->keyval->object.index, code);
+                       attribute->keyval->key, code);
     discard(object, attribute);
     return MPI_SUCCESS;
 }
@@ -226,8 +225,8 @@ static int copy_one(struct vb_object *from, struct vb_keyval *keyval, struct vb_
     int code = keyval->adapter->copy(keyval, handle, &attribute->value, &copy, &keep);
     vb_lock();
     if (code)
-        return vb_fail(code, "the copy callback of attribute key %d returned %d.",
-                       keyval->object.index, code);
+        return vb_fail(code, "the copy callback of attribute key %d returned %d.", keyval->key,
+                       code);
     if (keep)
         add(to, keyval, copy);
     return MPI_SUCCESS;

@@ -29,9 +29,9 @@ struct vb_keyval_adapter {
     int (*delete)(const struct vb_keyval *keyval, void *handle, struct vb_attribute_value *value);
 };
 
-// The user knows a key by its `object.index`.
 struct vb_keyval {
     struct vb_object object;
+    int key; // The object's index, by which the user knows it.
     enum vb_kind serves;
     bool freed;                 // By the user, while attributes still use it.
     vb_callback *copy, *delete; // Or the ABI's constants for no function and for a plain copy.

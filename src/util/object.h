@@ -26,13 +26,18 @@ enum vb_kind {
 // "communicator", "datatype", for messages.
 const char *vb_kind_name(enum vb_kind kind);
 
+// An index has 24 bits, and any thread may give it while others read the object. So the byte
+// `index_state` publishes it: one of these, or 1 more than its high bits.
+enum { VB_INDEX_NONE, VB_INDEX_PENDING = 254, VB_INDEX_PREDEFINED };
+
 struct vb_object {
     union {
         void *scratch;                   // The pool's link, or the owner's own word.
         struct vb_attribute *attributes; // Of a communicator, type or window: core/attribute.h.
     };
-    uint32_t kind : 8;   // enum vb_kind
-    uint32_t index : 24; // 0 until asked for; a predefined object's handle.
+    uint8_t kind;        // enum vb_kind
+    uint8_t index_state; // Not _Atomic, so that one store makes an object and one test retires it.
+    uint16_t index_low;  // A predefined object's handle.
     int32_t references;
 };
 _Static_assert(sizeof(struct vb_object) == 16, "every request carries one");
@@ -40,7 +45,8 @@ _Static_assert(sizeof(struct vb_object) == 16, "every request carries one");
 // The initialiser of a predefined object, which keeps its first reference for ever.
 #define VB_OBJECT_PREDEFINED(kind_, handle)                                                        \
     {                                                                                              \
-        .kind = (kind_), .index = (uintptr_t)(handle), .references = 1                             \
+        .kind = (kind_), .index_state = VB_INDEX_PREDEFINED, .index_low = (uintptr_t)(handle),     \
+        .references = 1                                                                            \
     }
 
 static inline void vb_object_init(struct vb_object *object, enum vb_kind kind)
@@ -59,12 +65,12 @@ static inline bool vb_object_release(struct vb_object *object)
     return --object->references == 0;
 }
 
-VB_COLD void vb_object_drop_index(struct vb_object *object);
+void vb_object_drop_index(struct vb_object *object);
 
 // Makes the object's handle and index invalid, before it goes back to its pool.
 static inline void vb_object_retire(struct vb_object *object)
 {
-    if (vb_unlikely(object->index))
+    if (vb_unlikely(object->index_state != VB_INDEX_NONE))
         vb_object_drop_index(object);
     object->kind = VB_KIND_NONE;
 }
@@ -76,7 +82,7 @@ static inline bool vb_handle_is_predefined(const void *handle)
 
 static inline bool vb_object_is_predefined(const struct vb_object *object)
 {
-    return object->index != 0 && object->index < VB_PREDEFINED_LIMIT;
+    return __atomic_load_n(&object->index_state, __ATOMIC_RELAXED) == VB_INDEX_PREDEFINED;
 }
 
 // The live object of that kind, or NULL, as for any predefined handle.
@@ -89,10 +95,11 @@ static inline void *vb_object_of(void *handle, enum vb_kind kind)
 static inline void *vb_object_handle(struct vb_object *object)
 {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the ABI's predefined handles are integers.
-    return vb_object_is_predefined(object) ? (void *)(uintptr_t)object->index : object;
+    return vb_object_is_predefined(object) ? (void *)(uintptr_t)object->index_low : object;
 }
 
 // A small integer for Fortran and the MPICH ABI, given on first use. All kinds share one range.
+// Indexes need no lock: any thread may give, find or drop one.
 int vb_object_index(struct vb_object *object);
 
 // The live object of that kind with that index, or NULL, as for any predefined index.

@@ -27,26 +27,24 @@ static int copy_attribute(const struct vb_keyval *keyval, void *handle,
         *keep = true;
         return MPI_SUCCESS;
     }
-    return vb_from_mpich_errorcode(function(vb_to_mpich_handle(handle, keyval->serves),
-                                            keyval->object.index, keyval->extra_state,
-                                            vb_attribute_for_c(value), &copy->pointer, keep));
+    return vb_from_mpich_errorcode(function(vb_to_mpich_handle(handle, keyval->serves), keyval->key,
+                                            keyval->extra_state, vb_attribute_for_c(value),
+                                            &copy->pointer, keep));
 }
 
 static int delete_attribute(const struct vb_keyval *keyval, void *handle,
                             struct vb_attribute_value *value)
 {
     delete_function *function = (delete_function *)keyval->delete;
-    return vb_from_mpich_errorcode(function(vb_to_mpich_handle(handle, keyval->serves),
-                                            keyval->object.index, vb_attribute_for_c(value),
-                                            keyval->extra_state));
+    return vb_from_mpich_errorcode(function(vb_to_mpich_handle(handle, keyval->serves), keyval->key,
+                                            vb_attribute_for_c(value), keyval->extra_state));
 }
 
+// No other thread knows the key yet.
 void vb_mpich_adapt_keyval(int key)
 {
     static const struct vb_keyval_adapter adapter = {copy_attribute, delete_attribute};
-    vb_lock();
     ((struct vb_keyval *)vb_object_at(key, VB_KIND_KEYVAL))->adapter = &adapter;
-    vb_unlock();
 }
 
 struct grequest {

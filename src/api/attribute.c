@@ -12,32 +12,34 @@ int vb_keyval_destroy(enum vb_kind serves, int *key)
     return error;
 }
 
+// Users and the MPICH ABI read the value with no lock, so it is written only when it changes.
+static int refresh(struct vb_attribute_value *value, int integer)
+{
+    if (__atomic_load_n(&value->integer, __ATOMIC_ACQUIRE) != integer)
+        __atomic_store_n(&value->integer, integer, __ATOMIC_RELEASE);
+    return integer;
+}
+
 // NULL if the launcher gave no value.
 static struct vb_attribute_value *predefined(int key)
 {
-    static struct vb_attribute_value values[MPI_UNIVERSE_SIZE - MPI_TAG_UB + 1];
+#define ROW(key, first) [(key)-MPI_TAG_UB] = { VB_ATTRIBUTE_INTEGER, .integer = (first) }
+    static struct vb_attribute_value values[] = {
+        ROW(MPI_TAG_UB, VB_TAG_UB),   ROW(MPI_IO, MPI_ANY_SOURCE),
+        ROW(MPI_HOST, MPI_PROC_NULL), ROW(MPI_WTIME_IS_GLOBAL, 0),
+        ROW(MPI_APPNUM, 0),           ROW(MPI_LASTUSEDCODE, MPI_ERR_LASTCODE),
+        ROW(MPI_UNIVERSE_SIZE, 0),
+    };
     struct vb_attribute_value *value = &values[key - MPI_TAG_UB];
-    value->form = VB_ATTRIBUTE_INTEGER;
     switch (key) {
-    case MPI_TAG_UB:
-        value->integer = VB_TAG_UB;
-        return value;
-    case MPI_IO:
-        value->integer = MPI_ANY_SOURCE;
-        return value;
-    case MPI_HOST:
-        value->integer = MPI_PROC_NULL;
-        return value;
     case MPI_LASTUSEDCODE:
-        value->integer = vb_last_used_code;
+        refresh(value, vb_last_used_code);
         return value;
     case MPI_APPNUM:
-        value->integer = vb_boot.app_number;
-        return value->integer >= 0 ? value : NULL;
+        return refresh(value, vb_boot.app_number) >= 0 ? value : NULL;
     case MPI_UNIVERSE_SIZE:
-        value->integer = vb_boot.universe_size;
-        return value->integer > 0 ? value : NULL;
-    default: // MPI_WTIME_IS_GLOBAL
+        return refresh(value, vb_boot.universe_size) > 0 ? value : NULL;
+    default:
         return value;
     }
 }

@@ -5,7 +5,6 @@
 #include <mpi.h>
 
 // How callbacks see handles and error codes. Each library links the definitions for its own ABI.
-// The first takes the lock.
 int vb_abi_handle(void *handle, enum vb_kind kind);
 int vb_abi_code(int standard_code);
 int vb_standard_code(int abi_code);

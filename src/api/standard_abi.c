@@ -1,14 +1,10 @@
 // The standard ABI's side of api/bindings.h.
 #include "api/abi.h"
 #include "api/bindings.h"
-#include "core/endpoint.h"
 
 int vb_abi_handle(void *handle, enum vb_kind kind)
 {
-    vb_lock();
-    int value = vb_handle_to_int(handle, kind);
-    vb_unlock();
-    return value;
+    return vb_handle_to_int(handle, kind);
 }
 
 int vb_abi_code(int standard_code)

@@ -74,7 +74,8 @@ void vb_type_commit(struct vb_type *type)
 {
     if (!type->dense)
         vb_type_program(type, VB_MERGED);
-    type->committed = true;
+    if (!type->committed) // Fortran reads it with no lock.
+        type->committed = true;
 }
 
 struct vb_type *vb_type_hand_out(struct vb_type *type)

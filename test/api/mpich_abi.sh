@@ -12,6 +12,10 @@ flags=(-D_GNU_SOURCE -I"$TEST_ROOT/test")
 check cc "${flags[@]}" "$programs/removed.c" "$folder/libmpi.so.12" -o removed -lm
 check_ok mpirun -n 1 ./removed
 
+check cc "${flags[@]}" -I"$TEST_BUILD/src/generated/mpich" "$TEST_ROOT/test/api/threaded_handles.c" \
+    "$folder/libmpi.so.12" -o threaded_handles -pthread -lm
+check_ok mpirun -n 2 ./threaded_handles
+
 printf '#include <mpi.h>\n' | mpicc.mpich -E -x c - >/dev/null 2>&1 || skip "libmpich-dev is not installed"
 
 # With an RPATH that leads to the real MPICH.

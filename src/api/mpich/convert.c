@@ -52,10 +52,11 @@ static int user_bits(enum vb_kind kind)
 // MPICH has two handles for our MPI_REAL2. A program that has used this one gets it back.
 static _Atomic bool uses_float16;
 
-static void *standard_handle(int handle, enum vb_kind kind)
+void *vb_from_mpich_any(int handle, enum vb_kind kind)
 {
     if (kind == VB_KIND_TYPE && handle == VB_MPICH_MPIX_C_FLOAT16) {
-        uses_float16 = true;
+        if (!uses_float16) // Threads then only read its line.
+            uses_float16 = true;
         return MPI_REAL2;
     }
     int index = handle & INDEX_BITS;
@@ -65,14 +66,6 @@ static void *standard_handle(int handle, enum vb_kind kind)
     while (row->standard && row->mpich != handle)
         row++;
     return row->standard;
-}
-
-void *vb_from_mpich_any(int handle, enum vb_kind kind)
-{
-    vb_lock();
-    void *standard = standard_handle(handle, kind);
-    vb_unlock();
-    return standard;
 }
 
 int vb_to_mpich_handle(void *handle, enum vb_kind kind)
@@ -85,12 +78,9 @@ int vb_to_mpich_handle(void *handle, enum vb_kind kind)
             row++;
         return row->mpich;
     }
-    vb_lock();
     // An error handler may be told of an object that its call has freed.
     struct vb_object *object = vb_object_of(handle, kind);
-    int theirs = object ? user_bits(kind) | vb_object_index(object) : predefined_of(kind)->mpich;
-    vb_unlock();
-    return theirs;
+    return object ? user_bits(kind) | vb_object_index(object) : predefined_of(kind)->mpich;
 }
 
 void *vb_from_mpich_handles(struct vb_arena *arena, const int *handles, int64_t length,
@@ -99,10 +89,8 @@ void *vb_from_mpich_handles(struct vb_arena *arena, const int *handles, int64_t 
     if (!handles)
         return NULL;
     void **standard = vb_arena_take(arena, length, sizeof *standard);
-    vb_lock();
     for (int64_t at = 0; at < length; at++)
-        standard[at] = standard_handle(handles[at], kind);
-    vb_unlock();
+        standard[at] = vb_from_mpich_any(handles[at], kind);
     return standard;
 }
 

@@ -31,7 +31,7 @@ VB_EXTERN const struct vb_mpich_type {
     int mpich, standard;
 } vb_mpich_types[256];
 
-// They take the lock. What is no handle gives NULL, which the entry point refuses.
+// What is no handle gives NULL, which the entry point refuses.
 void *vb_from_mpich_any(int handle, enum vb_kind kind);
 int vb_to_mpich_handle(void *handle, enum vb_kind kind);
 

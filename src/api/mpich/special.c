@@ -1,5 +1,6 @@
 // Constants that travel inside other values.
 #include "api/mpich/special.h"
+#include <pthread.h>
 
 // These are addresses there, and constants here.
 VB_EXPORT int *const vb_unweighted __asm__("MPI_UNWEIGHTED") = MPI_UNWEIGHTED;
@@ -32,23 +33,33 @@ void vb_mpich_translate_contents(MPI_Datatype type, int *integers)
     }
 }
 
+// The mutex keeps an older value from overwriting a newer one.
+static int *translated_last_used_code(const int *value)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static int translated = VB_MPICH_MPI_ERR_LASTCODE;
+    pthread_mutex_lock(&mutex);
+    int code = vb_to_mpich_errorcode(__atomic_load_n(value, __ATOMIC_RELAXED));
+    if (translated != code) // Other threads may be reading it.
+        translated = code;
+    pthread_mutex_unlock(&mutex);
+    return &translated;
+}
+
 // The caller gets the address of an int, so each translation needs a lasting place.
 static int *translated_attribute(int key, int *value)
 {
-    static int host, io, last_used_code;
+    static int host = VB_MPICH_MPI_PROC_NULL, io = VB_MPICH_MPI_ANY_SOURCE;
     static int flavors[] = {VB_MPICH_MPI_WIN_FLAVOR_CREATE, VB_MPICH_MPI_WIN_FLAVOR_ALLOCATE,
                             VB_MPICH_MPI_WIN_FLAVOR_DYNAMIC, VB_MPICH_MPI_WIN_FLAVOR_SHARED};
     static int models[] = {VB_MPICH_MPI_WIN_UNIFIED, VB_MPICH_MPI_WIN_SEPARATE};
     switch (key) {
     case MPI_HOST:
-        host = vb_to_mpich_rank(*value);
         return &host;
     case MPI_IO:
-        io = vb_to_mpich_rank(*value);
         return &io;
     case MPI_LASTUSEDCODE:
-        last_used_code = vb_to_mpich_errorcode(*value);
-        return &last_used_code;
+        return translated_last_used_code(value);
     case MPI_WIN_CREATE_FLAVOR:
         return &flavors[*value - MPI_WIN_FLAVOR_CREATE];
     case MPI_WIN_MODEL:
@@ -60,11 +71,8 @@ static int *translated_attribute(int key, int *value)
 
 void vb_mpich_translate_attribute(int key, int **value, const int *flag)
 {
-    if (*flag) {
-        vb_lock();
+    if (*flag)
         *value = translated_attribute(key, *value);
-        vb_unlock();
-    }
 }
 
 void vb_mpich_translate_detached(void **address)

@@ -20,6 +20,7 @@ struct row {
 #define BENCH_BATCHES 5
 
 static int bench_rank, bench_size;
+static double bench_counted; // Seconds, set by a row of which only a part counts.
 
 static inline void bench_check(bool holds, const char *what)
 {
@@ -33,9 +34,10 @@ static inline void bench_check(bool holds, const char *what)
 static inline double bench_time(const struct row *row, long rounds)
 {
     MPI_Barrier(MPI_COMM_WORLD);
+    bench_counted = 0;
     double start = MPI_Wtime();
     row->run(rounds, row->argument);
-    double seconds = MPI_Wtime() - start;
+    double seconds = bench_counted ? bench_counted : MPI_Wtime() - start;
     MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     return seconds;
 }

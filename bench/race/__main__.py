@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from race import contestants, crossings, perftest, results
+from race import contestants, crossings, perftest, results, threads
 from race.contestants import Contestant
 
 BENCH = Path(__file__).resolve().parent.parent
@@ -44,7 +44,8 @@ def parse_options() -> argparse.Namespace:
     )
     add("--build", type=Path, default=ROOT / "build", help="Verbatim's prefix or build tree")
     add("--rows", default="", metavar="REGEX", help="only the rows whose names match")
-    add("--rounds", type=int, default=7, help="runs of each contestant (7)")
+    add("--rounds", type=int, help="runs of each contestant (7, or 5 under --threads)")
+    add("--threads", action="store_true", help="the rows for 1 and 2 threads, on shared memory")
     add("--verbs", action="store_true", help="on this machine's device, else in a guest")
     add("--crossings", action="store_true", help="count crossings of the link between two guests")
     add("--delay", type=int, default=100, metavar="MS", help="of the link under --crossings (100)")
@@ -56,6 +57,9 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.crossings and (options.verbs or options.hosts or options.plot):
         parser.error("--crossings runs in two guests, and takes no --verbs, --hosts or --plot")
+    if options.threads and (options.verbs or options.crossings or options.hosts or options.plot):
+        parser.error("--threads takes no --verbs, --crossings, --hosts or --plot")
+    options.rounds = options.rounds or (5 if options.threads else 7)
     if options.verbs and not options.hosts:
         for row in (row for job in chosen_jobs(options) for row in job.rows):
             if row in perftest.ROWS and not shutil.which(perftest.ROWS[row][0]):
@@ -72,6 +76,7 @@ def rows_of(source: Path) -> list[str]:
 
 def all_jobs(on_one_host: bool) -> list[Job]:
     sources = sorted(BENCH.glob("*.c"), key=lambda source: (source.stem != "p2p", source.stem))
+    sources.remove(threads.SOURCE)
     jobs = [Job(source, rows_of(source)) for source in sources if "harness.h" in source.read_text()]
     if on_one_host:
         jobs += [
@@ -175,6 +180,19 @@ def race(options: argparse.Namespace, mpis: list[Contestant], folder: Path) -> N
         options.plot.write_text(results.plot(found, title))
 
 
+def race_threads(options: argparse.Namespace, mpis: list[Contestant], folder: Path) -> None:
+    for contestant in mpis:
+        contestant.compile(threads.SOURCE, folder, ["-O3", "-march=native", "-pthread"])
+    rows = [row for row in threads.rows() if re.search(options.rows, row)]
+    setups = [setup for contestant in mpis for setup in threads.setups(contestant, rows)]
+    for number in range(options.rounds):
+        print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
+        for setup in setups:
+            job = Job(threads.SOURCE, setup.rows)
+            setup.add(run_job(job, setup.contestant, folder, None, setup.hopeless))
+    print(threads.report(rows, setups))
+
+
 def build(options: argparse.Namespace, mpis: list[Contestant], folder: Path, native: bool) -> None:
     flags = ["-O3", "-march=native"] if native else ["-O3"]
     for source in {job.source for job in chosen_jobs(options)}:
@@ -234,6 +252,9 @@ def main() -> None:
             for contestant in mpis:
                 contestant.compile(crossings.SOURCE, folder, ["-O2"])
             run_again_in_guest(folder, ["--pair"], [])
+            return
+        if options.threads:
+            race_threads(options, mpis, folder)
             return
         build(options, mpis, folder, native=not in_guest)
         if in_guest:

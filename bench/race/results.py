@@ -66,8 +66,13 @@ def table(results: Results) -> str:
         figures = [results.figure(row, name) for name in names]
         cells = ["" if figure is None else results.cell(figure) for figure in figures]
         lines.append([row, *cells, f"{ratio:.2f}" if ratio else ""])
+    return markdown(lines)
+
+
+def markdown(lines: list[list[str]]) -> str:
     widths = [max(len(line[column]) for line in lines) for column in range(len(lines[0]))]
-    lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    lines = [lines[0], rule, *lines[1:]]
     padded = [[line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])] for line in lines]
     return "\n".join("| " + " | ".join(line) + " |" for line in padded)
 

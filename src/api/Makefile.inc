@@ -36,7 +36,7 @@ GENERATOR = \
 	src/api/generator/fortran_sections.py \
 	src/api/generator/headers.py \
 	src/api/generator/kinds.py \
-	src/api/generator/lists.py \
+	src/api/generator/lists.py src/api/generator/locks.py \
 	src/api/generator/table.py
 TEMPLATES = \
 	src/api/fortran/modules.f90.in \
@@ -97,7 +97,7 @@ API_SOURCES = \
 	src/api/group.c \
 	src/api/info.c \
 	src/api/init.c \
-	src/api/lengths.h \
+	src/api/lengths.h src/api/locks.h \
 	src/api/op.c \
 	src/api/pack.c src/api/pack.h \
 	src/api/process.c \

@@ -5,7 +5,7 @@
 #include "util/diagnostic.h"
 #include "util/memory.h"
 
-static bool was_initialized;
+static _Atomic bool was_initialized;
 
 static void start(struct vb_call *call, int function, int flags)
 {
@@ -24,30 +24,30 @@ VB_COLD static int fail_closed(void)
                                   "MPI_Session_init first.");
 }
 
-void vb_call_enter(struct vb_call *call, int function, int flags)
+void vb_call_enter(struct vb_call *call, int function, int flags, vb_endpoint_set locks)
 {
     start(call, function, flags);
     vb_failure_clear();
-    vb_lock();
-    vb_current_call = function;
-    if (!(vb_slow_flags() & VB_SLOW_CLOSED))
-        was_initialized = true;
-    else if (!(flags & VB_CALL_ANYTIME))
+    if (!vb_lock_fast()) {
+        vb_lock_some(locks);
+        if (!vb_call_is_plain())
+            vb_lock_all();
+        call->is_parallel = !vb_holds(VB_ALL_ENDPOINTS);
+        if (!call->is_parallel && vb_has_exclusive_calls)
+            vb_run_exclusive_calls();
+    }
+    vb_set_current_call(function);
+    if (!(vb_slow_flags() & VB_SLOW_CLOSED)) {
+        if (!was_initialized)
+            was_initialized = true;
+    } else if (!(flags & VB_CALL_ANYTIME)) {
         call->error = fail_closed();
-}
-
-bool vb_call_lock_slowly(void)
-{
-    vb_lock_slow(&vb_main_endpoint.lock);
-    if (!(vb_slow_flags() & ~(uint32_t)(VB_SLOW_THREADS | VB_SLOW_HELD)))
-        return true;
-    vb_unlock();
-    return false;
+    }
 }
 
 static void keep_owners_handler(struct vb_call *call)
 {
-    struct vb_object *owner = call->facts.owner;
+    struct vb_object *owner = call->facts.owner = vb_users_object(call->facts.owner);
     if (owner && owner->kind && (owner->kind == VB_KIND_FILE || !(call->flags & VB_CALL_IO)))
         call->owner_blame = (struct vb_blame){vb_errhandler_retain(*vb_errhandler_place(owner)),
                                               vb_object_handle(owner)};
@@ -55,6 +55,8 @@ static void keep_owners_handler(struct vb_call *call)
 
 bool vb_call_begin(struct vb_call *call)
 {
+    if (call->is_parallel)
+        return !call->error;
     keep_owners_handler(call);
     if (call->error)
         return false;
@@ -105,8 +107,12 @@ static struct vb_blame whom_to_blame(const struct vb_call *call)
     return blame;
 }
 
-VB_COLD static int raise_error(const struct vb_call *call)
+VB_COLD static int raise_error(struct vb_call *call)
 {
+    if (call->is_parallel) {
+        vb_lock_all();
+        keep_owners_handler(call);
+    }
     struct vb_blame blame = whom_to_blame(call);
     int code = vb_error_code(call->error, vb_call_name(call->facts.function));
     code = vb_error_raise(blame.handler, blame.handle, code);
@@ -122,8 +128,10 @@ int vb_call_leave(struct vb_call *call)
         vb_observer.leave(&call->facts, call->error);
     int code = call->error ? raise_error(call) : MPI_SUCCESS;
     vb_errhandler_release(call->owner_blame.handler);
-    if (vb_unlikely(vb_slow_flags() & VB_SLOW_EVENTS))
+    if (vb_unlikely(vb_slow_flags() & VB_SLOW_EVENTS)) {
+        vb_lock_all();
         vb_mpit_deliver_events();
+    }
     vb_unlock();
     return code;
 }
@@ -134,6 +142,6 @@ int vb_call_fail(int function, struct vb_object *owner, int error)
     start(&call, function, 0);
     call.facts.owner = owner;
     call.error = error;
-    keep_owners_handler(&call);
+    call.is_parallel = true;
     return vb_call_leave(&call);
 }

@@ -25,23 +25,37 @@ struct vb_call {
     int flags;
     int error; // The first one. Later checks then do nothing.
     bool observed;
+    bool is_parallel; // It holds only some locks, and so frees no object that could be blamed.
     struct vb_errhandler *handler; // An argument that hears of this call's errors, or NULL.
     struct vb_blame owner_blame;   // Taken at the start, since the call may free its owner.
     void *arrays;                  // Converted arrays, linked through their first words.
 };
 
-// Takes the lock.
-void vb_call_enter(struct vb_call *call, int function, int flags);
+// Takes those locks (api/locks.h), or all if anything unusual is on.
+void vb_call_enter(struct vb_call *call, int function, int flags, vb_endpoint_set locks);
 
 // Whether the arguments were good, so that the implementation may run.
 bool vb_call_begin(struct vb_call *call);
 
-// Each raises any error, lets go of the lock and returns the error code.
+// Each raises any error, lets go of the locks and returns the error code.
 int vb_call_leave(struct vb_call *call);
 VB_COLD int vb_call_fail(int function, struct vb_object *owner, int error);
 
-// After vb_lock_fast() has failed. True if the lock is now held and the call needs nothing more.
-bool vb_call_lock_slowly(void);
+// Whether there is no reason to skip a short way, except for who holds which lock.
+static inline bool vb_call_is_plain(void)
+{
+    return !(vb_slow_flags() & ~(uint32_t)(VB_SLOW_THREADS | VB_SLOW_HELD | VB_SLOW_TAGS));
+}
+
+// After vb_lock_fast() has failed. True if the locks are now held and the call needs nothing more.
+static inline bool vb_call_lock_slowly(vb_endpoint_set locks)
+{
+    vb_lock_some(locks);
+    if (vb_likely(vb_call_is_plain()))
+        return true;
+    vb_unlock();
+    return false;
+}
 
 // Memory that lasts until the call leaves.
 void *vb_call_alloc(struct vb_call *call, int64_t count, size_t size);

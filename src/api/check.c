@@ -147,3 +147,13 @@ int64_t *vb_widen(struct vb_call *call, const char *name, const int *values, int
         wide[at] = values[at];
     return wide;
 }
+
+void vb_check_receive_tag(struct vb_call *call, const char *name, int tag,
+                          const struct vb_comm *comm)
+{
+    vb_check_tag(call, name, tag, true);
+    if (!call->error && !vb_is_receive_tag(comm, tag))
+        vb_check_fail(call, MPI_ERR_TAG, name,
+                      "is MPI_ANY_TAG, but the communicator was made with mpi_assert_no_any_tag. "
+                      "Make it without that hint.");
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/call.h"
+#include "api/locks.h"
 #include "core/comm.h"
 #include "core/topology.h"
 #include "dt/op.h"
@@ -25,6 +26,8 @@ void vb_check_source(struct vb_call *call, const char *name, int rank, const str
 void vb_check_root(struct vb_call *call, const char *name, int rank, const struct vb_comm *comm);
 void vb_check_target(struct vb_call *call, const char *name, int rank, const struct vb_win *win);
 void vb_check_tag(struct vb_call *call, const char *name, int tag, bool receives);
+void vb_check_receive_tag(struct vb_call *call, const char *name, int tag,
+                          const struct vb_comm *comm);
 
 // These give the object behind a handle, or NULL.
 struct vb_comm *vb_check_comm(struct vb_call *call, const char *name, MPI_Comm handle);

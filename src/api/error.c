@@ -114,7 +114,7 @@ int vb_error_raise(struct vb_errhandler *handler, void *handle, int code)
     write_text(code, text, sizeof text);
     if (detail_of(code))
         vb_die("%s", text);
-    vb_die("%s: error code %d%s%s", vb_call_name(vb_current_call), code, *text ? ": " : "", text);
+    vb_die("%s: error code %d%s%s", vb_call_name(vb_current_call()), code, *text ? ": " : "", text);
 }
 
 static int fail_unknown(int code)

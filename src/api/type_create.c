@@ -82,6 +82,14 @@ int vb_api_type_create_f90_integer(int range, struct vb_type **newtype)
     return fortran_type(MPI_COMBINER_F90_INTEGER, kinds, MPI_UNDEFINED, range, newtype);
 }
 
+int vb_api_type_commit(struct vb_type **type)
+{
+    if (!(*type)->committed)
+        vb_type_commit(*type);
+    vb_type_allow_parallel_use(*type);
+    return MPI_SUCCESS;
+}
+
 int vb_api_type_free(struct vb_type **type)
 {
     if (vb_type_is_predefined(*type))
@@ -92,6 +100,7 @@ int vb_api_type_free(struct vb_type **type)
     int error = derived->handles == 1 ? vb_attributes_clear(&(*type)->object) : MPI_SUCCESS;
     if (error)
         return error;
+    vb_type_end_parallel_use(*type);
     derived->handles--;
     vb_type_release(*type);
     *type = NULL;

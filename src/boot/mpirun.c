@@ -99,15 +99,15 @@ static void receive(VB_UNUSED struct vb_watch *watch)
         vb_die("mpirun has gone, so this process ends too.");
 }
 
-bool vb_mpirun_spawn(struct vb_lock *lock, struct vb_bytes *request, int64_t ticket, uint64_t *job)
+bool vb_mpirun_spawn(struct vb_bytes *request, int64_t ticket, uint64_t *job)
 {
     struct spawn_answer answer = {0};
     vb_map_put(&spawn_answers, vb_key(ticket), &answer);
     for (vb_mpirun_send(request); !answer.failure; receive(&channel)) {
-        vb_lock_release(lock);
+        vb_unlock();
         // Not for ever: the progress thread may take the message first.
         poll(&(struct pollfd){.fd = channel.fd, .events = POLLIN}, 1, 5);
-        vb_lock_acquire(lock);
+        vb_lock();
     }
     bool has_started = !*answer.failure || vb_fail(false, "%s", answer.failure);
     free(answer.failure);

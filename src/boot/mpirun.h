@@ -43,8 +43,7 @@ void vb_mpirun_send(struct vb_bytes *message);
 
 // Sends a request that carries `ticket`, and lets go of the lock until mpirun has answered. False
 // with vb_failure().
-struct vb_lock;
-bool vb_mpirun_spawn(struct vb_lock *lock, struct vb_bytes *request, int64_t ticket, uint64_t *job);
+bool vb_mpirun_spawn(struct vb_bytes *request, int64_t ticket, uint64_t *job);
 
 // Tells an mpirun that this process started that nothing more will come.
 void vb_mpirun_hang_up(void);

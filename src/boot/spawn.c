@@ -86,8 +86,8 @@ static void put_command(struct vb_bytes *message, const struct vb_spawn_command 
     vb_wire_put_text(message, command->hostfile);
 }
 
-bool vb_boot_spawn(struct vb_lock *lock, const struct vb_spawn_command *commands, int command_count,
-                   const char *port, uint64_t *job)
+bool vb_boot_spawn(const struct vb_spawn_command *commands, int command_count, const char *port,
+                   uint64_t *job)
 {
     if (!vb_mpirun_is_open() && !start_own_mpirun())
         return false;
@@ -101,5 +101,5 @@ bool vb_boot_spawn(struct vb_lock *lock, const struct vb_spawn_command *commands
     vb_wire_put(&message, command_count);
     for (int index = 0; index < command_count; index++)
         put_command(&message, &commands[index]);
-    return vb_mpirun_spawn(lock, &message, ticket, job);
+    return vb_mpirun_spawn(&message, ticket, job);
 }

@@ -39,7 +39,7 @@ static int run_on_segment(struct vb_shared_coll *shared, const struct vb_coll_ca
 {
     if (!vb_shared_is_usable(shared))
         return vb_shared_error(shared);
-    vb_algorithm_uses[call->kind][VB_SHARED]++;
+    shared->uses->of[call->kind][VB_SHARED]++;
     if (call->kind == VB_ALLGATHER || call->kind == VB_ALLTOALL)
         return vb_shared_exchange(shared, call);
     if (call->kind == VB_BCAST)
@@ -62,7 +62,7 @@ static int run_schedule(const struct vb_plan_key *key, uint64_t id)
         algorithm =
             vb_plan(&exec.schedule, &vb_coll_state_of(key->comm)->layout, &key->call, key->wanted);
     }
-    vb_algorithm_uses[key->call.kind][algorithm]++;
+    vb_algorithm_uses[key->comm->endpoint->index].of[key->call.kind][algorithm]++;
     // A leader's neighbours wait on the segment while it waits for messages.
     if (key->shared)
         vb_active_begin(&key->shared->active);

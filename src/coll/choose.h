@@ -3,6 +3,7 @@
 #pragma once
 
 #include "coll/coll.h"
+#include "util/lock.h"
 
 enum vb_algorithm {
     VB_AUTO,
@@ -46,8 +47,10 @@ VB_EXTERN const struct vb_algorithm_list vb_algorithm_lists[VB_COLL_KINDS];
 
 VB_EXTERN int64_t vb_coll_radix; // The setting.
 
-// The counters of the calls that took each algorithm.
-VB_EXTERN uint64_t vb_algorithm_uses[VB_COLL_KINDS][VB_ALGORITHMS];
+// The counters of the calls that took each algorithm, by endpoint.
+VB_EXTERN struct vb_algorithm_uses {
+    _Alignas(VB_CACHE_LINE) uint64_t of[VB_COLL_KINDS][VB_ALGORITHMS];
+} vb_algorithm_uses[VB_ENDPOINTS];
 
 static inline bool vb_is_auto(enum vb_coll_kind kind)
 {

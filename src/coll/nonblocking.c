@@ -162,8 +162,8 @@ static struct coll_request *make(struct vb_comm *comm, const struct vb_coll_call
     if (vb_unlikely(state->checks))
         vb_plan_check(schedule, &state->layout, call, form);
     enum vb_algorithm wanted = vb_wanted_algorithm(&state->layout, call);
-    operation->uses =
-        &vb_algorithm_uses[call->kind][vb_plan(schedule, &state->layout, call, wanted)];
+    operation->uses = &vb_algorithm_uses[comm->endpoint->index]
+                           .of[call->kind][vb_plan(schedule, &state->layout, call, wanted)];
     hold_arguments(schedule, true);
     return operation;
 }

@@ -18,7 +18,7 @@ struct vb_coll_queues {
 static inline struct vb_coll_queues *vb_coll_queues_of(struct vb_endpoint *endpoint)
 {
     if (vb_unlikely(!endpoint->coll)) {
-        endpoint->coll = VB_NEW(struct vb_coll_queues);
+        endpoint->coll = vb_alloc_apart(sizeof *endpoint->coll);
         endpoint->coll->endpoint = endpoint;
         vb_list_init(&endpoint->coll->active);
         vb_list_init(&endpoint->coll->ready);

@@ -49,7 +49,7 @@ static void trim_spares(struct vb_scratch_block **spares)
 // Distinct from other space, and never touched.
 static struct vb_items placeholder(int64_t count, struct vb_type *type)
 {
-    static uint16_t made;
+    static _Atomic uint16_t made;
     return (struct vb_items){vb_displace(NULL, (int64_t)++made << 40), count, type};
 }
 

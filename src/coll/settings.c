@@ -44,14 +44,15 @@
 // clang-format on
 
 struct vb_coll_setting vb_coll_settings[VB_COLL_KINDS];
-uint64_t vb_algorithm_uses[VB_COLL_KINDS][VB_ALGORITHMS];
+struct vb_algorithm_uses vb_algorithm_uses[VB_ENDPOINTS];
 
 #define NAME(ALGORITHM, ...) ALGORITHM##_NAME,
 #define VALUE(ALGORITHM, ...) VB_##ALGORITHM,
 #define COUNTER(ALGORITHM, KIND, kind)                                                             \
     VB_DECLARE_COUNTER(kind##_##ALGORITHM, "coll_" #kind "_" ALGORITHM##_NAME, VB_EVENTS,          \
                        "Calls of " #kind " that took the " ALGORITHM##_NAME " algorithm.",         \
-                       .variable = &vb_algorithm_uses[VB_##KIND][VB_##ALGORITHM]);
+                       .variable = &vb_algorithm_uses[0].of[VB_##KIND][VB_##ALGORITHM],            \
+                       .stride = sizeof *vb_algorithm_uses);
 
 #define OFFER(KIND, kind, LIST, functions)                                                         \
     LIST(COUNTER, KIND, kind)                                                                      \
@@ -100,7 +101,8 @@ static uint64_t intergroup_calls(void)
 {
     uint64_t calls = 0;
     for (int kind = 0; kind < VB_COLL_KINDS; kind++)
-        calls += vb_algorithm_uses[kind][VB_INTERGROUP];
+        for (int index = 0; index < VB_ENDPOINTS; index++)
+            calls += vb_algorithm_uses[index].of[kind][VB_INTERGROUP];
     return calls;
 }
 VB_COMPUTED_COUNTER(intergroup_calls, "coll_" INTERGROUP_NAME, VB_EVENTS,

@@ -61,7 +61,8 @@ struct vb_shared_coll {
     struct vb_shared_member *own;
     struct vb_slot *slots;
 
-    const int *ranks; // Their ranks in the communicator; NULL if those are the same.
+    struct vb_algorithm_uses *uses; // Its endpoint's.
+    const int *ranks;               // Their ranks in the communicator; NULL if those are the same.
     struct vb_segment segment;
     struct vb_active_coll active; // With the communicator.
 };
@@ -91,7 +92,9 @@ static inline int vb_shared_comm_rank(const struct vb_shared_coll *shared, int m
 
 static inline struct vb_peer *vb_shared_peer(const struct vb_shared_coll *shared, int member)
 {
-    return vb_peer_get(vb_comm_peer_id(shared->active.comm, vb_shared_comm_rank(shared, member)));
+    const struct vb_comm *comm = shared->active.comm;
+    return vb_peer_on(comm->endpoint->index,
+                      vb_comm_peer_id(comm, vb_shared_comm_rank(shared, member)));
 }
 
 static inline void vb_shared_store(const struct vb_shared_coll *shared, _Atomic uint64_t *word,

@@ -79,11 +79,13 @@ void vb_shared_open(struct vb_shared_coll *shared, struct vb_comm *comm, struct 
     *shared = (struct vb_shared_coll){
         .rank = host.rank,
         .slots_each = SLOTS_EACH_MIN,
+        .uses = &vb_algorithm_uses[comm->endpoint->index],
         .ranks = host.members,
         .segment.fd = -1,
         .active = {.comm = comm, .id = vb_coll_id(VB_SEQUENCE_SEGMENT, IN_USE)}};
     while (2 * shared->slots_each * host.size <= SLOTS_IN_ALL)
         shared->slots_each *= 2;
+    vb_lock_process();
     bool in_budget = (int64_t)segments.level < segment_limit;
     vb_gauge_raise(&segments, in_budget);
     if (share_segment(shared, host, in_budget)) {
@@ -93,6 +95,7 @@ void vb_shared_open(struct vb_shared_coll *shared, struct vb_comm *comm, struct 
         shared->slots = (struct vb_slot *)&shared->head->members[host.size];
         return;
     }
+    vb_lock_process();
     if (shared->segment.base)
         vb_segment_destroy(&shared->segment);
     vb_gauge_lower(&segments, in_budget);

@@ -15,9 +15,10 @@ static VB_ALWAYS_INLINE struct vb_shared_coll *vb_short_segment(MPI_Comm handle,
     return vb_likely(is_ready && vb_shared_is_usable(&state->shared)) ? &state->shared : NULL;
 }
 
-static VB_ALWAYS_INLINE bool vb_short_count(enum vb_coll_kind kind)
+static VB_ALWAYS_INLINE bool vb_short_count(const struct vb_shared_coll *shared,
+                                            enum vb_coll_kind kind)
 {
-    vb_algorithm_uses[kind][VB_SHARED]++;
+    shared->uses->of[kind][VB_SHARED]++;
     return true;
 }
 
@@ -25,7 +26,8 @@ static VB_ALWAYS_INLINE bool vb_barrier_short(MPI_Comm handle)
 {
     struct vb_shared_coll *shared = vb_short_segment(handle, VB_BARRIER);
     return shared && shared->size <= VB_FLAT_RANKS &&
-           vb_shared_arrive(shared, NULL, NULL, NULL, 0, 0, true) && vb_short_count(VB_BARRIER);
+           vb_shared_arrive(shared, NULL, NULL, NULL, 0, 0, true) &&
+           vb_short_count(shared, VB_BARRIER);
 }
 
 static VB_ALWAYS_INLINE bool vb_allreduce_short(const void *send, void *receive, int count,
@@ -41,7 +43,7 @@ static VB_ALWAYS_INLINE bool vb_allreduce_short(const void *send, void *receive,
     vb_kernel *kernel = vb_op_kernel(vb_op_of(op), VB_ELEMENT_ID(datatype));
     const void *own = send == MPI_IN_PLACE ? receive : send;
     return kernel && vb_shared_arrive(shared, kernel, own, receive, count, bytes, true) &&
-           vb_short_count(VB_ALLREDUCE);
+           vb_short_count(shared, VB_ALLREDUCE);
 }
 
 static VB_ALWAYS_INLINE bool vb_bcast_short(void *buffer, int count, MPI_Datatype datatype,
@@ -66,5 +68,5 @@ static VB_ALWAYS_INLINE bool vb_bcast_short(void *buffer, int count, MPI_Datatyp
         vb_copy_short(buffer, vb_slot_data(slot, bytes), bytes);
     }
     vb_shared_finish_step(shared);
-    return vb_short_count(VB_BCAST);
+    return vb_short_count(shared, VB_BCAST);
 }

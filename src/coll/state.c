@@ -22,7 +22,8 @@ static int host_label(const void *group, int rank)
 
 struct vb_coll_state *vb_coll_state_new(struct vb_comm *comm)
 {
-    struct vb_coll_state *state = comm->coll = VB_NEW(struct vb_coll_state);
+    vb_lock_process(); // For the directory of hosts.
+    struct vb_coll_state *state = comm->coll = vb_alloc_apart(sizeof *state);
     vb_comm_at_release(comm, forget);
     for (int sequence = 0; sequence < VB_SEQUENCES; sequence++)
         state->next_numbers[sequence] = VB_BEFORE_WRAP(uint64_t);

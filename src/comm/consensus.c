@@ -274,7 +274,7 @@ void vb_consensus_listen(void)
 {
     static struct vb_failure_listener listener = {.peer_failed = advance_all};
     vb_listen_for_failures(&listener);
-    vb_packet_listen(VB_PACKET_AGREEMENT, receive_piece, sizeof(struct header));
+    vb_packet_listen_exclusively(VB_PACKET_AGREEMENT, receive_piece, sizeof(struct header));
 }
 
 static struct vb_decision *make_vote(struct vb_comm *comm, struct vb_group *members, int flag)
@@ -331,9 +331,10 @@ struct vb_peer *vb_consensus_awaited(const struct vb_comm *comm, uint32_t number
     return agreement ? awaited_in(agreement) : NULL;
 }
 
-void vb_consensus_settle(struct vb_endpoint *endpoint)
+void vb_consensus_settle(void)
 {
-    VB_WAIT_UNTIL(endpoint, vb_list_is_empty(&agreements) ||
-                                !(vb_waiter.peer = awaited_in(
-                                      VB_CONTAINER(agreements.next, struct agreement, link))));
+    VB_WAIT_UNTIL(
+        &vb_main_endpoint,
+        vb_list_is_empty(&agreements) ||
+            !(vb_waiter.peer = awaited_in(VB_CONTAINER(agreements.next, struct agreement, link))));
 }

@@ -28,4 +28,4 @@ void vb_consensus_start(struct vb_comm *comm, int flag, vb_decision_receiver *de
 struct vb_peer *vb_consensus_awaited(const struct vb_comm *comm, uint32_t number);
 
 // Before exit: waits until no member can need a decision from this process.
-void vb_consensus_settle(struct vb_endpoint *endpoint);
+void vb_consensus_settle(void);

@@ -13,9 +13,11 @@ struct sharing {
     uint64_t across, within;
 };
 
-static struct sharing start_sharing(const struct vb_comm *comm)
+static struct sharing start_sharing(const struct vb_comm *comm, bool stays_on_main)
 {
-    uint64_t context = comm->rank == 0 ? vb_context_new() : 0;
+    uint64_t context = comm->rank != 0 ? 0
+                       : stays_on_main ? vb_context_new_on(0)
+                                       : vb_context_new();
     return (struct sharing){context, context};
 }
 
@@ -30,13 +32,18 @@ static uint64_t shared_context(const struct vb_comm *comm, const struct sharing 
     return comm->is_inter && !comm->is_low ? sharing->across : sharing->within;
 }
 
-int vb_comm_share_context(struct vb_comm *comm, uint64_t *context)
+static int share_context(struct vb_comm *comm, bool stays_on_main, uint64_t *context)
 {
-    struct sharing sharing = start_sharing(comm);
+    struct sharing sharing = start_sharing(comm, stays_on_main);
     int across = comm->is_inter ? vb_coll_run(comm, call_across(comm, &sharing)) : MPI_SUCCESS;
     int within = vb_bcast(&sharing.within, sizeof(uint64_t), vb_type_byte, 0, comm->local ?: comm);
     *context = shared_context(comm, &sharing);
     return within ? within : across;
+}
+
+int vb_comm_share_context(struct vb_comm *comm, uint64_t *context)
+{
+    return share_context(comm, false, context);
 }
 
 struct vb_comm *vb_comm_derive(const struct vb_comm *parent, struct vb_group *group,
@@ -59,10 +66,10 @@ static struct vb_comm *new_copy(struct vb_comm *comm)
     return twin;
 }
 
-int vb_comm_clone(struct vb_comm *comm, struct vb_comm **made)
+int vb_comm_clone(struct vb_comm *comm, bool stays_on_main, struct vb_comm **made)
 {
     uint64_t context;
-    int error = vb_comm_share_context(comm, &context);
+    int error = share_context(comm, stays_on_main, &context);
     *made = error ? NULL : new_copy(comm);
     if (*made)
         vb_comm_open(*made, context);
@@ -84,9 +91,17 @@ static int copy_hints_and_attributes(struct vb_comm *comm, const struct vb_info 
     return error;
 }
 
-int vb_comm_dup(struct vb_comm *comm, const struct vb_info *hints, struct vb_comm **made)
+int vb_comm_dup(struct vb_comm *comm, struct vb_comm **made)
 {
-    int error = vb_comm_clone(comm, made);
+    int error = vb_comm_clone(comm, false, made);
+    return error ? error : copy_hints_and_attributes(comm, NULL, made);
+}
+
+int vb_comm_dup_with_hints(struct vb_comm *comm, const struct vb_info *hints, struct vb_comm **made)
+{
+    int error = vb_comm_clone(comm, false, made);
+    if (!error)
+        vb_comm_spread_tags(*made, hints);
     return error ? error : copy_hints_and_attributes(comm, hints, made);
 }
 
@@ -107,15 +122,12 @@ struct idup {
     struct vb_comm *copy;
     struct sharing sharing;
     int unfinished;
+    struct vb_exclusive_call opening;
 };
 
-static void broadcast_finished(void *argument, int error)
+static void open_copy(struct vb_exclusive_call *call)
 {
-    struct idup *idup = argument;
-    if (error)
-        vb_request_set_error(&idup->request, error);
-    if (--idup->unfinished > 0)
-        return;
+    struct idup *idup = VB_CONTAINER(call, struct idup, opening);
     // After a failure the program still has the handle, which must reach no other communicator.
     bool failed = idup->request.status.MPI_ERROR != MPI_SUCCESS;
     vb_comm_open(idup->copy,
@@ -130,6 +142,15 @@ static void broadcast_finished(void *argument, int error)
     vb_request_complete(&idup->request);
 }
 
+static void broadcast_finished(void *argument, int error)
+{
+    struct idup *idup = argument;
+    if (error)
+        vb_request_set_error(&idup->request, error);
+    if (--idup->unfinished == 0)
+        vb_run_exclusively(&idup->opening, open_copy);
+}
+
 int vb_comm_idup(struct vb_comm *comm, const struct vb_info *hints, struct vb_comm **made,
                  struct vb_request **request)
 {
@@ -137,7 +158,7 @@ int vb_comm_idup(struct vb_comm *comm, const struct vb_info *hints, struct vb_co
     struct idup *idup = VB_NEW(struct idup);
     vb_comm_request_init(&idup->request, comm);
     idup->copy = vb_comm_retain(*made);
-    idup->sharing = start_sharing(comm);
+    idup->sharing = start_sharing(comm, false);
     idup->unfinished = 1 + comm->is_inter;
     if (comm->is_inter)
         vb_coll_start_then(comm, call_across(comm, &idup->sharing), broadcast_finished, idup);

@@ -119,10 +119,8 @@ bool vb_leaders_add_address(int id, const struct vb_peer_address *address)
     if (!was_local && vb_directory_is_local(id))
         vb_bytes_append(&neighbours, &id, sizeof id);
     struct vb_peer *peer = vb_peer_if_known(id);
-    if (peer) { // It wrote before we knew its host.
-        peer->transport = vb_transport_to(id);
-        peer->takes_short_packets = false;
-    }
+    if (peer) // It wrote before we knew its host.
+        vb_peer_choose_transport(peer);
     return true;
 }
 

@@ -20,6 +20,7 @@ static int *leaving_count(struct vb_session *session)
 // A failure or a revocation ends the wait too.
 static void has_left(void *session, int error VB_UNUSED)
 {
+    vb_lock_process();
     --*leaving_count(session);
 }
 
@@ -74,15 +75,15 @@ int vb_comm_free(struct vb_comm **comm)
 
 // In `comm` or, if that is NULL, in any communicator of `session`. The program may have freed
 // requests that are still under way.
-static bool has_transfers(struct vb_endpoint *endpoint, const struct vb_comm *comm,
-                          const struct vb_session *session)
+static bool has_transfers(const struct vb_comm *comm, const struct vb_session *session)
 {
-    VB_LIST_EACH (link, &endpoint->transfers) {
-        const struct vb_comm *used =
-            vb_transfer_comm(VB_CONTAINER(link, struct vb_transfer, in_flight));
-        if (used && (comm ? used == comm : used->session == session))
-            return true;
-    }
+    VB_EACH_ENDPOINT (endpoint)
+        VB_LIST_EACH (link, &endpoint->transfers) {
+            const struct vb_comm *used =
+                vb_transfer_comm(VB_CONTAINER(link, struct vb_transfer, in_flight));
+            if (used && (comm ? used->main == comm : used->session == session))
+                return true;
+        }
     return false;
 }
 
@@ -92,12 +93,12 @@ int vb_comm_disconnect(struct vb_comm **comm)
     int error = clear(*comm);
     if (error)
         return error;
-    struct vb_endpoint *endpoint = (*comm)->endpoint;
-    VB_WAIT_UNTIL(endpoint, ((*comm)->posted.level == 0 && !has_transfers(endpoint, *comm, NULL)) ||
-                                vb_comm_failed(*comm)->size);
+    VB_WAIT_EVERYWHERE_UNTIL(
+        (vb_gauge_level(&(*comm)->posted) == 0 && !has_transfers(*comm, NULL)) ||
+        vb_comm_failed(*comm)->size);
     if (vb_comm_failed(*comm)->size) // A freed receive from any source may never be matched.
         vb_p2p_interrupt(*comm, VB_CHANNEL_USER, vb_comm_error(*comm));
-    VB_WAIT_UNTIL(endpoint, !has_transfers(endpoint, *comm, NULL));
+    VB_WAIT_EVERYWHERE_UNTIL(!has_transfers(*comm, NULL));
     error = vb_barrier(*comm);
     if (error)
         vb_blame(&(*comm)->object);
@@ -128,8 +129,8 @@ void vb_leave_all(struct vb_session *session)
     free((void *)left);
 }
 
-void vb_await_members(struct vb_endpoint *endpoint, struct vb_session *session)
+void vb_await_members(struct vb_session *session)
 {
-    VB_WAIT_UNTIL(endpoint, *leaving_count(session) == 0 &&
-                                !(session && has_transfers(endpoint, NULL, session)));
+    VB_WAIT_EVERYWHERE_UNTIL(*leaving_count(session) == 0 &&
+                             !(session && has_transfers(NULL, session)));
 }

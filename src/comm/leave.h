@@ -15,4 +15,4 @@ void vb_comm_give_up(struct vb_comm *comm);
 // Leaves what remains of the session's communicators, or with NULL of the world model's; and waits
 // until their other members have left too.
 void vb_leave_all(struct vb_session *session);
-void vb_await_members(struct vb_endpoint *endpoint, struct vb_session *session);
+void vb_await_members(struct vb_session *session);

@@ -7,9 +7,11 @@
 #include "core/request.h"
 
 // The same groups, and no topology, hints or attributes: what a window or a file needs.
-int vb_comm_clone(struct vb_comm *comm, struct vb_comm **made);
+int vb_comm_clone(struct vb_comm *comm, bool stays_on_main, struct vb_comm **made);
 
-int vb_comm_dup(struct vb_comm *comm, const struct vb_info *hints, struct vb_comm **made);
+int vb_comm_dup(struct vb_comm *comm, struct vb_comm **made);
+int vb_comm_dup_with_hints(struct vb_comm *comm, const struct vb_info *hints,
+                           struct vb_comm **made);
 int vb_comm_idup(struct vb_comm *comm, const struct vb_info *hints, struct vb_comm **made,
                  struct vb_request **request);
 
@@ -53,3 +55,7 @@ struct vb_comm *vb_comm_derive(const struct vb_comm *parent, struct vb_group *gr
 
 // For this folder: the start of a request that works on a communicator. Its memory is malloc's.
 void vb_comm_request_init(struct vb_request *request, struct vb_comm *comm);
+
+// Collective over a new communicator: spreads its tags over endpoints, if all members assert that
+// they never receive with MPI_ANY_TAG.
+void vb_comm_spread_tags(struct vb_comm *comm, const struct vb_info *hints);

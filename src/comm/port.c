@@ -93,9 +93,10 @@ static void receive_reply(struct vb_peer *from, uint8_t kind, const void *bytes,
 
 void vb_port_listen(void)
 {
-    vb_packet_listen(VB_PACKET_CONNECT, receive_request, sizeof(struct connect_request));
-    vb_packet_listen(VB_PACKET_ANSWER, receive_reply, sizeof(struct reply));
-    vb_packet_listen(VB_PACKET_CONFIRM, receive_reply, sizeof(struct reply));
+    vb_packet_listen_exclusively(VB_PACKET_CONNECT, receive_request,
+                                 sizeof(struct connect_request));
+    vb_packet_listen_exclusively(VB_PACKET_ANSWER, receive_reply, sizeof(struct reply));
+    vb_packet_listen_exclusively(VB_PACKET_CONFIRM, receive_reply, sizeof(struct reply));
 }
 
 void vb_port_open(char name[MPI_MAX_PORT_NAME])

@@ -41,16 +41,21 @@ static void tell_all(struct vb_comm *comm)
 static void stop(struct vb_comm *comm)
 {
     comm->revoked = true;
+    for (int index = 0; comm->siblings && index < VB_ENDPOINTS; index++)
+        if (comm->siblings[index])
+            comm->siblings[index]->revoked = true;
     vb_comm_retain(comm); // The operations that end here may hold the last references.
     for (enum vb_channel channel = VB_CHANNEL_USER; channel < VB_CHANNEL_RECOVERY; channel++)
         vb_p2p_interrupt(comm, channel, vb_revoked_error(comm));
     if (comm->local)
         stop(comm->local);
+    vb_sleepers_wake(VB_ALL_ENDPOINTS, VB_EVERY_OBJECT);
     vb_comm_release(comm);
 }
 
 void vb_comm_revoke(struct vb_comm *comm)
 {
+    vb_lock_all();
     if (comm->revoked)
         return;
     char *cause = vb_format("%s", vb_failure()); // The caller may be about to report it.
@@ -62,6 +67,7 @@ void vb_comm_revoke(struct vb_comm *comm)
 
 void vb_comm_revoke_for(struct vb_comm *comm, int error)
 {
+    vb_lock_all();
     if (!comm->revoked && error != MPIX_ERR_REVOKED)
         comm->revocation_cause = vb_format(
             "%s has given up: %.700s", vb_peer_text(vb_peer_get(vb_boot.rank)).text, vb_failure());
@@ -105,5 +111,5 @@ void vb_revoke_listen(void)
 {
     static struct vb_failure_listener listener = {.peer_failed = take_over};
     vb_listen_for_failures(&listener);
-    vb_packet_listen(VB_PACKET_REVOKE, receive_revoke, sizeof(uint64_t));
+    vb_packet_listen_exclusively(VB_PACKET_REVOKE, receive_revoke, sizeof(uint64_t));
 }

@@ -21,8 +21,6 @@
 // After those of MPI_COMM_WORLD and MPI_COMM_SELF.
 enum { START_CONTEXT = 2 * VB_CONTEXT_USES, FINALIZE_CONTEXT = 3 * VB_CONTEXT_USES };
 
-static struct vb_endpoint *const endpoint = &vb_main_endpoint;
-
 struct vb_world vb_world;
 void (*vb_finish_files)(void);
 
@@ -107,7 +105,7 @@ static void stop_runtime(void)
     finish_work();
     vb_names_unpublish_all();
     vb_close_all_ports();
-    vb_consensus_settle(endpoint);
+    vb_consensus_settle();
     vb_p2p_stop();
     vb_slow_flag_set(VB_SLOW_CLOSED, true);
     vb_boot_end_use();
@@ -121,10 +119,13 @@ static void lock_users(void)
     vb_lock();
 }
 
-static int add_user(void)
+static int add_user(int thread_level)
 {
     lock_users();
+    vb_p2p_has_threads |= thread_level == MPI_THREAD_MULTIPLE;
     int error = users ? MPI_SUCCESS : start_runtime();
+    if (!error)
+        vb_p2p_count_endpoints();
     if (!error && users++ == 0)
         vb_slow_flag_set(VB_SLOW_CLOSED, false);
     pthread_mutex_unlock(&users_mutex);
@@ -150,7 +151,7 @@ int vb_world_open(int thread_level)
     if (!name_of_level(thread_level))
         return vb_fail(MPI_ERR_ARG, "%d is no thread level. Use an MPI_THREAD_ constant.",
                        thread_level);
-    int error = add_user();
+    int error = add_user(thread_level);
     if (error)
         return error;
     vb_comm_open_predefined();
@@ -181,7 +182,7 @@ static int wait_for_all(void (*before_barrier)(struct vb_comm *all))
         error = vb_barrier(all);
     vb_comm_release(all);
     if (!error)
-        vb_await_members(endpoint, NULL);
+        vb_await_members(NULL);
     return error;
 }
 
@@ -224,7 +225,7 @@ int vb_session_open(const struct vb_info *hints, struct vb_errhandler *errhandle
     if (level < 0)
         return vb_fail(MPI_ERR_ARG,
                        "thread_level is \"%s\". Give a name such as MPI_THREAD_MULTIPLE.", wanted);
-    int error = add_user();
+    int error = add_user(level);
     if (!error)
         *opened = vb_session_new(errhandler, level);
     return error;
@@ -237,7 +238,7 @@ int vb_session_close(struct vb_session *session)
         return error;
     vb_buffer_drop(&session->bsend);
     vb_leave_all(session);
-    vb_await_members(endpoint, session);
+    vb_await_members(session);
     vb_object_retire(&session->object);
     vb_session_release(session);
     remove_user();

@@ -47,7 +47,7 @@ static struct vb_contact launch(struct vb_spawn spawn, int total, struct vb_comm
     vb_port_open(port);
     struct vb_contact contact = {.error = MPI_ERR_SPAWN};
     struct vb_name leader = {.job_size = total};
-    if (vb_boot_spawn(&comm->endpoint->lock, commands, spawn.count, port, &leader.job))
+    if (vb_boot_spawn(commands, spawn.count, port, &leader.job))
         contact = vb_port_accept(port, vb_directory_id(leader), comm);
     vb_port_close(port);
     free(commands);

@@ -1,11 +1,24 @@
 #include "core/call.h"
+#include "core/comm.h"
 #include "core/errhandler.h"
 #include "generated/calls.h"
 
-uint16_t vb_current_call;
+uint16_t vb_biased_call;
+static _Thread_local uint16_t threaded_call;
 struct vb_observer vb_observer;
 
 static _Thread_local struct vb_blame blame;
+
+// The bias may have ended during the call.
+int vb_current_call(void)
+{
+    return threaded_call ?: vb_biased_call;
+}
+
+void vb_set_threaded_call(int function)
+{
+    threaded_call = function;
+}
 
 int vb_call_count(void)
 {
@@ -25,6 +38,8 @@ struct vb_errhandler **vb_errhandler_place(struct vb_object *owner)
 
 void vb_blame(struct vb_object *owner)
 {
+    vb_lock_process();
+    owner = vb_users_object(owner);
     struct vb_blame earlier = vb_blame_take();
     if (earlier.handler)
         vb_errhandler_release(earlier.handler);

@@ -1,11 +1,24 @@
 // The MPI call in progress, as the layers below the entry points see it.
 #pragma once
 
+#include "util/lock.h"
 #include "util/object.h"
 
-// The call that last took the lock, or 0. Functions are numbered in "generated/calls.h", which has
-// VB_MPI_Send and so on. Other threads change it, so a wait reads it before it first lets go.
-VB_EXTERN uint16_t vb_current_call;
+// Functions are numbered in "generated/calls.h", which has VB_MPI_Send and so on. This is the one
+// that last took the biased lock.
+VB_EXTERN uint16_t vb_biased_call;
+
+// The call that this thread is in, or 0.
+int vb_current_call(void);
+void vb_set_threaded_call(int function);
+
+static inline void vb_set_current_call(int function)
+{
+    if (vb_is_threaded())
+        vb_set_threaded_call(function);
+    else
+        vb_biased_call = function;
+}
 
 int vb_call_count(void);
 const char *vb_call_name(int function);
@@ -39,7 +52,7 @@ struct vb_observation {
     int64_t entered_at; // Set by the observer in `enter`.
 };
 
-// While VB_SLOW_OBSERVED is set, these run under the lock around each call whose arguments pass
+// While VB_SLOW_OBSERVED is set, these run under all locks around each call whose arguments pass
 // their checks. Calls that the table marks `raw` or `unlocked` are not seen.
 VB_EXTERN struct vb_observer {
     void (*enter)(struct vb_observation *call);

@@ -11,23 +11,28 @@
 
 // Each context comes with a second four, for an intercommunicator's `local`.
 #define CONTEXT_BITS 3
+#define ENDPOINT_BITS 4 // Above those.
+_Static_assert(VB_ENDPOINTS == 1 << ENDPOINT_BITS, "a context can name each");
 
 #define RETIRED_CONTEXTS 4096
 
 struct vb_comm vb_comm_world = {
     .object = VB_OBJECT_PREDEFINED(VB_KIND_NONE, MPI_COMM_WORLD),
+    .main = &vb_comm_world,
     .errhandler = &vb_errors_are_fatal,
 };
 
 struct vb_comm vb_comm_self = {
     .object = VB_OBJECT_PREDEFINED(VB_KIND_NONE, MPI_COMM_SELF),
+    .main = &vb_comm_self,
     .errhandler = &vb_errors_are_fatal,
 };
 
 struct vb_comm *vb_default_error_comm = &vb_comm_world;
 
 static struct vb_pool pool;
-static struct vb_map by_context;
+static struct vb_map by_context; // It changes only under all locks.
+static int comms_on[VB_ENDPOINTS];
 static struct vb_map early_revokers; // By context.
 static struct vb_map retired;        // By context.
 
@@ -40,12 +45,24 @@ uint64_t vb_comm_count(void)
 VB_COMPUTED_COUNTER(vb_comm_count, "comm_live", VB_LEVEL,
                     "Communicators that exist, with those inside windows and files.");
 
-// A job's ranks take the numbers in turn, from a random place among 2^61.
-uint64_t vb_context_new(void)
+// A job's ranks take the numbers in turn, from a random place among 2^57.
+uint64_t vb_context_new_on(int index)
 {
     static uint64_t counter;
-    uint64_t start = vb_boot.job * 0x9e3779b97f4a7c15 >> CONTEXT_BITS;
-    return (start + ++counter * (uint64_t)vb_boot.size + (uint64_t)vb_boot.rank) << CONTEXT_BITS;
+    uint64_t start = vb_boot.job * 0x9e3779b97f4a7c15 >> (CONTEXT_BITS + ENDPOINT_BITS);
+    uint64_t number = start + ++counter * (uint64_t)vb_boot.size + (uint64_t)vb_boot.rank;
+    return (number << ENDPOINT_BITS | index) << CONTEXT_BITS;
+}
+
+// Equals take turns, since communicators that are being made do not count yet.
+uint64_t vb_context_new(void)
+{
+    static int last;
+    int best = (last + 1) % vb_endpoint_count;
+    for (int step = 2; step <= vb_endpoint_count; step++)
+        if (comms_on[(last + step) % vb_endpoint_count] < comms_on[best])
+            best = (last + step) % vb_endpoint_count;
+    return vb_context_new_on(last = best);
 }
 
 static struct vb_key key_of(uint64_t context)
@@ -70,6 +87,7 @@ bool vb_context_is_retired(uint64_t context)
 
 static void set_groups(struct vb_comm *comm, struct vb_group *group, struct vb_group *remote)
 {
+    comm->main = comm;
     comm->endpoint = &vb_main_endpoint;
     comm->is_inter = remote != NULL;
     comm->group = vb_group_retain(group);
@@ -106,6 +124,9 @@ void vb_context_note_revoked(uint64_t context, struct vb_peer *revoker)
 void vb_comm_open(struct vb_comm *comm, uint64_t context)
 {
     comm->context = context;
+    comm->endpoint = &vb_endpoints[(context >> CONTEXT_BITS) % VB_ENDPOINTS];
+    comms_on[comm->endpoint->index]++;
+    vb_endpoint_use(comm->endpoint->index);
     vb_map_put(&by_context, vb_key(context), comm);
     comm->revoker = vb_map_remove(&early_revokers, vb_key(context));
     comm->revoked = comm->revoker != NULL;
@@ -123,6 +144,7 @@ static void dismantle(struct vb_comm *comm)
         vb_comm_discard_messages(comm);
         vb_map_remove(&by_context, vb_key(comm->context));
         vb_context_retire(comm->context);
+        comms_on[comm->endpoint->index]--;
     }
     vb_list_remove(&comm->in_session);
     if (comm->local)
@@ -137,18 +159,88 @@ static void dismantle(struct vb_comm *comm)
     vb_topology_release(comm->topology);
     vb_info_release(comm->hints);
     vb_rank_table_clear(&comm->peers);
+    free((void *)comm->siblings);
     free(comm->name);
     free(comm->revocation_cause);
     vb_object_retire(&comm->object);
 }
 
+struct vb_comm *vb_comm_on(struct vb_comm *comm, int index)
+{
+    if (!comm->siblings) {
+        comm->siblings = (struct vb_comm **)vb_alloc_zeroed(VB_ENDPOINTS, sizeof(void *));
+        comm->siblings[comm->endpoint->index] = comm;
+    }
+    if (comm->siblings[index])
+        return comm->siblings[index];
+    struct vb_comm *sibling = vb_pool_get(&pool, sizeof(struct vb_comm));
+    *sibling = (struct vb_comm){.context = comm->context,
+                                .rank = comm->rank,
+                                .size = comm->size,
+                                .remote_size = comm->remote_size,
+                                .is_inter = comm->is_inter,
+                                .revoked = comm->revoked,
+                                .endpoint = &vb_endpoints[index],
+                                .remote = comm->remote,
+                                .group = comm->group,
+                                .posted.next = comm->posted.next,
+                                .unexpected.next = comm->unexpected.next,
+                                .session = comm->session,
+                                .main = comm};
+    vb_object_init(&sibling->object, VB_KIND_COMM);
+    comm->posted.next = &sibling->posted;
+    comm->unexpected.next = &sibling->unexpected;
+    vb_endpoint_use(index);
+    return comm->siblings[index] = sibling;
+}
+
+static void destroy_sibling(struct vb_comm *sibling)
+{
+    vb_comm_discard_messages(sibling);
+    sibling->main->siblings[sibling->endpoint->index] = NULL;
+    vb_rank_table_clear(&sibling->peers);
+    vb_object_retire(&sibling->object);
+    vb_comm_release(sibling->main);
+    vb_pool_put(&pool, sibling);
+}
+
+// From here on the siblings hold the communicator, which held them until now.
+static void release_siblings(struct vb_comm *comm)
+{
+    comm->is_unreferenced = true;
+    comm->posted.next = comm->unexpected.next = NULL;
+    vb_comm_retain(comm);
+    for (int index = 0; index < VB_ENDPOINTS; index++)
+        if (comm->siblings[index] && comm->siblings[index] != comm) {
+            vb_comm_retain(comm);
+            vb_comm_release(comm->siblings[index]);
+        }
+    vb_comm_release(comm);
+}
+
+// A packet that names it may have taken a reference since.
+static void destroy_if_unused(struct vb_exclusive_call *call)
+{
+    struct vb_comm *comm = VB_CONTAINER(call, struct vb_comm, destruction);
+    if (!vb_object_release(&comm->object))
+        return;
+    if (comm->main != comm) {
+        destroy_sibling(comm);
+    } else if (comm->siblings && !comm->is_unreferenced) {
+        release_siblings(comm);
+    } else {
+        dismantle(comm);
+        if (vb_object_is_predefined(&comm->object))
+            *comm = (struct vb_comm){
+                .object = comm->object, .errhandler = &vb_errors_are_fatal, .main = comm};
+        else
+            vb_pool_put(&pool, comm);
+    }
+}
+
 void vb_comm_destroy(struct vb_comm *comm)
 {
-    dismantle(comm);
-    if (vb_object_is_predefined(&comm->object))
-        *comm = (struct vb_comm){.object = comm->object, .errhandler = &vb_errors_are_fatal};
-    else
-        vb_pool_put(&pool, comm);
+    vb_run_exclusively(&vb_comm_retain(comm)->destruction, destroy_if_unused);
 }
 
 void vb_comm_at_release(struct vb_comm *comm, vb_comm_cleanup *cleanup)
@@ -162,7 +254,7 @@ void vb_comm_at_release(struct vb_comm *comm, vb_comm_cleanup *cleanup)
 
 struct vb_peer *vb_comm_add_peer(struct vb_comm *comm, int rank)
 {
-    struct vb_peer *peer = vb_peer_get(vb_comm_peer_id(comm, rank));
+    struct vb_peer *peer = vb_peer_on(comm->endpoint->index, vb_comm_peer_id(comm, rank));
     if (!comm->revoked)
         vb_rank_table_put(&comm->peers, comm->remote_size, rank, peer);
     return peer;
@@ -194,6 +286,10 @@ static void add_newly_failed(struct vb_comm *comm, const struct vb_group *group)
 
 struct vb_group *vb_comm_failed(struct vb_comm *comm)
 {
+    if (!vb_peers.failures)
+        return &vb_group_empty;
+    vb_lock_process();
+    comm = comm->main;
     if (comm->failures_seen != vb_peers.failures) {
         comm->failures_seen = vb_peers.failures;
         add_newly_failed(comm, comm->group);
@@ -206,6 +302,7 @@ struct vb_group *vb_comm_failed(struct vb_comm *comm)
 struct vb_comm_text vb_comm_text(const struct vb_comm *comm)
 {
     struct vb_comm_text said;
+    comm = comm->main;
     if (comm->name && comm->name[0])
         snprintf(said.text, sizeof said.text, "%s", comm->name);
     else if (comm->is_inter)

@@ -17,7 +17,7 @@ struct vb_comm;
 typedef void vb_comm_cleanup(struct vb_comm *comm);
 
 struct vb_comm {
-    struct vb_object object;
+    _Alignas(VB_CACHE_LINE) struct vb_object object;
     struct vb_errhandler *errhandler;
     uint64_t context;
     int rank, size;
@@ -45,6 +45,14 @@ struct vb_comm {
     struct vb_peer *revoker; // Who told us that it is revoked, or NULL.
     char *revocation_cause;  // See vb_comm_revoke_for(); or NULL.
     uint32_t agreements;     // How many have been started on it.
+
+    // Messages that are spread over endpoints use the communicator's sibling on each. That has the
+    // fields up to `unexpected`, and `session`. Users never see it.
+    struct vb_comm *main;      // Itself, unless it is a sibling.
+    struct vb_comm **siblings; // By endpoint, those made so far; or NULL.
+    int tag_endpoints;         // Over how many the user's tags are spread; 0 if they are not.
+    bool is_unreferenced;      // Except by its siblings.
+    struct vb_exclusive_call destruction;
 
     void *coll;  // src/coll's.
     void *bsend; // src/p2p's.
@@ -83,6 +91,27 @@ static inline struct vb_peer *vb_comm_peer(struct vb_comm *comm, int rank)
     return vb_likely(peer) ? peer : vb_comm_add_peer(comm, rank);
 }
 
+// With all locks. It lives as long as the communicator, and keeps that alive while it is retained.
+struct vb_comm *vb_comm_on(struct vb_comm *comm, int index);
+
+static inline struct vb_comm *vb_comm_for_tag(struct vb_comm *comm, int tag)
+{
+    return comm->tag_endpoints ? comm->siblings[vb_nth_endpoint(tag, comm->tag_endpoints)] : comm;
+}
+
+// `comm` may be NULL.
+static inline bool vb_is_receive_tag(const struct vb_comm *comm, int tag)
+{
+    return vb_likely(tag >= 0) || (tag == MPI_ANY_TAG && !(comm && comm->tag_endpoints));
+}
+
+// What users know an error's owner as.
+static inline struct vb_object *vb_users_object(struct vb_object *owner)
+{
+    return owner && owner->kind == VB_KIND_COMM ? &((struct vb_comm *)owner)->main->object : owner;
+}
+
+// References need the lock of the communicator's endpoint.
 static inline struct vb_comm *vb_comm_retain(struct vb_comm *comm)
 {
     vb_object_retain(&comm->object);
@@ -122,8 +151,10 @@ struct vb_comm_text {
     char text[MPI_MAX_OBJECT_NAME + 32];
 } vb_comm_text(const struct vb_comm *comm);
 
-// A context that no other call of this gives, in any process.
+// A context that no other call of this gives, in any process. It names an endpoint, which the first
+// takes from those least in use.
 uint64_t vb_context_new(void);
+uint64_t vb_context_new_on(int index);
 
 // Word of a failure spreads slowly, so others may still use a communicator that is gone here. The
 // contexts that went last are remembered, to tell what comes too late from what comes early.

@@ -1,11 +1,11 @@
-// An endpoint is what threads must take turns at: a lock, and the queues and pools under it. Each
-// communicator, request and peer names one. There is one, whose lock also covers all that belongs
-// to none, such as the transports and the poll set.
+// An endpoint is what threads must take turns at: the queues and pools under one lock
+// (util/lock.h). Each communicator, request and peer names one. Threads on different ones run in
+// parallel.
 #pragma once
 
+#include "util/counter.h"
 #include "util/id_table.h"
 #include "util/list.h"
-#include "util/lock.h"
 #include "util/map.h"
 #include "util/pool.h"
 
@@ -13,7 +13,7 @@
 #define VB_PATTERNS 4
 
 struct vb_endpoint {
-    struct vb_lock lock;
+    _Alignas(2 * VB_CACHE_LINE) int index;
 
     // p2p/match.h
     struct vb_list posted, unexpected;
@@ -21,16 +21,26 @@ struct vb_endpoint {
     size_t indexed_by_pattern[VB_PATTERNS]; // Of the posted receives.
     uint64_t last_sequence, ring_receives;
     struct vb_map unexpected_rts; // By sender and id, once a cancel has had to search.
+    struct vb_gauge posted_length, unexpected_length, unexpected_bytes;
+
+    // p2p/unexpected.c
+    int64_t unreported_spending; // Of the budget; it may be negative.
+    int throttled_peers;
 
     // p2p/transfer.h: all sends that have not ended, and matched receives that await more packets.
     struct vb_list transfers;
     struct vb_id_table transfer_ids;
-    struct vb_list partitioned_sends;
 
     // p2p/packet.h and p2p/progress.h
     struct vb_list backlogged; // Of peers.
     struct vb_list tasks, deferred_calls;
     struct vb_list *next_task; // The next to poll in this round, which any task may remove.
+    _Atomic uint32_t rounds;   // By its own users, once several endpoints are in use.
+    uint32_t rounds_seen[VB_ENDPOINTS], next_sweep;
+
+    // p2p/wait.c
+    uint32_t idle_tests;
+    int64_t next_probe;
 
     struct vb_io_queue *file_accesses; // io/access.h; made for the first nonblocking one.
 
@@ -43,24 +53,43 @@ struct vb_endpoint {
     } pools;
 };
 
-VB_EXTERN struct vb_endpoint vb_main_endpoint;
+VB_EXTERN struct vb_endpoint vb_endpoints[VB_ENDPOINTS];
 
-static inline void vb_lock(void)
+// That of the predefined communicators, of files, and of all that belongs to no communicator.
+#define vb_main_endpoint (vb_endpoints[0])
+
+#define VB_EACH_ENDPOINT(each)                                                                     \
+    for (struct vb_endpoint * (each) = vb_endpoints; (each) < vb_endpoints + VB_ENDPOINTS; (each)++)
+
+// Declares one of the gauges above, as VB_GAUGE does.
+#define VB_ENDPOINT_GAUGE(field, name, help)                                                       \
+    VB_DECLARE_COUNTER(field, name, VB_LEVEL, help, .gauge = &vb_main_endpoint.field)
+
+static inline vb_endpoint_set vb_bit_of(const struct vb_endpoint *endpoint)
 {
-    vb_lock_acquire(&vb_main_endpoint.lock);
+    return vb_endpoint_bit(endpoint->index);
 }
 
-static inline void vb_unlock(void)
+// Over how many this process spreads what it makes. It serves any that another process chooses.
+VB_EXTERN int vb_endpoint_count;
+
+// Where the nth of several things goes that are spread over `count` endpoints: the main one last.
+static inline int vb_nth_endpoint(uint64_t n, int count)
 {
-    vb_lock_release(&vb_main_endpoint.lock);
+    return (int)((n + 1) % count);
 }
 
-static inline uint32_t vb_slow_flags(void)
-{
-    return vb_lock_flags(&vb_main_endpoint.lock);
-}
+// A call that needs all locks, for code that may hold fewer and cannot let go.
+struct vb_exclusive_call {
+    struct vb_list link;
+    void (*run)(struct vb_exclusive_call *call);
+};
 
-static inline void vb_slow_flag_set(enum vb_slow_flag flag, bool on)
-{
-    vb_lock_set_flag(&vb_main_endpoint.lock, flag, on);
-}
+// Runs it now if this thread holds them, and otherwise in a coming round of progress. The calls
+// keep their order.
+void vb_run_exclusively(struct vb_exclusive_call *call, void (*run)(struct vb_exclusive_call *));
+
+VB_EXTERN _Atomic bool vb_has_exclusive_calls;
+
+// Runs those that wait. It needs all locks.
+void vb_run_exclusive_calls(void);

@@ -1,6 +1,7 @@
 #include "core/group.h"
 #include "boot/boot.h"
 #include "core/session.h"
+#include "util/lock.h"
 #include "util/memory.h"
 #include "util/pool.h"
 
@@ -22,6 +23,7 @@ int vb_group_rank_of(struct vb_group *group, int id)
 {
     if (!group->ids)
         return rank_if_regular(group, id);
+    vb_lock_process(); // The index is made on first use.
     if (!group->places.count)
         for (int rank = 0; rank < group->size; rank++)
             vb_map_put(&group->places, vb_key(group->ids[rank]), &group->ids[rank]);

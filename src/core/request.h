@@ -4,7 +4,7 @@
 #include "core/endpoint.h"
 #include "core/status.h"
 #include "util/object.h"
-#include "util/watch.h"
+#include "util/sleep.h"
 
 struct vb_request;
 
@@ -21,6 +21,8 @@ struct vb_request_kind {
     int (*dispose)(struct vb_request *request);
     // The receive that an active request waits for in its turn, or NULL.
     const struct vb_request *(*inner)(const struct vb_request *request);
+    // Its parts are on other endpoints than its own, which is the main one.
+    bool spans_endpoints;
 };
 
 enum vb_request_state {
@@ -72,7 +74,7 @@ int vb_request_start(struct vb_request *request);
 static inline void vb_request_complete(struct vb_request *request)
 {
     request->state = VB_REQUEST_DONE;
-    vb_sleepers_wake();
+    vb_sleepers_wake(vb_bit_of(request->endpoint), request);
     vb_continuation *then = request->then;
     if (then) {
         request->then = NULL;

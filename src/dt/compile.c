@@ -127,7 +127,12 @@ static VB_COLD struct vb_program *compile(const struct vb_type *type, enum vb_fo
 
 const struct vb_program *vb_type_program(struct vb_type *type, enum vb_form form)
 {
-    if (vb_unlikely(!type->programs[form]))
-        type->programs[form] = compile(type, form);
-    return type->programs[form];
+    struct vb_program *first = type->programs[form];
+    if (vb_likely(first))
+        return first;
+    struct vb_program *ours = compile(type, form);
+    if (atomic_compare_exchange_strong(&type->programs[form], &first, ours))
+        return ours;
+    free(ours);
+    return first;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dt/type.h"
+#include "util/counter.h"
 
 // A constructor call. `values` are its numbers and arrays of numbers, in the order of its
 // parameters: for MPI_Type_indexed, the count, then the block lengths, then the displacements.
@@ -33,7 +34,13 @@ struct vb_derived {
     struct vb_type_layout layout;
     struct vb_type *inner; // An array's type is made of simpler ones, which the user never sees.
     int depth;
-    int handles;    // The references that are the user's.
+    int handles; // The references that are the user's.
+
+    // Threads that keep using a committed type count their references by endpoint, and only the sum
+    // has a meaning. MPI_Type_free adds that to the object's count.
+    struct vb_endpoint_count *_Atomic uses;
+    int shared_counts_left; // Until they do so; 0 if they never will.
+
     bool permanent; // The standard counts it as predefined, so it cannot be freed.
 };
 
@@ -57,6 +64,11 @@ static inline __int128 vb_block_displacement(const struct vb_type_layout *layout
 // As vb_type_create(). An array's type takes over `inner`, which any other lacks.
 int vb_type_build(const struct vb_arguments *arguments, struct vb_type *inner,
                   struct vb_type **type);
+
+// For MPI_Type_commit, and for MPI_Type_free before it releases. The second may let go of the
+// locks.
+void vb_type_allow_parallel_use(struct vb_type *type);
+void vb_type_end_parallel_use(struct vb_type *type);
 
 // The inner type of a subarray or a distributed array, with its data and bounds.
 int vb_subarray_expand(const struct vb_arguments *arguments, struct vb_type **type);

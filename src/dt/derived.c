@@ -10,6 +10,9 @@ struct allocation {
     struct vb_derived derived;
 };
 
+// A type that is made for one message is not worth counts by endpoint.
+#define SHARED_COUNTS 16
+
 static struct vb_pool pool;
 
 static struct vb_type_layout one_copy(struct vb_type *type)
@@ -141,9 +144,40 @@ int vb_type_build(const struct vb_arguments *arguments, struct vb_type *inner,
     return error;
 }
 
+void vb_type_allow_parallel_use(struct vb_type *type)
+{
+    if (type->derived && type->derived->handles && !type->derived->uses)
+        type->derived->shared_counts_left = SHARED_COUNTS;
+}
+
+void vb_type_end_parallel_use(struct vb_type *type)
+{
+    struct vb_derived *derived = type->derived;
+    if (derived->uses)
+        vb_lock_all();
+    for (int index = 0; derived->uses && index < VB_ENDPOINTS; index++)
+        type->object.references += (int32_t)derived->uses[index].value;
+    free(derived->uses);
+    derived->uses = NULL;
+    derived->shared_counts_left = 0;
+}
+
+// After false, the object's own count is to change, under the process's lock.
+VB_NOINLINE static bool count_by_endpoint(struct vb_derived *derived, int change)
+{
+    if (!derived->uses) {
+        vb_lock_process();
+        if (derived->shared_counts_left && --derived->shared_counts_left == 0)
+            derived->uses = vb_alloc_apart(VB_ENDPOINTS * sizeof *derived->uses);
+    }
+    if (derived->uses)
+        derived->uses[31 - __builtin_clz(vb_locks_held())].value += change;
+    return derived->uses;
+}
+
 void vb_type_retain(struct vb_type *type)
 {
-    if (type->derived)
+    if (type->derived && !(vb_is_threaded() && count_by_endpoint(type->derived, 1)))
         vb_object_retain(&type->object);
 }
 
@@ -166,7 +200,8 @@ static VB_NOINLINE void destroy(struct vb_type *type)
 
 void vb_type_release(struct vb_type *type)
 {
-    if (type->derived && vb_object_release(&type->object))
+    if (type->derived && !(vb_is_threaded() && count_by_endpoint(type->derived, -1)) &&
+        vb_object_release(&type->object))
         destroy(type);
 }
 

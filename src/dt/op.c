@@ -55,13 +55,18 @@ struct vb_op *vb_op_create(vb_op_adapter *adapter, vb_any_function *function, bo
 
 void vb_op_retain(struct vb_op *op)
 {
-    if (op->function)
-        vb_object_retain(&op->object);
+    if (!op->function)
+        return;
+    vb_lock_process();
+    vb_object_retain(&op->object);
 }
 
 void vb_op_release(struct vb_op *op)
 {
-    if (op->function && vb_object_release(&op->object)) {
+    if (!op->function)
+        return;
+    vb_lock_process();
+    if (vb_object_release(&op->object)) {
         vb_object_retire(&op->object);
         vb_pool_put(&pool, op);
     }
@@ -180,11 +185,11 @@ static void call_user(const struct vb_op *op, const void *in, void *inout, int64
     vb_op_adapter *adapter = op->adapter;
     vb_any_function *function = op->function;
     int64_t extent = type->extent;
-    vb_unlock();
+    vb_endpoint_set own = vb_unlock();
     for (int64_t done = 0; done < count; done += INT_MAX)
         adapter(function, vb_displace(in, done * extent), vb_displace(inout, done * extent),
                 vb_min(count - done, INT_MAX), type);
-    vb_lock();
+    vb_lock_some(own);
 }
 
 static char *buffer_of(const struct vb_cursor *cursor, const struct vb_type *type)

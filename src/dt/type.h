@@ -19,10 +19,10 @@ struct vb_type {
     bool has_lb_marker, has_ub_marker;
     uint8_t alignment;
     int64_t size, lb, extent, true_lb, true_extent;
-    int64_t elements;               // Basic elements in one copy; a pair has two.
-    struct vb_program *programs[2]; // By enum vb_form; made on first use.
-    struct vb_derived *derived;     // How it was constructed; NULL for an element.
-    char *name;                     // NULL until the user sets one.
+    int64_t elements;                       // Basic elements in one copy; a pair has two.
+    struct vb_program *_Atomic programs[2]; // By enum vb_form; made on first use.
+    struct vb_derived *derived;             // How it was constructed; NULL for an element.
+    char *name;                             // NULL until the user sets one.
 };
 
 // By element id. An id that names no element has an entry that is not `committed`.

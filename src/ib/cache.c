@@ -236,6 +236,7 @@ void vb_ib_cache_add(struct vb_ib_region *region)
 
 void vb_region_share(struct vb_region *region, enum vb_region_lifetime lifetime)
 {
+    vb_lock_process();
     struct vb_ib_region *whole = (struct vb_ib_region *)region;
     if (!whole || whole->memory || size_of(whole) <= ALWAYS_COPIED)
         return;
@@ -249,6 +250,7 @@ void vb_region_share(struct vb_region *region, enum vb_region_lifetime lifetime)
 
 void vb_region_withdraw(struct vb_region *region)
 {
+    vb_lock_process();
     struct vb_ib_region *whole = (struct vb_ib_region *)region;
     if (whole && whole->index)
         drop(whole);
@@ -266,6 +268,7 @@ static int64_t idle_count_limit(void)
 
 void vb_region_release(struct vb_region *region)
 {
+    vb_lock_process();
     struct vb_ib_region *whole = (struct vb_ib_region *)region;
     if (!whole || --whole->users > 0)
         return;

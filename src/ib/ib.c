@@ -64,7 +64,7 @@ static void post_waiting(void)
 
 static bool poll_verbs(void)
 {
-    if (vb_burst_is_open)
+    if (atomic_load_explicit(&vb_burst_is_open, memory_order_relaxed))
         vb_ib_end_burst();
     bool happened = vb_ib_receives_poll();
     happened |= vb_ib_works_reap();
@@ -72,10 +72,8 @@ static bool poll_verbs(void)
         vb_ib_connections_follow_failures();
     if (!vb_list_is_empty(&vb_ib_connections.waiting))
         post_waiting();
-    if (!vb_list_is_empty(&vb_ib_works.finished)) {
-        vb_ib_work_report();
-        happened = true;
-    }
+    if (!vb_list_is_empty(&vb_ib_works.finished))
+        happened |= vb_ib_work_report();
     happened |= vb_ib.has_activity;
     vb_ib.has_activity = false;
     return happened;
@@ -168,6 +166,7 @@ static bool atomics_add_up(void)
 
 bool vb_rdma_has_atomics(void)
 {
+    vb_lock_process();
     static enum { UNTRIED, ABSENT, PRESENT } answer;
     if (vb_ib.rail_count == 0 || vb_ib_first_rail->port.device.atomic_cap == IBV_ATOMIC_NONE)
         return false;

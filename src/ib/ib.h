@@ -20,9 +20,9 @@ VB_EXTERN struct vb_ib_short {
     _Alignas(8) char packet[VB_PACKET_SHORT];
 } vb_ib_short;
 
-bool vb_ib_send_short(struct vb_peer *peer, uint8_t kind, uint32_t size);
+bool vb_ib_send_short(struct vb_peer *peer, vb_wire_kind kind, uint32_t size);
 void *vb_ib_reserve(struct vb_peer *peer, size_t size);
-void vb_ib_commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent);
+void vb_ib_commit(struct vb_peer *peer, vb_wire_kind kind, size_t size, bool urgent);
 void vb_ib_gather(struct vb_peer *peer);
 void vb_ib_end_burst(void);
 void vb_ib_bursts_reset(void);

@@ -6,10 +6,9 @@
 
 struct vb_ib_header {
     uint32_t size;
-    uint8_t kind;
+    vb_wire_kind kind;
     uint8_t credits;    // Given back. Only in a message's first header.
     uint8_t is_control; // It took no credit.
-    uint8_t unused;
 };
 _Static_assert(sizeof(struct vb_ib_header) == 8, "packets stay aligned");
 

@@ -186,6 +186,7 @@ static struct vb_region *make_and_cache(const struct vb_region_use *pages)
 
 struct vb_region *vb_region_acquire(const struct vb_region_use *use, bool *is_cacheable)
 {
+    vb_lock_process();
     bool is_settled = false;
     struct vb_ib_region *region = use->memory ? NULL : vb_ib_cache_take(use, &is_settled);
     *is_cacheable = true;
@@ -208,6 +209,7 @@ struct vb_region *vb_region_acquire(const struct vb_region_use *use, bool *is_ca
 
 struct vb_region *vb_region_register_once(const struct vb_region_use *use)
 {
+    vb_lock_process();
     count_miss(use);
     struct vb_region *region = make(use, relaxes_ordering(), pinned_max());
     return region ? region : count_refusal(use);
@@ -215,6 +217,7 @@ struct vb_region *vb_region_register_once(const struct vb_region_use *use)
 
 struct vb_region *vb_region_register(const void *start, size_t size, unsigned access)
 {
+    vb_lock_process();
     struct vb_region_use use = {(uintptr_t)start, (uintptr_t)start + size, access, .rails = ~0U,
                                 .memory = vb_memory_kind_of(start)};
     struct vb_region *region = make(&use, false, pinned_max());

@@ -190,6 +190,8 @@ static void post_through_buffer(struct operation *operation, struct vb_ib_qp *qp
 
 unsigned vb_rdma_rails_for(struct vb_peer *peer, size_t size)
 {
+    vb_lock_process();
+    peer = peer->main;
     const struct vb_ib_connection *connection = peer->ib;
     if (!connection || !connection->is_ready)
         return vb_ib_all_rails();
@@ -356,9 +358,10 @@ VB_NOINLINE static bool post_after_reaping(struct operation *operation,
 
 static void start(struct operation *operation, struct vb_peer *peer)
 {
-    struct vb_ib_connection *connection = peer->ib;
+    vb_lock_process();
+    struct vb_ib_connection *connection = peer->main->ib;
     if (vb_unlikely(!connection || !connection->is_ready))
-        connection = vb_ib_connect(peer);
+        connection = vb_ib_connect(peer->main);
     bool is_posted = (vb_list_is_empty(&connection->operations) && post(operation, connection)) ||
                      post_after_reaping(operation, connection);
     if (vb_unlikely(connection->failure))
@@ -397,6 +400,8 @@ void vb_rdma_read(const struct vb_rdma_target *from, const struct vb_rdma_blocks
 
 void vb_rdma_flush(struct vb_peer *peer, struct vb_rdma_completion *completion)
 {
+    vb_lock_process();
+    peer = peer->main;
     struct operation operation = {.kind = FLUSH, .head.completion = completion, .qps_flushed = 0};
     const struct vb_ib_connection *connection = peer->ib;
     if (connection &&
@@ -408,6 +413,8 @@ void vb_rdma_flush(struct vb_peer *peer, struct vb_rdma_completion *completion)
 // ordering (ibv_reg_mr(3)).
 bool vb_rdma_writes_precede_packets(const struct vb_peer *peer)
 {
+    vb_lock_process();
+    peer = peer->main;
     const struct vb_ib_connection *connection = peer->ib;
     if (!connection || !vb_peer_has_rdma(peer) || !vb_list_is_empty(&connection->operations))
         return false;

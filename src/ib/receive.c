@@ -1,5 +1,6 @@
 // Taking in messages: their credits, control messages and packets.
 #include "ib/message.h"
+#include "transport/multiplex.h"
 
 // Fewer spent buffers than this wait for a poll that finds nothing else to do.
 #define REFILL_FROM (VB_IB_RECEIVE_BATCH / 2)
@@ -16,7 +17,7 @@ static bool deliver_packets(struct vb_peer *from, const char *message, size_t si
         if (vb_unlikely(!fits(header, size - offset)))
             return false;
         offset += sizeof *header + vb_round_up(header->size, sizeof *header);
-        vb_ib.deliver(from, header->kind, header + 1, header->size);
+        vb_transport_deliver(vb_ib.deliver, from, header->kind, header + 1, header->size);
     }
     return true;
 }

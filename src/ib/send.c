@@ -95,7 +95,7 @@ static inline void join_burst(struct vb_ib_connection *connection)
     if (connection->burst_length++ == 0) {
         connection->next_in_burst = burst;
         burst = connection;
-        vb_burst_is_open = true;
+        atomic_store_explicit(&vb_burst_is_open, true, memory_order_relaxed);
     }
 }
 
@@ -160,7 +160,8 @@ void *vb_ib_reserve(struct vb_peer *peer, size_t size)
     return reserve_slowly(peer);
 }
 
-static void add_to_held(struct vb_ib_connection *connection, uint8_t kind, size_t size, bool urgent)
+static void add_to_held(struct vb_ib_connection *connection, vb_wire_kind kind, size_t size,
+                        bool urgent)
 {
     if (!connection->held) {
         connection->held = vb_ib_bounce_take();
@@ -182,7 +183,7 @@ static void release_and_start_timing(struct vb_ib_connection *connection)
     timing.packets_before = sends + coalesced;
 }
 
-VB_NOINLINE static void commit_in_burst(struct vb_ib_connection *connection, uint8_t kind,
+VB_NOINLINE static void commit_in_burst(struct vb_ib_connection *connection, vb_wire_kind kind,
                                         size_t size, bool urgent)
 {
     add_to_held(connection, kind, size, urgent);
@@ -200,7 +201,7 @@ VB_NOINLINE static void commit_in_burst(struct vb_ib_connection *connection, uin
     }
 }
 
-void vb_ib_commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
+void vb_ib_commit(struct vb_peer *peer, vb_wire_kind kind, size_t size, bool urgent)
 {
     struct vb_ib_connection *connection = peer->ib;
     join_burst(connection);
@@ -212,7 +213,7 @@ void vb_ib_commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
     send_message(connection, HEADER + size, urgent);
 }
 
-VB_NOINLINE static bool send_short_as_any(struct vb_peer *peer, uint8_t kind, uint32_t size)
+VB_NOINLINE static bool send_short_as_any(struct vb_peer *peer, vb_wire_kind kind, uint32_t size)
 {
     // Room for the longest, which is quicker to copy than an exact size.
     void *room = vb_ib_reserve(peer, VB_PACKET_SHORT);
@@ -224,7 +225,7 @@ VB_NOINLINE static bool send_short_as_any(struct vb_peer *peer, uint8_t kind, ui
 }
 
 // What send_message() counts and writes, when nothing is left to decide.
-static VB_ALWAYS_INLINE void prepare_short(struct vb_ib_connection *connection, uint8_t kind,
+static VB_ALWAYS_INLINE void prepare_short(struct vb_ib_connection *connection, vb_wire_kind kind,
                                            uint32_t size)
 {
     struct vb_ib_header *header = &vb_ib_short.header;
@@ -238,7 +239,7 @@ static VB_ALWAYS_INLINE void prepare_short(struct vb_ib_connection *connection, 
     sends++;
 }
 
-VB_NOINLINE static bool send_short_signalled(struct vb_peer *peer, uint8_t kind, uint32_t size)
+VB_NOINLINE static bool send_short_signalled(struct vb_peer *peer, vb_wire_kind kind, uint32_t size)
 {
     struct vb_ib_connection *connection = peer->ib;
     if (!vb_ib_qp_has_room(&connection->qps[0]))
@@ -249,7 +250,7 @@ VB_NOINLINE static bool send_short_signalled(struct vb_peer *peer, uint8_t kind,
     return true;
 }
 
-bool vb_ib_send_short(struct vb_peer *peer, uint8_t kind, uint32_t size)
+bool vb_ib_send_short(struct vb_peer *peer, vb_wire_kind kind, uint32_t size)
 {
     struct vb_ib_connection *connection = peer->ib;
     if (vb_unlikely(!connection || connection->held || connection->credits <= 1 ||

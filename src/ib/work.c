@@ -149,17 +149,27 @@ void vb_ib_work_dequeue(struct vb_list *link, bool failed)
     vb_ib_note_activity();
 }
 
-void vb_ib_work_report(void)
+// Those of other threads' endpoints stay, in their order, for a poll that holds those too.
+bool vb_ib_work_report(void)
 {
-    while (!vb_list_is_empty(&vb_ib_works.finished)) {
-        struct vb_ib_work *work = first_of(&vb_ib_works.finished);
+    vb_endpoint_set held = vb_locks_held(), changed = 0;
+    for (struct vb_list *kept = &vb_ib_works.finished; kept->next != &vb_ib_works.finished;) {
+        struct vb_ib_work *work = first_of(kept);
         struct vb_rdma_completion *completion = work->completion;
+        if (vb_unlikely(!(held & vb_endpoint_bit(completion->endpoint)))) {
+            kept = kept->next;
+            vb_watch_note_work();
+            continue;
+        }
+        changed |= vb_endpoint_bit(completion->endpoint);
         completion->failed |= work->failed;
         vb_list_remove(&work->link);
         vb_pool_put(&vb_ib_works.pool, work);
         if (--completion->pending == 0 && completion->done)
             completion->done(completion);
     }
+    vb_sleepers_wake(changed, NULL);
+    return changed;
 }
 
 void vb_ib_work_close(void)

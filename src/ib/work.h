@@ -166,5 +166,5 @@ void vb_ib_work_fail_all(struct vb_ib_qp *qp);
 void vb_ib_work_dequeue(struct vb_list *link, bool failed);
 
 // Counts down the completions of finished works, and calls them back.
-void vb_ib_work_report(void);
+bool vb_ib_work_report(void);
 void vb_ib_work_close(void);

@@ -9,9 +9,9 @@
 static int lock_spare_byte(const struct vb_file *file, int command, short type)
 {
     int64_t offset = INT64_MAX / 2 + (int64_t)(file->comm->context % (INT64_MAX / 4));
-    vb_lock_release(&file->endpoint->lock);
+    vb_unlock();
     int number = vb_disk_lock(file, command, type, offset, offset + 1);
-    vb_lock_acquire(&file->endpoint->lock);
+    vb_lock();
     return number;
 }
 

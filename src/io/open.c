@@ -73,7 +73,7 @@ static int open_here(struct vb_file *file, const struct vb_info *info)
     int flags = amode & MPI_MODE_RDONLY ? O_RDONLY : amode & MPI_MODE_WRONLY ? O_WRONLY : O_RDWR;
     bool first = file->comm->rank == 0;
     mode_t mode = permissions(info);
-    vb_lock_release(&file->endpoint->lock);
+    vb_unlock();
     // A folder's attributes may not show that rank 0 has just added the name, but an NFS client
     // that is to create it asks the server in any case.
     bool may_create = vb_nfs_refresh_name(path) || first;
@@ -81,7 +81,7 @@ static int open_here(struct vb_file *file, const struct vb_info *info)
         flags |= O_CREAT | (first && (amode & MPI_MODE_EXCL) ? O_EXCL : 0);
     file->fd = (int)TEMP_FAILURE_RETRY(open(path, flags | O_CLOEXEC | O_NOCTTY, mode));
     int number = file->fd < 0 ? errno : examine(file);
-    vb_lock_acquire(&file->endpoint->lock);
+    vb_lock();
     return vb_file_error(number, "open", file->name);
 }
 
@@ -115,9 +115,9 @@ static int close_here(struct vb_file *file)
 {
     int fd = file->fd;
     file->fd = -1;
-    vb_lock_release(&file->endpoint->lock);
+    vb_unlock();
     int number = fd < 0 || close(fd) == 0 || errno == EINTR ? 0 : errno;
-    vb_lock_acquire(&file->endpoint->lock);
+    vb_lock();
     return number;
 }
 
@@ -146,7 +146,7 @@ static void finish_files(void)
 // No rank may wait in the new communicator for one that has failed to make it.
 static int clone_everywhere(struct vb_comm *comm, struct vb_comm **own)
 {
-    int error = vb_comm_clone(comm, own), any;
+    int error = vb_comm_clone(comm, true, own), any;
     int comm_error = vb_allreduce(&error, &any, 1, vb_type_of(MPI_INT), vb_op_of(MPI_MAX), comm);
     if (error || !(comm_error || any))
         return error;
@@ -206,9 +206,9 @@ static int agree_on_stored(struct vb_file *file, int number, const char *action)
 int vb_file_sync(struct vb_file *file)
 {
     vb_file_drain(file);
-    vb_lock_release(&file->endpoint->lock);
+    vb_unlock();
     int unstored = store(file), stale = vb_nfs_refresh_data(file);
-    vb_lock_acquire(&file->endpoint->lock);
+    vb_lock();
     return agree_on_stored(file, unstored ? unstored : stale, "sync");
 }
 
@@ -240,9 +240,9 @@ int vb_file_close(struct vb_file **handle)
     if (file->split)
         return vb_fail(MPI_ERR_IO, "a split collective on %s has not ended.", file->name);
     vb_file_drain(file);
-    vb_lock_release(&file->endpoint->lock);
+    vb_unlock();
     int unstored = file->path_to_erase ? 0 : store(file);
-    vb_lock_acquire(&file->endpoint->lock);
+    vb_lock();
     int unclosed = close_here(file);
     int error = agree_on_stored(file, unstored ? unstored : unclosed, "close");
     if (file->path_to_erase)

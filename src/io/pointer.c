@@ -57,7 +57,7 @@ int vb_file_take_shared(struct vb_file *file, int64_t amount, int64_t *start)
     vb_packet_send(holder, PACKET_ASK, &packet, sizeof packet, NULL, 0, true);
     VB_WAIT_UNTIL(file->endpoint, shared->answered || holder->failure, .peer = holder);
     shared->asked = NULL;
-    vb_sleepers_wake();
+    vb_sleepers_wake(VB_PROCESS_LOCK, NULL);
     if (!shared->answered)
         return vb_peer_error(holder);
     if (shared->value < 0) // Only after a failure does rank 0 close before all have come.

@@ -42,9 +42,9 @@ void vb_io_use_disk(struct vb_io_access *access, vb_io_state *work)
     access->disk_work = work;
     access->job.run = run_disk_work;
     if (access->blocking) {
-        vb_lock_release(&endpoint->lock);
+        vb_unlock();
         work(access);
-        vb_lock_acquire(&endpoint->lock);
+        vb_lock();
     } else if (vb_disk_submit(&access->job, &endpoint->file_accesses->from_disk)) {
         access->pending++;
     } else {

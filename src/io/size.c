@@ -13,9 +13,9 @@
 int vb_file_size(struct vb_file *file, MPI_Offset *size)
 {
     struct stat status;
-    vb_lock_release(&file->endpoint->lock);
+    vb_unlock();
     int number = vb_disk_status(file, &status);
-    vb_lock_acquire(&file->endpoint->lock);
+    vb_lock();
     *size = number ? 0 : status.st_size;
     return vb_file_error(number, "get the size of", file->name);
 }
@@ -46,7 +46,7 @@ static int allocate(const struct vb_file *file, int64_t old_size, int64_t size)
 static int change_here(const struct vb_file *file, int64_t size, bool preallocating)
 {
     struct stat status;
-    vb_lock_release(&file->endpoint->lock);
+    vb_unlock();
     int number = vb_disk_status(file, &status);
     if (!number && size > status.st_size && vb_disk_is_past_limit(file, size - 1))
         number = EFBIG;
@@ -54,7 +54,7 @@ static int change_here(const struct vb_file *file, int64_t size, bool preallocat
         number = allocate(file, status.st_size, size);
     else if (!number && TEMP_FAILURE_RETRY(ftruncate(file->fd, size)) != 0)
         number = errno;
-    vb_lock_acquire(&file->endpoint->lock);
+    vb_lock();
     return number;
 }
 

@@ -61,11 +61,11 @@ static void collect_peak(struct vb_gauge *gauge)
     struct vb_list *list = vb_map_get(&watchers, key_of(gauge));
     VB_LIST_EACH (link, list) {
         struct pvar_handle *watcher = VB_CONTAINER(link, struct pvar_handle, watching);
-        if (watcher->running && gauge->peak > watcher->value)
-            watcher->value = gauge->peak;
+        if (watcher->running && vb_gauge_peak(gauge) > watcher->value)
+            watcher->value = vb_gauge_peak(gauge);
     }
     vb_stats_keep_peak(gauge);
-    gauge->peak = gauge->level;
+    vb_gauge_reset_peak(gauge);
 }
 
 static void catch_up(struct pvar_handle *handle)
@@ -74,7 +74,8 @@ static void catch_up(struct pvar_handle *handle)
         collect_peak(handle->gauge);
         return;
     }
-    uint64_t now = handle->gauge ? handle->gauge->level : vb_counter_read(handle->pvar->counter);
+    uint64_t now =
+        handle->gauge ? vb_gauge_level(handle->gauge) : vb_counter_read(handle->pvar->counter);
     if (vb_pvar_is_level(handle->pvar))
         handle->value = now;
     else if (handle->running && now > handle->seen) // A port's counters can be cleared.
@@ -84,7 +85,7 @@ static void catch_up(struct pvar_handle *handle)
 
 static uint64_t starting_value(const struct pvar_handle *handle)
 {
-    return is_peak(handle) ? handle->gauge->level : 0;
+    return is_peak(handle) ? vb_gauge_level(handle->gauge) : 0;
 }
 
 int vb_api_t_pvar_session_create(MPI_T_pvar_session *made)

@@ -24,7 +24,7 @@ static uint64_t own_value(size_t index)
 {
     const struct vb_counter *counter = vb_counter_at(index);
     if (counter->gauge)
-        return vb_max((int64_t)counters[index], (int64_t)counter->gauge->peak);
+        return vb_max((int64_t)counters[index], (int64_t)vb_gauge_peak(counter->gauge));
     uint64_t value = vb_counter_read(counter);
     return counter->type == VB_LEVEL ? value : value - vb_min(value, counters[index]);
 }

@@ -59,7 +59,10 @@ struct vb_operation *vb_operation_new(struct vb_target *target)
     struct vb_operation *operation =
         vb_pool_get(&target->win->endpoint->pools.window_operations, sizeof *operation);
     *operation = (struct vb_operation){
-        .target = target, .serial = ++target->serials, .held = true, .completion.done = rdma_done};
+        .target = target,
+        .serial = ++target->serials,
+        .held = true,
+        .completion = {.endpoint = target->win->endpoint->index, .done = rdma_done}};
     vb_list_append(&target->operations, &operation->link);
     return operation;
 }

@@ -112,7 +112,7 @@ void vb_win_back_off(const struct vb_win *win, int64_t start)
     if (length < SHORTEST_PAUSE)
         return;
     struct timespec time = vb_timespec(length);
-    vb_lock_release(&win->endpoint->lock);
+    vb_unlock();
     nanosleep(&time, NULL);
-    vb_lock_acquire(&win->endpoint->lock);
+    vb_lock();
 }

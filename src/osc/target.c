@@ -58,7 +58,8 @@ struct vb_target *vb_target_make(struct vb_win *win, int rank)
                                  .older = win->newest_target};
     if (win->segment.base && its.leader == win->leader)
         target->sync = (void *)((char *)win->segment.base + its.index * vb_sync_block_size(win));
-    target->shortcut = (struct vb_rdma_shortcut){.peer = target->peer, .key = its.key};
+    target->shortcut = (struct vb_rdma_shortcut){
+        .peer = target->peer->main, .key = its.key, .fetches.endpoint = win->endpoint->index};
     if (its.pinned && vb_peer_has_rdma(target->peer) && !win->unconfirmed)
         target->short_rdma_max = VB_RDMA_TRY_MAX;
     vb_list_init(&target->operations);

@@ -115,7 +115,7 @@ VB_EXTERN struct vb_map vb_windows;
 
 static inline struct vb_peer *vb_win_peer(const struct vb_win *win, int rank)
 {
-    return vb_peer_get(vb_comm_peer_id(win->comm, rank));
+    return vb_peer_on(win->endpoint->index, vb_comm_peer_id(win->comm, rank));
 }
 
 static inline bool vb_win_allocates(const struct vb_win *win)

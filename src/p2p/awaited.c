@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 struct vb_peer vb_any_peer;
-int vb_sleeping_call;
+_Atomic int vb_sleeping_call;
 
 typedef void peer_visitor(struct vb_peer *peer, void *context);
 
@@ -20,27 +20,38 @@ static void each_awaited(struct vb_endpoint *endpoint, peer_visitor *visit, void
         visit(VB_CONTAINER(link, struct vb_transfer, entry.in_order)->peer, context);
     VB_LIST_EACH (link, &endpoint->transfers)
         visit(VB_CONTAINER(link, struct vb_transfer, in_flight)->peer, context);
-    VB_EACH_PEER (peer)
+    VB_EACH_PEER_ON (peer, endpoint->index)
         if (peer->sleepers || !vb_list_is_empty(&peer->backlog))
             visit(peer, context);
 }
 
 static void collect(struct vb_peer *peer, void *peers)
 {
-    vb_map_put(peers, vb_key((uintptr_t)peer), peer ? peer : peers);
+    vb_map_put(peers, vb_key(peer ? (uintptr_t)peer->main : 0), peer ? peer : peers);
 }
 
-void vb_probe_awaited_peers(struct vb_endpoint *endpoint, struct vb_peer *also)
+static bool is_connected(struct vb_peer *main)
 {
+    VB_EACH_SIBLING (peer, main)
+        if (vb_peer_has_connection(peer))
+            return true;
+    return false;
+}
+
+void vb_probe_awaited_peers(struct vb_peer *also)
+{
+    vb_endpoint_set own = vb_lock_all();
     struct vb_map awaited = {0};
-    each_awaited(endpoint, collect, &awaited);
+    VB_EACH_ENDPOINT (endpoint)
+        each_awaited(endpoint, collect, &awaited);
     // For any source, those we are connected to stand in: probing all would connect to all.
     bool any = also == &vb_any_peer || vb_any_peer.sleepers || vb_map_get(&awaited, vb_key(0));
     VB_EACH_PEER (peer)
-        if (peer == also || (any && vb_peer_has_connection(peer) && !peer->has_finalized) ||
+        if ((also && peer == also->main) || (any && is_connected(peer) && !peer->has_finalized) ||
             vb_map_get(&awaited, vb_key((uintptr_t)peer)))
             vb_peer_probe(peer);
     vb_map_clear(&awaited);
+    vb_unlock_but(own);
 }
 
 static void report_peer(struct vb_peer *peer, void *report)
@@ -65,16 +76,8 @@ static void report_message(struct vb_report *report, const char *what, const cha
                    tag, comm ? vb_comm_text(comm).text : "no communicator of this rank's");
 }
 
-void vb_describe_awaited(struct vb_report *report)
+static void describe_messages(struct vb_report *report, struct vb_endpoint *endpoint)
 {
-    struct vb_endpoint *endpoint = &vb_main_endpoint;
-    // Progress on the application's own thread is made within its call.
-    int call = vb_on_progress_thread() || vb_sleeping_call ? vb_sleeping_call : vb_current_call;
-    if (call)
-        vb_report_call(report, vb_call_name(call));
-    each_awaited(endpoint, report_peer, report);
-    if (vb_any_peer.sleepers)
-        report_peer(NULL, report);
     VB_LIST_EACH (link, &endpoint->posted) {
         struct vb_transfer *receive = VB_CONTAINER(link, struct vb_transfer, entry.in_order);
         report_message(report, "unmatched receive", "from", receive->peer, &receive->entry.envelope,
@@ -91,4 +94,18 @@ void vb_describe_awaited(struct vb_report *report)
         report_message(report, "unreceived message", "from", message->from, &message->envelope,
                        vb_unexpected_bytes(message));
     }
+}
+
+void vb_describe_awaited(struct vb_report *report)
+{
+    // Progress on the application's own thread is made within its call.
+    int call = vb_on_progress_thread() || vb_sleeping_call ? vb_sleeping_call : vb_current_call();
+    if (call)
+        vb_report_call(report, vb_call_name(call));
+    VB_EACH_ENDPOINT (endpoint)
+        each_awaited(endpoint, report_peer, report);
+    if (vb_any_peer.sleepers)
+        report_peer(NULL, report);
+    VB_EACH_ENDPOINT (endpoint)
+        describe_messages(report, endpoint);
 }

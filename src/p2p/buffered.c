@@ -1,5 +1,6 @@
 // The attached memory is a circular queue, as in the standard's model: a message takes the room
-// after the newest one that has not left, and room comes back from both ends.
+// after the newest one that has not left, and room comes back from both ends. The
+// buffers are under the process's lock.
 #include "p2p/buffered.h"
 #include "boot/directory.h"
 #include "p2p/transfer.h"
@@ -76,7 +77,7 @@ int vb_buffer_detach(void **place, void *memory, int64_t *size)
     *place = NULL;
     *(void **)memory = buffer ? buffer->memory : NULL;
     *size = buffer ? buffer->size : 0;
-    VB_WAIT_UNTIL(&vb_main_endpoint, !buffer || vb_list_is_empty(&buffer->blocks));
+    VB_WAIT_EVERYWHERE_UNTIL(!buffer || vb_list_is_empty(&buffer->blocks));
     free(buffer);
     return MPI_SUCCESS;
 }
@@ -95,7 +96,7 @@ static void destroy_flush(struct vb_request *request)
 
 int vb_buffer_start_flush(void **place, struct vb_request **request)
 {
-    static const struct vb_request_kind kind = {.destroy = destroy_flush};
+    static const struct vb_request_kind kind = {.destroy = destroy_flush, .spans_endpoints = true};
     struct bsend_buffer *buffer = *place;
     *request = &vb_request_finished;
     if (buffer && !vb_list_is_empty(&buffer->blocks)) {
@@ -136,6 +137,7 @@ static void complete_flushes(struct bsend_buffer *buffer)
 
 static void block_was_sent(struct vb_request *request, void *context)
 {
+    vb_lock_process();
     struct bsend_block *block = context;
     struct bsend_buffer *buffer = block->buffer;
     vb_list_remove(&block->link);
@@ -143,6 +145,7 @@ static void block_was_sent(struct vb_request *request, void *context)
         free(block);
     buffer->blocks_gone++;
     complete_flushes(buffer);
+    vb_sleepers_wake(VB_PROCESS_LOCK, NULL);
     vb_request_free(request);
 }
 
@@ -171,8 +174,9 @@ static struct bsend_block *find_room(struct bsend_buffer *buffer, int64_t bytes)
 
 static struct bsend_buffer *buffer_for(const struct vb_comm *comm)
 {
-    if (comm->bsend)
-        return comm->bsend;
+    vb_lock_process();
+    if (comm->main->bsend)
+        return comm->main->bsend;
     return comm->session && comm->session->bsend ? comm->session->bsend : vb_process_buffer;
 }
 
@@ -194,8 +198,11 @@ static bool make_progress(struct vb_endpoint *endpoint)
 {
     if (vb_progress(endpoint))
         return true;
+    vb_endpoint_set own = vb_lock_all();
     vb_directory_await(INT64_MAX);
-    return vb_progress(endpoint);
+    bool happened = vb_progress_everywhere();
+    vb_unlock_but(own);
+    return happened;
 }
 
 static int copy_and_send(const void *data, int64_t count, struct vb_type *type, int rank, int tag,
@@ -207,15 +214,17 @@ static int copy_and_send(const void *data, int64_t count, struct vb_type *type, 
     vb_cursor_init(&cursor, data, count, type);
     struct bsend_buffer *buffer;
     struct bsend_block *block;
-    do {
+    for (bool may_find_room = true;; may_find_room = make_progress(comm->endpoint)) {
         int error = vb_source_error(comm, rank);
         if (error)
             return error;
         buffer = buffer_for(comm);
         block = buffer ? find_room(buffer, cursor.size) : NULL;
-    } while (!block && make_progress(comm->endpoint));
-    if (!block)
-        return no_room(buffer_for(comm), cursor.size);
+        if (block)
+            break;
+        if (!may_find_room)
+            return no_room(buffer, cursor.size);
+    }
     *block = (struct bsend_block){
         .buffer = buffer, .end = block->data + cursor.size, .number = buffer->blocks_made++};
     vb_list_append(&buffer->blocks, &block->link);

@@ -15,6 +15,8 @@ static inline struct vb_request *started(MPI_Request handle)
 
 VB_COLD static int wildcard_error(const struct vb_request *request)
 {
+    if (request->kind->spans_endpoints)
+        vb_lock_all();
     if (request->kind->inner)
         request = request->kind->inner(request);
     if (!request || request->kind != &vb_transfer_kind)
@@ -86,7 +88,7 @@ static inline int finish(enum vb_completion how, const MPI_Request *handle, MPI_
 
 int vb_wait(struct vb_request *request, MPI_Status *status)
 {
-    VB_WAIT_UNTIL(request->endpoint, is_settled(request));
+    VB_WAIT_UNTIL(request->endpoint, is_settled(request), .request = request);
     if (vb_unlikely(!vb_request_is_done(request))) {
         // A blocking receive cannot be left pending.
         pending_error(request);
@@ -105,7 +107,7 @@ int vb_wait_for_handle(MPI_Request *handle, MPI_Status *status)
         set_empty(status);
         return MPI_SUCCESS;
     }
-    VB_WAIT_UNTIL(request->endpoint, is_settled(request));
+    VB_WAIT_UNTIL(request->endpoint, is_settled(request), .request = request);
     return finish(VB_WAIT, handle, status);
 }
 
@@ -132,16 +134,47 @@ static int first_settled(int count, const MPI_Request *handles)
     return found;
 }
 
+// Where progress on the active requests is made: the endpoint of one, and a set with all.
+struct places {
+    struct vb_endpoint *first;
+    vb_endpoint_set all;
+};
+
+static inline struct places places_of(int count, const MPI_Request *handles)
+{
+    if (vb_likely(!vb_peers.endpoints))
+        return (struct places){&vb_main_endpoint, 0};
+    struct places places = {&vb_endpoints[__builtin_ctz(vb_locks_held())], 0};
+    for (int index = count - 1; index >= 0; index--) {
+        const struct vb_request *request = started(handles[index]);
+        if (request && !vb_request_is_done(request)) {
+            places.first = request->endpoint;
+            places.all |= vb_endpoints_of(request);
+        }
+    }
+    return places;
+}
+
+static void test_once(int count, const MPI_Request *handles)
+{
+    struct places places = places_of(count, handles);
+    if (!(places.all & ~vb_bit_of(places.first)) || !vb_progress_on(places.all))
+        vb_progress_or_yield(places.first, NULL);
+}
+
 static int find_settled(enum vb_completion how, int count, const MPI_Request *handles)
 {
-    int found;
     vb_end_burst();
-    if (how == VB_WAIT) {
-        VB_WAIT_UNTIL(&vb_main_endpoint, (found = first_settled(count, handles)) != NONE_SETTLED);
-    } else if ((found = first_settled(count, handles)) == NONE_SETTLED) {
-        vb_progress_or_yield(&vb_main_endpoint, NULL);
-        found = first_settled(count, handles);
+    int found = first_settled(count, handles);
+    if (found != NONE_SETTLED)
+        return found;
+    if (how != VB_WAIT) {
+        test_once(count, handles);
+        return first_settled(count, handles);
     }
+    struct places places = places_of(count, handles);
+    VB_WAIT_UNTIL(places.first, (found = first_settled(count, handles)) != NONE_SETTLED,
+                  .also = places.all);
     return found;
 }
 
@@ -227,7 +260,8 @@ static int wait_for_plain_transfers(int count, MPI_Request *handles)
         if (request != &vb_request_finished && handles[index] != MPI_REQUEST_NULL) {
             if (request->kind != &vb_transfer_kind)
                 return index;
-            VB_WAIT_UNTIL(request->endpoint, vb_request_is_done(request) || vb_peers.failures);
+            VB_WAIT_UNTIL(request->endpoint, vb_request_is_done(request) || vb_peers.failures,
+                          .request = request);
             if (!vb_request_is_done(request) || request->failure)
                 return index;
             vb_transfer_free((struct vb_transfer *)request);
@@ -247,10 +281,11 @@ int vb_complete_all(enum vb_completion how, int count, const MPI_Request *handle
             done = wait_for_plain_transfers(count, (MPI_Request *)handles);
         if (done == count)
             return MPI_SUCCESS;
-        VB_WAIT_UNTIL(&vb_main_endpoint, all_are_settled(count, handles, &done));
+        struct places places = places_of(count, handles);
+        VB_WAIT_UNTIL(places.first, all_are_settled(count, handles, &done), .also = places.all);
     } else {
         if (!all_are_settled(count, handles, &done))
-            vb_progress_or_yield(&vb_main_endpoint, NULL);
+            test_once(count, handles);
         bool settled = all_are_settled(count, handles, &done);
         *flag = done == count;
         if (!settled)
@@ -274,7 +309,10 @@ int vb_complete_some(enum vb_completion how, int count, const MPI_Request *handl
                      int *indices, MPI_Status *statuses)
 {
     // Sends that finished at once must not keep the others from making progress.
-    vb_progress(&vb_main_endpoint);
+    struct places places = places_of(count, handles);
+    vb_progress(places.first);
+    if (places.all & ~vb_bit_of(places.first))
+        vb_progress_on(places.all & ~vb_bit_of(places.first));
     int first = find_settled(how, count, handles);
     struct outcomes outcomes = {.statuses = statuses};
     for (int index = first; index >= 0 && index < count; index++) {

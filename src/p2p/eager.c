@@ -10,6 +10,11 @@ static void set_limit(struct vb_transport *transport)
     // Within a host fragments would save no round trip worth their room in a ring.
     transport->eager_limit =
         transport->is_local ? transport->one_packet_limit : *transport->eager_setting;
+    for (int index = 0; index < VB_ENDPOINTS; index++)
+        if (transport->multiplexers[index]) {
+            transport->multiplexers[index]->eager_limit = transport->eager_limit;
+            transport->multiplexers[index]->one_packet_limit = transport->one_packet_limit;
+        }
 }
 
 void vb_eager_start(void)

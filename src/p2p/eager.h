@@ -65,11 +65,10 @@ static VB_ALWAYS_INLINE void vb_copy_bytes(char *to, const char *from, int64_t s
         vb_memcpy(to, from, size);
 }
 
-static inline void vb_count_sent(struct vb_transport *transport, enum vb_protocol protocol,
-                                 int64_t bytes)
+static inline void vb_count_sent(struct vb_peer *peer, enum vb_protocol protocol, int64_t bytes)
 {
-    transport->sent[protocol].messages++;
-    transport->sent[protocol].bytes += bytes;
+    peer->sent[protocol].messages++;
+    peer->sent[protocol].bytes += bytes;
 }
 
 static VB_ALWAYS_INLINE void vb_eager_write(struct vb_envelope *packet, const struct vb_comm *comm,
@@ -92,9 +91,9 @@ static VB_ALWAYS_INLINE bool vb_eager_send_short(struct vb_peer *peer, const str
     if (vb_unlikely(peer->blocked))
         return false;
     if (vb_likely(connection && vb_ring_has_room(&connection->out, 0))) {
+        vb_count_sent(peer, VB_EAGER, size);
         struct vb_ring_place at = connection->out.at;
         vb_eager_write(vb_ring_room(&connection->out), comm, tag, data, size);
-        vb_count_sent(&vb_shm_transport, VB_EAGER, size);
         vb_ring_publish(&connection->out, at, VB_PACKET_EAGER, packet_size, VB_CACHE_LINE);
         vb_shm_alert_reader(connection, at.ring, false);
         return true;
@@ -103,7 +102,7 @@ static VB_ALWAYS_INLINE bool vb_eager_send_short(struct vb_peer *peer, const str
     if (!peer->takes_short_packets)
         return false;
     vb_eager_write(transport->short_packet, comm, tag, data, size);
-    vb_count_sent(transport, VB_EAGER, size);
+    vb_count_sent(peer, VB_EAGER, size);
     if (vb_unlikely(!transport->send_short(peer, VB_PACKET_EAGER, packet_size)))
         vb_packet_send(peer, VB_PACKET_EAGER, peer->transport->short_packet, packet_size, NULL, 0,
                        false);
@@ -129,7 +128,7 @@ static VB_ALWAYS_INLINE bool vb_eager_send(struct vb_peer *peer, uint8_t kind, c
         vb_cursor_pack(data, payload, size);
     }
     memcpy(packet, header, header_size);
-    vb_count_sent(peer->transport, VB_EAGER, size);
+    vb_count_sent(peer, VB_EAGER, size);
     vb_packet_commit(peer, kind, header_size + size, kind != VB_PACKET_EAGER);
     vb_offers_pass_over(peer, header);
     return true;

@@ -18,6 +18,7 @@ struct replaced_send {
 static struct replaced_send send_copy(const void *buffer, int64_t count, struct vb_type *type,
                                       int to, int tag, struct vb_comm *comm)
 {
+    comm = vb_comm_for_tag(comm, tag);
     struct vb_cursor cursor;
     vb_cursor_init(&cursor, buffer, count, type);
     struct vb_envelope envelope = vb_envelope_from(comm, VB_CHANNEL_USER, comm->rank, tag);
@@ -34,6 +35,7 @@ static int receive_and_wait(struct vb_request *send, void *buffer, int64_t count
                             struct vb_type *type, int from, int tag, struct vb_comm *comm,
                             MPI_Status *status)
 {
+    comm = vb_comm_for_tag(comm, tag);
     vb_end_burst();
     if (send == &vb_request_finished && type->dense && !vb_device_memory &&
         vb_receive_from_ring(vb_displace(buffer, type->true_lb), count * type->size,
@@ -53,8 +55,8 @@ int vb_sendrecv(const void *send_buffer, int64_t send_count, struct vb_type *sen
                 int send_tag, void *buffer, int64_t count, struct vb_type *type, int from, int tag,
                 struct vb_comm *comm, MPI_Status *status)
 {
-    struct vb_request *send =
-        vb_send_start(send_buffer, send_count, send_type, to, send_tag, comm, false);
+    struct vb_request *send = vb_send_start(send_buffer, send_count, send_type, to, send_tag,
+                                            vb_comm_for_tag(comm, send_tag), false);
     return receive_and_wait(send, buffer, count, type, from, tag, comm, status);
 }
 
@@ -94,6 +96,8 @@ static int cancel(struct vb_request *request)
 static void half_finished(struct vb_request *half, void *context)
 {
     struct exchange *exchange = context;
+    if (exchange->request.kind->spans_endpoints)
+        vb_lock_process();
     MPI_Status *status = &exchange->request.status;
     bool is_cancelled = vb_status_cancelled(status) || vb_status_cancelled(&half->status);
     if (half == exchange->receive) {
@@ -107,19 +111,26 @@ static void half_finished(struct vb_request *half, void *context)
     vb_request_absorb(&exchange->request, half);
     if (!exchange->send && !exchange->receive)
         vb_request_complete(&exchange->request);
-    else if (has_failed && exchange->receive) // As in the blocking call.
+    else if (has_failed && exchange->receive &&
+             vb_holds(vb_bit_of(exchange->receive->endpoint))) // As in the blocking call.
         vb_transfer_withdraw((struct vb_transfer *)exchange->receive, MPIX_ERR_PROC_FAILED);
 }
 
 static struct vb_request *join(struct vb_request *send, void *copy, struct vb_request *receive,
-                               struct vb_comm *comm)
+                               struct vb_comm *comm, int tag)
 {
-    static const struct vb_request_kind kind = {
-        .destroy = destroy, .cancel = cancel, .inner = inner};
+    static const struct vb_request_kind kinds[] = {
+        {.destroy = destroy, .cancel = cancel, .inner = inner},
+        {.destroy = destroy, .cancel = cancel, .inner = inner, .spans_endpoints = true}};
+    bool spans = send != &vb_request_finished && send->endpoint != receive->endpoint;
+    if (spans)
+        vb_lock_process();
+    comm = spans ? comm->siblings[0] : vb_comm_for_tag(comm, tag);
     struct exchange *exchange =
         vb_pool_get(&comm->endpoint->pools.exchanges, sizeof(struct exchange));
     *exchange = (struct exchange){.send = send, .receive = receive, .copy = copy};
-    vb_request_init(&exchange->request, &kind, comm->endpoint, &vb_comm_retain(comm)->object);
+    vb_request_init(&exchange->request, &kinds[spans], comm->endpoint,
+                    &vb_comm_retain(comm)->object);
     vb_request_then(receive, half_finished, exchange);
     vb_request_then(send, half_finished, exchange);
     return &exchange->request;
@@ -129,10 +140,12 @@ int vb_isendrecv(const void *send_buffer, int64_t send_count, struct vb_type *se
                  int send_tag, void *buffer, int64_t count, struct vb_type *type, int from, int tag,
                  struct vb_comm *comm, struct vb_request **request)
 {
-    struct vb_request *send =
-        vb_send_start(send_buffer, send_count, send_type, to, send_tag, comm, false);
+    struct vb_request *send = vb_send_start(send_buffer, send_count, send_type, to, send_tag,
+                                            vb_comm_for_tag(comm, send_tag), false);
     *request =
-        join(send, NULL, vb_irecv(buffer, count, type, from, tag, comm, VB_CHANNEL_USER), comm);
+        join(send, NULL,
+             vb_irecv(buffer, count, type, from, tag, vb_comm_for_tag(comm, tag), VB_CHANNEL_USER),
+             comm, tag);
     return MPI_SUCCESS;
 }
 
@@ -140,7 +153,9 @@ int vb_isendrecv_replace(void *buffer, int64_t count, struct vb_type *type, int 
                          int from, int tag, struct vb_comm *comm, struct vb_request **request)
 {
     struct replaced_send send = send_copy(buffer, count, type, to, send_tag, comm);
-    *request = join(send.request, send.copy,
-                    vb_irecv(buffer, count, type, from, tag, comm, VB_CHANNEL_USER), comm);
+    *request =
+        join(send.request, send.copy,
+             vb_irecv(buffer, count, type, from, tag, vb_comm_for_tag(comm, tag), VB_CHANNEL_USER),
+             comm, tag);
     return MPI_SUCCESS;
 }

@@ -1,10 +1,11 @@
 #include "p2p/failure.h"
 #include "boot/events.h"
 #include "p2p/unexpected.h"
+#include "transport/multiplex.h"
 #include "util/memory.h"
 
 static struct vb_list listeners = VB_LIST_INIT(listeners);
-static int closed_count;
+static int closed_count; // It changes under all locks.
 
 void vb_listen_for_failures(struct vb_failure_listener *listener)
 {
@@ -93,27 +94,42 @@ static bool needs_peer(const struct vb_transfer *transfer, const void *peer)
            (transfer->stage == VB_STAGE_POSTED || !transfer->is_adapter_busy);
 }
 
-static void close_peer(struct vb_peer *peer)
+// Whatever has arrived from it is delivered first.
+static void close_peer(struct vb_peer *main)
 {
     closed_count++;
-    vb_watch_serve(); // Its ring may still be on its way to us.
-    VB_EACH_OPEN_TRANSPORT (transport)
-        if (transport->disconnect)
-            transport->disconnect(peer);
-    vb_packet_drop_backlog(peer);
-    discard_late_messages(peer);
-    vb_offers_discard_all(peer);
-    vb_end_transfers(peer->endpoint, needs_peer, peer, vb_transfer_finish, vb_peer_error(peer));
-    VB_LIST_EACH (link, &listeners)
-        VB_CONTAINER(link, struct vb_failure_listener, link)->peer_failed(peer);
+    vb_watch_serve(); // Its rings may still be on their way to us.
+    VB_EACH_INDEX (index, vb_endpoints_in_use())
+        vb_peer_on(index, main->id);
+    vb_peer_fail_siblings(main);
+    VB_EACH_SIBLING (peer, main) {
+        VB_EACH_OPEN_TRANSPORT (transport)
+            if (transport->disconnect && (peer == main || transport->serves_sibling))
+                transport->disconnect(peer);
+    }
+    VB_EACH_INDEX (index, vb_endpoints_in_use())
+        vb_inbox_poll(index);
+    VB_EACH_SIBLING (peer, main)
+        vb_packet_drop_backlog(peer);
+    VB_EACH_SIBLING (peer, main) {
+        discard_late_messages(peer);
+        vb_offers_discard_all(peer);
+        vb_end_transfers(peer->endpoint, needs_peer, peer, vb_transfer_finish, vb_peer_error(peer));
+    }
+    VB_EACH_SIBLING (peer, main)
+        VB_LIST_EACH (link, &listeners)
+            VB_CONTAINER(link, struct vb_failure_listener, link)->peer_failed(peer);
 }
 
-bool vb_close_failed_peers(void)
+bool vb_has_peers_to_close(void)
 {
-    if (closed_count == vb_peers.failures)
-        return false;
-    VB_EACH_PEER (peer)
-        if (peer->failure && !peer->is_closed)
-            close_peer(peer);
-    return true;
+    return closed_count != vb_peers.failures;
+}
+
+void vb_close_failed_peers(void)
+{
+    if (vb_has_peers_to_close())
+        VB_EACH_PEER (peer)
+            if (peer->failure && !peer->is_closed)
+                close_peer(peer);
 }

@@ -3,8 +3,9 @@
 
 #include "p2p/transfer.h"
 
-// Fails all that waits for each newly failed peer. True if there was one.
-bool vb_close_failed_peers(void);
+// The second fails all that waits for each newly failed peer. It needs all locks.
+bool vb_has_peers_to_close(void);
+void vb_close_failed_peers(void);
 
 // Has `end` take each posted or unfinished transfer that passes `test`, with that class and
 // vb_failure().

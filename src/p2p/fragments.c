@@ -13,9 +13,8 @@ struct vb_reassembly {
     struct vb_unexpected *message; // NULL at first.
 };
 
-static uint64_t fragmented;
-VB_COUNTER(fragmented, "p2p_fragmented_messages", VB_EVENTS,
-           "Eager messages that this rank sent in several packets.");
+VB_ENDPOINT_COUNTER(fragmented, "p2p_fragmented_messages", VB_EVENTS,
+                    "Eager messages that this rank sent in several packets.");
 
 static bool emit_one(struct vb_transfer *send)
 {
@@ -32,8 +31,8 @@ static bool emit_one(struct vb_transfer *send)
             (struct vb_rts){send->entry.envelope, send->synchronous ? send->id : 0, send->size};
         send->stage = VB_STAGE_FRAGMENTING;
         vb_offers_pass_over(peer, &send->entry.envelope);
-        vb_count_sent(peer->transport, VB_EAGER, send->size);
-        fragmented++;
+        vb_count_sent(peer, VB_EAGER, send->size);
+        fragmented[peer->endpoint_index].value++;
     }
     vb_packet_commit(peer, is_first ? VB_PACKET_FIRST_FRAGMENT : VB_PACKET_FRAGMENT,
                      head_size + size, send->synchronous && !vb_cursor_remaining(&send->cursor));

@@ -20,9 +20,9 @@ static void query(struct vb_request *request)
     if (!user->query)
         return;
     MPI_Status status = VB_STATUS_EMPTY;
-    vb_lock_release(&request->endpoint->lock);
+    vb_endpoint_set own = vb_unlock();
     int code = user->query(user->state, &status);
-    vb_lock_acquire(&request->endpoint->lock);
+    vb_lock_some(own);
     vb_status_copy(&request->status, &status);
     vb_request_clear_error(request); // An earlier query's has been reported.
     if (code)
@@ -36,9 +36,9 @@ static int dispose(struct vb_request *request)
     if (!release)
         return MPI_SUCCESS;
     user->release = NULL;
-    vb_lock_release(&request->endpoint->lock);
+    vb_endpoint_set own = vb_unlock();
     int code = release(user->state);
-    vb_lock_acquire(&request->endpoint->lock);
+    vb_lock_some(own);
     return outcome_of("free_fn", code);
 }
 
@@ -53,9 +53,9 @@ static int cancel(struct vb_request *request)
     if (!user->cancel)
         return MPI_SUCCESS;
     bool is_done = vb_request_is_done(request);
-    vb_lock_release(&request->endpoint->lock);
+    vb_endpoint_set own = vb_unlock();
     int code = user->cancel(user->state, is_done);
-    vb_lock_acquire(&request->endpoint->lock);
+    vb_lock_some(own);
     return outcome_of("cancel_fn", code);
 }
 

@@ -2,11 +2,11 @@
 #include "p2p/zero_copy.h"
 #include <stdlib.h>
 
-static uint64_t offers_made, offers_taken;
-VB_COUNTER(offers_made, "p2p_ib_offers", VB_EVENTS,
-           "Receives of collectives and partitions whose buffers this rank offered beforehand.");
-VB_COUNTER(offers_taken, "p2p_ib_offered_messages", VB_EVENTS,
-           "The part of p2p_ib_written_messages that went to buffers offered beforehand.");
+VB_ENDPOINT_COUNTER(
+    offers_made, "p2p_ib_offers", VB_EVENTS,
+    "Receives of collectives and partitions whose buffers this rank offered beforehand.");
+VB_ENDPOINT_COUNTER(offers_taken, "p2p_ib_offered_messages", VB_EVENTS,
+                    "The part of p2p_ib_written_messages that went to buffers offered beforehand.");
 
 void vb_offer_buffer(struct vb_transfer *receive)
 {
@@ -29,7 +29,7 @@ void vb_offer_buffer(struct vb_transfer *receive)
                              state->offered_at,
                              {start, start + pins.bytes, pins.regions[0]->key}};
     vb_packet_send(from, VB_PACKET_OFFER, &offer, sizeof offer, NULL, 0, false);
-    offers_made++;
+    offers_made[from->endpoint_index].value++;
 }
 
 bool vb_offer_is_taken(const struct vb_transfer *receive, const void *description, size_t size)
@@ -43,7 +43,7 @@ static void write_to_offer(struct vb_zero_copy *state, const struct vb_offer *of
     struct vb_transfer *send = state->transfer;
     send->stage = VB_STAGE_MOVING;
     send->partner = offer->receive;
-    offers_taken++;
+    offers_taken[send->peer->endpoint_index].value++;
     vb_zero_copy_move(state, offer->buffer,
                       vb_min(send->size, (int64_t)(offer->buffer.end - offer->buffer.start)));
 }

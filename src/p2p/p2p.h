@@ -11,6 +11,11 @@
 // class.
 int vb_p2p_start(void);
 
+// Whether MPI_THREAD_MULTIPLE has been asked for. Set it before vb_p2p_start(), and call the second
+// after that, and after any later change.
+VB_EXTERN bool vb_p2p_has_threads;
+void vb_p2p_count_endpoints(void);
+
 // Opens the transport between hosts if it is not yet, for a job that meets another on a different
 // host. Call it before handing out vb_own_address. False with vb_failure().
 bool vb_p2p_open_network(void);
@@ -67,10 +72,11 @@ struct vb_request *vb_irecv_from(struct vb_peer *from, struct vb_envelope envelo
 int vb_wait(struct vb_request *request, MPI_Status *status);
 
 // Fails with `error_class` and vb_failure() every unmatched send and receive of that channel. For
-// revoking, and for a collective that one of its ranks cannot finish.
+// revoking, and for a collective that one of its ranks cannot finish. It needs all locks.
 void vb_p2p_interrupt(struct vb_comm *comm, enum vb_channel channel, int error_class);
 
-// Hears of each failed peer once, from progress, after the messages that wait for it have failed.
+// Hears of each failed peer once, and of its sibling on each endpoint in use, after the messages
+// that wait for them have failed. It runs in progress, with all locks.
 struct vb_failure_listener {
     void (*peer_failed)(struct vb_peer *peer);
     struct vb_list link;

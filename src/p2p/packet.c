@@ -16,11 +16,44 @@ static struct {
     size_t least_size;
 } kinds[UINT8_MAX + 1];
 
+// One that waits for all locks.
+struct held_packet {
+    struct vb_exclusive_call call;
+    struct vb_peer *from;
+    uint32_t size;
+    uint8_t kind;
+    _Alignas(8) char bytes[];
+};
+
+static vb_packet_handler *exclusive_handlers[UINT8_MAX + 1];
+
 void vb_packet_listen(uint8_t kind, vb_packet_handler *handler, size_t least_size)
 {
     vb_assert(!kinds[kind].handler || kinds[kind].handler == handler);
     kinds[kind].handler = handler;
     kinds[kind].least_size = least_size;
+}
+
+static void deliver_held(struct vb_exclusive_call *call)
+{
+    struct held_packet *packet = VB_CONTAINER(call, struct held_packet, call);
+    if (!packet->from->is_closed)
+        exclusive_handlers[packet->kind](packet->from, packet->kind, packet->bytes, packet->size);
+    free(packet);
+}
+
+static void hold(struct vb_peer *from, uint8_t kind, const void *bytes, size_t size)
+{
+    struct held_packet *packet = vb_alloc(sizeof *packet + size);
+    *packet = (struct held_packet){.from = from, .size = size, .kind = kind};
+    vb_memcpy(packet->bytes, bytes, size);
+    vb_run_exclusively(&packet->call, deliver_held);
+}
+
+void vb_packet_listen_exclusively(uint8_t kind, vb_packet_handler *handler, size_t least_size)
+{
+    exclusive_handlers[kind] = handler;
+    vb_packet_listen(kind, hold, least_size);
 }
 
 void vb_packet_deliver(struct vb_peer *from, uint8_t kind, const void *bytes, size_t size)

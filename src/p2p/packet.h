@@ -34,6 +34,10 @@ enum vb_packet_kind {
 // kind that nobody listens for: so listen before any can be sent.
 void vb_packet_listen(uint8_t kind, vb_packet_handler *handler, size_t least_size);
 
+// A handler runs under the lock of its peer's endpoint. With this it has all locks, for which other
+// kinds' packets may overtake.
+void vb_packet_listen_exclusively(uint8_t kind, vb_packet_handler *handler, size_t least_size);
+
 // The same at both ends, so it also bounds the answers that we ask for.
 static inline size_t vb_packet_max(struct vb_peer *peer)
 {

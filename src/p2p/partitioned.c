@@ -1,6 +1,10 @@
 // The two ends find each other by one message, a plan, sent when the sender is made. Each of the
 // sender's partitions then travels as an ordinary message in a context of its own, tagged with its
 // number. The receiver may divide its buffer differently.
+//
+// So that threads mark and test partitions in parallel, runs of them take different endpoints,
+// whose locks cover them. The request and the plan are on the main endpoint, and what concerns all
+// partitions needs all locks.
 #include "p2p/partitioned.h"
 #include "core/call.h"
 #include "p2p/receive.h"
@@ -12,23 +16,30 @@
 struct partition_plan {
     uint64_t context;
     int64_t parts, part_bytes;
+    int32_t endpoints,
+        endpoint_count;     // How many runs there are; and the sender's vb_endpoint_count.
+    int64_t first_endpoint; // That of a single run.
 };
 
 // One of the sender's partitions, at either end.
 struct part {
     struct partitioned *whole;
     struct vb_request *message; // While it is under way.
-    bool is_over; // In this round: marked ready by the sender, or arrived at the receiver.
+    _Atomic bool is_over; // In this round: marked ready by the sender, or arrived at the receiver.
 };
 
 struct partitioned {
     struct vb_request request;
     struct vb_peer *peer; // NULL for MPI_PROC_NULL.
-    bool is_send, is_planned, is_freed;
+    bool is_send, is_freed;
+    _Atomic bool is_planned;
+    bool is_started; // There has been a round, which has not been cancelled before its plan.
+    struct vb_exclusive_call next_step;
     struct vb_request *planning; // The plan's message, kept for its outcome.
     struct partition_plan plan;
     struct part *parts;
-    int64_t parts_left;
+    struct vb_endpoint_count *parts_left; // By run.
+    _Atomic int runs_left;
     int64_t retractions; // Of offers, that a cancel waits for. One that is taken stays counted.
     struct vb_list link; // Among the senders.
 
@@ -45,6 +56,20 @@ static struct vb_comm *comm_of(const struct partitioned *whole)
     return (struct vb_comm *)whole->request.owner;
 }
 
+static struct vb_list senders = VB_LIST_INIT(senders);
+
+static int run_of(const struct partitioned *whole, int64_t part)
+{
+    return whole->plan.endpoints == 1 ? 0 : (int)(part * whole->plan.endpoints / whole->plan.parts);
+}
+
+static int endpoint_of(const struct partitioned *whole, int64_t part)
+{
+    return whole->plan.endpoints == 1
+               ? whole->plan.first_endpoint
+               : vb_nth_endpoint(run_of(whole, part), whole->plan.endpoint_count);
+}
+
 static struct vb_cursor cursor_of(const struct partitioned *whole)
 {
     struct vb_cursor cursor;
@@ -58,17 +83,41 @@ static struct vb_cursor cursor_of(const struct partitioned *whole)
 static struct vb_request *move_part(const struct partitioned *whole, int64_t part, void *data,
                                     int64_t count, struct vb_type *type)
 {
-    struct vb_comm *comm = comm_of(whole);
+    struct vb_comm *comm = comm_of(whole)->siblings[endpoint_of(whole, part)];
     struct vb_envelope envelope = {whole->plan.context, 0, (int32_t)part};
     if (comm->revoked)
         return vb_transfer_failed(comm, vb_revoked_error(comm));
     if (!whole->peer)
         return &vb_request_finished;
+    struct vb_peer *peer = vb_comm_peer(comm, whole->rank);
     if (whole->is_send)
-        return vb_send_to_peer(comm, whole->peer, envelope, data, count, type, false);
-    struct vb_transfer *receive = vb_receive_new(comm, whole->peer, envelope, data, count, type);
+        return vb_send_to_peer(comm, peer, envelope, data, count, type, false);
+    struct vb_transfer *receive = vb_receive_new(comm, peer, envelope, data, count, type);
     vb_receive_post(receive);
     return &receive->request;
+}
+
+static void dismantle(struct vb_exclusive_call *call)
+{
+    struct partitioned *whole = VB_CONTAINER(call, struct partitioned, next_step);
+    struct vb_comm *comm = comm_of(whole);
+    if (whole->is_send) {
+        vb_list_remove(&whole->link);
+    } else if (whole->plan.parts && (comm->revoked || whole->peer->failure)) {
+        // Partitions may have come for no round, or come yet.
+        vb_context_retire(whole->plan.context);
+        VB_EACH_ENDPOINT (endpoint)
+            vb_unexpected_drop(endpoint, whole->plan.context);
+    }
+    vb_request_free(whole->planning);
+    vb_type_release(whole->type);
+    if (whole->layout)
+        vb_type_release(whole->layout);
+    free(whole->parts);
+    free(whole->parts_left);
+    free(whole->staging);
+    vb_pool_put(&vb_main_endpoint.pools.partitioned, whole);
+    vb_comm_release(comm);
 }
 
 // Whichever comes last, the plan or the user's free, ends it: the plan must keep its place in the
@@ -77,30 +126,24 @@ static void destroy(struct vb_request *request)
 {
     struct partitioned *whole = (struct partitioned *)request;
     whole->is_freed = true;
-    if (!whole->is_planned)
-        return;
-    struct vb_comm *comm = comm_of(whole);
-    if (whole->is_send) {
-        vb_list_remove(&whole->link);
-    } else if (whole->plan.parts && (comm->revoked || whole->peer->failure)) {
-        // Partitions may have come for no round, or come yet.
-        vb_context_retire(whole->plan.context);
-        vb_unexpected_drop(comm->endpoint, whole->plan.context);
-    }
-    vb_request_free(whole->planning);
-    vb_type_release(whole->type);
-    if (whole->layout)
-        vb_type_release(whole->layout);
-    free(whole->parts);
-    free(whole->staging);
-    vb_pool_put(&request->endpoint->pools.partitioned, whole);
-    vb_comm_release(comm);
+    if (whole->is_planned)
+        vb_run_exclusively(&whole->next_step, dismantle);
 }
 
-static void count_down(struct partitioned *whole)
+static void end_run(struct partitioned *whole)
 {
-    if (--whole->parts_left == 0)
-        vb_request_complete(&whole->request);
+    if (--whole->runs_left > 0)
+        return;
+    vb_lock_process();
+    vb_request_complete(&whole->request);
+}
+
+static void end_part(struct partitioned *whole, struct part *part)
+{
+    part->message = NULL;
+    atomic_store_explicit(&part->is_over, true, memory_order_release);
+    if (--whole->parts_left[run_of(whole, part - whole->parts)].value == 0)
+        end_run(whole);
 }
 
 static void part_moved(struct vb_request *message, void *context)
@@ -114,9 +157,10 @@ static void part_moved(struct vb_request *message, void *context)
         if (bytes > 0)
             vb_cursor_unpack(&cursor, whole->staging + cursor.position, bytes);
     }
-    *part = (struct part){.whole = whole, .is_over = true};
+    if (vb_unlikely(message->status.MPI_ERROR))
+        vb_lock_process();
     vb_request_absorb(&whole->request, message);
-    count_down(whole);
+    end_part(whole, part);
 }
 
 static void follow(struct part *part, struct vb_request *message)
@@ -128,12 +172,11 @@ static void follow(struct part *part, struct vb_request *message)
 // Ends a sender's round without the partitions that are not ready yet.
 static void skip_unready(struct partitioned *whole)
 {
-    whole->parts_left++;
-    for (struct part *part = whole->parts; part < whole->parts + whole->plan.parts; part++) {
-        whole->parts_left -= !part->is_over;
-        part->is_over = true;
-    }
-    count_down(whole);
+    whole->runs_left++;
+    for (struct part *part = whole->parts; part < whole->parts + whole->plan.parts; part++)
+        if (!part->is_over)
+            end_part(whole, part);
+    end_run(whole);
 }
 
 static int lasting_error(const struct partitioned *whole)
@@ -152,26 +195,32 @@ static void fail_if_impossible(struct partitioned *whole)
     }
 }
 
-void vb_partitioned_fail_senders(struct vb_endpoint *endpoint)
+void vb_partitioned_fail_senders(void)
 {
-    VB_LIST_EACH (link, &endpoint->partitioned_sends)
+    VB_LIST_EACH (link, &senders)
         fail_if_impossible(VB_CONTAINER(link, struct partitioned, link));
 }
 
-// The round is held open by one more than its parts, until count_down().
+// The round is held open by one more than its runs, until end_run().
 static void open_round(struct partitioned *whole)
 {
-    if (!whole->parts)
+    if (!whole->parts) {
         whole->parts = vb_alloc_zeroed(whole->plan.parts, sizeof *whole->parts);
-    for (int64_t index = 0; index < whole->plan.parts; index++)
+        whole->parts_left = vb_alloc_apart(whole->plan.endpoints * sizeof *whole->parts_left);
+        for (int64_t index = 0; index < whole->plan.parts; index++)
+            vb_comm_on(comm_of(whole), endpoint_of(whole, index));
+    }
+    for (int64_t index = 0; index < whole->plan.parts; index++) {
         whole->parts[index] = (struct part){.whole = whole};
-    whole->parts_left = whole->plan.parts + 1;
+        whole->parts_left[run_of(whole, index)].value++;
+    }
+    whole->runs_left = (whole->plan.parts ? whole->plan.endpoints : 0) + 1;
     whole->retractions = 0;
 }
 
-static void on_failure(struct vb_peer *peer)
+static void on_failure(VB_UNUSED struct vb_peer *peer)
 {
-    vb_partitioned_fail_senders(peer->endpoint);
+    vb_partitioned_fail_senders();
 }
 
 static void post_receives(struct partitioned *whole)
@@ -193,16 +242,17 @@ static void post_receives(struct partitioned *whole)
                move_part(whole, index, vb_displace(bytes, offset),
                          vb_min(part_bytes, cursor.size - offset), vb_type_byte));
     }
-    count_down(whole);
+    end_run(whole);
 }
 
 static int start(struct vb_request *request)
 {
     struct partitioned *whole = (struct partitioned *)request;
+    whole->is_started = true;
     if (whole->is_send) {
         open_round(whole);
         fail_if_impossible(whole);
-        count_down(whole);
+        end_run(whole);
     } else if (whole->is_planned) {
         post_receives(whole);
     }
@@ -253,7 +303,7 @@ static int cancel(struct vb_request *request)
     vb_status_set_cancelled(&request->status, true);
     if (whole->is_send)
         skip_unready(whole);
-    else if (!whole->is_planned)
+    else if (!(whole->is_started = whole->is_planned))
         vb_request_complete(request);
     else
         for (int64_t index = 0; index < whole->plan.parts; index++)
@@ -261,16 +311,35 @@ static int cancel(struct vb_request *request)
     return MPI_SUCCESS;
 }
 
-static const struct vb_request_kind kind = {.destroy = destroy, .start = start, .cancel = cancel};
+static const struct vb_request_kind kind = {
+    .destroy = destroy, .start = start, .cancel = cancel, .spans_endpoints = true};
 
-static void plan_moved(VB_UNUSED struct vb_request *message, void *context)
+static bool is_possible(const struct partition_plan *plan)
 {
-    struct partitioned *whole = context;
+    return plan->parts >= 0 && plan->parts <= INT32_MAX &&
+           (unsigned)plan->first_endpoint < VB_ENDPOINTS && plan->endpoints >= 1 &&
+           plan->endpoints <= vb_max(plan->parts, 1) && plan->endpoints <= plan->endpoint_count &&
+           plan->endpoint_count <= VB_ENDPOINTS;
+}
+
+static void follow_plan(struct vb_exclusive_call *call)
+{
+    struct partitioned *whole = VB_CONTAINER(call, struct partitioned, next_step);
+    if (!is_possible(&whole->plan)) {
+        whole->plan = (struct partition_plan){.endpoints = 1, .endpoint_count = 1};
+        vb_peer_reject(whole->peer, "an impossible plan of partitions");
+        vb_request_set_error(whole->planning, vb_peer_error(whole->peer));
+    }
     whole->is_planned = true;
     if (whole->is_freed)
-        destroy(&whole->request);
+        dismantle(call);
     else if (!whole->is_send && whole->request.state == VB_REQUEST_ACTIVE)
         post_receives(whole);
+}
+
+static void plan_moved(VB_UNUSED struct vb_request *message, void *whole)
+{
+    vb_run_exclusively(&((struct partitioned *)whole)->next_step, follow_plan);
 }
 
 // Plans share a channel with the making of communicators, whose sources are never negative.
@@ -297,9 +366,11 @@ int vb_partitioned_init(bool is_send, const void *buffer, int partitions, int64_
         return vb_fail(MPI_ERR_COUNT,
                        "%d partitions of %" PRId64 " elements are too few or too many.", partitions,
                        count);
+    comm = comm->main;
     struct partitioned *whole =
-        vb_pool_get(&comm->endpoint->pools.partitioned, sizeof(struct partitioned));
+        vb_pool_get(&vb_main_endpoint.pools.partitioned, sizeof(struct partitioned));
     *whole = (struct partitioned){.is_send = is_send,
+                                  .plan = {.endpoints = 1, .endpoint_count = 1},
                                   .buffer = (char *)buffer,
                                   .partitions = partitions,
                                   .rank = rank,
@@ -307,16 +378,21 @@ int vb_partitioned_init(bool is_send, const void *buffer, int partitions, int64_
                                   .count = count,
                                   .type = type};
     vb_type_retain(type);
-    vb_request_init(&whole->request, &kind, comm->endpoint, &vb_comm_retain(comm)->object);
+    vb_request_init(&whole->request, &kind, &vb_main_endpoint, &vb_comm_retain(comm)->object);
     if (is_send) {
-        whole->plan = (struct partition_plan){vb_context_new() + VB_CHANNEL_COLLECTIVE, partitions,
-                                              count * type->size};
+        whole->plan =
+            (struct partition_plan){vb_context_new_on(0) + VB_CHANNEL_COLLECTIVE,
+                                    partitions,
+                                    count * type->size,
+                                    (int32_t)vb_max(vb_min(vb_endpoint_count, partitions), 1),
+                                    vb_endpoint_count,
+                                    comm->endpoint->index};
         static struct vb_failure_listener listener = {.peer_failed = on_failure};
         vb_listen_for_failures(&listener);
-        vb_list_append(&comm->endpoint->partitioned_sends, &whole->link);
+        vb_list_append(&senders, &whole->link);
     }
     if (rank != MPI_PROC_NULL)
-        whole->peer = vb_comm_peer(comm, rank);
+        whole->peer = vb_peer_get(vb_comm_peer_id(comm, rank));
     whole->planning = whole->peer ? move_plan(whole) : &vb_request_finished;
     vb_request_then(whole->planning, plan_moved, whole);
     *request = &whole->request;
@@ -330,6 +406,8 @@ int vb_partitioned_set_layout(struct vb_request *request, struct vb_type *layout
         layout->size != whole->partitions * whole->count * whole->type->size)
         return vb_fail(MPI_ERR_REQUEST, "the request is no new partitioned one of that size.");
     vb_type_retain(whole->layout = layout);
+    if (whole->is_send)
+        whole->staging = vb_alloc(layout->size);
     return MPI_SUCCESS;
 }
 
@@ -340,8 +418,6 @@ static struct vb_request *send_part(struct partitioned *whole, int partition)
         return move_part(whole, partition, data, whole->count, whole->type);
     }
     struct vb_cursor cursor = cursor_of(whole);
-    if (!whole->staging)
-        whole->staging = vb_alloc(cursor.size);
     vb_cursor_seek(&cursor, partition * whole->plan.part_bytes);
     char *packed = whole->staging + cursor.position;
     vb_cursor_pack(&cursor, packed, whole->plan.part_bytes);
@@ -367,14 +443,15 @@ static int mark_ready(struct vb_request *request, int partition)
     if (error)
         return error;
     struct partitioned *whole = (struct partitioned *)request;
-    if (request->status.MPI_ERROR && lasting_error(whole))
-        return MPI_SUCCESS; // The round has failed, and its completion says so.
-    if (request->state != VB_REQUEST_ACTIVE || whole->parts[partition].is_over) {
+    if (vb_unlikely(!whole->is_started || whole->parts[partition].is_over)) {
+        vb_lock_process();
+        if (request->status.MPI_ERROR && lasting_error(whole))
+            return MPI_SUCCESS; // The round has failed, and its completion says so.
         vb_blame(request->owner);
         return vb_fail(MPI_ERR_REQUEST, "partition %d is ready already, or MPI_Start is missing.",
                        partition);
     }
-    whole->parts[partition].is_over = true;
+    atomic_store_explicit(&whole->parts[partition].is_over, true, memory_order_relaxed);
     follow(&whole->parts[partition], send_part(whole, partition));
     return MPI_SUCCESS;
 }
@@ -395,23 +472,37 @@ int vb_partition_list_ready(int length, const int *partitions, struct vb_request
     return error;
 }
 
-static bool has_arrived(const struct partitioned *whole, int partition)
+// The sender's partitions that hold some of one of the receiver's: from `first` to before `end`.
+struct part_range {
+    int64_t first, end;
+};
+
+static struct part_range parts_of(const struct partitioned *whole, int partition)
 {
-    if (whole->request.state != VB_REQUEST_ACTIVE)
-        return true;
-    if (!whole->is_planned)
-        return false;
     int64_t bytes = whole->count * whole->type->size, part_bytes = whole->plan.part_bytes;
     if (bytes == 0 &&
         part_bytes == 0) { // With no bytes to go by, the two buffers are equally long.
         bytes = whole->plan.parts;
         part_bytes = whole->partitions;
     }
-    for (int64_t index = part_bytes ? partition * bytes / part_bytes : 0;
-         index < whole->plan.parts && index * part_bytes < (partition + 1) * bytes; index++)
+    if (part_bytes == 0)
+        return (struct part_range){0, whole->plan.parts};
+    int64_t end = ((partition + 1) * bytes + part_bytes - 1) / part_bytes;
+    return (struct part_range){partition * bytes / part_bytes, vb_min(end, whole->plan.parts)};
+}
+
+// The endpoint on which some of it is missing, or NULL.
+static struct vb_endpoint *missing_on(const struct partitioned *whole, int partition)
+{
+    if (!whole->is_started)
+        return NULL;
+    if (!whole->is_planned)
+        return &vb_main_endpoint;
+    struct part_range range = parts_of(whole, partition);
+    for (int64_t index = range.first; index < range.end; index++)
         if (!whole->parts[index].is_over)
-            return false;
-    return true;
+            return &vb_endpoints[endpoint_of(whole, index)];
+    return NULL;
 }
 
 int vb_partition_arrived(struct vb_request *request, int partition, int *flag)
@@ -420,8 +511,47 @@ int vb_partition_arrived(struct vb_request *request, int partition, int *flag)
     if (error)
         return error;
     const struct partitioned *whole = (const struct partitioned *)request;
-    if (whole && !has_arrived(whole, partition))
-        vb_progress_or_yield(request->endpoint, NULL);
-    *flag = !whole || has_arrived(whole, partition);
+    struct vb_endpoint *endpoint = whole ? missing_on(whole, partition) : NULL;
+    if (endpoint)
+        vb_progress_or_yield(endpoint, NULL);
+    *flag = !endpoint || !missing_on(whole, partition);
     return MPI_SUCCESS;
+}
+
+// NULL unless the call is good so far.
+static const struct partitioned *if_planned(MPI_Request handle, bool is_send, int partition)
+{
+    const struct partitioned *whole = (const struct partitioned *)vb_request_of(handle);
+    return whole && whole->request.kind == &kind && whole->is_send == is_send &&
+                   (is_send || whole->is_planned) && partition >= 0 && partition < whole->partitions
+               ? whole
+               : NULL;
+}
+
+static vb_endpoint_set locks_of(const struct partitioned *whole, struct part_range range)
+{
+    vb_endpoint_set locks = 0;
+    for (int64_t index = range.first; index < range.end; index++)
+        locks |= vb_endpoint_bit(endpoint_of(whole, index));
+    return locks;
+}
+
+vb_endpoint_set vb_locks_to_mark_range(int first, int last, MPI_Request handle)
+{
+    const struct partitioned *whole = first < 0 ? NULL : if_planned(handle, true, last);
+    return whole ? locks_of(whole, (struct part_range){first, last + 1}) : VB_ALL_ENDPOINTS;
+}
+
+vb_endpoint_set vb_locks_to_mark_list(int length, const int *partitions, MPI_Request handle)
+{
+    vb_endpoint_set locks = 0;
+    for (int index = 0; partitions && index < length; index++)
+        locks |= vb_locks_to_mark(partitions[index], handle);
+    return locks;
+}
+
+vb_endpoint_set vb_locks_to_ask(MPI_Request handle, int partition, VB_UNUSED const int *flag)
+{
+    const struct partitioned *whole = if_planned(handle, false, partition);
+    return whole ? locks_of(whole, parts_of(whole, partition)) : VB_ALL_ENDPOINTS;
 }

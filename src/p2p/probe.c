@@ -59,6 +59,12 @@ int vb_probe(int rank, int tag, struct vb_comm *comm, int *flag, MPI_Message *me
     return arrival ? MPI_SUCCESS : vb_source_error(comm, rank);
 }
 
+vb_endpoint_set vb_locks_of_message(const MPI_Message *handle)
+{
+    const struct vb_message *message = handle ? vb_object_of(*handle, VB_KIND_MESSAGE) : NULL;
+    return message ? vb_bit_of(message->comm->endpoint) : VB_ALL_ENDPOINTS;
+}
+
 int vb_message_start_receive(void *buffer, int64_t count, struct vb_type *type, MPI_Message *handle,
                              struct vb_request **request)
 {

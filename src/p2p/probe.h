@@ -7,6 +7,9 @@
 int vb_probe(int rank, int tag, struct vb_comm *comm, int *flag, MPI_Message *message,
              MPI_Status *status);
 
+// As in api/locks.h.
+vb_endpoint_set vb_locks_of_message(const MPI_Message *handle);
+
 int vb_message_start_receive(void *buffer, int64_t count, struct vb_type *type, MPI_Message *handle,
                              struct vb_request **request);
 int vb_message_receive(void *buffer, int64_t count, struct vb_type *type, MPI_Message *message,

@@ -1,4 +1,4 @@
-// Making progress. Everything here needs the endpoint's lock.
+// Making progress. Progress may let go of the caller's locks for a moment, and is then true.
 #pragma once
 
 #include "core/endpoint.h"
@@ -7,8 +7,18 @@
 // packet's handler, a task or a continuation.
 bool vb_progress(struct vb_endpoint *endpoint);
 
-// Whether anything is under way that needs further rounds, even if no urgent packet comes.
-bool vb_has_work(const struct vb_endpoint *endpoint);
+// A round on each of those endpoints that this thread holds or finds free. vb_progress() does so
+// now and then for the endpoints that no thread attends to.
+bool vb_progress_on(vb_endpoint_set endpoints);
+bool vb_progress_everywhere(void);
+
+// Runs the poll set's callbacks that are due.
+bool vb_serve_events(void);
+
+// Whether anything is under way that needs further rounds, even if no urgent packet comes; and
+// whether any task is. Both need all locks.
+bool vb_has_work(void);
+bool vb_has_tasks(void);
 
 // Work that is polled in each round until it is removed, also by the progress thread while the
 // application computes. `poll` returns true if it advanced, and may remove its own task.
@@ -31,13 +41,21 @@ void vb_defer(struct vb_endpoint *endpoint, struct vb_deferred_call *deferred);
 
 // What passes between the progress thread and an application thread that makes progress.
 VB_EXTERN struct vb_progress_thread {
-    bool holds_lock;
+    _Alignas(VB_CACHE_LINE) bool holds_lock;
     _Atomic bool application_polled;
     _Atomic bool wants_rearming; // It cannot get the lock, so the holder is to arm the transports.
+    _Atomic bool is_rearming;
     uint32_t rearmings;
     _Atomic bool in_long_wait;  // Which wakes the progress thread as it ends.
     _Atomic int served_windows; // Those that can get one-sided requests.
 } vb_progress_thread;
+
+// Threads that poll in parallel only read the line.
+static inline void vb_note_application_polled(void)
+{
+    if (!atomic_load_explicit(&vb_progress_thread.application_polled, memory_order_relaxed))
+        atomic_store_explicit(&vb_progress_thread.application_polled, true, memory_order_relaxed);
+}
 
 static inline bool vb_on_progress_thread(void)
 {

@@ -4,7 +4,7 @@
 // and then it has the application arm them again, to learn whether urgent packets still come.
 #include "p2p/progress_thread.h"
 #include "p2p/progress.h"
-#include "transport/transport.h"
+#include "transport/peer.h"
 #include "util/clock.h"
 #include "util/thread.h"
 
@@ -39,30 +39,30 @@ VB_COUNTER(late_turns, "p2p_helper_late_turns", VB_EVENTS,
            "Those of the progress thread's turns that came after a nap, and not by a wake-up.");
 
 // Makes progress until there is none to make. Returns how long to sleep, given the last sleep.
-static int64_t take_turn(struct vb_endpoint *endpoint, int64_t last_sleep)
+static int64_t take_turn(int64_t last_sleep)
 {
     turns++;
     atomic_store(&vb_progress_thread.wants_rearming, false);
-    bool happened = vb_watch_serve(), working = true;
-    for (bool armed = false; !vb_lock_is_wanted(&endpoint->lock);) {
-        if (vb_progress(endpoint)) {
+    bool happened = vb_serve_events(), working = true;
+    for (bool armed = false; !vb_lock_is_wanted();) {
+        if (vb_progress_everywhere()) {
             happened = true;
             armed = false;
         } else if (armed) {
             break;
         } else {
-            working = vb_has_work(endpoint);
-            vb_transports_arm(working ? VB_WAKE_ALWAYS : VB_WAKE_URGENT);
+            working = vb_has_work();
+            vb_transports_arm(vb_endpoints_in_use(), working ? VB_WAKE_ALWAYS : VB_WAKE_URGENT);
             armed = true;
         }
     }
-    if (vb_lock_is_wanted(&endpoint->lock))
+    if (vb_lock_is_wanted())
         return FIRST_SLEEP;
     if (!working) {
         atomic_store(&vb_watch_is_idle, true);
         return FOR_EVER;
     }
-    int64_t longest = vb_list_is_empty(&endpoint->tasks) ? LONGEST_SLEEP : LONGEST_SLEEP_WITH_TASKS;
+    int64_t longest = vb_has_tasks() ? LONGEST_SLEEP_WITH_TASKS : LONGEST_SLEEP;
     return happened ? FIRST_SLEEP : vb_min(vb_max(2 * last_sleep, FIRST_SLEEP), longest);
 }
 
@@ -78,7 +78,7 @@ struct standby {
     int64_t listening_since;
 };
 
-static int64_t next_nap(struct vb_endpoint *endpoint, struct standby *standby)
+static int64_t next_nap(struct standby *standby)
 {
     if (atomic_load(&vb_progress_thread.in_long_wait)) { // Its end wakes us.
         standby->nap = FIRST_NAP;
@@ -89,7 +89,7 @@ static int64_t next_nap(struct vb_endpoint *endpoint, struct standby *standby)
     if (!atomic_load(&vb_progress_thread.served_windows))
         return nap;
     // It may have left during the last nap. The cost of finding out lengthens the next.
-    standby->looks_again = !standby->looks_again && !vb_lock_is_held(&endpoint->lock);
+    standby->looks_again = !standby->looks_again && !vb_any_lock_is_held();
     if (standby->looks_again)
         return FIRST_NAP;
     standby->processor_time = vb_time_by(CLOCK_THREAD_CPUTIME_ID);
@@ -97,9 +97,9 @@ static int64_t next_nap(struct vb_endpoint *endpoint, struct standby *standby)
 }
 
 // One nap, and a sleep after it if the application has armed the transports and found no work.
-static enum vb_woken stand_by(struct vb_endpoint *endpoint, struct standby *standby)
+static enum vb_woken stand_by(struct standby *standby)
 {
-    int64_t now = vb_now(), nap = next_nap(endpoint, standby);
+    int64_t now = vb_now(), nap = next_nap(standby);
     if (now - standby->asked_at >= REARMING_INTERVAL) {
         standby->asked_at = now;
         standby->has_asked = true;
@@ -122,7 +122,7 @@ static enum vb_woken stand_by(struct vb_endpoint *endpoint, struct standby *stan
 
 // The lock costs a membarrier, and a turn arms the transports, so it is not for an application that
 // has polled since our last look. After a quiet time, though, that look is too old to tell.
-static bool takes_over(struct vb_endpoint *endpoint, struct standby *standby, enum vb_woken woken)
+static bool takes_over(struct standby *standby, enum vb_woken woken)
 {
     bool is_active = application_is_active();
     if (woken == VB_WOKEN_BY_EVENT) {
@@ -134,45 +134,44 @@ static bool takes_over(struct vb_endpoint *endpoint, struct standby *standby, en
     }
     if (is_active)
         return false;
-    if (vb_lock_try_in_background(&endpoint->lock))
+    if (vb_lock_try_in_background())
         return true;
     return woken != VB_WOKEN_BY_TIME && vb_watch_nap(TIME_TO_LEAVE) == VB_WOKEN_BY_TIME &&
-           !application_is_active() && vb_lock_try_in_background(&endpoint->lock);
+           !application_is_active() && vb_lock_try_in_background();
 }
 
-static void *run(void *argument)
+static void *run(VB_UNUSED void *argument)
 {
-    struct vb_endpoint *endpoint = argument;
     struct standby standby = {.nap = FIRST_NAP};
     int64_t sleep = FIRST_SLEEP;
     enum vb_woken woken = VB_WOKEN_BY_CALL;
     for (bool stood_by = false; atomic_load(&is_running);) {
         atomic_store(&vb_watch_is_idle, false);
-        if (takes_over(endpoint, &standby, woken)) {
+        if (takes_over(&standby, woken)) {
             vb_progress_thread.holds_lock = true;
             late_turns += stood_by && woken == VB_WOKEN_BY_TIME;
-            sleep = take_turn(endpoint, sleep);
+            sleep = take_turn(sleep);
             vb_progress_thread.holds_lock = false;
-            vb_lock_release_in_background(&endpoint->lock);
+            vb_lock_release_in_background();
             standby = (struct standby){.nap = FIRST_NAP, .listening_since = vb_now()};
             woken = vb_watch_sleep(sleep);
             if (woken != VB_WOKEN_BY_TIME)
                 sleep = 0;
             stood_by = false;
         } else if (atomic_load(&is_running)) { // That nap may have used up the call to stop.
-            woken = stand_by(endpoint, &standby);
+            woken = stand_by(&standby);
             stood_by = true;
         }
     }
     return NULL;
 }
 
-bool vb_progress_thread_start(struct vb_endpoint *endpoint)
+bool vb_progress_thread_start(void)
 {
     vb_watch_open();
     if (atomic_exchange(&is_running, true))
         return true;
-    if (vb_thread_start(&thread, "verbatim-helper", run, endpoint))
+    if (vb_thread_start(&thread, "verbatim-helper", run, NULL))
         vb_locking_threads++;
     else
         atomic_store(&is_running, false);

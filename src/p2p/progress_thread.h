@@ -4,5 +4,5 @@
 #include "core/endpoint.h"
 
 // Each does nothing if it has been done. False with vb_failure().
-bool vb_progress_thread_start(struct vb_endpoint *endpoint);
+bool vb_progress_thread_start(void);
 void vb_progress_thread_stop(void);

@@ -178,6 +178,7 @@ bool vb_rdma_pin(struct vb_rdma_pins *pins, const struct vb_cursor *cursor, unsi
         return true;
     if (!vb_cursor_is_dense(cursor) && pin_clusters(pins, *cursor))
         return true;
+    vb_lock_process();
     uncached_copies += pins->is_too_small;
     return false;
 }

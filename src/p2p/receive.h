@@ -45,7 +45,7 @@ static VB_ALWAYS_INLINE bool vb_irecv_short(void *buffer, int count, MPI_Datatyp
     uint64_t unit = vb_short_unit(datatype), size = unit * count;
     struct vb_comm *comm = vb_comm_of(handle);
     struct vb_peer *from = vb_short_peer(buffer, comm, rank);
-    if (vb_unlikely(!unit || count < 0 || (tag < 0 && tag != MPI_ANY_TAG) || !request || !from ||
+    if (vb_unlikely(!unit || count < 0 || !request || !from || !vb_is_receive_tag(comm, tag) ||
                     from->is_closed))
         return false;
     struct vb_endpoint *endpoint = comm->endpoint;
@@ -75,7 +75,7 @@ static VB_ALWAYS_INLINE bool vb_receive_from_ring(void *buffer, uint64_t capacit
         vb_unexpected_find(comm->endpoint, wanted))
         return false;
     vb_end_burst();
-    atomic_store_explicit(&vb_progress_thread.application_polled, true, memory_order_relaxed);
+    vb_note_application_polled();
     struct vb_ring_place at = connection->in.at;
     const struct vb_frame *frame;
     for (int spins = vb_spin_limit; !(frame = vb_ring_peek(at)); spins--)
@@ -100,7 +100,7 @@ static VB_ALWAYS_INLINE bool vb_receive_short(void *buffer, int count, MPI_Datat
 {
     uint64_t unit = vb_short_unit(datatype), size = unit * count;
     struct vb_comm *comm = vb_comm_of(handle);
-    return vb_likely(unit && count >= 0 && (tag >= 0 || tag == MPI_ANY_TAG)) &&
+    return vb_likely(unit && count >= 0 && vb_is_receive_tag(comm, tag)) &&
            vb_receive_from_ring(buffer, size, vb_short_peer(buffer, comm, rank), rank, tag, comm,
                                 status);
 }

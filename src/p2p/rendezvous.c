@@ -46,7 +46,7 @@ bool vb_rendezvous_request(struct vb_transfer *send)
     memcpy(packet, &rts, size);
     // Where the data goes to an offered buffer, the receiver has nothing to do for it.
     vb_packet_commit(send->peer, VB_PACKET_RTS, size, !vb_offer_look_for(send));
-    vb_count_sent(send->peer->transport, VB_RENDEZVOUS, send->size);
+    vb_count_sent(send->peer, VB_RENDEZVOUS, send->size);
     send->stage = VB_STAGE_REQUESTED;
     return true;
 }

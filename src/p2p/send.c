@@ -8,9 +8,9 @@
 // A throttled send takes so little data along: the receiver keeps it within the envelope's room.
 #define TOO_SMALL_TO_HOLD 16
 
-static uint64_t held_back;
-VB_COUNTER(held_back, "p2p_held_messages", VB_EVENTS,
-           "Eager-sized messages held at this sender because their receiver was over its budget.");
+VB_ENDPOINT_COUNTER(
+    held_back, "p2p_held_messages", VB_EVENTS,
+    "Eager-sized messages held at this sender because their receiver was over its budget.");
 
 static bool emit_whole(struct vb_transfer *send, bool is_answered)
 {
@@ -34,7 +34,7 @@ static bool emit_first(struct vb_outgoing *outgoing, struct vb_peer *peer)
                                                               : emit_whole(send, send->synchronous);
     bool has_left =
         send->size > TOO_SMALL_TO_HOLD ? vb_rendezvous_request(send) : emit_whole(send, true);
-    held_back += has_left;
+    held_back[peer->endpoint_index].value += has_left;
     return has_left;
 }
 

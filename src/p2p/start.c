@@ -9,6 +9,8 @@
 #include "p2p/stream.h"
 #include "p2p/unexpected.h"
 #include "p2p/zero_copy.h"
+#include "transport/multiplex.h"
+#include "util/setting.h"
 #include <unistd.h>
 
 #define DECLARE(name, words) VB_EXTERN struct vb_transport vb_##name##_transport;
@@ -16,7 +18,13 @@
 VB_TRANSPORT_TABLE(DECLARE)
 static struct vb_transport *const rows[] = {VB_TRANSPORT_TABLE(ROW) NULL};
 
-static struct vb_endpoint *const endpoint = &vb_main_endpoint;
+static int64_t endpoints_setting;
+VB_SETTING(endpoints_setting, "P2P_ENDPOINTS", VB_INTEGER, .min = 0, .max = VB_ENDPOINTS,
+           .help =
+               "Over how many endpoints a rank spreads the communicators and windows that it "
+               "makes, so that threads use them in parallel. With 0 it is 1, except under "
+               "MPI_THREAD_MULTIPLE: 16, or as many as VERBATIM_SHM_RING_BUDGET has rings for.");
+
 static pid_t starter;
 static pthread_key_t has_finalized;
 
@@ -64,15 +72,28 @@ static void stop_with_thread(VB_UNUSED void *unused)
     vb_unlock();
 }
 
+bool vb_p2p_has_threads;
+
+void vb_p2p_count_endpoints(void)
+{
+    int by_default = vb_transport_for(true)->is_local ? vb_shm_endpoints() : VB_ENDPOINTS;
+    vb_endpoint_count = endpoints_setting    ? (int)endpoints_setting
+                        : vb_p2p_has_threads ? by_default
+                                             : 1;
+}
+
 int vb_p2p_start(void)
 {
     if (starter) {
         enter_phase(VB_PHASE_RUNNING);
-        return vb_progress_thread_start(endpoint) ? MPI_SUCCESS : MPI_ERR_OTHER;
+        return vb_progress_thread_start() ? MPI_SUCCESS : MPI_ERR_OTHER;
     }
     vb_transports.rows = rows;
     vb_transports.handler = vb_packet_deliver;
-    vb_transports.endpoint = endpoint;
+    vb_transports.multiplexer = vb_multiplexer;
+    VB_EACH_ENDPOINT (endpoint)
+        vb_transports.endpoints[endpoint->index] = endpoint;
+    vb_transports.expects_threads = endpoints_setting ? endpoints_setting > 1 : vb_p2p_has_threads;
     vb_boot_events.describe = vb_describe_awaited;
     vb_failure_start();
     vb_receive_listen();
@@ -88,7 +109,7 @@ int vb_p2p_start(void)
     if (!vb_boot_publish_address())
         return MPI_ERR_OTHER;
     vb_wait_start();
-    if (!vb_progress_thread_start(endpoint))
+    if (!vb_progress_thread_start())
         return MPI_ERR_OTHER;
     pthread_key_create(&has_finalized, stop_with_thread);
     starter = getpid();
@@ -96,27 +117,30 @@ int vb_p2p_start(void)
 }
 
 // An RTS that nobody waits for can be left: the standard has its receive posted by now, or never.
-static bool has_live_transfers(void)
+static bool is_quiet(void)
 {
-    VB_LIST_EACH (link, &endpoint->transfers)
-        if (VB_CONTAINER(link, struct vb_transfer, in_flight)->stage != VB_STAGE_REQUESTED)
-            return true;
-    return false;
+    VB_EACH_ENDPOINT (endpoint) {
+        if (!vb_list_is_empty(&endpoint->backlogged) || !vb_inbox_is_empty(endpoint->index))
+            return false;
+        VB_LIST_EACH (link, &endpoint->transfers)
+            if (VB_CONTAINER(link, struct vb_transfer, in_flight)->stage != VB_STAGE_REQUESTED)
+                return false;
+    }
+    return !vb_has_exclusive_calls && are_transports_drained();
 }
 
 void vb_p2p_quiesce(void)
 {
     enter_phase(VB_PHASE_CLOSING);
-    vb_progress(endpoint);
-    VB_WAIT_UNTIL(endpoint, vb_list_is_empty(&endpoint->backlogged) && !has_live_transfers() &&
-                                are_transports_drained());
+    vb_progress_everywhere();
+    VB_WAIT_EVERYWHERE_UNTIL(is_quiet());
 }
 
 void vb_p2p_stop(void)
 {
     vb_p2p_quiesce();
     enter_phase(VB_PHASE_FINALIZED);
-    VB_WAIT_UNTIL(endpoint, are_transports_drained());
+    VB_WAIT_EVERYWHERE_UNTIL(are_transports_drained());
     enter_phase(VB_PHASE_IDLE);
     pthread_setspecific(has_finalized, &has_finalized);
 }

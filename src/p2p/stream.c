@@ -16,11 +16,11 @@ struct piece_header {
     uint64_t unused[5];
 };
 
-static uint64_t spooled_bytes, bypassing_bytes;
-VB_COUNTER(spooled_bytes, "shm_spooled_bytes", VB_BYTES,
-           "Data of large messages that this rank sent through its spool, and not its rings.");
-VB_COUNTER(bypassing_bytes, "shm_bypass_bytes", VB_BYTES,
-           "The part of shm_spooled_bytes that was stored past the cache.");
+VB_ENDPOINT_COUNTER(
+    spooled_bytes, "shm_spooled_bytes", VB_BYTES,
+    "Data of large messages that this rank sent through its spool, and not its rings.");
+VB_ENDPOINT_COUNTER(bypassing_bytes, "shm_bypass_bytes", VB_BYTES,
+                    "The part of shm_spooled_bytes that was stored past the cache.");
 
 void vb_stream_ask(struct vb_transfer *receive)
 {
@@ -35,13 +35,13 @@ static void fill_slot(struct vb_transfer *send, void *slot, int64_t size)
     bool is_whole = size == VB_SPOOL_PIECE;
     if (is_whole ? vb_bypass_begin(bypass) : vb_bypass_is_chosen(bypass)) {
         vb_cursor_pack_past_cache(&send->cursor, slot, size);
-        bypassing_bytes += size;
+        bypassing_bytes[send->peer->endpoint_index].value += size;
     } else {
         vb_cursor_pack(&send->cursor, slot, size);
     }
     if (is_whole)
         vb_bypass_end(bypass);
-    spooled_bytes += size;
+    spooled_bytes[send->peer->endpoint_index].value += size;
 }
 
 // These two send the next piece and return its size, or 0 if there is no room.
@@ -78,7 +78,7 @@ static bool emit_piece(struct vb_transfer *send)
     int64_t size = vb_peer_shares_memory(peer) ? emit_by_spool(send, peer) : 0;
     if (!size)
         size = emit_in_packet(send, peer);
-    peer->transport->packed_bytes += size;
+    peer->sent[VB_PACKED].bytes += size;
     return size > 0;
 }
 
@@ -110,7 +110,7 @@ static void start_stream(struct vb_peer *from, VB_UNUSED uint8_t kind, const voi
     send->size = cts->size;
     vb_cursor_seek(&send->cursor, cts->position);
     send->stage = VB_STAGE_STREAMING;
-    from->transport->packed_messages++;
+    from->sent[VB_PACKED].messages++;
     send->outgoing = (struct vb_outgoing){.emit = emit_pieces, .left = pieces_left};
     vb_packet_queue(send->peer, &send->outgoing);
 }

@@ -8,8 +8,7 @@ struct retraction {
     struct vb_envelope envelope;
 };
 
-struct vb_gauge vb_posted_length;
-VB_GAUGE(vb_posted_length, "p2p_posted_queue", "Receives that wait for a message.");
+VB_ENDPOINT_GAUGE(posted_length, "p2p_posted_queue", "Receives that wait for a message.");
 
 static void destroy(struct vb_request *request)
 {
@@ -22,7 +21,8 @@ static int cancel(struct vb_request *request)
     vb_transfer_withdraw(transfer, MPI_SUCCESS);
     // Our own answer needs no waiting for.
     while (transfer->stage == VB_STAGE_REQUESTED && vb_peer_is_self(transfer->peer) &&
-           (vb_self_transport.poll() || vb_packet_poll_backlogs(request->endpoint)))
+           (vb_self_transport.poll_endpoint(request->endpoint->index) ||
+            vb_packet_poll_backlogs(request->endpoint)))
         continue;
     return MPI_SUCCESS;
 }

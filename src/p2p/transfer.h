@@ -61,7 +61,6 @@ enum vb_stage {
 };
 
 VB_EXTERN const struct vb_request_kind vb_transfer_kind;
-VB_EXTERN struct vb_gauge vb_posted_length;
 
 void vb_transfer_listen(void);
 
@@ -125,16 +124,16 @@ static VB_ALWAYS_INLINE void vb_transfer_post(struct vb_transfer *receive,
 {
     receive->stage = VB_STAGE_POSTED;
     vb_posted_add(endpoint, &receive->entry);
-    vb_gauge_raise(&vb_posted_length, 1);
+    vb_gauge_raise(&endpoint->posted_length, 1);
     if (comm)
         vb_gauge_raise(&comm->posted, 1);
 }
 
 static inline void vb_transfer_unpost(struct vb_transfer *receive)
 {
+    vb_gauge_lower(&receive->request.endpoint->posted_length, 1);
     vb_posted_remove(receive->request.endpoint, &receive->entry);
     receive->stage = VB_STAGE_OVER;
-    vb_gauge_lower(&vb_posted_length, 1);
     if (vb_transfer_comm(receive))
         vb_gauge_lower(&vb_transfer_comm(receive)->posted, 1);
 }

@@ -19,23 +19,33 @@ VB_SETTING(budget, "P2P_UNEXPECTED_BUDGET", VB_SIZE, .live = true,
            .help = "Memory for unexpected messages in a rank, envelopes included. Past it, senders "
                    "hold their data, and their sends wait for their receives.");
 
-static struct vb_gauge queue_length, kept_bytes;
-static uint64_t arrivals;
-VB_GAUGE(queue_length, "p2p_unexpected_queue", "Messages that wait for a receive.");
-VB_GAUGE(kept_bytes, "p2p_unexpected_bytes", "Data kept for messages that wait for a receive.");
-VB_COUNTER(arrivals, "p2p_unexpected_messages", VB_EVENTS,
-           "Messages that came before their receive was posted.");
+VB_ENDPOINT_GAUGE(unexpected_length, "p2p_unexpected_queue", "Messages that wait for a receive.");
+VB_ENDPOINT_GAUGE(unexpected_bytes, "p2p_unexpected_bytes",
+                  "Data kept for messages that wait for a receive.");
+VB_ENDPOINT_COUNTER(arrivals, "p2p_unexpected_messages", VB_EVENTS,
+                    "Messages that came before their receive was posted.");
 VB_EVENT(arrived, "p2p_unexpected", "A message came before its receive was posted.", "peer", "tag",
          "bytes");
 
-static int64_t spent; // Of the budget.
-static int throttled_peers;
+// An endpoint tells the others what it has spent in steps, so that they rarely share a line.
+#define REPORTING_STEP (64 * VB_KIB)
+static _Atomic int64_t reported_spending;
+
+// Gives the rank's total, as far as this endpoint knows.
+static inline int64_t spend(struct vb_endpoint *endpoint, int64_t bytes)
+{
+    int64_t own = endpoint->unreported_spending += bytes;
+    if (vb_likely((uint64_t)(own + REPORTING_STEP) < 2 * REPORTING_STEP))
+        return own + atomic_load_explicit(&reported_spending, memory_order_relaxed);
+    endpoint->unreported_spending = 0;
+    return reported_spending += own;
+}
 
 // Each packet reverses the last, so it does not matter if a later one overtakes.
 static void toggle_throttle(struct vb_peer *peer)
 {
     peer->throttled = !peer->throttled;
-    throttled_peers += peer->throttled ? 1 : -1;
+    peer->endpoint->throttled_peers += peer->throttled ? 1 : -1;
     vb_packet_send_first(peer, VB_PACKET_THROTTLE, NULL, 0);
 }
 
@@ -45,9 +55,11 @@ static void obey_throttle(struct vb_peer *from, VB_UNUSED uint8_t kind, VB_UNUSE
     from->blocked ^= VB_BLOCKED_BY_THROTTLE;
 }
 
-VB_COLD static void release_throttled(void)
+void vb_unexpected_review_throttles(struct vb_endpoint *endpoint)
 {
-    VB_EACH_PEER (peer)
+    if (spend(endpoint, 0) > budget - budget / 4)
+        return;
+    VB_EACH_PEER_ON (peer, endpoint->index)
         if (peer->throttled)
             toggle_throttle(peer);
 }
@@ -65,6 +77,8 @@ static int64_t footprint(size_t packet_size)
 // Without a reference: a communicator that goes discards its messages.
 static void assign(struct vb_unexpected *message, struct vb_comm *comm)
 {
+    if (comm && vb_unlikely(comm->endpoint != message->from->endpoint))
+        comm = comm->siblings ? comm->siblings[message->from->endpoint_index] : NULL;
     message->comm = comm;
     if (comm)
         vb_gauge_raise(&comm->unexpected, 1);
@@ -82,9 +96,8 @@ struct vb_unexpected *vb_unexpected_new(struct vb_peer *from, uint8_t kind, cons
     message->kind = kind;
     message->size = size;
     message->is_listed = false;
-    vb_gauge_raise(&kept_bytes, data_in(message));
-    spent += footprint(size);
-    if (vb_unlikely(spent > budget) && !from->throttled)
+    vb_gauge_raise(&from->endpoint->unexpected_bytes, data_in(message));
+    if (vb_unlikely(spend(from->endpoint, footprint(size)) > budget) && !from->throttled)
         toggle_throttle(from);
     return message;
 }
@@ -103,8 +116,8 @@ void vb_unexpected_keep(struct vb_unexpected *message)
     }
     vb_unexpected_add(from->endpoint, message);
     assign(message, comm);
-    vb_gauge_raise(&queue_length, 1);
-    arrivals++;
+    vb_gauge_raise(&from->endpoint->unexpected_length, 1);
+    arrivals[from->endpoint_index].value++;
     vb_event_raise(arrived, from->id, message->envelope.tag, vb_unexpected_bytes(message));
 }
 
@@ -135,21 +148,22 @@ void vb_unexpected_dequeue(struct vb_unexpected *message)
     vb_unexpected_remove(endpoint, message);
     if (vb_unlikely(message->is_listed) && message->kind != VB_PACKET_EAGER)
         vb_map_remove(&endpoint->unexpected_rts, rts_key(message));
-    vb_gauge_lower(&queue_length, 1);
+    vb_gauge_lower(&endpoint->unexpected_length, 1);
     if (message->comm)
         vb_gauge_lower(&message->comm->unexpected, 1);
 }
 
 void vb_unexpected_free(struct vb_unexpected *message)
 {
-    vb_gauge_lower(&kept_bytes, data_in(message));
-    spent -= footprint(message->size);
+    struct vb_endpoint *endpoint = message->from->endpoint;
+    vb_gauge_lower(&endpoint->unexpected_bytes, data_in(message));
+    spend(endpoint, -footprint(message->size));
     if (message->size <= POOLED_PACKET)
-        vb_pool_put(&message->from->endpoint->pools.unexpected, message);
+        vb_pool_put(&endpoint->pools.unexpected, message);
     else
         free(message);
-    if (vb_unlikely(throttled_peers) && spent <= budget - budget / 4)
-        release_throttled();
+    if (vb_unlikely(endpoint->throttled_peers))
+        vb_unexpected_review_throttles(endpoint);
 }
 
 void vb_unexpected_drop(struct vb_endpoint *endpoint, uint64_t context)
@@ -165,11 +179,12 @@ void vb_unexpected_drop(struct vb_endpoint *endpoint, uint64_t context)
 
 void vb_unexpected_count_early(void)
 {
-    VB_LIST_EACH (link, &vb_main_endpoint.unexpected) {
-        struct vb_unexpected *message = VB_CONTAINER(link, struct vb_unexpected, in_order);
-        if (!message->comm)
-            assign(message, vb_comm_find(message->envelope.context));
-    }
+    VB_EACH_ENDPOINT (endpoint)
+        VB_LIST_EACH (link, &endpoint->unexpected) {
+            struct vb_unexpected *message = VB_CONTAINER(link, struct vb_unexpected, in_order);
+            if (!message->comm)
+                assign(message, vb_comm_find(message->envelope.context));
+        }
 }
 
 void vb_unexpected_listen(void)

@@ -11,6 +11,7 @@
 #define SPINS 2000
 
 #define SERVE_EVERY 16 // Yields, between looks at the poll set.
+#define BUSY_ROUNDS 16 // In which something happens, before a wait lets other threads in.
 #define PROBE_INTERVAL VB_SECOND
 #define FIRST_SLEEP VB_MILLISECOND
 #define SLEEP_IN_TEST (200 * VB_MICROSECOND)
@@ -27,22 +28,23 @@
 #define MOST_SLEEPS 256
 #define SAME_NEIGHBOUR_WITHIN (20 * VB_MILLISECOND)
 
-int vb_spin_limit;
+_Atomic int vb_spin_limit;
 
 static int64_t sleep_after = 10 * VB_MILLISECOND;
 VB_SETTING(sleep_after, "P2P_SLEEP_AFTER", VB_DURATION, .live = true,
            .help = "How long a blocked call polls before it sleeps in the kernel, if no other work "
                    "wants its core.");
 
-static struct {
+static _Thread_local struct {
     int sleeps, sleeps_left;
     int64_t slept_at;
 } sharing;
 
-static uint64_t waited, sleeps;
-VB_COUNTER(waited, "p2p_wait_time", VB_NANOSECONDS,
-           "Time in blocked calls with nothing arriving, not counting each wait's first spins.");
-VB_COUNTER(sleeps, "p2p_sleeps", VB_EVENTS, "Times that a blocked call slept in the kernel.");
+VB_ENDPOINT_COUNTER(
+    waited, "p2p_wait_time", VB_NANOSECONDS,
+    "Time in blocked calls with nothing arriving, not counting each wait's first spins.");
+VB_ENDPOINT_COUNTER(sleeps, "p2p_sleeps", VB_EVENTS,
+                    "Times that a blocked call slept in the kernel.");
 
 void vb_wait_start(void)
 {
@@ -58,53 +60,58 @@ static void note_yield(int64_t start, int64_t end)
     sharing.sleeps_left = sharing.sleeps;
 }
 
-static void yield(struct vb_endpoint *endpoint, int64_t now)
+static void yield(int64_t now)
 {
     // Keeping the biased lock spares the progress thread a turn that it need not take.
-    bool unlocks =
-        vb_lock_is_wanted(&endpoint->lock) || (vb_lock_flags(&endpoint->lock) & VB_SLOW_THREADS);
-    uint16_t call = vb_current_call;
+    bool is_wanted = vb_lock_is_wanted(), unlocks = !is_wanted && vb_is_threaded();
+    vb_endpoint_set own = unlocks ? vb_unlock() : 0;
+    if (is_wanted)
+        vb_lock_give_way();
+    else
+        sched_yield();
+    note_yield(now, vb_now());
     if (unlocks)
-        vb_lock_release(&endpoint->lock);
-    sched_yield();
-    int64_t end = vb_now();
-    if (unlocks)
-        vb_lock_acquire(&endpoint->lock);
-    vb_current_call = call;
-    note_yield(now, end);
+        vb_lock_some(own);
 }
 
-// True if something happened.
-static bool sleep_for(struct vb_endpoint *endpoint, int64_t limit)
+// The poller's last look before it sleeps. True if it found anything.
+static bool arm_and_poll(void)
 {
-    uint16_t call = vb_current_call;
-    vb_sleeping_call = call;
-    uint64_t announcement = vb_sleep_announce();
-    vb_transports_arm(VB_WAKE_ALWAYS);
-    vb_progress(endpoint);
-    bool happened = vb_sleep(&endpoint->lock, announcement, limit);
-    if (sharing.sleeps_left && !--sharing.sleeps_left)
-        sharing.slept_at = vb_now();
-    vb_current_call = call;
-    if (vb_sleeping_call == call)
-        vb_sleeping_call = 0;
+    vb_endpoint_set own = vb_lock_all();
+    vb_transports_arm(vb_poller_endpoints() & vb_endpoints_in_use(), VB_WAKE_ALWAYS);
+    bool happened = vb_progress_everywhere();
+    vb_unlock_but(own);
     return happened;
 }
 
-static bool probe_if_due(struct vb_endpoint *endpoint, int64_t now, int64_t *due,
-                         struct vb_peer *peer)
+// True if something happened.
+static bool sleep_for(vb_endpoint_set endpoints, const struct vb_request *request, int64_t limit)
+{
+    int call = vb_current_call();
+    vb_sleeping_call = call;
+    bool happened = vb_sleep_announce(endpoints, request) && arm_and_poll();
+    enum vb_woken woken = vb_sleep(happened ? 0 : limit);
+    if (woken == VB_WOKEN_BY_EVENT)
+        vb_serve_events();
+    if (sharing.sleeps_left && !--sharing.sleeps_left)
+        sharing.slept_at = vb_now();
+    atomic_compare_exchange_strong(&vb_sleeping_call, &call, 0);
+    return happened || woken != VB_WOKEN_BY_TIME;
+}
+
+static bool probe_if_due(int64_t now, int64_t *due, struct vb_peer *peer)
 {
     bool is_due = *due && now >= *due;
-    if (is_due)
-        vb_probe_awaited_peers(endpoint, peer);
     if (is_due || !*due)
         *due = now + PROBE_INTERVAL;
+    if (is_due)
+        vb_probe_awaited_peers(peer);
     return is_due;
 }
 
 static void note_long_wait(struct vb_waiter *waiter)
 {
-    waiter->is_long = true;
+    waiter->is_long = waiter->is_slow = true;
     atomic_store(&vb_progress_thread.in_long_wait, true);
 }
 
@@ -112,6 +119,7 @@ static void note_long_wait(struct vb_waiter *waiter)
 // them, since that takes a further round, which could undo the caller's condition.
 void vb_wait_end_slowly(const struct vb_waiter *waiter)
 {
+    vb_poller_resign();
     if (waiter->counted)
         atomic_fetch_sub(waiter->sleepers, 1);
     if (!waiter->is_long)
@@ -119,6 +127,12 @@ void vb_wait_end_slowly(const struct vb_waiter *waiter)
     atomic_store(&vb_progress_thread.in_long_wait, false);
     atomic_store(&vb_progress_thread.application_polled, false);
     vb_watch_wake();
+}
+
+static vb_endpoint_set others_of(const struct vb_endpoint *endpoint, const struct vb_waiter *waiter)
+{
+    vb_endpoint_set all = waiter->also | (waiter->request ? vb_endpoints_of(waiter->request) : 0);
+    return all & vb_endpoints_in_use() & ~vb_bit_of(endpoint);
 }
 
 // The first call only announces the sleep, so that the caller tests its condition once more.
@@ -129,12 +143,16 @@ static void sleep_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter, i
         waiter->counted = true;
         return;
     }
-    sleeps++;
+    sleeps[endpoint->index].value++;
     if (idle_for >= LONG_WAIT)
         note_long_wait(waiter);
     if (waiter->peer)
         waiter->peer->sleepers++;
-    if (sleep_for(endpoint, vb_min(vb_max(idle_for - sleep_after, FIRST_SLEEP), PROBE_INTERVAL)))
+    // A call that holds all locks may depend on the process's state too.
+    vb_endpoint_set endpoints =
+        vb_bit_of(endpoint) | others_of(endpoint, waiter) | (vb_locks_held() & VB_PROCESS_LOCK);
+    if (sleep_for(endpoints, waiter->request,
+                  vb_min(vb_max(idle_for - sleep_after, FIRST_SLEEP), PROBE_INTERVAL)))
         waiter->idle_rounds = 0;
     if (waiter->peer)
         waiter->peer->sleepers--;
@@ -146,19 +164,24 @@ VB_NOINLINE static void idle_step(struct vb_endpoint *endpoint, struct vb_waiter
     int64_t now = vb_now();
     if (idle_steps == 0 || !waiter->idled_at)
         waiter->idle_since = waiter->idled_at = now;
-    vb_wait_start(); // A spawn may have oversubscribed the host.
-    waited += now - waiter->idled_at;
+    if (vb_boot.oversubscribed && vb_spin_limit) // A spawn has brought more ranks.
+        vb_wait_start();
+    waited[endpoint->index].value += now - waiter->idled_at;
     waiter->idled_at = now;
-    if (probe_if_due(endpoint, now, &waiter->next_probe, waiter->peer))
+    waiter->is_slow = true;
+    if (probe_if_due(now, &waiter->next_probe, waiter->peer))
         return;
-    if (now - waiter->idle_since >= sleep_after || sharing.sleeps_left || vb_boot.is_fetching) {
+    if (!vb_poller_claim() || now - waiter->idle_since >= sleep_after || sharing.sleeps_left ||
+        vb_boot.is_fetching) {
         sleep_step(endpoint, waiter, now - waiter->idle_since);
         int64_t woken_at = vb_now();
-        waited += woken_at - now;
+        waited[endpoint->index].value += woken_at - now;
         waiter->idled_at = woken_at;
+    } else if (vb_progress_on(vb_awaited_endpoints() & ~vb_bit_of(endpoint))) {
+        waiter->idle_since = now;
     } else if (idle_steps % SERVE_EVERY != (vb_spin_limit ? 0 : SERVE_EVERY - 1) ||
-               !vb_watch_serve()) {
-        yield(endpoint, now);
+               !vb_serve_events()) {
+        yield(now);
     }
 }
 
@@ -173,9 +196,19 @@ static void note_activity(struct vb_waiter *waiter)
         note_long_wait(waiter);
 }
 
+VB_NOINLINE static bool progress_on_others(const struct vb_endpoint *endpoint,
+                                           const struct vb_waiter *waiter)
+{
+    vb_endpoint_set others = others_of(endpoint, waiter);
+    return others && vb_progress_on(others);
+}
+
 void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter)
 {
-    if (vb_progress(endpoint))
+    bool happened = vb_progress(endpoint);
+    if (vb_unlikely(vb_peers.endpoints))
+        happened |= progress_on_others(endpoint, waiter);
+    if (happened)
         note_activity(waiter);
     else
         waiter->idle_rounds++;
@@ -183,26 +216,27 @@ void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter)
         idle_step(endpoint, waiter, waiter->idle_rounds - 1 - vb_spin_limit);
     else if (vb_unlikely(vb_boot.is_fetching) && waiter->idle_rounds)
         idle_step(endpoint, waiter, 0); // The launcher may need this core to answer.
-    else if (vb_unlikely(vb_lock_is_wanted(&endpoint->lock)))
-        yield(endpoint, vb_now());
+    else if ((!happened || ++waiter->busy_rounds % BUSY_ROUNDS == 0) &&
+             vb_unlikely(vb_lock_is_wanted()))
+        vb_lock_give_way();
 }
 
 void vb_progress_or_yield(struct vb_endpoint *endpoint, struct vb_peer *peer)
 {
-    static uint32_t idle_rounds;
-    static int64_t next_probe;
-    probe_if_due(endpoint, vb_now_roughly(), &next_probe, peer);
+    probe_if_due(vb_now_roughly(), &endpoint->next_probe, peer);
     if (vb_progress(endpoint)) {
-        idle_rounds = 0;
+        endpoint->idle_tests = 0;
         return;
     }
-    bool long_idle = ++idle_rounds % SPINS == 0;
-    if (long_idle)
-        vb_watch_serve();
-    if (!long_idle && vb_spin_limit && !vb_lock_is_wanted(&endpoint->lock))
+    bool long_idle = ++endpoint->idle_tests % SPINS == 0;
+    if (long_idle && vb_serve_events())
         return;
-    if (!sharing.sleeps_left || vb_lock_is_wanted(&endpoint->lock))
-        yield(endpoint, vb_now());
-    else if (long_idle)
-        sleep_for(endpoint, SLEEP_IN_TEST);
+    if (!long_idle && vb_spin_limit && !vb_lock_is_wanted())
+        return;
+    if (!sharing.sleeps_left || vb_lock_is_wanted()) {
+        yield(vb_now());
+    } else if (long_idle) {
+        sleep_for(vb_bit_of(endpoint), NULL, SLEEP_IN_TEST);
+        vb_poller_resign();
+    }
 }

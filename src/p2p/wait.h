@@ -1,7 +1,8 @@
-// Waiting. A wait spins, then yields unless other work wants the core, then sleeps without the
-// lock.
+// Waiting. A wait spins, then yields unless other work wants the core, then sleeps without its
+// locks. Of several threads only one, the poller, goes on to yield: see util/sleep.h.
 #pragma once
 
+#include "core/request.h"
 #include "p2p/awaited.h"
 #include "p2p/progress.h"
 
@@ -12,12 +13,22 @@ struct vb_waiter {
     // itself in this shared word while it sleeps. A writer that finds the word above 0 after its
     // store calls vb_shm_wake_peer() on those who may wait. It needs no fence: sleeps have limits.
     _Atomic uint32_t *sleepers;
+    // Optional: the one request that it waits for, so that others do not end its sleep.
+    const struct vb_request *request;
+    vb_endpoint_set also; // Further endpoints that it depends on.
 
     uint32_t idle_rounds;
     uint32_t first_rearming;
+    uint8_t busy_rounds;
+    bool is_slow; // Its end has something to undo.
     bool counted, is_long;
     int64_t idle_since, idled_at, next_probe;
 };
+
+static inline vb_endpoint_set vb_endpoints_of(const struct vb_request *request)
+{
+    return request->kind->spans_endpoints ? vb_endpoints_in_use() : vb_bit_of(request->endpoint);
+}
 
 void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter);
 
@@ -25,7 +36,7 @@ VB_COLD void vb_wait_end_slowly(const struct vb_waiter *waiter);
 
 static inline bool vb_wait_end(struct vb_waiter *waiter)
 {
-    if (vb_unlikely(waiter->counted || waiter->is_long))
+    if (vb_unlikely(waiter->is_slow))
         vb_wait_end_slowly(waiter);
     vb_end_burst();
     return false;
@@ -37,12 +48,16 @@ static inline bool vb_wait_end(struct vb_waiter *waiter)
          !(condition) || vb_wait_end(&vb_waiter);)                                                 \
     vb_wait_step(endpoint, &vb_waiter)
 
+// With all locks, for a condition on the whole process.
+#define VB_WAIT_EVERYWHERE_UNTIL(condition)                                                        \
+    VB_WAIT_UNTIL(&vb_main_endpoint, condition, .also = VB_ALL_ENDPOINTS)
+
 // One round for a call that the user may be spinning on, such as MPI_Test: also lets other ranks
 // and threads run where they need this processor or the lock. `peer` is as a waiter's.
 void vb_progress_or_yield(struct vb_endpoint *endpoint, struct vb_peer *peer);
 
 // How often a hot path may look at a word in shared memory before it turns to VB_WAIT_UNTIL: 0
 // where ranks outnumber processors.
-VB_EXTERN int vb_spin_limit;
+VB_EXTERN _Atomic int vb_spin_limit;
 
 void vb_wait_start(void);

@@ -14,13 +14,13 @@ enum { VB_PACKET_LAYOUT = VB_PACKET_ZERO_COPY, VB_PACKET_PIN_REST, VB_PACKET_PIN
 // Blocks that are started at a time, which bounds the memory of those that wait for room.
 #define ROUND_BLOCKS 4096
 
-static uint64_t read_messages, written_messages, zero_copy_bytes;
-VB_COUNTER(read_messages, "p2p_ib_read_messages", VB_EVENTS,
-           "Messages that this rank received by reading their sender's buffer.");
-VB_COUNTER(written_messages, "p2p_ib_written_messages", VB_EVENTS,
-           "Messages that this rank sent by writing their receiver's buffer.");
-VB_COUNTER(zero_copy_bytes, "p2p_ib_zero_copy_bytes", VB_BYTES,
-           "Rendezvous bytes that this rank read or wrote between users' buffers, with no copy.");
+VB_ENDPOINT_COUNTER(read_messages, "p2p_ib_read_messages", VB_EVENTS,
+                    "Messages that this rank received by reading their sender's buffer.");
+VB_ENDPOINT_COUNTER(written_messages, "p2p_ib_written_messages", VB_EVENTS,
+                    "Messages that this rank sent by writing their receiver's buffer.");
+VB_ENDPOINT_COUNTER(
+    zero_copy_bytes, "p2p_ib_zero_copy_bytes", VB_BYTES,
+    "Rendezvous bytes that this rank read or wrote between users' buffers, with no copy.");
 
 // The receiver's buffer. Its program follows, and goes on in further packets if it is long.
 struct layout {
@@ -144,7 +144,7 @@ static void start_round(struct vb_zero_copy *state, int64_t bytes)
     int64_t block = vb_min(vb_cursor_block_size(copy.local), vb_cursor_block_size(copy.remote));
     if ((state->is_round_full = bytes / ROUND_BLOCKS > block))
         bytes = block * ROUND_BLOCKS;
-    zero_copy_bytes += bytes;
+    zero_copy_bytes[transfer->peer->endpoint_index].value += bytes;
     vb_rdma_copy(&copy, bytes, &state->completion);
     if (!copy.is_write || vb_cursor_remaining(&state->remote) > 0)
         return;
@@ -176,9 +176,10 @@ static void advance(struct vb_rdma_completion *completion)
 
 static void start_moving(struct vb_zero_copy *state)
 {
-    *(state->transfer->is_send ? &written_messages : &read_messages) += 1;
+    uint8_t index = state->transfer->peer->endpoint_index;
+    (state->transfer->is_send ? written_messages : read_messages)[index].value++;
     state->is_round_full = false;
-    state->completion = (struct vb_rdma_completion){.done = advance};
+    state->completion = (struct vb_rdma_completion){.endpoint = index, .done = advance};
     advance(&state->completion);
 }
 

@@ -12,9 +12,8 @@ VB_SETTING(enabled, "SHM_CMA", VB_BOOLEAN, .live = true,
            .help = "Copy large messages straight between the ranks' memory, where the kernel "
                    "allows it.");
 
-static uint64_t copied;
-VB_COUNTER(copied, "shm_cma_bytes", VB_BYTES,
-           "Bytes that this rank copied to or from a peer's memory.");
+VB_ENDPOINT_COUNTER(copied, "shm_cma_bytes", VB_BYTES,
+                    "Bytes that this rank copied to or from a peer's memory.");
 
 typedef ssize_t copier(pid_t, const struct iovec *, unsigned long, const struct iovec *,
                        unsigned long, unsigned long);
@@ -30,6 +29,7 @@ void vb_cma_permit(void)
 // 0 until we have its ring or its whole address.
 static pid_t try_peer(struct vb_peer *peer)
 {
+    vb_lock_process();
     const struct vb_ring *ring = peer->shm->in.at.ring;
     const struct vb_peer_address *address = vb_directory_known_address(peer->id);
     if (!ring && (!address || address->port)) {
@@ -66,7 +66,7 @@ static bool copy(copier *call, struct vb_peer *peer, const struct iovec *local, 
         peer->shm->cma_pid = -1;
     if (moved != (ssize_t)wanted)
         return false;
-    copied += wanted;
+    copied[peer->endpoint_index].value += wanted;
     return true;
 }
 

@@ -1,4 +1,4 @@
-// What this transport keeps for a peer.
+// What this transport keeps for a peer, under that peer's endpoint's lock.
 #pragma once
 
 #include "shm/bypass.h"
@@ -12,7 +12,8 @@ struct vb_shm_connection {
     struct vb_ring_reader in;
     struct vb_peer *peer;
     enum { VB_HAS_ROOM, VB_MAY_LACK_ROOM, VB_STALLED } room;
-    pid_t cma_pid; // 0 until tried, -1 if refused.
+    size_t packet_max; // 0 until the peer's address is here.
+    pid_t cma_pid;     // 0 until tried, -1 if refused.
 
     uint64_t polled_until; // Tells whether we have polled or received since looking for room.
 
@@ -30,7 +31,7 @@ struct vb_shm_connection {
 static inline struct vb_shm_connection *vb_shm_connection(struct vb_peer *peer)
 {
     if (!peer->shm) {
-        peer->shm = VB_NEW(struct vb_shm_connection);
+        peer->shm = vb_alloc_apart(sizeof *peer->shm);
         peer->shm->peer = peer;
         peer->shm->spool.fd = peer->shm->doorbell.fd = -1;
     }

@@ -103,6 +103,7 @@ static const struct vb_shm_address *learn_address(struct vb_peer *peer, const vo
 
 const struct vb_shm_address *vb_shm_address_of(struct vb_peer *peer)
 {
+    vb_lock_process();
     const struct vb_peer_address *whole = known_address(peer) ? NULL : vb_peer_address(peer);
     return learn_address(peer, whole ? whole->shm : NULL);
 }
@@ -248,6 +249,9 @@ static void send_delayed(struct vb_timer *timer)
 
 void vb_datagram_send(struct vb_peer *to, struct vb_datagram datagram, int fd)
 {
+    vb_lock_process();
+    datagram.endpoint = to->endpoint_index;
+    to = to->main;
     if (try_to_send(to, &datagram, fd))
         return;
     // If no descriptor is left, the datagram goes without: its receiver reports that.
@@ -270,6 +274,7 @@ void vb_datagram_refuse(struct vb_peer *peer)
 // stopped peer until they filled our own socket's buffer.
 void vb_shm_probe(struct vb_peer *peer)
 {
+    vb_lock_process();
     bool is_first = !known_address(peer);
     const struct vb_shm_address *address = vb_shm_address_of(peer);
     if (address && is_first)
@@ -330,14 +335,14 @@ static void refuse_other_user(const struct vb_datagram *datagram, uint64_t socke
 static void accept_datagram(const struct vb_datagram *datagram, int fd)
 {
     int id = vb_trust_id(datagram->from);
-    if (id < 0)
+    if (id < 0 || datagram->endpoint >= VB_ENDPOINTS)
         return;
     struct vb_peer *from = vb_peer_get(id);
     learn_address(from, &datagram->from_address);
     if (datagram->kind == VB_DATAGRAM_REFUSAL)
         hear_refusal(from, datagram->token);
     else
-        receiver(from, datagram, fd);
+        receiver(vb_peer_on((int)datagram->endpoint, id), datagram, fd);
 }
 
 static bool receive_datagram(void)

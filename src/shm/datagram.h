@@ -1,6 +1,6 @@
 // Datagrams between the processes of one host: they carry descriptors, and wake sleepers. Each
 // process has one socket, in the abstract namespace, and listens only to its own user. A descriptor
-// goes only to a socket that is known to be the peer's.
+// goes only to a socket that is known to be the peer's. Each function takes the process's lock.
 #pragma once
 
 #include "boot/directory.h"
@@ -29,7 +29,8 @@ enum vb_refusal { VB_REFUSED_USER, VB_REFUSED_RESOURCES };
 struct vb_datagram {
     struct vb_name from;
     struct vb_shm_address from_address; // So that an answer needs no launcher.
-    uint64_t kind;
+    uint32_t kind;
+    uint32_t endpoint; // That of the peer which it was sent to, and is received from.
     uint64_t token, size;
 };
 

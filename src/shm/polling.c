@@ -11,52 +11,55 @@
 // About 100 microseconds. Ringing costs as much as a few hundred looks.
 #define LOOKS_PER_REVIEW 32768
 
-#define BITS 64
-
 static _Atomic uint64_t no_doorbell;
+struct vb_polling vb_pollings[VB_ENDPOINTS];
 
-struct vb_polling vb_polling = {.doorbell = &no_doorbell, .review_at = LOOKS_PER_REVIEW};
-
-static struct vb_shm_connections readers;
-static struct vb_segment doorbell;
-static struct vb_shm_connections by_bit[BITS];
+void vb_polling_open(struct vb_polling *polling)
+{
+    polling->doorbell = &no_doorbell;
+    polling->review_at = LOOKS_PER_REVIEW;
+}
 
 static void start_polling(struct vb_shm_connection *connection)
 {
     connection->is_polled = true;
     connection->reviewed_position = 0;
-    vb_shm_connections_add(&vb_polling.polled, connection);
+    vb_shm_connections_add(&vb_polling_of(connection)->polled, connection);
 }
 
 static void offer_doorbell(struct vb_shm_connection *connection)
 {
-    static unsigned offers;
-    unsigned bit = offers++ % BITS;
-    vb_shm_connections_add(&by_bit[bit], connection);
+    struct vb_polling *polling = vb_polling_of(connection);
+    unsigned bit = polling->doorbell_offers++ % VB_DOORBELL_BITS;
+    vb_shm_connections_add(&polling->by_bit[bit], connection);
     vb_datagram_send(connection->peer,
-                     (struct vb_datagram){.kind = VB_DATAGRAM_DOORBELL, .token = bit}, doorbell.fd);
+                     (struct vb_datagram){.kind = VB_DATAGRAM_DOORBELL, .token = bit},
+                     polling->doorbell_segment.fd);
 }
 
-// A lone ring needs no doorbell. If none can be made, all rings stay polled.
+// A lone ring needs no polling->doorbell_segment. If none can be made, all rings stay polled.
 void vb_polling_add(struct vb_shm_connection *connection)
 {
-    vb_shm_connections_add(&readers, connection);
+    struct vb_polling *polling = vb_polling_of(connection);
+    vb_shm_connections_add(&polling->readers, connection);
     start_polling(connection);
-    if (doorbell.base) {
+    if (polling->doorbell_segment.base) {
         offer_doorbell(connection);
-    } else if (readers.count > 1 && vb_segment_create(&doorbell, sizeof no_doorbell)) {
-        vb_polling.doorbell = doorbell.base;
-        for (int index = 0; index < readers.count; index++)
-            offer_doorbell(readers.all[index]);
+    } else if (polling->readers.count > 1 &&
+               vb_segment_create(&polling->doorbell_segment, sizeof no_doorbell)) {
+        polling->doorbell = polling->doorbell_segment.base;
+        for (int index = 0; index < polling->readers.count; index++)
+            offer_doorbell(polling->readers.all[index]);
     }
 }
 
 void vb_polling_remove(struct vb_shm_connection *connection)
 {
-    vb_shm_connections_remove(&readers, connection);
-    vb_shm_connections_remove(&vb_polling.polled, connection);
-    for (int bit = 0; bit < BITS; bit++)
-        vb_shm_connections_remove(&by_bit[bit], connection);
+    struct vb_polling *polling = vb_polling_of(connection);
+    vb_shm_connections_remove(&polling->readers, connection);
+    vb_shm_connections_remove(&polling->polled, connection);
+    for (int bit = 0; bit < VB_DOORBELL_BITS; bit++)
+        vb_shm_connections_remove(&polling->by_bit[bit], connection);
 }
 
 static bool wants_doorbell(const struct vb_shm_connection *connection)
@@ -79,19 +82,20 @@ static void resume_among(const struct vb_shm_connections *set)
         vb_polling_resume(set->all[index]);
 }
 
-void vb_polling_answer_doorbell(void)
+void vb_polling_answer_doorbell(struct vb_polling *polling)
 {
-    uint64_t bits = atomic_exchange_explicit(vb_polling.doorbell, 0, memory_order_acquire);
+    uint64_t bits = atomic_exchange_explicit(polling->doorbell, 0, memory_order_acquire);
     for (; bits; bits &= bits - 1)
-        resume_among(&by_bit[__builtin_ctzll(bits)]);
+        resume_among(&polling->by_bit[__builtin_ctzll(bits)]);
 }
 
 // The last ring stays: to poll it costs next to nothing.
-void vb_polling_review(void)
+void vb_polling_review(struct vb_polling *polling)
 {
-    struct vb_shm_connections *polled = &vb_polling.polled;
-    vb_polling.review_at = vb_polling.looks + LOOKS_PER_REVIEW;
-    for (int index = polled->count - 1; doorbell.base && index >= 0 && polled->count > 1; index--) {
+    struct vb_shm_connections *polled = &polling->polled;
+    polling->review_at = polling->looks + LOOKS_PER_REVIEW;
+    for (int index = polled->count - 1;
+         polling->doorbell_segment.base && index >= 0 && polled->count > 1; index--) {
         struct vb_shm_connection *connection = polled->all[index];
         if (connection->reviewed_position != connection->in.at.position) {
             connection->reviewed_position = connection->in.at.position;
@@ -102,27 +106,27 @@ void vb_polling_review(void)
             vb_shm_connections_remove_at(polled, index);
         }
     }
-    resume_among(&readers);
+    resume_among(&polling->readers);
 }
 
 // This may put back a flag that the writer has just cleared, which only makes it ring once more.
-void vb_polling_arm(uint32_t wake)
+void vb_polling_arm(struct vb_polling *polling, uint32_t wake)
 {
-    for (int index = 0; index < readers.count; index++) {
-        _Atomic uint32_t *word = &readers.all[index]->in.at.ring->reader_wake;
+    for (int index = 0; index < polling->readers.count; index++) {
+        _Atomic uint32_t *word = &polling->readers.all[index]->in.at.ring->reader_wake;
         uint32_t old = atomic_load_explicit(word, memory_order_relaxed);
         uint32_t wanted = wake | (old & VB_RING_WANTS_DOORBELL);
         if (old != wanted)
             atomic_store(word, wanted);
     }
     atomic_thread_fence(memory_order_seq_cst); // Before the next look at the rings.
-    resume_among(&readers);
+    resume_among(&polling->readers);
 }
 
 void vb_doorbell_attach(struct vb_shm_connection *connection, int fd, uint64_t bit)
 {
     if (vb_segment_map(&connection->doorbell, fd, sizeof no_doorbell))
-        connection->doorbell_bit = (uint64_t)1 << bit % BITS;
+        connection->doorbell_bit = (uint64_t)1 << bit % VB_DOORBELL_BITS;
 }
 
 bool vb_doorbell_ring(const struct vb_shm_connection *connection)

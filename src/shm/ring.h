@@ -29,8 +29,12 @@ _Static_assert(sizeof(struct vb_ring) == 2 * (size_t)VB_RING_APART, "shared betw
 
 struct vb_frame {
     _Atomic uint32_t position;
-    uint16_t size;
-    uint8_t kind;
+    union {
+        struct {
+            uint16_t size, kind;
+        };
+        uint32_t size_and_kind; // One store. The library is for little-endian machines.
+    };
 };
 #define VB_FRAME_SIZE 8
 _Static_assert(sizeof(struct vb_frame) == VB_FRAME_SIZE, "shared between processes");
@@ -107,7 +111,7 @@ static inline void *vb_ring_room(const struct vb_ring_writer *writer)
 
 // `at` is the writer's place, which the caller may have at hand.
 static inline void vb_ring_publish(struct vb_ring_writer *writer, struct vb_ring_place at,
-                                   uint8_t kind, size_t size, uint64_t span)
+                                   uint16_t kind, size_t size, uint64_t span)
 {
     struct vb_frame *frame = vb_ring_frame(at);
     uint64_t end = at.position + span;
@@ -119,8 +123,7 @@ static inline void vb_ring_publish(struct vb_ring_writer *writer, struct vb_ring
     if (span > VB_CACHE_LINE)
         writer->stale_until = end + at.mask + VB_CACHE_LINE;
     writer->at.position = end;
-    frame->size = size;
-    frame->kind = kind;
+    frame->size_and_kind = size + ((uint32_t)kind << 16);
     atomic_store_explicit(&frame->position, (uint32_t)at.position, memory_order_release);
 }
 

@@ -30,6 +30,7 @@ static bool cannot(const char *action, size_t size, int error)
 
 bool vb_segment_map(struct vb_segment *segment, int fd, size_t size)
 {
+    vb_lock_process();
     *segment = (struct vb_segment){.fd = -1};
     if (fd < 0)
         return cannot("receive", size, EMFILE);
@@ -93,12 +94,14 @@ void vb_segment_receive(const struct vb_peer *from, uint64_t token, int fd, size
 
 bool vb_segment_is_offered(const struct vb_peer *from, uint64_t token)
 {
+    vb_lock_process();
     const struct offer *offer = vb_map_get(&offers, key_of(from, token));
     return offer && offer != &declined;
 }
 
 bool vb_segment_take(struct vb_segment *segment, const struct vb_peer *from, uint64_t token)
 {
+    vb_lock_process();
     struct offer *offer = vb_map_remove(&offers, key_of(from, token));
     vb_assert(offer);
     *segment = offer->segment;
@@ -119,6 +122,7 @@ void vb_segment_decline(const struct vb_peer *from, uint64_t token)
 
 void vb_segment_destroy(struct vb_segment *segment)
 {
+    vb_lock_process();
     vb_segment_seal(segment);
     if (segment->base)
         munmap(segment->base, segment->size);

@@ -3,11 +3,13 @@
 #include "shm/cma.h"
 #include "shm/polling.h"
 #include "shm/spool.h"
+#include "transport/multiplex.h"
 #include "util/counter.h"
 #include "util/setting.h"
 
 #define RING_MIN (16 * VB_KIB)
 #define RING_MAX (256 * VB_KIB)
+#define RING_FOR_THREADS (64 * VB_KIB) // The least that keeps the default eager limit.
 
 // So that one busy peer does not starve the others, or the caller.
 #define PACKETS_PER_POLL 32
@@ -15,20 +17,23 @@
 static int64_t ring_budget = 4 * VB_MIB;
 VB_SETTING(ring_budget, "SHM_RING_BUDGET", VB_SIZE,
            .help = "Memory for a rank's rings if it sends to every rank on its host. Each ring "
-                   "gets an equal share, from 16 to 256 KiB.");
+                   "gets an equal share, from 16 to 256 KiB. The rings of further endpoints come "
+                   "out of it too.");
 
 static int64_t eager_limit = 16 * VB_KIB;
 VB_SETTING(eager_limit, "P2P_SHM_EAGER_LIMIT", VB_SIZE, .min = 64, .max = 32 * VB_KIB,
            .help = "The largest message that crosses shared memory without waiting for its "
                    "receive. At most a quarter of a ring is used.");
 
-static uint64_t rings_made, room_stalls, wakes_sent;
-VB_COUNTER(rings_made, "shm_connections", VB_EVENTS, "Peers that this rank has made a ring for.");
-VB_COUNTER(room_stalls, "shm_ring_stalls", VB_EVENTS, "Times that a packet found its ring full.");
+static uint64_t rings_made, wakes_sent;
+VB_COUNTER(rings_made, "shm_connections", VB_EVENTS,
+           "Rings that this rank has made: one for each peer and endpoint that it sends to.");
+VB_ENDPOINT_COUNTER(room_stalls, "shm_ring_stalls", VB_EVENTS,
+                    "Times that a packet found its ring full.");
 VB_COUNTER(wakes_sent, "shm_wakes", VB_EVENTS, "Times that this rank woke a peer on its host.");
 
-static struct vb_shm_connections stalled;
 static size_t ring_capacity;
+static int64_t rings_for_siblings; // What is left of the budget.
 static vb_packet_handler *receiver;
 
 static void attach_ring(struct vb_peer *from, int fd, size_t capacity)
@@ -61,12 +66,34 @@ static void receive_datagram(struct vb_peer *from, const struct vb_datagram *dat
         vb_segment_receive(from, datagram->token, fd, datagram->size);
 }
 
+static int64_t neighbours(void)
+{
+    return vb_max(vb_boot.local_size - 1, 1);
+}
+
+int vb_shm_endpoints(void)
+{
+    return (int)vb_max(vb_min(ring_budget / (int64_t)ring_capacity / neighbours(), VB_ENDPOINTS),
+                       1);
+}
+
+static bool serves_sibling(VB_UNUSED const struct vb_peer *peer)
+{
+    return rings_for_siblings-- > 0;
+}
+
 static bool open_shm(vb_packet_handler *receive)
 {
     receiver = receive;
     ring_capacity = RING_MAX;
     while (ring_capacity > RING_MIN && (int64_t)ring_capacity * vb_boot.local_size > ring_budget)
         ring_capacity /= 2;
+    while (vb_transports.expects_threads && ring_capacity > RING_FOR_THREADS &&
+           vb_shm_endpoints() < VB_ENDPOINTS)
+        ring_capacity /= 2;
+    rings_for_siblings = ring_budget / (int64_t)ring_capacity - neighbours();
+    for (int index = 0; index < VB_ENDPOINTS; index++)
+        vb_polling_open(&vb_pollings[index]);
     vb_cma_permit();
     return vb_datagram_open(receive_datagram, ring_capacity);
 }
@@ -80,10 +107,15 @@ static size_t packet_max(struct vb_peer *peer)
 {
     if (!peer)
         return vb_shm_own_packet_max();
+    if (peer->shm && peer->shm->packet_max)
+        return peer->shm->packet_max;
     // Until the address is here, the least that any ring takes.
     const struct vb_shm_address *address = vb_shm_address_of(peer);
     int64_t theirs = address ? vb_max(address->ring_capacity, RING_MIN) : RING_MIN;
-    return vb_ring_packet_max(vb_min((int64_t)ring_capacity, theirs));
+    size_t most = vb_ring_packet_max(vb_min((int64_t)ring_capacity, theirs));
+    if (address && peer->shm)
+        peer->shm->packet_max = most;
+    return most;
 }
 
 // It can be written at once: the reader finds the packets when it has the ring. Not before the
@@ -112,7 +144,7 @@ static bool make_ring(struct vb_shm_connection *connection)
 // peer, may look again by itself. Any other must poll first.
 static bool finds_room_unpolled(struct vb_shm_connection *connection, size_t size)
 {
-    uint64_t listening = vb_polling.looks + connection->in.at.position;
+    uint64_t listening = vb_polling_of(connection)->looks + connection->in.at.position;
     if (connection->polled_until == listening || !connection->in.at.ring ||
         vb_ring_peek(connection->in.at))
         return false;
@@ -133,7 +165,7 @@ static void *reserve(struct vb_peer *peer, size_t size)
         if (finds_room_unpolled(connection, size))
             return vb_ring_room(&connection->out);
         connection->room = VB_MAY_LACK_ROOM;
-        vb_shm_connections_add(&stalled, connection);
+        vb_shm_connections_add(&vb_polling_of(connection)->stalled, connection);
     }
     return NULL;
 }
@@ -165,7 +197,7 @@ static bool find_room(struct vb_shm_connection *connection)
     uint64_t limit = connection->out.limit;
     vb_ring_look_for_room(&connection->out);
     if (connection->out.limit != limit || connection->peer->failure) {
-        room_stalls += connection->room == VB_STALLED;
+        room_stalls[connection->peer->endpoint_index].value += connection->room == VB_STALLED;
         return true;
     }
     connection->room = VB_STALLED;
@@ -174,17 +206,17 @@ static bool find_room(struct vb_shm_connection *connection)
     return false;
 }
 
-static bool poll_stalled(void)
+static bool poll_stalled(struct vb_shm_connections *stalled)
 {
-    int before = stalled.count;
+    int before = stalled->count;
     for (int index = before - 1; index >= 0; index--) {
-        struct vb_shm_connection *connection = stalled.all[index];
+        struct vb_shm_connection *connection = stalled->all[index];
         if (find_room(connection)) {
             connection->room = VB_HAS_ROOM;
-            vb_shm_connections_remove_at(&stalled, index);
+            vb_shm_connections_remove_at(stalled, index);
         }
     }
-    return stalled.count < before;
+    return stalled->count < before;
 }
 
 static inline bool deliver(struct vb_shm_connection *connection, int most)
@@ -197,7 +229,7 @@ static inline bool deliver(struct vb_shm_connection *connection, int most)
             vb_peer_reject(connection->peer, "a packet too large for its ring");
             break;
         }
-        receiver(connection->peer, frame->kind, frame + 1, size);
+        vb_transport_deliver(receiver, connection->peer, frame->kind, frame + 1, size);
         vb_shm_consume(connection, size);
     }
     if (vb_unlikely(count == most)) // An urgent packet may lie deeper, its wake-up used already.
@@ -205,13 +237,23 @@ static inline bool deliver(struct vb_shm_connection *connection, int most)
     return count > 0;
 }
 
+static VB_ALWAYS_INLINE bool poll_with(struct vb_polling *polling)
+{
+    bool happened = vb_unlikely(polling->stalled.count) && poll_stalled(&polling->stalled);
+    vb_polling_update(polling);
+    for (int index = 0; index < polling->polled.count; index++)
+        happened |= deliver(polling->polled.all[index], PACKETS_PER_POLL);
+    return happened;
+}
+
 static bool poll_rings(void)
 {
-    bool happened = vb_unlikely(stalled.count) && poll_stalled();
-    vb_polling_update();
-    for (int index = 0; index < vb_polling.polled.count; index++)
-        happened |= deliver(vb_polling.polled.all[index], PACKETS_PER_POLL);
-    return happened;
+    return poll_with(&vb_pollings[0]);
+}
+
+static bool poll_endpoint(int index)
+{
+    return poll_with(&vb_pollings[index]);
 }
 
 static void unmap_ring(struct vb_ring_place at)
@@ -228,7 +270,7 @@ static void disconnect(struct vb_peer *peer)
     if (connection->in.at.ring)
         deliver(connection, (int)(connection->in.at.mask / VB_CACHE_LINE + 1));
     vb_polling_remove(connection);
-    vb_shm_connections_remove(&stalled, connection);
+    vb_shm_connections_remove(&vb_polling_of(connection)->stalled, connection);
     unmap_ring(connection->in.at);
     unmap_ring(connection->out.at);
     vb_segment_destroy(&connection->spool);
@@ -237,14 +279,20 @@ static void disconnect(struct vb_peer *peer)
     peer->shm = NULL;
 }
 
-static void arm(enum vb_wake wake)
+static void arm_endpoint(int index, enum vb_wake wake)
 {
-    for (int index = 0; wake == VB_WAKE_ALWAYS && index < stalled.count; index++)
-        atomic_store(&stalled.all[index]->out.at.ring->writer_wake, wake);
-    vb_polling_arm(wake); // Its fence serves these too.
+    struct vb_polling *polling = &vb_pollings[index];
+    for (int at = 0; wake == VB_WAKE_ALWAYS && at < polling->stalled.count; at++)
+        atomic_store(&polling->stalled.all[at]->out.at.ring->writer_wake, wake);
+    vb_polling_arm(polling, wake); // Its fence serves these too.
 }
 
-static void commit(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent)
+static void arm(enum vb_wake wake)
+{
+    arm_endpoint(0, wake);
+}
+
+static void commit(struct vb_peer *peer, vb_wire_kind kind, size_t size, bool urgent)
 {
     struct vb_shm_connection *connection = peer->shm;
     vb_ring_publish(&connection->out, connection->out.at, kind, size, vb_ring_span(size));
@@ -263,5 +311,8 @@ struct vb_transport vb_shm_transport = {.name = "shm",
                                         .address_arrived = vb_datagram_address_arrived,
                                         .probe = vb_shm_probe,
                                         .disconnect = disconnect,
-                                        .is_drained = vb_datagram_is_drained};
+                                        .is_drained = vb_datagram_is_drained,
+                                        .serves_sibling = serves_sibling,
+                                        .poll_endpoint = poll_endpoint,
+                                        .arm_endpoint = arm_endpoint};
 VB_TRANSPORT_COUNTERS(shm, "over shared memory");

@@ -1,5 +1,5 @@
-// Packets between the processes of one host. Each direction of a pair that talks has a ring, which
-// its writer makes on first use and hands to the reader.
+// Packets between the processes of one host. Each direction of a pair that talks has a ring on each
+// endpoint, which its writer makes on first use and hands to the reader.
 #pragma once
 
 #include "shm/connection.h"
@@ -9,6 +9,9 @@ VB_EXTERN struct vb_transport vb_shm_transport;
 
 // The largest packet that our rings take.
 size_t vb_shm_own_packet_max(void);
+
+// For how many endpoints the budget has a ring to every rank on this host.
+int vb_shm_endpoints(void);
 
 // Ends the sleep of a peer on this host, whatever its transport. It needs no ring.
 void vb_shm_wake_peer(struct vb_peer *peer);

@@ -17,10 +17,12 @@ VB_SETTING(spool_size, "SHM_SPOOL_SIZE", VB_SIZE, .max = SLOTS_MAX * VB_SPOOL_PI
                    "About twice a core's own cache is fastest. With 0 they use the rings.");
 
 static struct vb_segment own;
-static uint32_t slot_count, next_slot;
+static uint32_t slot_count;
+static struct vb_endpoint_count next_slots[VB_ENDPOINTS]; // The endpoints share the spool.
 
 static VB_COLD void offer_spool(struct vb_shm_connection *connection)
 {
+    vb_lock_process();
     connection->was_offered_spool = true;
     size_t slots = spool_size / VB_SPOOL_PIECE;
     if (!slot_count && slots &&
@@ -47,12 +49,16 @@ void *vb_spool_reserve(struct vb_peer *to, uint32_t *slot)
         return NULL;
     // A full slot is passed over, since its reader may be busy for long, or dead.
     struct spool *spool = own.base;
-    *slot = next_slot;
-    next_slot = next_slot + 1 < slot_count ? next_slot + 1 : 0;
-    vb_prefetch_to_write(&spool->flags[next_slot]);
-    if (atomic_load_explicit(&spool->flags[*slot].is_full, memory_order_acquire))
+    uint64_t *next = &next_slots[to->endpoint_index].value;
+    *slot = *next;
+    *next = *next + 1 < slot_count ? *next + 1 : 0;
+    vb_prefetch_to_write(&spool->flags[*next]);
+    _Atomic bool *is_full = &spool->flags[*slot].is_full;
+    if (vb_is_threaded() ? atomic_exchange_explicit(is_full, true, memory_order_acquire)
+                         : atomic_load_explicit(is_full, memory_order_acquire))
         return NULL;
-    atomic_store_explicit(&spool->flags[*slot].is_full, true, memory_order_relaxed);
+    if (!vb_is_threaded())
+        atomic_store_explicit(is_full, true, memory_order_relaxed);
     return spool->pieces[*slot];
 }
 

@@ -10,20 +10,78 @@ struct vb_peers vb_peers;
 
 VB_EVENT(failed, "peer_failed", "A peer was found to have failed.", "peer");
 
-struct vb_peer *vb_peer_make(int id)
+static struct vb_peer *add_peer(int index, int id, struct vb_transport *transport)
 {
-    struct vb_peer *peer = VB_NEW(struct vb_peer);
-    *peer = (struct vb_peer){.transport = vb_transport_to(id),
-                             .endpoint = vb_transports.endpoint,
-                             .next = vb_peers.first,
-                             .id = id};
+    struct vb_peer_table *table = &vb_peers.on[index];
+    struct vb_peer *peer = vb_alloc_apart(sizeof *peer);
+    *peer = (struct vb_peer){.transport = transport,
+                             .endpoint = vb_transports.endpoints[index],
+                             .next = table->first,
+                             .main = peer,
+                             .id = id,
+                             .endpoint_index = index};
     vb_list_init(&peer->backlog);
-    vb_rank_table_put(&vb_peers.by_id, vb_boot.size, id, peer);
-    return vb_peers.first = peer;
+    vb_rank_table_put(&table->by_id, vb_boot.size, id, peer);
+    return table->first = peer;
+}
+
+static void follow_failure(struct vb_peer *peer)
+{
+    if ((peer->failure = peer->main->failure))
+        peer->blocked |= VB_BLOCKED_BY_FAILURE;
+}
+
+static void choose_transport(struct vb_peer *sibling)
+{
+    struct vb_transport *shared = sibling->main->transport;
+    bool is_served =
+        shared->serves_sibling && vb_transport_open(shared) && shared->serves_sibling(sibling);
+    sibling->transport =
+        is_served ? shared : vb_transports.multiplexer(shared, sibling->endpoint_index);
+}
+
+void vb_peer_choose_transport(struct vb_peer *main)
+{
+    if (main->transport == vb_transport_to(main->id))
+        return;
+    main->transport = vb_transport_to(main->id);
+    VB_EACH_SIBLING (peer, main) {
+        peer->takes_short_packets = false;
+        if (peer != main)
+            choose_transport(peer);
+    }
+}
+
+struct vb_peer *vb_peer_make(int index, int id)
+{
+    struct vb_peer *main = vb_peer_if_known(id) ?: add_peer(0, id, vb_transport_to(id));
+    if (index == 0)
+        return main;
+    struct vb_peer *sibling = add_peer(index, id, main->transport);
+    sibling->main = main;
+    sibling->next_sibling = main->next_sibling;
+    main->next_sibling = sibling;
+    follow_failure(sibling);
+    sibling->is_closed = main->is_closed;
+    choose_transport(sibling);
+    vb_endpoint_use(index);
+    return sibling;
+}
+
+struct vb_sent vb_transport_sent(const struct vb_transport *transport, enum vb_protocol protocol)
+{
+    struct vb_sent sum = {0};
+    VB_EACH_PEER (main)
+        VB_EACH_SIBLING (peer, main->transport == transport ? main : NULL) {
+            sum.messages += peer->sent[protocol].messages;
+            sum.bytes += peer->sent[protocol].bytes;
+        }
+    return sum;
 }
 
 bool vb_peer_open_transport(struct vb_peer *peer)
 {
+    vb_lock_process();
     if (!vb_transport_open(peer->transport))
         vb_peer_fail(peer, "%s", vb_failure());
     return peer->transport->is_open;
@@ -41,6 +99,7 @@ static void take_address(int id, const char *failure)
 
 const struct vb_peer_address *vb_peer_address(struct vb_peer *peer)
 {
+    vb_lock_process();
     if (!peer->failure && !vb_directory_request(peer->id, take_address))
         vb_peer_fail(peer, "%s", vb_failure());
     return vb_directory_known_address(peer->id);
@@ -48,24 +107,36 @@ const struct vb_peer_address *vb_peer_address(struct vb_peer *peer)
 
 void vb_peer_probe(struct vb_peer *peer)
 {
+    vb_lock_process();
+    peer = peer->main;
     if (!peer->failure && peer->transport->probe && vb_peer_open_transport(peer))
         peer->transport->probe(peer);
 }
 
+void vb_peer_fail_siblings(struct vb_peer *main)
+{
+    VB_EACH_SIBLING (peer, main)
+        follow_failure(peer);
+}
+
 void vb_peer_fail(struct vb_peer *peer, const char *format, ...)
 {
-    if (peer->failure)
-        return;
-    char cause[VB_DIAGNOSTIC_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
-    va_end(arguments);
-    peer->failure = vb_format("%s", cause);
-    peer->blocked |= VB_BLOCKED_BY_FAILURE;
-    vb_peers.failures++;
-    vb_event_raise(failed, peer->id);
-    vb_watch_note_work();
+    vb_lock_process();
+    struct vb_peer *main = peer->main;
+    if (!main->failure) {
+        char cause[VB_DIAGNOSTIC_MAX];
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(cause, sizeof cause, format, arguments);
+        va_end(arguments);
+        main->failure = vb_format("%s", cause);
+        vb_peers.failures++;
+        vb_event_raise(failed, peer->id);
+        vb_watch_note_work();
+    }
+    VB_EACH_SIBLING (each, main)
+        if (vb_holds(vb_endpoint_bit(each->endpoint_index)))
+            follow_failure(each);
 }
 
 void vb_peer_reject(struct vb_peer *peer, const char *what_it_sent)
@@ -88,6 +159,7 @@ static const char *host_name_of(int id)
 
 struct vb_peer_text vb_peer_text(const struct vb_peer *peer)
 {
+    vb_lock_process();
     struct vb_name name = vb_directory_name(peer->id);
     struct vb_peer_text peer_text;
     snprintf(peer_text.text, sizeof peer_text.text, "rank %d%s on %s", name.rank,

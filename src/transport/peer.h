@@ -1,4 +1,7 @@
 // The processes that this one talks to, and what each can do. A silent one costs nothing.
+//
+// A process has a peer on each endpoint that talks to it, and packets go between the same endpoint
+// at both ends. The main endpoint's stands for the process, and the others are its siblings.
 #pragma once
 
 #include "boot/transport_table.h"
@@ -22,48 +25,85 @@ struct vb_peer {
     VB_TRANSPORT_TABLE(VB_CONNECTION_FIELD)
     struct vb_transport *transport; // Carries its packets.
     struct vb_endpoint *endpoint;   // Takes them in, and keeps those that wait to leave.
-    struct vb_peer *next;           // Among all.
+    struct vb_peer *next;           // Among that endpoint's.
+    struct vb_peer *main;           // Itself, unless it is a sibling.
+    struct vb_peer *next_sibling;   // From `main` on, under the process's lock.
 
-    int id;                   // In boot/directory.h.
+    int id; // In boot/directory.h.
+    uint8_t endpoint_index;
     uint8_t blocked;          // Why src/p2p cannot send straight away; 0 if it can.
     bool takes_short_packets; // Its transport has `send_short`, and has reserved for it before.
     bool has_finalized;       // It has told its transport so, and may end without having failed.
-    char *failure;            // Why the peer counts as failed, or NULL.
+    char *failure; // Why it counts as failed, or NULL. A sibling may learn it a round later.
 
     // The rest belongs to src/p2p.
     struct vb_list backlog;           // What waits for room in the transport.
     struct vb_list backlog_link;      // Among the peers that have a backlog.
     struct vb_reassembly *reassembly; // p2p/fragments.h; made on first use.
     struct vb_offers *offers;         // p2p/offers.h; likewise.
-    uint16_t sleepers;                // Threads that sleep until it acts.
-    bool is_closed;                   // It has failed, and so has all that waited for it.
-    bool throttled;                   // We have told it that we are over our budget.
+    struct vb_sent sent[VB_PROTOCOLS];
+    _Atomic uint16_t sleepers; // Threads that sleep until it acts.
+    bool is_closed;            // It has failed, and so has all that waited for it.
+    bool throttled;            // We have told it that we are over our budget.
 };
 
 VB_EXTERN struct vb_peers {
-    struct vb_rank_table by_id;
-    struct vb_peer *first;
-    int failures; // How many have failed.
+    _Atomic int failures;              // How many processes have failed.
+    _Atomic vb_endpoint_set endpoints; // Those in use, but for the main one.
+    struct vb_peer_table {
+        struct vb_rank_table by_id;
+        struct vb_peer *first;
+    } on[VB_ENDPOINTS];
 } vb_peers;
 
 // The body may make more peers, which it does not visit.
-#define VB_EACH_PEER(each)                                                                         \
-    for (struct vb_peer * (each) = vb_peers.first; each; (each) = (each)->next)
+#define VB_EACH_PEER_ON(each, index)                                                               \
+    for (struct vb_peer * (each) = vb_peers.on[index].first; each; (each) = (each)->next)
+#define VB_EACH_PEER(each) VB_EACH_PEER_ON (each, 0)
 
-VB_COLD struct vb_peer *vb_peer_make(int id);
+// A main peer, and then its siblings.
+#define VB_EACH_SIBLING(each, main)                                                                \
+    for (struct vb_peer * (each) = (main); each; (each) = (each)->next_sibling)
 
-// NULL if nothing has passed between us yet.
+static inline vb_endpoint_set vb_endpoints_in_use(void)
+{
+    return atomic_load_explicit(&vb_peers.endpoints, memory_order_relaxed) | VB_PROCESS_LOCK;
+}
+
+static inline void vb_endpoint_use(int index)
+{
+    if (!(vb_endpoints_in_use() & vb_endpoint_bit(index)))
+        vb_peers.endpoints |= vb_endpoint_bit(index);
+}
+
+VB_COLD struct vb_peer *vb_peer_make(int index, int id);
+
+// With that endpoint's lock. The pointer is good until exit.
+static inline struct vb_peer *vb_peer_on(int index, int id)
+{
+    struct vb_peer *peer = vb_rank_table_get(&vb_peers.on[index].by_id, id);
+    return vb_likely(peer) ? peer : vb_peer_make(index, id);
+}
+
+// These two give main peers, and take the process's lock. NULL if nothing has passed between us
+// yet.
 static inline struct vb_peer *vb_peer_if_known(int id)
 {
-    return vb_rank_table_get(&vb_peers.by_id, id);
+    vb_lock_process();
+    return vb_rank_table_get(&vb_peers.on[0].by_id, id);
 }
 
-// The pointer is good until exit.
 static inline struct vb_peer *vb_peer_get(int id)
 {
-    struct vb_peer *peer = vb_peer_if_known(id);
-    return vb_likely(peer) ? peer : vb_peer_make(id);
+    vb_lock_process();
+    return vb_peer_on(0, id);
 }
+
+// For a peer whose host has only now become known. It needs all locks.
+void vb_peer_choose_transport(struct vb_peer *main);
+
+// By all its peers. It needs all locks.
+struct vb_sent vb_transport_sent(const struct vb_transport *transport, enum vb_protocol protocol);
 
 static inline bool vb_peer_is_self(const struct vb_peer *peer)
 {
@@ -87,6 +127,8 @@ static inline bool vb_peer_has_connection(const struct vb_peer *peer)
     return false VB_TRANSPORT_TABLE(VB_OR_CONNECTION);
 }
 
+// The rest take the process's lock.
+
 // Whether its transport is open, or could be opened. If not, the peer fails with the reason.
 bool vb_peer_open_transport(struct vb_peer *peer);
 
@@ -100,6 +142,9 @@ void vb_peer_probe(struct vb_peer *peer);
 // Marks the peer as failed, with the cause and the remedy; the first cause stays. The next round
 // of progress fails whatever waits for it.
 VB_COLD void vb_peer_fail(struct vb_peer *peer, const char *format, ...) VB_PRINTF(2, 3);
+
+// Tells the siblings of a failed main peer. It needs all locks.
+void vb_peer_fail_siblings(struct vb_peer *main);
 
 // Fails it for a packet that breaks the protocol, such as by an id that names nothing.
 VB_COLD void vb_peer_reject(struct vb_peer *peer, const char *what_it_sent);

@@ -4,6 +4,8 @@
 // peer start in the order of their calls, and take effect in that order too, except that anything
 // may overtake a read or an atomic unless fenced. Packets keep no order with them, but see
 // vb_rdma_writes_precede_packets().
+//
+// All but the tries take the process's lock, and accept a sibling for its main peer.
 #pragma once
 
 #include "transport/peer.h"
@@ -14,7 +16,8 @@
 // be counted, so look at `pending` after starting them.
 struct vb_rdma_completion {
     uint64_t pending;
-    bool failed; // An operation's peer has failed. Only the owner clears it.
+    uint8_t endpoint; // Whose lock covers it.
+    bool failed;      // An operation's peer has failed. Only the owner clears it.
     // Optional. The transport's poll calls it when `pending` falls to 0. It may start operations,
     // send packets and free the completion, but neither polls nor waits.
     void (*done)(struct vb_rdma_completion *completion);

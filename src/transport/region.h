@@ -1,4 +1,4 @@
-// Memory that the adapter may touch.
+// Memory that the adapter may touch. Each function takes the process's lock.
 #pragma once
 
 #include "util/memory_kind.h"

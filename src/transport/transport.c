@@ -5,7 +5,7 @@
 #include "util/setting.h"
 
 struct vb_transports vb_transports;
-bool vb_burst_is_open;
+_Atomic bool vb_burst_is_open;
 
 #define NAME(name, words) #name,
 static int64_t choice;
@@ -54,19 +54,25 @@ bool vb_transport_open(struct vb_transport *transport)
     *last = transport;
     if (transport->has_rdma)
         vb_transports.rdma = transport;
+    if (!transport->serves_sibling)
+        vb_transports.is_multiplexed = true;
     return transport->is_open = true;
 }
 
-void vb_transports_arm(enum vb_wake wake)
+void vb_transports_arm(vb_endpoint_set endpoints, enum vb_wake wake)
 {
-    VB_EACH_OPEN_TRANSPORT (transport)
+    VB_EACH_OPEN_TRANSPORT (transport) {
         if (transport->arm)
             transport->arm(wake);
+        VB_EACH_INDEX (index, transport->arm_endpoint ? endpoints & ~VB_PROCESS_LOCK : 0)
+            transport->arm_endpoint(index, wake);
+    }
 }
 
 void vb_transports_end_burst(void)
 {
-    vb_burst_is_open = false;
+    vb_lock_process();
+    atomic_store_explicit(&vb_burst_is_open, false, memory_order_relaxed);
     VB_EACH_OPEN_TRANSPORT (transport)
         if (transport->end_burst)
             transport->end_burst();

@@ -1,10 +1,11 @@
 // What a transport is: reliable, ordered packets to each peer that it reaches, connected on first
-// use. It knows nothing of MPI, never waits, and tells what goes wrong to vb_peer_fail(). All calls
-// hold the lock. Code outside it asks what a peer can do (transport/peer.h), not which one it has.
+// use. It knows nothing of MPI, never waits, and tells what goes wrong to vb_peer_fail(). Calls
+// hold the process's lock, or only their endpoint's where the transport serves that itself. Code
+// outside it asks what a peer can do (transport/peer.h), not which one it has.
 #pragma once
 
 #include "util/counter.h"
-#include "util/watch.h"
+#include "util/sleep.h"
 
 struct vb_peer;
 struct vb_peer_address;
@@ -12,6 +13,10 @@ struct vb_peer_address;
 // How a transport hands up a packet. `bytes` is aligned to 8 and good only during the call. The
 // handler may send, but neither polls nor waits.
 typedef void vb_packet_handler(struct vb_peer *from, uint8_t kind, const void *bytes, size_t size);
+
+// A packet's kind as a transport carries it. The high byte is 0, or the endpoint of a packet that
+// shares the main endpoint's connection: see transport/multiplex.h.
+typedef uint16_t vb_wire_kind;
 
 #define VB_PACKET_SMALL 2048 // Every transport takes a packet this large.
 #define VB_PACKET_SHORT 56   // The room at `short_packet`.
@@ -27,7 +32,12 @@ enum vb_phase {
 };
 
 enum vb_port_answer { VB_PORT_PENDING, VB_PORT_REACHED, VB_PORT_CLOSED };
-enum vb_protocol { VB_EAGER, VB_RENDEZVOUS, VB_PROTOCOLS };
+// The third is the part of the second that is copied into packets.
+enum vb_protocol { VB_EAGER, VB_RENDEZVOUS, VB_PACKED, VB_PROTOCOLS };
+
+struct vb_sent {
+    uint64_t messages, bytes;
+};
 
 struct vb_transport {
     const char *name;
@@ -46,8 +56,8 @@ struct vb_transport {
     void *(*reserve)(struct vb_peer *peer, size_t size);
     // Sends the first `size` bytes of that room. An urgent packet is never held back, and wakes a
     // receiver that is armed for any reason.
-    void (*commit)(struct vb_peer *peer, uint8_t kind, size_t size, bool urgent);
-    // Delivers packets and completions. True if anything happened.
+    void (*commit)(struct vb_peer *peer, vb_wire_kind kind, size_t size, bool urgent);
+    // Delivers packets, through vb_transport_deliver(), and completions. True if anything happened.
     bool (*poll)(void);
 
     // The rest are optional.
@@ -76,7 +86,7 @@ struct vb_transport {
 
     // Sends the packet that lies at `short_packet`. False where `reserve` would
     // give NULL.
-    bool (*send_short)(struct vb_peer *peer, uint8_t kind, uint32_t size);
+    bool (*send_short)(struct vb_peer *peer, vb_wire_kind kind, uint32_t size);
     void *short_packet;
 
     // A burst is what the application sends without waiting in between. A transport that has set
@@ -91,34 +101,38 @@ struct vb_transport {
     enum vb_port_answer (*connect_at_port)(struct vb_peer *peer,
                                            const struct vb_peer_address *address);
 
+    // Whether it gives that new peer, of another endpoint than the main one, a connection of its
+    // own. The other two are then `poll` and `arm` for such an endpoint.
+    bool (*serves_sibling)(const struct vb_peer *peer);
+    bool (*poll_endpoint)(int index);
+    void (*arm_endpoint)(int index, enum vb_wake wake);
+
     // Kept by the layers above.
     bool is_open;
     struct vb_transport *next_open;
     int64_t eager_limit, one_packet_limit; // The second is for eager messages without fragments.
-    struct {
-        uint64_t messages, bytes;
-    } sent[VB_PROTOCOLS];
-    uint64_t packed_messages, packed_bytes;
+    struct vb_transport *multiplexers[VB_ENDPOINTS]; // transport/multiplex.h; made on first use.
 };
 
 // Each transport declares these for itself. Collectives' messages count too.
+#define VB_SENT_COUNTER(row, word, protocol, field, type, help)                                    \
+    static uint64_t word##_##field(void)                                                           \
+    {                                                                                              \
+        return vb_transport_sent(&vb_##row##_transport, protocol).field;                           \
+    }                                                                                              \
+    VB_COMPUTED_COUNTER(word##_##field, "p2p_" #row "_" #word "_" #field, type, help)
 #define VB_PROTOCOL_COUNTERS(row, word, protocol, where)                                           \
-    VB_DECLARE_COUNTER(word##_messages, "p2p_" #row "_" #word "_messages", VB_EVENTS,              \
-                       "Messages sent " where " by the " #word " protocol.",                       \
-                       .variable = &vb_##row##_transport.sent[protocol].messages);                 \
-    VB_DECLARE_COUNTER(word##_bytes, "p2p_" #row "_" #word "_bytes", VB_BYTES,                     \
-                       "Bytes sent " where " by the " #word " protocol.",                          \
-                       .variable = &vb_##row##_transport.sent[protocol].bytes)
-
+    VB_SENT_COUNTER(row, word, protocol, messages, VB_EVENTS,                                      \
+                    "Messages sent " where " by the " #word " protocol.");                         \
+    VB_SENT_COUNTER(row, word, protocol, bytes, VB_BYTES,                                          \
+                    "Bytes sent " where " by the " #word " protocol.")
 #define VB_TRANSPORT_COUNTERS(row, where)                                                          \
     VB_PROTOCOL_COUNTERS(row, eager, VB_EAGER, where);                                             \
     VB_PROTOCOL_COUNTERS(row, rendezvous, VB_RENDEZVOUS, where);                                   \
-    VB_DECLARE_COUNTER(packed_messages, "p2p_" #row "_packed_messages", VB_EVENTS,                 \
-                       "Rendezvous messages sent " where " by copying them into packets.",         \
-                       .variable = &vb_##row##_transport.packed_messages);                         \
-    VB_DECLARE_COUNTER(packed_bytes, "p2p_" #row "_packed_bytes", VB_BYTES,                        \
-                       "Rendezvous bytes sent " where " by copying them into packets.",            \
-                       .variable = &vb_##row##_transport.packed_bytes)
+    VB_SENT_COUNTER(row, packed, VB_PACKED, messages, VB_EVENTS,                                   \
+                    "Rendezvous messages sent " where " by copying them into packets.");           \
+    VB_SENT_COUNTER(row, packed, VB_PACKED, bytes, VB_BYTES,                                       \
+                    "Rendezvous bytes sent " where " by copying them into packets.")
 
 // From a process to itself. It needs no address, and so no row.
 VB_EXTERN struct vb_transport vb_self_transport;
@@ -126,9 +140,12 @@ VB_EXTERN struct vb_transport vb_self_transport;
 VB_EXTERN struct vb_transports {
     struct vb_transport *const *rows; // Of boot/transport_table.h, and then NULL.
     vb_packet_handler *handler;
-    struct vb_endpoint *endpoint; // Of new peers.
+    struct vb_transport *(*multiplexer)(struct vb_transport *shared, int index);
+    struct vb_endpoint *endpoints[VB_ENDPOINTS];
+    bool expects_threads;        // Set before they are opened: many endpoints will be in use.
+    _Atomic bool is_multiplexed; // Packets for any endpoint may come by the main one's connections.
     struct vb_transport *first_open;
-    struct vb_transport *rdma; // The one that has RDMA, once it is open.
+    struct vb_transport *_Atomic rdma; // The one that has RDMA, once it is open.
 } vb_transports;
 
 #define VB_EACH_OPEN_TRANSPORT(each)                                                               \
@@ -141,14 +158,14 @@ struct vb_transport *vb_transport_for(bool is_on_this_host);
 // Does nothing if it is open. False with vb_failure().
 bool vb_transport_open(struct vb_transport *transport);
 
-void vb_transports_arm(enum vb_wake wake);
+void vb_transports_arm(vb_endpoint_set endpoints, enum vb_wake wake);
 
-VB_EXTERN bool vb_burst_is_open;
+VB_EXTERN _Atomic bool vb_burst_is_open;
 void vb_transports_end_burst(void);
 
 // Each wait, test and blocking send ends with this.
 static inline void vb_end_burst(void)
 {
-    if (vb_unlikely(vb_burst_is_open))
+    if (vb_unlikely(atomic_load_explicit(&vb_burst_is_open, memory_order_relaxed)))
         vb_transports_end_burst();
 }

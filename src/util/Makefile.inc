@@ -22,6 +22,7 @@ libcore_a_SOURCES += \
 	src/util/setting_load.c \
 	src/util/setting_rules.c src/util/setting_rules.h \
 	src/util/setting_value.c \
+	src/util/sleep.c src/util/sleep.h \
 	src/util/sysfs.c src/util/sysfs.h \
 	src/util/thread.c src/util/thread.h \
 	src/util/watch.c src/util/watch.h \

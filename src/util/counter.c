@@ -38,5 +38,26 @@ uint64_t vb_counter_read(const struct vb_counter *counter)
 {
     if (counter->compute)
         return counter->compute();
-    return counter->gauge ? counter->gauge->level : *counter->variable;
+    if (counter->gauge)
+        return vb_gauge_level(counter->gauge);
+    uint64_t sum = 0;
+    for (size_t part = 0; part < (counter->stride ? VB_ENDPOINTS : 1); part++)
+        sum += counter->variable[part * counter->stride / sizeof sum];
+    return sum;
+}
+
+uint64_t vb_gauge_level(const struct vb_gauge *gauge)
+{
+    return gauge ? gauge->level + vb_gauge_level(gauge->next) : 0;
+}
+
+uint64_t vb_gauge_peak(const struct vb_gauge *gauge)
+{
+    return gauge ? gauge->peak + vb_gauge_peak(gauge->next) : 0;
+}
+
+void vb_gauge_reset_peak(struct vb_gauge *gauge)
+{
+    for (; gauge; gauge = gauge->next)
+        gauge->peak = gauge->level;
 }

@@ -4,6 +4,7 @@
 
 #include "util/compiler.h"
 #include <stdarg.h>
+#include <stdatomic.h>
 
 #define VB_DIAGNOSTIC_MAX 1024
 
@@ -23,10 +24,9 @@ VB_COLD void vb_warn(const char *format, ...) VB_PRINTF(1, 2);
 
 #define vb_warn_once(...)                                                                          \
     do {                                                                                           \
-        static bool said;                                                                          \
-        if (!said)                                                                                 \
+        static _Atomic bool said;                                                                  \
+        if (!said && !atomic_exchange(&said, true))                                                \
             vb_warn(__VA_ARGS__);                                                                  \
-        said = true;                                                                               \
     } while (0)
 
 // Prints and ends the whole job. For failures that no caller could be told about.

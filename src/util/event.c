@@ -1,5 +1,6 @@
 #include "util/event.h"
 #include "util/clock.h"
+#include "util/lock.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@ static size_t queued, taken;
 
 void vb_event_queue(struct vb_event *event, const int64_t *values)
 {
+    vb_lock_process();
     if (queued - taken == VB_LENGTH(queue)) {
         event->dropped++;
         return;

@@ -4,7 +4,7 @@
 //     vb_event_raise(connected, peer->id);
 //
 // Raising costs one branch while nobody listens. Otherwise the event is only queued, so any thread
-// that holds the library's lock may raise one; src/mpit calls the tool later.
+// that holds a lock may raise one; src/mpit calls the tool later.
 #pragma once
 
 #include "util/compiler.h"

@@ -1,16 +1,39 @@
 #include "util/lock.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include <linux/membarrier.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-void vb_lock_set_flag(struct vb_lock *lock, enum vb_slow_flag flag, bool on)
+// Handing a lock over moves all that it covers to another core, which takes microseconds. So a
+// thread that calls without a pause keeps it for a turn of this length. Each look costs it a miss.
+#define TURN (50 * VB_MICROSECOND)
+#define FIRST_LOOK 250
+#define LONGEST_LOOK (4 * VB_MICROSECOND)
+
+#define GIVING_WAY (10 * VB_MICROSECOND)
+
+struct vb_biased_lock vb_biased_lock = {.flags = VB_SLOW_CLOSED};
+
+// Threads wait for them from the last to the first.
+static struct endpoint_lock {
+    _Alignas(2 * VB_CACHE_LINE) _Atomic uint32_t changes; // Odd while it is held.
+    _Atomic uint32_t contenders;
+} locks[VB_ENDPOINTS];
+
+static _Thread_local struct holder {
+    vb_endpoint_set held;
+    vb_endpoint_set borrowed; // The process's lock, or none.
+    vb_endpoint_set last;
+} holder;
+
+void vb_slow_flag_set(enum vb_slow_flag flag, bool on)
 {
     if (on)
-        atomic_fetch_or(&lock->flags, flag);
+        atomic_fetch_or(&vb_biased_lock.flags, flag);
     else
-        atomic_fetch_and(&lock->flags, ~(uint32_t)flag);
+        atomic_fetch_and(&vb_biased_lock.flags, ~(uint32_t)flag);
 }
 
 // Holders are brief and wake nobody, so a contender spins, then yields, then naps.
@@ -27,91 +50,243 @@ static void back_off(unsigned attempt)
 }
 
 // Registering takes microseconds while the process has one thread, and milliseconds afterwards.
-static void begin_bias(struct vb_lock *lock)
+static void begin_bias(void)
 {
     if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0)
-        atomic_store(&lock->owner, vb_this_thread());
+        atomic_store(&vb_biased_lock.owner, vb_this_thread());
     else
-        vb_lock_set_flag(lock, VB_SLOW_THREADS, true);
+        vb_slow_flag_set(VB_SLOW_THREADS, true);
 }
 
 // After true, the owner cannot enter, and `entered` tells whether it is inside.
-static bool try_to_bar_owner(struct vb_lock *lock)
+static bool try_to_bar_owner(void)
 {
-    if (atomic_fetch_or(&lock->flags, VB_SLOW_HELD) & VB_SLOW_HELD)
+    if (atomic_fetch_or(&vb_biased_lock.flags, VB_SLOW_HELD) & VB_SLOW_HELD)
         return false;
     syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
     return true;
 }
 
-static void end_bias(struct vb_lock *lock)
+static void end_bias(void)
 {
-    atomic_fetch_add(&lock->contenders, 1);
-    for (unsigned attempt = 0; !try_to_bar_owner(lock); attempt++)
+    for (unsigned attempt = 0; !try_to_bar_owner(); attempt++)
         back_off(attempt);
-    for (unsigned attempt = 0; atomic_load(&lock->entered); attempt++)
+    for (unsigned attempt = 0; atomic_load(&vb_biased_lock.entered); attempt++)
         back_off(attempt);
-    atomic_store(&lock->owner, 0);
-    atomic_fetch_xor(&lock->flags, VB_SLOW_HELD | VB_SLOW_THREADS);
-    atomic_fetch_sub(&lock->contenders, 1);
+    atomic_store(&vb_biased_lock.owner, 0);
+    atomic_fetch_xor(&vb_biased_lock.flags, VB_SLOW_HELD | VB_SLOW_THREADS);
 }
 
-static bool is_biased(struct vb_lock *lock)
-{
-    return !(vb_lock_flags(lock) & VB_SLOW_THREADS);
-}
-
-static bool try_unbiased(struct vb_lock *lock)
-{
-    return !atomic_load_explicit(&lock->taken, memory_order_relaxed) &&
-           !atomic_exchange_explicit(&lock->taken, true, memory_order_acquire);
-}
-
-static bool try_either(struct vb_lock *lock)
+static bool try_biased(void)
 {
     static pthread_mutex_t biasing = PTHREAD_MUTEX_INITIALIZER;
-    if (!is_biased(lock))
-        return try_unbiased(lock);
-    if (!vb_lock_is_own(lock)) {
+    if (atomic_load(&vb_biased_lock.owner) != vb_this_thread()) {
         pthread_mutex_lock(&biasing);
-        if (is_biased(lock))
-            (atomic_load(&lock->owner) ? end_bias : begin_bias)(lock);
+        if (!vb_is_threaded())
+            (atomic_load(&vb_biased_lock.owner) ? end_bias : begin_bias)();
         pthread_mutex_unlock(&biasing);
         return false;
     }
-    vb_lock_fast(lock);
-    if (!(vb_lock_flags(lock) & (VB_SLOW_HELD | VB_SLOW_THREADS)))
+    vb_lock_fast();
+    if (!(vb_slow_flags() & (VB_SLOW_HELD | VB_SLOW_THREADS)))
         return true;
-    atomic_store_explicit(&lock->entered, false, memory_order_release);
+    vb_unlock_fast();
     return false;
 }
 
-void vb_lock_slow(struct vb_lock *lock)
+// False once the bias has ended.
+VB_NOINLINE static bool take_biased(void)
 {
-    if (try_either(lock))
-        return;
+    bool is_own = atomic_load(&vb_biased_lock.owner) == vb_this_thread();
+    if (is_own && try_biased())
+        return true;
+    bool is_held = false;
+    atomic_fetch_add(&vb_biased_lock.contenders, 1);
+    for (unsigned attempt = 0; !vb_is_threaded() && !(is_held = try_biased()); attempt++)
+        back_off(attempt);
+    atomic_fetch_sub(&vb_biased_lock.contenders, 1);
+    return is_held;
+}
+
+static uint32_t changes_of(const struct endpoint_lock *lock)
+{
+    return atomic_load_explicit(&lock->changes, memory_order_relaxed);
+}
+
+static inline bool try_one(struct endpoint_lock *lock)
+{
+    return !(changes_of(lock) & 1) &&
+           !(atomic_fetch_or_explicit(&lock->changes, 1, memory_order_acquire) & 1);
+}
+
+static inline void release(vb_endpoint_set set)
+{
+    VB_EACH_INDEX (index, set)
+        atomic_store_explicit(&locks[index].changes, changes_of(&locks[index]) + 1,
+                              memory_order_release);
+}
+
+// Until the lock has been left alone from one look to the next, or its holder's turn is over.
+static void await_pause(const struct endpoint_lock *lock)
+{
+    int64_t start = vb_now(), now = start;
+    uint32_t seen = changes_of(lock);
+    for (int64_t gap = FIRST_LOOK; now - start < TURN; gap = vb_min(2 * gap, LONGEST_LOOK)) {
+        for (int64_t until = now + gap; (now = vb_now()) < until;)
+            vb_cpu_relax();
+        uint32_t before = seen;
+        // One that stays held for long is in a long call, or its holder needs our core.
+        if ((seen = changes_of(lock)) == before && (!(seen & 1) || gap == LONGEST_LOOK))
+            return;
+    }
+}
+
+// A thread that holds other locks meanwhile cannot afford to be patient.
+VB_NOINLINE static void contend(struct endpoint_lock *lock, bool is_patient)
+{
     atomic_fetch_add(&lock->contenders, 1);
-    for (unsigned attempt = 0; !try_either(lock); attempt++)
+    if (is_patient)
+        await_pause(lock);
+    for (unsigned attempt = 0; !try_one(lock); attempt++)
         back_off(attempt);
     atomic_fetch_sub(&lock->contenders, 1);
 }
 
-bool vb_lock_try_in_background(struct vb_lock *lock)
+void vb_lock_some(vb_endpoint_set set)
 {
-    if (!is_biased(lock))
-        return try_unbiased(lock);
-    if (atomic_load(&lock->entered) || !try_to_bar_owner(lock))
+    if (!vb_is_threaded() && take_biased())
+        return;
+    struct holder *self = &holder;
+    if (!set)
+        set = self->last ? self->last & -self->last : VB_PROCESS_LOCK;
+    self->held = set;
+    if (set != VB_ALL_ENDPOINTS)
+        self->last = set;
+    for (vb_endpoint_set left = set; left;) {
+        int index = 31 - __builtin_clz(left);
+        left ^= vb_endpoint_bit(index);
+        if (vb_unlikely(!try_one(&locks[index])))
+            contend(&locks[index], set == vb_endpoint_bit(index));
+    }
+}
+
+vb_endpoint_set vb_unlock_threaded(void)
+{
+    struct holder *self = &holder;
+    vb_endpoint_set held = self->held, own = held & ~self->borrowed;
+    self->held = self->borrowed = 0;
+    release(held);
+    return own;
+}
+
+vb_endpoint_set vb_locks_held_threaded(void)
+{
+    return holder.held;
+}
+
+void vb_borrow_process_lock(void)
+{
+    struct holder *self = &holder;
+    if (self->held & VB_PROCESS_LOCK)
+        return;
+    vb_assert(self->held);
+    if (!try_one(&locks[0]))
+        contend(&locks[0], true);
+    self->held |= self->borrowed = VB_PROCESS_LOCK;
+}
+
+void vb_return_process_lock(void)
+{
+    struct holder *self = &holder;
+    release(self->borrowed);
+    self->held &= ~self->borrowed;
+    self->borrowed = 0;
+}
+
+vb_endpoint_set vb_lock_all(void)
+{
+    if (vb_holds(VB_ALL_ENDPOINTS) && !(vb_is_threaded() && holder.borrowed))
+        return VB_ALL_ENDPOINTS;
+    vb_endpoint_set own = vb_unlock();
+    vb_lock_some(VB_ALL_ENDPOINTS);
+    return own;
+}
+
+void vb_unlock_but(vb_endpoint_set kept)
+{
+    if (!vb_is_threaded())
+        return;
+    struct holder *self = &holder;
+    release(self->held & ~kept);
+    self->held &= kept;
+    self->borrowed &= kept;
+}
+
+bool vb_lock_try(int index)
+{
+    if (!try_one(&locks[index]))
         return false;
-    if (!atomic_load(&lock->entered) && is_biased(lock))
-        return true;
-    vb_lock_set_flag(lock, VB_SLOW_HELD, false);
+    holder.held |= vb_endpoint_bit(index);
+    return true;
+}
+
+static bool is_any_wanted(vb_endpoint_set set)
+{
+    VB_EACH_INDEX (index, set)
+        if (atomic_load_explicit(&locks[index].contenders, memory_order_relaxed))
+            return true;
     return false;
 }
 
-void vb_lock_release_in_background(struct vb_lock *lock)
+bool vb_lock_is_wanted_threaded(void)
 {
-    if (is_biased(lock))
-        vb_lock_set_flag(lock, VB_SLOW_HELD, false);
+    return is_any_wanted(holder.held);
+}
+
+// Several locks may have many users, who show only as they collide with us.
+void vb_lock_give_way(void)
+{
+    vb_endpoint_set own = vb_unlock();
+    bool has_several = own & (own - 1);
+    int64_t start = vb_now();
+    do
+        sched_yield();
+    while ((has_several || is_any_wanted(own)) && vb_now() - start < GIVING_WAY);
+    vb_lock_some(own);
+}
+
+bool vb_lock_try_in_background(void)
+{
+    if (vb_is_threaded()) {
+        int index = 0;
+        while (index < VB_ENDPOINTS && vb_lock_try(index))
+            index++;
+        if (index < VB_ENDPOINTS)
+            vb_unlock_threaded();
+        return index == VB_ENDPOINTS;
+    }
+    if (atomic_load(&vb_biased_lock.entered) || !try_to_bar_owner())
+        return false;
+    if (!atomic_load(&vb_biased_lock.entered) && !vb_is_threaded())
+        return true;
+    vb_slow_flag_set(VB_SLOW_HELD, false);
+    return false;
+}
+
+void vb_lock_release_in_background(void)
+{
+    if (vb_is_threaded())
+        vb_unlock_threaded();
     else
-        atomic_store_explicit(&lock->taken, false, memory_order_release);
+        vb_slow_flag_set(VB_SLOW_HELD, false);
+}
+
+bool vb_any_lock_is_held(void)
+{
+    if (!vb_is_threaded())
+        return atomic_load_explicit(&vb_biased_lock.entered, memory_order_relaxed);
+    uint32_t changes = 0;
+    for (int index = 0; index < VB_ENDPOINTS; index++)
+        changes |= changes_of(&locks[index]);
+    return changes & 1;
 }

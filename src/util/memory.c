@@ -56,3 +56,9 @@ char *vb_format(const char *format, ...)
     va_end(arguments);
     return or_die(length < 0 ? NULL : text, strlen(format));
 }
+
+void *vb_alloc_apart(size_t size)
+{
+    size = vb_round_up(size, VB_CACHE_LINE);
+    return memset(vb_alloc_aligned(VB_CACHE_LINE, size), 0, size);
+}

@@ -15,4 +15,7 @@ VB_ALLOCATES void *vb_realloc(void *old, size_t count, size_t size);
 VB_ALLOCATES void *vb_duplicate(const void *source, size_t bytes);
 VB_ALLOCATES char *vb_format(const char *format, ...) VB_PRINTF(1, 2);
 
+// Zeroed, on cache lines of its own: for what one endpoint writes often.
+void *vb_alloc_apart(size_t size);
+
 #define VB_NEW(type) ((type *)vb_alloc_zeroed(1, sizeof(type)))

@@ -2,22 +2,19 @@
 #include "util/clock.h"
 #include "util/diagnostic.h"
 #include <errno.h>
-#include <limits.h>
-#include <linux/futex.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 static void fire_timers(struct vb_watch *watch);
 
 _Atomic bool vb_watch_is_idle;
-_Atomic uint32_t vb_sleepers;
 
-static int poll_set = -1, thread_wake_fd, wake_fd;
+static int poll_set = -1, thread_wake_fd, poller_wake_fd;
+static _Atomic bool poller_sleeps;
 static struct vb_watch alarm_clock = {.ready = fire_timers};
 static struct vb_list timers = VB_LIST_INIT(timers); // Earliest first.
 
@@ -40,7 +37,7 @@ void vb_watch_open(void)
         return;
     poll_set = or_die(epoll_create1(EPOLL_CLOEXEC));
     thread_wake_fd = or_die(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    wake_fd = or_die(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    poller_wake_fd = or_die(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     alarm_clock.fd = or_die(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
     add(&alarm_clock);
 }
@@ -111,11 +108,14 @@ bool vb_watch_serve(void)
         watch->ready(watch);
     }
     // An event uses up a wake-up that was asked for, and the progress thread may not have seen it.
-    if (served > 0) {
-        vb_sleepers_wake();
+    if (served > 0)
         vb_watch_note_work();
-    }
     return served > 0;
+}
+
+bool vb_watch_is_due(void)
+{
+    return poll(&(struct pollfd){.fd = poll_set, .events = POLLIN}, 1, 0) == 1;
 }
 
 void vb_watch_wake(void)
@@ -123,8 +123,8 @@ void vb_watch_wake(void)
     vb_watch_open();
     atomic_store(&vb_watch_is_idle, false);
     eventfd_write(thread_wake_fd, 1);
-    if (atomic_load(&vb_sleepers))
-        eventfd_write(wake_fd, 1);
+    if (atomic_load(&poller_sleeps))
+        vb_watch_wake_poller();
 }
 
 // Waits for the eventfd, and with a count of 2 for the poll set too.
@@ -151,67 +151,15 @@ enum vb_woken vb_watch_nap(int64_t nanoseconds)
     return wait_for(thread_wake_fd, 1, nanoseconds);
 }
 
-// Of the application's sleepers, the leader sleeps on the poll set and its followers on a futex.
-static struct {
-    uint64_t wakes;
-    bool has_leader;
-    int followers;
-    _Atomic uint32_t futex;
-} sleeping;
-
-static void wake_followers(void)
+enum vb_woken vb_watch_sleep_as_poller(int64_t nanoseconds)
 {
-    if (!sleeping.followers)
-        return;
-    atomic_fetch_add(&sleeping.futex, 1);
-    syscall(SYS_futex, &sleeping.futex, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    atomic_store(&poller_sleeps, true);
+    enum vb_woken woken = wait_for(poller_wake_fd, 2, nanoseconds);
+    atomic_store(&poller_sleeps, false);
+    return woken;
 }
 
-static void lead(struct vb_lock *lock, int64_t nanoseconds)
+void vb_watch_wake_poller(void)
 {
-    sleeping.has_leader = true;
-    vb_lock_release(lock);
-    bool ended_early = wait_for(wake_fd, 2, nanoseconds) != VB_WOKEN_BY_TIME;
-    vb_lock_acquire(lock);
-    sleeping.has_leader = false;
-    wake_followers(); // One of them takes over.
-    if (ended_early)
-        vb_watch_serve();
-}
-
-static void follow(struct vb_lock *lock, int64_t nanoseconds)
-{
-    uint32_t before = atomic_load(&sleeping.futex);
-    struct timespec limit = vb_timespec(nanoseconds);
-    sleeping.followers++;
-    vb_lock_release(lock);
-    syscall(SYS_futex, &sleeping.futex, FUTEX_WAIT_PRIVATE, before, &limit, NULL, 0);
-    vb_lock_acquire(lock);
-    sleeping.followers--;
-}
-
-uint64_t vb_sleep_announce(void)
-{
-    vb_watch_open();
-    atomic_fetch_add(&vb_sleepers, 1);
-    return sleeping.wakes;
-}
-
-bool vb_sleep(struct vb_lock *lock, uint64_t announcement, int64_t nanoseconds)
-{
-    if (sleeping.wakes == announcement)
-        (sleeping.has_leader ? follow : lead)(lock, nanoseconds);
-    if (sleeping.wakes != announcement)
-        return true;
-    atomic_fetch_sub(&vb_sleepers, 1);
-    return false;
-}
-
-void vb_sleepers_wake_all(void)
-{
-    atomic_store(&vb_sleepers, 0);
-    sleeping.wakes++;
-    wake_followers();
-    if (sleeping.has_leader)
-        eventfd_write(wake_fd, 1);
+    eventfd_write(poller_wake_fd, 1);
 }

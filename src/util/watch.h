@@ -1,6 +1,6 @@
 // The process's one poll set: descriptors and timers that need attention now and then. The progress
-// thread sleeps on it, and so does a blocked call. Callbacks run under the library's lock, on
-// either thread, and must not block.
+// thread sleeps on it, and so does a blocked call. Callbacks run under all locks, on either thread,
+// and must not block. Adding, removing and setting need the process's lock.
 #pragma once
 
 #include "util/list.h"
@@ -52,6 +52,9 @@ static inline void vb_watch_note_work(void)
 // Runs the callbacks that are due. True if there were any.
 bool vb_watch_serve(void);
 
+// Whether there would be. It needs no lock.
+bool vb_watch_is_due(void);
+
 enum vb_woken { VB_WOKEN_BY_TIME, VB_WOKEN_BY_CALL, VB_WOKEN_BY_EVENT };
 
 // For the progress thread, without the lock. Both end early on a call of vb_watch_wake(), and the
@@ -62,24 +65,6 @@ enum vb_woken vb_watch_nap(int64_t nanoseconds);
 // Makes the descriptors. Optional, unless a thread is to sleep before anything is added.
 void vb_watch_open(void);
 
-// The application's threads that sleep, or are about to. Changed only under the lock.
-VB_EXTERN _Atomic uint32_t vb_sleepers;
-
-static inline bool vb_has_sleepers(void)
-{
-    return atomic_load_explicit(&vb_sleepers, memory_order_relaxed) != 0;
-}
-
-// A sleep takes two steps, with a last look for work between them. The second lets go of the lock
-// until vb_sleepers_wake(), a callback or the time limit, and returns true unless it was the last.
-uint64_t vb_sleep_announce(void);
-bool vb_sleep(struct vb_lock *lock, uint64_t announcement, int64_t nanoseconds);
-
-VB_COLD void vb_sleepers_wake_all(void);
-
-// With the lock held, after a change that a sleeping thread may be waiting for.
-static inline void vb_sleepers_wake(void)
-{
-    if (vb_unlikely(vb_has_sleepers()))
-        vb_sleepers_wake_all();
-}
+// The same pair for the application's thread that polls: see util/sleep.h.
+enum vb_woken vb_watch_sleep_as_poller(int64_t nanoseconds);
+void vb_watch_wake_poller(void);

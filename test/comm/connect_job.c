@@ -74,7 +74,7 @@ static void call(const char *service, const char *closed, int server_size)
     char port[MPI_MAX_PORT_NAME];
     CHECK_OK(MPI_Lookup_name(service, MPI_INFO_NULL, port));
     check_refused("tcp://nowhere:1", MPI_INFO_NULL, "no port name");
-    check_refused("verbatim5:AAAA", MPI_INFO_NULL, "damaged");
+    check_refused("verbatim6:AAAA", MPI_INFO_NULL, "damaged");
     check_refused("verbatim1:AAAA", MPI_INFO_NULL, "another version");
     struct counter connections = counter_start("ib_connections");
     check_refused(closed, MPI_INFO_NULL, "has closed the port");

@@ -84,8 +84,8 @@ static void take_directly(struct vb_shm_connection *connection)
 
 static void review(void)
 {
-    vb_polling_review();
-    vb_polling.review_at = UINT64_MAX;
+    vb_polling_review(&vb_pollings[0]);
+    vb_pollings[0].review_at = UINT64_MAX;
 }
 
 static void meddle(void)
@@ -162,7 +162,7 @@ static void be_reader(int64_t rounds)
     for (int reviews = 0; reviews < 6; reviews++)
         review();
     vb_shm_transport.arm(VB_WAKE_ALWAYS);
-    CHECK_EQ(vb_polling.polled.count, 1);
+    CHECK_EQ(vb_pollings[0].polled.count, 1);
     ask_all(STOP);
 }
 

@@ -44,7 +44,7 @@ static inline void device_open(void)
     CHECK(device.start != MAP_FAILED && device.alias != MAP_FAILED);
     close(file);
     vb_device_memory = &kind;
-    vb_lock_set_flag(&vb_main_endpoint.lock, VB_SLOW_DEVICE, true);
+    vb_slow_flag_set(VB_SLOW_DEVICE, true);
 }
 
 // A copy of the host's `bytes`, or zeros if that is NULL. It lasts until device_free_all().

@@ -3,6 +3,7 @@
 import checks
 import ctext
 import kinds
+import locks
 from headers import Headers, called
 from table import Chapter, Function, Parameter, expression
 
@@ -33,11 +34,27 @@ def declarations(chapter: Chapter, headers: Headers) -> str:
     return ctext.file([*lines, f"// NOLINTEND{check}"])
 
 
+def _call(function: Function, name: str) -> str:
+    return f"{name}({ctext.arguments(function)})"
+
+
+def _before_locking(function: Function) -> list[str]:
+    """What a call does while it may be one of several threads', with no lock."""
+    lines = locks.choose_sibling(function)
+    if function.option("lockfree"):
+        attempt = _call(function, function.option("lockfree"))
+        lines += [
+            f"if (vb_is_threaded() && vb_call_is_plain() && {attempt})",
+            "    return MPI_SUCCESS;",
+        ]
+    return lines
+
+
 def _enter(function: Function) -> list[str]:
     flags = [f"VB_CALL_{flag.upper()}" for flag in ("anytime", "io") if flag in function.flags]
     return [
         "struct vb_call call;",
-        f"vb_call_enter(&call, {identifier(function)}, {' | '.join(flags) or 0});",
+        f"vb_call_enter(&call, {identifier(function)}, {' | '.join(flags) or 0}, {locks.needed(function)});",
     ]
 
 
@@ -75,7 +92,7 @@ def _quick(function: Function) -> list[str]:
         "    vb_unlock();",
         f"    return checked_{function.name}({ctext.arguments(function)});",
         "}",
-        f"vb_current_call = {identifier(function)};",
+        f"vb_set_current_call({identifier(function)});",
         f"int error = {checks.body(function)};",
         *checks.results(function),
         "if (vb_unlikely(error))",
@@ -85,37 +102,32 @@ def _quick(function: Function) -> list[str]:
     ]
 
 
-def _short(function: Function) -> list[str]:
-    """Its `short:` function checks for itself. After false, the general way takes the call."""
-    return [
-        f"if (vb_unlikely(!{function.option('short')}({ctext.arguments(function)})))",
-        "    return false;",
-        "vb_unlock();",
-        "return true;",
-    ]
-
-
 def _hot(function: Function) -> list[str]:
+    """A `short:` function checks for itself. After false, the general way takes the call."""
+
     def define(start: str, prefix: str, lines: list[str]) -> list[str]:
         return ctext.block(start + ctext.prototype(function, f"{prefix}_{function.name}"), lines)
 
     def call(prefix: str) -> str:
-        return f"{prefix}_{function.name}({ctext.arguments(function)})"
+        return _call(function, f"{prefix}_{function.name}")
 
     inline, apart = "static VB_ALWAYS_INLINE ", "VB_NOINLINE static "
-    has_lock = "vb_lock_fast(&vb_main_endpoint.lock)"
+    short = function.option("short") and _call(function, function.option("short"))
     lines = define(apart, "checked", _checked(function)) + define(inline, "quick", _quick(function))
-    locked = call("quick")
-    if function.option("short"):
-        lines += define(inline, "short", _short(function))
-        locked = f"({call('short')} ? MPI_SUCCESS : {locked})"
-    slowly = f"return vb_call_lock_slowly() ? {locked} : {call('checked')};"
-    lines += define(apart, "contended", [slowly])
-    entry = [f"return {has_lock} ? {call('quick')} : {call('contended')};"]
-    if function.option("short"):  # Apart, so that the short way saves no registers for the other.
-        lines += define(apart, "general", entry)
-        entry = [f"return {has_lock} && {call('short')} ? MPI_SUCCESS : {call('general')};"]
-    return lines + ctext.block(_head(function), entry)
+    contended = [
+        *_before_locking(function),
+        f"if (!vb_call_lock_slowly({locks.needed(function)}))",
+        f"    return {call('checked')};",
+        f"return {short} ? (vb_unlock(), MPI_SUCCESS) : {call('quick')};"
+        if short
+        else f"return {call('quick')};",
+    ]
+    lines += define(apart, "contended", contended)
+    entry = f"return vb_lock_fast() ? {call('quick')} : {call('contended')};"
+    if short:  # Apart, so that the short way saves no registers for the other.
+        lines += define(apart, "general", [entry])
+        entry = f"return vb_lock_fast() && {short} ? (vb_unlock_fast(), MPI_SUCCESS) : {call('general')};"
+    return lines + ctext.block(_head(function), [entry])
 
 
 def _head(function: Function) -> str:
@@ -127,14 +139,15 @@ def _entry(function: Function) -> list[str]:
         lines = _hot(function)
     else:
         lines = ctext.block(
-            _head(function), _raw(function) if function.is_raw else _checked(function)
+            _head(function),
+            _raw(function) if function.is_raw else _before_locking(function) + _checked(function),
         )
     return [*lines[:-1], f"VB_PROFILED({function.c_name});", ""]
 
 
 def definitions(chapter: Chapter, headers: Headers) -> str:
     names = {name for function in chapter.functions for name in called(expression(function))}
-    names |= {function.option("short") for function in chapter.functions}
+    names |= {f.option(word) for f in chapter.functions for word in ("short", "lockfree", "locks")}
     needed = {headers[name] for name in names if name in headers}
     needed |= {"api/check.h", "generated/calls.h", f"generated/{chapter.name}.h"}
     lines = [f'#include "{header}"' for header in sorted(needed)] + [""]

@@ -111,8 +111,8 @@ ENVELOPES = {
     "tag": Kind("int", valid="{v} >= 0", check="vb_check_tag(&call, {name}, {v}, false)"),
     "recvtag": Kind(
         "int",
-        valid="({v} >= 0 || {v} == MPI_ANY_TAG)",
-        check="vb_check_tag(&call, {name}, {v}, true)",
+        valid="vb_is_receive_tag({comm}, {v})",
+        check="vb_check_receive_tag(&call, {name}, {v}, {comm})",
         family="MPI_ANY_TAG",
     ),
     "status_tag": Kind("int", family="MPI_ANY_TAG"),

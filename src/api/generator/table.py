@@ -17,13 +17,16 @@ FLAGS = [
     "forms",
     "hot",
     "io",
+    "parallel",
     "polls",
+    "process",
     "raw",
+    "starts",
     "tool",
     "unlocked",
     "variadic",
 ]
-OPTIONS = ("formerly:", "receives:", "sends:", "short:")
+OPTIONS = ("formerly:", "lockfree:", "locks:", "receives:", "sends:", "short:")
 
 ENTRY = re.compile(r"(\w+)\((.*?)\)\s*(?:-> (\w+))?([\w: ]*)(?:(=>?) (.*))?")
 PARAMETER = re.compile(

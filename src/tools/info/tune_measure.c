@@ -139,7 +139,7 @@ static struct sample take_sample(const struct trial *trial, int64_t value, int c
 {
     struct vb_setting *setting = trial->what.setting;
     bool is_collective = trial->what.work < VB_COLL_KINDS;
-    const uint64_t *uses = vb_algorithm_uses[is_collective ? trial->what.work : 0];
+    const uint64_t *uses = vb_algorithm_uses[0].of[is_collective ? trial->what.work : 0];
     uint64_t before[VB_ALGORITHMS];
     MPI_Barrier(MPI_COMM_WORLD);
     tune_apply(setting, value);

@@ -47,6 +47,12 @@ static inline bool vb_call_is_plain(void)
     return !(vb_slow_flags() & ~(uint32_t)(VB_SLOW_THREADS | VB_SLOW_HELD | VB_SLOW_TAGS));
 }
 
+// Whether it is plain, and one of several threads'.
+static inline bool vb_call_is_lockfree(void)
+{
+    return (vb_slow_flags() & ~(uint32_t)(VB_SLOW_HELD | VB_SLOW_TAGS)) == VB_SLOW_THREADS;
+}
+
 // After vb_lock_fast() has failed. True if the locks are now held and the call needs nothing more.
 static inline bool vb_call_lock_slowly(vb_endpoint_set locks)
 {

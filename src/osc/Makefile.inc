@@ -1,6 +1,7 @@
 libcore_a_SOURCES += \
 	src/osc/access.c src/osc/access.h \
 	src/osc/accumulate.c \
+	src/osc/accumulator.c src/osc/accumulator.h \
 	src/osc/am.h \
 	src/osc/am_origin.c \
 	src/osc/am_target.c \
@@ -18,6 +19,7 @@ libcore_a_SOURCES += \
 	src/osc/lease.c src/osc/lease.h \
 	src/osc/load_store.c src/osc/load_store.h \
 	src/osc/lock.c \
+	src/osc/lockfree.c src/osc/lockfree.h \
 	src/osc/members.c src/osc/members.h \
 	src/osc/memory.c src/osc/memory.h \
 	src/osc/operation.c src/osc/operation.h \
@@ -25,5 +27,6 @@ libcore_a_SOURCES += \
 	src/osc/rma.h \
 	src/osc/short.h \
 	src/osc/sync.c src/osc/sync.h \
+	src/osc/tally.c src/osc/tally.h \
 	src/osc/target.c src/osc/target.h \
 	src/osc/window.c src/osc/window.h

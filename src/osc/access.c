@@ -10,7 +10,9 @@ static int move(struct vb_rma *rma)
 {
     int64_t bytes = vb_rma_sends(rma->op) ? rma->origin.size : rma->remote.size;
     if (!vb_rma_accumulates(rma->op)) {
-        if (bytes && !vb_rma_by_load_store(rma, bytes) && !vb_rma_put_get(rma, bytes))
+        if (bytes == 0 || vb_rma_by_load_store(rma, bytes))
+            rma->target->win->counts.mapped_bytes += bytes;
+        else if (!vb_rma_put_get(rma, bytes))
             vb_rma_by_am(rma, bytes);
         return MPI_SUCCESS;
     }
@@ -100,13 +102,8 @@ static int refuse_access(const struct vb_win *win, int rank)
         rank);
 }
 
-static int perform(struct vb_rma *rma, const struct vb_rma_call *call)
+static VB_ALWAYS_INLINE int prepare(struct vb_rma *rma, const struct vb_rma_call *call)
 {
-    struct vb_target *target = rma->target;
-    struct vb_win *win = target->win;
-    if (!(win->epoch | target->epoch))
-        return refuse_access(win, target->rank);
-    win->accessed = true;
     int error;
     if (vb_rma_accumulates(rma->op) && (error = check_types(call)))
         return error;
@@ -114,7 +111,19 @@ static int perform(struct vb_rma *rma, const struct vb_rma_call *call)
         if ((error = vb_type_check_count(call->target.type, call->target.count)))
             return error;
     describe(rma, call);
-    if ((error = check_sizes(rma)) || rma->remote.size == 0)
+    return check_sizes(rma);
+}
+
+static int perform(struct vb_rma *rma, const struct vb_rma_call *call)
+{
+    struct vb_target *target = rma->target;
+    struct vb_win *win = target->win;
+    if (!(win->epoch | target->epoch))
+        return refuse_access(win, target->rank);
+    if (!win->accessed)
+        vb_win_note_access(win);
+    int error = prepare(rma, call);
+    if (error || rma->remote.size == 0)
         return error;
     if (vb_unlikely(win->unconfirmed))
         return vb_win_failure(win);
@@ -148,4 +157,17 @@ int vb_rma_start(struct vb_win *win, const struct vb_rma_call *call, struct vb_r
     if (vb_target_backlog(rma.target) > VB_OPERATIONS_MAX)
         vb_target_await(rma.target, VB_OPERATIONS_MAX / 2);
     return error;
+}
+
+int64_t vb_rma_try_mapped(struct vb_target *target, const struct vb_rma_call *call)
+{
+    struct vb_rma rma = {.target = target,
+                         .op = call->op,
+                         .element = call->target.type->element,
+                         .fetches = call->result.type};
+    if (prepare(&rma, call) || rma.remote.size == 0 ||
+        (vb_rma_sends(rma.op) && rma.origin.size < rma.remote.size) || locate(&rma, call))
+        return 0;
+    vb_rma_by_load_store(&rma, rma.remote.size);
+    return rma.remote.size;
 }

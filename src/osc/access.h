@@ -23,3 +23,7 @@ struct vb_rma_call {
 
 // `request` is NULL for the calls that give none.
 int vb_rma_start(struct vb_win *win, const struct vb_rma_call *call, struct vb_request **request);
+
+// For osc/lockfree.h, which has checked the arguments, the epoch and the lease. Returns how many
+// bytes it accessed, or 0 for a call that must go to vb_rma_start().
+int64_t vb_rma_try_mapped(struct vb_target *target, const struct vb_rma_call *call);

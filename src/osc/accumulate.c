@@ -39,7 +39,7 @@ int vb_rma_accumulate(struct vb_rma *rma, int64_t bytes)
     struct vb_target *target = rma->target;
     if (bytes == 0)
         return MPI_SUCCESS;
-    if (vb_rma_needs_lease(target, rma->element)) {
+    if (vb_rma_needs_lease(target->lease, rma->element)) {
         bool suits = suits_adapter(rma);
         int error = suits && target->lease == VB_LEASE_UNTRIED ? vb_lease_take(target) : 0;
         if (suits && target->lease == VB_LEASE_HELD) {
@@ -49,7 +49,7 @@ int vb_rma_accumulate(struct vb_rma *rma, int64_t bytes)
         if (error || (error = vb_lease_give_up(target)))
             return error;
     }
-    vb_osc_cpu_atomics += bytes / vb_element_types[rma->element].size;
+    target->win->counts.cpu_atomics += bytes / vb_element_types[rma->element].size;
     if (!vb_rma_by_load_store(rma, bytes))
         vb_rma_by_am(rma, bytes);
     return MPI_SUCCESS;

@@ -7,9 +7,8 @@
 // A larger program costs more in each packet than a list of that packet's blocks.
 #define LARGEST_PROGRAM 1024
 
-static uint64_t request_bytes;
-VB_COUNTER(request_bytes, "osc_request_bytes", VB_BYTES,
-           "Bytes put, got and accumulated through requests to the target's processor.");
+VB_ENDPOINT_COUNTER(request_bytes, "osc_request_bytes", VB_BYTES,
+                    "Bytes put, got and accumulated through requests to the target's processor.");
 
 // `reply_to` is the operation that expects a reply, or NULL.
 static void send_request(struct vb_target *target, struct vb_am_request *header,
@@ -119,7 +118,7 @@ static int64_t send_some(struct vb_rma *rma, int64_t bytes)
 
 void vb_rma_by_am(struct vb_rma *rma, int64_t bytes)
 {
-    request_bytes += bytes;
+    request_bytes[rma->target->win->endpoint->index].value += bytes;
     while (bytes > 0) {
         bytes -= send_some(rma, bytes);
         if (rma->target->unacknowledged > MOST_UNACKNOWLEDGED)
@@ -155,7 +154,7 @@ void vb_am_receive_reply(struct vb_peer *from, uint8_t kind VB_UNUSED, const voi
                          size_t size)
 {
     const struct vb_am_reply *reply = bytes;
-    struct vb_win *win = vb_map_get(&vb_windows, vb_key(reply->window));
+    struct vb_win *win = vb_win_named_by(from, reply->window);
     if (win && !from->failure && !take_reply(win, from, reply, (int64_t)(size - sizeof *reply)))
         vb_peer_reject(from, "a one-sided reply that was not asked for");
 }

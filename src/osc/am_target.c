@@ -5,9 +5,8 @@
 // What serving gives in place of the size of its answer.
 enum { REFUSED = -1, MALFORMED = -2 };
 
-static uint64_t requests_served;
-VB_COUNTER(requests_served, "osc_requests_served", VB_EVENTS,
-           "One-sided requests that this rank's processor served as their target.");
+VB_ENDPOINT_COUNTER(requests_served, "osc_requests_served", VB_EVENTS,
+                    "One-sided requests that this rank's processor served as their target.");
 
 // Origins check every access, so this fails only if the user took memory away too soon.
 static bool exposes(void *window, char *run, int64_t bytes, VB_UNUSED uint8_t element)
@@ -149,7 +148,7 @@ void vb_am_receive_request(struct vb_peer *from, uint8_t kind VB_UNUSED, const v
                            size_t size)
 {
     const struct vb_am_request *request = bytes;
-    struct vb_win *win = vb_map_get(&vb_windows, vb_key(request->window));
+    struct vb_win *win = vb_win_named_by(from, request->window);
     if (win && needs_handover(request))
         vb_handover_begin(win);
     if (win && win->handover) { // Requests of all types keep their order.
@@ -159,7 +158,7 @@ void vb_am_receive_request(struct vb_peer *from, uint8_t kind VB_UNUSED, const v
     uint64_t answer[VB_AM_MAX / sizeof(uint64_t)];
     int64_t fetched = serve(win, from, request, size, answer);
     struct vb_am_reply reply = {request->window, request->id, request->position, fetched < 0};
-    requests_served++;
+    requests_served[from->endpoint->index].value++;
     if (fetched == MALFORMED)
         vb_peer_reject(from, "a malformed one-sided request");
     else if (reply.id || reply.refused)

@@ -12,9 +12,6 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-// Flushes that only loads and stores went before make progress this seldom.
-#define MAPPED_POLL_PERIOD 256
-
 struct parameters {
     uint64_t context; // Rank 0's counts.
     int64_t size, alignment;
@@ -63,6 +60,7 @@ static int find_neighbours(struct win_setup *plan)
         plan->contiguous &= !plan->parameters[rank].apart;
     }
     win->leader = plan->neighbours[0];
+    win->mapped_ranks = vb_win_allocates(win) ? plan->neighbour_count : 1;
     return MPI_SUCCESS;
 }
 
@@ -217,8 +215,9 @@ static int choose_routes(const struct win_setup *plan, const struct vb_win_descr
     win->sync_route = is_local(plan) ? VB_SYNC_MAPPED
                       : have_atomics ? VB_SYNC_BY_NIC
                                      : VB_SYNC_BY_AM;
-    bool is_quiet = win->all_mapped && !vb_win_failed_member(win);
-    win->until_poll = win->poll_period = is_quiet ? MAPPED_POLL_PERIOD : 1;
+    win->has_failed = vb_win_failed_member(win);
+    bool is_quiet = win->all_mapped && !win->has_failed;
+    win->until_poll = win->poll_period = is_quiet ? VB_MAPPED_POLL_PERIOD : 1;
     vb_win_keep_descriptors(win, all);
     return error;
 }
@@ -247,8 +246,10 @@ static void confirm(struct vb_win *win, struct vb_comm *parent)
 {
     int error = vb_barrier(parent);
     win->unconfirmed = error != MPI_SUCCESS;
-    if (error)
+    if (error) {
+        win->has_failed = true;
         vb_comm_revoke_for(win->comm, error);
+    }
 }
 
 static int build(struct win_setup *plan, const struct vb_info *info)

@@ -12,9 +12,8 @@
 
 enum { TAG_POST, TAG_COMPLETE };
 
-static uint64_t signals;
-VB_COUNTER(signals, "osc_epoch_signals", VB_EVENTS,
-           "Barriers entered by fences, and messages sent by posts and completes.");
+VB_ENDPOINT_COUNTER(signals, "osc_epoch_signals", VB_EVENTS,
+                    "Barriers entered by fences, and messages sent by posts and completes.");
 
 static int refuse_within(const char *opener, const char *closer)
 {
@@ -79,7 +78,7 @@ int vb_win_fence(struct vb_win *win, int assertions)
     if (win->epoch == VB_EPOCH_FENCE && win->accessed && (assertions & MPI_MODE_NOPRECEDE))
         return vb_fail(MPI_ERR_RMA_SYNC, "MPI_MODE_NOPRECEDE is asserted, but there were accesses "
                                          "since the last fence. Leave it out.");
-    win->accessed = false;
+    atomic_store_explicit(&win->accessed, false, memory_order_relaxed);
     if ((error = vb_win_check_idle(win)))
         return error;
     win->epoch = assertions & MPI_MODE_NOSUCCEED ? 0 : VB_EPOCH_FENCE;
@@ -88,7 +87,7 @@ int vb_win_fence(struct vb_win *win, int assertions)
     // Between two, the barrier's message follows the writes. A third rank could overtake them.
     if (!(assertions & MPI_MODE_NOPRECEDE))
         error = vb_win_await_all(win, win->size == 2 ? VB_COMPLETE_FENCED : VB_COMPLETE_REMOTE);
-    signals++;
+    signals[win->endpoint->index].value++;
     return vb_win_barrier(win, error);
 }
 
@@ -124,7 +123,7 @@ static void signal_all(const struct vb_win *win, const struct vb_pscw_group *sid
     for (int index = 0; index < side->count; index++)
         vb_request_free(vb_isend(NULL, 0, vb_type_byte, side->partners[index].rank, tag, win->comm,
                                  VB_CHANNEL_USER));
-    signals += side->count;
+    signals[win->endpoint->index].value += side->count;
 }
 
 static void expect_all(const struct vb_win *win, struct vb_pscw_group *side, int tag)

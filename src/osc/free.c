@@ -2,12 +2,14 @@
 #include "osc/epoch.h"
 #include "osc/handover.h"
 #include "osc/members.h"
+#include "osc/tally.h"
 #include "p2p/progress.h"
 #include <stdlib.h>
 
 void vb_win_destroy(struct vb_win *win)
 {
     vb_map_remove(&vb_windows, vb_key(win->comm->context));
+    vb_tally_keep(win);
     vb_progress_thread.served_windows -= !win->all_mapped;
     if (win->handover) // After a failure. With the window gone, its requests are refused.
         vb_handover_end(win);
@@ -17,6 +19,7 @@ void vb_win_destroy(struct vb_win *win)
         win->newest_target = target->older;
     }
     vb_rank_table_clear(&win->targets);
+    free(win->mapped_targets);
     free(win->operation_ids.entries);
     vb_attachments_clear(&win->attached);
     vb_map_clear(&win->attached_empty);

@@ -37,7 +37,7 @@ static struct vb_peer *holder_at(const struct vb_win *win, int rank)
     if (!atomic_load(&win->sync->fields[vb_lease_mark_of(rank)]))
         return NULL;
     struct vb_peer *peer = vb_peer_if_known(vb_comm_peer_id(win->comm, rank));
-    return peer && vb_peer_has_connection(peer) && !peer->is_closed ? peer : NULL;
+    return peer && vb_peer_has_connection(peer) && !peer->is_closed ? vb_win_peer(win, rank) : NULL;
 }
 
 void vb_handover_begin(struct vb_win *win)
@@ -45,6 +45,7 @@ void vb_handover_begin(struct vb_win *win)
     _Atomic uint64_t *is_closed = &win->sync->fields[VB_SYNC_LEASES_CLOSED];
     if (!win->pinned_sync || atomic_load(is_closed))
         return;
+    vb_lock_process();
     atomic_store(is_closed, true);
     handovers += win->nic_atomics;
     struct vb_map holders = {0};
@@ -82,6 +83,7 @@ void vb_handover_end(struct vb_win *win)
         vb_packet_deliver(held->from, VB_PACKET_OSC_REQUEST, held->bytes, held->size);
         free(held);
     }
+    vb_lock_process();
     vb_timer_cancel(&handover->probing);
     vb_map_clear(&handover->holders);
     free(handover);
@@ -103,7 +105,7 @@ void vb_handover_receive(struct vb_peer *from, uint8_t kind VB_UNUSED, const voi
                          size_t size VB_UNUSED)
 {
     const struct vb_lease_packet *packet = bytes;
-    struct vb_win *win = vb_map_get(&vb_windows, vb_key(packet->window));
+    struct vb_win *win = vb_win_named_by(from, packet->window);
     if (packet->step == VB_LEASE_RECALL)
         vb_lease_answer(win, from, packet->window);
     else if (packet->step > VB_LEASE_RETURN || (win && !awaits(win, from)))

@@ -1,9 +1,8 @@
 #include "osc/lease.h"
 #include "osc/load_store.h"
 
-static uint64_t leases;
-VB_COUNTER(leases, "osc_leases", VB_EVENTS,
-           "Times that this rank got the right to use a target's adapter for atomics.");
+VB_ENDPOINT_COUNTER(leases, "osc_leases", VB_EVENTS,
+                    "Times that this rank got the right to use a target's adapter for atomics.");
 
 static void end_lease(struct vb_target *target)
 {
@@ -22,7 +21,7 @@ int vb_lease_take(struct vb_target *target)
         end_lease(target);
     } else if (target->lease == VB_LEASE_UNTRIED) { // A recall may have come during the wait.
         target->lease = VB_LEASE_HELD;
-        leases++;
+        leases[target->win->endpoint->index].value++;
     }
     return error;
 }

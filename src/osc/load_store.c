@@ -1,47 +1,7 @@
 #include "osc/load_store.h"
-#include "shm/shm.h"
-#include "util/clock.h"
-#include <sched.h>
 
 // The most of an operand that is packed at a time.
 #define PACKED_BYTES (8 * VB_KIB)
-
-// Attempts at the accumulator lock. A holder that outlasts them is stopped or dead.
-#define SPINS_BEFORE_YIELDING 256
-#define ATTEMPTS_BEFORE_SLEEPING 4096
-#define SLEEP VB_MILLISECOND
-
-uint64_t vb_osc_cpu_atomics, vb_osc_mapped_bytes;
-VB_COUNTER(vb_osc_cpu_atomics, "osc_cpu_atomics", VB_EVENTS,
-           "Elements that this rank had a processor accumulate, fetch or swap.");
-VB_COUNTER(vb_osc_mapped_bytes, "osc_mapped_bytes", VB_BYTES,
-           "Bytes put and got by loads and stores.");
-
-// The holder's socket tells, where its process id could be of another namespace, or be reused.
-static bool has_died(const struct vb_win *win, int32_t holder)
-{
-    struct vb_peer *peer = vb_win_peer(win, holder - 1);
-    if (!peer->failure)
-        vb_shm_probe(peer);
-    return peer->failure;
-}
-
-void vb_accumulator_contend(const struct vb_win *win, struct vb_sync_block *sync)
-{
-    for (uint64_t attempt = 1;; attempt++) {
-        int32_t holder = atomic_load_explicit(&sync->accumulator, memory_order_relaxed);
-        bool is_free =
-            holder == 0 || (attempt >= ATTEMPTS_BEFORE_SLEEPING && has_died(win, holder));
-        if (is_free && vb_accumulator_take_from(holder, win, sync))
-            return;
-        if (attempt < SPINS_BEFORE_YIELDING)
-            vb_cpu_relax();
-        else if (attempt < ATTEMPTS_BEFORE_SLEEPING)
-            sched_yield();
-        else
-            nanosleep(&(struct timespec){.tv_nsec = SLEEP}, NULL);
-    }
-}
 
 void vb_win_move(void *to, const void *from, size_t bytes)
 {
@@ -132,6 +92,5 @@ bool vb_rma_by_load_store(struct vb_rma *rma, int64_t bytes)
         move(&memory, &rma->origin, bytes);
     else
         move(&rma->result, &memory, bytes);
-    vb_osc_mapped_bytes += vb_rma_accumulates(rma->op) ? 0 : bytes;
     return true;
 }

@@ -22,8 +22,8 @@
 #define LONE_LOCKS_BEFORE_GUESSING 8
 #define NO_WRAP_WITHIN VB_SECOND
 
-static uint64_t lock_waits;
-VB_COUNTER(lock_waits, "osc_lock_waits", VB_EVENTS, "Window locks that were not free at once.");
+VB_ENDPOINT_COUNTER(lock_waits, "osc_lock_waits", VB_EVENTS,
+                    "Window locks that were not free at once.");
 
 // Later readers may have come and gone, which makes the difference negative.
 static bool is_served(uint64_t ticket, int64_t kind, uint64_t releases)
@@ -78,7 +78,7 @@ static int take_ticket(struct vb_target *target, int64_t kind)
     vb_holders_record(target, hold);
     int error = draw_ticket(target, kind, &ticket, &releases);
     if (!error && !is_served(ticket, kind, releases)) {
-        lock_waits++;
+        lock_waits[win->endpoint->index].value++;
         error = win->fault_tolerant ? vb_holders_await_turn(target, hold, ticket)
                                     : await_count(target, VB_SYNC_RELEASES, ticket, kind);
     }
@@ -103,7 +103,7 @@ static int drain_global(struct vb_win *win)
     int error = vb_sync_add(first, VB_SYNC_GLOBAL_LOCK, WRITER, &global);
     win->global_is_disabled = true;
     if (!error && (global & READERS)) {
-        lock_waits++;
+        lock_waits[win->endpoint->index].value++;
         error = win->fault_tolerant ? vb_holders_await_global(first)
                                     : await_count(first, VB_SYNC_GLOBAL_LOCK, 0, 0);
     }
@@ -142,6 +142,11 @@ static int check_locking(const struct vb_win *win, int assertions)
                                          : vb_win_check_assertions(assertions, MPI_MODE_NOCHECK);
 }
 
+static void count_locks(struct vb_win *win, int change)
+{
+    atomic_store_explicit(&win->locks, win->locks + change, memory_order_relaxed);
+}
+
 int vb_win_lock(struct vb_win *win, int rank, bool exclusive, int assertions)
 {
     int error = check_locking(win, assertions);
@@ -157,8 +162,9 @@ int vb_win_lock(struct vb_win *win, int rank, bool exclusive, int assertions)
                        "this process has locked rank %d already. Unlock it first; threads share "
                        "their process's locks.",
                        rank);
-    win->epoch = 0;
-    win->locks++;
+    if (win->epoch) // Threads with a lock already may be reading it.
+        win->epoch = 0;
+    count_locks(win, 1);
     target->locking = true;
     bool acquires = !(assertions & MPI_MODE_NOCHECK);
     if (acquires && exclusive && !win->global_is_drained)
@@ -167,7 +173,7 @@ int vb_win_lock(struct vb_win *win, int rank, bool exclusive, int assertions)
         error = take_ticket(target, exclusive ? WRITER : READER);
     target->locking = false;
     if (error)
-        win->locks--;
+        count_locks(win, -1);
     else
         target->epoch = exclusive ? VB_EPOCH_EXCLUSIVE : VB_EPOCH_SHARED;
     return error;
@@ -209,7 +215,7 @@ int vb_win_unlock(struct vb_win *win, int rank)
                            vb_target_has_only_ordered_puts(target);
     int error = (release_flushes ? release_behind_puts : flush_and_release)(target, kind);
     target->locking = false;
-    win->locks--;
+    count_locks(win, -1);
     vb_win_poll(win);
     return error ? vb_win_propagate(win, error) : MPI_SUCCESS;
 }

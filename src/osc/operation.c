@@ -119,6 +119,7 @@ void vb_operations_handle_failure(struct vb_peer *peer)
         int rank = vb_group_rank_of(win->comm->group, peer->id);
         if (rank == MPI_UNDEFINED)
             continue;
+        win->has_failed = true;
         win->until_poll = win->poll_period = 1; // So that every flush looks for the failure.
         const struct vb_target *target = vb_rank_table_get(&win->targets, rank);
         if (target)

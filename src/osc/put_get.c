@@ -18,9 +18,10 @@
 // With more than this in packed copies for one target, the next waits.
 #define MOST_STAGED (4 * VB_MIB)
 
-static uint64_t cma_bytes;
+VB_ENDPOINT_COUNTER(cma_bytes, "osc_cma_bytes", VB_BYTES,
+                    "Bytes put and got by cross-memory attach.");
+
 uint64_t vb_osc_written_bytes, vb_osc_read_bytes;
-VB_COUNTER(cma_bytes, "osc_cma_bytes", VB_BYTES, "Bytes put and got by cross-memory attach.");
 VB_COUNTER(vb_osc_written_bytes, "osc_rdma_write_bytes", VB_BYTES, "Bytes put by RDMA write.");
 VB_COUNTER(vb_osc_read_bytes, "osc_rdma_read_bytes", VB_BYTES, "Bytes got by RDMA read.");
 
@@ -50,7 +51,7 @@ static bool by_cma(const struct vb_rma *rma, struct vb_cursor local)
     for (int64_t left; (left = vb_cursor_remaining(&local)) > 0;)
         if (!copy_some(peer, !rma->fetches, &local, &remote, vb_min(left, VB_CMA_MAX)))
             return false;
-    cma_bytes += local.size;
+    cma_bytes[peer->endpoint->index].value += local.size;
     return true;
 }
 

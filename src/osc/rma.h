@@ -49,14 +49,15 @@ static inline bool vb_rma_can_compare(const struct vb_type *type)
            group == VB_GROUP_LOGICAL || type->size == 1;
 }
 
-// Whether the target's adapter may own such elements.
-static inline bool vb_rma_needs_lease(const struct vb_target *target, uint8_t element)
+// Whether the adapter of a target with that lease may own such elements.
+static inline bool vb_rma_needs_lease(uint8_t lease, uint8_t element)
 {
-    return target->lease != VB_LEASE_NONE && vb_elements[element].is_word;
+    return lease != VB_LEASE_NONE && vb_elements[element].is_word;
 }
 
 VB_EXTERN uint64_t vb_osc_written_bytes, vb_osc_read_bytes;
 
+// With the process's lock, which starting the transfer took.
 static inline void vb_target_note_rdma(struct vb_target *target, int64_t bytes, bool writes)
 {
     target->written |= writes;

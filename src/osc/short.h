@@ -41,6 +41,16 @@ static VB_ALWAYS_INLINE bool vb_short_locate(struct vb_short_access *access, MPI
                                       (struct vb_span){0, access->bytes}, &access->offset));
 }
 
+// Entry points call this first unless they hold the biased lock, so that one thread pays nothing.
+// RDMA needs the process's lock.
+static inline void vb_short_lock_for(int rank, MPI_Win handle)
+{
+    const struct vb_win *win = vb_object_of(handle, VB_KIND_WIN);
+    const struct vb_target *target = win ? vb_rank_table_peek(&win->targets, rank) : NULL;
+    if (target && (target->short_rdma_max || target->lease == VB_LEASE_HELD))
+        vb_lock_process();
+}
+
 static VB_ALWAYS_INLINE bool vb_short_rdma(const struct vb_short_access *access, void *local,
                                            bool writes)
 {
@@ -58,11 +68,11 @@ static VB_ALWAYS_INLINE bool vb_short_copy(const struct vb_short_access *access,
                                            bool writes)
 {
     struct vb_target *target = access->target;
-    access->win->accessed = true;
+    vb_win_note_access(access->win);
     if (!target->mapped)
         return vb_short_rdma(access, local, writes);
     char *memory = target->mapped + access->offset;
-    vb_osc_mapped_bytes += access->bytes;
+    access->win->counts.mapped_bytes += access->bytes;
     vb_win_copy(writes ? memory : local, writes ? local : memory, access->bytes);
     return true;
 }
@@ -74,14 +84,14 @@ static VB_ALWAYS_INLINE bool vb_short_atomic(struct vb_short_access *access, MPI
 {
     struct vb_target *target = access->target;
     uint64_t operand = 0, expected = 0;
-    if (target->lease != VB_LEASE_HELD || (op != VB_OP_NO_OP && !vb_is_buffer(origin)) ||
+    if ((op != VB_OP_NO_OP && !vb_is_buffer(origin)) ||
         !vb_target_locate(target, displacement, (struct vb_span){0, sizeof operand},
                           &access->offset))
         return false;
     uint64_t word = target->descriptor.address + access->offset;
     if (!vb_is_one_atomic(op, word))
         return false;
-    access->win->accessed = true;
+    vb_win_note_access(access->win);
     unsigned flags = vb_atomics_order(target, word, result, op != VB_OP_NO_OP);
     if (op != VB_OP_NO_OP)
         memcpy(&operand, origin, sizeof operand);
@@ -114,8 +124,10 @@ static VB_ALWAYS_INLINE bool vb_short_update(struct vb_short_access *access, MPI
 {
     struct vb_target *target = access->target;
     uintptr_t op = (uintptr_t)handle;
-    if (vb_rma_needs_lease(target, access->element))
-        return count == 1 && vb_short_by_adapter(access, displacement, op, origin, compare, result);
+    uint8_t lease = target->lease;
+    if (vb_rma_needs_lease(lease, access->element))
+        return lease == VB_LEASE_HELD && count == 1 &&
+               vb_short_by_adapter(access, displacement, op, origin, compare, result);
     if (!vb_short_locate(access, displacement, count) ||
         (compare && !vb_rma_can_compare(&vb_element_types[access->element])) ||
         op - VB_OP_NULL >= VB_OP_IDS || (op == VB_OP_NO_OP ? !result : !vb_is_buffer(origin)))
@@ -127,8 +139,8 @@ static VB_ALWAYS_INLINE bool vb_short_update(struct vb_short_access *access, MPI
         return false;
     char *memory = target->mapped + access->offset;
     char old[VB_SHORT_FETCH_MAX]; // So that the result may be the origin's own variable.
-    access->win->accessed = true;
-    vb_osc_cpu_atomics += count;
+    vb_win_note_access(access->win);
+    access->win->counts.cpu_atomics += count;
     vb_accumulator_enter(access->win, target->sync);
     if (result)
         vb_win_copy(old, memory, access->bytes);

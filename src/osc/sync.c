@@ -42,7 +42,7 @@ static void wake_waiters(const struct vb_win *win, struct vb_sync_block *sync)
     uint64_t waiting = atomic_exchange(&sync->waiting, 0);
     for (int rank = 0; waiting && rank < win->size; rank++)
         if (waiting >> rank % 64 & 1)
-            vb_shm_wake_peer(vb_win_peer(win, rank));
+            vb_shm_wake_peer(vb_peer_get(vb_comm_peer_id(win->comm, rank)));
 }
 
 // It waits only if something is fetched.
@@ -112,7 +112,7 @@ void vb_win_back_off(const struct vb_win *win, int64_t start)
     if (length < SHORTEST_PAUSE)
         return;
     struct timespec time = vb_timespec(length);
-    vb_unlock();
+    vb_endpoint_set own = vb_unlock();
     nanosleep(&time, NULL);
-    vb_lock();
+    vb_lock_some(own);
 }

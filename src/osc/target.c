@@ -44,6 +44,13 @@ char *vb_win_mapping(const struct vb_win *win, int rank, const struct vb_win_des
     return rank == win->rank ? win->base : NULL;
 }
 
+static void add_if_mapped(struct vb_mapped_targets *table, struct vb_target *target)
+{
+    uint32_t at;
+    if (target->mapped && !vb_mapped_find(table, target->rank, &at))
+        table->slots[at] = target;
+}
+
 struct vb_target *vb_target_make(struct vb_win *win, int rank)
 {
     struct vb_win_descriptor its = vb_win_descriptor_of(win, rank);
@@ -64,5 +71,21 @@ struct vb_target *vb_target_make(struct vb_win *win, int rank)
         target->short_rdma_max = VB_RDMA_TRY_MAX;
     vb_list_init(&target->operations);
     vb_rank_table_put(&win->targets, win->size, rank, target);
+    if (win->mapped_targets)
+        add_if_mapped(win->mapped_targets, target);
     return win->newest_target = target;
+}
+
+void vb_win_index_mapped(struct vb_win *win)
+{
+    if (win->mapped_targets)
+        return;
+    uint32_t size = 2;
+    while (size < 2 * (uint32_t)win->mapped_ranks)
+        size *= 2;
+    struct vb_mapped_targets *table = vb_alloc_apart(sizeof *table + size * sizeof *table->slots);
+    table->mask = size - 1;
+    for (struct vb_target *target = win->newest_target; target; target = target->older)
+        add_if_mapped(table, target);
+    win->mapped_targets = table;
 }

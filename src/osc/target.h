@@ -35,7 +35,7 @@ struct vb_target {
     bool locking;               // A thread is taking or giving up its lock.
     bool holds_ticket;          // Its lock was really taken, not just asserted to be free.
     bool lock_is_lost;          // We gave up waiting for it.
-    uint8_t lease;              // enum vb_lease
+    _Atomic uint8_t lease;      // enum vb_lease
     int rank;
     struct vb_win_descriptor descriptor;
     struct vb_win *win;
@@ -90,6 +90,27 @@ static inline struct vb_target *vb_target_of(struct vb_win *win, int rank)
 {
     struct vb_target *target = vb_rank_table_get(&win->targets, rank);
     return vb_likely(target) ? target : vb_target_make(win, rank);
+}
+
+// The mapped targets once more, for threads that hold no lock. It has room for all, so it never
+// moves.
+struct vb_mapped_targets {
+    uint32_t mask;
+    _Atomic(struct vb_target *) slots[];
+};
+
+// Makes that table, unless the window has it.
+void vb_win_index_mapped(struct vb_win *win);
+
+// NULL if it is not in the table. `at` is then the slot that it would get.
+static inline struct vb_target *vb_mapped_find(const struct vb_mapped_targets *table, int rank,
+                                               uint32_t *at)
+{
+    for (*at = (uint32_t)rank * 0x9e3779b97f4a7c15 >> 32;; ++*at) {
+        struct vb_target *target = table->slots[ *at &= table->mask];
+        if (vb_likely(!target || target->rank == rank))
+            return target;
+    }
 }
 
 // NULL if we have not used that peer, or it is no member.

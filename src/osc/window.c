@@ -92,10 +92,9 @@ int vb_win_attribute(struct vb_win *win, int key, struct vb_attribute_value **va
     return MPI_SUCCESS;
 }
 
-void vb_win_release(struct vb_win *win)
+static void discard(struct vb_exclusive_call *call)
 {
-    if (!vb_object_release(&win->object))
-        return;
+    struct vb_win *win = VB_CONTAINER(call, struct vb_win, destruction);
     vb_comm_release(win->comm);
     vb_errhandler_release(win->errhandler);
     vb_info_release(win->hints);
@@ -103,4 +102,10 @@ void vb_win_release(struct vb_win *win)
     free(win->descriptors);
     vb_object_retire(&win->object);
     vb_pool_put(&pool, win);
+}
+
+void vb_win_release(struct vb_win *win)
+{
+    if (vb_object_release(&win->object))
+        vb_run_exclusively(&win->destruction, discard);
 }

@@ -9,6 +9,10 @@
 #include <stdatomic.h>
 
 #define VB_LEASE_MARKS 64
+#define VB_ANNOUNCEMENTS 32
+
+// Flushes that only loads and stores went before make progress this seldom.
+#define VB_MAPPED_POLL_PERIOD 256
 
 // The fields of a rank that others count and wait on. See osc/lock.c, osc/dynamic.c and
 // osc/lease.h.
@@ -26,8 +30,11 @@ enum vb_sync_field {
 
 // Each rank has one in each window, in shared memory if its neighbours can use it there.
 struct vb_sync_block {
-    // 1 + the rank that is accumulating into this rank's memory with a processor, or 0.
+    // osc/accumulator.h. Each is 1 + a rank that is accumulating into this rank's memory, or 0.
     _Alignas(VB_CACHE_LINE) _Atomic int32_t accumulator;
+    struct {
+        _Alignas(VB_CACHE_LINE) _Atomic int32_t rank;
+    } announcements[VB_ANNOUNCEMENTS];
 
     _Alignas(VB_CACHE_LINE) _Atomic uint32_t sleepers;
     _Atomic uint64_t waiting; // Bit r % 64: rank r may be asleep, waiting on one of the fields.
@@ -62,19 +69,24 @@ struct vb_pscw_group {
     } * partners;
 };
 
+// For the counters osc_mapped_bytes and osc_cpu_atomics.
+struct vb_mapped_counts {
+    uint64_t mapped_bytes, cpu_atomics;
+};
+
 struct vb_win {
     struct vb_object object;
     struct vb_errhandler *errhandler;
     int rank, size;
-    struct vb_rank_table targets; // osc/target.h: those used so far.
-    uint8_t epoch;                // enum vb_epoch
-    bool accessed;                // Since the last fence.
-    bool nic_atomics;             // Its 64-bit integers belong to the adapters at first.
+    _Atomic(struct vb_mapped_targets *) mapped_targets; // osc/target.h; NULL until threads need it.
+    uint8_t epoch;                                      // enum vb_epoch
+    _Atomic bool accessed;                              // Since the last fence.
+    _Atomic bool has_failed; // A member has, or the window is unconfirmed.
+    bool nic_atomics;        // Its 64-bit integers belong to the adapters at first.
     bool all_mapped;     // Loads and stores reach every rank, so no operation is ever under way.
-    int32_t until_poll;  // Flushes that may yet skip making progress.
-    int32_t poll_period; // What `until_poll` starts from: 1, unless `all_mapped`.
     bool fault_tolerant; // Some member's job outlives a failure.
     bool unconfirmed;    // Other members may have failed to make it, so we touch none of them.
+    struct vb_rank_table targets; // osc/target.h: those used so far.
 
     struct vb_endpoint *endpoint;
     struct vb_comm *comm; // The window's own, for its collectives and its epochs' messages.
@@ -92,11 +104,14 @@ struct vb_win {
     int flavor;
     struct vb_attribute_value predefined[MPI_WIN_MODEL - MPI_WIN_BASE + 1];
 
-    int locks;               // Targets that are locked one by one.
-    int null_locks;          // Locks on MPI_PROC_NULL.
-    bool locking_all;        // A thread is within MPI_Win_lock_all or MPI_Win_unlock_all.
-    bool holds_global;       // How the lock on all is held: see osc/lock.c.
-    bool global_is_disabled; // As far as we know.
+    struct vb_mapped_counts counts; // Of accesses under its lock.
+    int32_t until_poll;             // Flushes that may yet skip making progress.
+    int32_t poll_period;            // What `until_poll` starts from: 1, unless `all_mapped`.
+    _Atomic int locks;              // Targets that are locked one by one.
+    int null_locks;                 // Locks on MPI_PROC_NULL.
+    bool locking_all;               // A thread is within MPI_Win_lock_all or MPI_Win_unlock_all.
+    bool holds_global;              // How the lock on all is held: see osc/lock.c.
+    bool global_is_disabled;        // As far as we know.
     bool global_is_drained;
     bool global_is_lost; // We gave up waiting for that.
     bool freeing;        // Our last access has finished.
@@ -104,18 +119,33 @@ struct vb_win {
 
     struct vb_segment segment;  // Shared with this host's members; `base` is NULL if there is none.
     int leader;                 // The first of those members.
+    int mapped_ranks;           // How many ranks' memory loads and stores can reach.
     struct vb_sync_block *sync; // Ours: in the segment, or else on the heap.
     struct vb_region *pinned, *pinned_sync;
     struct vb_attachments attached;
     struct vb_map attached_empty; // By address, how many attachments have no bytes.
+    struct vb_exclusive_call destruction;
 };
 
-// By context. Peers can find a window from vb_win_new() until vb_win_destroy().
+// By context. Peers can find a window from vb_win_new() until vb_win_destroy(), which hold all
+// locks.
 VB_EXTERN struct vb_map vb_windows;
+
+// For a packet's handler, which holds only the lock of the endpoint that it came to. Or NULL.
+static inline struct vb_win *vb_win_named_by(const struct vb_peer *from, uint64_t context)
+{
+    struct vb_win *win = vb_map_get(&vb_windows, vb_key(context));
+    return win && win->endpoint == from->endpoint ? win : NULL;
+}
 
 static inline struct vb_peer *vb_win_peer(const struct vb_win *win, int rank)
 {
     return vb_peer_on(win->endpoint->index, vb_comm_peer_id(win->comm, rank));
+}
+
+static inline void vb_win_note_access(struct vb_win *win)
+{
+    atomic_store_explicit(&win->accessed, true, memory_order_relaxed);
 }
 
 static inline bool vb_win_allocates(const struct vb_win *win)

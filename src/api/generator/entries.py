@@ -43,10 +43,7 @@ def _before_locking(function: Function) -> list[str]:
     lines = locks.choose_sibling(function)
     if function.option("lockfree"):
         attempt = _call(function, function.option("lockfree"))
-        lines += [
-            f"if (vb_is_threaded() && vb_call_is_plain() && {attempt})",
-            "    return MPI_SUCCESS;",
-        ]
+        lines += [f"if (vb_call_is_lockfree() && {attempt})", "    return MPI_SUCCESS;"]
     return lines
 
 
@@ -118,15 +115,20 @@ def _hot(function: Function) -> list[str]:
         *_before_locking(function),
         f"if (!vb_call_lock_slowly({locks.needed(function)}))",
         f"    return {call('checked')};",
-        f"return {short} ? (vb_unlock(), MPI_SUCCESS) : {call('quick')};"
-        if short
-        else f"return {call('quick')};",
+        *(["vb_short_lock_for(target_rank, win);"] if short and function.first("win") else []),
+        *([f"if ({short})", "    return (vb_unlock(), MPI_SUCCESS);"] if short else []),
+        f"return {call('quick')};",
     ]
     lines += define(apart, "contended", contended)
     entry = f"return vb_lock_fast() ? {call('quick')} : {call('contended')};"
     if short:  # Apart, so that the short way saves no registers for the other.
         lines += define(apart, "general", [entry])
-        entry = f"return vb_lock_fast() && {short} ? (vb_unlock_fast(), MPI_SUCCESS) : {call('general')};"
+        done = "(vb_unlock_fast(), MPI_SUCCESS)"
+        entry = f"return vb_lock_fast() && {short} ? {done} : {call('general')};"
+    if function.option("inline"):
+        attempt = f"vb_call_is_lockfree() && {_call(function, function.option('inline'))}"
+        unbiased = f"{attempt} ? MPI_SUCCESS : {call('contended')}"
+        entry = f"return vb_lock_fast() ? ({short} ? {done} : {call('general')}) : {unbiased};"
     return lines + ctext.block(_head(function), [entry])
 
 

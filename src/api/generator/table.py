@@ -26,7 +26,7 @@ FLAGS = [
     "unlocked",
     "variadic",
 ]
-OPTIONS = ("formerly:", "lockfree:", "locks:", "receives:", "sends:", "short:")
+OPTIONS = ("formerly:", "inline:", "lockfree:", "locks:", "receives:", "sends:", "short:")
 
 ENTRY = re.compile(r"(\w+)\((.*?)\)\s*(?:-> (\w+))?([\w: ]*)(?:(=>?) (.*))?")
 PARAMETER = re.compile(

@@ -33,7 +33,7 @@ void vb_call_enter(struct vb_call *call, int function, int flags, vb_endpoint_se
         if (!vb_call_is_plain())
             vb_lock_all();
         call->is_parallel = !vb_holds(VB_ALL_ENDPOINTS);
-        if (!call->is_parallel && vb_has_exclusive_calls)
+        if (!call->is_parallel && vb_has_exclusive_work(VB_EXCLUSIVE_CALLS))
             vb_run_exclusive_calls();
     }
     vb_set_current_call(function);

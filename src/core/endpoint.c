@@ -17,19 +17,19 @@ _Static_assert(VB_ENDPOINTS == 16, "each is initialised");
 
 int vb_endpoint_count = 1;
 
-_Atomic bool vb_has_exclusive_calls;
+_Atomic unsigned vb_exclusive_work;
 static struct vb_list exclusive_calls = VB_LIST_INIT(exclusive_calls);
 
 void vb_run_exclusively(struct vb_exclusive_call *call, void (*run)(struct vb_exclusive_call *))
 {
-    if (vb_holds(VB_ALL_ENDPOINTS) && !vb_has_exclusive_calls) {
+    if (vb_holds(VB_ALL_ENDPOINTS) && !vb_has_exclusive_work(VB_EXCLUSIVE_CALLS)) {
         run(call);
         return;
     }
     vb_lock_process();
     call->run = run;
     vb_list_append(&exclusive_calls, &call->link);
-    vb_has_exclusive_calls = true;
+    vb_exclusive_work |= VB_EXCLUSIVE_CALLS;
     vb_watch_note_work();
     vb_sleepers_wake(VB_ALL_ENDPOINTS, call); // The poller, that is.
 }
@@ -42,6 +42,6 @@ void vb_run_exclusive_calls(void)
         vb_list_remove(&call->link);
         call->run(call);
     }
-    vb_has_exclusive_calls = false;
+    vb_exclusive_work &= ~VB_EXCLUSIVE_CALLS;
     vb_sleepers_wake(VB_ALL_ENDPOINTS, VB_EVERY_OBJECT);
 }

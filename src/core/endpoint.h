@@ -89,7 +89,17 @@ struct vb_exclusive_call {
 // keep their order.
 void vb_run_exclusively(struct vb_exclusive_call *call, void (*run)(struct vb_exclusive_call *));
 
-VB_EXTERN _Atomic bool vb_has_exclusive_calls;
+// What the next round of progress is to take all locks for.
+enum vb_exclusive_work {
+    VB_EXCLUSIVE_CALLS = 1,
+    VB_EXCLUSIVE_REARMING = 2, // The progress thread cannot get the locks to arm the transports.
+};
+VB_EXTERN _Atomic unsigned vb_exclusive_work;
+
+static inline bool vb_has_exclusive_work(unsigned kinds)
+{
+    return vb_unlikely(atomic_load_explicit(&vb_exclusive_work, memory_order_relaxed) & kinds);
+}
 
 // Runs those that wait. It needs all locks.
 void vb_run_exclusive_calls(void);

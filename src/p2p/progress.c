@@ -65,7 +65,7 @@ bool vb_has_work(void)
         if (!vb_list_is_empty(&vb_endpoints[index].backlogged) ||
             !vb_list_is_empty(&vb_endpoints[index].transfers) || !vb_inbox_is_empty(index))
             return true;
-    return vb_awaited_endpoints() || vb_has_tasks() || vb_has_exclusive_calls;
+    return vb_awaited_endpoints() || vb_has_tasks() || vb_has_exclusive_work(VB_EXCLUSIVE_CALLS);
 }
 
 bool vb_serve_events(void)
@@ -193,35 +193,39 @@ VB_NOINLINE static bool poll_one_of_several(struct vb_endpoint *endpoint)
     return happened;
 }
 
-// Sets up the progress thread's next sleep in its place. True if anything happened, or may have
-// while this thread had let go of its locks.
-VB_COLD static bool rearm(void)
+// Sets up the progress thread's next sleep in its place. True if anything happened.
+static bool rearm(void)
 {
-    if (!atomic_exchange(&vb_progress_thread.is_rearming, true)) {
-        vb_endpoint_set own = vb_lock_all();
-        vb_progress_thread.rearmings++;
-        bool happened = vb_serve_events();
-        // This round takes what came before, or wakes the thread. Sleepers have asked for more.
-        if (!vb_awaited_endpoints())
-            vb_transports_arm(vb_endpoints_in_use(), VB_WAKE_URGENT);
-        if (!vb_has_work())
-            atomic_store(&vb_watch_is_idle, true);
-        atomic_store(&vb_progress_thread.wants_rearming, false);
-        atomic_store(&vb_progress_thread.is_rearming, false);
-        if (vb_peers.endpoints)
-            happened |= vb_progress_on(vb_endpoints_in_use());
-        vb_unlock_but(own);
-        return happened || own != VB_ALL_ENDPOINTS;
-    }
-    return false;
+    vb_progress_thread.rearmings++;
+    bool happened = vb_serve_events();
+    // This round takes what came before, or wakes the thread. Sleepers have asked for more.
+    if (!vb_awaited_endpoints())
+        vb_transports_arm(vb_endpoints_in_use(), VB_WAKE_URGENT);
+    if (!vb_has_work())
+        atomic_store(&vb_watch_is_idle, true);
+    vb_exclusive_work &= ~VB_EXCLUSIVE_REARMING;
+    return (vb_peers.endpoints && vb_progress_on(vb_endpoints_in_use())) || happened;
 }
 
+// True also if this thread has let go of its locks meanwhile.
 VB_COLD static bool do_exclusive_work(void)
 {
-    if (!vb_has_exclusive_calls && !vb_has_peers_to_close())
+    vb_endpoint_set own = vb_lock_all();
+    bool happened = vb_has_exclusive_work(VB_EXCLUSIVE_CALLS);
+    if (happened)
+        vb_run_exclusive_calls();
+    if (vb_has_exclusive_work(VB_EXCLUSIVE_REARMING) && !vb_on_progress_thread())
+        happened |= rearm();
+    vb_unlock_but(own);
+    return happened || own != VB_ALL_ENDPOINTS;
+}
+
+VB_COLD static bool close_failed_peers(void)
+{
+    if (!vb_has_peers_to_close())
         return false;
     vb_endpoint_set own = vb_lock_all();
-    vb_run_exclusive_calls();
+    vb_run_exclusive_calls(); // They hold packets that came before the failure.
     vb_close_failed_peers();
     vb_end_burst();
     vb_sleepers_wake(VB_ALL_ENDPOINTS, VB_EVERY_OBJECT);
@@ -231,24 +235,18 @@ VB_COLD static bool do_exclusive_work(void)
 
 bool vb_progress(struct vb_endpoint *endpoint)
 {
-    bool happened = false;
-    if (!vb_on_progress_thread()) {
+    if (!vb_on_progress_thread())
         vb_note_application_polled();
-        if (vb_unlikely(
-                atomic_load_explicit(&vb_progress_thread.wants_rearming, memory_order_relaxed)))
-            happened = rearm();
-    }
-    if (vb_unlikely(vb_peers.endpoints | (vb_slow_flags() & VB_SLOW_THREADS))) {
+    bool happened = vb_has_exclusive_work(~0U) && do_exclusive_work();
+    if (vb_unlikely(vb_peers.endpoints)) {
         happened |= poll_one_of_several(endpoint);
-        if (vb_unlikely(vb_peers.failures || vb_has_exclusive_calls))
-            happened |= do_exclusive_work();
-        return happened;
+        return (vb_unlikely(vb_peers.failures) && close_failed_peers()) || happened;
     }
     happened |= poll_main_transports();
-    happened |= poll_backlogs(endpoint);
+    happened |= poll_backlogs(&vb_main_endpoint);
     if (vb_unlikely(vb_peers.failures))
-        happened |= do_exclusive_work();
-    happened |= run_tasks(endpoint);
+        happened |= close_failed_peers();
+    happened |= run_tasks(&vb_main_endpoint);
     vb_end_burst();
     if (happened)
         vb_sleepers_wake(VB_PROCESS_LOCK, NULL);

@@ -43,8 +43,6 @@ void vb_defer(struct vb_endpoint *endpoint, struct vb_deferred_call *deferred);
 VB_EXTERN struct vb_progress_thread {
     _Alignas(VB_CACHE_LINE) bool holds_lock;
     _Atomic bool application_polled;
-    _Atomic bool wants_rearming; // It cannot get the lock, so the holder is to arm the transports.
-    _Atomic bool is_rearming;
     uint32_t rearmings;
     _Atomic bool in_long_wait;  // Which wakes the progress thread as it ends.
     _Atomic int served_windows; // Those that can get one-sided requests.

@@ -42,7 +42,7 @@ VB_COUNTER(late_turns, "p2p_helper_late_turns", VB_EVENTS,
 static int64_t take_turn(int64_t last_sleep)
 {
     turns++;
-    atomic_store(&vb_progress_thread.wants_rearming, false);
+    vb_exclusive_work &= ~VB_EXCLUSIVE_REARMING;
     bool happened = vb_serve_events(), working = true;
     for (bool armed = false; !vb_lock_is_wanted();) {
         if (vb_progress_everywhere()) {
@@ -103,10 +103,10 @@ static enum vb_woken stand_by(struct standby *standby)
     if (now - standby->asked_at >= REARMING_INTERVAL) {
         standby->asked_at = now;
         standby->has_asked = true;
-        atomic_store(&vb_progress_thread.wants_rearming, true);
+        vb_exclusive_work |= VB_EXCLUSIVE_REARMING;
     }
     enum vb_woken woken = standby->is_deaf ? vb_watch_nap(nap) : vb_watch_sleep(nap);
-    if (standby->has_asked && !atomic_load(&vb_progress_thread.wants_rearming)) {
+    if (standby->has_asked && !(vb_exclusive_work & VB_EXCLUSIVE_REARMING)) {
         if (standby->is_deaf)
             standby->listening_since = vb_now();
         standby->has_asked = standby->is_deaf = false;

@@ -68,7 +68,7 @@ static VB_ALWAYS_INLINE bool vb_receive_from_ring(void *buffer, uint64_t capacit
 {
     struct vb_shm_connection *connection = from ? from->shm : NULL;
     if (!connection || !connection->in.at.ring || (from->blocked & VB_BLOCKED_BY_BACKLOG) ||
-        atomic_load_explicit(&vb_progress_thread.wants_rearming, memory_order_relaxed))
+        vb_has_exclusive_work(~0U))
         return false;
     struct vb_envelope wanted = vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag);
     if (++comm->endpoint->ring_receives % VB_RING_RECEIVES_PER_ROUND == 0 ||

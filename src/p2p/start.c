@@ -126,7 +126,7 @@ static bool is_quiet(void)
             if (VB_CONTAINER(link, struct vb_transfer, in_flight)->stage != VB_STAGE_REQUESTED)
                 return false;
     }
-    return !vb_has_exclusive_calls && are_transports_drained();
+    return !vb_has_exclusive_work(VB_EXCLUSIVE_CALLS) && are_transports_drained();
 }
 
 void vb_p2p_quiesce(void)

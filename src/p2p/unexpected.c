@@ -75,7 +75,7 @@ static int64_t footprint(size_t packet_size)
 }
 
 // Without a reference: a communicator that goes discards its messages.
-static void assign(struct vb_unexpected *message, struct vb_comm *comm)
+static inline void assign(struct vb_unexpected *message, struct vb_comm *comm)
 {
     if (comm && vb_unlikely(comm->endpoint != message->from->endpoint))
         comm = comm->siblings ? comm->siblings[message->from->endpoint_index] : NULL;

@@ -196,29 +196,26 @@ static void note_activity(struct vb_waiter *waiter)
         note_long_wait(waiter);
 }
 
-VB_NOINLINE static bool progress_on_others(const struct vb_endpoint *endpoint,
-                                           const struct vb_waiter *waiter)
+VB_NOINLINE static bool progress_on_all(struct vb_endpoint *endpoint, const struct vb_waiter *waiter)
 {
+    bool happened = vb_progress(endpoint);
     vb_endpoint_set others = others_of(endpoint, waiter);
-    return others && vb_progress_on(others);
+    return (others && vb_progress_on(others)) || happened;
 }
 
 void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter)
 {
-    bool happened = vb_progress(endpoint);
-    if (vb_unlikely(vb_peers.endpoints))
-        happened |= progress_on_others(endpoint, waiter);
-    if (happened)
+    if (vb_unlikely(vb_peers.endpoints) ? progress_on_all(endpoint, waiter) : vb_progress(endpoint)) {
         note_activity(waiter);
-    else
-        waiter->idle_rounds++;
-    if (waiter->idle_rounds > (uint32_t)vb_spin_limit)
+        if (vb_lock_is_wanted() && ++waiter->busy_rounds % BUSY_ROUNDS == 0)
+            vb_lock_give_way();
+    } else if (++waiter->idle_rounds > (uint32_t)vb_spin_limit) {
         idle_step(endpoint, waiter, waiter->idle_rounds - 1 - vb_spin_limit);
-    else if (vb_unlikely(vb_boot.is_fetching) && waiter->idle_rounds)
+    } else if (vb_unlikely(vb_boot.is_fetching)) {
         idle_step(endpoint, waiter, 0); // The launcher may need this core to answer.
-    else if ((!happened || ++waiter->busy_rounds % BUSY_ROUNDS == 0) &&
-             vb_unlikely(vb_lock_is_wanted()))
+    } else if (vb_lock_is_wanted()) {
         vb_lock_give_way();
+    }
 }
 
 void vb_progress_or_yield(struct vb_endpoint *endpoint, struct vb_peer *peer)

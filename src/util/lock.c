@@ -82,8 +82,10 @@ static bool try_biased(void)
     static pthread_mutex_t biasing = PTHREAD_MUTEX_INITIALIZER;
     if (atomic_load(&vb_biased_lock.owner) != vb_this_thread()) {
         pthread_mutex_lock(&biasing);
-        if (!vb_is_threaded())
+        if (!vb_is_threaded()) {
             (atomic_load(&vb_biased_lock.owner) ? end_bias : begin_bias)();
+            vb_biased_lock.contenders += vb_is_threaded();
+        }
         pthread_mutex_unlock(&biasing);
         return false;
     }
@@ -238,9 +240,9 @@ static bool is_any_wanted(vb_endpoint_set set)
     return false;
 }
 
-bool vb_lock_is_wanted_threaded(void)
+bool vb_lock_is_wanted_slowly(void)
 {
-    return is_any_wanted(holder.held);
+    return !vb_is_threaded() || is_any_wanted(holder.held);
 }
 
 // Several locks may have many users, who show only as they collide with us.

@@ -43,7 +43,7 @@ enum vb_slow_flag {
 VB_EXTERN struct vb_biased_lock {
     _Alignas(VB_CACHE_LINE) _Atomic uint32_t flags;
     _Atomic bool entered; // By its owner.
-    _Atomic uint32_t contenders;
+    _Atomic uint32_t contenders; // One stays for good when the bias ends.
     _Atomic uintptr_t owner; // The thread that it is biased to, or 0.
 } vb_biased_lock;
 
@@ -151,14 +151,13 @@ void vb_unlock_but(vb_endpoint_set kept);
 // Adds a lock that this thread does not hold, if it is free.
 bool vb_lock_try(int index);
 
-bool vb_lock_is_wanted_threaded(void);
+bool vb_lock_is_wanted_slowly(void);
 
 // Whether another thread waits for one of this thread's locks.
 static inline bool vb_lock_is_wanted(void)
 {
-    return vb_is_threaded()
-               ? vb_lock_is_wanted_threaded()
-               : atomic_load_explicit(&vb_biased_lock.contenders, memory_order_relaxed);
+    return vb_unlikely(atomic_load_explicit(&vb_biased_lock.contenders, memory_order_relaxed)) &&
+           vb_lock_is_wanted_slowly();
 }
 
 // Lets go until those threads have had a turn.

@@ -51,7 +51,8 @@ def _enter(function: Function) -> list[str]:
     flags = [f"VB_CALL_{flag.upper()}" for flag in ("anytime", "io") if flag in function.flags]
     return [
         "struct vb_call call;",
-        f"vb_call_enter(&call, {identifier(function)}, {' | '.join(flags) or 0}, {locks.needed(function)});",
+        f"vb_call_enter(&call, {identifier(function)}, {' | '.join(flags) or 0},",
+        f"              {locks.needed(function)});",
     ]
 
 
@@ -89,7 +90,6 @@ def _quick(function: Function) -> list[str]:
         "    vb_unlock();",
         f"    return checked_{function.name}({ctext.arguments(function)});",
         "}",
-        f"vb_set_current_call({identifier(function)});",
         f"int error = {checks.body(function)};",
         *checks.results(function),
         "if (vb_unlikely(error))",
@@ -117,10 +117,12 @@ def _hot(function: Function) -> list[str]:
         f"    return {call('checked')};",
         *(["vb_short_lock_for(target_rank, win);"] if short and function.first("win") else []),
         *([f"if ({short})", "    return (vb_unlock(), MPI_SUCCESS);"] if short else []),
+        f"vb_set_current_call({identifier(function)});",
         f"return {call('quick')};",
     ]
     lines += define(apart, "contended", contended)
-    entry = f"return vb_lock_fast() ? {call('quick')} : {call('contended')};"
+    named = f"(vb_biased_call = {identifier(function)}, {call('quick')})"
+    entry = f"return vb_lock_fast() ? {named} : {call('contended')};"
     if short:  # Apart, so that the short way saves no registers for the other.
         lines += define(apart, "general", [entry])
         done = "(vb_unlock_fast(), MPI_SUCCESS)"

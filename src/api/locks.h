@@ -21,16 +21,13 @@ static inline vb_endpoint_set vb_locks_of_win(MPI_Win handle)
     return vb_likely(win) ? vb_bit_of(win->endpoint) : VB_ALL_ENDPOINTS;
 }
 
-// One that spans endpoints needs only its own to be completed, but all to be started.
-static inline vb_endpoint_set vb_locks_of_requests(int count, const MPI_Request *handles,
-                                                   bool starts)
+static inline vb_endpoint_set vb_locks_of_requests(int count, const MPI_Request *handles)
 {
     vb_endpoint_set locks = handles ? VB_ANY_LOCK : VB_ALL_ENDPOINTS;
     for (int at = 0; handles && at < count; at++) {
         const struct vb_request *request = vb_request_of(handles[at]);
         if (request && request != &vb_request_finished)
-            locks |= starts && request->kind->spans_endpoints ? VB_ALL_ENDPOINTS
-                                                              : vb_bit_of(request->endpoint);
+            locks |= vb_bit_of(request->endpoint);
     }
     return locks;
 }

@@ -19,10 +19,9 @@ def choose_sibling(function: Function) -> list[str]:
     return [f"{comm.name} = vb_handle_for_tag({comm.name}, {tags[0].name});"]
 
 
-def _of_requests(function: Function, requests: Parameter) -> str:
+def _of_requests(requests: Parameter) -> str:
     handles = requests.name if requests.is_array or requests.by_address else f"&{requests.name}"
-    starts = str("starts" in function.flags).lower()
-    return f"vb_locks_of_requests({requests.length or 1}, {handles}, {starts})"
+    return f"vb_locks_of_requests({requests.length or 1}, {handles})"
 
 
 def _of_arguments(function: Function) -> str:
@@ -37,7 +36,7 @@ def _of_arguments(function: Function) -> str:
     if function.first("message"):
         return "vb_locks_of_message(message)"
     if requests and requests.direction != "out":
-        return _of_requests(function, requests)
+        return _of_requests(requests)
     return "VB_ANY_LOCK"
 
 

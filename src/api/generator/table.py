@@ -21,7 +21,6 @@ FLAGS = [
     "polls",
     "process",
     "raw",
-    "starts",
     "tool",
     "unlocked",
     "variadic",

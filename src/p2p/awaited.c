@@ -38,9 +38,11 @@ static bool is_connected(struct vb_peer *main)
     return false;
 }
 
-void vb_probe_awaited_peers(struct vb_peer *also)
+bool vb_probe_awaited_peers(struct vb_peer *also)
 {
-    vb_endpoint_set own = vb_lock_all();
+    vb_endpoint_set own = vb_locks_held();
+    if (!vb_lock_try_all())
+        return false;
     struct vb_map awaited = {0};
     VB_EACH_ENDPOINT (endpoint)
         each_awaited(endpoint, collect, &awaited);
@@ -52,6 +54,7 @@ void vb_probe_awaited_peers(struct vb_peer *also)
             vb_peer_probe(peer);
     vb_map_clear(&awaited);
     vb_unlock_but(own);
+    return true;
 }
 
 static void report_peer(struct vb_peer *peer, void *report)

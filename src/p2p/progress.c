@@ -203,21 +203,25 @@ static bool rearm(void)
         vb_transports_arm(vb_endpoints_in_use(), VB_WAKE_URGENT);
     if (!vb_has_work())
         atomic_store(&vb_watch_is_idle, true);
-    vb_exclusive_work &= ~VB_EXCLUSIVE_REARMING;
     return (vb_peers.endpoints && vb_progress_on(vb_endpoints_in_use())) || happened;
 }
 
-// True also if this thread has let go of its locks meanwhile.
+// True also if this thread has let go of its locks meanwhile. Rearming is not worth waiting for
+// another thread's long call: the progress thread asks again.
 VB_COLD static bool do_exclusive_work(void)
 {
-    vb_endpoint_set own = vb_lock_all();
+    vb_endpoint_set own = vb_locks_held();
     bool happened = vb_has_exclusive_work(VB_EXCLUSIVE_CALLS);
-    if (happened)
+    if (happened) {
+        own = vb_lock_all();
         vb_run_exclusive_calls();
-    if (vb_has_exclusive_work(VB_EXCLUSIVE_REARMING) && !vb_on_progress_thread())
+    }
+    if (!vb_on_progress_thread() &&
+        (atomic_fetch_and(&vb_exclusive_work, ~VB_EXCLUSIVE_REARMING) & VB_EXCLUSIVE_REARMING) &&
+        vb_lock_try_all())
         happened |= rearm();
     vb_unlock_but(own);
-    return happened || own != VB_ALL_ENDPOINTS;
+    return happened;
 }
 
 VB_COLD static bool close_failed_peers(void)

@@ -74,10 +74,13 @@ static void yield(int64_t now)
         vb_lock_some(own);
 }
 
-// The poller's last look before it sleeps. True if it found anything.
+// The poller's last look before it sleeps. True if it found anything, or must go on polling while
+// another thread is in a long call.
 static bool arm_and_poll(void)
 {
-    vb_endpoint_set own = vb_lock_all();
+    vb_endpoint_set own = vb_locks_held();
+    if (!vb_lock_try_all())
+        return true;
     vb_transports_arm(vb_poller_endpoints() & vb_endpoints_in_use(), VB_WAKE_ALWAYS);
     bool happened = vb_progress_everywhere();
     vb_unlock_but(own);
@@ -104,8 +107,8 @@ static bool probe_if_due(int64_t now, int64_t *due, struct vb_peer *peer)
     bool is_due = *due && now >= *due;
     if (is_due || !*due)
         *due = now + PROBE_INTERVAL;
-    if (is_due)
-        vb_probe_awaited_peers(peer);
+    if (is_due && !vb_probe_awaited_peers(peer))
+        *due = now + PROBE_INTERVAL / 100;
     return is_due;
 }
 

@@ -16,7 +16,6 @@
 
 struct vb_biased_lock vb_biased_lock = {.flags = VB_SLOW_CLOSED};
 
-// Threads wait for them from the last to the first.
 static struct endpoint_lock {
     _Alignas(2 * VB_CACHE_LINE) _Atomic uint32_t changes; // Odd while it is held.
     _Atomic uint32_t contenders;
@@ -143,15 +142,52 @@ static void await_pause(const struct endpoint_lock *lock)
     }
 }
 
-// A thread that holds other locks meanwhile cannot afford to be patient.
-VB_NOINLINE static void contend(struct endpoint_lock *lock, bool is_patient)
+VB_NOINLINE static void contend(struct endpoint_lock *lock)
 {
     atomic_fetch_add(&lock->contenders, 1);
-    if (is_patient)
-        await_pause(lock);
+    await_pause(lock);
     for (unsigned attempt = 0; !try_one(lock); attempt++)
         back_off(attempt);
     atomic_fetch_sub(&lock->contenders, 1);
+}
+
+static bool take_within(struct endpoint_lock *lock, int64_t nanoseconds)
+{
+    if (try_one(lock))
+        return true;
+    atomic_fetch_add(&lock->contenders, 1);
+    bool is_taken;
+    int64_t start = vb_now();
+    for (unsigned attempt = 0; !(is_taken = try_one(lock)) && vb_now() - start < nanoseconds; attempt++)
+        back_off(attempt);
+    atomic_fetch_sub(&lock->contenders, 1);
+    return is_taken;
+}
+
+// Takes all, waiting only so long for each, and gives -1. Or else takes none, and gives the one that
+// was not to be had.
+static int take_each_within(vb_endpoint_set set, int64_t nanoseconds)
+{
+    for (vb_endpoint_set left = set; left;) {
+        int index = 31 - __builtin_clz(left);
+        if (!take_within(&locks[index], nanoseconds)) {
+            release(set & ~left);
+            return index;
+        }
+        left ^= vb_endpoint_bit(index);
+    }
+    return -1;
+}
+
+// It waits out a long call with no other lock in hand, so as not to stop the other threads too. Its
+// patience grows, so that it gets them all in the end.
+VB_NOINLINE static void take_several(vb_endpoint_set set)
+{
+    int busy;
+    for (int64_t patience = TURN; (busy = take_each_within(set, patience)) >= 0; patience *= 4) {
+        take_within(&locks[busy], INT64_MAX);
+        release(vb_endpoint_bit(busy));
+    }
 }
 
 void vb_lock_some(vb_endpoint_set set)
@@ -160,16 +196,16 @@ void vb_lock_some(vb_endpoint_set set)
         return;
     struct holder *self = &holder;
     if (!set)
-        set = self->last ? self->last & -self->last : VB_PROCESS_LOCK;
+        set = self->last ?: VB_PROCESS_LOCK;
     self->held = set;
-    if (set != VB_ALL_ENDPOINTS)
-        self->last = set;
-    for (vb_endpoint_set left = set; left;) {
-        int index = 31 - __builtin_clz(left);
-        left ^= vb_endpoint_bit(index);
-        if (vb_unlikely(!try_one(&locks[index])))
-            contend(&locks[index], set == vb_endpoint_bit(index));
+    if (vb_unlikely(set & (set - 1))) {
+        take_several(set);
+        return;
     }
+    self->last = set;
+    struct endpoint_lock *lock = &locks[__builtin_ctz(set)];
+    if (vb_unlikely(!try_one(lock)))
+        contend(lock);
 }
 
 vb_endpoint_set vb_unlock_threaded(void)
@@ -193,7 +229,7 @@ void vb_borrow_process_lock(void)
         return;
     vb_assert(self->held);
     if (!try_one(&locks[0]))
-        contend(&locks[0], true);
+        contend(&locks[0]);
     self->held |= self->borrowed = VB_PROCESS_LOCK;
 }
 
@@ -222,6 +258,17 @@ void vb_unlock_but(vb_endpoint_set kept)
     release(self->held & ~kept);
     self->held &= kept;
     self->borrowed &= kept;
+}
+
+bool vb_lock_try_all(void)
+{
+    if (!vb_is_threaded())
+        return true;
+    if (take_each_within(VB_ALL_ENDPOINTS & ~holder.held, TURN) >= 0)
+        return false;
+    holder.held = VB_ALL_ENDPOINTS;
+    holder.borrowed = 0;
+    return true;
 }
 
 bool vb_lock_try(int index)

@@ -91,7 +91,7 @@ static inline void vb_unlock_fast(void)
     atomic_store_explicit(&vb_biased_lock.entered, false, memory_order_release);
 }
 
-// At least these. With none, the first of those that this thread took last.
+// At least these. With none, the one that this thread last took by itself.
 void vb_lock_some(vb_endpoint_set locks);
 
 // All of them.
@@ -150,6 +150,9 @@ void vb_unlock_but(vb_endpoint_set kept);
 
 // Adds a lock that this thread does not hold, if it is free.
 bool vb_lock_try(int index);
+
+// Adds all the others, unless one stays busy for some tens of microseconds.
+bool vb_lock_try_all(void);
 
 bool vb_lock_is_wanted_slowly(void);
 

@@ -9,6 +9,7 @@ void vb_comm_revoke(struct vb_comm *comm);
 
 // Revokes a window's or a file's own communicator because of `error`. Its text goes to the others
 // too: one of them may end the job before this rank has said why.
+// Without all locks, it takes effect in a coming round of progress.
 void vb_comm_revoke_for(struct vb_comm *comm, int error);
 
 // For an error's text: who gave up, and why.

@@ -55,7 +55,6 @@ static void stop(struct vb_comm *comm)
 
 void vb_comm_revoke(struct vb_comm *comm)
 {
-    vb_lock_all();
     if (comm->revoked)
         return;
     char *cause = vb_format("%s", vb_failure()); // The caller may be about to report it.
@@ -65,13 +64,35 @@ void vb_comm_revoke(struct vb_comm *comm)
     free(cause);
 }
 
+struct revocation {
+    struct vb_exclusive_call call;
+    struct vb_comm *comm;
+    char *cause; // Or NULL.
+};
+
+static void carry_out(struct vb_exclusive_call *call)
+{
+    struct revocation *revocation = VB_CONTAINER(call, struct revocation, call);
+    struct vb_comm *comm = revocation->comm;
+    if (comm->revoked)
+        free(revocation->cause);
+    else
+        comm->revocation_cause = revocation->cause;
+    vb_comm_revoke(comm);
+    vb_comm_release(comm);
+    free(revocation);
+}
+
 void vb_comm_revoke_for(struct vb_comm *comm, int error)
 {
-    vb_lock_all();
-    if (!comm->revoked && error != MPIX_ERR_REVOKED)
-        comm->revocation_cause = vb_format(
-            "%s has given up: %.700s", vb_peer_text(vb_peer_get(vb_boot.rank)).text, vb_failure());
-    vb_comm_revoke(comm);
+    if (comm->revoked)
+        return;
+    struct revocation *revocation = VB_NEW(struct revocation);
+    revocation->comm = vb_comm_retain(comm);
+    if (error != MPIX_ERR_REVOKED)
+        revocation->cause = vb_format("%s has given up: %.700s",
+                                      vb_peer_text(vb_peer_get(vb_boot.rank)).text, vb_failure());
+    vb_run_exclusively(&revocation->call, carry_out);
 }
 
 const char *vb_revocation_cause(const struct vb_comm *comm)

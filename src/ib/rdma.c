@@ -332,7 +332,7 @@ static void enqueue(const struct operation *operation, struct vb_ib_connection *
     if (blocks)
         queued->blocks.list =
             memcpy(queued->own_list, operation->blocks.list, blocks * sizeof(struct iovec));
-    queued->head.completion->pending++;
+    vb_rdma_count(queued->head.completion, 1);
     queued_operations++;
     vb_list_append(&connection->operations, &queued->head.link);
     vb_ib_connection_wait(connection);

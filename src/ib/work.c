@@ -165,7 +165,7 @@ bool vb_ib_work_report(void)
         completion->failed |= work->failed;
         vb_list_remove(&work->link);
         vb_pool_put(&vb_ib_works.pool, work);
-        if (--completion->pending == 0 && completion->done)
+        if (vb_rdma_count(completion, -1) == 0 && completion->done)
             completion->done(completion);
     }
     vb_sleepers_wake(changed, NULL);

@@ -101,7 +101,7 @@ static VB_ALWAYS_INLINE struct vb_ib_work *vb_ib_qp_signal(struct vb_ib_qp *qp,
     request->send_flags |= IBV_SEND_SIGNALED;
     request->wr_id = (uintptr_t)qp | purpose | VB_IB_SIGNALLED;
     if ((work->completion = completion))
-        completion->pending++;
+        vb_rdma_count(completion, 1);
     work->purpose = purpose;
     work->failed = work->is_write = work->is_awaited = false;
     work->block_count = 0;

@@ -111,13 +111,16 @@ static int cancel(struct vb_request *request);
 
 static void cancel_again(struct vb_exclusive_call *call)
 {
-    cancel(&VB_CONTAINER(call, struct vb_partitioned, cancelling)->request);
+    struct vb_partitioned *whole = VB_CONTAINER(call, struct vb_partitioned, cancelling);
+    if (whole->round == whole->cancelled_round)
+        cancel(&whole->request);
 }
 
 static void offer_retracted(struct vb_transfer *receive)
 {
     struct vb_partitioned *whole = ((struct vb_part *)receive->request.then_context)->run->whole;
     vb_lock_process();
+    whole->cancelled_round = whole->round;
     if (--whole->retractions == 0)
         vb_run_exclusively(&whole->cancelling, cancel_again);
 }

@@ -39,6 +39,7 @@ struct vb_partitioned {
     struct vb_task opening; // Of the receiver's runs that nobody asks about.
     bool is_opening, is_freed;
     int64_t retractions; // Of offers, that a cancel waits for. One that is taken stays counted.
+    uint64_t cancelled_round;
     struct vb_list link; // Among the senders.
     struct vb_request *planning; // The plan's message, kept for its outcome.
     struct vb_exclusive_call next_step, cancelling;

@@ -152,7 +152,9 @@ __attribute__((destructor)) static void stop(void)
     if (starter != getpid() || !(vb_slow_flags() & VB_SLOW_CLOSED))
         return;
     vb_progress_thread_stop();
+    vb_lock();
     VB_EACH_OPEN_TRANSPORT (transport)
         if (transport->close)
             transport->close();
+    vb_unlock();
 }

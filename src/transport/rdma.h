@@ -15,13 +15,21 @@
 // Counts any number of operations, to any peers. An operation may finish within its call and never
 // be counted, so look at `pending` after starting them.
 struct vb_rdma_completion {
-    uint64_t pending;
-    uint8_t endpoint; // Whose lock covers it.
+    _Atomic uint64_t pending; // It may grow under the process's lock alone, but not from 0.
+    uint8_t endpoint; // Whose lock covers the rest.
     bool failed;      // An operation's peer has failed. Only the owner clears it.
     // Optional. The transport's poll calls it when `pending` falls to 0. It may start operations,
     // send packets and free the completion, but neither polls nor waits.
     void (*done)(struct vb_rdma_completion *completion);
 };
+
+// For the transport, under the process's lock. Gives the new count.
+static inline uint64_t vb_rdma_count(struct vb_rdma_completion *completion, int change)
+{
+    uint64_t pending = atomic_load_explicit(&completion->pending, memory_order_relaxed) + change;
+    atomic_store_explicit(&completion->pending, pending, memory_order_relaxed);
+    return pending;
+}
 
 enum vb_rdma_flags {
     VB_RDMA_FENCE = 1,     // Starts after the earlier reads and atomics have finished.

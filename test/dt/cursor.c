@@ -245,7 +245,6 @@ static void check_users_operation(void)
     struct vb_type *second, *odd;
     CHECK_EQ(VB_TYPE_CREATE(&second, MPI_COMBINER_INDEXED, true, vb_type_of(MPI_INT), 1, 1, 1), 0);
     CHECK_EQ(VB_TYPE_CREATE(&odd, MPI_COMBINER_RESIZED, true, second, 0, 8), 0);
-    vb_lock();
     for (int out = 0; out < 3; out++) {
         int buffers[3][4] = {{0, 10, 0, 20}, {1, 3, 1, 5}, {2, 0, 2, 0}};
         int expected[] = {out, 7, out, 15};
@@ -254,7 +253,6 @@ static void check_users_operation(void)
             CHECK_EQ(buffers[out][at], expected[at]);
         CHECK(out == 1 || buffers[1][1] == 3);
     }
-    vb_unlock();
     vb_type_release(odd);
     vb_type_release(second);
     vb_op_release(op);
@@ -264,6 +262,7 @@ int main(void)
 {
     static const MPI_Datatype summed[] = {MPI_CHAR, MPI_INT, MPI_INT64_T};
     static const MPI_Datatype located[] = {MPI_2INT, MPI_SHORT_INT, MPI_DOUBLE_INT};
+    vb_lock();
     check_users_operation();
     for (int64_t round = 0; round < quick_or_full(10000, 200000); round++) {
         test_case("round %lld", (long long)round);

@@ -19,6 +19,8 @@ struct vb_endpoint {
     struct vb_list posted, unexpected;
     struct vb_map posted_index, unexpected_index;
     size_t indexed_by_pattern[VB_PATTERNS]; // Of the posted receives.
+    struct vb_list *last_passed; // An indexed receive, up to which none takes `series`; or NULL.
+    struct vb_key series;
     uint64_t last_sequence, ring_receives;
     struct vb_map unexpected_rts; // By sender and id, once a cancel has had to search.
     struct vb_gauge posted_length, unexpected_length, unexpected_bytes;
@@ -36,7 +38,7 @@ struct vb_endpoint {
     struct vb_list tasks, deferred_calls;
     struct vb_list *next_task; // The next to poll in this round, which any task may remove.
     _Atomic uint32_t rounds;   // By its own users, once several endpoints are in use.
-    uint32_t rounds_seen[VB_ENDPOINTS], next_sweep;
+    uint32_t rounds_seen[VB_ENDPOINTS], idle_rounds;
 
     // p2p/wait.c
     uint32_t idle_tests;

@@ -1,6 +1,7 @@
 // An index maps an envelope to the oldest of a headless ring of entries that have it.
 #include "p2p/match.h"
 #include "util/map.h"
+#include <string.h>
 
 static int pattern_of(const struct vb_envelope *wanted)
 {
@@ -53,14 +54,30 @@ static void index_new_receives(struct vb_endpoint *endpoint)
 
 void vb_posted_unindex(struct vb_endpoint *endpoint, struct vb_posted *entry)
 {
+    if (endpoint->last_passed == &entry->in_order)
+        endpoint->last_passed = NULL;
     endpoint->indexed_by_pattern[pattern_of(&entry->envelope)]--;
     index_remove(&endpoint->posted_index, key_of(&entry->envelope, 0), &entry->alike);
 }
 
+// A series of messages with one envelope goes on behind the receives that its first passed over, such
+// as another thread's.
+static struct vb_posted *next_in_series(struct vb_endpoint *endpoint, const struct vb_envelope *sent)
+{
+    struct vb_key key = vb_envelope_key(sent);
+    struct vb_list *link = endpoint->last_passed ? endpoint->last_passed->next : &endpoint->posted;
+    return link != &endpoint->posted && memcmp(&key, &endpoint->series, sizeof key) == 0 &&
+                   vb_envelope_matches(&entry_of(link)->envelope, sent)
+               ? entry_of(link)
+               : NULL;
+}
+
 struct vb_posted *vb_posted_search(struct vb_endpoint *endpoint, const struct vb_envelope *sent)
 {
+    struct vb_posted *oldest = next_in_series(endpoint, sent);
+    if (oldest)
+        return oldest;
     index_new_receives(endpoint);
-    struct vb_posted *oldest = NULL;
     for (int pattern = 0; pattern < VB_PATTERNS; pattern++) {
         if (!endpoint->indexed_by_pattern[pattern])
             continue;
@@ -69,6 +86,9 @@ struct vb_posted *vb_posted_search(struct vb_endpoint *endpoint, const struct vb
         if (entry && (!oldest || entry->sequence < oldest->sequence))
             oldest = entry;
     }
+    struct vb_list *passed = oldest ? oldest->in_order.previous : &endpoint->posted;
+    endpoint->last_passed = passed != &endpoint->posted && entry_of(passed)->sequence ? passed : NULL;
+    endpoint->series = vb_envelope_key(sent);
     return oldest;
 }
 

@@ -278,7 +278,7 @@ static int mark_ready(struct vb_request *request, int partition)
     if (error)
         return error;
     struct vb_partitioned *whole = (struct vb_partitioned *)request;
-    struct vb_part_run *run = vb_run_of(whole, partition);
+    struct vb_part_run *run = whole->parts[partition].run;
     vb_run_open(run);
     if (vb_likely(whole->round && !whole->parts[partition].is_over)) {
         vb_part_send(run, partition);
@@ -316,6 +316,8 @@ struct part_range {
 static struct part_range parts_of(const struct vb_partitioned *whole, int partition)
 {
     int64_t bytes = whole->count * whole->type->size, part_bytes = whole->plan.part_bytes;
+    if (vb_likely(bytes == part_bytes && whole->partitions == whole->plan.parts))
+        return (struct part_range){partition, partition + 1};
     if (bytes == 0 &&
         part_bytes == 0) { // With no bytes to go by, the two buffers are equally long.
         bytes = whole->plan.parts;
@@ -334,7 +336,7 @@ static struct vb_endpoint *missing_on(const struct vb_partitioned *whole, int pa
         return whole->request.state == VB_REQUEST_ACTIVE ? &vb_main_endpoint : NULL;
     struct part_range range = whole->round ? parts_of(whole, partition) : (struct part_range){0};
     for (int64_t index = range.first; index < range.end; index++) {
-        struct vb_part_run *run = vb_run_of(whole, index);
+        struct vb_part_run *run = whole->parts[index].run;
         vb_run_open(run);
         if (!whole->parts[index].is_over)
             return run->comm->endpoint;
@@ -369,7 +371,7 @@ static vb_endpoint_set locks_of(const struct vb_partitioned *whole, struct part_
 {
     vb_endpoint_set locks = 0;
     for (int64_t index = range.first; index < range.end; index++)
-        locks |= vb_bit_of(vb_run_of(whole, index)->comm->endpoint);
+        locks |= vb_bit_of(whole->parts[index].run->comm->endpoint);
     return locks;
 }
 

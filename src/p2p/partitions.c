@@ -26,6 +26,8 @@ void vb_partitions_divide(struct vb_partitioned *whole)
                                  .comm = vb_comm_on(whole->comm, index),
                                  .first = (at * plan->parts + plan->runs - 1) / plan->runs,
                                  .end = ((at + 1) * plan->parts + plan->runs - 1) / plan->runs};
+        for (int64_t part = whole->runs[at].first; part < whole->runs[at].end; part++)
+            whole->parts[part].run = &whole->runs[at];
     }
 }
 
@@ -122,7 +124,7 @@ void vb_run_open(struct vb_part_run *run)
     struct vb_partitioned *whole = run->whole;
     atomic_store_explicit(&run->round, whole->round, memory_order_relaxed);
     for (int64_t index = run->first; index < run->end; index++)
-        whole->parts[index] = (struct vb_part){.run = run};
+        whole->parts[index].is_over = false;
     run->parts_left = run->end - run->first + 1;
     if (!whole->is_send)
         post_receives(run);

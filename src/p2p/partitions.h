@@ -21,7 +21,7 @@ struct vb_partition_plan {
 
 // One of the sender's partitions, at either end.
 struct vb_part {
-    struct vb_part_run *run;
+    struct vb_part_run *run; // For good.
     struct vb_request *message; // While it is under way.
     bool is_over; // In this round: marked ready by the sender, or arrived at the receiver.
 };
@@ -61,11 +61,6 @@ struct vb_partitioned {
     struct vb_type *layout; // Or NULL. It replaces all the copies of `type`.
     char *staging; // Of a receiver whose data is not contiguous, or a sender with a layout.
 };
-
-static inline struct vb_part_run *vb_run_of(const struct vb_partitioned *whole, int64_t part)
-{
-    return &whole->runs[part * whole->plan.runs / whole->plan.parts];
-}
 
 // Once the plan is known, with all locks.
 void vb_partitions_divide(struct vb_partitioned *whole);

@@ -2,10 +2,11 @@
 #include "p2p/failure.h"
 #include "transport/multiplex.h"
 
-// Rounds between two sweeps over the other endpoints. A look at one that another thread is using
-// costs that thread a cache miss.
-#define SWEEP_PERIOD 8
-#define THREADED_SWEEP_PERIOD 128
+// A sweep over the other endpoints comes after so many idle rounds in a row. With threads it costs the
+// others cache misses, and may take over work that they are about to do.
+#define IDLE_ROUNDS_PER_SWEEP 8
+#define THREADED_IDLE_ROUNDS_PER_SWEEP 128
+#define ROUNDS_PER_SWEEP 1024 // Idle or not.
 
 struct vb_progress_thread vb_progress_thread;
 
@@ -181,11 +182,11 @@ VB_NOINLINE static bool poll_one_of_several(struct vb_endpoint *endpoint)
     uint32_t round = atomic_load_explicit(&endpoint->rounds, memory_order_relaxed) + 1;
     atomic_store_explicit(&endpoint->rounds, round, memory_order_relaxed);
     bool happened = poll_with_shared(endpoint);
-    if ((int32_t)(round - endpoint->next_sweep) >= 0) {
+    uint32_t due = vb_is_threaded() ? THREADED_IDLE_ROUNDS_PER_SWEEP : IDLE_ROUNDS_PER_SWEEP;
+    endpoint->idle_rounds = happened ? 0 : endpoint->idle_rounds + 1;
+    if (endpoint->idle_rounds >= due || round % ROUNDS_PER_SWEEP == 0) {
         bool has_helped = sweep(endpoint);
-        endpoint->next_sweep = round + (has_helped         ? 1
-                                        : vb_is_threaded() ? THREADED_SWEEP_PERIOD
-                                                           : SWEEP_PERIOD);
+        endpoint->idle_rounds = has_helped ? due : 0;
         happened |= has_helped;
     }
     vb_end_burst();

@@ -19,6 +19,7 @@ struct vb_biased_lock vb_biased_lock = {.flags = VB_SLOW_CLOSED};
 static struct endpoint_lock {
     _Alignas(2 * VB_CACHE_LINE) _Atomic uint32_t changes; // Odd while it is held.
     _Atomic uint32_t contenders;
+    _Atomic bool is_claimed; // A contender is to have it next.
 } locks[VB_ENDPOINTS];
 
 static _Thread_local struct holder {
@@ -114,10 +115,15 @@ static uint32_t changes_of(const struct endpoint_lock *lock)
     return atomic_load_explicit(&lock->changes, memory_order_relaxed);
 }
 
-static inline bool try_one(struct endpoint_lock *lock)
+static inline bool take_if_free(struct endpoint_lock *lock)
 {
     return !(changes_of(lock) & 1) &&
            !(atomic_fetch_or_explicit(&lock->changes, 1, memory_order_acquire) & 1);
+}
+
+static inline bool try_one(struct endpoint_lock *lock)
+{
+    return !atomic_load_explicit(&lock->is_claimed, memory_order_relaxed) && take_if_free(lock);
 }
 
 static inline void release(vb_endpoint_set set)
@@ -142,24 +148,34 @@ static void await_pause(const struct endpoint_lock *lock)
     }
 }
 
+static bool claim_within(struct endpoint_lock *lock, int64_t nanoseconds)
+{
+    int64_t start = vb_now();
+    bool is_taken;
+    for (unsigned attempt = 0; !(is_taken = take_if_free(lock)) && vb_now() - start < nanoseconds;
+         attempt++) {
+        if (!atomic_load_explicit(&lock->is_claimed, memory_order_relaxed))
+            atomic_store_explicit(&lock->is_claimed, true, memory_order_relaxed);
+        back_off(attempt);
+    }
+    atomic_store_explicit(&lock->is_claimed, false, memory_order_relaxed);
+    return is_taken;
+}
+
 VB_NOINLINE static void contend(struct endpoint_lock *lock)
 {
     atomic_fetch_add(&lock->contenders, 1);
     await_pause(lock);
-    for (unsigned attempt = 0; !try_one(lock); attempt++)
-        back_off(attempt);
+    claim_within(lock, INT64_MAX);
     atomic_fetch_sub(&lock->contenders, 1);
 }
 
 static bool take_within(struct endpoint_lock *lock, int64_t nanoseconds)
 {
-    if (try_one(lock))
+    if (take_if_free(lock))
         return true;
     atomic_fetch_add(&lock->contenders, 1);
-    bool is_taken;
-    int64_t start = vb_now();
-    for (unsigned attempt = 0; !(is_taken = try_one(lock)) && vb_now() - start < nanoseconds; attempt++)
-        back_off(attempt);
+    bool is_taken = claim_within(lock, nanoseconds);
     atomic_fetch_sub(&lock->contenders, 1);
     return is_taken;
 }

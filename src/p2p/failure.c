@@ -108,7 +108,7 @@ static void close_peer(struct vb_peer *main)
                 transport->disconnect(peer);
     }
     VB_EACH_INDEX (index, vb_endpoints_in_use())
-        vb_inbox_poll(index);
+        vb_inbox_deliver(index);
     VB_EACH_SIBLING (peer, main)
         vb_packet_drop_backlog(peer);
     VB_EACH_SIBLING (peer, main) {

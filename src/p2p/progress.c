@@ -89,9 +89,12 @@ static VB_ALWAYS_INLINE bool poll_main_transports(void)
     return happened;
 }
 
-static bool poll_sibling_transports(int index)
+static inline bool poll_sibling_transports(int index)
 {
-    bool happened = vb_inbox_poll(index) | vb_self_transport.poll_endpoint(index);
+    bool happened = !vb_inbox_is_empty(index);
+    if (happened)
+        vb_inbox_deliver(index);
+    happened |= vb_self_transport.poll_endpoint(index);
     for (struct vb_transport *const *row = vb_transports.rows; *row; row++)
         if ((*row)->poll_endpoint)
             happened |= (*row)->poll_endpoint(index);

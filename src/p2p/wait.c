@@ -201,6 +201,8 @@ static void note_activity(struct vb_waiter *waiter)
 
 VB_NOINLINE static bool progress_on_all(struct vb_endpoint *endpoint, const struct vb_waiter *waiter)
 {
+    if (!waiter->also && !(waiter->request && waiter->request->kind->spans_endpoints))
+        return vb_progress(endpoint);
     bool happened = vb_progress(endpoint);
     vb_endpoint_set others = others_of(endpoint, waiter);
     return (others && vb_progress_on(others)) || happened;

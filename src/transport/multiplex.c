@@ -7,17 +7,15 @@ struct multiplexer {
     _Alignas(8) char short_packet[VB_PACKET_SHORT];
 };
 
-struct inbox_packet {
-    struct inbox_packet *next;
+struct vb_inbox_packet {
+    struct vb_inbox_packet *next;
     int from;
     uint32_t size;
     uint8_t kind;
     _Alignas(8) char bytes[];
 };
 
-static struct {
-    _Alignas(2 * VB_CACHE_LINE) struct inbox_packet *_Atomic newest;
-} inboxes[VB_ENDPOINTS];
+struct vb_inbox vb_inboxes[VB_ENDPOINTS];
 
 static uint64_t forwarded;
 VB_COUNTER(
@@ -100,17 +98,12 @@ struct vb_transport *vb_multiplexer(struct vb_transport *shared, int index)
     return shared->multiplexers[index] = &made->transport;
 }
 
-bool vb_inbox_is_empty(int index)
+VB_NOINLINE static void forward(int index, int from, uint8_t kind, const void *bytes, size_t size)
 {
-    return !atomic_load_explicit(&inboxes[index].newest, memory_order_relaxed);
-}
-
-static void forward(int index, int from, uint8_t kind, const void *bytes, size_t size)
-{
-    struct inbox_packet *packet = vb_alloc(sizeof *packet + size);
-    *packet = (struct inbox_packet){.from = from, .size = size, .kind = kind};
+    struct vb_inbox_packet *packet = vb_alloc(sizeof *packet + size);
+    *packet = (struct vb_inbox_packet){.from = from, .size = size, .kind = kind};
     memcpy(packet->bytes, bytes, size);
-    while (!atomic_compare_exchange_weak(&inboxes[index].newest, &packet->next, packet))
+    while (!atomic_compare_exchange_weak(&vb_inboxes[index].newest, &packet->next, packet))
         continue;
     forwarded++;
     vb_endpoint_use(index);
@@ -132,22 +125,19 @@ void vb_multiplex_deliver(struct vb_peer *main, vb_wire_kind kind, const void *b
     }
 }
 
-bool vb_inbox_poll(int index)
+void vb_inbox_deliver(int index)
 {
-    if (vb_inbox_is_empty(index))
-        return false;
-    struct inbox_packet *oldest = NULL, *next;
-    for (struct inbox_packet *packet = atomic_exchange(&inboxes[index].newest, NULL); packet;
+    struct vb_inbox_packet *oldest = NULL, *next;
+    for (struct vb_inbox_packet *packet = atomic_exchange(&vb_inboxes[index].newest, NULL); packet;
          packet = next) {
         next = packet->next;
         packet->next = oldest;
         oldest = packet;
     }
-    for (struct inbox_packet *packet = oldest; packet; packet = next) {
+    for (struct vb_inbox_packet *packet = oldest; packet; packet = next) {
         next = packet->next;
         vb_transports.handler(vb_peer_on(index, packet->from), packet->kind, packet->bytes,
                               packet->size);
         free(packet);
     }
-    return true;
 }

@@ -21,6 +21,14 @@ static inline void vb_transport_deliver(vb_packet_handler *handler, struct vb_pe
         handler(from, kind, bytes, size);
 }
 
-// Each needs that endpoint's lock. The second delivers, and is true if there was anything.
-bool vb_inbox_is_empty(int index);
-bool vb_inbox_poll(int index);
+VB_EXTERN struct vb_inbox {
+    _Alignas(2 * VB_CACHE_LINE) struct vb_inbox_packet *_Atomic newest;
+} vb_inboxes[VB_ENDPOINTS];
+
+// Each needs that endpoint's lock.
+static inline bool vb_inbox_is_empty(int index)
+{
+    return !atomic_load_explicit(&vb_inboxes[index].newest, memory_order_relaxed);
+}
+
+void vb_inbox_deliver(int index);

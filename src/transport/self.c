@@ -99,7 +99,7 @@ static bool serves_sibling(VB_UNUSED const struct vb_peer *peer)
     return true;
 }
 
-static void deliver_all(struct self_queue *queue)
+VB_NOINLINE static void deliver_all(struct self_queue *queue)
 {
     struct block *arrived = queue->first;
     queue->first = NULL;

@@ -6,6 +6,7 @@
 #include "ib/connect.h"
 #include "ib/subnet.h"
 #include "transport/costs.h"
+#include "transport/counters.h"
 #include "util/setting.h"
 
 static int64_t eager_limit = VB_BREAK_EVEN_MAX;

@@ -10,7 +10,8 @@ VB_EXTERN struct vb_peer vb_any_peer;
 // The MPI call (core/call.h) of the thread that last went to sleep, or 0.
 VB_EXTERN _Atomic int vb_sleeping_call;
 
-// Has the transports check on each of them, and on `also`, which may be NULL. False if another thread is in a long call.
+// Has the transports check on each of them, and on `also`, which may be NULL. False if another
+// thread is in a long call.
 bool vb_probe_awaited_peers(struct vb_peer *also);
 
 struct vb_report;

@@ -60,9 +60,10 @@ void vb_posted_unindex(struct vb_endpoint *endpoint, struct vb_posted *entry)
     index_remove(&endpoint->posted_index, key_of(&entry->envelope, 0), &entry->alike);
 }
 
-// A series of messages with one envelope goes on behind the receives that its first passed over, such
-// as another thread's.
-static struct vb_posted *next_in_series(struct vb_endpoint *endpoint, const struct vb_envelope *sent)
+// A series of messages with one envelope goes on behind the receives that its first passed over,
+// such as another thread's.
+static struct vb_posted *next_in_series(struct vb_endpoint *endpoint,
+                                        const struct vb_envelope *sent)
 {
     struct vb_key key = vb_envelope_key(sent);
     struct vb_list *link = endpoint->last_passed ? endpoint->last_passed->next : &endpoint->posted;
@@ -87,7 +88,8 @@ struct vb_posted *vb_posted_search(struct vb_endpoint *endpoint, const struct vb
             oldest = entry;
     }
     struct vb_list *passed = oldest ? oldest->in_order.previous : &endpoint->posted;
-    endpoint->last_passed = passed != &endpoint->posted && entry_of(passed)->sequence ? passed : NULL;
+    endpoint->last_passed =
+        passed != &endpoint->posted && entry_of(passed)->sequence ? passed : NULL;
     endpoint->series = vb_envelope_key(sent);
     return oldest;
 }

@@ -21,7 +21,7 @@ struct vb_partition_plan {
 
 // One of the sender's partitions, at either end.
 struct vb_part {
-    struct vb_part_run *run; // For good.
+    struct vb_part_run *run;    // For good.
     struct vb_request *message; // While it is under way.
     bool is_over; // In this round: marked ready by the sender, or arrived at the receiver.
 };
@@ -40,7 +40,7 @@ struct vb_partitioned {
     bool is_opening, is_freed;
     int64_t retractions; // Of offers, that a cancel waits for. One that is taken stays counted.
     uint64_t cancelled_round;
-    struct vb_list link; // Among the senders.
+    struct vb_list link;         // Among the senders.
     struct vb_request *planning; // The plan's message, kept for its outcome.
     struct vb_exclusive_call next_step, cancelling;
 

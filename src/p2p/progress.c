@@ -2,8 +2,8 @@
 #include "p2p/failure.h"
 #include "transport/multiplex.h"
 
-// A sweep over the other endpoints comes after so many idle rounds in a row. With threads it costs the
-// others cache misses, and may take over work that they are about to do.
+// A sweep over the other endpoints comes after so many idle rounds in a row. With threads it costs
+// the others cache misses, and may take over work that they are about to do.
 #define IDLE_ROUNDS_PER_SWEEP 8
 #define THREADED_IDLE_ROUNDS_PER_SWEEP 128
 #define ROUNDS_PER_SWEEP 1024 // Idle or not.

@@ -199,7 +199,8 @@ static void note_activity(struct vb_waiter *waiter)
         note_long_wait(waiter);
 }
 
-VB_NOINLINE static bool progress_on_all(struct vb_endpoint *endpoint, const struct vb_waiter *waiter)
+VB_NOINLINE static bool progress_on_all(struct vb_endpoint *endpoint,
+                                        const struct vb_waiter *waiter)
 {
     if (!waiter->also && !(waiter->request && waiter->request->kind->spans_endpoints))
         return vb_progress(endpoint);
@@ -210,7 +211,8 @@ VB_NOINLINE static bool progress_on_all(struct vb_endpoint *endpoint, const stru
 
 void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter)
 {
-    if (vb_unlikely(vb_peers.endpoints) ? progress_on_all(endpoint, waiter) : vb_progress(endpoint)) {
+    if (vb_unlikely(vb_peers.endpoints) ? progress_on_all(endpoint, waiter)
+                                        : vb_progress(endpoint)) {
         note_activity(waiter);
         if (vb_lock_is_wanted() && ++waiter->busy_rounds % BUSY_ROUNDS == 0)
             vb_lock_give_way();

@@ -3,6 +3,7 @@
 #include "shm/cma.h"
 #include "shm/polling.h"
 #include "shm/spool.h"
+#include "transport/counters.h"
 #include "transport/multiplex.h"
 #include "util/counter.h"
 #include "util/setting.h"

@@ -1,5 +1,6 @@
 libcore_a_SOURCES += \
 	src/transport/costs.h \
+	src/transport/counters.h \
 	src/transport/multiplex.c src/transport/multiplex.h \
 	src/transport/peer.c src/transport/peer.h \
 	src/transport/rdma.h \

@@ -68,17 +68,6 @@ struct vb_peer *vb_peer_make(int index, int id)
     return sibling;
 }
 
-struct vb_sent vb_transport_sent(const struct vb_transport *transport, enum vb_protocol protocol)
-{
-    struct vb_sent sum = {0};
-    VB_EACH_PEER (main)
-        VB_EACH_SIBLING (peer, main->transport == transport ? main : NULL) {
-            sum.messages += peer->sent[protocol].messages;
-            sum.bytes += peer->sent[protocol].bytes;
-        }
-    return sum;
-}
-
 bool vb_peer_open_transport(struct vb_peer *peer)
 {
     vb_lock_process();

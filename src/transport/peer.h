@@ -102,9 +102,6 @@ static inline struct vb_peer *vb_peer_get(int id)
 // For a peer whose host has only now become known. It needs all locks.
 void vb_peer_choose_transport(struct vb_peer *main);
 
-// By all its peers. It needs all locks.
-struct vb_sent vb_transport_sent(const struct vb_transport *transport, enum vb_protocol protocol);
-
 static inline bool vb_peer_is_self(const struct vb_peer *peer)
 {
     return peer->transport == &vb_self_transport;

@@ -16,8 +16,8 @@
 // be counted, so look at `pending` after starting them.
 struct vb_rdma_completion {
     _Atomic uint64_t pending; // It may grow under the process's lock alone, but not from 0.
-    uint8_t endpoint; // Whose lock covers the rest.
-    bool failed;      // An operation's peer has failed. Only the owner clears it.
+    uint8_t endpoint;         // Whose lock covers the rest.
+    bool failed;              // An operation's peer has failed. Only the owner clears it.
     // Optional. The transport's poll calls it when `pending` falls to 0. It may start operations,
     // send packets and free the completion, but neither polls nor waits.
     void (*done)(struct vb_rdma_completion *completion);

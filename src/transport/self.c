@@ -1,6 +1,6 @@
 // Packets from a process to itself, through blocks on the heap. It is also the smallest transport
 // there is.
-#include "transport/peer.h"
+#include "transport/counters.h"
 #include "util/memory.h"
 
 #define UNPOLLED_MAX VB_MIB // Bounded, as a ring is.

@@ -114,26 +114,6 @@ struct vb_transport {
     struct vb_transport *multiplexers[VB_ENDPOINTS]; // transport/multiplex.h; made on first use.
 };
 
-// Each transport declares these for itself. Collectives' messages count too.
-#define VB_SENT_COUNTER(row, word, protocol, field, type, help)                                    \
-    static uint64_t word##_##field(void)                                                           \
-    {                                                                                              \
-        return vb_transport_sent(&vb_##row##_transport, protocol).field;                           \
-    }                                                                                              \
-    VB_COMPUTED_COUNTER(word##_##field, "p2p_" #row "_" #word "_" #field, type, help)
-#define VB_PROTOCOL_COUNTERS(row, word, protocol, where)                                           \
-    VB_SENT_COUNTER(row, word, protocol, messages, VB_EVENTS,                                      \
-                    "Messages sent " where " by the " #word " protocol.");                         \
-    VB_SENT_COUNTER(row, word, protocol, bytes, VB_BYTES,                                          \
-                    "Bytes sent " where " by the " #word " protocol.")
-#define VB_TRANSPORT_COUNTERS(row, where)                                                          \
-    VB_PROTOCOL_COUNTERS(row, eager, VB_EAGER, where);                                             \
-    VB_PROTOCOL_COUNTERS(row, rendezvous, VB_RENDEZVOUS, where);                                   \
-    VB_SENT_COUNTER(row, packed, VB_PACKED, messages, VB_EVENTS,                                   \
-                    "Rendezvous messages sent " where " by copying them into packets.");           \
-    VB_SENT_COUNTER(row, packed, VB_PACKED, bytes, VB_BYTES,                                       \
-                    "Rendezvous bytes sent " where " by copying them into packets.")
-
 // From a process to itself. It needs no address, and so no row.
 VB_EXTERN struct vb_transport vb_self_transport;
 

@@ -180,8 +180,8 @@ static bool take_within(struct endpoint_lock *lock, int64_t nanoseconds)
     return is_taken;
 }
 
-// Takes all, waiting only so long for each, and gives -1. Or else takes none, and gives the one that
-// was not to be had.
+// Takes all, waiting only so long for each, and gives -1. Or else takes none, and gives the one
+// that was not to be had.
 static int take_each_within(vb_endpoint_set set, int64_t nanoseconds)
 {
     for (vb_endpoint_set left = set; left;) {

@@ -42,9 +42,9 @@ enum vb_slow_flag {
 
 VB_EXTERN struct vb_biased_lock {
     _Alignas(VB_CACHE_LINE) _Atomic uint32_t flags;
-    _Atomic bool entered; // By its owner.
+    _Atomic bool entered;        // By its owner.
     _Atomic uint32_t contenders; // One stays for good when the bias ends.
-    _Atomic uintptr_t owner; // The thread that it is biased to, or 0.
+    _Atomic uintptr_t owner;     // The thread that it is biased to, or 0.
 } vb_biased_lock;
 
 static inline uint32_t vb_slow_flags(void)

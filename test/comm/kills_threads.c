@@ -1,5 +1,5 @@
-// A rank dies while the others' threads wait for it, each on an endpoint of its own. All hear of it,
-// and go on among themselves.
+// A rank dies while the others' threads wait for it, each on an endpoint of its own. All hear of
+// it, and go on among themselves.
 //
 // run: ranks=3 on=shm,ib,mixed mpirun="--with-ft"
 #include "p2p/crew.h"

@@ -105,7 +105,8 @@ static void check_spread_tags(void)
     CHECK_OK(MPI_Errhandler_free(&handler));
     char bytes[2] = {0};
     MPI_Request request;
-    CHECK_CLASS(MPI_Irecv(bytes, 1, MPI_BYTE, 1 - rank, MPI_ANY_TAG, tagged, &request), MPI_ERR_TAG);
+    CHECK_CLASS(MPI_Irecv(bytes, 1, MPI_BYTE, 1 - rank, MPI_ANY_TAG, tagged, &request),
+                MPI_ERR_TAG);
     for (int tag = 0; tag < 3; tag++) {
         blamed = MPI_COMM_NULL;
         CHECK_OK(MPI_Irecv(bytes, 1, MPI_BYTE, 1 - rank, tag, tagged, &request));

@@ -91,8 +91,8 @@ static void check_partitions(void)
     // The first half lies in the page that faults.
     CHECK_OK(MPI_Psend_init(pages + PAGE - sizeof incoming / 2, PARTITIONS, 64, MPI_BYTE, 0, 0,
                             WORLD, MPI_INFO_NULL, &send));
-    CHECK_OK(MPI_Precv_init(incoming, PARTITIONS, 64, MPI_BYTE, 0, 0, WORLD, MPI_INFO_NULL,
-                            &receive));
+    CHECK_OK(
+        MPI_Precv_init(incoming, PARTITIONS, 64, MPI_BYTE, 0, 0, WORLD, MPI_INFO_NULL, &receive));
     for (int round = 0; round < 2; round++) {
         CHECK_OK(MPI_Startall(2, (MPI_Request[]){send, receive}));
         if (round == 0)
@@ -110,7 +110,8 @@ static void check_partitions(void)
 int main(void)
 {
     start_pair(MPI_THREAD_MULTIPLE);
-    pages = mmap(NULL, 2 * (size_t)PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    pages =
+        mmap(NULL, 2 * (size_t)PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     pattern_fill(pages, 2 * (size_t)PAGE, 1);
     sem_init(&is_stopped, 0, 0);
     sem_init(&may_go_on, 0, 0);

@@ -28,6 +28,12 @@
 #define MOST_SLEEPS 256
 #define SAME_NEIGHBOUR_WITHIN (20 * VB_MILLISECOND)
 
+// Nobody knows how many threads a host has. One whose yield let another run shares its core,
+// perhaps with the thread that it waits for, so it yields between its spins until that stops.
+#define YIELD_TO_ANOTHER (2 * VB_MICROSECOND)
+#define QUICK_YIELDS 16
+#define SPINS_PER_YIELD 256
+
 _Atomic int vb_spin_limit;
 
 static int64_t sleep_after = 10 * VB_MILLISECOND;
@@ -38,6 +44,7 @@ VB_SETTING(sleep_after, "P2P_SLEEP_AFTER", VB_DURATION, .live = true,
 static _Thread_local struct {
     int sleeps, sleeps_left;
     int64_t slept_at;
+    int yields_left; // Quick ones, until this thread spins without yielding again.
 } sharing;
 
 VB_ENDPOINT_COUNTER(
@@ -53,6 +60,8 @@ void vb_wait_start(void)
 
 static void note_yield(int64_t start, int64_t end)
 {
+    sharing.yields_left =
+        end - start >= YIELD_TO_ANOTHER ? QUICK_YIELDS : (int)vb_max(sharing.yields_left - 1, 0);
     if (end - start < LONG_YIELD)
         return;
     bool is_again = start - sharing.slept_at < SAME_NEIGHBOUR_WITHIN;
@@ -65,10 +74,11 @@ static void yield(int64_t now)
     // Keeping the biased lock spares the progress thread a turn that it need not take.
     bool is_wanted = vb_lock_is_wanted(), unlocks = !is_wanted && vb_is_threaded();
     vb_endpoint_set own = unlocks ? vb_unlock() : 0;
-    if (is_wanted)
+    if (is_wanted) {
         vb_lock_give_way();
-    else
-        sched_yield();
+        return;
+    }
+    sched_yield();
     note_yield(now, vb_now());
     if (unlocks)
         vb_lock_some(own);
@@ -209,6 +219,17 @@ VB_NOINLINE static bool progress_on_all(struct vb_endpoint *endpoint,
     return (others && vb_progress_on(others)) || happened;
 }
 
+// The last spin is a yield, since a thread that goes on to sleep would make none.
+VB_NOINLINE static void spin_among_threads(const struct vb_waiter *waiter)
+{
+    if (vb_lock_is_wanted()) {
+        vb_lock_give_way();
+    } else if (!sharing.sleeps_left &&
+               waiter->idle_rounds % (sharing.yields_left ? SPINS_PER_YIELD : SPINS) == 0) {
+        yield(vb_now());
+    }
+}
+
 void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter)
 {
     if (vb_unlikely(vb_peers.endpoints) ? progress_on_all(endpoint, waiter)
@@ -220,8 +241,8 @@ void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter)
         idle_step(endpoint, waiter, waiter->idle_rounds - 1 - vb_spin_limit);
     } else if (vb_unlikely(vb_boot.is_fetching)) {
         idle_step(endpoint, waiter, 0); // The launcher may need this core to answer.
-    } else if (vb_lock_is_wanted()) {
-        vb_lock_give_way();
+    } else if (vb_lock_may_be_wanted()) {
+        spin_among_threads(waiter);
     }
 }
 

@@ -6,12 +6,18 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// Handing a lock over moves all that it covers to another core, which takes microseconds. So a
-// thread that calls without a pause keeps it for a turn of this length. Each look costs it a miss.
-#define TURN (50 * VB_MICROSECOND)
-#define FIRST_LOOK 250
-#define LONGEST_LOOK (4 * VB_MICROSECOND)
+// Handing a lock over moves all that it covers to another core, which can take tens of
+// microseconds. So a contender lets a thread that calls without a pause go on for a turn. That is
+// short unless the contender has had a long run of calls itself.
+#define SHORTEST_TURN (20 * VB_MICROSECOND)
+#define TURN_PER_CALL VB_MICROSECOND
+#define LONGEST_TURN VB_MILLISECOND
 
+// Each of its looks costs the holder a miss.
+#define FIRST_LOOK 250
+#define LONGEST_LOOK (16 * VB_MICROSECOND)
+
+#define LONG_CALL (50 * VB_MICROSECOND)
 #define GIVING_WAY (10 * VB_MICROSECOND)
 
 struct vb_biased_lock vb_biased_lock = {.flags = VB_SLOW_CLOSED};
@@ -26,6 +32,7 @@ static _Thread_local struct holder {
     vb_endpoint_set held;
     vb_endpoint_set borrowed; // The process's lock, or none.
     vb_endpoint_set last;
+    int64_t calls; // Since it last had to wait.
 } holder;
 
 void vb_slow_flag_set(enum vb_slow_flag flag, bool on)
@@ -136,15 +143,20 @@ static inline void release(vb_endpoint_set set)
 // Until the lock has been left alone from one look to the next, or its holder's turn is over.
 static void await_pause(const struct endpoint_lock *lock)
 {
+    int64_t turn = vb_min(SHORTEST_TURN + TURN_PER_CALL * holder.calls, LONGEST_TURN);
+    holder.calls = 0;
     int64_t start = vb_now(), now = start;
     uint32_t seen = changes_of(lock);
-    for (int64_t gap = FIRST_LOOK; now - start < TURN; gap = vb_min(2 * gap, LONGEST_LOOK)) {
+    for (int64_t gap = FIRST_LOOK; now - start < turn; gap = vb_min(2 * gap, LONGEST_LOOK)) {
         for (int64_t until = now + gap; (now = vb_now()) < until;)
             vb_cpu_relax();
         uint32_t before = seen;
-        // One that stays held for long is in a long call, or its holder needs our core.
-        if ((seen = changes_of(lock)) == before && (!(seen & 1) || gap == LONGEST_LOOK))
+        if ((seen = changes_of(lock)) != before)
+            continue;
+        if (!(seen & 1))
             return;
+        if (gap == LONGEST_LOOK) // Its holder may need our core.
+            sched_yield();
     }
 }
 
@@ -200,7 +212,8 @@ static int take_each_within(vb_endpoint_set set, int64_t nanoseconds)
 VB_NOINLINE static void take_several(vb_endpoint_set set)
 {
     int busy;
-    for (int64_t patience = TURN; (busy = take_each_within(set, patience)) >= 0; patience *= 4) {
+    for (int64_t patience = LONG_CALL; (busy = take_each_within(set, patience)) >= 0;
+         patience *= 4) {
         take_within(&locks[busy], INT64_MAX);
         release(vb_endpoint_bit(busy));
     }
@@ -219,6 +232,7 @@ void vb_lock_some(vb_endpoint_set set)
         return;
     }
     self->last = set;
+    self->calls++;
     struct endpoint_lock *lock = &locks[__builtin_ctz(set)];
     if (vb_unlikely(!try_one(lock)))
         contend(lock);
@@ -280,7 +294,7 @@ bool vb_lock_try_all(void)
 {
     if (!vb_is_threaded())
         return true;
-    if (take_each_within(VB_ALL_ENDPOINTS & ~holder.held, TURN) >= 0)
+    if (take_each_within(VB_ALL_ENDPOINTS & ~holder.held, LONG_CALL) >= 0)
         return false;
     holder.held = VB_ALL_ENDPOINTS;
     holder.borrowed = 0;
@@ -316,7 +330,9 @@ void vb_lock_give_way(void)
     int64_t start = vb_now();
     do
         sched_yield();
-    while ((has_several || is_any_wanted(own)) && vb_now() - start < GIVING_WAY);
+    while (vb_now() - start < (is_any_wanted(own) ? 3 * LONGEST_LOOK
+                               : has_several      ? GIVING_WAY
+                                                  : 0));
     vb_lock_some(own);
 }
 

@@ -156,11 +156,16 @@ bool vb_lock_try_all(void);
 
 bool vb_lock_is_wanted_slowly(void);
 
+// False while there is one application thread.
+static inline bool vb_lock_may_be_wanted(void)
+{
+    return vb_unlikely(atomic_load_explicit(&vb_biased_lock.contenders, memory_order_relaxed));
+}
+
 // Whether another thread waits for one of this thread's locks.
 static inline bool vb_lock_is_wanted(void)
 {
-    return vb_unlikely(atomic_load_explicit(&vb_biased_lock.contenders, memory_order_relaxed)) &&
-           vb_lock_is_wanted_slowly();
+    return vb_lock_may_be_wanted() && vb_lock_is_wanted_slowly();
 }
 
 // Lets go until those threads have had a turn.

@@ -18,8 +18,11 @@
 #include <string.h>
 #include <strings.h>
 
-// After those of MPI_COMM_WORLD and MPI_COMM_SELF.
-enum { START_CONTEXT = 2 * VB_CONTEXT_USES, FINALIZE_CONTEXT = 3 * VB_CONTEXT_USES };
+// The main endpoint's next, after those of MPI_COMM_WORLD and MPI_COMM_SELF.
+enum {
+    START_CONTEXT = VB_ENDPOINTS * 2 * VB_CONTEXT_USES,
+    FINALIZE_CONTEXT = START_CONTEXT + VB_CONTEXT_USES,
+};
 
 struct vb_world vb_world;
 void (*vb_finish_files)(void);

@@ -65,7 +65,7 @@ int vb_win_barrier(struct vb_win *win, int error)
     int outcome = error == MPIX_ERR_PROC_FAILED ? error : barrier(win);
     if (!outcome)
         return error;
-    vb_comm_revoke_for(win->comm, outcome); // Whatever the cause, the others must not wait for us.
+    vb_win_revoke(win, outcome); // Whatever the cause, the others must not wait for us.
     return vb_win_propagate(win, outcome);
 }
 

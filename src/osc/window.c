@@ -62,11 +62,20 @@ int vb_win_failure(const struct vb_win *win)
                    vb_revocation_cause(win->comm));
 }
 
+void vb_win_revoke(struct vb_win *win, int error)
+{
+    if (win->comm->revoked)
+        return;
+    vb_comm_revoke_for(win->comm, error);
+    vb_lock_all();
+    vb_run_exclusive_calls();
+}
+
 int vb_win_propagate(struct vb_win *win, int error)
 {
     if (vb_likely(error != MPIX_ERR_PROC_FAILED && error != MPIX_ERR_REVOKED))
         return error;
-    vb_comm_revoke_for(win->comm, error); // Users have no way to revoke a window themselves.
+    vb_win_revoke(win, error); // Users have no way to revoke a window themselves.
     return error == MPIX_ERR_REVOKED ? vb_win_failure(win) : error;
 }
 

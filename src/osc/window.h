@@ -182,6 +182,9 @@ struct vb_peer *vb_win_failed_member(const struct vb_win *win);
 // MPIX_ERR_PROC_FAILED if a member has failed, or another rank says so; else MPI_SUCCESS.
 int vb_win_failure(const struct vb_win *win);
 
+// Revokes its communicator before it returns, for which it may let go of the locks.
+void vb_win_revoke(struct vb_win *win, int error);
+
 // Returns the class to report for `error`. If that is a failure, even of a link that only we use,
 // all members hear of it, and the window's fences, starts and waits fail from then on.
 int vb_win_propagate(struct vb_win *win, int error);

@@ -3,16 +3,23 @@
 #include "p2p/wait.h"
 #include <stdlib.h>
 
-int vb_target_outcome(const struct vb_target *target, bool refused)
+VB_COLD static int outcome_of_trouble(const struct vb_target *target, bool refused)
 {
-    if (vb_unlikely(target->peer->failure))
+    vb_peer_fail_siblings(target->peer->main); // Another thread may have seen the link break.
+    if (target->peer->failure)
         return vb_peer_error(target->peer);
-    if (vb_likely(!refused))
+    if (!refused)
         return MPI_SUCCESS;
     return vb_fail(MPI_ERR_RMA_RANGE,
                    "rank %d detached or freed memory while it was being accessed. Finish all "
                    "access to it first.",
                    target->rank);
+}
+
+int vb_target_outcome(const struct vb_target *target, bool refused)
+{
+    return vb_unlikely(vb_peers.failures || refused) ? outcome_of_trouble(target, refused)
+                                                     : MPI_SUCCESS;
 }
 
 static uint64_t parts_left(const struct vb_operation *operation)

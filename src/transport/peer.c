@@ -104,8 +104,10 @@ void vb_peer_probe(struct vb_peer *peer)
 
 void vb_peer_fail_siblings(struct vb_peer *main)
 {
+    vb_lock_process();
     VB_EACH_SIBLING (peer, main)
-        follow_failure(peer);
+        if (vb_holds(vb_endpoint_bit(peer->endpoint_index)))
+            follow_failure(peer);
 }
 
 void vb_peer_fail(struct vb_peer *peer, const char *format, ...)
@@ -123,9 +125,7 @@ void vb_peer_fail(struct vb_peer *peer, const char *format, ...)
         vb_event_raise(failed, peer->id);
         vb_watch_note_work();
     }
-    VB_EACH_SIBLING (each, main)
-        if (vb_holds(vb_endpoint_bit(each->endpoint_index)))
-            follow_failure(each);
+    vb_peer_fail_siblings(main);
 }
 
 void vb_peer_reject(struct vb_peer *peer, const char *what_it_sent)

@@ -140,7 +140,7 @@ void vb_peer_probe(struct vb_peer *peer);
 // of progress fails whatever waits for it.
 VB_COLD void vb_peer_fail(struct vb_peer *peer, const char *format, ...) VB_PRINTF(2, 3);
 
-// Tells the siblings of a failed main peer. It needs all locks.
+// If the main peer has failed, tells those siblings whose locks this thread holds.
 void vb_peer_fail_siblings(struct vb_peer *main);
 
 // Fails it for a packet that breaks the protocol, such as by an id that names nothing.

@@ -27,7 +27,6 @@ struct vb_endpoint {
 
     // p2p/unexpected.c
     int64_t unreported_spending; // Of the budget; it may be negative.
-    int throttled_peers;
 
     // p2p/transfer.h: all sends that have not ended, and matched receives that await more packets.
     struct vb_list transfers;

@@ -47,8 +47,6 @@ void vb_receive_adopt(struct vb_transfer *receive, struct vb_peer *from, const s
 VB_NOINLINE static void take_rts(struct vb_transfer *receive, struct vb_peer *from, uint8_t kind,
                                  const struct vb_rts *rts, size_t size)
 {
-    if (vb_unlikely(from->throttled)) // Other endpoints may have freed the budget.
-        vb_unexpected_review_throttles(from->endpoint);
     if (kind == VB_PACKET_SYNCHRONOUS) {
         vb_transfer_send_fin(from, rts->send);
         take_data(receive, &rts->envelope, rts + 1, (int64_t)(size - sizeof *rts));

@@ -41,11 +41,13 @@ static inline int64_t spend(struct vb_endpoint *endpoint, int64_t bytes)
     return reported_spending += own;
 }
 
+static _Atomic int throttled_peers;
+
 // Each packet reverses the last, so it does not matter if a later one overtakes.
 static void toggle_throttle(struct vb_peer *peer)
 {
     peer->throttled = !peer->throttled;
-    peer->endpoint->throttled_peers += peer->throttled ? 1 : -1;
+    throttled_peers += peer->throttled ? 1 : -1;
     vb_packet_send_first(peer, VB_PACKET_THROTTLE, NULL, 0);
 }
 
@@ -55,13 +57,31 @@ static void obey_throttle(struct vb_peer *from, VB_UNUSED uint8_t kind, VB_UNUSE
     from->blocked ^= VB_BLOCKED_BY_THROTTLE;
 }
 
-void vb_unexpected_review_throttles(struct vb_endpoint *endpoint)
+static void lift_throttles(const struct vb_endpoint *endpoint)
 {
-    if (spend(endpoint, 0) > budget - budget / 4)
-        return;
     VB_EACH_PEER_ON (peer, endpoint->index)
         if (peer->throttled)
             toggle_throttle(peer);
+}
+
+static struct vb_exclusive_call lifting;
+static _Atomic bool is_lifting;
+
+static void lift_all_throttles(VB_UNUSED struct vb_exclusive_call *call)
+{
+    is_lifting = false;
+    VB_EACH_ENDPOINT (endpoint)
+        lift_throttles(endpoint);
+}
+
+// An endpoint whose senders are held back may have no message left to free.
+VB_COLD static void review_throttles(struct vb_endpoint *endpoint)
+{
+    if (spend(endpoint, 0) > budget - budget / 4)
+        return;
+    lift_throttles(endpoint);
+    if (throttled_peers && !atomic_exchange(&is_lifting, true))
+        vb_run_exclusively(&lifting, lift_all_throttles);
 }
 
 static int64_t data_in(const struct vb_unexpected *message)
@@ -162,8 +182,8 @@ void vb_unexpected_free(struct vb_unexpected *message)
         vb_pool_put(&endpoint->pools.unexpected, message);
     else
         free(message);
-    if (vb_unlikely(endpoint->throttled_peers))
-        vb_unexpected_review_throttles(endpoint);
+    if (vb_unlikely(throttled_peers))
+        review_throttles(endpoint);
 }
 
 void vb_unexpected_drop(struct vb_endpoint *endpoint, uint64_t context)

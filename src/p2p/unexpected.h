@@ -20,9 +20,6 @@ struct vb_unexpected *vb_unexpected_find_rts(const struct vb_peer *from, uint64_
 void vb_unexpected_dequeue(struct vb_unexpected *message);
 void vb_unexpected_free(struct vb_unexpected *message);
 
-// Lets that endpoint's throttled senders go on, if enough of the budget is free again.
-VB_COLD void vb_unexpected_review_throttles(struct vb_endpoint *endpoint);
-
 // Discards the eager messages of a revoked context. Senders withdraw the others.
 void vb_unexpected_drop(struct vb_endpoint *endpoint, uint64_t context);
 

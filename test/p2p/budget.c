@@ -2,6 +2,7 @@
 // order. So do buffered sends' copies, behind one that nobody receives.
 //
 // run: ranks=2 on=shm,ib VERBATIM_P2P_UNEXPECTED_BUDGET=16K VERBATIM_SHM_RING_BUDGET=0
+// run: ranks=2 on=shm VERBATIM_P2P_UNEXPECTED_BUDGET=256K VERBATIM_P2P_ENDPOINTS=3 args=endpoints
 #include "pair.h"
 #include "support/growth.h"
 
@@ -88,9 +89,46 @@ static void automatic_buffer(void)
     free(others);
 }
 
-int main(void)
+// One communicator uses up the budget, and sends on another are eager again once it is free.
+static void flood_another_endpoint(void)
+{
+    enum { COUNT = 4000 };
+    static MPI_Request requests[COUNT];
+    MPI_Comm flooded, other;
+    CHECK_OK(MPI_Comm_dup(WORLD, &flooded));
+    CHECK_OK(MPI_Comm_dup(WORLD, &other));
+    if (rank == 0) {
+        for (int tag = 0; tag < COUNT; tag++)
+            CHECK_OK(MPI_Isend(NULL, 0, MPI_BYTE, 1, tag, flooded, &requests[tag]));
+        meet();
+        CHECK_OK(MPI_Send(NULL, 0, MPI_BYTE, 1, 0, other));
+        CHECK_OK(MPI_Waitall(COUNT, requests, MPI_STATUSES_IGNORE));
+        CHECK_OK(MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, other, MPI_STATUS_IGNORE));
+        CHECK_OK(MPI_Isend(NULL, 0, MPI_BYTE, 1, 0, other, requests));
+        CHECK(is_done(requests));
+        meet();
+    } else {
+        CHECK_OK(MPI_Probe(0, COUNT - 1, flooded, MPI_STATUS_IGNORE));
+        meet();
+        CHECK_OK(MPI_Probe(0, 0, other, MPI_STATUS_IGNORE));
+        CHECK_OK(MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, other, MPI_STATUS_IGNORE));
+        for (int tag = 0; tag < COUNT; tag++)
+            CHECK_OK(MPI_Recv(NULL, 0, MPI_BYTE, 0, tag, flooded, MPI_STATUS_IGNORE));
+        CHECK_OK(MPI_Send(NULL, 0, MPI_BYTE, 0, 0, other));
+        meet();
+        CHECK_OK(MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, other, MPI_STATUS_IGNORE));
+    }
+    CHECK_OK(MPI_Comm_free(&flooded));
+    CHECK_OK(MPI_Comm_free(&other));
+}
+
+int main(int argc, char **argv)
 {
     start_pair(MPI_THREAD_SINGLE);
+    if (argc > 1 && strcmp(argv[1], "endpoints") == 0) {
+        flood_another_endpoint();
+        return MPI_Finalize();
+    }
     static const int sizes[] = {0, 4, 16, 17, 100};
     for (size_t at = 0; at < LENGTH(sizes); at++)
         flood(sizes[at]);

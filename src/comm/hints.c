@@ -58,7 +58,7 @@ int vb_comm_with_hints(int error, struct vb_comm **made, const struct vb_info *h
 // here. After a failure the members may disagree, so none may use the communicator.
 void vb_comm_spread_tags(struct vb_comm *comm, const struct vb_info *hints)
 {
-    if (comm->endpoint == &vb_main_endpoint || comm->is_inter)
+    if (!vb_context_is_for_threads(comm->context) || comm->is_inter)
         return;
     int own = vb_info_boolean(hints, assertions[0], false) ? vb_endpoint_count : 1, count;
     int error = vb_allreduce(&own, &count, 1, vb_type_of(MPI_INT), vb_op_with_id(VB_OP_MIN), comm);

@@ -13,6 +13,7 @@
 #define CONTEXT_BITS 3
 #define ENDPOINT_BITS 4 // Above those.
 _Static_assert(VB_ENDPOINTS == 1 << ENDPOINT_BITS, "a context can name each");
+#define THREADS_BIT (CONTEXT_BITS + ENDPOINT_BITS) // Its maker uses several endpoints.
 
 #define RETIRED_CONTEXTS 4096
 
@@ -45,13 +46,18 @@ uint64_t vb_comm_count(void)
 VB_COMPUTED_COUNTER(vb_comm_count, "comm_live", VB_LEVEL,
                     "Communicators that exist, with those inside windows and files.");
 
-// A job's ranks take the numbers in turn, from a random place among 2^57.
+// A job's ranks take the numbers in turn, from a random place among 2^56.
 uint64_t vb_context_new_on(int index)
 {
     static uint64_t counter;
-    uint64_t start = vb_boot.job * 0x9e3779b97f4a7c15 >> (CONTEXT_BITS + ENDPOINT_BITS);
+    uint64_t start = vb_boot.job * 0x9e3779b97f4a7c15 >> (THREADS_BIT + 1);
     uint64_t number = start + ++counter * (uint64_t)vb_boot.size + (uint64_t)vb_boot.rank;
-    return (number << ENDPOINT_BITS | index) << CONTEXT_BITS;
+    return (number << 1 | (vb_endpoint_count > 1)) << THREADS_BIT | index << CONTEXT_BITS;
+}
+
+bool vb_context_is_for_threads(uint64_t context)
+{
+    return context >> THREADS_BIT & 1;
 }
 
 // Equals take turns, since communicators that are being made do not count yet.

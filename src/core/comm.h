@@ -156,6 +156,9 @@ struct vb_comm_text {
 uint64_t vb_context_new(void);
 uint64_t vb_context_new_on(int index);
 
+// Whether the process that made it spreads communicators over endpoints.
+bool vb_context_is_for_threads(uint64_t context);
+
 // Word of a failure spreads slowly, so others may still use a communicator that is gone here. The
 // contexts that went last are remembered, to tell what comes too late from what comes early.
 void vb_context_retire(uint64_t context);

@@ -126,6 +126,20 @@ static void check_spread_tags(void)
         CHECK_CLASS(MPI_Wait(&requests[tag], MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
 }
 
+// Whichever endpoint a communicator gets, the main one included.
+static void check_that_all_are_spread(void)
+{
+    MPI_Comm many[48];
+    for (size_t at = 0; at < LENGTH(many); at++) {
+        many[at] = with_no_any_tag(WORLD, true);
+        CHECK_CLASS(MPI_Iprobe(0, MPI_ANY_TAG, many[at], &(int){0}, MPI_STATUS_IGNORE),
+                    MPI_ERR_TAG);
+        exchange(many[at], (int)at, 8, at);
+    }
+    for (size_t at = 0; at < LENGTH(many); at++)
+        CHECK_OK(MPI_Comm_free(&many[at]));
+}
+
 // The assertion is a promise about one process only.
 static void check_one_sided_assertion(void)
 {
@@ -173,8 +187,10 @@ int main(int argc, char **argv)
     bool shares = connections || is_small;
     int64_t packets = counter_finish(forwarded);
     CHECK(shares && !is_single ? packets > 0 || are_unlike : packets == 0);
-    if (!are_unlike)
+    if (!are_unlike) {
         check_spread_tags();
+        check_that_all_are_spread();
+    }
     check_one_sided_assertion();
     CHECK_OK(MPI_Comm_free(&tagged));
     free_comms();

@@ -38,7 +38,7 @@ static inline int64_t spend(struct vb_endpoint *endpoint, int64_t bytes)
     if (vb_likely((uint64_t)(own + REPORTING_STEP) < 2 * REPORTING_STEP))
         return own + atomic_load_explicit(&reported_spending, memory_order_relaxed);
     endpoint->unreported_spending = 0;
-    return reported_spending += own;
+    return atomic_fetch_add(&reported_spending, own) + own;
 }
 
 static _Atomic int throttled_peers;

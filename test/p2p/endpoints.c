@@ -160,7 +160,7 @@ int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
     bool are_unlike = strcmp(mode, "unlike") == 0;
-    bool is_single = are_unlike && strcmp(getenv("PMI_RANK"), "1") == 0;
+    bool is_single = are_unlike && strcmp(getenv("PMI_RANK") ?: "", "1") == 0;
     start_pair(is_single ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE);
     rounds = (int)(test_is_emulated() ? quick_or_full(4, 40) : quick_or_full(40, 1000));
     int64_t live = counter_level("comm_live");

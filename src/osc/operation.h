@@ -71,7 +71,7 @@ static inline uint64_t vb_target_backlog(const struct vb_target *target)
            VB_CONTAINER(target->operations.next, struct vb_operation, link)->serial;
 }
 
-static inline bool vb_target_is_idle(const struct vb_target *target)
+static VB_ALWAYS_INLINE bool vb_target_is_idle(const struct vb_target *target)
 {
     return !target->shortcut.fetches.pending && vb_list_is_empty(&target->operations);
 }

@@ -54,9 +54,10 @@ static inline bool vb_call_is_lockfree(void)
 }
 
 // After vb_lock_fast() has failed. True if the locks are now held and the call needs nothing more.
-static inline bool vb_call_lock_slowly(vb_endpoint_set locks)
+static VB_ALWAYS_INLINE bool vb_call_lock_slowly(vb_endpoint_set locks)
 {
-    vb_lock_some(locks);
+    if (!vb_lock_one_if_free(locks))
+        vb_lock_some(locks);
     if (vb_likely(vb_call_is_plain()))
         return true;
     vb_unlock();

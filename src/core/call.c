@@ -4,7 +4,6 @@
 #include "generated/calls.h"
 
 uint16_t vb_biased_call;
-static _Thread_local uint16_t threaded_call;
 struct vb_observer vb_observer;
 
 static _Thread_local struct vb_blame blame;
@@ -12,12 +11,7 @@ static _Thread_local struct vb_blame blame;
 // The bias may have ended during the call.
 int vb_current_call(void)
 {
-    return threaded_call ?: vb_biased_call;
-}
-
-void vb_set_threaded_call(int function)
-{
-    threaded_call = function;
+    return vb_lock_holder.function ?: vb_biased_call;
 }
 
 int vb_call_count(void)

@@ -1,7 +1,7 @@
 // The MPI call in progress, as the layers below the entry points see it.
 #pragma once
 
-#include "util/lock.h"
+#include "util/endpoint_lock.h"
 #include "util/object.h"
 
 // Functions are numbered in "generated/calls.h", which has VB_MPI_Send and so on. This is the one
@@ -10,12 +10,11 @@ VB_EXTERN uint16_t vb_biased_call;
 
 // The call that this thread is in, or 0.
 int vb_current_call(void);
-void vb_set_threaded_call(int function);
 
 static inline void vb_set_current_call(int function)
 {
     if (vb_is_threaded())
-        vb_set_threaded_call(function);
+        vb_lock_holder.function = function;
     else
         vb_biased_call = function;
 }

@@ -259,7 +259,7 @@ int vb_partitioned_set_layout(struct vb_request *request, struct vb_type *layout
     return MPI_SUCCESS;
 }
 
-static int check_partition(struct vb_request *request, bool is_send, int partition)
+static inline int check_partition(struct vb_request *request, bool is_send, int partition)
 {
     struct vb_partitioned *whole = (struct vb_partitioned *)request;
     if (request->kind != &kind || whole->is_send != is_send)
@@ -272,7 +272,7 @@ static int check_partition(struct vb_request *request, bool is_send, int partiti
                    whole->partitions);
 }
 
-static int mark_ready(struct vb_request *request, int partition)
+int vb_partition_ready(int partition, struct vb_request *request)
 {
     int error = check_partition(request, true, partition);
     if (error)
@@ -296,7 +296,7 @@ int vb_partitions_ready(int first, int last, struct vb_request *request)
 {
     int error = check_partition(request, true, last);
     for (int partition = first; !error && partition <= last; partition++)
-        error = mark_ready(request, partition);
+        error = vb_partition_ready(partition, request);
     return error;
 }
 
@@ -304,7 +304,7 @@ int vb_partition_list_ready(int length, const int *partitions, struct vb_request
 {
     int error = MPI_SUCCESS;
     for (int index = 0; !error && index < length; index++)
-        error = mark_ready(request, partitions[index]);
+        error = vb_partition_ready(partitions[index], request);
     return error;
 }
 
@@ -313,7 +313,7 @@ struct part_range {
     int64_t first, end;
 };
 
-static struct part_range parts_of(const struct vb_partitioned *whole, int partition)
+static inline struct part_range parts_of(const struct vb_partitioned *whole, int partition)
 {
     int64_t bytes = whole->count * whole->type->size, part_bytes = whole->plan.part_bytes;
     if (vb_likely(bytes == part_bytes && whole->partitions == whole->plan.parts))
@@ -358,7 +358,8 @@ int vb_partition_arrived(struct vb_request *request, int partition, int *flag)
 }
 
 // NULL unless the call is good so far.
-static const struct vb_partitioned *if_planned(MPI_Request handle, bool is_send, int partition)
+static inline const struct vb_partitioned *if_planned(MPI_Request handle, bool is_send,
+                                                      int partition)
 {
     const struct vb_partitioned *whole = (const struct vb_partitioned *)vb_request_of(handle);
     return whole && whole->request.kind == &kind && whole->is_send == is_send &&
@@ -367,12 +368,30 @@ static const struct vb_partitioned *if_planned(MPI_Request handle, bool is_send,
                : NULL;
 }
 
-static vb_endpoint_set locks_of(const struct vb_partitioned *whole, struct part_range range)
+bool vb_partition_has_arrived(MPI_Request handle, int partition, int *flag)
+{
+    const struct vb_partitioned *whole = flag ? if_planned(handle, false, partition) : NULL;
+    struct part_range range = whole ? parts_of(whole, partition) : (struct part_range){0};
+    for (int64_t index = range.first; index < range.end; index++)
+        if (!vb_run_is_open(whole->parts[index].run) || !whole->parts[index].is_over)
+            return false;
+    if (whole)
+        *flag = true;
+    return whole;
+}
+
+static inline vb_endpoint_set locks_of(const struct vb_partitioned *whole, struct part_range range)
 {
     vb_endpoint_set locks = 0;
     for (int64_t index = range.first; index < range.end; index++)
-        locks |= vb_bit_of(whole->parts[index].run->comm->endpoint);
+        locks |= whole->parts[index].run->lock;
     return locks;
+}
+
+vb_endpoint_set vb_locks_to_mark(int partition, MPI_Request handle)
+{
+    const struct vb_partitioned *whole = if_planned(handle, true, partition);
+    return whole ? whole->parts[partition].run->lock : VB_ALL_ENDPOINTS;
 }
 
 vb_endpoint_set vb_locks_to_mark_range(int first, int last, MPI_Request handle)

@@ -24,11 +24,17 @@ void vb_partitions_divide(struct vb_partitioned *whole)
         whole->runs[at] =
             (struct vb_part_run){.whole = whole,
                                  .comm = vb_comm_on(whole->comm, index),
+                                 .lock = vb_endpoint_bit(index),
                                  .first = (at * plan->parts + plan->runs - 1) / plan->runs,
                                  .end = ((at + 1) * plan->parts + plan->runs - 1) / plan->runs};
         for (int64_t part = whole->runs[at].first; part < whole->runs[at].end; part++)
             whole->parts[part].run = &whole->runs[at];
     }
+}
+
+static inline void set_over(struct vb_part *part, bool is_over)
+{
+    atomic_store_explicit(&part->is_over, is_over, memory_order_release);
 }
 
 static void stop_opening(struct vb_partitioned *whole)
@@ -66,15 +72,20 @@ static void part_moved(struct vb_request *message, void *context)
             vb_cursor_unpack(&cursor, whole->staging + cursor.position, bytes);
     }
     part->message = NULL;
-    part->is_over = true;
-    if (vb_unlikely(message->status.MPI_ERROR))
-        vb_lock_process();
-    vb_request_absorb(&whole->request, message);
+    set_over(part, true);
+    if (vb_likely(message->kind == &vb_transfer_kind && !message->failure)) {
+        vb_transfer_free((struct vb_transfer *)message);
+    } else {
+        if (message->failure)
+            vb_lock_process();
+        vb_request_absorb(&whole->request, message);
+    }
     count_down(part->run);
 }
 
-static struct vb_request *start_message(const struct vb_part_run *run, int64_t part, void *data,
-                                        int64_t count, struct vb_type *type)
+static VB_ALWAYS_INLINE struct vb_request *start_message(const struct vb_part_run *run,
+                                                         int64_t part, void *data, int64_t count,
+                                                         struct vb_type *type)
 {
     const struct vb_partitioned *whole = run->whole;
     struct vb_comm *comm = run->comm;
@@ -91,12 +102,15 @@ static struct vb_request *start_message(const struct vb_part_run *run, int64_t p
     return &receive->request;
 }
 
-static void move_part(struct vb_part_run *run, int64_t index, void *data, int64_t count,
-                      struct vb_type *type)
+static VB_ALWAYS_INLINE void move_part(struct vb_part_run *run, int64_t index, void *data,
+                                       int64_t count, struct vb_type *type)
 {
     struct vb_part *part = &run->whole->parts[index];
-    part->message = start_message(run, index, data, count, type);
-    vb_request_then(part->message, part_moved, part);
+    struct vb_request *message = start_message(run, index, data, count, type);
+    if (message == &vb_request_finished && run->whole->is_send)
+        count_down(run);
+    else
+        vb_request_then(part->message = message, part_moved, part);
 }
 
 static void post_receives(struct vb_part_run *run)
@@ -112,19 +126,12 @@ static void post_receives(struct vb_part_run *run)
     }
 }
 
-static bool is_open(const struct vb_part_run *run)
+void vb_run_open_slowly(struct vb_part_run *run)
 {
-    return run->round == run->whole->round;
-}
-
-void vb_run_open(struct vb_part_run *run)
-{
-    if (vb_likely(is_open(run)))
-        return;
     struct vb_partitioned *whole = run->whole;
-    atomic_store_explicit(&run->round, whole->round, memory_order_relaxed);
     for (int64_t index = run->first; index < run->end; index++)
-        whole->parts[index].is_over = false;
+        set_over(&whole->parts[index], false);
+    atomic_store_explicit(&run->round, whole->round, memory_order_release);
     run->parts_left = run->end - run->first + 1;
     if (!whole->is_send)
         post_receives(run);
@@ -136,14 +143,13 @@ static bool try_to_open_runs(struct vb_partitioned *whole)
 {
     bool are_open = true;
     for (struct vb_part_run *run = whole->runs; run < whole->runs + whole->plan.runs; run++) {
-        if (is_open(run))
+        if (vb_run_is_open(run))
             continue;
-        vb_endpoint_set lock = vb_bit_of(run->comm->endpoint);
-        if (vb_holds(lock)) {
+        if (vb_holds(run->lock)) {
             vb_run_open(run);
         } else if (vb_lock_try(run->comm->endpoint->index)) {
             vb_run_open(run);
-            vb_unlock_but(~lock);
+            vb_unlock_but(~run->lock);
         } else {
             are_open = false;
         }
@@ -205,7 +211,7 @@ void vb_partitions_begin_round(struct vb_partitioned *whole)
 void vb_part_send(struct vb_part_run *run, int partition)
 {
     struct vb_partitioned *whole = run->whole;
-    whole->parts[partition].is_over = true;
+    set_over(&whole->parts[partition], true);
     if (!whole->layout) {
         char *data = vb_displace(whole->buffer, partition * whole->count * whole->type->extent);
         move_part(run, partition, data, whole->count, whole->type);
@@ -224,7 +230,7 @@ void vb_partitions_skip_unready(struct vb_partitioned *whole)
     vb_runs_open_all(whole);
     for (struct vb_part *part = whole->parts; part < whole->parts + whole->plan.parts; part++)
         if (!part->is_over) {
-            part->is_over = true;
+            set_over(part, true);
             count_down(part->run);
         }
     end_run(whole);

@@ -23,13 +23,14 @@ struct vb_partition_plan {
 struct vb_part {
     struct vb_part_run *run;    // For good.
     struct vb_request *message; // While it is under way.
-    bool is_over; // In this round: marked ready by the sender, or arrived at the receiver.
+    _Atomic bool is_over; // In this round: marked ready by the sender, or arrived at the receiver.
 };
 
 struct vb_part_run {
     _Alignas(VB_CACHE_LINE) _Atomic uint64_t round; // The last for which it was opened.
     struct vb_partitioned *whole;
     struct vb_comm *comm; // The sibling on its endpoint.
+    vb_endpoint_set lock;
     int64_t first, end, parts_left;
 };
 
@@ -68,8 +69,21 @@ void vb_partitions_divide(struct vb_partitioned *whole);
 // With the main endpoint's lock, for an active request that has been divided.
 void vb_partitions_begin_round(struct vb_partitioned *whole);
 
+// It needs no lock.
+static inline bool vb_run_is_open(const struct vb_part_run *run)
+{
+    return run->round == run->whole->round;
+}
+
+void vb_run_open_slowly(struct vb_part_run *run);
+
 // With the run's lock. Each does nothing where that has been done in this round.
-void vb_run_open(struct vb_part_run *run);
+static inline void vb_run_open(struct vb_part_run *run)
+{
+    if (vb_unlikely(!vb_run_is_open(run)))
+        vb_run_open_slowly(run);
+}
+
 void vb_runs_open_all(struct vb_partitioned *whole); // With all locks.
 
 // For an open run.

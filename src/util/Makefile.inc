@@ -4,6 +4,7 @@ libcore_a_SOURCES += \
 	src/util/copy.c src/util/copy.h \
 	src/util/counter.c src/util/counter.h \
 	src/util/diagnostic.c src/util/diagnostic.h \
+	src/util/endpoint_lock.h \
 	src/util/event.c src/util/event.h \
 	src/util/id_table.c src/util/id_table.h \
 	src/util/installation.c src/util/installation.h \

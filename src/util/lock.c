@@ -1,6 +1,6 @@
-#include "util/lock.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
+#include "util/endpoint_lock.h"
 #include <linux/membarrier.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -22,18 +22,8 @@
 
 struct vb_biased_lock vb_biased_lock = {.flags = VB_SLOW_CLOSED};
 
-static struct endpoint_lock {
-    _Alignas(2 * VB_CACHE_LINE) _Atomic uint32_t changes; // Odd while it is held.
-    _Atomic uint32_t contenders;
-    _Atomic bool is_claimed; // A contender is to have it next.
-} locks[VB_ENDPOINTS];
-
-static _Thread_local struct holder {
-    vb_endpoint_set held;
-    vb_endpoint_set borrowed; // The process's lock, or none.
-    vb_endpoint_set last;
-    int64_t calls; // Since it last had to wait.
-} holder;
+struct vb_endpoint_lock vb_endpoint_locks[VB_ENDPOINTS];
+_Thread_local struct vb_lock_holder vb_lock_holder;
 
 void vb_slow_flag_set(enum vb_slow_flag flag, bool on)
 {
@@ -117,41 +107,24 @@ VB_NOINLINE static bool take_biased(void)
     return is_held;
 }
 
-static uint32_t changes_of(const struct endpoint_lock *lock)
-{
-    return atomic_load_explicit(&lock->changes, memory_order_relaxed);
-}
-
-static inline bool take_if_free(struct endpoint_lock *lock)
-{
-    return !(changes_of(lock) & 1) &&
-           !(atomic_fetch_or_explicit(&lock->changes, 1, memory_order_acquire) & 1);
-}
-
-static inline bool try_one(struct endpoint_lock *lock)
-{
-    return !atomic_load_explicit(&lock->is_claimed, memory_order_relaxed) && take_if_free(lock);
-}
-
-static inline void release(vb_endpoint_set set)
+static void release(vb_endpoint_set set)
 {
     VB_EACH_INDEX (index, set)
-        atomic_store_explicit(&locks[index].changes, changes_of(&locks[index]) + 1,
-                              memory_order_release);
+        vb_endpoint_lock_release(&vb_endpoint_locks[index]);
 }
 
 // Until the lock has been left alone from one look to the next, or its holder's turn is over.
-static void await_pause(const struct endpoint_lock *lock)
+static void await_pause(const struct vb_endpoint_lock *lock)
 {
-    int64_t turn = vb_min(SHORTEST_TURN + TURN_PER_CALL * holder.calls, LONGEST_TURN);
-    holder.calls = 0;
+    int64_t turn = vb_min(SHORTEST_TURN + TURN_PER_CALL * vb_lock_holder.calls, LONGEST_TURN);
+    vb_lock_holder.calls = 0;
     int64_t start = vb_now(), now = start;
-    uint32_t seen = changes_of(lock);
+    uint32_t seen = vb_endpoint_lock_changes(lock);
     for (int64_t gap = FIRST_LOOK; now - start < turn; gap = vb_min(2 * gap, LONGEST_LOOK)) {
         for (int64_t until = now + gap; (now = vb_now()) < until;)
             vb_cpu_relax();
         uint32_t before = seen;
-        if ((seen = changes_of(lock)) != before)
+        if ((seen = vb_endpoint_lock_changes(lock)) != before)
             continue;
         if (!(seen & 1))
             return;
@@ -160,11 +133,12 @@ static void await_pause(const struct endpoint_lock *lock)
     }
 }
 
-static bool claim_within(struct endpoint_lock *lock, int64_t nanoseconds)
+static bool claim_within(struct vb_endpoint_lock *lock, int64_t nanoseconds)
 {
     int64_t start = vb_now();
     bool is_taken;
-    for (unsigned attempt = 0; !(is_taken = take_if_free(lock)) && vb_now() - start < nanoseconds;
+    for (unsigned attempt = 0;
+         !(is_taken = vb_endpoint_lock_take_if_free(lock)) && vb_now() - start < nanoseconds;
          attempt++) {
         if (!atomic_load_explicit(&lock->is_claimed, memory_order_relaxed))
             atomic_store_explicit(&lock->is_claimed, true, memory_order_relaxed);
@@ -174,7 +148,7 @@ static bool claim_within(struct endpoint_lock *lock, int64_t nanoseconds)
     return is_taken;
 }
 
-VB_NOINLINE static void contend(struct endpoint_lock *lock)
+VB_NOINLINE static void contend(struct vb_endpoint_lock *lock)
 {
     atomic_fetch_add(&lock->contenders, 1);
     await_pause(lock);
@@ -182,9 +156,9 @@ VB_NOINLINE static void contend(struct endpoint_lock *lock)
     atomic_fetch_sub(&lock->contenders, 1);
 }
 
-static bool take_within(struct endpoint_lock *lock, int64_t nanoseconds)
+static bool take_within(struct vb_endpoint_lock *lock, int64_t nanoseconds)
 {
-    if (take_if_free(lock))
+    if (vb_endpoint_lock_take_if_free(lock))
         return true;
     atomic_fetch_add(&lock->contenders, 1);
     bool is_taken = claim_within(lock, nanoseconds);
@@ -198,7 +172,7 @@ static int take_each_within(vb_endpoint_set set, int64_t nanoseconds)
 {
     for (vb_endpoint_set left = set; left;) {
         int index = 31 - __builtin_clz(left);
-        if (!take_within(&locks[index], nanoseconds)) {
+        if (!take_within(&vb_endpoint_locks[index], nanoseconds)) {
             release(set & ~left);
             return index;
         }
@@ -214,7 +188,7 @@ VB_NOINLINE static void take_several(vb_endpoint_set set)
     int busy;
     for (int64_t patience = LONG_CALL; (busy = take_each_within(set, patience)) >= 0;
          patience *= 4) {
-        take_within(&locks[busy], INT64_MAX);
+        take_within(&vb_endpoint_locks[busy], INT64_MAX);
         release(vb_endpoint_bit(busy));
     }
 }
@@ -223,24 +197,21 @@ void vb_lock_some(vb_endpoint_set set)
 {
     if (!vb_is_threaded() && take_biased())
         return;
-    struct holder *self = &holder;
+    struct vb_lock_holder *self = &vb_lock_holder;
     if (!set)
         set = self->last ?: VB_PROCESS_LOCK;
-    self->held = set;
-    if (vb_unlikely(set & (set - 1))) {
+    if (set & (set - 1)) {
         take_several(set);
-        return;
+        self->held = set;
+    } else if (!vb_lock_one_if_free(set)) {
+        contend(&vb_endpoint_locks[__builtin_ctz(set)]);
+        self->held = self->last = set;
     }
-    self->last = set;
-    self->calls++;
-    struct endpoint_lock *lock = &locks[__builtin_ctz(set)];
-    if (vb_unlikely(!try_one(lock)))
-        contend(lock);
 }
 
 vb_endpoint_set vb_unlock_threaded(void)
 {
-    struct holder *self = &holder;
+    struct vb_lock_holder *self = &vb_lock_holder;
     vb_endpoint_set held = self->held, own = held & ~self->borrowed;
     self->held = self->borrowed = 0;
     release(held);
@@ -249,23 +220,23 @@ vb_endpoint_set vb_unlock_threaded(void)
 
 vb_endpoint_set vb_locks_held_threaded(void)
 {
-    return holder.held;
+    return vb_lock_holder.held;
 }
 
 void vb_borrow_process_lock(void)
 {
-    struct holder *self = &holder;
+    struct vb_lock_holder *self = &vb_lock_holder;
     if (self->held & VB_PROCESS_LOCK)
         return;
     vb_assert(self->held);
-    if (!try_one(&locks[0]))
-        contend(&locks[0]);
+    if (!vb_endpoint_lock_try(&vb_endpoint_locks[0]))
+        contend(&vb_endpoint_locks[0]);
     self->held |= self->borrowed = VB_PROCESS_LOCK;
 }
 
 void vb_return_process_lock(void)
 {
-    struct holder *self = &holder;
+    struct vb_lock_holder *self = &vb_lock_holder;
     release(self->borrowed);
     self->held &= ~self->borrowed;
     self->borrowed = 0;
@@ -273,7 +244,7 @@ void vb_return_process_lock(void)
 
 vb_endpoint_set vb_lock_all(void)
 {
-    if (vb_holds(VB_ALL_ENDPOINTS) && !(vb_is_threaded() && holder.borrowed))
+    if (vb_holds(VB_ALL_ENDPOINTS) && !(vb_is_threaded() && vb_lock_holder.borrowed))
         return VB_ALL_ENDPOINTS;
     vb_endpoint_set own = vb_unlock();
     vb_lock_some(VB_ALL_ENDPOINTS);
@@ -284,7 +255,7 @@ void vb_unlock_but(vb_endpoint_set kept)
 {
     if (!vb_is_threaded())
         return;
-    struct holder *self = &holder;
+    struct vb_lock_holder *self = &vb_lock_holder;
     release(self->held & ~kept);
     self->held &= kept;
     self->borrowed &= kept;
@@ -294,32 +265,32 @@ bool vb_lock_try_all(void)
 {
     if (!vb_is_threaded())
         return true;
-    if (take_each_within(VB_ALL_ENDPOINTS & ~holder.held, LONG_CALL) >= 0)
+    if (take_each_within(VB_ALL_ENDPOINTS & ~vb_lock_holder.held, LONG_CALL) >= 0)
         return false;
-    holder.held = VB_ALL_ENDPOINTS;
-    holder.borrowed = 0;
+    vb_lock_holder.held = VB_ALL_ENDPOINTS;
+    vb_lock_holder.borrowed = 0;
     return true;
 }
 
 bool vb_lock_try(int index)
 {
-    if (!try_one(&locks[index]))
+    if (!vb_endpoint_lock_try(&vb_endpoint_locks[index]))
         return false;
-    holder.held |= vb_endpoint_bit(index);
+    vb_lock_holder.held |= vb_endpoint_bit(index);
     return true;
 }
 
 static bool is_any_wanted(vb_endpoint_set set)
 {
     VB_EACH_INDEX (index, set)
-        if (atomic_load_explicit(&locks[index].contenders, memory_order_relaxed))
+        if (atomic_load_explicit(&vb_endpoint_locks[index].contenders, memory_order_relaxed))
             return true;
     return false;
 }
 
 bool vb_lock_is_wanted_slowly(void)
 {
-    return !vb_is_threaded() || is_any_wanted(holder.held);
+    return !vb_is_threaded() || is_any_wanted(vb_lock_holder.held);
 }
 
 // Several locks may have many users, who show only as they collide with us.
@@ -368,6 +339,6 @@ bool vb_any_lock_is_held(void)
         return atomic_load_explicit(&vb_biased_lock.entered, memory_order_relaxed);
     uint32_t changes = 0;
     for (int index = 0; index < VB_ENDPOINTS; index++)
-        changes |= changes_of(&locks[index]);
+        changes |= vb_endpoint_lock_changes(&vb_endpoint_locks[index]);
     return changes & 1;
 }

@@ -80,7 +80,7 @@ def _raw(function: Function) -> list[str]:
     ]
 
 
-def _quick(function: Function) -> list[str]:
+def _quick(function: Function, unlock: str = "vb_unlock") -> list[str]:
     """The usual good call, with no more than the `quick` checks. Any other starts afresh."""
     owner = function.first(*checks.COMMS, "win")
     blamed = f"&{owner.name}_->object" if owner else "NULL"
@@ -94,7 +94,7 @@ def _quick(function: Function) -> list[str]:
         *checks.results(function),
         "if (vb_unlikely(error))",
         f"    return vb_call_fail({identifier(function)}, {blamed}, error);",
-        "vb_unlock();",
+        f"{unlock}();",
         "return MPI_SUCCESS;",
     ]
 
@@ -116,9 +116,9 @@ def _hot(function: Function) -> list[str]:
         f"if (!vb_call_lock_slowly({locks.needed(function)}))",
         f"    return {call('checked')};",
         *(["vb_short_lock_for(target_rank, win);"] if short and function.first("win") else []),
-        *([f"if ({short})", "    return (vb_unlock(), MPI_SUCCESS);"] if short else []),
+        *([f"if ({short})", "    return (vb_unlock_one(), MPI_SUCCESS);"] if short else []),
         f"vb_set_current_call({identifier(function)});",
-        f"return {call('quick')};",
+        *_quick(function, "vb_unlock_one"),
     ]
     lines += define(apart, "contended", contended)
     named = f"(vb_biased_call = {identifier(function)}, {call('quick')})"

@@ -45,7 +45,7 @@ def needed(function: Function) -> str:
     if function.option("locks"):
         locks = f"{function.option('locks')}({ctext.arguments(function)})"
     elif "process" in function.flags:
-        return "VB_PROCESS_LOCK"
+        locks = "VB_PROCESS_LOCK"
     elif "parallel" in function.flags:
         locks = _of_arguments(function)
     else:

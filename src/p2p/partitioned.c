@@ -164,7 +164,8 @@ static bool is_possible(const struct vb_partition_plan *plan)
 {
     return (uint64_t)plan->parts <= INT32_MAX && (uint64_t)plan->lone_endpoint < VB_ENDPOINTS &&
            plan->endpoint_count >= 1 && plan->endpoint_count <= VB_ENDPOINTS &&
-           plan->runs == vb_min(plan->endpoint_count, plan->parts);
+           plan->runs >= (plan->parts > 0) &&
+           plan->runs <= vb_min(plan->endpoint_count, plan->parts);
 }
 
 static void follow_plan(struct vb_exclusive_call *call)
@@ -203,6 +204,14 @@ static struct vb_request *move_plan(struct vb_partitioned *whole)
                                vb_type_byte);
 }
 
+// A power of two suits most divisions among threads. The main endpoint has enough to do.
+static int runs_for(int partitions)
+{
+    int runs = vb_endpoint_count > 2 ? 1 << (31 - __builtin_clz(vb_endpoint_count - 1))
+                                     : vb_endpoint_count;
+    return (int)vb_min(runs, partitions);
+}
+
 int vb_partitioned_init(bool is_send, const void *buffer, int partitions, int64_t count,
                         struct vb_type *type, int rank, int tag, struct vb_comm *comm,
                         struct vb_request **request)
@@ -231,7 +240,7 @@ int vb_partitioned_init(bool is_send, const void *buffer, int partitions, int64_
         whole->plan = (struct vb_partition_plan){vb_context_new_on(0) + VB_CHANNEL_COLLECTIVE,
                                                  partitions,
                                                  count * type->size,
-                                                 (int32_t)vb_min(vb_endpoint_count, partitions),
+                                                 runs_for(partitions),
                                                  vb_endpoint_count,
                                                  comm->endpoint->index};
         vb_partitions_divide(whole);

@@ -45,19 +45,32 @@ static void stop_opening(struct vb_partitioned *whole)
 }
 
 // The request may be gone afterwards.
-static void end_run(struct vb_partitioned *whole)
+static void release_round(struct vb_partitioned *whole)
 {
-    if (--whole->runs_left > 0)
+    if (--whole->holds > 0)
         return;
     vb_lock_process();
     stop_opening(whole);
     vb_request_complete(&whole->request);
 }
 
-static void count_down(struct vb_part_run *run)
+// Runs report up a binary tree, so that a thread with a block of them writes few shared lines.
+static void end_run(struct vb_part_run *run)
+{
+    struct vb_partitioned *whole = run->whole;
+    int at = (int)(run - whole->runs), runs = whole->plan.runs;
+    for (int half = 1; half < runs; half *= 2) {
+        int middle = (at & -2 * half) + half;
+        if (middle < runs && whole->runs[middle].halves_ended++ % 2 == 0)
+            return;
+    }
+    release_round(whole);
+}
+
+static inline void count_down(struct vb_part_run *run)
 {
     if (--run->parts_left == 0)
-        end_run(run->whole);
+        end_run(run);
 }
 
 static void part_moved(struct vb_request *message, void *context)
@@ -162,15 +175,15 @@ static bool open_in_background(struct vb_task *task)
 {
     struct vb_partitioned *whole = VB_CONTAINER(task, struct vb_partitioned, opening);
     // With none left, another thread is waiting for our lock to end the round.
-    int left = whole->runs_left;
-    while (left && !atomic_compare_exchange_weak(&whole->runs_left, &left, left + 1))
+    int left = whole->holds;
+    while (left && !atomic_compare_exchange_weak(&whole->holds, &left, left + 1))
         continue;
     if (!left)
         return false;
     bool are_open = try_to_open_runs(whole);
     if (are_open)
         stop_opening(whole);
-    end_run(whole);
+    release_round(whole);
     return are_open;
 }
 
@@ -199,13 +212,13 @@ static void begin_receiving(struct vb_partitioned *whole)
 
 void vb_partitions_begin_round(struct vb_partitioned *whole)
 {
-    whole->runs_left = whole->plan.runs + 1;
+    whole->holds = whole->plan.runs ? 2 : 1;
     whole->retractions = 0;
     if (whole->is_send)
         whole->round++;
     else
         begin_receiving(whole);
-    end_run(whole);
+    release_round(whole);
 }
 
 void vb_part_send(struct vb_part_run *run, int partition)
@@ -226,12 +239,12 @@ void vb_part_send(struct vb_part_run *run, int partition)
 
 void vb_partitions_skip_unready(struct vb_partitioned *whole)
 {
-    whole->runs_left++;
+    whole->holds++;
     vb_runs_open_all(whole);
     for (struct vb_part *part = whole->parts; part < whole->parts + whole->plan.parts; part++)
         if (!part->is_over) {
             set_over(part, true);
             count_down(part->run);
         }
-    end_run(whole);
+    release_round(whole);
 }

@@ -31,13 +31,15 @@ struct vb_part_run {
     struct vb_partitioned *whole;
     struct vb_comm *comm; // The sibling on its endpoint.
     vb_endpoint_set lock;
+    _Atomic uint32_t halves_ended; // Of the block of runs whose second half starts here.
     int64_t first, end, parts_left;
 };
 
 struct vb_partitioned {
     struct vb_request request;
-    _Alignas(VB_CACHE_LINE) _Atomic int runs_left;
-    struct vb_task opening; // Of the receiver's runs that nobody asks about.
+    _Alignas(VB_CACHE_LINE) _Atomic int holds; // On the round: one for its runs, and one for each
+                                               // step that needs it open.
+    struct vb_task opening;                    // Of the receiver's runs that nobody asks about.
     bool is_opening, is_freed;
     int64_t retractions; // Of offers, that a cancel waits for. One that is taken stays counted.
     uint64_t cancelled_round;

@@ -3,6 +3,7 @@
 //
 // run: ranks=2 on=shm,ib,mixed
 // run: on=shm
+// run: ranks=2 on=mixed device=mlx5 VERBATIM_P2P_ENDPOINTS=5
 // run: on=ib device=strict
 // run: ranks=2 on=pair only=full
 #include "members.h"

@@ -1,6 +1,7 @@
 // Partitioned messages, divided differently at the two ends, in several rounds.
 //
 // run: ranks=2 on=shm,ib
+// run: ranks=2 on=shm,ib device=mlx5 VERBATIM_P2P_ENDPOINTS=16 deny=membarrier
 #include "pair.h"
 
 static bool has_arrived(MPI_Request request, int partition)
@@ -114,7 +115,8 @@ static void cancelled_rounds(void)
     CHECK_OK(MPI_Start(&request));
     if (rank == 0)
         CHECK_OK(MPI_Pready_range(0, 1, request));
-    meet();
+    for (int arrived = rank == 0; !arrived;)
+        CHECK_OK(MPI_Parrived(request, 0, &arrived));
     CHECK(!cancels(&request));
     CHECK(data[0] == 7 && data[each] == 8);
     CHECK_OK(MPI_Request_free(&request));

@@ -80,7 +80,10 @@ int vb_shm_endpoints(void)
 
 static bool serves_sibling(VB_UNUSED const struct vb_peer *peer)
 {
-    return rings_for_siblings-- > 0;
+    if (rings_for_siblings <= 0)
+        return false;
+    rings_for_siblings--;
+    return true;
 }
 
 static bool open_shm(vb_packet_handler *receive)
@@ -266,6 +269,7 @@ static void unmap_ring(struct vb_ring_place at)
 static void disconnect(struct vb_peer *peer)
 {
     struct vb_shm_connection *connection = peer->shm;
+    rings_for_siblings += peer != peer->main && peer->transport == &vb_shm_transport;
     if (!connection)
         return;
     if (connection->in.at.ring)

@@ -40,6 +40,7 @@ static bool is_connected(struct vb_peer *main)
 
 bool vb_probe_awaited_peers(struct vb_peer *also)
 {
+    vb_unlock_process();
     vb_endpoint_set own = vb_locks_held();
     if (!vb_lock_try_all())
         return false;

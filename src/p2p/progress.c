@@ -128,6 +128,7 @@ static bool poll_endpoint(struct vb_endpoint *endpoint)
 // A thread that holds the endpoint makes progress there itself, or soon lets go.
 static bool try_to_poll(int index, bool (*poll)(struct vb_endpoint *))
 {
+    vb_unlock_process(); // A borrowed lock would not outlast a call to the user's code.
     if (vb_holds(vb_endpoint_bit(index)))
         return poll(&vb_endpoints[index]);
     if (!vb_lock_try(index))
@@ -214,6 +215,7 @@ static bool rearm(void)
 // another thread's long call: the progress thread asks again.
 VB_COLD static bool do_exclusive_work(void)
 {
+    vb_unlock_process();
     vb_endpoint_set own = vb_locks_held();
     bool happened = vb_has_exclusive_work(VB_EXCLUSIVE_CALLS);
     if (happened) {

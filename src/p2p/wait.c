@@ -88,6 +88,7 @@ static void yield(int64_t now)
 // another thread is in a long call.
 static bool arm_and_poll(void)
 {
+    vb_unlock_process();
     vb_endpoint_set own = vb_locks_held();
     if (!vb_lock_try_all())
         return true;

@@ -385,8 +385,26 @@ static void free_parts(void)
 }
 #endif
 
+// It keeps a core's units busy, so that two hardware threads of one core gain little.
+static void add_up(int thread)
+{
+    uint64_t sums[4] = {0};
+    for (uint64_t at = 0; at < BURST; at++) {
+        sums[0] += at, sums[1] ^= at, sums[2] -= at, sums[3] += (uint64_t)thread;
+        __asm__ volatile("" : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]));
+    }
+}
+
+// What the machine gives a second thread, with no library in between.
+static void compute(long rounds, long threads, enum sharing unused)
+{
+    (void)unused;
+    crew_measure(add_up, rounds, threads, 1);
+}
+
 // The name, the function, its variant, and the operations of all threads in a round.
 #define ROWS(X, threads)                                                                           \
+    X("no-mpi", compute, OWN, (threads)*BURST, threads)                                            \
     X("self-own-comms", to_self, OWN, (threads)*WINDOW, threads)                                   \
     X("self-one-comm", to_self, ONE, (threads)*WINDOW, threads)                                    \
     X("self-asserted", to_self, ASSERTED, (threads)*WINDOW, threads)                               \

@@ -8,6 +8,7 @@ from race import results
 from race.contestants import Contestant
 
 SOURCE = Path(__file__).resolve().parent.parent / "threads.c"
+CONTROL = "no-mpi"  # It shows the machine's own gain from a second thread, and is no contest.
 
 # By their names: the rows that they allow, and the variables.
 Settings = dict[str, tuple[str, dict[str, str]]]
@@ -114,12 +115,12 @@ def report(chosen: list[str], all_setups: list[Setup]) -> str:
         for library in libraries:
             one, two = (rates.figure(f"{name}/{threads}", library) for threads in (1, 2))
             gains[-1].append(f"{one / two:.2f}" if one and two else "")
-    for row in [row for row, found in rates.samples.items() if not found]:
+    for row in [row for row, found in rates.samples.items() if not found or CONTROL in row]:
         del rates.samples[row]
 
     parts = [results.table(rates), results.markdown(gains)]
     if len(winners[0]) > 1:
-        parts.append(results.markdown(winners))
+        parts.append(results.markdown([line for line in winners if CONTROL not in line[0]]))
     for threads, title in (("1", "1 thread"), ("2", "2 threads")):
         if ratios := {row: ratio for row, ratio in rates.ratios().items() if row[-1] == threads}:
             parts.append(results.headline(title, ratios))

@@ -265,6 +265,6 @@ bool vb_progress(struct vb_endpoint *endpoint)
 
 bool vb_progress_everywhere(void)
 {
-    return vb_progress(&vb_main_endpoint) |
-           vb_progress_on(vb_endpoints_in_use() & ~VB_PROCESS_LOCK);
+    bool happened = vb_progress(&vb_main_endpoint);
+    return vb_progress_on(vb_endpoints_in_use() & ~VB_PROCESS_LOCK) || happened;
 }

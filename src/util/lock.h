@@ -92,7 +92,7 @@ static inline void vb_unlock_fast(void)
 }
 
 // At least these. With none, the one that this thread last took by itself.
-void vb_lock_some(vb_endpoint_set locks);
+void vb_lock_some(vb_endpoint_set set);
 
 // All of them.
 static inline void vb_lock(void)

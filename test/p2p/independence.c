@@ -115,7 +115,7 @@ int main(void)
     pattern_fill(pages, 2 * (size_t)PAGE, 1);
     sem_init(&is_stopped, 0, 0);
     sem_init(&may_go_on, 0, 0);
-    signal(SIGSEGV, stop_until_told);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = stop_until_told}, NULL);
     CHECK_OK(MPI_Type_vector(8, 1, 4, MPI_BYTE, &strided));
     CHECK_OK(MPI_Type_commit(&strided));
     make_comms(WORLD);

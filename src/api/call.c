@@ -45,7 +45,7 @@ void vb_call_enter(struct vb_call *call, int function, int flags, vb_endpoint_se
     }
 }
 
-static void keep_owners_handler(struct vb_call *call)
+static VB_ALWAYS_INLINE void keep_owners_handler(struct vb_call *call)
 {
     struct vb_object *owner = call->facts.owner = vb_users_object(call->facts.owner);
     if (owner && owner->kind && (owner->kind == VB_KIND_FILE || !(call->flags & VB_CALL_IO)))

@@ -155,27 +155,33 @@ static inline struct places places_of(int count, const MPI_Request *handles)
     return places;
 }
 
-static void test_once(int count, const MPI_Request *handles)
+static VB_ALWAYS_INLINE void test_once(int count, const MPI_Request *handles)
 {
     struct places places = places_of(count, handles);
     if (!(places.all & ~vb_bit_of(places.first)) || !vb_progress_on(places.all))
         vb_progress_or_yield(places.first, NULL);
 }
 
-static int find_settled(enum vb_completion how, int count, const MPI_Request *handles)
+VB_NOINLINE static int await_settled(int count, const MPI_Request *handles)
+{
+    int found;
+    struct places places = places_of(count, handles);
+    VB_WAIT_UNTIL(places.first, (found = first_settled(count, handles)) != NONE_SETTLED,
+                  .also = places.all);
+    return found;
+}
+
+static VB_ALWAYS_INLINE int find_settled(enum vb_completion how, int count,
+                                         const MPI_Request *handles)
 {
     vb_end_burst();
     int found = first_settled(count, handles);
     if (found != NONE_SETTLED)
         return found;
-    if (how != VB_WAIT) {
-        test_once(count, handles);
-        return first_settled(count, handles);
-    }
-    struct places places = places_of(count, handles);
-    VB_WAIT_UNTIL(places.first, (found = first_settled(count, handles)) != NONE_SETTLED,
-                  .also = places.all);
-    return found;
+    if (how == VB_WAIT)
+        return await_settled(count, handles);
+    test_once(count, handles);
+    return first_settled(count, handles);
 }
 
 int vb_complete_any(enum vb_completion how, int count, const MPI_Request *handles, int *index,

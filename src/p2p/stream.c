@@ -29,19 +29,19 @@ void vb_stream_ask(struct vb_transfer *receive)
     vb_packet_send(receive->peer, VB_PACKET_CTS, &cts, sizeof cts, NULL, 0, false);
 }
 
-static void fill_slot(struct vb_transfer *send, void *slot, int64_t size)
+static void fill_slot(struct vb_transfer *send, struct vb_peer *peer, void *slot, int64_t size)
 {
-    struct vb_bypass *bypass = &send->peer->shm->bypass;
+    struct vb_bypass *bypass = &peer->shm->bypass;
     bool is_whole = size == VB_SPOOL_PIECE;
     if (is_whole ? vb_bypass_begin(bypass) : vb_bypass_is_chosen(bypass)) {
         vb_cursor_pack_past_cache(&send->cursor, slot, size);
-        bypassing_bytes[send->peer->endpoint_index].value += size;
+        bypassing_bytes[peer->endpoint_index].value += size;
     } else {
         vb_cursor_pack(&send->cursor, slot, size);
     }
     if (is_whole)
         vb_bypass_end(bypass);
-    spooled_bytes[send->peer->endpoint_index].value += size;
+    spooled_bytes[peer->endpoint_index].value += size;
 }
 
 // These two send the next piece and return its size, or 0 if there is no room.
@@ -53,7 +53,7 @@ static int64_t emit_by_spool(struct vb_transfer *send, struct vb_peer *peer)
     if (!slot)
         return 0;
     int64_t size = vb_min(VB_SPOOL_PIECE, send->size - send->cursor.position);
-    fill_slot(send, slot, size);
+    fill_slot(send, peer, slot, size);
     *header = (struct piece_header){.receive = send->partner, .spooled_size = size, .slot = number};
     vb_packet_commit(peer, VB_PACKET_DATA, sizeof *header, false);
     return size;

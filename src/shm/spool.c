@@ -20,7 +20,7 @@ static struct vb_segment own;
 static uint32_t slot_count;
 static struct vb_endpoint_count next_slots[VB_ENDPOINTS]; // The endpoints share the spool.
 
-static VB_COLD void offer_spool(struct vb_shm_connection *connection)
+VB_NOINLINE static VB_COLD void offer_spool(struct vb_shm_connection *connection)
 {
     vb_lock_process();
     connection->was_offered_spool = true;
@@ -40,26 +40,32 @@ void vb_spool_attach(struct vb_shm_connection *connection, int fd, size_t size)
                               memory_order_release);
 }
 
+static bool claim(_Atomic bool *is_full)
+{
+    if (vb_is_threaded())
+        return !atomic_exchange_explicit(is_full, true, memory_order_acquire);
+    if (atomic_load_explicit(is_full, memory_order_acquire))
+        return false;
+    atomic_store_explicit(is_full, true, memory_order_relaxed);
+    return true;
+}
+
 void *vb_spool_reserve(struct vb_peer *to, uint32_t *slot)
 {
     struct vb_shm_connection *connection = to->shm;
-    if (vb_unlikely(!connection->was_offered_spool))
-        offer_spool(connection);
-    if (!atomic_load_explicit(&connection->out.at.ring->reader_has_spool, memory_order_acquire))
+    if (!atomic_load_explicit(&connection->out.at.ring->reader_has_spool, memory_order_acquire)) {
+        if (!connection->was_offered_spool)
+            offer_spool(connection);
         return NULL;
+    }
     // A full slot is passed over, since its reader may be busy for long, or dead.
     struct spool *spool = own.base;
     uint64_t *next = &next_slots[to->endpoint_index].value;
-    *slot = *next;
-    *next = *next + 1 < slot_count ? *next + 1 : 0;
-    vb_prefetch_to_write(&spool->flags[*next]);
-    _Atomic bool *is_full = &spool->flags[*slot].is_full;
-    if (vb_is_threaded() ? atomic_exchange_explicit(is_full, true, memory_order_acquire)
-                         : atomic_load_explicit(is_full, memory_order_acquire))
-        return NULL;
-    if (!vb_is_threaded())
-        atomic_store_explicit(is_full, true, memory_order_relaxed);
-    return spool->pieces[*slot];
+    uint64_t chosen = *next, following = chosen + 1 < slot_count ? chosen + 1 : 0;
+    *next = following;
+    *slot = chosen;
+    vb_prefetch_to_write(&spool->flags[following]);
+    return claim(&spool->flags[chosen].is_full) ? spool->pieces[chosen] : NULL;
 }
 
 const void *vb_spool_piece(const struct vb_peer *from, uint32_t slot)

@@ -50,7 +50,7 @@ if is_full; then
         [[ $operation != rendezvous* ]] || copies='memcpy|memmove|vb_copy_past_cache'
         mapfile -t counts < <(totals "${copies-}" | sort -n)
         check test ${#counts[@]} -gt 10
-        echo "$operation: ${counts[${#counts[@]} / 2]} instructions"
+        echo "$operation: ${counts[${#counts[@]} / 4]} instructions"
     done
 fi
 

@@ -185,15 +185,11 @@ static void call_user(const struct vb_op *op, const void *in, void *inout, int64
     vb_op_adapter *adapter = op->adapter;
     vb_any_function *function = op->function;
     int64_t extent = type->extent;
-    // The collective may be the main endpoint's, whose lock this thread has only added to its own.
-    bool has_process_lock = vb_holds(VB_PROCESS_LOCK);
     vb_endpoint_set own = vb_unlock();
     for (int64_t done = 0; done < count; done += INT_MAX)
         adapter(function, vb_displace(in, done * extent), vb_displace(inout, done * extent),
                 vb_min(count - done, INT_MAX), type);
     vb_lock_some(own);
-    if (has_process_lock)
-        vb_lock_process();
 }
 
 static char *buffer_of(const struct vb_cursor *cursor, const struct vb_type *type)

@@ -114,7 +114,8 @@ static void ask_next(struct vb_watch *answer)
     struct address_request *request;
     while ((request = first_of(&queued)) && (answer->fd = vb_launcher->ask(request->rank)) < 0)
         finish(request, false);
-    if ((vb_boot.is_fetching = request))
+    vb_boot.is_fetching = request != NULL;
+    if (request)
         vb_watch_add(answer);
 }
 

@@ -492,6 +492,8 @@ static void collectives_with_one_algorithm(void)
     MPI_Comm ring;
     int counts[] = {1, 1}, offsets[] = {0, 1}, numbers[4] = {0};
     MPI_Cart_create(WORLD, 1, (int[]){2}, (int[]){1}, 0, &ring);
+    MPI_Sendrecv_replace(numbers, 1, MPI_INT, !rank, 0, !rank, 0, ring, // Its endpoint connects.
+                         MPI_STATUS_IGNORE);
     begin("collectives with one algorithm");
     MPI_Gatherv(numbers, 1, MPI_INT, numbers + 2, counts, offsets, MPI_INT, 0, ring);
     MPI_Scatterv(numbers, counts, offsets, MPI_INT, numbers + 2, 1, MPI_INT, 0, ring);

@@ -64,5 +64,17 @@ static VB_ALWAYS_INLINE bool vb_call_lock_slowly(vb_endpoint_set locks)
     return false;
 }
 
+// As vb_unlock(), for a thread that is likely to hold just one.
+static VB_ALWAYS_INLINE void vb_unlock_one(void)
+{
+    vb_endpoint_set held = vb_lock_holder.held;
+    if (vb_unlikely(!held || (held & (held - 1)))) {
+        vb_unlock();
+        return;
+    }
+    vb_lock_holder.held = 0;
+    vb_endpoint_lock_release(&vb_endpoint_locks[__builtin_ctz(held)]);
+}
+
 // Memory that lasts until the call leaves.
 void *vb_call_alloc(struct vb_call *call, int64_t count, size_t size);

@@ -51,15 +51,3 @@ static VB_ALWAYS_INLINE bool vb_lock_one_if_free(vb_endpoint_set set)
     vb_lock_holder.calls++;
     return true;
 }
-
-// As vb_unlock(), for a thread that is likely to hold just one.
-static VB_ALWAYS_INLINE void vb_unlock_one(void)
-{
-    vb_endpoint_set held = vb_lock_holder.held;
-    if (vb_unlikely(!held || (held & (held - 1)))) {
-        vb_unlock();
-        return;
-    }
-    vb_lock_holder.held = 0;
-    vb_endpoint_lock_release(&vb_endpoint_locks[__builtin_ctz(held)]);
-}

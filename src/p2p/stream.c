@@ -54,6 +54,7 @@ static int64_t emit_by_spool(struct vb_transfer *send, struct vb_peer *peer)
         return 0;
     int64_t size = vb_min(VB_SPOOL_PIECE, send->size - send->cursor.position);
     fill_slot(send, peer, slot, size);
+    vb_spool_filled(number);
     *header = (struct piece_header){.receive = send->partner, .spooled_size = size, .slot = number};
     vb_packet_commit(peer, VB_PACKET_DATA, sizeof *header, false);
     return size;

@@ -68,6 +68,14 @@ void *vb_spool_reserve(struct vb_peer *to, uint32_t *slot)
     return claim(&spool->flags[chosen].is_full) ? spool->pieces[chosen] : NULL;
 }
 
+#ifdef __SANITIZE_THREAD__
+void vb_spool_filled(uint32_t slot)
+{
+    atomic_store_explicit(&((struct spool *)own.base)->flags[slot].is_full, true,
+                          memory_order_release);
+}
+#endif
+
 const void *vb_spool_piece(const struct vb_peer *from, uint32_t slot)
 {
     size_t end = sizeof(struct spool) + ((size_t)slot + 1) * VB_SPOOL_PIECE;

@@ -14,6 +14,14 @@
 // our ring already.
 void *vb_spool_reserve(struct vb_peer *to, uint32_t *slot);
 
+// Before the packet that names the slot. TSan cannot see that its reader orders this thread's
+// writes before those of the slot's next user.
+#ifdef __SANITIZE_THREAD__
+void vb_spool_filled(uint32_t slot);
+#else
+#define vb_spool_filled(slot) ((void)0)
+#endif
+
 // NULL if the peer has given us no spool with such a slot.
 const void *vb_spool_piece(const struct vb_peer *from, uint32_t slot);
 void vb_spool_release(const struct vb_peer *from, uint32_t slot);

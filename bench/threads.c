@@ -404,7 +404,7 @@ static void compute(long rounds, long threads, enum sharing unused)
 
 // The name, the function, its variant, and the operations of all threads in a round.
 #define ROWS(X, threads)                                                                           \
-    X("no-mpi", compute, OWN, (threads)*BURST, threads)                                            \
+    X("no-mpi", compute, OWN, threads, threads)                                                    \
     X("self-own-comms", to_self, OWN, (threads)*WINDOW, threads)                                   \
     X("self-one-comm", to_self, ONE, (threads)*WINDOW, threads)                                    \
     X("self-asserted", to_self, ASSERTED, (threads)*WINDOW, threads)                               \

@@ -185,13 +185,14 @@ VB_NOINLINE static void idle_step(struct vb_endpoint *endpoint, struct vb_waiter
     waiter->is_slow = true;
     if (probe_if_due(now, &waiter->next_probe, waiter->peer))
         return;
-    if (!vb_poller_claim() || now - waiter->idle_since >= sleep_after || sharing.sleeps_left ||
-        vb_boot.is_fetching) {
+    bool has_threads = vb_is_threaded();
+    if ((has_threads && !vb_poller_claim()) || now - waiter->idle_since >= sleep_after ||
+        sharing.sleeps_left || vb_boot.is_fetching) {
         sleep_step(endpoint, waiter, now - waiter->idle_since);
         int64_t woken_at = vb_now();
         waited[endpoint->index].value += woken_at - now;
         waiter->idled_at = woken_at;
-    } else if (vb_progress_on(vb_awaited_endpoints() & ~vb_bit_of(endpoint))) {
+    } else if (has_threads && vb_progress_on(vb_awaited_endpoints() & ~vb_bit_of(endpoint))) {
         waiter->idle_since = now;
     } else if (idle_steps % SERVE_EVERY != (vb_spin_limit ? 0 : SERVE_EVERY - 1) ||
                !vb_serve_events()) {

@@ -84,8 +84,7 @@ int vb_api_type_create_f90_integer(int range, struct vb_type **newtype)
 
 int vb_api_type_commit(struct vb_type **type)
 {
-    if (!(*type)->committed)
-        vb_type_commit(*type);
+    vb_type_commit(*type);
     vb_type_allow_parallel_use(*type);
     return MPI_SUCCESS;
 }

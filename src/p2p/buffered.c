@@ -1,6 +1,6 @@
 // The attached memory is a circular queue, as in the standard's model: a message takes the room
-// after the newest one that has not left, and room comes back from both ends. The
-// buffers are under the process's lock.
+// after the newest one that has not left, and room comes back from both ends. The buffers are
+// under the process's lock.
 #include "p2p/buffered.h"
 #include "boot/directory.h"
 #include "p2p/transfer.h"

@@ -128,8 +128,7 @@ bool vb_has_peers_to_close(void)
 
 void vb_close_failed_peers(void)
 {
-    if (vb_has_peers_to_close())
-        VB_EACH_PEER (peer)
-            if (peer->failure && !peer->is_closed)
-                close_peer(peer);
+    VB_EACH_PEER (peer)
+        if (peer->failure && !peer->is_closed)
+            close_peer(peer);
 }

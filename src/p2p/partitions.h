@@ -4,8 +4,7 @@
 //
 // So that threads mark and test partitions in parallel, those are divided into runs, each on
 // another endpoint and under its lock. The request itself is on the main endpoint. Starting a round
-// touches no
-// run: whoever first needs one opens it.
+// touches no run: whoever first needs one opens it.
 #pragma once
 
 #include "p2p/p2p.h"

@@ -71,13 +71,13 @@ static void note_yield(int64_t start, int64_t end)
 
 static void yield(int64_t now)
 {
-    // Keeping the biased lock spares the progress thread a turn that it need not take.
-    bool is_wanted = vb_lock_is_wanted(), unlocks = !is_wanted && vb_is_threaded();
-    vb_endpoint_set own = unlocks ? vb_unlock() : 0;
-    if (is_wanted) {
+    if (vb_lock_is_wanted()) {
         vb_lock_give_way();
         return;
     }
+    // Keeping the biased lock spares the progress thread a turn that it need not take.
+    bool unlocks = vb_is_threaded();
+    vb_endpoint_set own = unlocks ? vb_unlock() : 0;
     sched_yield();
     note_yield(now, vb_now());
     if (unlocks)

@@ -37,7 +37,7 @@ static void offer_doorbell(struct vb_shm_connection *connection)
                      polling->doorbell_segment.fd);
 }
 
-// A lone ring needs no polling->doorbell_segment. If none can be made, all rings stay polled.
+// A lone ring needs no doorbell. If none can be made, all rings stay polled.
 void vb_polling_add(struct vb_shm_connection *connection)
 {
     struct vb_polling *polling = vb_polling_of(connection);

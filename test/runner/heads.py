@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 TESTS = ROOT / "test"
 
 VERBS_PLACES = ("ib", "mixed", "rails")
-PLACES = ("host", "shm", *VERBS_PLACES, "pair")
+PLACES = ("host", "shm", "tcp", *VERBS_PLACES, "pair")
 COMMON_PROFILES = ("mlx5", "meagre", "lid")
 ADAPTER_PROFILES = ("bnxt_re", "irdma", "subnets")
 STRICT_DEVICES = (*COMMON_PROFILES, *ADAPTER_PROFILES)

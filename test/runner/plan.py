@@ -86,6 +86,9 @@ class Run:
     def place_environment(self) -> dict[str, str]:
         if self.place == "mixed":
             return {"VERBATIM_PRETEND_HOSTS": str(self.line.hosts)}
+        if self.place == "tcp":
+            # As in a scheduler's allocation, so that every mpirun and spawn uses all the hosts.
+            return {"VERBATIM_TRANSPORT": "shm,tcp", "PBS_NODEFILE": "/run/nodes"}
         transport = {"shm": "shm", "ib": "ib", "rails": "ib"}.get(self.place)
         return {"VERBATIM_TRANSPORT": transport} if transport else {}
 
@@ -121,6 +124,8 @@ class Run:
             command += unprivileged() if as_root else []
         for denial in self.line.denials:
             command += ["deny", denial]
+        if self.place == "tcp":
+            command += [str(ROOT / "scripts/netns"), "--hosts", str(self.line.hosts)]
         if self.head.path.suffix == ".sh":
             command.append("bash")
         elif self.ranks:

@@ -29,7 +29,8 @@ class Report:
         self.seconds: defaultdict[str, float] = defaultdict(float)
 
     def add_run(self, run: Run, status: int, seconds: float, output: str) -> None:
-        where = "strict" if run.is_strict else "pair" if run.place == "pair" else run.device
+        device = "strict" if run.is_strict else run.device
+        where = run.place if run.place in ("pair", "tcp") else device
         self.seconds["host" if where == "none" else where] += seconds
         self.add(run.label, status, seconds, output)
 

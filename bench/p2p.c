@@ -82,7 +82,9 @@ int main(int argc, char **argv)
     static const struct row rows[] = {
         {"latency-8B", ping_pong, 8, 2, 0},
         {"latency-1KiB", ping_pong, KIB, 2, 0},
+        {"latency-16KiB", ping_pong, 16 * KIB, 2, 0},
         {"latency-64KiB", ping_pong, 64 * KIB, 2, 0},
+        {"latency-256KiB", ping_pong, 256 * KIB, 2, 0},
         {"latency-4MiB", ping_pong, 4 * MIB, 2, 0},
         {"bandwidth-1MiB", windows, MIB, WINDOW, MIB},
         {"burst-8B", bursts, 8, BURST, 0},

@@ -6,69 +6,24 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
-#include <time.h>
 
-static const struct row {
-    const char *name;
-    void (*round)(long argument);
-    long argument, operations;
-    void (*other_way)(long argument);
-} rows[] = {
+static const struct row rows[] = {
     {"cache-line", word_ping_pong, 0, 2, NULL},
     {"latency-8B", word_ping_pong, 0, 2, NULL},
-    {"latency-1KiB", by_ring, KIB, 2, NULL},
-    {"latency-64KiB", by_ring, 64 * KIB, 2, by_cma},
-    {"latency-4MiB", by_ring, 4 * MIB, 2, by_cma},
+    {"latency-1KiB", ping_pong, KIB, 2, NULL},
+    {"latency-64KiB", ping_pong, 64 * KIB, 2, by_cma},
+    {"latency-4MiB", ping_pong, 4 * MIB, 2, by_cma},
     {"burst-8B", burst, 64, 64, NULL},
     {"barrier", exchange_word, 0, 1, NULL},
     {"allreduce-8B", exchange_word, 0, 1, NULL},
     {"allreduce-1MiB", allreduce, MIB, 1, NULL},
-    {"bcast-64KiB", by_ring, 64 * KIB, 2, NULL},
+    {"bcast-64KiB", ping_pong, 64 * KIB, 2, NULL},
     {"alltoall-1KiB", alltoall, KIB, 1, NULL},
     {"vector-128KiB", vector, 128 * KIB, 2, NULL},
     {"put-flush-8B", put_flush, 0, 1, NULL},
     {"fetch-add", fetch_add, 0, 1, NULL},
     {"accumulate-64KiB", accumulate, 64 * KIB, 1, NULL},
 };
-
-// In nanoseconds, the same on both ranks.
-static uint64_t time_rounds(void (*round)(long), long argument, long rounds)
-{
-    struct timespec start, end;
-    barrier();
-    clock_gettime(CLOCK_MONOTONIC, &start);
-    for (long at = 0; at < rounds; at++)
-        round(argument);
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    uint64_t own = (end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec;
-    post(own);
-    uint64_t theirs = await();
-    return own > theirs ? own : theirs;
-}
-
-// As bench/harness.h does: the best of five batches of at least 5 ms. In microseconds for a round.
-static double measure(void (*round)(long), long argument)
-{
-    long rounds = 1;
-    time_rounds(round, argument, rounds);
-    while (time_rounds(round, argument, rounds) < 5000000)
-        rounds *= 2;
-    uint64_t best = UINT64_MAX;
-    for (int batch = 0; batch < 5; batch++) {
-        uint64_t time = time_rounds(round, argument, rounds);
-        best = time < best ? time : best;
-    }
-    return (double)best / 1e3 / (double)rounds;
-}
-
-static void run(const struct row *row)
-{
-    double first = measure(row->round, row->argument);
-    double second = row->other_way ? measure(row->other_way, row->argument) : first;
-    if (rank == 0)
-        printf("%-24s %12.4f us\n", row->name,
-               (first < second ? first : second) / (double)row->operations);
-}
 
 static void bind_to_own_core(void)
 {
@@ -101,8 +56,6 @@ int main(int argc, char **argv)
     out = &queues[rank];
     in = &queues[!rank];
     bind_to_own_core();
-    for (size_t at = 0; at < sizeof rows / sizeof *rows; at++)
-        if (bench_is_chosen(rows[at].name, argc, argv))
-            run(&rows[at]);
+    run_chosen(rows, sizeof rows / sizeof *rows, argc, argv);
     return rank == 0 && wait(NULL) < 0;
 }

@@ -1,13 +1,11 @@
 // Two processes that pass words and pieces through shared memory, with no matching and no checks.
 #pragma once
 
-#include "../pattern.h"
+#include "pair.h"
 #include <signal.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
-#define KIB 1024L
-#define MIB (1024 * KIB)
 #define RING (2 * MIB) // Larger than a core's own cache, which is faster.
 #define PIECE (16 * KIB)
 #define SLOTS 4096
@@ -26,7 +24,6 @@ struct queue {
 
 static struct queue *out, *in;
 static uint64_t sent, received, written, taken;
-static int rank;
 static pid_t other;
 
 static inline void post(uint64_t word)
@@ -51,12 +48,6 @@ static inline void check(bool holds)
     fprintf(stderr, "bare: wrong data\n");
     kill(other, SIGTERM);
     exit(1);
-}
-
-static inline void barrier(void)
-{
-    post(0);
-    await();
 }
 
 // `bytes` is a power of two, at most PIECE.

@@ -1,13 +1,10 @@
-// Each row's movement of data, written and checked as its MPI program does.
+// Each row's movement of data through shared memory, written and checked as its MPI program does.
 #pragma once
 
 #include "queue.h"
 #include <sys/uio.h>
 
 #define STRIDE 4
-
-static uint64_t *outgoing, *incoming; // At the same addresses in both processes.
-static uint64_t serial;
 
 static void send_bytes(const void *data, long bytes)
 {
@@ -27,7 +24,7 @@ static void receive_bytes(void *data, long bytes)
     }
 }
 
-// Each rank copies half, by cross-memory attach.
+// Each rank copies half, by cross-memory attach. The buffers have the same addresses in both.
 static void copy_half(bool sends, long bytes)
 {
     struct iovec from = {(char *)outgoing + sends * bytes / 2, bytes / 2};
@@ -38,47 +35,15 @@ static void copy_half(bool sends, long bytes)
     barrier();
 }
 
-static void ping_pong(long bytes, bool single_copy)
+static void by_cma(long bytes)
 {
     for (int sender = 0; sender < 2; sender++) {
         if (rank == sender)
             bench_write(outgoing, bytes, ++serial);
-        if (single_copy)
-            copy_half(rank == sender, bytes);
-        else if (rank == sender)
-            send_bytes(outgoing, bytes);
-        else
-            receive_bytes(incoming, bytes);
+        copy_half(rank == sender, bytes);
         if (rank != sender)
             check(bench_holds(incoming, bytes, ++serial));
     }
-}
-
-static void by_ring(long bytes)
-{
-    ping_pong(bytes, false);
-}
-
-static void by_cma(long bytes)
-{
-    ping_pong(bytes, true);
-}
-
-static void word_ping_pong(long unused)
-{
-    (void)unused;
-    if (rank == 0)
-        post(++serial);
-    check(await() == ++serial);
-    if (rank == 1)
-        post(++serial);
-}
-
-static void exchange_word(long unused)
-{
-    (void)unused;
-    post(++serial);
-    check(await() == serial);
 }
 
 static void burst(long count)
@@ -147,19 +112,6 @@ static void allreduce(long bytes)
     for (long at = 0; at < bytes / 8; at++)
         wrong |= sums[at] != 2 * base + 1;
     check(!wrong);
-}
-
-static void alltoall(long bytes)
-{
-    long words = bytes / 8;
-    serial += 4;
-    for (int to = 0; to < 2; to++)
-        bench_write(outgoing + to * words, bytes, serial + rank - to);
-    send_bytes(outgoing + !rank * words, bytes);
-    memcpy(incoming + rank * words, outgoing + rank * words, bytes);
-    receive_bytes(incoming + !rank * words, bytes);
-    for (int from = 0; from < 2; from++)
-        check(bench_holds(incoming + from * words, bytes, serial + from - rank));
 }
 
 // The one-sided rows use the idle process's ring as their window.

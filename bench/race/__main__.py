@@ -8,16 +8,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from race import contestants, crossings, perftest, results, threads
-from race.contestants import Contestant
+from race import contestants, crossings, perftest, results, tcp, threads
+from race.contestants import Contestant, Network
 
 BENCH = Path(__file__).resolve().parent.parent
 ROOT = BENCH.parent
 FOOTPRINT = re.compile(r"resident KiB.*\n\s*\d+\s+(\d+)")
-TIME_LIMIT = 120
+ARBITRARY = "passive-after-"  # Without asynchronous progress these take as long as we choose.
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Job:
     ranks: int = 2
     environment: dict[str, str] = field(default_factory=dict)
     arguments: list[str] = field(default_factory=list)
+    seconds: int = 120  # After which a run with rows counts as hung.
 
 
 def parse_options() -> argparse.Namespace:
@@ -47,6 +49,7 @@ def parse_options() -> argparse.Namespace:
     add("--rounds", type=int, help="runs of each contestant (7, or 5 under --threads)")
     add("--threads", action="store_true", help="the rows for 1 and 2 threads, on shared memory")
     add("--verbs", action="store_true", help="on this machine's device, else in a guest")
+    add("--tcp", action="store_true", help="between two network namespaces, or the --hosts")
     add("--crossings", action="store_true", help="count crossings of the link between two guests")
     add("--delay", type=int, default=100, metavar="MS", help="of the link under --crossings (100)")
     add("--device", default="rxe0:1", help="for UCX and perftest under --verbs (rxe0:1)")
@@ -59,6 +62,8 @@ def parse_options() -> argparse.Namespace:
         parser.error("--crossings runs in two guests, and takes no --verbs, --hosts or --plot")
     if options.threads and (options.verbs or options.crossings or options.hosts or options.plot):
         parser.error("--threads takes no --verbs, --crossings, --hosts or --plot")
+    if options.tcp and (options.verbs or options.crossings or options.threads):
+        parser.error("--tcp takes no --verbs, --crossings or --threads")
     options.rounds = options.rounds or (5 if options.threads else 7)
     if options.verbs and not options.hosts:
         for row in (row for job in chosen_jobs(options) for row in job.rows):
@@ -98,8 +103,12 @@ def all_jobs(on_one_host: bool) -> list[Job]:
 
 def chosen_jobs(options: argparse.Namespace) -> list[Job]:
     chosen = []
-    for job in all_jobs(not options.verbs and not options.hosts):
+    for job in all_jobs(not (options.verbs or options.tcp or options.hosts)):
         rows = [row for row in job.rows if re.search(options.rows, row + job.suffix)]
+        if not options.tcp:
+            rows = [row for row in rows if row not in tcp.OWN_ROWS]
+        elif options.programs:  # Between namespaces, with no slow link or file system.
+            job.seconds = 30
         if rows or (not job.rows and re.search(options.rows, job.suffix)):
             job.rows = rows
             chosen.append(job)
@@ -112,7 +121,7 @@ def run_once(job: Job, contestant: Contestant, folder: Path, hosts: str | None) 
     environment = {**os.environ, **contestant.environment, **job.environment}
     start = time.perf_counter()
     done = subprocess.run(
-        ["timeout", str(TIME_LIMIT), *command] if job.rows else command,
+        ["timeout", str(job.seconds), *command] if job.rows else command,
         env=environment,
         cwd=folder,
         stdin=subprocess.DEVNULL,
@@ -121,7 +130,7 @@ def run_once(job: Job, contestant: Contestant, folder: Path, hosts: str | None) 
     )
     elapsed = time.perf_counter() - start
     if done.returncode != 0:
-        cause = (done.stderr.strip().splitlines() or [f"exit code {done.returncode}"])[0]
+        cause = results.cause(done)
         print(f"{contestant.name} failed in {job.source.name}: {cause}", file=sys.stderr)
     if not job.rows:
         return {} if done.returncode else {job.suffix: elapsed * 1e6}
@@ -134,8 +143,8 @@ def run_once(job: Job, contestant: Contestant, folder: Path, hosts: str | None) 
 def run_job(
     job: Job, contestant: Contestant, folder: Path, hosts: str | None, hopeless: set[str]
 ) -> dict[str, float]:
-    """Starts again after a row that fails, or gives up all the rest if time ran out. The rows so
-    lost are added to `hopeless`, and those in it are left out."""
+    """Starts again after a row that fails, or that has all the time to itself and does not end.
+    The rows so lost are added to `hopeless`, and those in it are left out."""
     if not job.rows:
         return run_once(job, contestant, folder, hosts)
     figures: dict[str, float] = {}
@@ -143,11 +152,16 @@ def run_job(
         start = time.monotonic()
         figures |= run_once(replace(job, rows=rows), contestant, folder, hosts)
         lost = [row + job.suffix for row in rows if row + job.suffix not in figures]
-        hopeless.update(lost if time.monotonic() - start >= TIME_LIMIT else lost[:1])
+        if len(lost) == len(rows) or time.monotonic() - start < job.seconds:
+            hopeless.update(lost[:1])
     return figures
 
 
-def floors(options: argparse.Namespace, folder: Path, rows: list[str]) -> dict[str, float | None]:
+def floors(
+    options: argparse.Namespace, ours: Contestant, folder: Path, rows: list[str]
+) -> Mapping[str, float | None]:
+    if options.tcp:
+        return tcp.bare(ours, folder, options.hosts, rows)
     if options.hosts:
         return {}
     if options.verbs:
@@ -158,6 +172,8 @@ def floors(options: argparse.Namespace, folder: Path, rows: list[str]) -> dict[s
 
 
 def race(options: argparse.Namespace, mpis: list[Contestant], folder: Path) -> None:
+    if options.tcp:
+        mpis = tcp.proven(mpis, folder, options.hosts)
     found = results.Results()
     hopeless: dict[str, set[str]] = {contestant.name: set() for contestant in mpis}
     for number in range(options.rounds):
@@ -165,19 +181,24 @@ def race(options: argparse.Namespace, mpis: list[Contestant], folder: Path) -> N
         for job in chosen_jobs(options):
             for contestant in mpis:
                 lost = hopeless[contestant.name]
+                if options.tcp:
+                    lost |= tcp.settled(found, contestant.name)
                 for row, figure in run_job(job, contestant, folder, options.hosts, lost).items():
                     found.add(row, contestant.name, figure)
                 # One that has worked before gets another chance.
                 lost -= {row for row in found.samples if contestant.name in found.samples[row]}
-        for row, floor in floors(options, folder, list(found.samples)).items():
+        for row, floor in floors(options, mpis[0], folder, list(found.samples)).items():
             if floor:
                 found.add(row, results.FLOORS[options.verbs], floor)
     print(results.table(found))
     if ratios := found.ratios():
         print(f"\n{results.headline('All', ratios)}")
+        rest = {row: ratio for row, ratio in ratios.items() if not row.startswith(ARBITRARY)}
+        if rest and rest != ratios:
+            print(results.headline(f"Without {ARBITRARY}*", rest))
     if options.plot:
         title = "Verbs" if options.verbs or options.hosts else "Shared memory"
-        options.plot.write_text(results.plot(found, title))
+        options.plot.write_text(results.plot(found, "TCP" if options.tcp else title))
 
 
 def race_threads(options: argparse.Namespace, mpis: list[Contestant], folder: Path) -> None:
@@ -195,19 +216,22 @@ def race_threads(options: argparse.Namespace, mpis: list[Contestant], folder: Pa
 
 def build(options: argparse.Namespace, mpis: list[Contestant], folder: Path, native: bool) -> None:
     flags = ["-O3", "-march=native"] if native else ["-O3"]
-    for source in {job.source for job in chosen_jobs(options)}:
+    sources = {job.source for job in chosen_jobs(options)}
+    for source in sources | {tcp.PROOF} if options.tcp else sources:
         for contestant in mpis:
             contestant.compile(source, folder, flags)
-    subprocess.run(
-        ["cc", *flags, "-D_GNU_SOURCE", BENCH / "bare/bare.c", "-o", folder / "bare"], check=True
-    )
+    bare = tcp.BARE if options.tcp else BENCH / "bare/bare.c"
+    subprocess.run(["cc", *flags, "-D_GNU_SOURCE", bare, "-o", folder / bare.stem], check=True)
+
+
+def command_again(folder: Path, more: list[str]) -> list[str]:
+    return [sys.executable, "-m", "race", *sys.argv[1:], "--programs", str(folder), *more]
 
 
 def run_again_in_guest(folder: Path, guest_flags: list[str], more: list[str]) -> None:
     guest = [str(ROOT / "scripts/guest"), *guest_flags, "--share", str(folder), "--limit", "14400"]
     variables = [f"PYTHONPATH={BENCH}", "BENCH_SECONDS=0.02"]
-    again = [sys.executable, "-m", "race", *sys.argv[1:], "--programs", str(folder), *more]
-    subprocess.run([*guest, "env", *variables, *again], check=True)
+    subprocess.run([*guest, "env", *variables, *command_again(folder, more)], check=True)
 
 
 def race_in_guest(options: argparse.Namespace, folder: Path) -> None:
@@ -229,14 +253,18 @@ def keep_emulator_tlb_sized() -> None:
 
 def main() -> None:
     options = parse_options()
-    verbs = options.verbs or options.crossings
+    network = Network("tcp") if options.tcp else None
+    if options.verbs or options.crossings:
+        network = Network("ib", options.device)
     mpis = [
-        contestants.verbatim(contestants.VERBATIM, options.build.resolve(), verbs),
-        *contestants.peers([p.resolve() for p in options.peers], options.device if verbs else None),
+        contestants.verbatim(contestants.VERBATIM, options.build.resolve(), network),
+        *contestants.peers([p.resolve() for p in options.peers], network),
     ]
     if options.programs:
         if options.crossings:
             crossings.race(mpis, options.programs, options.rows, options.delay)
+        elif options.tcp:
+            race(options, tcp.pinned_apart(mpis, options.programs), options.programs)
         else:
             keep_emulator_tlb_sized()
             race(options, mpis, options.programs)
@@ -259,6 +287,9 @@ def main() -> None:
         build(options, mpis, folder, native=not in_guest)
         if in_guest:
             race_in_guest(options, folder)
+        elif options.tcp and not options.hosts:
+            again = command_again(folder, ["--hosts", "node1,node2"])
+            sys.exit(subprocess.run([ROOT / "scripts/netns", *again]).returncode)
         else:
             race(options, mpis, folder)
 

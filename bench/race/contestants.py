@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +14,16 @@ OPEN_MPI_ON_UCX = [
     *("--mca", "pml", "ucx", "--mca", "osc", "ucx"),
     *("--mca", "opal_common_ucx_tls", "any", "--mca", "opal_common_ucx_devices", "any"),
 ]
+UCX_ON_TCP = {"UCX_TLS": "tcp,self"}
+OFI_ON_TCP = {"FI_PROVIDER": "tcp"}
+
+
+@dataclass(frozen=True)
+class Network:
+    """What all contestants are held to."""
+
+    transport: str  # As VERBATIM_TRANSPORT names it.
+    device: str = ""  # For verbs, as UCX names it.
 
 
 @dataclass
@@ -26,12 +37,16 @@ class Contestant:
     binding_flags: list[str] = field(default_factory=list)
     oversubscribe_flags: list[str] = field(default_factory=list)
     host_flag: str = "-hosts"
+    wrapper: list[str] = field(default_factory=list)  # Starts each rank's program.
 
     def program(self, folder: Path, source: Path) -> Path:
-        return folder / re.sub(r"\W", "-", f"{self.name}-{source.stem}")
+        """One for all the variants of an installation."""
+        return folder / f"{source.stem}-{zlib.crc32(self.launcher[0].encode()):x}"
 
     def compile(self, source: Path, folder: Path, flags: list[str]) -> None:
         program = self.program(folder, source)
+        if program.exists():
+            return
         command = [*self.compiler, *flags, str(source), "-o", str(program), *self.libraries, "-lm"]
         # The wrappers of conda-forge name a compiler of their own.
         environment = {**os.environ, "MPICH_CC": "cc", "OMPI_CC": "cc"}
@@ -43,7 +58,10 @@ class Contestant:
 
     def command(self, ranks: int, hosts: str | None) -> list[str]:
         if hosts:
-            return [*self.launcher, *self.binding_flags, self.host_flag, hosts, "-n", str(ranks)]
+            place = [*self.binding_flags, self.host_flag, hosts, "-n", str(ranks)]
+            # Not every launcher passes its environment on to another host.
+            variables = [f"{name}={value}" for name, value in self.environment.items()]
+            return [*self.launcher, *place, "env", *variables, *self.wrapper]
         fits = ranks <= len(os.sched_getaffinity(0))
         return [
             *self.launcher,
@@ -53,29 +71,67 @@ class Contestant:
         ]
 
 
-def verbatim(name: str, build: Path, verbs: bool) -> Contestant:
-    environment = {"VERBATIM_TRANSPORT": "ib"} if verbs else {}
+def verbatim(name: str, build: Path, network: Network | None) -> Contestant:
+    environment = {"VERBATIM_TRANSPORT": network.transport} if network else {}
     return Contestant(name, [f"{build}/bin/mpicc"], [f"{build}/bin/mpirun"], environment)
 
 
-def _open_mpi(compiler: str, launcher: str, ucx: dict[str, str] | None) -> list[Contestant]:
-    def variant(name: str, flags: list[str]) -> Contestant:
+def _ucx_on_verbs(network: Network) -> dict[str, str]:
+    return {"UCX_TLS": "rc_verbs,ud_verbs,self", "UCX_NET_DEVICES": network.device}
+
+
+def _open_mpi(compiler: str, launcher: str, network: Network | None) -> list[Contestant]:
+    def variant(name: str, flags: list[str], environment: dict[str, str]) -> Contestant:
         return Contestant(
             name,
             [compiler],
             [launcher, "--allow-run-as-root", "--prefix", str(Path(launcher).parents[1]), *flags],
-            ucx or {},
+            environment,
             oversubscribe_flags=["--oversubscribe"],
             host_flag="--host",
         )
 
-    on_ucx = variant("Open MPI/UCX", OPEN_MPI_ON_UCX)
-    return [on_ucx] if ucx else [variant("Open MPI", ["--mca", "pml", "ob1"]), on_ucx]
+    ob1 = ["--mca", "pml", "ob1"]
+    if not network:
+        return [variant("Open MPI", ob1, {}), variant("Open MPI/UCX", OPEN_MPI_ON_UCX, {})]
+    if network.transport == "ib":
+        return [variant("Open MPI/UCX", OPEN_MPI_ON_UCX, _ucx_on_verbs(network))]
+    on_btl = ["--mca", "btl", "tcp,self", "--mca", "osc", "rdma"]
+    # It leaves out libfabric's TCP unless asked, and has no windows over it.
+    on_ofi = [
+        *("--mca", "pml", "cm", "--mca", "mtl", "ofi", *on_btl),
+        *("--mca", "opal_common_ofi_provider_include", "tcp"),
+    ]
+    # Each of its two I/O components wins some rows.
+    romio = {"OMPI_MCA_io": "^ompio"}
+    return [
+        variant("Open MPI", [*ob1, *on_btl], {}),
+        variant("Open MPI/UCX", OPEN_MPI_ON_UCX, UCX_ON_TCP | romio),
+        variant("Open MPI/OFI", on_ofi, OFI_ON_TCP | romio),
+    ]
 
 
 def _hydra(name: str, compiler: str, launcher: str, environment: dict[str, str]) -> Contestant:
     rpath = f"-Wl,-rpath,{Path(compiler).parent.parent}/lib"
     return Contestant(name, [compiler], [launcher], environment, [rpath], ["-bind-to", "core"])
+
+
+def _mpich_on(network: Network, compiler: str, launcher: str) -> list[Contestant]:
+    if network.transport == "ib":
+        modules = {"ucx": _ucx_on_verbs(network)}
+    else:
+        modules = {"ofi": OFI_ON_TCP, "ucx": UCX_ON_TCP}
+    device = re.search(r"Device:.*", _mpich_version(launcher))
+    return [
+        _hydra(
+            f"MPICH/{module.upper()}",
+            compiler,
+            launcher,
+            {**variables, "MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": module},
+        )
+        for module, variables in modules.items()
+        if not device or module in device[0]
+    ]
 
 
 def _intel(launcher: str, compiler: str | None, headers: Path | None) -> list[Contestant]:
@@ -106,8 +162,12 @@ def _commands(prefixes: list[Path]) -> list[tuple[str | None, str]]:
     return [(compiler, launcher) for compiler, launcher in found if launcher]
 
 
+def _mpich_version(launcher: str) -> str:
+    tool = Path(launcher).parent / "mpichversion"
+    return subprocess.run([tool], capture_output=True, text=True).stdout if tool.exists() else ""
+
+
 def _family(launcher: str) -> str:
-    folder = Path(launcher).parent
     version = subprocess.run([launcher, "--version"], capture_output=True, text=True).stdout
     if VERBATIM in version:
         return VERBATIM
@@ -115,14 +175,11 @@ def _family(launcher: str) -> str:
         return "Intel MPI"
     if "HYDRA" not in version:
         return "Open MPI"
-    tool = folder / "mpichversion"
-    details = subprocess.run([tool], capture_output=True, text=True).stdout if tool.exists() else ""
-    return "MVAPICH" if "MVAPICH" in details else "MPICH"
+    return "MVAPICH" if "MVAPICH" in _mpich_version(launcher) else "MPICH"
 
 
-def peers(prefixes: list[Path], device: str | None) -> list[Contestant]:
-    """With a `device`, only those that can be held to verbs on it."""
-    ucx = {"UCX_TLS": "rc_verbs,ud_verbs,self", "UCX_NET_DEVICES": device} if device else None
+def peers(prefixes: list[Path], network: Network | None) -> list[Contestant]:
+    """With a `network`, only those that are known to be held to it."""
     installed = [
         (_family(launcher), compiler, launcher) for compiler, launcher in _commands(prefixes)
     ]
@@ -132,14 +189,13 @@ def peers(prefixes: list[Path], device: str | None) -> list[Contestant]:
     for family, compiler, launcher in installed:
         if family == VERBATIM:
             build = Path(launcher).parent.parent
-            found.append(verbatim(str(build), build, verbs=device is not None))
-        elif family == "Intel MPI" and not ucx:
+            found.append(verbatim(str(build), build, network))
+        elif family == "Intel MPI" and not network:
             found += _intel(launcher, compiler, headers)
         elif family == "Open MPI" and compiler:
-            found += _open_mpi(compiler, launcher, ucx)
-        elif family == "MPICH" and compiler and ucx:
-            forced = {**ucx, "MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ucx"}
-            found.append(_hydra("MPICH/UCX", compiler, launcher, forced))
-        elif compiler and not ucx:
+            found += _open_mpi(compiler, launcher, network)
+        elif family == "MPICH" and compiler and network:
+            found += _mpich_on(network, compiler, launcher)
+        elif compiler and not network:
             found.append(_hydra(family, compiler, launcher, {}))
     return found

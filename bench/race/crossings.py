@@ -6,6 +6,7 @@ import select
 import subprocess
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from race import results
@@ -92,10 +93,8 @@ def race(mpis: list[Contestant], folder: Path, pattern: str, delay_ms: int) -> N
         rows = [row for row in names.split() if re.search(pattern, row + suffix)]
         for mpi in mpis if rows else []:
             print(f"{mpi.name}: {len(rows)} rows{suffix}", file=sys.stderr)
-            # Not every launcher passes its environment on to another host.
-            variables = [f"{name}={value}" for name, value in (mpi.environment | settings).items()]
-            program = ["env", *variables, str(mpi.program(folder, SOURCE))]
-            found = run_rows(mpi.name, [*mpi.command(2, "node1,node2"), *program], rows)
+            launch = replace(mpi, environment=mpi.environment | settings).command(2, "node1,node2")
+            found = run_rows(mpi.name, [*launch, str(mpi.program(folder, SOURCE))], rows)
             for row, milliseconds in found.items():
                 counts.add(row + suffix, mpi.name, milliseconds / delay_ms)
     print(results.table(counts))

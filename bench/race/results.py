@@ -3,6 +3,7 @@
 import math
 import re
 import statistics
+import subprocess
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -35,10 +36,14 @@ class Results:
     def cell(self, figure: float) -> str:
         return f"{figure:,.0f}" if figure >= 100 else f"{figure:#.3g}"
 
+    def peers(self, row: str) -> list[str]:
+        return [name for name in self.samples[row] if name not in (VERBATIM, *FLOORS)]
+
     def ratio(self, row: str) -> float | None:
         """The best peer's figure over ours: above 1, Verbatim wins."""
-        names = [name for name in self.samples[row] if name not in (VERBATIM, *FLOORS)]
-        peers = [figure for name in names if (figure := self.figure(row, name)) is not None]
+        peers = [
+            figure for name in self.peers(row) if (figure := self.figure(row, name)) is not None
+        ]
         ours = self.figure(row, VERBATIM)
         if not peers or ours is None or not self.score(ours):
             return None
@@ -46,6 +51,14 @@ class Results:
 
     def ratios(self) -> dict[str, float]:
         return {row: ratio for row in self.samples if (ratio := self.ratio(row))}
+
+
+def cause(done: subprocess.CompletedProcess[str]) -> str:
+    """Of a run's failure. Open MPI begins its messages with a rule."""
+    if done.returncode == 124:  # From timeout(1).
+        return "it ran out of time"
+    lines = (line for line in done.stderr.splitlines() if re.search(r"\w", line))
+    return next(lines, f"exit code {done.returncode}")
 
 
 def headline(title: str, ratios: dict[str, float]) -> str:

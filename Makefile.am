@@ -25,6 +25,7 @@ include src/core/Makefile.inc
 include src/dt/Makefile.inc
 include src/ib/Makefile.inc
 include src/shm/Makefile.inc
+include src/tcp/Makefile.inc
 include src/p2p/Makefile.inc
 include src/coll/Makefile.inc
 include src/comm/Makefile.inc

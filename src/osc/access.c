@@ -151,6 +151,8 @@ int vb_rma_start(struct vb_win *win, const struct vb_rma_call *call, struct vb_r
         return error;
     if (!vb_cursor_is_dense(&rma.result))
         vb_type_retain(operation->retained = call->result.type);
+    else if (operation->queued && !vb_cursor_is_dense(&rma.origin))
+        vb_type_retain(operation->retained = call->origin.type);
     if (error)
         vb_operation_await(operation, 0); // The caller may now reuse its buffers.
     vb_operation_release(operation);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "osc/rma.h"
-#include "p2p/packet.h"
+#include "p2p/payload.h"
 
 #define VB_PACKET_OSC_REQUEST VB_PACKET_OSC
 #define VB_PACKET_OSC_REPLY (VB_PACKET_OSC + 1)
@@ -12,6 +12,9 @@
 
 // The largest packet, whatever the transport would take, as both ends build theirs on the stack.
 #define VB_AM_MAX (16 * VB_KIB)
+
+// The most that one put or get moves where the transport has payloads. Its data comes in parts.
+#define VB_AM_BULK_MAX (8 * VB_MIB)
 
 enum vb_am_type {
     // Of `bytes` at `address`. With a `layout_size`, a datatype's program follows, which runs at
@@ -35,20 +38,22 @@ enum vb_member_state {
 };
 
 struct vb_am_request {
+    int64_t position; // Of the reply's data in the result; or of a put's part among its `bytes`.
     uint64_t window;  // Its context.
     uint64_t id;      // Of the operation that the reply is for; 0 for no reply.
-    int64_t position; // Of the reply's data in that operation's result.
     uint64_t address;
     int64_t value;
-    uint16_t bytes, layout_size;
-    uint8_t type, op, element;
+    uint32_t bytes : 24, type : 8;
+    uint16_t layout_size;
+    uint8_t op, element;
 };
 
 // The fetched bytes follow. A refusal comes even if no reply was asked for.
 struct vb_am_reply {
-    uint64_t window, id;
     int64_t position;
-    uint64_t refused;
+    uint64_t window, id;
+    uint32_t refused;
+    uint32_t end; // The low bits of `position` once all its parts have come.
 };
 
 struct vb_am_attachment {
@@ -63,6 +68,11 @@ _Static_assert(sizeof(struct vb_am_request) == 48 && sizeof(struct vb_am_reply) 
 static inline int64_t vb_am_room(struct vb_peer *peer)
 {
     return vb_min((int64_t)vb_packet_max(peer), VB_AM_MAX) - (int64_t)sizeof(struct vb_am_request);
+}
+
+static inline bool vb_am_may_be_bulk(const struct vb_peer *peer, uint8_t op)
+{
+    return !vb_rma_accumulates(op) && vb_peer_takes_payloads(peer);
 }
 
 // osc/am_origin.c. The first takes any access; the second gives an operation that is held, and

@@ -1,5 +1,6 @@
 // The origin's side of osc/am.h.
 #include "osc/am.h"
+#include "util/memory.h"
 
 // Bounds what one origin can queue for one target, at either end.
 #define MOST_UNACKNOWLEDGED (512 * VB_KIB)
@@ -22,6 +23,9 @@ static void send_request(struct vb_target *target, struct vb_am_request *header,
         reply_to->replies++;
     }
     target->unanswered = !reply_to;
+    if (!reply_to &&
+        target->peer->transport->defer) // It can leave with the call that completes it.
+        target->peer->transport->defer(target->peer);
     vb_packet_send(target->peer, VB_PACKET_OSC_REQUEST, header,
                    sizeof *header + header->layout_size, operand, operand_size, true);
 }
@@ -60,12 +64,14 @@ static void list_blocks(struct vb_cursor remote, struct vb_program *program, int
                                             .body = VB_BODY_BLOCKS}};
 }
 
-// Says where the next bytes go at the target. Returns how many of them the packet has room for.
+// Says where the next bytes go at the target. Returns how many of them the request has room for.
 static int64_t describe(const struct vb_rma *rma, struct vb_am_request *header,
                         struct vb_program *program, int64_t bytes)
 {
     const struct vb_cursor *remote = &rma->remote;
     int64_t room = vb_am_room(rma->target->peer);
+    bool is_bulk = vb_am_may_be_bulk(rma->target->peer, rma->op);
+    bytes = vb_min(bytes, VB_AM_BULK_MAX);
     header->address = (uintptr_t)remote->base;
     if (vb_cursor_is_dense(remote)) {
         header->address += remote->position;
@@ -74,13 +80,54 @@ static int64_t describe(const struct vb_rma *rma, struct vb_am_request *header,
         header->layout_size = program->bytes;
         header->value = remote->position;
     } else {
-        list_blocks(*remote, program, room / 2, vb_min(bytes, room / 2));
+        list_blocks(*remote, program, room / 2, is_bulk ? bytes : vb_min(bytes, room / 2));
         header->layout_size = program->bytes;
         bytes = program->size;
     }
-    bytes = vb_min(bytes, room - header->layout_size);
+    if (!is_bulk)
+        bytes = vb_min(bytes, room - header->layout_size);
     return vb_rma_accumulates(rma->op) ? bytes - bytes % vb_element_types[rma->element].size
                                        : bytes;
+}
+
+// A put that leaves as room comes, straight from its buffer. It is a part of its operation.
+struct bulk_put {
+    struct vb_outgoing outgoing;
+    struct vb_operation *operation;
+    struct vb_cursor origin;
+    struct vb_am_request header; // Its layout follows.
+};
+
+static bool emit_put(struct vb_outgoing *outgoing, struct vb_peer *peer)
+{
+    struct bulk_put *put = VB_CONTAINER(outgoing, struct bulk_put, outgoing);
+    struct vb_am_request *request = &put->header;
+    struct vb_payload_header header = {VB_PACKET_OSC_REQUEST, request,
+                                       sizeof *request + request->layout_size, true};
+    for (int64_t sent = 1; sent && request->position < request->bytes; request->position += sent)
+        sent = vb_payload_send(peer, header, &put->origin, request->bytes - request->position);
+    return request->position == request->bytes;
+}
+
+static void put_left(struct vb_outgoing *outgoing, VB_UNUSED struct vb_peer *peer)
+{
+    struct bulk_put *put = VB_CONTAINER(outgoing, struct bulk_put, outgoing);
+    put->operation->queued--;
+    vb_operation_retire_if_done(put->operation);
+    free(put);
+}
+
+static void queue_put(struct vb_rma *rma, const struct vb_am_request *header)
+{
+    struct bulk_put *put = vb_alloc(sizeof *put + header->layout_size);
+    *put = (struct bulk_put){
+        {.emit = emit_put, .left = put_left}, vb_rma_operation(rma), rma->origin, *header};
+    memcpy(put + 1, header + 1, header->layout_size);
+    put->header.window = rma->target->win->comm->context;
+    put->operation->queued++;
+    rma->origin.position += header->bytes;
+    rma->target->unanswered = true;
+    vb_packet_queue(rma->target->peer, &put->outgoing);
 }
 
 static int64_t send_some(struct vb_rma *rma, int64_t bytes)
@@ -94,6 +141,13 @@ static int64_t send_some(struct vb_rma *rma, int64_t bytes)
         .position = rma->result.position, .op = rma->op, .element = rma->element};
     header->bytes = bytes = describe(rma, header, (struct vb_program *)packet.body, bytes);
     rma->remote.position += bytes;
+    bool is_bulk = header->layout_size + bytes > vb_am_room(rma->target->peer);
+    rma->target->unacknowledged +=
+        (int64_t)sizeof *header + header->layout_size + (is_bulk ? 0 : bytes);
+    if (is_bulk && rma->op == VB_OP_PUT) {
+        queue_put(rma, header);
+        return bytes;
+    }
 
     char *operand = packet.body + header->layout_size;
     int64_t operand_size = vb_rma_sends(rma->op) ? bytes : 0;
@@ -112,7 +166,6 @@ static int64_t send_some(struct vb_rma *rma, int64_t bytes)
         rma->result.position += bytes;
     }
     send_request(rma->target, header, operand, operand_size, rma->fetches ? rma->operation : NULL);
-    rma->target->unacknowledged += (int64_t)sizeof *header + header->layout_size + bytes;
     return bytes;
 }
 
@@ -126,8 +179,8 @@ void vb_rma_by_am(struct vb_rma *rma, int64_t bytes)
     }
 }
 
-static bool take_reply(struct vb_win *win, const struct vb_peer *from,
-                       const struct vb_am_reply *reply, int64_t bytes)
+static bool take_reply(struct vb_win *win, struct vb_peer *from, const struct vb_am_reply *reply,
+                       int64_t bytes)
 {
     if (reply->refused) {
         struct vb_target *target = vb_target_if_used(win, from);
@@ -143,9 +196,11 @@ static bool take_reply(struct vb_win *win, const struct vb_peer *from,
             return false;
         vb_cursor_seek(&operation->result, reply->position);
         vb_cursor_unpack(&operation->result, reply + 1, bytes);
+        bytes +=
+            vb_payload_read_on(from, &operation->result, vb_cursor_remaining(&operation->result));
     }
     operation->refused |= reply->refused != 0;
-    operation->replies--;
+    operation->replies -= reply->refused || (uint32_t)(reply->position + bytes) == reply->end;
     vb_operation_retire_if_done(operation);
     return true;
 }

@@ -1,9 +1,10 @@
 // The target's side of osc/am.h.
 #include "osc/handover.h"
 #include "osc/load_store.h"
+#include "util/memory.h"
 
 // What serving gives in place of the size of its answer.
-enum { REFUSED = -1, MALFORMED = -2 };
+enum { REFUSED = -1, MALFORMED = -2, QUEUED = -3 };
 
 VB_ENDPOINT_COUNTER(requests_served, "osc_requests_served", VB_EVENTS,
                     "One-sided requests that this rank's processor served as their target.");
@@ -34,12 +35,17 @@ static bool exposes_all(struct vb_win *win, struct vb_cursor cursor, struct vb_s
     return vb_cursor_remaining(&cursor) == 0;
 }
 
-static bool is_well_formed(const struct vb_am_request *request, size_t size)
+static bool is_well_formed(struct vb_peer *from, const struct vb_am_request *request, size_t size)
 {
     unsigned op = request->op, operands = vb_rma_sends(op) + (op == VB_OP_COMPARE_SWAP);
     const struct vb_type *type = &vb_element_types[request->element];
-    if (request->bytes == 0 ||
-        size != sizeof *request + request->layout_size + (size_t)operands * request->bytes)
+    int64_t data_size = (int64_t)(size - sizeof *request) - request->layout_size;
+    if (op == VB_OP_PUT && vb_peer_takes_payloads(from))
+        return data_size >= 0 && request->position >= 0 && request->position < request->bytes &&
+               data_size <= request->bytes - request->position;
+    if (request->bytes == 0 || data_size != (int64_t)operands * request->bytes ||
+        (request->bytes > vb_am_room(from) && !vb_am_may_be_bulk(from, op)) ||
+        (op == VB_OP_PUT && request->position))
         return false;
     if (op == VB_OP_COMPARE_SWAP)
         return request->bytes <= VB_COMPARE_MAX;
@@ -48,29 +54,102 @@ static bool is_well_formed(const struct vb_am_request *request, size_t size)
             vb_op_check_accumulate(vb_op_with_id(op), type) == MPI_SUCCESS);
 }
 
-static int64_t serve_access(struct vb_win *win, const struct vb_am_request *request, void *fetched)
+// Sets a cursor over the bytes of an access, and gives 0.
+static int64_t locate(struct vb_win *win, const struct vb_am_request *request,
+                      struct vb_cursor *target)
 {
-    struct vb_cursor target;
     struct vb_span span = {0, request->bytes};
     char *base = vb_displace(NULL, (int64_t)request->address);
-    vb_cursor_init_bytes(&target, base, request->bytes);
+    vb_cursor_init_bytes(target, base, request->bytes);
     if (request->layout_size) {
         const struct vb_program *program = (const void *)(request + 1);
         if (!vb_layout_measure(program, request->layout_size, request->value, span.bytes, &span))
             return MALFORMED;
-        vb_cursor_init_program(&target, base, request->value + request->bytes, program);
-        vb_cursor_seek(&target, request->value);
+        vb_cursor_init_program(target, base, request->value + request->bytes, program);
+        vb_cursor_seek(target, request->value);
     }
-    if (!exposes_all(win, target, span))
+    if (!exposes_all(win, *target, span))
         return REFUSED;
-    target.memory = vb_memory_kind_of(vb_displace(base, span.offset));
+    target->memory = vb_memory_kind_of(vb_displace(base, span.offset));
+    return 0;
+}
+
+static struct vb_am_reply reply_to(const struct vb_am_request *request, int64_t fetched)
+{
+    return (struct vb_am_reply){request->position, request->window, request->id, fetched < 0,
+                                request->position + fetched};
+}
+
+// A get whose reply leaves as room comes, straight from the window.
+struct bulk_get {
+    struct vb_outgoing outgoing;
+    int64_t sent;
+    struct vb_am_request request; // Its layout follows.
+};
+
+// The memory may have been taken away since the last time.
+static bool emit_reply(struct vb_outgoing *outgoing, struct vb_peer *peer)
+{
+    struct bulk_get *get = VB_CONTAINER(outgoing, struct bulk_get, outgoing);
+    const struct vb_am_request *request = &get->request;
+    struct vb_win *win = vb_win_named_by(peer, request->window);
+    struct vb_cursor data;
+    struct vb_am_reply *refusal = vb_packet_reserve(peer, sizeof *refusal),
+                       reply = reply_to(request, request->bytes);
+    if (!refusal)
+        return false;
+    if (!win || !win->sync || locate(win, request, &data)) {
+        *refusal = reply_to(request, REFUSED);
+        vb_packet_commit(peer, VB_PACKET_OSC_REPLY, sizeof *refusal, false);
+        return true;
+    }
+    data.position += get->sent;
+    for (int64_t sent = 1; sent && get->sent < request->bytes; get->sent += sent) {
+        reply.position = request->position + get->sent;
+        sent = vb_payload_send(
+            peer, (struct vb_payload_header){VB_PACKET_OSC_REPLY, &reply, .size = sizeof reply},
+            &data, vb_cursor_remaining(&data));
+    }
+    return get->sent == request->bytes;
+}
+
+static void reply_left(struct vb_outgoing *outgoing, VB_UNUSED struct vb_peer *peer)
+{
+    free(VB_CONTAINER(outgoing, struct bulk_get, outgoing));
+}
+
+static int64_t queue_reply(struct vb_peer *from, const struct vb_am_request *request)
+{
+    struct bulk_get *get = vb_alloc(sizeof *get + request->layout_size);
+    *get = (struct bulk_get){{.emit = emit_reply, .left = reply_left}, .request = *request};
+    memcpy(get + 1, request + 1, request->layout_size);
+    vb_packet_queue(from, &get->outgoing);
+    return QUEUED;
+}
+
+static int64_t serve_access(struct vb_win *win, struct vb_peer *from,
+                            const struct vb_am_request *request, size_t size, void *fetched)
+{
+    struct vb_cursor target;
+    int64_t trouble =
+        is_well_formed(from, request, size) ? locate(win, request, &target) : MALFORMED;
+    if (trouble)
+        return trouble;
+    const char *operand = (const char *)(request + 1) + request->layout_size;
+    if (request->op == VB_OP_PUT) {
+        target.position += request->position;
+        vb_cursor_unpack(&target, operand, (const char *)request + size - operand);
+        vb_payload_read_on(from, &target, vb_cursor_remaining(&target));
+        return 0;
+    }
+    if (request->bytes > vb_am_room(from))
+        return queue_reply(from, request);
     struct vb_cursor before = target;
     if (vb_rma_accumulates(request->op))
         vb_accumulator_enter(win, win->sync);
     if (request->id)
         vb_cursor_pack(&before, fetched, request->bytes);
-    vb_apply(request->op, request->element, &target,
-             (const char *)(request + 1) + request->layout_size, request->bytes);
+    vb_apply(request->op, request->element, &target, operand, request->bytes);
     if (vb_rma_accumulates(request->op))
         vb_accumulator_leave(win->sync);
     return request->bytes;
@@ -124,9 +203,7 @@ static int64_t serve(struct vb_win *win, struct vb_peer *from, const struct vb_a
         return REFUSED;
     switch (request->type) {
     case VB_AM_ACCESS:
-        if (request->bytes > vb_am_room(from) || !is_well_formed(request, size))
-            return MALFORMED;
-        return serve_access(win, request, answer);
+        return serve_access(win, from, request, size, answer);
     case VB_AM_ACK:
     case VB_AM_HAND_OVER:
         return 0;
@@ -157,11 +234,11 @@ void vb_am_receive_request(struct vb_peer *from, uint8_t kind VB_UNUSED, const v
     }
     uint64_t answer[VB_AM_MAX / sizeof(uint64_t)];
     int64_t fetched = serve(win, from, request, size, answer);
-    struct vb_am_reply reply = {request->window, request->id, request->position, fetched < 0};
+    struct vb_am_reply reply = reply_to(request, fetched);
     requests_served[from->endpoint->index].value++;
     if (fetched == MALFORMED)
         vb_peer_reject(from, "a malformed one-sided request");
-    else if (reply.id || reply.refused)
+    else if (fetched != QUEUED && (reply.id || reply.refused))
         vb_packet_send(from, VB_PACKET_OSC_REPLY, &reply, sizeof reply, answer, vb_max(fetched, 0),
                        false);
 }

@@ -25,7 +25,8 @@ int vb_target_outcome(const struct vb_target *target, bool refused)
 static uint64_t parts_left(const struct vb_operation *operation)
 {
     bool replies_can_come = !operation->target->peer->failure;
-    return operation->completion.pending + (replies_can_come ? operation->replies : 0);
+    return operation->completion.pending + operation->queued +
+           (replies_can_come ? operation->replies : 0);
 }
 
 void vb_operation_retire_if_done(struct vb_operation *operation)

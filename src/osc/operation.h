@@ -23,6 +23,7 @@ struct vb_operation {
     uint8_t kind; // enum vb_operation_kind
     struct vb_rdma_completion completion;
     int64_t replies; // That are yet to come.
+    int64_t queued;  // Puts that are yet to leave the origin's buffer.
     uint64_t stored; // The source of a write to one of the target's sync fields.
 
     struct vb_cursor result; // Where replies go, and what `staging` is unpacked to.

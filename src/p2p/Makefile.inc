@@ -16,6 +16,7 @@ libcore_a_SOURCES += \
 	src/p2p/packet.c src/p2p/packet.h \
 	src/p2p/partitioned.c src/p2p/partitioned.h \
 	src/p2p/partitions.c src/p2p/partitions.h \
+	src/p2p/payload.c src/p2p/payload.h \
 	src/p2p/persistent.c src/p2p/persistent.h \
 	src/p2p/probe.c src/p2p/probe.h \
 	src/p2p/progress.c src/p2p/progress.h \

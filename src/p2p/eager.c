@@ -6,6 +6,8 @@ uint8_t vb_dense_element_sizes[VB_ELEMENT_IDS];
 static void set_limit(struct vb_transport *transport)
 {
     int64_t fits = (int64_t)(transport->packet_max(NULL) - sizeof(struct vb_rts));
+    if (transport->payload_room)
+        fits = vb_min(fits, VB_PAYLOAD_MIN);
     transport->one_packet_limit = vb_min(*transport->eager_setting, fits);
     // Within a host fragments would save no round trip worth their room in a ring.
     transport->eager_limit =

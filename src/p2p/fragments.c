@@ -1,13 +1,14 @@
 // A message goes to its receive as soon as there is one. Until then it is collected, and it joins
 // the unexpected ones only when it is whole. Nothing from its sender can overtake it meanwhile.
 #include "p2p/fragments.h"
+#include "p2p/payload.h"
 #include "p2p/receive.h"
 #include "p2p/unexpected.h"
 #include "util/memory.h"
 
 // The message that is coming from a peer.
 struct vb_reassembly {
-    struct vb_rts head; // `send` is 0 unless it is synchronous.
+    struct vb_rts head;
     int64_t arrived;
     struct vb_transfer *receive;   // Or else NULL, and what has arrived is in:
     struct vb_unexpected *message; // NULL at first.
@@ -19,23 +20,20 @@ VB_ENDPOINT_COUNTER(fragmented, "p2p_fragmented_messages", VB_EVENTS,
 static bool emit_one(struct vb_transfer *send)
 {
     struct vb_peer *peer = send->peer;
-    bool is_first = send->stage == VB_STAGE_QUEUED;
-    size_t head_size = is_first ? sizeof(struct vb_rts) : 0;
-    int64_t size = vb_packet_share(peer, head_size, vb_cursor_remaining(&send->cursor));
-    char *packet = vb_packet_reserve(peer, head_size + size);
-    if (!packet)
+    struct vb_fragment_header header = {
+        send->cursor.position,
+        {send->entry.envelope, send->synchronous ? send->id : 0, send->size}};
+    if (!vb_payload_send(peer,
+                         (struct vb_payload_header){VB_PACKET_FRAGMENT, &header, sizeof header,
+                                                    send->synchronous},
+                         &send->cursor, vb_cursor_remaining(&send->cursor)))
         return false;
-    vb_cursor_pack(&send->cursor, packet + head_size, size);
-    if (is_first) {
-        *(struct vb_rts *)packet =
-            (struct vb_rts){send->entry.envelope, send->synchronous ? send->id : 0, send->size};
+    if (send->stage == VB_STAGE_QUEUED) {
         send->stage = VB_STAGE_FRAGMENTING;
         vb_offers_pass_over(peer, &send->entry.envelope);
         vb_count_sent(peer, VB_EAGER, send->size);
         fragmented[peer->endpoint_index].value++;
     }
-    vb_packet_commit(peer, is_first ? VB_PACKET_FIRST_FRAGMENT : VB_PACKET_FRAGMENT,
-                     head_size + size, send->synchronous && !vb_cursor_remaining(&send->cursor));
     return true;
 }
 
@@ -94,36 +92,47 @@ static void end_reassembly(struct vb_reassembly *coming)
         vb_transfer_finish(whole.receive, MPI_SUCCESS);
 }
 
-static void take_fragment(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *data,
+// Both give how many bytes they took: those of the packet, and what more had come.
+static int64_t deliver(struct vb_peer *from, struct vb_transfer *receive, const void *data,
+                       int64_t size)
+{
+    fill(receive, data, size);
+    return size +
+           vb_payload_read_on(from, &receive->cursor, receive->size - receive->cursor.position);
+}
+
+static int64_t collect(struct vb_peer *from, struct vb_reassembly *coming, const void *data,
+                       int64_t size)
+{
+    struct vb_cursor rest;
+    vb_cursor_init_bytes(&rest, collected_data(from, coming) + coming->arrived,
+                         coming->head.size - coming->arrived);
+    vb_cursor_unpack(&rest, data, size);
+    return size + vb_payload_read_on(from, &rest, vb_cursor_remaining(&rest));
+}
+
+static void take_fragment(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes,
                           size_t size)
 {
+    const struct vb_fragment_header *header = bytes;
+    int64_t data_size = (int64_t)(size - sizeof *header);
+    if (!from->reassembly)
+        from->reassembly = VB_NEW(struct vb_reassembly);
     struct vb_reassembly *coming = from->reassembly;
-    if (!coming || size == 0 || (int64_t)size > coming->head.size - coming->arrived) {
+    if (coming->arrived == 0)
+        coming->head = header->message;
+    if (header->position != coming->arrived || (header->position == 0 && data_size == 0) ||
+        (uint64_t)coming->head.size > VB_EAGER_MAX ||
+        data_size > coming->head.size - coming->arrived) {
         vb_peer_reject(from, "a fragment outside a message");
         return;
     }
     if (!coming->receive)
         look_for_receive(from, coming);
-    if (coming->receive)
-        fill(coming->receive, data, (int64_t)size);
-    else
-        vb_memcpy(collected_data(from, coming) + coming->arrived, data, size);
-    coming->arrived += (int64_t)size;
+    coming->arrived += coming->receive ? deliver(from, coming->receive, header + 1, data_size)
+                                       : collect(from, coming, header + 1, data_size);
     if (coming->arrived == coming->head.size)
         end_reassembly(coming);
-}
-
-static void take_first(struct vb_peer *from, uint8_t kind, const void *bytes, size_t size)
-{
-    const struct vb_rts *head = bytes;
-    if (!from->reassembly)
-        from->reassembly = vb_alloc_zeroed(1, sizeof *from->reassembly);
-    if (from->reassembly->head.size || (uint64_t)head->size > VB_EAGER_MAX) {
-        vb_peer_reject(from, "a fragment outside a message");
-        return;
-    }
-    from->reassembly->head = *head;
-    take_fragment(from, kind, head + 1, size - sizeof *head);
 }
 
 // A receive has failed with all others from that peer.
@@ -139,6 +148,5 @@ void vb_fragments_listen(void)
 {
     static struct vb_failure_listener listener = {.peer_failed = drop_reassembly};
     vb_listen_for_failures(&listener);
-    vb_packet_listen(VB_PACKET_FIRST_FRAGMENT, take_first, sizeof(struct vb_rts));
-    vb_packet_listen(VB_PACKET_FRAGMENT, take_fragment, 0);
+    vb_packet_listen(VB_PACKET_FRAGMENT, take_fragment, sizeof(struct vb_fragment_header));
 }

@@ -4,6 +4,11 @@
 
 #include "p2p/transfer.h"
 
+struct vb_fragment_header {
+    int64_t position;
+    struct vb_rts message; // `send` is 0 unless it is synchronous.
+};
+
 void vb_fragments_listen(void);
 
 // Sends as many of a queued send's fragments as there is room for. True once all have left.

@@ -1,8 +1,6 @@
 #include "p2p/stream.h"
+#include "p2p/payload.h"
 #include "shm/spool.h"
-
-// Small enough that the receiver starts soon, large enough that a packet's own cost is lost in it.
-#define PIECE_MAX VB_SPOOL_PIECE
 
 struct clear_to_send {
     uint64_t send, receive;
@@ -11,9 +9,10 @@ struct clear_to_send {
 
 // Sized so that a piece starts on a cache line of a ring.
 struct piece_header {
+    int64_t position;
     uint64_t receive;
     uint32_t spooled_size, slot; // With a size of 0, the piece follows in the packet.
-    uint64_t unused[5];
+    uint64_t unused[4];
 };
 
 VB_ENDPOINT_COUNTER(
@@ -53,24 +52,27 @@ static int64_t emit_by_spool(struct vb_transfer *send, struct vb_peer *peer)
     if (!slot)
         return 0;
     int64_t size = vb_min(VB_SPOOL_PIECE, send->size - send->cursor.position);
+    int64_t position = send->cursor.position;
     fill_slot(send, peer, slot, size);
     vb_spool_filled(number);
-    *header = (struct piece_header){.receive = send->partner, .spooled_size = size, .slot = number};
+    *header = (struct piece_header){position, send->partner, size, .slot = number};
     vb_packet_commit(peer, VB_PACKET_DATA, sizeof *header, false);
     return size;
 }
 
 static int64_t emit_in_packet(struct vb_transfer *send, struct vb_peer *peer)
 {
-    int64_t size = vb_packet_share(peer, sizeof(struct piece_header),
-                                   vb_min(PIECE_MAX, send->size - send->cursor.position));
-    struct piece_header *header = vb_packet_reserve(peer, sizeof *header + size);
-    if (!header)
-        return 0;
-    vb_cursor_pack(&send->cursor, header + 1, size);
-    *header = (struct piece_header){.receive = send->partner};
-    vb_packet_commit(peer, VB_PACKET_DATA, sizeof *header + size, false);
-    return size;
+    struct piece_header header = {send->cursor.position, .receive = send->partner};
+    int64_t left = send->size - send->cursor.position;
+    // In a ring, small enough that the receiver starts soon.
+    return vb_payload_send(
+        peer, (struct vb_payload_header){VB_PACKET_DATA, &header, .size = sizeof header},
+        &send->cursor, vb_peer_takes_payloads(peer) ? left : vb_min(VB_SPOOL_PIECE, left));
+}
+
+static bool is_packed(const struct vb_transfer *send)
+{
+    return !vb_payload_goes_straight(send->peer, &send->cursor, send->size);
 }
 
 static bool emit_piece(struct vb_transfer *send)
@@ -79,7 +81,8 @@ static bool emit_piece(struct vb_transfer *send)
     int64_t size = vb_peer_shares_memory(peer) ? emit_by_spool(send, peer) : 0;
     if (!size)
         size = emit_in_packet(send, peer);
-    peer->sent[VB_PACKED].bytes += size;
+    if (is_packed(send))
+        peer->sent[VB_PACKED].bytes += size;
     return size > 0;
 }
 
@@ -111,7 +114,7 @@ static void start_stream(struct vb_peer *from, VB_UNUSED uint8_t kind, const voi
     send->size = cts->size;
     vb_cursor_seek(&send->cursor, cts->position);
     send->stage = VB_STAGE_STREAMING;
-    from->sent[VB_PACKED].messages++;
+    from->sent[VB_PACKED].messages += is_packed(send);
     send->outgoing = (struct vb_outgoing){.emit = emit_pieces, .left = pieces_left};
     vb_packet_queue(send->peer, &send->outgoing);
 }
@@ -125,13 +128,16 @@ static void take_piece(struct vb_peer *from, VB_UNUSED uint8_t kind, const void 
     bool is_spooled = header->spooled_size > 0;
     int64_t piece_size = is_spooled ? header->spooled_size : (int64_t)(size - sizeof *header);
     const void *piece = is_spooled ? vb_spool_piece(from, header->slot) : header + 1;
-    if (!piece || piece_size > vb_min(PIECE_MAX, receive->size - receive->cursor.position)) {
+    if (!piece || header->spooled_size > VB_SPOOL_PIECE ||
+        header->position != receive->cursor.position ||
+        piece_size > receive->size - header->position) {
         vb_peer_reject(from, "bytes outside a message");
         return;
     }
     vb_cursor_unpack(&receive->cursor, piece, piece_size);
     if (is_spooled)
         vb_spool_release(from, header->slot);
+    vb_payload_read_on(from, &receive->cursor, receive->size - receive->cursor.position);
     if (receive->cursor.position == receive->size)
         vb_transfer_finish(receive, MPI_SUCCESS);
 }

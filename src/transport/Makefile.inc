@@ -1,4 +1,5 @@
 libcore_a_SOURCES += \
+	src/transport/burst.h \
 	src/transport/costs.h \
 	src/transport/counters.h \
 	src/transport/multiplex.c src/transport/multiplex.h \

@@ -74,26 +74,46 @@ static void gather(struct vb_peer *peer)
     lock_shared(peer)->gather(peer->main);
 }
 
+static void defer(struct vb_peer *peer)
+{
+    lock_shared(peer)->defer(peer->main);
+}
+
+static size_t payload_room(struct vb_peer *peer, size_t wanted)
+{
+    return peer->main->transport->payload_room(peer->main, wanted);
+}
+
+static void commit_payload(struct vb_peer *peer, vb_wire_kind kind, size_t size,
+                           const struct iovec *list, int count)
+{
+    peer->main->transport->commit_payload(peer->main, labelled(peer, kind), size, list, count);
+}
+
 // It is never local: only packets cross it, whatever lies beneath.
 struct vb_transport *vb_multiplexer(struct vb_transport *shared, int index)
 {
     if (shared->multiplexers[index])
         return shared->multiplexers[index];
     struct multiplexer *made = vb_alloc_apart(sizeof *made);
-    made->transport = (struct vb_transport){.name = shared->name,
-                                            .has_rdma = shared->has_rdma,
-                                            .bulk_packet = shared->bulk_packet,
-                                            .packet_max = packet_max,
-                                            .reserve = reserve,
-                                            .commit = commit,
-                                            .cork = shared->cork ? cork : NULL,
-                                            .uncork = uncork,
-                                            .send_short = shared->send_short ? send_short : NULL,
-                                            .short_packet = made->short_packet,
-                                            .gather = shared->gather ? gather : NULL,
-                                            .is_open = true,
-                                            .eager_limit = shared->eager_limit,
-                                            .one_packet_limit = shared->one_packet_limit};
+    made->transport =
+        (struct vb_transport){.name = shared->name,
+                              .has_rdma = shared->has_rdma,
+                              .bulk_packet = shared->bulk_packet,
+                              .packet_max = packet_max,
+                              .reserve = reserve,
+                              .commit = commit,
+                              .cork = shared->cork ? cork : NULL,
+                              .uncork = uncork,
+                              .send_short = shared->send_short ? send_short : NULL,
+                              .short_packet = made->short_packet,
+                              .gather = shared->gather ? gather : NULL,
+                              .defer = shared->defer ? defer : NULL,
+                              .payload_room = shared->payload_room ? payload_room : NULL,
+                              .commit_payload = commit_payload,
+                              .is_open = true,
+                              .eager_limit = shared->eager_limit,
+                              .one_packet_limit = shared->one_packet_limit};
     vb_transports.is_multiplexed = true;
     return shared->multiplexers[index] = &made->transport;
 }
@@ -118,7 +138,10 @@ void vb_multiplex_deliver(struct vb_peer *main, vb_wire_kind kind, const void *b
     if (index >= VB_ENDPOINTS || main->endpoint_index) {
         vb_peer_reject(main, "a packet of an unknown kind or a wrong size");
     } else if (vb_holds(vb_endpoint_bit(index)) && vb_inbox_is_empty(index)) {
-        vb_transports.handler(vb_peer_on(index, main->id), kind, bytes, size);
+        struct vb_peer *sibling = vb_peer_on(index, main->id);
+        sibling->payload_left = main->payload_left;
+        vb_transports.handler(sibling, kind, bytes, size);
+        sibling->payload_left = 0;
         vb_sleepers_wake(vb_endpoint_bit(index), NULL);
     } else {
         forward(index, main->id, kind, bytes, size);

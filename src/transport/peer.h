@@ -34,7 +34,8 @@ struct vb_peer {
     uint8_t blocked;          // Why src/p2p cannot send straight away; 0 if it can.
     bool takes_short_packets; // Its transport has `send_short`, and has reserved for it before.
     bool has_finalized;       // It has told its transport so, and may end without having failed.
-    char *failure; // Why it counts as failed, or NULL. A sibling may learn it a round later.
+    char *failure;       // Why it counts as failed, or NULL. A sibling may learn it a round later.
+    size_t payload_left; // What the handler that runs now may take by `read_payload`.
 
     // The rest belongs to src/p2p.
     struct vb_list backlog;           // What waits for room in the transport.

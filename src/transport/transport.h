@@ -6,6 +6,7 @@
 
 #include "util/counter.h"
 #include "util/sleep.h"
+#include <sys/uio.h>
 
 struct vb_peer;
 struct vb_peer_address;
@@ -20,6 +21,9 @@ typedef uint16_t vb_wire_kind;
 
 #define VB_PACKET_SMALL 2048 // Every transport takes a packet this large.
 #define VB_PACKET_SHORT 56   // The room at `short_packet`.
+
+#define VB_PAYLOAD_MIN (16 * VB_KIB) // Up to this size, data is better copied into its packet.
+#define VB_PAYLOAD_RUNS_MAX 512
 
 #define VB_EAGER_MAX (256 * VB_KIB) // No eager limit is higher.
 
@@ -54,13 +58,17 @@ struct vb_transport {
     // Room for a packet, aligned to 8, and good until the next call of the transport. NULL while
     // the peer has no address, connection or room, and once it has failed: try again after `poll`.
     void *(*reserve)(struct vb_peer *peer, size_t size);
-    // Sends the first `size` bytes of that room. An urgent packet is never held back, and wakes a
-    // receiver that is armed for any reason.
+    // Sends the first `size` bytes of that room. An urgent packet wakes a receiver that is armed
+    // for any reason.
     void (*commit)(struct vb_peer *peer, vb_wire_kind kind, size_t size, bool urgent);
     // Delivers packets, through vb_transport_deliver(), and completions. True if anything happened.
     bool (*poll)(void);
 
     // The rest are optional.
+
+    // While it is not open: fills its part of vb_own_address, so that peers can call. It opens
+    // itself when one does. False with vb_failure().
+    bool (*listen)(void);
 
     // Asks for one wake-up through util/watch.h. The caller polls once more before it sleeps.
     void (*arm)(enum vb_wake wake);
@@ -91,9 +99,23 @@ struct vb_transport {
 
     // A burst is what the application sends without waiting in between. A transport that has set
     // vb_burst_is_open may hold its packets until `end_burst`. `gather` announces several packets
-    // to one peer, and that the burst ends right after them.
+    // to one peer, and that the burst ends right after them. `defer` says that nobody waits for the
+    // next packet, which may therefore share the cost of the one after it.
     void (*gather)(struct vb_peer *peer);
+    void (*defer)(struct vb_peer *peer);
     void (*end_burst)(void);
+
+    // A payload is data behind a packet, which a byte stream takes straight from its buffers. It
+    // may arrive cut anywhere, each part behind a copy of the packet. That starts with an int64_t,
+    // to which the transport adds the size of the parts before.
+    //
+    // After `reserve`, the first says how many of the bytes can go now, and the second sends them.
+    // Their buffers are free on return.
+    size_t (*payload_room)(struct vb_peer *peer, size_t wanted);
+    void (*commit_payload)(struct vb_peer *peer, vb_wire_kind kind, size_t size,
+                           const struct iovec *list, int count);
+    // For a handler: reads on, for at most peer->payload_left. Gives how many bytes there were.
+    size_t (*read_payload)(struct vb_peer *peer, const struct iovec *list, int count);
 
     // For an MPI port: cuts its part of an address down to what fits the port's name; and connects
     // by such an address, being called until the answer is known or the peer has failed.

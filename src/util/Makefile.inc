@@ -25,6 +25,7 @@ libcore_a_SOURCES += \
 	src/util/setting_value.c \
 	src/util/sleep.c src/util/sleep.h \
 	src/util/sysfs.c src/util/sysfs.h \
+	src/util/tcp_port.c src/util/tcp_port.h \
 	src/util/thread.c src/util/thread.h \
 	src/util/watch.c src/util/watch.h \
 	src/util/wrap.h

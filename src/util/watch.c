@@ -53,6 +53,13 @@ void vb_watch_remove(struct vb_watch *watch)
     epoll_ctl(poll_set, EPOLL_CTL_DEL, watch->fd, NULL);
 }
 
+void vb_watch_arm(struct vb_watch *watch, bool is_armed)
+{
+    struct epoll_event event = {.events = EPOLLONESHOT | (is_armed ? EPOLLIN : 0),
+                                .data.ptr = watch};
+    or_die(epoll_ctl(poll_set, EPOLL_CTL_MOD, watch->fd, &event));
+}
+
 static struct vb_timer *timer_of(struct vb_list *link)
 {
     return VB_CONTAINER(link, struct vb_timer, link);

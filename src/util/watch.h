@@ -14,6 +14,9 @@ struct vb_watch {
 void vb_watch_add(struct vb_watch *watch);
 void vb_watch_remove(struct vb_watch *watch);
 
+// Has `ready` run at most once more from now on, or never, until the next such call.
+void vb_watch_arm(struct vb_watch *watch, bool is_armed);
+
 // Fires once. Zeroed but for `expired`, a timer is not set.
 struct vb_timer {
     void (*expired)(struct vb_timer *timer);

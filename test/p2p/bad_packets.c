@@ -11,7 +11,7 @@
 
 #define SIZE 100000
 
-enum id { LIVE, STALE, POINTER };
+enum id { LIVE, STALE, POINTER, NO_ID };
 
 static const struct bad_packet {
     const char *complaint;
@@ -26,12 +26,12 @@ static const struct bad_packet {
     {"not under way", VB_PACKET_FIN, STALE, 8, {0}},
     {"not under way", VB_PACKET_FIN, POINTER, 8, {0}},
     {"not under way", VB_PACKET_CTS, STALE, 32, {1, 0, SIZE}},
-    {"not under way", VB_PACKET_DATA, LIVE, 64, {0}}, // It names a send.
+    {"not under way", VB_PACKET_DATA, NO_ID, 64, {0}},
     {"outside a message", VB_PACKET_CTS, LIVE, 32, {1, 0, SIZE + 1}},
     {"outside a message", VB_PACKET_CTS, LIVE, 32, {1, -1, SIZE}},
-    {"fragment outside", VB_PACKET_FRAGMENT, LIVE, 8, {0}},
-    {"fragment outside", VB_PACKET_FIRST_FRAGMENT, LIVE, 48, {0, 0, 8}},
-    {"fragment outside", VB_PACKET_FIRST_FRAGMENT, LIVE, 48, {0, 0, VB_EAGER_MAX + 1}},
+    {"fragment outside", VB_PACKET_FRAGMENT, LIVE, 48, {0, 0, 0, SIZE}}, // At a wrong position.
+    {"fragment outside", VB_PACKET_FRAGMENT, NO_ID, 56, {0, 0, 0, 8}},
+    {"fragment outside", VB_PACKET_FRAGMENT, NO_ID, 56, {0, 0, 0, VB_EAGER_MAX + 1}},
     {"offer of no bytes", VB_PACKET_OFFER, LIVE, 72, {0, 1, 0, 4096, 4096}},
     {"not pinned", VB_PACKET_ZERO_COPY + 1, LIVE, 24, {1, SIZE}},
 };
@@ -50,9 +50,11 @@ static void send_to_self(const struct bad_packet *bad)
     CHECK_EQ(vb_wait(send, NULL), MPI_SUCCESS);
 
     send = vb_isend_to(self, envelope, data, SIZE, vb_type_byte);
-    uint64_t ids[] = {((struct vb_transfer *)send)->id, stale, (uintptr_t)send};
+    uint64_t ids[] = {((struct vb_transfer *)send)->id, stale, (uintptr_t)send, 0};
     uint64_t packet[9] = {ids[bad->id]};
     memcpy(packet + 1, bad->rest, sizeof bad->rest);
+    if (bad->kind == VB_PACKET_DATA) // After its position, it names a send.
+        packet[1] = ids[LIVE];
     vb_packet_send(self, bad->kind, packet, bad->size, NULL, 0, false);
     CHECK_EQ(vb_wait(send, NULL), MPIX_ERR_PROC_FAILED);
     CHECK_CONTAINS(vb_failure(), bad->complaint);

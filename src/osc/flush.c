@@ -43,17 +43,27 @@ static void start_flush(struct vb_target *target, enum vb_completion_level level
         vb_rdma_flush(target->peer, &operation->completion);
         vb_operation_release(operation);
     }
-    if (target->unanswered && level != VB_COMPLETE_ORDERED) // Packets keep their order.
+    // Packets keep their order.
+    bool is_covered = level == VB_COMPLETE_ORDERED ||
+                      (level == VB_COMPLETE_FENCED && vb_target_has_only_packets(target));
+    if (target->unanswered && !is_covered)
         vb_operation_release(vb_am_ask(target, VB_AM_ACK, 0, 0, NULL, 0));
 }
 
-static int finish_flush(struct vb_target *target, enum vb_completion_level level)
+static void await_accesses(struct vb_target *target, enum vb_completion_level level)
 {
     uint64_t fetches = target->shortcut.fetches_started; // Other threads may go on adding.
     if (level != VB_COMPLETE_ORDERED || !vb_target_has_only_ordered_puts(target))
         vb_target_await(target, 0);
     VB_WAIT_UNTIL(target->win->endpoint, vb_rdma_has_fetched(&target->shortcut, fetches),
                   .peer = target->peer);
+}
+
+static int finish_flush(struct vb_target *target, enum vb_completion_level level)
+{
+    // A wait would end the burst, and deferred requests could not leave with the message.
+    if (level < VB_COMPLETE_ORDERED || !vb_target_is_idle(target))
+        await_accesses(target, level);
     bool refused = target->refused;
     target->refused = false;
     return vb_target_outcome(target, refused);

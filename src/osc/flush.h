@@ -23,6 +23,13 @@ int vb_target_flush(struct vb_target *target, enum vb_completion_level level);
 // them.
 bool vb_target_has_only_ordered_puts(const struct vb_target *target);
 
+// Whether all that goes to it, of any kind, does so in one order.
+static inline bool vb_target_has_only_packets(const struct vb_target *target)
+{
+    const struct vb_transport *transport = target->peer->main->transport;
+    return !target->mapped && !transport->is_local && !transport->has_rdma;
+}
+
 int vb_win_flush_all(struct vb_win *win, enum vb_completion_level level);
 int vb_win_flush_general(struct vb_win *win, int rank, enum vb_completion_level level);
 

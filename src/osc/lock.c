@@ -179,7 +179,15 @@ int vb_win_lock(struct vb_win *win, int rank, bool exclusive, int assertions)
     return error;
 }
 
-// An atomic takes effect after the writes before it, so the release's answer serves as their flush.
+// An atomic takes effect after the writes before it, and a request after all earlier ones. So the
+// release's answer can serve as their flush.
+static bool release_flushes(const struct vb_target *target)
+{
+    if (target->win->sync_route == VB_SYNC_BY_NIC)
+        return vb_target_has_only_ordered_puts(target);
+    return target->unanswered && vb_target_has_only_packets(target) && vb_target_is_idle(target);
+}
+
 static int release_behind_puts(struct vb_target *target, int64_t kind)
 {
     target->written = false;
@@ -211,9 +219,8 @@ int vb_win_unlock(struct vb_win *win, int rank)
     int64_t kind = target->epoch == VB_EPOCH_EXCLUSIVE ? WRITER : READER;
     target->epoch = 0;
     target->locking = true;
-    bool release_flushes = win->sync_route == VB_SYNC_BY_NIC && target->holds_ticket &&
-                           vb_target_has_only_ordered_puts(target);
-    int error = (release_flushes ? release_behind_puts : flush_and_release)(target, kind);
+    int error = target->holds_ticket && release_flushes(target) ? release_behind_puts(target, kind)
+                                                                : flush_and_release(target, kind);
     target->locking = false;
     count_locks(win, -1);
     vb_win_poll(win);

@@ -235,7 +235,7 @@ void vb_am_receive_request(struct vb_peer *from, uint8_t kind VB_UNUSED, const v
     uint64_t answer[VB_AM_MAX / sizeof(uint64_t)];
     int64_t fetched = serve(win, from, request, size, answer);
     struct vb_am_reply reply = reply_to(request, fetched);
-    requests_served[from->endpoint->index].value++;
+    requests_served[from->endpoint->index].value += request->op != VB_OP_PUT || !request->position;
     if (fetched == MALFORMED)
         vb_peer_reject(from, "a malformed one-sided request");
     else if (fetched != QUEUED && (reply.id || reply.refused))

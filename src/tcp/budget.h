@@ -1,6 +1,6 @@
 // Connections are a budget of descriptors. Beyond it the least recently used is evicted: each end
-// sends VB_TCP_CLOSE as its last frame and reads up to the other's, so nothing is lost, and a later
-// connection keeps the order.
+// sends VB_TCP_CLOSE as its last frame and, once it has read the other's, ends its stream. So
+// an end that closes knows that all it sent has been read, and a later connection keeps the order.
 #pragma once
 
 #include "tcp/connection.h"

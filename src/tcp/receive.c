@@ -161,10 +161,13 @@ bool vb_tcp_receive(struct vb_tcp_connection *connection)
     vb_tcp_end_delivery();
     if (vb_tcp_buffer_size(in) == 0)
         vb_tcp_buffer_clear(in);
-    if (connection->has_heard_close && vb_tcp_buffer_size(&connection->out) == 0)
+    bool is_over = connection->has_heard_close && vb_tcp_buffer_size(&connection->out) == 0;
+    if (reading.stream == ENDED && is_over && !reading.error)
         vb_tcp_connection_enter(connection, VB_TCP_IDLE);
     else if (reading.stream == ENDED)
         break_at_end(connection);
+    else if (is_over)
+        shutdown(connection->socket.fd, SHUT_WR);
     return reading.has_read || !vb_tcp_has_stream(connection);
 }
 

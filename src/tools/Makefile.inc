@@ -30,6 +30,7 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/spawn.c \
 	src/tools/mpirun/store.c src/tools/mpirun/store.h \
 	src/tools/mpirun/supervise.c \
+	src/tools/mpirun/translate.c src/tools/mpirun/translate.h \
 	src/tools/mpirun/upstream.c
 bin_mpirun_LDADD = libcore.a $(HWLOC_LIBS)
 bin_mpirun_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR='"$(libdir)"'

@@ -111,3 +111,9 @@ check_placed aa --launcher srun --host a:2
 check test -e withstood
 check_equal "$(wc -c <key)" 33
 check_fails grep -Ff key arguments
+
+# mpirun's own port keeps to the range that is for firewalls, which lies below the kernel's.
+check_placed a --launcher srun --host a -genv MPIEXEC_PORT_RANGE 29100:29199
+check grep -q ' --agent 291[0-9][0-9]$' arguments
+check_fails env VERBATIM_TCP_PORTS=many mpirun --launcher srun --host a true
+check_output 'VERBATIM_TCP_PORTS is "many"'

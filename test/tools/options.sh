@@ -44,6 +44,36 @@ check_equal "$(wc -l <<<"$output")" $((2 * (2 + $(sh -c 'ls /proc/$$/fd' | wc -l
 check_sorted ok mpirun --allow-run-as-root --oversubscribe --mca btl '^openib' -mca pml ucx \
     --use-hwthread-cpus --map-by :OVERSUBSCRIBE --bind-to core:overload-allowed --prefix /usr \
     -genvall -iface ib0 -bootstrap ssh -perhost 1 --with-ft ulfm -q -np 1 echo ok
+
+# translated TRANSPORT/INTERFACES/PORTS [VARIABLE=VALUE...] mpirun FLAG...
+translated() {
+    check_sorted "$1" env "${@:2}" -n 1 sh -c \
+        'echo $VERBATIM_TRANSPORT/$VERBATIM_TCP_INTERFACES/$VERBATIM_TCP_PORTS'
+}
+translated /eth1/ mpirun -iface eth1
+translated /eth1/ HYDRA_IFACE=eth1 mpirun
+translated /eth1,10.1.0.0/16/ mpirun --mca btl_tcp_if_include eth1,10.1.0.0/16
+translated /^lo,^docker0/ OMPI_MCA_btl_tcp_if_exclude=lo,docker0 mpirun
+translated /^lo/ HYDRA_IFACE=eth1 mpirun -x OMPI_MCA_btl_tcp_if_exclude=lo
+translated /eth2/ HYDRA_IFACE=eth1 VERBATIM_TCP_INTERFACES=eth2 mpirun
+translated /eth1/ VERBATIM_TCP_INTERFACES=eth2 mpirun --iface=eth1
+translated /eth2/ mpirun -x VERBATIM_TCP_INTERFACES=eth2 -iface eth1
+translated //50000-50099 mpirun --mca btl_tcp_port_min_v4 50000 --mca btl_tcp_port_range_v4 100
+translated //60000-65535 OMPI_MCA_btl_tcp_port_min_v4=60000 mpirun
+translated //50000-50100 MPIEXEC_PORT_RANGE=50000:50100 mpirun
+translated //50000-50100 mpirun -genv MPIR_CVAR_CH3_PORT_RANGE 50000:50100
+translated // MPIR_CVAR_CH3_PORT_RANGE=0:0 mpirun
+translated tcp// mpirun --mca btl tcp,self
+translated shm,tcp// OMPI_MCA_btl=self,vader,tcp mpirun
+translated shm,tcp// mpirun -mca pml ob1 -mca btl ^openib
+translated tcp// mpirun -mca pml ^ucx -mca btl ^openib,vader
+# None of these asks Open MPI for TCP.
+for flags in 'btl ^openib' 'btl self,vader' 'btl openib,tcp,self' 'btl self,tcp --mca pml ucx' \
+    'pml ob1' 'btl ^tcp,openib --mca pml ob1'; do
+    # shellcheck disable=SC2086
+    translated // mpirun --mca $flags
+done
+
 check_ok mpirun --version
 check_output '^mpirun \(Verbatim\) [0-9]'
 check_ok mpirun --help
@@ -68,6 +98,8 @@ refused 2 'none, hwthread' --bind-to chair true
 refused 2 'slot, node' --map-by ppr:2 true
 refused 2 'PE=N' --map-by core:sideways true
 refused 2 'mpich or standard' --abi openmpi true
+refused 2 'port_min_v4 is "low", but must be a number' --mca btl_tcp_port_min_v4 low true
+refused 2 'LOW:HIGH' -genv MPIEXEC_PORT_RANGE 50000 true
 refused 2 'only 2' --stdin 2 -n 2 true
 refused 2 'cannot read absent' --hostfile absent true
 refused 2 'not a host name' --host -oProxyCommand=x true

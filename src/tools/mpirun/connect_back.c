@@ -5,6 +5,7 @@
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include "util/secret.h"
+#include "util/tcp_port.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -38,7 +39,7 @@ static void accept_client(struct source *source);
 
 static char key[33]; // In hexadecimal.
 static struct source listener = {.events = POLLIN, .ready = accept_client};
-static int own_port;
+static uint16_t own_port;
 static struct client *clients;
 static size_t client_count;
 
@@ -117,7 +118,6 @@ static void accept_client(struct source *source)
     channel_open(&client->channel, fd, -1);
 }
 
-// On all addresses, of both families where the kernel has both.
 int connect_back_listen(int count)
 {
     if (!*key) {
@@ -125,21 +125,14 @@ int connect_back_listen(int count)
         snprintf(key, sizeof key, "%016" PRIx64 "%016" PRIx64, secret.words[0], secret.words[1]);
     }
     if (!listener.position) {
-        listener.fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-        if (listener.fd >= 0)
-            setsockopt(listener.fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-        else
-            listener.fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-        if (listener.fd < 0 || listen(listener.fd, SOMAXCONN) != 0)
+        if ((listener.fd = vb_tcp_port_open(&own_port)) < 0)
             return 0;
         loop_add(&listener);
         client_count = (size_t)count + MOST_UNAUTHENTICATED;
         free(clients);
         clients = vb_alloc_zeroed(client_count, sizeof *clients);
     }
-    struct sockaddr_in6 address = {0}; // An IPv4 address has its port in the same place.
-    getsockname(listener.fd, (struct sockaddr *)&address, &(socklen_t){sizeof address});
-    return own_port = ntohs(address.sin6_port);
+    return own_port;
 }
 
 void connect_back_export_key(void)
@@ -181,7 +174,8 @@ int connect_back(const char *port)
     int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || connect(fd, found->ai_addr, found->ai_addrlen) != 0)
         quit(1,
-             "%s cannot connect to port %s of mpirun's host %s: %s. Behind a firewall, use "
+             "%s cannot connect to port %s of mpirun's host %s: %s. Behind a firewall, set "
+             "VERBATIM_TCP_PORTS to ports that it lets through, or use "
              "\"srun --mpi=pmi2\" or \"mpirun --launcher ssh\".",
              vb_host_name(), port, address, strerror(errno));
     freeaddrinfo(found);

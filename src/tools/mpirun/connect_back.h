@@ -2,7 +2,7 @@
 // job's key before anything else passes, and without sending the key.
 #pragma once
 
-// For so many further agents. Returns the port, or 0.
+// For so many further agents. Returns the port, or 0 with vb_failure().
 int connect_back_listen(int count);
 
 // Into the environment that srun passes on: other users could read an argument.

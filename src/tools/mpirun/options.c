@@ -1,15 +1,18 @@
 #include "tools/mpirun/options.h"
 #include "config.h"
 #include "tools/mpirun/agent.h"
+#include "tools/mpirun/translate.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
+#include "util/setting.h"
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
 #define USAGE_ERROR 2
+#define PORTS_VARIABLE VB_SETTING_PREFIX "TCP_PORTS="
 
 struct options options = {.binding = {.bind_to = "", .map_by = ""}, .abi = ""};
 
@@ -19,16 +22,6 @@ static char *common_directory;
 static struct command *command(void)
 {
     return &options.commands[options.command_count - 1];
-}
-
-void append_text(char ***texts, char *text)
-{
-    size_t count = 0;
-    while (*texts && (*texts)[count])
-        count++;
-    *texts = vb_realloc(*texts, count + 2, sizeof(char *));
-    (*texts)[count] = text;
-    (*texts)[count + 1] = NULL;
 }
 
 char *absolute_path(const char *directory, const char *path)
@@ -280,6 +273,12 @@ static void take_mca(char **values)
 {
     if (is(values[0], "plm_rsh_agent plm_ssh_agent orte_rsh_agent"))
         set_ssh(values + 1);
+    translate_note("OMPI_MCA_", values[0], values[1]);
+}
+
+static void set_interface(char **values)
+{
+    translate_note("HYDRA_", "IFACE", values[0]);
 }
 
 static void show_version(VB_UNUSED char **values)
@@ -326,6 +325,7 @@ static const struct option {
      "how to reach other hosts"},
     {"ssh launcher-exec bootstrap-exec", 1, set_ssh, NULL, "--ssh COMMAND",
      "run it in place of ssh"},
+    {"iface", 1, set_interface, NULL, "--iface eth1", "the interfaces or subnets for TCP"},
     {"version V", 0, show_version, NULL, "--version", "show the version"},
     {"help h", 0, show_help, NULL, "--help", "show this"},
 
@@ -343,7 +343,7 @@ static const struct option {
      "print-all-exitcodes report-state-on-timeout get-stack-traces enable-x disable-x "
      "enable-mpirun-prefix-by-default noprefix ordered-output byslot",
      .value_count = 0},
-    {"prefix iface genvlist envlist rmk demux tune rank-by binding", .value_count = 1},
+    {"prefix genvlist envlist rmk demux tune rank-by binding", .value_count = 1},
 };
 
 static void show_help(VB_UNUSED char **values)
@@ -419,4 +419,10 @@ void options_parse(char **arguments)
         set_timeout(&timeout);
     while (*(arguments = take_command(arguments)))
         arguments++;
+    for (char **added = translate_variables(options.environment); added && *added; added++)
+        append_text(&options.environment, *added);
+    // mpirun may listen too.
+    for (char **each = options.environment; each && *each; each++)
+        if (strncmp(*each, PORTS_VARIABLE, strlen(PORTS_VARIABLE)) == 0)
+            vb_setting_parse(vb_setting_find("TCP_PORTS"), *each + strlen(PORTS_VARIABLE));
 }

@@ -31,8 +31,5 @@ extern struct options {
 // Exits after --help, --version or a mistake.
 void options_parse(char **arguments);
 
-// Appends to a list that ends with NULL, or starts one.
-void append_text(char ***texts, char *text);
-
 // `path`, seen from `directory` or else from ours. The caller frees it.
 char *absolute_path(const char *directory, const char *path);

@@ -87,3 +87,13 @@ void plan_free(struct plan *plan)
     free(plan->programs);
     free(plan->ranks);
 }
+
+void append_text(char ***texts, char *text)
+{
+    size_t count = 0;
+    while (*texts && (*texts)[count])
+        count++;
+    *texts = vb_realloc(*texts, count + 2, sizeof(char *));
+    (*texts)[count] = text;
+    (*texts)[count + 1] = NULL;
+}

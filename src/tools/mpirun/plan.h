@@ -42,3 +42,6 @@ void plan_put(struct vb_bytes *message, const struct plan *plan);
 // The plan's strings lie in the message; plan_free() releases the rest.
 void plan_get(struct vb_reader *message, struct plan *plan);
 void plan_free(struct plan *plan);
+
+// Appends to a list that ends with NULL, or starts one.
+void append_text(char ***texts, char *text);

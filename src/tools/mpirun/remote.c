@@ -115,6 +115,10 @@ static void prepare_srun(void)
 static void start_by_srun(struct host **list, int count)
 {
     int listening_port = connect_back_listen(count);
+    // failure_of_host() adds the full stop.
+    char *cause = listening_port ? vb_format("mpirun could not start srun")
+                                 : vb_format("mpirun has no port for it: %.*s",
+                                             (int)strlen(vb_failure()) - 1, vb_failure());
     struct vb_bytes nodes = {0};
     for (int index = 0; index < count; index++)
         vb_bytes_print(&nodes, "%s%s", index ? "," : "--nodelist=", list[index]->name);
@@ -148,8 +152,9 @@ static void start_by_srun(struct host **list, int count)
         list[index]->starter = srun;
         list[index]->shares_starter = true;
         if (!srun)
-            failure_of_host(list[index], "mpirun could not open a port or start srun");
+            failure_of_host(list[index], cause);
     }
+    free(cause);
 }
 
 void remote_start(struct host **list, int count)

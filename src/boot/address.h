@@ -33,6 +33,9 @@ struct vb_peer_address {
     char host_name[64];
     int64_t checks_collectives; // VERBATIM_COLL_CHECK: it holds only among jobs that all have it.
     uint64_t settings_digest;   // Of the settings that must be the same on all ranks.
+    // For transport/choice.h: why it has passed over a row, as an enum vb_presence, or 0; and the
+    // row that it has open for other hosts, counted from 1, or 0.
+    uint8_t unused[6], lack, network;
     // Each transport's address, in its own format; zeros if it is not open.
     VB_TRANSPORT_TABLE(VB_ADDRESS_FIELD)
 };

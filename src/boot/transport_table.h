@@ -4,5 +4,5 @@
 
 #define VB_TRANSPORT_TABLE(ROW)                                                                    \
     ROW(shm, 3)                                                                                    \
-    ROW(ib, 24)                                                                                    \
+    ROW(ib, 19)                                                                                    \
     ROW(tcp, 10)

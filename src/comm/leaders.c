@@ -119,7 +119,7 @@ bool vb_leaders_add_address(int id, const struct vb_peer_address *address)
     if (!was_local && vb_directory_is_local(id))
         vb_bytes_append(&neighbours, &id, sizeof id);
     struct vb_peer *peer = vb_peer_if_known(id);
-    if (peer) // It wrote before we knew its host.
+    if (peer) // It wrote before we knew its host, and its transports.
         vb_peer_choose_transport(peer);
     return true;
 }
@@ -142,7 +142,7 @@ static void look_for_departed(int newcomers)
 static int learn_addresses(struct leader_exchange *exchange, struct vb_group_builder *remote)
 {
     look_for_departed(exchange->theirs.size);
-    // Where there is no device, the first message that needs one says so.
+    // If that fails, the first message that needs it says why.
     if (!exchange->ours.host || exchange->ours.host != exchange->theirs.host)
         vb_p2p_open_network();
     struct vb_named_address own = {vb_directory_name(vb_boot.rank), vb_address_for_other_jobs()};
@@ -167,6 +167,8 @@ static int learn_addresses(struct leader_exchange *exchange, struct vb_group_bui
             vb_group_add(remote, id);
         else
             error = MPI_ERR_OTHER;
+        if (!error && leads(exchange) && !vb_directory_is_local(id))
+            vb_transport_warn_beside(&theirs[rank].address);
     }
     free(ours);
     free(theirs);

@@ -101,7 +101,7 @@ void vb_port_listen(void)
 
 void vb_port_open(char name[MPI_MAX_PORT_NAME])
 {
-    vb_p2p_open_network(); // Without a device, callers on this host can still come.
+    vb_p2p_open_network(); // If that fails, callers on this host can still come.
     struct vb_named_address named = {vb_directory_name(vb_boot.rank),
                                      vb_address_for_port(vb_random_word() | 1)};
     struct vb_list *callers = VB_NEW(struct vb_list);

@@ -13,13 +13,13 @@ libcore_a_SOURCES += \
 	src/ib/handshake.c \
 	src/ib/ib.c src/ib/ib.h \
 	src/ib/intercept.c src/ib/intercept.h \
-	src/ib/liveness.c src/ib/liveness.h \
 	src/ib/mappings.c src/ib/mappings.h \
 	src/ib/message.c src/ib/message.h \
 	src/ib/pairing.c src/ib/pairing.h \
 	src/ib/pin.c src/ib/pin.h \
 	src/ib/port.c src/ib/port.h \
 	src/ib/port_counters.c \
+	src/ib/presence.c src/ib/presence.h \
 	src/ib/queue_pair.c src/ib/queue_pair.h \
 	src/ib/rail.c src/ib/rail.h \
 	src/ib/rdma.c \

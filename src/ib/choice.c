@@ -2,13 +2,13 @@
 #include "boot/boot.h"
 #include "boot/place.h"
 #include "ib/pairing.h"
+#include "ib/presence.h"
 #include "ib/subnet.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include "util/setting.h"
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 
 static const char *wanted_devices = "";
 VB_SETTING(wanted_devices, "IB_DEVICES", VB_TEXT,
@@ -206,28 +206,39 @@ static bool choose_the_best(struct vb_ib_choice *choice)
     }
     if (choice->chosen_count)
         return true;
-    return vb_fail(false, "no RDMA port can be used. %s: %s%s", choice->ports[0].name,
-                   choice->ports[0].problem,
+    const struct vb_ib_port *told = choice->ports; // One that could be mended, if there is any.
+    while (told + 1 < choice->ports + choice->count && told->context &&
+           told->context->device->transport_type != IBV_TRANSPORT_IB)
+        told++;
+    return vb_fail(false, "no RDMA port can be used. %s: %s%s", told->name, told->problem,
                    choice->count > 1 ? " verbatim-info tells of the other ports." : "");
 }
 
-// Slurm and many shells lower only the soft limit.
-static void raise_locked_memory_limit(void)
+static void explain_no_port(void)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
-        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    enum vb_presence presence = vb_ib_presence();
+    if (presence == VB_ABSENT)
+        vb_failure_set(
+            "%s. Load its driver and ib_uverbs. Without an adapter, \"rdma link add rxe0 "
+            "type rxe netdev eth0\" makes a software one.",
+            vb_failure());
+    else if (presence == VB_UNSUPPORTED)
+        vb_failure_set("%s.", vb_failure());
+}
+
+// Whoever names devices expects verbs.
+enum vb_presence vb_ib_find_device(void)
+{
+    return *wanted_devices ? VB_PRESENT : vb_ib_presence();
 }
 
 struct vb_ib_choice *vb_ib_choice_make(void)
 {
-    raise_locked_memory_limit();
+    vb_ib_raise_locked_memory_limit();
     struct vb_ib_choice *choice = VB_NEW(struct vb_ib_choice);
     list_ports(choice);
     if (choice->count == 0)
-        vb_failure_set("this host has no RDMA device. Load its driver and ib_uverbs, and install "
-                       "the package ibverbs-providers or libibverbs. Without an adapter, \"rdma "
-                       "link add rxe0 type rxe netdev eth0\" makes a software one.");
+        explain_no_port();
     else if (!(*wanted_devices ? choose_as_listed(choice) : choose_the_best(choice)))
         choice->chosen_count = 0;
     return choice;

@@ -33,14 +33,13 @@ bool vb_ib_connect_open(void)
         vb_ib_cm_close(); // Containers often lack its device file.
         vb_failure_clear();
     }
-    vb_ib_liveness_open(&own.listener);
+    vb_liveness_open();
     memcpy(vb_own_address.ib, &own, sizeof own);
     return true;
 }
 
 void vb_ib_connect_close(void)
 {
-    vb_ib_liveness_close();
     vb_ib_cm_close();
     vb_ib_datagram_close();
     memset(vb_own_address.ib, 0, sizeof vb_own_address.ib);
@@ -134,7 +133,9 @@ static bool try_once(struct vb_ib_connection *connection, struct vb_ib_peer_addr
 {
     const struct vb_ib_qp *qp = &connection->qps[0];
     if (!address.rails[0].qp_number)
-        return vb_fail(false, "it has not opened verbs. Set VERBATIM_TRANSPORT=ib for both jobs.");
+        return vb_fail(false,
+                       "it has not opened verbs: run verbatim-info on its host. Give both ends the "
+                       "same VERBATIM_TRANSPORT, such as shm,tcp, which needs no RDMA device.");
     bool is_by_cm =
         qp->is_connected ? connection->cm_id != NULL : choose_rails(connection, &address);
     if (is_by_cm)

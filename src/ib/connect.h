@@ -8,7 +8,6 @@
 
 // Our part of vb_peer_address.
 struct vb_ib_peer_address {
-    struct vb_ib_listener listener;
     uint16_t cm_port;  // librdmacm's, on the first rail, in network order; 0 if it does not listen.
     uint8_t cm_ip[16]; // IPv6, or IPv4 mapped into it.
     struct vb_ib_ud_address rails[VB_RDMA_RAILS_MAX]; // Then zeros.
@@ -26,6 +25,7 @@ VB_EXTERN const char vb_ib_no_route[], vb_ib_mpi_port_closed[];
 
 // The peer's connection, made if need be, but not connected.
 struct vb_ib_connection *vb_ib_connection_of(struct vb_peer *peer);
+void vb_ib_connection_free(struct vb_peer *peer);
 void vb_ib_connections_close(void);
 
 // Forgets the handshake that is under way, and its queue pair.

@@ -52,6 +52,8 @@ void vb_ib_connection_break(struct vb_ib_connection *connection)
 {
     if (connection->failure)
         return;
+    if (!connection->is_ready && !connection->peer->failure)
+        vb_ib_name_way_round();
     connection->failure = vb_format("%s", vb_failure());
     connection->is_ready = false;
     connection->credits = 0;

@@ -2,8 +2,8 @@
 // carries packets and all that is ordered, and further ones that only share large transfers.
 #pragma once
 
-#include "ib/liveness.h"
 #include "ib/rail.h"
+#include "tcp/liveness.h"
 #include "transport/rdma.h"
 
 #define VB_IB_GATHER_MAX 16
@@ -109,7 +109,7 @@ struct vb_ib_connection {
 
     bool is_probing;
     int64_t probe_time;
-    struct vb_ib_liveness_check check;
+    struct vb_liveness_check check;
 };
 
 VB_EXTERN struct vb_ib_connections {

@@ -55,6 +55,10 @@ static void describe_memory(FILE *out)
 
 bool vb_ib_describe(FILE *out)
 {
+    if (vb_ib_find_device() != VB_PRESENT) {
+        fprintf(out, "  not in use: %s\n", vb_failure());
+        return false;
+    }
     struct vb_ib_choice *choice = vb_ib_choice_make();
     for (int at = 0; at < choice->count; at++)
         describe_port(out, &choice->ports[at]);

@@ -19,7 +19,7 @@ static void close_connection(struct vb_ib_connection *connection)
 {
     vb_timer_cancel(&connection->retry_timer);
     vb_timer_cancel(&connection->close_timer);
-    vb_ib_liveness_end(&connection->check);
+    vb_liveness_end(&connection->check);
     vb_ib_handshake_drop(connection);
     for (int index = 1; index < VB_IB_QPS_MAX; index++)
         vb_ib_qp_close(&connection->qps[index]);
@@ -61,18 +61,21 @@ struct vb_ib_connection *vb_ib_connection_of(struct vb_peer *peer)
     return connection;
 }
 
+void vb_ib_connection_free(struct vb_peer *peer)
+{
+    close_connection(peer->ib);
+    vb_ib_pin_free(peer->ib->receive_buffers);
+    free(peer->ib->failure);
+    free(peer->ib);
+    peer->ib = NULL;
+}
+
 void vb_ib_connections_close(void)
 {
     vb_timer_cancel(&vb_ib_connections.watchdog);
-    VB_EACH_PEER (peer) {
-        if (!peer->ib)
-            continue;
-        close_connection(peer->ib);
-        vb_ib_pin_free(peer->ib->receive_buffers);
-        free(peer->ib->failure);
-        free(peer->ib);
-        peer->ib = NULL;
-    }
+    VB_EACH_PEER (peer)
+        if (peer->ib)
+            vb_ib_connection_free(peer);
     vb_list_init(&vb_ib_connections.waiting);
 }
 

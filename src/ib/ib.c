@@ -34,6 +34,7 @@ static bool open_verbs(vb_packet_handler *handler)
     bool is_open = vb_ib_rails_open() && vb_ib_buffers_open() && vb_ib_connect_open();
     if (!is_open) {
         close_verbs();
+        vb_ib_name_way_round();
         return false;
     }
     vb_ib_events_watch();
@@ -105,11 +106,22 @@ static void disconnect(struct vb_peer *peer)
     peer->ib->is_muted = true;
 }
 
+// It has got no further than waiting for the peer's address.
+static void forget(struct vb_peer *peer)
+{
+    if (!peer->ib)
+        return;
+    vb_ib_end_burst();
+    vb_list_detach(&peer->ib->waiting_link);
+    vb_ib_connection_free(peer);
+}
+
 struct vb_transport vb_ib_transport = {.name = "ib",
                                        .has_rdma = true,
                                        .eager_setting = &eager_limit,
                                        // With its header, a whole number of any MTU.
                                        .bulk_packet = VB_FRAGMENT - sizeof(struct vb_ib_header),
+                                       .find_device = vb_ib_find_device,
                                        .open = open_verbs,
                                        .packet_max = packet_max,
                                        .reserve = vb_ib_reserve,
@@ -120,6 +132,7 @@ struct vb_transport vb_ib_transport = {.name = "ib",
                                        .address_arrived = vb_ib_address_arrived,
                                        .probe = vb_ib_probe,
                                        .disconnect = disconnect,
+                                       .forget = forget,
                                        .enter_phase = vb_ib_enter_phase,
                                        .is_drained = vb_ib_is_drained,
                                        .close = close_verbs,

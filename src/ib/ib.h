@@ -1,6 +1,6 @@
 // The verbs transport. Each file calls only those before it:
 //
-//   adapter ports   subnet, port, pairing, choice, rail, liveness
+//   adapter ports   presence, subnet, port, pairing, choice, rail
 //   registration    mappings, intercept, unmap, cache, pin
 //   queue pairs     connection, buffers, events, work, chain, queue_pair
 //   messages        message, stripe, receive, finalize

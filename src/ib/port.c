@@ -144,9 +144,7 @@ static bool check_state(struct vb_ib_port *port)
         return reject(port, "it is iWARP, which is not supported. If the adapter can do RoCE too, "
                             "switch it to that.");
     if (transport != IBV_TRANSPORT_IB)
-        return reject(port,
-                      "it is %s, which has no reliable connections and is not supported. Use "
-                      "hosts with InfiniBand or RoCE, or run on one host.",
+        return reject(port, "it is %s, which has no reliable connections and is not supported.",
                       port->device.vendor_id == AMAZON_VENDOR ? "Amazon's EFA"
                                                               : "a kind of adapter");
     if (state == IBV_PORT_INIT || state == IBV_PORT_ARMED)

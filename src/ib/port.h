@@ -2,6 +2,7 @@
 #pragma once
 
 #include "transport/region.h"
+#include "transport/transport.h"
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <netinet/in.h>
@@ -48,6 +49,9 @@ struct vb_ib_choice {
     int stripe_count; // The most that one peer's messages use. The rest are to reach other subnets.
     const char *reason; // For the choice.
 };
+
+// For transport/transport.h.
+enum vb_presence vb_ib_find_device(void);
 
 // Opens every port and chooses. If none is chosen, vb_failure() says why. The caller may take over
 // a port's context, leaving NULL, before it frees the choice.

@@ -58,9 +58,18 @@ bool vb_ib_refused(const struct vb_ib_rail *rail, const char *what, int error)
                                      "\"dmesg\".");
 }
 
+void vb_ib_name_way_round(void)
+{
+    if (!strstr(vb_failure(), "VERBATIM_TRANSPORT"))
+        vb_failure_set("%s To run without verbs, which is slower, set VERBATIM_TRANSPORT=tcp, or "
+                       "shm,tcp to keep shared memory within a host.",
+                       vb_failure());
+}
+
 void vb_ib_rail_fail(const struct vb_ib_rail *rail, const char *what, int error)
 {
     vb_ib_refused(rail, what, error);
+    vb_ib_name_way_round();
     if (vb_ib.failure) // A queue that keeps failing must not count as activity for ever.
         return;
     vb_ib.failure = vb_format("%s", vb_failure());

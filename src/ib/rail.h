@@ -101,7 +101,10 @@ void vb_ib_cq_arm(struct vb_ib_cq *cq, enum vb_wake wake);
 // may be 0.
 VB_COLD bool vb_ib_refused(const struct vb_ib_rail *rail, const char *what, int error);
 
-// The same for a call without which nothing can go on. It sets vb_ib.failure.
+// Adds to vb_failure(), once, how to run without verbs.
+VB_COLD void vb_ib_name_way_round(void);
+
+// As vb_ib_refused(), for a call without which nothing can go on. It sets vb_ib.failure.
 VB_COLD void vb_ib_rail_fail(const struct vb_ib_rail *rail, const char *what, int error);
 
 // The likely cause and the remedy when a peer does not answer. Good until the next call.

@@ -40,30 +40,29 @@ static bool is_waiting(const struct vb_ib_qp *qp)
     return !vb_list_is_empty(&qp->works) || (qp->index == 0 && is_connecting(qp->connection));
 }
 
-static enum vb_ib_liveness liveness_of(struct vb_ib_connection *connection)
+static enum vb_liveness liveness_of(struct vb_ib_connection *connection)
 {
     struct vb_peer *peer = connection->peer;
     if (peer->id == vb_boot.rank)
-        return VB_IB_RUNNING;
+        return VB_RUNNING;
     // It may have called us. Nobody gives another job's addresses, or any while MPI is not in use.
     if ((peer->id >= vb_boot.size || !vb_boot.is_in_use) && !vb_directory_known_address(peer->id))
-        return VB_IB_NO_SIGN;
+        return VB_NO_SIGN;
     const struct vb_peer_address *address = vb_peer_address(peer);
     if (!address)
-        return VB_IB_PAUSED;
-    struct vb_ib_listener listener = vb_ib_part_of(address).listener;
-    return vb_ib_liveness_ask(&connection->check, &listener);
+        return VB_PAUSED;
+    return vb_liveness_ask(&connection->check, address, vb_ib_timeout / VB_IB_TICKS);
 }
 
 // A send rightly waits for ever while a paused peer has no buffer for it. Where TCP cannot tell
 // whether that is so, it is left to the adapter to report a silent peer. Soft-RoCE never does.
-static bool may_keep_waiting(const struct vb_ib_qp *qp, enum vb_ib_liveness liveness)
+static bool may_keep_waiting(const struct vb_ib_qp *qp, enum vb_liveness liveness)
 {
-    if (liveness == VB_IB_RUNNING)
+    if (liveness == VB_RUNNING)
         return false;
     bool may_lack_buffer = qp->index == 0 && qp->connection->is_ready &&
                            qp->rail->port.device.vendor_id != VB_IB_SOFT_ROCE_VENDOR;
-    return (liveness == VB_IB_PAUSED || may_lack_buffer) && !vb_ib_port_is_down(&qp->rail->port);
+    return (liveness == VB_PAUSED || may_lack_buffer) && !vb_ib_port_is_down(&qp->rail->port);
 }
 
 static void fail_by_stall(struct vb_ib_qp *qp, bool peer_runs)
@@ -91,9 +90,9 @@ static bool examine(struct vb_ib_connection *connection, int64_t step)
         if (is_waiting(qp))
             longest = vb_max(longest, qp->silence);
     bool asks = longest >= ASK_AFTER * tick_time;
-    enum vb_ib_liveness liveness = asks ? liveness_of(connection) : VB_IB_RUNNING;
+    enum vb_liveness liveness = asks ? liveness_of(connection) : VB_RUNNING;
     if (!asks)
-        vb_ib_liveness_end(&connection->check);
+        vb_liveness_end(&connection->check);
     for (struct vb_ib_qp *qp = connection->qps; qp < connection->qps + VB_IB_QPS_MAX; qp++) {
         if (!is_waiting(qp) || may_keep_waiting(qp, liveness))
             continue;
@@ -103,7 +102,7 @@ static bool examine(struct vb_ib_connection *connection, int64_t step)
         if (is_connecting(connection))
             vb_ib_connect_give_up(connection);
         else
-            fail_by_stall(qp, liveness == VB_IB_RUNNING);
+            fail_by_stall(qp, liveness == VB_RUNNING);
     }
     return longest >= 0;
 }

@@ -108,7 +108,9 @@ static void order_before_striping(struct vb_target *target)
 
 static bool by_rdma(struct vb_rma *rma, struct vb_cursor local)
 {
-    if (!rma->memory.pinned || !prepare(vb_rma_operation(rma), &local, !rma->fetches))
+    // The target may have an adapter that we lack.
+    if (!rma->memory.pinned || !vb_transports.rdma ||
+        !prepare(vb_rma_operation(rma), &local, !rma->fetches))
         return false;
     if (local.size >= STRIPE_LIMIT && rma->target->overtakable)
         order_before_striping(rma->target);

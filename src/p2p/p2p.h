@@ -6,6 +6,9 @@
 #include "dt/type.h"
 #include "p2p/error.h"
 
+// Fills vb_transports.rows, for a tool that asks about them before vb_p2p_start().
+void vb_p2p_list_transports(void);
+
 // Opens the transports, publishes this rank's address and starts the progress thread. The
 // transports stay up until exit; call it again when MPI comes into use again. Returns an MPI error
 // class.

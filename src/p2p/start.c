@@ -28,6 +28,11 @@ VB_SETTING(endpoints_setting, "P2P_ENDPOINTS", VB_INTEGER, .min = 0, .max = VB_E
 static pid_t starter;
 static pthread_key_t has_finalized;
 
+void vb_p2p_list_transports(void)
+{
+    vb_transports.rows = rows;
+}
+
 bool vb_p2p_open_network(void)
 {
     bool is_open = vb_transport_open(vb_transport_for(false));
@@ -43,13 +48,6 @@ static bool open_transports(void)
             return false;
     return vb_transport_open(vb_transport_for(true)) &&
            (vb_boot.host_count == 1 || vb_p2p_open_network());
-}
-
-static void enter_phase(enum vb_phase phase)
-{
-    VB_EACH_OPEN_TRANSPORT (transport)
-        if (transport->enter_phase)
-            transport->enter_phase(phase);
 }
 
 static bool are_transports_drained(void)
@@ -85,10 +83,10 @@ void vb_p2p_count_endpoints(void)
 int vb_p2p_start(void)
 {
     if (starter) {
-        enter_phase(VB_PHASE_RUNNING);
+        vb_transports_enter_phase(VB_PHASE_RUNNING);
         return vb_progress_thread_start() ? MPI_SUCCESS : MPI_ERR_OTHER;
     }
-    vb_transports.rows = rows;
+    vb_p2p_list_transports();
     vb_transports.handler = vb_packet_deliver;
     vb_transports.multiplexer = vb_multiplexer;
     VB_EACH_ENDPOINT (endpoint)
@@ -108,6 +106,8 @@ int vb_p2p_start(void)
     vb_eager_start();
     if (!vb_boot_publish_address())
         return MPI_ERR_OTHER;
+    if (vb_boot.host_count > 1)
+        vb_transport_warn_in_job();
     vb_wait_start();
     if (!vb_progress_thread_start())
         return MPI_ERR_OTHER;
@@ -131,7 +131,7 @@ static bool is_quiet(void)
 
 void vb_p2p_quiesce(void)
 {
-    enter_phase(VB_PHASE_CLOSING);
+    vb_transports_enter_phase(VB_PHASE_CLOSING);
     vb_progress_everywhere();
     VB_WAIT_EVERYWHERE_UNTIL(is_quiet());
 }
@@ -139,9 +139,9 @@ void vb_p2p_quiesce(void)
 void vb_p2p_stop(void)
 {
     vb_p2p_quiesce();
-    enter_phase(VB_PHASE_FINALIZED);
+    vb_transports_enter_phase(VB_PHASE_FINALIZED);
     VB_WAIT_EVERYWHERE_UNTIL(are_transports_drained());
-    enter_phase(VB_PHASE_IDLE);
+    vb_transports_enter_phase(VB_PHASE_IDLE);
     pthread_setspecific(has_finalized, &has_finalized);
 }
 

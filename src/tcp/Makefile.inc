@@ -7,6 +7,7 @@ libcore_a_SOURCES += \
 	src/tcp/handshake.c src/tcp/handshake.h \
 	src/tcp/interfaces.c src/tcp/interfaces.h \
 	src/tcp/listener.c src/tcp/listener.h \
+	src/tcp/liveness.c src/tcp/liveness.h \
 	src/tcp/receive.c src/tcp/receive.h \
 	src/tcp/send.c src/tcp/send.h \
 	src/tcp/socket.c src/tcp/socket.h \

@@ -78,11 +78,13 @@ static bool is_lower_end(struct vb_name peer)
 
 // Of two calls that cross, the lower end's stands. One that has not got through counts for nothing:
 // a firewall may let only the other pass.
-static enum vb_tcp_verdict judge(const struct vb_peer *peer, const struct vb_tcp_call *call)
+static enum vb_tcp_verdict judge(struct vb_peer *peer, const struct vb_tcp_call *call)
 {
     const struct vb_tcp_connection *connection = peer->tcp;
     if (peer->failure || (connection && connection->failure))
         return VB_TCP_GIVEN_UP;
+    if (!vb_peer_note_call(peer, &vb_tcp_transport))
+        return VB_TCP_LATER;
     enum vb_tcp_state state = connection ? connection->state : VB_TCP_IDLE;
     bool is_welcome = state == VB_TCP_IDLE      ? vb_tcp_may_answer()
                       : state == VB_TCP_CALLING ? !is_lower_end(call->from)

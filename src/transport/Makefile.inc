@@ -1,5 +1,6 @@
 libcore_a_SOURCES += \
 	src/transport/burst.h \
+	src/transport/choice.c src/transport/choice.h \
 	src/transport/costs.h \
 	src/transport/counters.h \
 	src/transport/multiplex.c src/transport/multiplex.h \

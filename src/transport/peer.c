@@ -40,16 +40,50 @@ static void choose_transport(struct vb_peer *sibling)
         is_served ? shared : vb_transports.multiplexer(shared, sibling->endpoint_index);
 }
 
+static struct vb_transport *due_transport(const struct vb_peer *main)
+{
+    return main->called_by && !vb_directory_is_local(main->id) ? main->called_by
+                                                               : vb_transport_to(main->id);
+}
+
+static bool must_choose_again(const struct vb_peer *main)
+{
+    return vb_transports.rows && main->transport != due_transport(main);
+}
+
 void vb_peer_choose_transport(struct vb_peer *main)
 {
-    if (main->transport == vb_transport_to(main->id))
+    if (!must_choose_again(main))
         return;
-    main->transport = vb_transport_to(main->id);
+    struct vb_transport *former = main->transport;
+    main->transport = due_transport(main);
+    if (former->forget && !main->transport->is_local)
+        former->forget(main);
+    vb_watch_note_work(); // For its backlog.
     VB_EACH_SIBLING (peer, main) {
         peer->takes_short_packets = false;
         if (peer != main)
             choose_transport(peer);
     }
+}
+
+static void choose_for_all(VB_UNUSED struct vb_timer *timer)
+{
+    VB_EACH_PEER (peer)
+        vb_peer_choose_transport(peer);
+}
+
+// Its callback has all locks.
+static struct vb_timer choice_timer = {.expired = choose_for_all};
+
+bool vb_peer_note_call(struct vb_peer *main, struct vb_transport *transport)
+{
+    main->called_by = transport;
+    if (vb_holds(VB_ALL_ENDPOINTS))
+        vb_peer_choose_transport(main);
+    else if (must_choose_again(main))
+        vb_timer_set(&choice_timer, 0);
+    return !must_choose_again(main);
 }
 
 struct vb_peer *vb_peer_make(int index, int id)
@@ -81,6 +115,7 @@ static void take_address(int id, const char *failure)
     struct vb_peer *peer = vb_peer_get(id);
     if (failure)
         vb_peer_fail(peer, "%s", failure);
+    vb_peer_choose_transport(peer);
     VB_EACH_OPEN_TRANSPORT (transport)
         if (transport->address_arrived)
             transport->address_arrived(peer);
@@ -91,7 +126,11 @@ const struct vb_peer_address *vb_peer_address(struct vb_peer *peer)
     vb_lock_process();
     if (!peer->failure && !vb_directory_request(peer->id, take_address))
         vb_peer_fail(peer, "%s", vb_failure());
-    return vb_directory_known_address(peer->id);
+    if (!must_choose_again(peer->main))
+        return vb_directory_known_address(peer->id);
+    if (!vb_timer_is_set(&choice_timer)) // Whoever fetched the address may have had no handler.
+        vb_timer_set(&choice_timer, 0);
+    return NULL;
 }
 
 void vb_peer_probe(struct vb_peer *peer)

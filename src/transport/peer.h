@@ -5,7 +5,7 @@
 #pragma once
 
 #include "boot/transport_table.h"
-#include "transport/transport.h"
+#include "transport/choice.h"
 #include "util/diagnostic.h"
 #include "util/rank_table.h"
 
@@ -24,6 +24,7 @@ struct vb_peer {
     // packets may have some too, for shared memory or RDMA.
     VB_TRANSPORT_TABLE(VB_CONNECTION_FIELD)
     struct vb_transport *transport; // Carries its packets.
+    struct vb_transport *called_by; // See vb_peer_note_call(); or NULL.
     struct vb_endpoint *endpoint;   // Takes them in, and keeps those that wait to leave.
     struct vb_peer *next;           // Among that endpoint's.
     struct vb_peer *main;           // Itself, unless it is a sibling.
@@ -100,8 +101,13 @@ static inline struct vb_peer *vb_peer_get(int id)
     return vb_peer_on(0, id);
 }
 
-// For a peer whose host has only now become known. It needs all locks.
+// Until its address is known, a peer on another host is taken to have our transport, which can send
+// nothing by then. This chooses again, and needs all locks.
 void vb_peer_choose_transport(struct vb_peer *main);
+
+// The peer has called by that transport, so it lacks any earlier one. False while the choice waits
+// for all locks: no packet of it may be delivered until then.
+bool vb_peer_note_call(struct vb_peer *main, struct vb_transport *transport);
 
 static inline bool vb_peer_is_self(const struct vb_peer *peer)
 {
@@ -130,8 +136,8 @@ static inline bool vb_peer_has_connection(const struct vb_peer *peer)
 // Whether its transport is open, or could be opened. If not, the peer fails with the reason.
 bool vb_peer_open_transport(struct vb_peer *peer);
 
-// Never waits. NULL if the peer has failed for want of it, or if it is on its way: the open
-// transports then hear of it by `address_arrived`.
+// Never waits. NULL if the peer has failed for want of it, if it is on its way, or if it
+// calls for another transport: the open ones then hear of it by `address_arrived`.
 const struct vb_peer_address *vb_peer_address(struct vb_peer *peer);
 
 // Finds out, perhaps in the background, whether it still lives.

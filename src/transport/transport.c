@@ -1,51 +1,39 @@
 #include "transport/transport.h"
-#include "boot/boot.h"
-#include "boot/directory.h"
+#include "transport/choice.h"
 #include "util/diagnostic.h"
-#include "util/setting.h"
 
 struct vb_transports vb_transports;
 _Atomic bool vb_burst_is_open;
 
-#define NAME(name, words) #name,
-static int64_t choice;
-VB_SETTING(choice, "TRANSPORT", VB_CHOICE,
-           .choices = (const char *const[]){"auto", VB_TRANSPORT_TABLE(NAME) NULL},
-           .help = "How ranks reach each other: auto (shared memory within a host, verbs between "
-                   "hosts), shm (one host only) or ib (verbs between all ranks).");
-
-// The one that VERBATIM_TRANSPORT names, or NULL.
-static struct vb_transport *forced_transport(void)
+// Peers that lack our transport to other hosts call by a later one. Without that, ours still works.
+static void listen_after(const struct vb_transport *own)
 {
-    return choice && vb_transports.rows ? vb_transports.rows[choice - 1] : NULL;
+    bool is_later = false;
+    for (struct vb_transport *const *row = vb_transports.rows; *row; row++) {
+        if (is_later && (*row)->listen && vb_transport_is_allowed(*row) && !(*row)->listen())
+            vb_failure_clear();
+        is_later |= *row == own;
+    }
 }
 
-struct vb_transport *vb_transport_for(bool is_on_this_host)
+// One that opens for a peer may have missed the call that let this process sleep, or end.
+static void catch_up(struct vb_transport *transport)
 {
-    struct vb_transport *forced = forced_transport();
-    if (forced && (is_on_this_host || !forced->is_local))
-        return forced;
-    for (struct vb_transport *const *row = vb_transports.rows; row && *row; row++)
-        if (is_on_this_host || !(*row)->is_local)
-            return *row;
-    return NULL;
-}
-
-struct vb_transport *vb_transport_to(int id)
-{
-    return id == vb_boot.rank ? &vb_self_transport : vb_transport_for(vb_directory_is_local(id));
+    if (transport->enter_phase && vb_transports.phase != VB_PHASE_RUNNING)
+        transport->enter_phase(vb_transports.phase);
+    if (transport->arm)
+        transport->arm(VB_WAKE_ALWAYS);
 }
 
 bool vb_transport_open(struct vb_transport *transport)
 {
     if (transport->is_open)
         return true;
-    const struct vb_transport *forced = forced_transport();
-    if (forced && forced != transport && !transport->is_local)
+    if (!transport->is_local && !vb_transport_is_allowed(transport))
         return vb_fail(false,
                        "VERBATIM_TRANSPORT is %s, which cannot reach another host. Unset it, or "
                        "run on one host.",
-                       forced->name);
+                       vb_transport_setting());
     if (!transport->open(vb_transports.handler))
         return false;
     struct vb_transport **last = &vb_transports.first_open;
@@ -56,7 +44,23 @@ bool vb_transport_open(struct vb_transport *transport)
         vb_transports.rdma = transport;
     if (!transport->serves_sibling)
         vb_transports.is_multiplexed = true;
+    if (transport->is_local || !vb_transports.rows)
+        return transport->is_open = true;
+    if (transport == vb_transport_for(false)) {
+        vb_transport_publish_choice();
+        listen_after(transport);
+    } else {
+        catch_up(transport);
+    }
     return transport->is_open = true;
+}
+
+void vb_transports_enter_phase(enum vb_phase phase)
+{
+    vb_transports.phase = phase;
+    VB_EACH_OPEN_TRANSPORT (transport)
+        if (transport->enter_phase)
+            transport->enter_phase(phase);
 }
 
 void vb_transports_arm(vb_endpoint_set endpoints, enum vb_wake wake)

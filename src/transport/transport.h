@@ -35,6 +35,9 @@ enum vb_phase {
     VB_PHASE_IDLE,      // They have. Give back caches and threads.
 };
 
+// Of a transport's device on this host. One that is present may still fail to open.
+enum vb_presence { VB_PRESENT, VB_ABSENT, VB_UNSUPPORTED };
+
 enum vb_port_answer { VB_PORT_PENDING, VB_PORT_REACHED, VB_PORT_CLOSED };
 // The third is the part of the second that is copied into packets.
 enum vb_protocol { VB_EAGER, VB_RENDEZVOUS, VB_PACKED, VB_PROTOCOLS };
@@ -69,6 +72,10 @@ struct vb_transport {
     // While it is not open: fills its part of vb_own_address, so that peers can call. It opens
     // itself when one does. False with vb_failure().
     bool (*listen)(void);
+    // Opens nothing. Unless it is present, vb_failure() says what the host has, with no full stop.
+    enum vb_presence (*find_device)(void);
+    // The peer has turned out to need another transport, before it was ever connected to.
+    void (*forget)(struct vb_peer *peer);
 
     // Asks for one wake-up through util/watch.h. The caller polls once more before it sleeps.
     void (*arm)(enum vb_wake wake);
@@ -130,7 +137,8 @@ struct vb_transport {
     void (*arm_endpoint)(int index, enum vb_wake wake);
 
     // Kept by the layers above.
-    bool is_open;
+    bool is_open, has_looked_for_device;
+    enum vb_presence presence;
     struct vb_transport *next_open;
     int64_t eager_limit, one_packet_limit; // The second is for eager messages without fragments.
     struct vb_transport *multiplexers[VB_ENDPOINTS]; // transport/multiplex.h; made on first use.
@@ -146,6 +154,7 @@ VB_EXTERN struct vb_transports {
     struct vb_endpoint *endpoints[VB_ENDPOINTS];
     bool expects_threads;        // Set before they are opened: many endpoints will be in use.
     _Atomic bool is_multiplexed; // Packets for any endpoint may come by the main one's connections.
+    enum vb_phase phase;
     struct vb_transport *first_open;
     struct vb_transport *_Atomic rdma; // The one that has RDMA, once it is open.
 } vb_transports;
@@ -153,13 +162,10 @@ VB_EXTERN struct vb_transports {
 #define VB_EACH_OPEN_TRANSPORT(each)                                                               \
     for (struct vb_transport * (each) = vb_transports.first_open; each; (each) = (each)->next_open)
 
-// The one for a process of that id; and for another process here or elsewhere.
-struct vb_transport *vb_transport_to(int id);
-struct vb_transport *vb_transport_for(bool is_on_this_host);
-
 // Does nothing if it is open. False with vb_failure().
 bool vb_transport_open(struct vb_transport *transport);
 
+void vb_transports_enter_phase(enum vb_phase phase);
 void vb_transports_arm(vb_endpoint_set endpoints, enum vb_wake wake);
 
 VB_EXTERN _Atomic bool vb_burst_is_open;

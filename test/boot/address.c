@@ -6,6 +6,7 @@
 #include "ib/connect.h"
 #include "ib/ib.h"
 #include "support/random.h"
+#include "tcp/address.h"
 
 // From no zero bytes at all to nothing else.
 static struct vb_named_address random_address(struct rng *rng)
@@ -66,9 +67,30 @@ static void check_fullest_address(void)
     memset((char *)named.address.ib + sizeof(struct vb_ib_peer_address), 0,
            sizeof named.address.ib - sizeof(struct vb_ib_peer_address));
     ((char *)named.address.ib)[offsetof(struct vb_ib_peer_address, rails[3].address.gid)] = 'a';
-    vb_ib_shorten_address(&named.address);
-    vb_address_write(&named, text, 256);
-    CHECK_LT(strlen(text), 256);
+    memset(named.address.unused, 0, sizeof named.address.unused);
+    // As many IP addresses as fit, all of one version.
+    for (int version = 4; version <= 6; version += 2) {
+        struct vb_tcp_interface interfaces[VB_TCP_ROUTES_MAX];
+        for (size_t at = 0; at < LENGTH(interfaces); at++) {
+            interfaces[at] = (struct vb_tcp_interface){.ip = vb_tcp_mapped(~0U), .is_chosen = true};
+            if (version == 6)
+                memset(&interfaces[at].ip, 'x', sizeof interfaces[at].ip);
+        }
+        vb_tcp_interfaces = (struct vb_tcp_interfaces){interfaces, LENGTH(interfaces)};
+        vb_tcp_address_publish(UINT16_MAX);
+        for (int has_verbs = 0; has_verbs < 2; has_verbs++) {
+            struct vb_named_address both = named;
+            memcpy(both.address.tcp, vb_own_address.tcp, sizeof both.address.tcp);
+            vb_transports.rdma = has_verbs ? &vb_ib_transport : NULL;
+            if (has_verbs)
+                vb_ib_shorten_address(&both.address);
+            else
+                memset(both.address.ib, 0, sizeof both.address.ib);
+            vb_tcp_shorten_address(&both.address);
+            vb_address_write(&both, text, 256);
+            CHECK_LT(strlen(text), 256);
+        }
+    }
 }
 
 int main(void)

@@ -19,6 +19,8 @@ may_include() {
     infiniband/* | rdma/*) [ "$1" = ib ] ;;
     mpi.h) [ "$1" = core ] || [ "${row[$1]}" -gt 4 ] ;;
     ../*) false ;;
+    # A rank has one TCP port, at which the peers of any transport can ask whether it runs.
+    tcp/liveness.h) [ "${row[$1]}" = 4 ] ;;
     *)
         # Only shared memory offers more than the interface: segments, and the inlined eager send.
         if grep -qx "$other" <<<"$transports" && [ "$other" != shm ]; then

@@ -12,6 +12,8 @@ case $TEST_PLACE in
 host)
     check_status 2 verbatim-info --check
     check_output 'no link to test' 'mpirun --host A,B'
+    check_ok env VERBATIM_PRETEND_HOSTS=2 VERBATIM_TRANSPORT=shm,tcp mpirun -n 2 verbatim-info --check
+    check_output 'Verbatim, over TCP +[0-9]' 'put +tcp on 1 link' ': PASS$'
     ;;
 rails)
     # On one host, two ranks stand in for hosts, whatever the transport would have been.
@@ -25,6 +27,11 @@ rails)
           'value': 'a \"quoted\" \\\\ caf\\xe9 \\ufffd\\ttab'} in host['settings']"
     ;;
 mixed)
+    # The last host has no device, so its links are TCP's.
+    STRICT_DEVICES=1,0@2 SYSFS_PATH=/nowhere check_fabric -n 3
+    check_report "[l['tcp'] for l in r['links']] == [False, True, True]" \
+        "all(l['bandwidth_MBps'] and not l['rails'] and set(l['protocols'].values()) == {'tcp'}
+            for l in r['links'][1:])" "rules - {'behind_others', 'suspect_host'} == {'fewer_rails'}"
     check_fabric -n 6
     # No more rounds than hosts, and no host has two links in one.
     check_sound "len(r['hosts']) == 4 and len({tuple(l['hosts']) for l in r['links']}) == 6" \

@@ -37,4 +37,8 @@ if [ "$TEST_PLACE" = shm ]; then
     check_ok mpirun -n 3 verbatim-info --tune --seconds 1e-9
     check_output 'until its time ran out' 'ALLREDUCE, at 0 of'
     check_no_output '^[^#]'
+    check_ok env VERBATIM_PRETEND_HOSTS=2 VERBATIM_TRANSPORT=shm,tcp mpirun -n 2 \
+        verbatim-info --tune --seconds 0.3
+    check_output '^#   over TCP' 'TCP_EAGER_LIMIT, between ranks 0 and 1' \
+        'IB_EAGER_LIMIT: not measured'
 fi

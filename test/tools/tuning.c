@@ -114,7 +114,7 @@ static const char *search(double (*machine)(const struct tune_case *, int64_t), 
     noise = spread;
     cases_left = cases;
     FILE *file = fopen("tuned", "w+");
-    tune_search(&(struct tune_job){12, hosts, .verbs_peer = 4, .shm_peer = 1}, file);
+    tune_search(&(struct tune_job){12, hosts, {[TUNE_BY_VERBS] = 4, [TUNE_BY_SHM] = 1}}, file);
     rewind(file);
     text[fread(text, 1, sizeof text - 1, file)] = '\0';
     fclose(file);

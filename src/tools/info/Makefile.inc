@@ -13,6 +13,7 @@ bin_verbatim_info_SOURCES = \
 	src/tools/info/info.h \
 	src/tools/info/main.c \
 	src/tools/info/tables.c \
+	src/tools/info/transports.c \
 	src/tools/info/tune.c \
 	src/tools/info/tune_gain.c src/tools/info/tune_gain.h \
 	src/tools/info/tune_measure.c src/tools/info/tune_measure.h \

@@ -4,9 +4,11 @@
 #include "boot/boot.h"
 #include "boot/directory.h"
 #include "core/endpoint.h"
+#include "p2p/p2p.h"
 #include "tools/info/check_peer.h"
 #include "tools/info/check_report.h"
 #include "tools/info/info.h"
+#include "transport/choice.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
@@ -64,7 +66,8 @@ static bool describe_own_host(struct checked_host *host)
              system.machine);
     collect_properties(host);
     host->is_known = true;
-    bool has_port = vb_ib_bare_start(&host->ib);
+    bool has_port =
+        (fabric.is_one_host || vb_transport_for(false)->has_rdma) && vb_ib_bare_start(&host->ib);
     find_what_is_lacking(host);
     return has_port;
 }
@@ -83,10 +86,11 @@ static void find_hosts(void)
 
 static void adapt_settings(void)
 {
-    struct vb_setting *timeout = vb_setting_find("IB_TIMEOUT");
-    if (!timeout->given)
-        vb_setting_store(timeout, DEFAULT_TIMEOUT);
-    timeout_ns = *(const int64_t *)timeout->variable / 2;
+    struct vb_setting *timeouts[] = {vb_setting_find("IB_TIMEOUT"), vb_setting_find("TCP_TIMEOUT")};
+    for (size_t at = 0; at < VB_LENGTH(timeouts); at++)
+        if (!timeouts[at]->given)
+            vb_setting_store(timeouts[at], DEFAULT_TIMEOUT);
+    timeout_ns = *(const int64_t *)timeouts[0]->variable / 2;
     if (fabric.is_one_host)
         vb_setting_parse(vb_setting_find("TRANSPORT"), "ib");
 }
@@ -142,8 +146,10 @@ static void test_link(int host, int round)
     if (link->is_dead)
         return;
     int pairs[VB_RDMA_RAILS_MAX][2];
-    link->rail_count = vb_ib_bare_pair_rails(&fabric.hosts[link->hosts[0]].ib,
-                                             &fabric.hosts[link->hosts[1]].ib, pairs);
+    const struct vb_ib_facts *lower = &fabric.hosts[link->hosts[0]].ib;
+    const struct vb_ib_facts *higher = &fabric.hosts[link->hosts[1]].ib;
+    link->is_tcp = !lower->rail_count || !higher->rail_count;
+    link->rail_count = link->is_tcp ? 0 : vb_ib_bare_pair_rails(lower, higher, pairs);
     for (int rail = 0; rail < link->rail_count; rail++)
         memcpy(link->rails[rail].ports, pairs[rail], sizeof pairs[rail]);
     peer_agrees(&peer, true); // The peer may still be in its last round.
@@ -244,6 +250,7 @@ int check_fabric(const struct check_options *options)
     if (!vb_boot_start())
         vb_die("%s", vb_failure());
     fabric.most_latency = options->most_latency;
+    vb_p2p_list_transports();
     find_hosts();
     bool can_test = prepare();
     MPI_Init(NULL, NULL);

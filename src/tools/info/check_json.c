@@ -81,7 +81,7 @@ static void print_host(FILE *out, const struct checked_host *host)
     add_text(out, "name", host->name);
     add_flag(out, "answered", host->is_known);
     add_text(out, "kernel", host->kernel);
-    bool has_limit = host->is_known && host->ib.locked_memory != INT64_MAX;
+    bool has_limit = host->ib.rail_count && host->ib.locked_memory != INT64_MAX;
     fprintf(out, has_limit ? ", \"locked_memory\": %lld" : ", \"locked_memory\": null",
             (long long)host->ib.locked_memory);
     fputs(", \"build\": {", out);
@@ -112,6 +112,7 @@ static void print_link(FILE *out, const struct fabric *fabric, const struct link
     fprintf(out, "{\"hosts\": [%d, %d], \"round\": %d", link->hosts[0], link->hosts[1],
             link->round);
     add_flag(out, "dead", link->is_dead);
+    add_flag(out, "tcp", link->is_tcp);
     add_speed(out, link->ours);
     fputs(", \"rails\": [", out);
     for (const struct rail *rail = link->rails; rail < link->rails + link->rail_count; rail++) {

@@ -279,6 +279,8 @@ static enum outcome try_protocol(struct protocol_trial *trial, int64_t deadline)
         enum outcome outcome = run_trial(trial);
         if (outcome != BYPASSED)
             return outcome;
+        if (peer->link->is_tcp)
+            return BY_TCP;
         if (is_lacking(peer, trial->protocol))
             return ABSENT;
     }

@@ -5,11 +5,9 @@
 
 #define LINKS_SHOWN 10
 
-const char *const outcome_names[OUTCOME_COUNT] = {[UNTRIED] = "untried",
-                                                  [VERIFIED] = "verified",
-                                                  [ABSENT] = "absent",
-                                                  [BYPASSED] = "bypassed",
-                                                  [WRONG] = "wrong"};
+const char *const outcome_names[OUTCOME_COUNT] = {
+    [UNTRIED] = "untried", [VERIFIED] = "verified", [ABSENT] = "absent",
+    [BY_TCP] = "tcp",      [BYPASSED] = "bypassed", [WRONG] = "wrong"};
 
 static const char *plural(int count)
 {
@@ -47,8 +45,12 @@ static char *describe_host(const struct checked_host *host)
     EACH_PROPERTY(fact, host->build)
     fprintf(out, "    %s: %s\n", fact.name, fact.value);
     int64_t limit = host->ib.locked_memory;
-    fprintf(out, "    kernel: %s\n    locked memory: %s\n", host->kernel,
-            limit == INT64_MAX ? "unlimited" : vb_size_text(limit).text);
+    fprintf(out, "    kernel: %s\n", host->kernel);
+    if (host->ib.rail_count)
+        fprintf(out, "    locked memory: %s\n",
+                limit == INT64_MAX ? "unlimited" : vb_size_text(limit).text);
+    else
+        fputs("    no verbs: it reaches other hosts by TCP\n", out);
     for (int rail = 0; rail < host->ib.rail_count; rail++)
         describe_port(out, &host->ib.rails[rail]);
     EACH_PROPERTY(setting, host->settings)
@@ -99,7 +101,7 @@ static void print_link(FILE *out, const struct fabric *fabric, const struct link
     fputs("  ", out);
     print_names(out, fabric, link->hosts);
     fputc('\n', out);
-    print_speed(out, "Verbatim", link->ours);
+    print_speed(out, link->is_tcp ? "Verbatim, over TCP" : "Verbatim", link->ours);
     fputc('\n', out);
     for (const struct rail *rail = link->rails; rail < link->rails + link->rail_count; rail++) {
         char *name = vb_format("bare verbs, %s - %s", port_of(fabric, link, rail, 0)->name,
@@ -154,6 +156,8 @@ static void print_protocol(FILE *out, const struct fabric *fabric, enum protocol
             fprintf(out, "%s%s", at ? " and " : ", by ", facts->counters[at]);
         if (outcome == ABSENT || outcome == UNTRIED)
             fprintf(out, ": %s", outcome == ABSENT ? facts->absence : "dead or too slow");
+        if (outcome == BY_TCP)
+            fputs(": the right bytes came, without verbs", out);
         separator = ";";
     }
     fputc('\n', out);

@@ -28,6 +28,7 @@ enum outcome {
     UNTRIED,  // The link is dead, or too slow.
     VERIFIED, // The right bytes arrived, by this protocol.
     ABSENT,   // They arrived in another way, since the link lacks this one.
+    BY_TCP,   // They arrived over TCP, which has none of the protocols of verbs.
     BYPASSED, // They arrived in another way, for no known reason.
     WRONG,
     OUTCOME_COUNT
@@ -76,6 +77,7 @@ struct link {
     int hosts[2]; // The lower first.
     int round;
     bool is_dead;
+    bool is_tcp;     // An end has no verbs, so it has no rails.
     char cause[400]; // Why it is dead, or else the first of its rails that is.
     struct speed ours;
     int rail_count;

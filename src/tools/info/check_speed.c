@@ -261,5 +261,5 @@ void time_link(const struct peer *peer, int64_t timeout_ns)
             time_rail(peer, rail, timeout_ns);
         slowest = fmin(slowest, rail->bare.bandwidth);
     }
-    time_ours(*peer, slowest);
+    time_ours(*peer, link->is_tcp ? 0 : slowest);
 }

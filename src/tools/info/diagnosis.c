@@ -16,8 +16,8 @@ struct margins {
 
 // Headers cost up to 15% of a port's rate, and a link that has lost half its lanes must fail.
 static const struct margins adapter_margins = {0.6, 0.5, 3, 50e-6};
-// A software device's bandwidth follows the processors' other work, so only an order of magnitude
-// counts. Its latency is the scheduler's.
+// The bandwidth of a software device, or of TCP, follows the processors' other work, so only an
+// order of magnitude counts. Its latency is the scheduler's.
 static const struct margins software_margins = {0.1, 0.1, INFINITY, INFINITY};
 
 const struct protocol_facts protocols[PROTOCOL_COUNT] = {
@@ -166,7 +166,7 @@ static const struct margins *margins_of(const struct fabric *fabric, const struc
         if (port_of(fabric, link, rail, 0)->is_software ||
             port_of(fabric, link, rail, 1)->is_software)
             return &software_margins;
-    return &adapter_margins;
+    return link->is_tcp ? &software_margins : &adapter_margins;
 }
 
 static bool judge_reach(struct judge *judge, const struct link *link)
@@ -369,7 +369,7 @@ static void judge_host(struct judge *judge, int index, struct best best, const s
              links);
     if (!host->is_known)
         return;
-    if (host->ib.locked_memory < AMPLE_LOCKED_MEMORY)
+    if (host->ib.rail_count && host->ib.locked_memory < AMPLE_LOCKED_MEMORY)
         find(judge, LOCKED_MEMORY, index, -1,
              "its locked-memory limit is %g MiB, so large buffers are copied.",
              (double)host->ib.locked_memory / VB_MIB);

@@ -13,6 +13,9 @@ const struct build_fact {
     const char *name, *value;
 } * build_fact_at(size_t index);
 
+// transports.c: which a job would take, the ports for verbs and the interfaces for TCP.
+void print_transports(void);
+
 // ucx.c: a section on UCX's variables that are set where ours are not, if there are any.
 void print_ucx_advice(void);
 

@@ -1,17 +1,18 @@
 #include "boot/launcher.h"
 #include "config.h"
-#include "ib/describe.h"
 #include "tools/info/check.h"
 #include "tools/info/info.h"
 #include "util/diagnostic.h"
 #include "util/setting.h"
 #include <getopt.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define USAGE                                                                                      \
     "Usage: verbatim-info [OPTION]\n"                                                              \
-    "Shows this host's devices, limits, launchers and settings, with a fix for each problem.\n\n"  \
+    "Shows this host's transports, limits, launchers and settings, with a fix for each "           \
+    "problem.\n\n"                                                                                 \
     "  --check           under mpirun or srun: test the fabric between the hosts\n"                \
     "  --json            with --check: print the report as JSON\n"                                 \
     "  --max-latency US  with --check: a link slower than this fails (default: 50 on adapters)\n"  \
@@ -37,7 +38,7 @@ static int describe_host(void)
         printf("Problem: %s\n\n", vb_failure());
     fflush(stdout);
     vb_settings_warn_of_unknown();
-    vb_ib_describe(stdout);
+    print_transports();
     puts("\nLaunchers");
     print_launchers();
     puts("\nBuild");

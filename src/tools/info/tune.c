@@ -37,13 +37,25 @@ static int peer_of_first(bool is_local)
     return 0;
 }
 
+static enum tune_way way_to(int rank)
+{
+    vb_lock();
+    vb_directory_address(rank); // It may have no verbs.
+    const struct vb_transport *transport = vb_transport_to(rank);
+    vb_unlock();
+    return transport->is_local ? TUNE_BY_SHM : transport->has_rdma ? TUNE_BY_VERBS : TUNE_BY_TCP;
+}
+
+// Where one transport reaches both, the peer on another host counts.
 static struct tune_job job_of(const int *hosts_of_first)
 {
-    int near = peer_of_first(true), far = peer_of_first(false);
-    int all_by_verbs = vb_transport_for(true)->has_rdma;
-    MPI_Bcast(&all_by_verbs, 1, MPI_INT, 0, MPI_COMM_WORLD); // Hosts may differ in it.
-    return (struct tune_job){vb_boot.size, hosts_of_first, far || !all_by_verbs ? far : near,
-                             all_by_verbs ? 0 : near};
+    struct tune_job job = {vb_boot.size, hosts_of_first, {0}};
+    int peers[] = {peer_of_first(true), peer_of_first(false)};
+    for (int at = 0; at < 2 && vb_boot.rank == 0; at++)
+        if (peers[at])
+            job.peers[way_to(peers[at])] = peers[at];
+    MPI_Bcast(job.peers, TUNE_WAYS, MPI_INT, 0, MPI_COMM_WORLD);
+    return job;
 }
 
 static void print_other_settings(void)
@@ -59,7 +71,7 @@ static void print_other_settings(void)
     }
 }
 
-static void print_heading(double seconds, double allowed)
+static void print_heading(const struct tune_job *job, double seconds, double allowed)
 {
     char date[16];
     strftime(date, sizeof date, "%F", localtime(&(time_t){time(NULL)}));
@@ -73,6 +85,8 @@ static void print_heading(double seconds, double allowed)
         printf("#   over %s, %s at %g Gb/s\n", port->name,
                vb_ib_port_is_roce(port) ? "RoCE" : "InfiniBand", vb_ib_port_gigabits(port));
     }
+    if (job->peers[TUNE_BY_TCP])
+        puts("#   over TCP");
     print_other_settings();
     if (vb_boot.oversubscribed)
         puts("# Warning: there were more ranks than processors, so this suits only such jobs.");
@@ -113,7 +127,7 @@ static void measure_and_print(double seconds)
     tune_measure_stop();
     fclose(out);
     if (vb_boot.rank == 0) {
-        print_heading(MPI_Wtime() - start, seconds);
+        print_heading(&job, MPI_Wtime() - start, seconds);
         fputs(lines, stdout);
     }
     free(lines);

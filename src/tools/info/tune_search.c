@@ -31,18 +31,19 @@ static const struct collective {
 
 static const struct threshold {
     const char *name;
-    bool is_for_verbs;
+    enum tune_way way;
     int works[2];
     int64_t lowest, highest;
     int64_t first_above; // How far above the value the method for large sizes begins.
 } thresholds[] = {
     // clang-format off
-    {"P2P_IB_EAGER_LIMIT", true, {TUNE_PING_PONG, TUNE_BURSTS}, VB_KIB, VB_EAGER_MAX, 8},
-    {"IB_ZERO_COPY_BLOCK", true, {TUNE_BLOCKS_ON_BOTH_SIDES, TUNE_BLOCKS_ON_ONE_SIDE},
+    {"P2P_IB_EAGER_LIMIT", TUNE_BY_VERBS, {TUNE_PING_PONG, TUNE_BURSTS}, VB_KIB, VB_EAGER_MAX, 8},
+    {"IB_ZERO_COPY_BLOCK", TUNE_BY_VERBS, {TUNE_BLOCKS_ON_BOTH_SIDES, TUNE_BLOCKS_ON_ONE_SIDE},
      64, 64 * VB_KIB, 0},
-    {"IB_REGISTER_UNCACHED", true, {TUNE_UNCACHED_PING_PONG, TUNE_UNCACHED_PING_PONG},
+    {"IB_REGISTER_UNCACHED", TUNE_BY_VERBS, {TUNE_UNCACHED_PING_PONG, TUNE_UNCACHED_PING_PONG},
      16 * VB_KIB, 2 * TUNE_LARGEST_BLOCK, 0},
-    {"P2P_SHM_EAGER_LIMIT", false, {TUNE_PING_PONG, TUNE_BURSTS}, VB_KIB, 32 * VB_KIB, 8},
+    {"P2P_SHM_EAGER_LIMIT", TUNE_BY_SHM, {TUNE_PING_PONG, TUNE_BURSTS}, VB_KIB, 32 * VB_KIB, 8},
+    {"P2P_TCP_EAGER_LIMIT", TUNE_BY_TCP, {TUNE_PING_PONG, TUNE_BURSTS}, VB_KIB, VB_EAGER_MAX, 8},
     // clang-format on
 };
 #define THRESHOLDS ((int)VB_LENGTH(thresholds))
@@ -248,16 +249,17 @@ bool tune_decides(const struct vb_setting *setting)
 
 void tune_search(const struct tune_job *job, FILE *out)
 {
+    static const char *const ways[TUNE_WAYS] = {"verbs", "shared memory", "TCP"};
     int parts = THRESHOLDS + count_groups(job) * COLLECTIVES;
     for (const struct threshold *next = thresholds; next < thresholds + THRESHOLDS; next++) {
-        int peer = next->is_for_verbs ? job->verbs_peer : job->shm_peer;
+        int peer = job->peers[next->way];
         tune_share_time(vb_min(parts--, 3 * THRESHOLDS)); // They bear on all that follows.
         if (peer)
             search_threshold(next, peer, out);
         else
             fprintf(out,
                     "\n# " VB_SETTING_PREFIX "%s: not measured, since rank 0 reaches none by %s.\n",
-                    next->name, next->is_for_verbs ? "verbs" : "shared memory");
+                    next->name, ways[next->way]);
     }
     struct findings *findings = vb_alloc_zeroed(COLLECTIVES, sizeof *findings);
     for (int at = 0; at < COLLECTIVES; at++) {

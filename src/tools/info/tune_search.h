@@ -4,10 +4,12 @@
 #include "tools/info/tune_measure.h"
 #include <stdio.h>
 
+enum tune_way { TUNE_BY_VERBS, TUNE_BY_SHM, TUNE_BY_TCP, TUNE_WAYS };
+
 struct tune_job {
     int ranks;
     const int *hosts_of_first; // [n]: how many hosts the first n ranks have, taken host by host.
-    int verbs_peer, shm_peer;  // For rank 0, or 0.
+    int peers[TUNE_WAYS];      // One that rank 0 reaches in that way, or 0.
 };
 
 // Roughly how many cases the search measures.

@@ -44,9 +44,12 @@ static char *transport_among(const char *value)
     static const char *const local[] = {"sm", "shm", "mm", "posix", "sysv", "xpmem", NULL};
     static const char *const verbs[] = {"ib", "rc", "ud", "dc", NULL};
     bool has_local = lists_any(value, local), has_verbs = lists_any(value, verbs);
-    if (*value == '^' || (!has_verbs && (!has_local || strstr(value, "tcp"))))
+    bool has_tcp = strstr(value, "tcp");
+    if (*value == '^' || !(has_verbs || has_local || has_tcp))
         return NULL;
-    return same(!has_verbs ? "shm" : has_local ? "auto" : "ib");
+    if (has_verbs)
+        return same(has_local ? "auto" : "ib");
+    return same(!has_tcp ? "shm" : has_local ? "shm,tcp" : "tcp");
 }
 
 static bool is_off(const char *value)
@@ -85,6 +88,9 @@ static const struct counterpart {
     {"RCACHE_MAX_SIZE", "IB_CACHE_SIZE", same, false},
 };
 
+// For a list of devices that has no verbs port.
+static const struct counterpart interfaces = {"NET_DEVICES", "TCP_INTERFACES", same, false};
+
 static bool accepts(const struct vb_setting *setting, const char *value)
 {
     struct vb_setting copy = *setting;
@@ -97,11 +103,15 @@ static void advise(const struct counterpart *counterpart, const char *prefix)
     // These leave the matter to UCX, as an unset variable of ours does to us.
     static const char *const neutral[] = {"", "auto", "all", "default", NULL};
     static bool has_heading;
-    const struct vb_setting *setting = vb_setting_find(counterpart->ours);
     char variable[64];
     snprintf(variable, sizeof variable, "UCX_%s%s", prefix, counterpart->theirs);
     const char *theirs = getenv(variable);
-    if (!theirs || !setting || setting->given || vb_word_index(neutral, theirs) >= 0)
+    if (!theirs || vb_word_index(neutral, theirs) >= 0)
+        return;
+    if (counterpart->translate == ports_among && !strpbrk(theirs, ":^[*"))
+        counterpart = &interfaces;
+    const struct vb_setting *setting = vb_setting_find(counterpart->ours);
+    if (setting->given)
         return;
     if (!has_heading)
         puts("\nUCX's variables, which Verbatim does not read");

@@ -59,28 +59,39 @@ int getifaddrs(struct ifaddrs **ifap)
     return 0;
 }
 
-static void lead_to_loopback(void *ipv4)
+// The ports' addresses are all in 198.18.0.0/15, and the loopback's 127.18.0.0/15 stands in.
+static void swap_first_byte(struct sockaddr_storage *address, uint8_t from, uint8_t to)
 {
-    union ibv_gid gid = {.raw = {[10] = 0xff, 0xff}};
-    memcpy(gid.raw + 12, ipv4, 4);
-    if (own_node && port_of_gid(&gid, &(struct port){0}))
-        memcpy(ipv4, &(uint32_t){htonl(INADDR_LOOPBACK)}, 4);
+    struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)address;
+    uint8_t *ip = NULL;
+    if (address->ss_family == AF_INET)
+        ip = (uint8_t *)&((struct sockaddr_in *)address)->sin_addr;
+    else if (address->ss_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&v6->sin6_addr))
+        ip = v6->sin6_addr.s6_addr + 12;
+    if (ip && ip[0] == from && ip[1] / 2 == 18 / 2)
+        ip[0] = to;
 }
 
 // Every port is on this machine, and no packet may leave it for one's address.
 int connect(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
 {
-    union {
-        struct sockaddr_storage any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } to = {0};
+    struct sockaddr_storage to = {0};
     if (len > sizeof to)
         return minus_one_with(EINVAL);
     memcpy(&to, addr.__sockaddr__, len);
-    if (to.any.ss_family == AF_INET)
-        lead_to_loopback(&to.v4.sin_addr);
-    else if (to.any.ss_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&to.v6.sin6_addr))
-        lead_to_loopback(to.v6.sin6_addr.s6_addr + 12);
+    swap_first_byte(&to, 198, 127);
     return (int)syscall(SYS_connect, fd, &to, len);
+}
+
+// A callee sees the address that its caller asked for.
+int getsockname(int fd, __SOCKADDR_ARG addr, socklen_t *len)
+{
+    struct sockaddr_storage own = {0};
+    socklen_t size = sizeof own;
+    if (syscall(SYS_getsockname, fd, &own, &size) != 0)
+        return -1;
+    swap_first_byte(&own, 127, 198);
+    memcpy(addr.__sockaddr__, &own, size < *len ? size : *len);
+    *len = size;
+    return 0;
 }

@@ -1,14 +1,14 @@
 // Which host each rank of our job is on.
 #include "boot/boot.h"
+#include "boot/containers.h"
 #include "boot/host_map.h"
+#include "boot/host_sockets.h"
 #include "boot/launcher.h"
+#include "boot/mpirun.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include "util/setting.h"
-#include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 static int64_t pretend_hosts = 1;
 VB_SETTING(pretend_hosts, "PRETEND_HOSTS", VB_INTEGER, .min = 1, .max = 65536, .uniform = true,
@@ -76,34 +76,16 @@ static void count_hosts_and_neighbours(void)
     }
 }
 
-// One running kernel, seen from one network namespace: containers may share the one without the
-// other.
-static uint64_t host_identity(void)
-{
-    char boot_id[64] = "";
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    bool known = fd >= 0 && read(fd, boot_id, sizeof boot_id - 1) > 0;
-    if (fd >= 0)
-        close(fd);
-    struct stat network = {0};
-    stat("/proc/self/ns/net", &network);
-    return vb_hash_text(known ? boot_id : vb_host_name()) + (network.st_ino << 20);
-}
-
-// A launcher may treat one machine as several hosts, and the addresses must agree with its map.
-static uint64_t alias_identity(void)
-{
-    const char *name = vb_boot.host_name ? vb_boot.host_name : getenv("SLURMD_NODENAME");
-    return name && !vb_is_this_host(name) ? vb_hash_text(name) : 0;
-}
-
 bool vb_directory_start(void)
 {
     host_of_rank = vb_alloc_zeroed((size_t)vb_boot.size, sizeof *host_of_rank);
-    vb_own_address.host = host_identity() + alias_identity();
+    if (!vb_mpirun_is_open()) // Its agent has told us.
+        vb_own_address.host = vb_host_identity(getenv("SLURMD_NODENAME"));
     if (vb_launcher && !vb_launcher->map_hosts(host_of_rank))
         return false;
     count_hosts_and_neighbours();
+    if (!vb_containers_begin(vb_directory_host_index(vb_boot.rank)))
+        return false;
     vb_oversubscription_begin();
     if (pretend_hosts > 1) {
         vb_own_address.host += (uint64_t)split_hosts();

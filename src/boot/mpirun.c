@@ -142,7 +142,7 @@ bool vb_mpirun_open(void)
     vb_boot.universe_size = (int)vb_wire_get(&message);
     vb_boot.oversubscribed = vb_wire_get(&message);
     vb_boot.fault_tolerant = vb_wire_get(&message);
-    vb_boot.host_name = vb_format("%s", vb_wire_get_text(&message));
+    vb_own_address.host = (uint64_t)vb_wire_get(&message);
     vb_boot.host_map = vb_format("%s", vb_wire_get_text(&message));
     const char *port = vb_wire_get_text(&message);
     vb_boot.parent_port = *port ? vb_format("%s", port) : NULL;

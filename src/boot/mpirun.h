@@ -7,12 +7,12 @@
 #define VB_MPIRUN_VARIABLE "MPIRUN_LINE_FD"
 
 // Changes with any message here or in tools/mpirun/protocol.h.
-#define VB_MPIRUN_VERSION 2
+#define VB_MPIRUN_VERSION 3
 
 enum vb_mpirun_kind {
     // To the rank.
     VB_MPIRUN_JOB_INFO = 1,   // version, job, universe size, oversubscribed, fault-tolerant, host's
-                              // name, host map, parent's port
+                              // identity, host map, parent's port
     VB_MPIRUN_OVERSUBSCRIBED, // The host has become oversubscribed.
     VB_MPIRUN_FAILED,         // name, cause
     VB_MPIRUN_DESCRIBE,
@@ -26,6 +26,7 @@ enum vb_mpirun_kind {
                          // arguments, wdir, path, host, hostfile
     VB_MPIRUN_OWNS_FILE, // path, whether it is to be removed when the rank ends
     VB_MPIRUN_CANNOT_START, // exit code, cause; sent in place of exec
+    VB_MPIRUN_BORROW,       // The agent lends sockets (boot/host_sockets.h) over PMI's connection.
 };
 
 // The rest is for src/boot.

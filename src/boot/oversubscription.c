@@ -7,6 +7,8 @@
 // Claims and the flag are names of sockets in the abstract namespace: the kernel gives a name only
 // once, and it goes with its process. Nothing is sent to them.
 #include "boot/boot.h"
+#include "boot/containers.h"
+#include "boot/host_sockets.h"
 #include "boot/launcher.h"
 #include <errno.h>
 #include <inttypes.h>
@@ -58,10 +60,10 @@ static int processors_in_cpuset(const cpu_set_t *own)
 void vb_oversubscription_begin(void)
 {
     cpu_set_t own;
+    claim = vb_host_socket(VB_SOCKET_CLAIM);
     if (vb_boot.oversubscribed || sched_getaffinity(0, sizeof own, &own) != 0 ||
         CPU_COUNT(&own) >= vb_boot.local_size)
         return;
-    claim = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     vb_boot.oversubscribed = vb_boot.local_size > processors_in_cpuset(&own) || are_all_taken(&own);
     // Whoever raises the flag keeps it up, since the others look at their own pace.
     if (vb_boot.oversubscribed && !is_taken_by_another(name_of(0, 0)))
@@ -70,15 +72,14 @@ void vb_oversubscription_begin(void)
 
 void vb_oversubscription_end(void)
 {
+    vb_containers_end();
     if (claim >= 0)
         close(claim);
     claim = -1;
-    if (vb_boot.oversubscribed)
-        return;
     struct sockaddr_un flag = name_of(0, 0);
-    int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int probe = vb_host_socket(VB_SOCKET_FLAG);
     if (probe < 0)
         return;
-    vb_boot.oversubscribed = connect(probe, (struct sockaddr *)&flag, sizeof flag) == 0;
+    vb_boot.oversubscribed |= connect(probe, (struct sockaddr *)&flag, sizeof flag) == 0;
     close(probe);
 }

@@ -25,7 +25,7 @@ void vb_cma_permit(void)
         prctl(PR_SET_PTRACER, getppid()); // Fails, harmlessly, without Yama.
 }
 
-// Reading the peer's secret also proves that its pid means the same process in our namespace.
+// Reading the peer's secret proves that the kernel lets us, and that the pid is still its own.
 // 0 until we have its ring or its whole address.
 static pid_t try_peer(struct vb_peer *peer)
 {
@@ -36,7 +36,10 @@ static pid_t try_peer(struct vb_peer *peer)
         vb_directory_request(peer->id, NULL);
         return 0;
     }
-    pid_t pid = (pid_t)vb_shm_address_of(peer)->pid;
+    const struct vb_shm_address *part = vb_shm_address_of(peer);
+    if (!vb_shm_shares_pids(part))
+        return -1;
+    pid_t pid = part->pid;
     uint64_t found = 0, at = ring ? ring->writer_secret_at : address->secret_at;
     process_vm_readv(pid, &(struct iovec){&found, sizeof found}, 1,
                      &(struct iovec){(void *)(uintptr_t)at, sizeof found}, 1, 0);

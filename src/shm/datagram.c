@@ -1,6 +1,7 @@
 #include "shm/datagram.h"
 #include "boot/boot.h"
 #include "boot/common.h"
+#include "boot/host_sockets.h"
 #include "boot/trust.h"
 #include "shm/owner.h"
 #include "util/clock.h"
@@ -51,6 +52,24 @@ static struct vb_timer retry = {.expired = send_delayed};
 static struct vb_rank_table addresses;
 static struct vb_map foreign_sockets; // Of other users who gave that id before we had its address.
 
+// Users that a user namespace does not map all look alike there, and may look like our own. So a
+// datagram also shows that its sender knows the receiver's secret. The sender's own travels masked,
+// since whoever has taken a dead receiver's name may read it.
+static uint64_t derive(const struct vb_shm_address *address, const char *purpose)
+{
+    return vb_siphash((struct vb_secret){{address->secret}}, purpose, strlen(purpose));
+}
+
+uint64_t vb_shm_socket_of(const struct vb_shm_address *address)
+{
+    return derive(address, "socket");
+}
+
+bool vb_shm_shares_pids(const struct vb_shm_address *address)
+{
+    return address->pid_namespace == own_address.pid_namespace;
+}
+
 static socklen_t name_socket(struct sockaddr_un *name, uint64_t socket)
 {
     *name = (struct sockaddr_un){.sun_family = AF_UNIX};
@@ -60,28 +79,35 @@ static socklen_t name_socket(struct sockaddr_un *name, uint64_t socket)
 }
 
 // The inverse, or 0.
-static uint64_t socket_named(const struct sockaddr_un *name)
+static uint64_t socket_named(const struct sockaddr_un *name, socklen_t length)
 {
-    size_t prefix = strlen(NAME_PREFIX);
-    bool is_ours = !name->sun_path[0] && strncmp(name->sun_path + 1, NAME_PREFIX, prefix) == 0;
-    return is_ours ? strtoull(name->sun_path + 1 + prefix, NULL, 16) : 0;
+    struct sockaddr_un exact;
+    uint64_t socket = strtoull(name->sun_path + 1 + strlen(NAME_PREFIX), NULL, 16);
+    return length == name_socket(&exact, socket) && memcmp(name, &exact, length) == 0 ? socket : 0;
 }
 
 bool vb_datagram_open(vb_datagram_receiver *receive, size_t ring_capacity)
 {
     struct sockaddr_un name;
-    struct stat status;
+    struct stat status, pids = {0};
     int on = 1;
-    own_address.socket = vb_random_word();
-    own_socket.fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    calling_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    own_address.secret = vb_random_word();
+    own_socket.fd = vb_host_socket(VB_SOCKET_OWN);
+    calling_socket = vb_host_socket(VB_SOCKET_CALLING);
     if (own_socket.fd < 0 || calling_socket < 0 || fstat(own_socket.fd, &status) != 0 ||
         setsockopt(own_socket.fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0 ||
-        bind(own_socket.fd, (struct sockaddr *)&name, name_socket(&name, own_address.socket)) != 0)
+        bind(own_socket.fd, (struct sockaddr *)&name,
+             name_socket(&name, vb_shm_socket_of(&own_address))) != 0)
         return vb_fail(false, "cannot open the socket that ranks on one host meet by: %s.",
                        strerror(errno));
-    own_address = (struct vb_shm_address){own_address.socket, getpid(), ring_capacity,
-                                          own_socket.fd, status.st_ino};
+    stat("/proc/self/ns/pid", &pids);
+    own_address = (struct vb_shm_address){.secret = own_address.secret,
+                                          .descriptor = own_socket.fd,
+                                          .inode = status.st_ino,
+                                          .pid_namespace = pids.st_ino,
+                                          .pid = getpid(),
+                                          .ring_kib = ring_capacity / VB_KIB,
+                                          .owns_socket = status.st_uid == geteuid()};
     memcpy(vb_own_address.shm, &own_address, sizeof own_address);
     receiver = receive;
     vb_watch_add(&own_socket);
@@ -111,13 +137,12 @@ const struct vb_shm_address *vb_shm_address_of(struct vb_peer *peer)
 static bool transmit(int from, struct msghdr message, struct vb_datagram *datagram)
 {
     datagram->from = vb_directory_name(vb_boot.rank);
-    datagram->from_address = own_address;
     message.msg_iov = &(struct iovec){datagram, sizeof *datagram};
     message.msg_iovlen = 1;
     return sendmsg(from, &message, MSG_NOSIGNAL) >= 0;
 }
 
-// To whoever has the name: a datagram holds no secret.
+// To whoever has the name: only the peer can read a secret from it.
 static bool send_bare(uint64_t socket, struct vb_datagram *datagram)
 {
     struct sockaddr_un name;
@@ -130,7 +155,8 @@ static bool send_bare(uint64_t socket, struct vb_datagram *datagram)
 static enum vb_owner connect_to(const struct vb_shm_address *address)
 {
     struct sockaddr_un name;
-    if (connect(calling_socket, (struct sockaddr *)&name, name_socket(&name, address->socket)) != 0)
+    if (connect(calling_socket, (struct sockaddr *)&name,
+                name_socket(&name, vb_shm_socket_of(address))) != 0)
         return errno == ECONNREFUSED ? VB_OWNER_GONE : VB_OWNER_UNKNOWN;
     return checks_owner ? vb_shm_owner_of(address, &own_address) : VB_OWNER_SOME_USER;
 }
@@ -155,24 +181,27 @@ static bool is_dispensable(const struct vb_datagram *datagram)
 static bool send_with_descriptor(struct vb_peer *to, const struct vb_shm_address *address,
                                  struct vb_datagram *datagram, int fd)
 {
+    uint64_t socket = vb_shm_socket_of(address);
     enum vb_owner owner = connect_to(address);
     if (owner == VB_OWNER_GONE || (owner == VB_OWNER_UNKNOWN && is_dispensable(datagram))) {
         errno = ECONNREFUSED;
         return false;
     }
     if (owner == VB_OWNER_UNKNOWN && errno == EMFILE)
-        return send_bare(address->socket, datagram); // Its receiver reports that.
+        return send_bare(socket, datagram); // Its receiver reports that.
     if (owner == VB_OWNER_UNKNOWN) {
         vb_peer_fail(to,
                      "cannot tell whose its socket is (%s). Between containers that takes the "
                      "kernel module unix_diag. Have it loaded, or on a host that has no other "
                      "users set VERBATIM_SHM_CHECK_OWNER=0.",
                      strerror(errno));
-        return send_bare(address->socket, datagram);
+        return send_bare(socket, datagram);
     }
     // Another user's process can answer, and learn of the trouble, only from a socket with a name.
+    struct vb_datagram wake = *datagram;
+    wake.kind = VB_DATAGRAM_WAKE;
     if (owner != VB_OWNER_OWN_USER)
-        send_bare(address->socket, &(struct vb_datagram){.kind = VB_DATAGRAM_WAKE});
+        send_bare(socket, &wake);
     if (owner == VB_OWNER_OTHER_USER) {
         hear_refusal(to, VB_REFUSED_USER);
         return true;
@@ -187,10 +216,17 @@ static bool send_with_descriptor(struct vb_peer *to, const struct vb_shm_address
 
 static void fail_absent(struct vb_peer *peer, int error)
 {
-    vb_peer_fail(peer,
-                 "it does not answer on this host (%s). It has probably ended: look for an "
-                 "earlier message from it. Ranks in containers must share a network namespace.",
-                 strerror(error));
+    const struct vb_peer_address *address = vb_directory_known_address(peer->id);
+    if (address && address->host != vb_own_address.host)
+        vb_peer_fail(peer,
+                     "it is in another network namespace of this host, and this launcher leaves "
+                     "the two no way to meet. Start the job with Verbatim's mpirun, or give each "
+                     "rank a container in which /dev/shm or /tmp is the host's.");
+    else
+        vb_peer_fail(peer,
+                     "it does not answer on this host (%s). It has probably ended: look for an "
+                     "earlier message from it.",
+                     strerror(error));
 }
 
 // False if it is worth trying again.
@@ -200,7 +236,10 @@ static bool try_to_send(struct vb_peer *to, struct vb_datagram *datagram, int fd
     errno = 0;
     if (!address)
         return to->failure;
-    if (fd < 0 ? send_bare(address->socket, datagram)
+    datagram->password = derive(address, "password");
+    datagram->from_address = own_address;
+    datagram->from_address.secret ^= derive(address, "mask");
+    if (fd < 0 ? send_bare(vb_shm_socket_of(address), datagram)
                : send_with_descriptor(to, address, datagram, fd))
         return true;
     if (errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS || errno == EINTR)
@@ -287,7 +326,7 @@ void vb_datagram_address_arrived(struct vb_peer *peer)
 {
     uint64_t socket = (uintptr_t)vb_map_remove(&foreign_sockets, vb_key(peer->id));
     const struct vb_shm_address *address = socket ? vb_shm_address_of(peer) : NULL;
-    if (address && address->socket == socket)
+    if (address && vb_shm_socket_of(address) == socket)
         hear_refusal(peer, VB_REFUSED_USER);
     send_delayed(&retry);
 }
@@ -297,7 +336,7 @@ bool vb_datagram_is_drained(void)
     return vb_list_is_empty(&delayed);
 }
 
-// Keeps one descriptor, closes any others, and says whether the sender is our own user.
+// Keeps one descriptor, closes any others, and says whether the sender looks like our own user.
 static bool read_control(struct msghdr *message, int *fd)
 {
     struct ucred sender = {.uid = (uid_t)-1};
@@ -322,7 +361,7 @@ static void refuse_other_user(const struct vb_datagram *datagram, uint64_t socke
         !vb_shm_address_of(vb_peer_get(datagram->from.rank)))
         vb_map_put(&foreign_sockets, vb_key(datagram->from.rank), (void *)(uintptr_t)socket);
     VB_EACH_PEER (peer)
-        if (known_address(peer) && known_address(peer)->socket == socket)
+        if (known_address(peer) && vb_shm_socket_of(known_address(peer)) == socket)
             hear_refusal(peer, VB_REFUSED_USER);
     // Answers that another user leaves unread count against our socket's buffer.
     int unread = 0;
@@ -363,10 +402,11 @@ static bool receive_datagram(void)
     int fd = -1;
     bool is_own_user = read_control(&message, &fd);
     if (size == sizeof datagram && vb_name_is_possible(datagram.from)) {
-        if (is_own_user)
+        datagram.from_address.secret ^= derive(&own_address, "mask");
+        if (is_own_user && datagram.password == derive(&own_address, "password"))
             accept_datagram(&datagram, fd);
         else
-            refuse_other_user(&datagram, socket_named(&sender));
+            refuse_other_user(&datagram, socket_named(&sender, message.msg_namelen));
     }
     if (fd >= 0)
         close(fd);

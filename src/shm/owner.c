@@ -1,4 +1,5 @@
 #include "shm/owner.h"
+#include "boot/host_sockets.h"
 #include <errno.h>
 #include <linux/inet_diag.h>
 #include <linux/rtnetlink.h>
@@ -13,19 +14,28 @@
 // From Linux 5.3, and missing in older headers.
 enum { SHOW_USER = 0x40, USER_ATTRIBUTE = 7 };
 
+// The user of a socket that exists, where the kernel does not tell it.
+#define UNTOLD ((uid_t)-1)
+
 // It does not reach into another container, nor into a process that may not be traced.
-static enum vb_owner ask_proc(const struct vb_shm_address *peer, uid_t own_user)
+static bool ask_proc(const struct vb_shm_address *peer, uid_t *user)
 {
     char path[48];
-    snprintf(path, sizeof path, "/proc/%u/fd/%u", peer->pid, peer->descriptor);
+    snprintf(path, sizeof path, "/proc/%u/fd/%u", (unsigned)peer->pid, peer->descriptor);
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISSOCK(status.st_mode) || status.st_ino != peer->inode)
-        return VB_OWNER_UNKNOWN;
-    return status.st_uid == own_user ? VB_OWNER_OWN_USER : VB_OWNER_OTHER_USER;
+        return false;
+    *user = status.st_uid;
+    return true;
 }
 
-static enum vb_owner ask_diagnostics(int netlink, uint32_t inode, uid_t own_user)
+// Users have the numbers of the user namespace where `netlink` was made, which need not be ours.
+// False with errno, which is ENOENT if there is no such socket.
+static bool ask_diagnostics(uint32_t inode, uid_t *user)
 {
+    static int netlink = -1;
+    if (netlink < 0 && (netlink = vb_host_socket(VB_SOCKET_DIAGNOSTICS)) < 0)
+        return false;
     struct {
         struct nlmsghdr header;
         struct unix_diag_req body;
@@ -48,35 +58,33 @@ static enum vb_owner ask_diagnostics(int netlink, uint32_t inode, uid_t own_user
     } answer;
     if (send(netlink, &question, sizeof question, 0) < 0 ||
         recv(netlink, &answer, sizeof answer, MSG_DONTWAIT) < 0)
-        return VB_OWNER_UNKNOWN;
+        return false;
     if (answer.header.nlmsg_type == NLMSG_ERROR) {
         errno = -answer.failure.error;
-        return errno == ENOENT ? VB_OWNER_GONE : VB_OWNER_UNKNOWN;
+        return false;
     }
+    *user = UNTOLD;
     int left =
         (int)(vb_min(answer.header.nlmsg_len, sizeof answer) - NLMSG_LENGTH(sizeof answer.socket));
     char *attributes = (char *)&answer + NLMSG_LENGTH(sizeof answer.socket);
     for (struct rtattr *part = (void *)attributes; RTA_OK(part, left); part = RTA_NEXT(part, left))
         if (part->rta_type == USER_ATTRIBUTE)
-            return memcmp(RTA_DATA(part), &own_user, sizeof own_user) == 0 ? VB_OWNER_OWN_USER
-                                                                           : VB_OWNER_OTHER_USER;
-    return VB_OWNER_SOME_USER;
+            memcpy(user, RTA_DATA(part), sizeof *user);
+    return true;
 }
 
 enum vb_owner vb_shm_owner_of(const struct vb_shm_address *peer, const struct vb_shm_address *own)
 {
-    struct stat ours = {0};
-    fstat((int)own->descriptor, &ours);
-    enum vb_owner owner = ask_proc(peer, ours.st_uid);
-    if (owner != VB_OWNER_UNKNOWN)
-        return owner;
-    int netlink = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (netlink < 0)
+    uid_t theirs, ours;
+    struct stat status;
+    if (ask_proc(peer, &theirs) && fstat((int)own->descriptor, &status) == 0)
+        ours = status.st_uid;
+    else if (!ask_diagnostics(own->inode, &ours)) // Without unix_diag, every socket seems gone.
         return VB_OWNER_UNKNOWN;
-    owner = ask_diagnostics(netlink, peer->inode, ours.st_uid);
-    // A kernel without the module unix_diag says of every socket that it is gone.
-    if (owner == VB_OWNER_GONE && ask_diagnostics(netlink, own->inode, ours.st_uid) == owner)
-        owner = VB_OWNER_UNKNOWN;
-    close(netlink);
-    return owner;
+    else if (!ask_diagnostics(peer->inode, &theirs))
+        return errno == ENOENT ? VB_OWNER_GONE : VB_OWNER_UNKNOWN;
+    if (theirs != ours)
+        return VB_OWNER_OTHER_USER;
+    return ours != UNTOLD && peer->owns_socket && own->owns_socket ? VB_OWNER_OWN_USER
+                                                                   : VB_OWNER_SOME_USER;
 }

@@ -7,7 +7,8 @@ enum vb_owner {
     VB_OWNER_GONE, // If the name is bound, then by somebody else.
     VB_OWNER_OWN_USER,
     VB_OWNER_OTHER_USER,
-    VB_OWNER_SOME_USER, // The peer, but the kernel is too old to tell its user.
+    VB_OWNER_SOME_USER, // The peer, but the kernel is too old, or the socket lent, to tell its
+                        // user.
     VB_OWNER_UNKNOWN,   // With errno.
 };
 

@@ -12,6 +12,8 @@
 #define RING_MAX (256 * VB_KIB)
 #define RING_FOR_THREADS (64 * VB_KIB) // The least that keeps the default eager limit.
 
+_Static_assert(RING_MAX < 512 * VB_KIB, "an address has nine bits for it");
+
 // So that one busy peer does not starve the others, or the caller.
 #define PACKETS_PER_POLL 32
 
@@ -115,7 +117,7 @@ static size_t packet_max(struct vb_peer *peer)
         return peer->shm->packet_max;
     // Until the address is here, the least that any ring takes.
     const struct vb_shm_address *address = vb_shm_address_of(peer);
-    int64_t theirs = address ? vb_max(address->ring_capacity, RING_MIN) : RING_MIN;
+    int64_t theirs = address ? vb_max(address->ring_kib * VB_KIB, RING_MIN) : RING_MIN;
     size_t most = vb_ring_packet_max(vb_min((int64_t)ring_capacity, theirs));
     if (address && peer->shm)
         peer->shm->packet_max = most;

@@ -11,7 +11,7 @@
 
 struct local_job {
     int number, size, universe_size;
-    uint64_t id;
+    uint64_t id, host;
     bool eager_output;
     char *host_map;
     struct vb_map values; // Those put here, and those fetched so far.

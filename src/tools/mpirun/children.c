@@ -1,5 +1,6 @@
 // The ranks' processes on this host, from fork to wait.
 #include "boot/common.h"
+#include "boot/host_sockets.h"
 #include "tools/mpirun/agent.h"
 #include "tools/mpirun/store.h"
 #include "util/clock.h"
@@ -46,6 +47,11 @@ static void receive_from_control(struct channel *channel)
             record_file(child, &message);
             continue;
         }
+        if (kind == VB_MPIRUN_BORROW) {
+            if (child->pmi.is_open)
+                vb_host_sockets_lend(child->pmi.writer.fd, child->job->host);
+            continue;
+        }
         if (kind == VB_MPIRUN_ABORT) // What it printed explains, and should come first.
             relay_drain(child);
         struct vb_bytes relayed = agent_begin(FROM_CONTROL, child);
@@ -62,7 +68,7 @@ static void send_job_info(struct child *child, const struct plan *plan, bool ove
     vb_wire_put(&message, plan->universe_size);
     vb_wire_put(&message, oversubscribed);
     vb_wire_put(&message, plan->fault_tolerant);
-    vb_wire_put_text(&message, plan->host_name);
+    vb_wire_put(&message, (int64_t)child->job->host);
     vb_wire_put_text(&message, plan->host_map);
     vb_wire_put_text(&message, plan->port);
     channel_send(&child->control, &message);
@@ -198,6 +204,7 @@ void children_start(int number, const struct plan *plan)
                               .size = plan->size,
                               .universe_size = plan->universe_size,
                               .id = plan->id,
+                              .host = vb_host_identity(plan->host_name),
                               .eager_output = plan->eager_output,
                               .host_map = vb_format("%s", plan->host_map),
                               .children = plan->rank_count};

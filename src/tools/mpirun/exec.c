@@ -3,6 +3,7 @@
 #include "tools/mpirun/agent.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
+#include "util/setting.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -50,6 +51,21 @@ static int pass_descriptor(const char *variable, int fd, int still_needed)
     fcntl(number, F_SETFD, 0);
     put_number(variable, number);
     return number;
+}
+
+// With --cleanenv or --containall these two drop all variables but those with a prefix, and each
+// rank would take itself for a whole job. Apptainer warns of one that has only the older prefix.
+static void pass_into_container(const char *file)
+{
+    static const char *const ours[] = {"PMI_", "MPI_LOCAL", VB_MPIRUN_VARIABLE, VB_SETTING_PREFIX};
+    if (strcmp(basename(file), "apptainer") != 0 && strcmp(basename(file), "singularity") != 0)
+        return;
+    for (size_t entry = 0; environ[entry]; entry++)
+        for (size_t index = 0; index < VB_LENGTH(ours); index++)
+            if (strncmp(environ[entry], ours[index], strlen(ours[index])) == 0) {
+                putenv(vb_format("APPTAINERENV_%s", environ[entry]));
+                putenv(vb_format("SINGULARITYENV_%s", environ[entry]));
+            }
 }
 
 static char *search(const char *name, const char *path)
@@ -106,6 +122,7 @@ void exec_rank(const struct plan *plan, int index, int pmi_fd, int control_fd)
 
     control_fd = pass_descriptor(VB_MPIRUN_VARIABLE, control_fd, pmi_fd);
     pass_descriptor("PMI_FD", pmi_fd, -1);
+    pass_into_container(file);
     loop_restore_for_child();
     execvp(file, program->argv);
     int error = errno;

@@ -1,4 +1,5 @@
 #include "boot/boot.h"
+#include "boot/containers.h"
 #include "boot/events.h"
 #include "boot/launcher.h"
 #include "boot/mpirun.h"
@@ -50,6 +51,7 @@ bool vb_boot_publish_address(void)
         struct vb_named_address own = {vb_directory_name(vb_boot.rank), vb_own_address};
         vb_address_write(&own, text, sizeof text);
         published = vb_launcher->publish(text);
+        vb_containers_end();
         vb_oversubscription_end();
     }
     return !vb_launcher || (published && vb_uniform_check());

@@ -14,7 +14,7 @@ VB_EXTERN struct vb_boot {
     bool needs_all_addresses; // The launcher gives none once MPI has ended for the first time.
     _Atomic bool is_fetching; // The launcher has been asked for an address.
     bool is_in_use;           // See vb_boot_begin_use().
-    char *host_name, *host_map, *parent_port; // From our own mpirun, or NULL.
+    char *host_map, *parent_port; // From our own mpirun, or NULL.
 } vb_boot;
 
 // Finds the launcher, fills vb_boot and calls vb_diagnostic_identify(). Later calls do nothing.

@@ -7,7 +7,6 @@
 // Claims and the flag are names of sockets in the abstract namespace: the kernel gives a name only
 // once, and it goes with its process. Nothing is sent to them.
 #include "boot/boot.h"
-#include "boot/containers.h"
 #include "boot/host_sockets.h"
 #include "boot/launcher.h"
 #include <errno.h>
@@ -72,7 +71,6 @@ void vb_oversubscription_begin(void)
 
 void vb_oversubscription_end(void)
 {
-    vb_containers_end();
     if (claim >= 0)
         close(claim);
     claim = -1;

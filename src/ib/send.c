@@ -3,19 +3,13 @@
 // only in a program whose bursts have been ending promptly, not with a computation.
 #include "ib/connect.h"
 #include "ib/ib.h"
-#include "util/clock.h"
+#include "transport/burst.h"
 #include "util/setting.h"
 #include <limits.h>
 #include <string.h>
 
 #define HEADER sizeof(struct vb_ib_header)
 #define SMALL_PACKET 1088 // 1 KiB and an envelope.
-// A burst has ended promptly if it took no more than this beyond twice the time to post each
-// packet.
-#define PROMPT_END (50 * VB_MICROSECOND)
-// A prompt end adds 1 to `promptness`. One late end stops the holding, and mixed ends keep it off.
-#define MOST_PROMPTNESS 4
-#define LEAST_PROMPTNESS (-8)
 
 static int64_t coalesce_after = 8;
 VB_SETTING(coalesce_after, "IB_COALESCE_AFTER", VB_INTEGER, .max = 1024,
@@ -32,15 +26,8 @@ VB_COUNTER(queue_stalls, "ib_queue_stalls", VB_EVENTS,
            "Tries to send that found the send queue full, or no free buffer.");
 
 static struct vb_ib_connection *burst; // Those that have been sent to since the application waited.
-static int hold_at, promptness;
-
-// From when a connection reaches `hold_at`. The clock is not read for each packet: that can cost
-// more than the packet does.
-static struct {
-    int64_t start, post_time; // `start` is 0 until then.
-    uint64_t packets_before;
-    bool is_long; // It has had a packet that could have been held.
-} timing;
+static int hold_at;
+static struct vb_burst_timing timing; // From when a connection reaches `hold_at`.
 
 // Inline data needs no registration, so a short packet's request can be kept ready.
 struct vb_ib_short vb_ib_short;
@@ -99,20 +86,9 @@ static inline void join_burst(struct vb_ib_connection *connection)
     }
 }
 
-static void judge_burst(void)
-{
-    int64_t packets = (int64_t)(sends + coalesced - timing.packets_before);
-    bool is_prompt = vb_now() - timing.start <= PROMPT_END + 2 * packets * timing.post_time;
-    promptness = is_prompt ? (int)vb_min(promptness + 1, MOST_PROMPTNESS)
-                           : (int)vb_max(promptness - MOST_PROMPTNESS, LEAST_PROMPTNESS);
-}
-
 void vb_ib_end_burst(void)
 {
-    if (timing.is_long)
-        judge_burst();
-    timing.is_long = false;
-    timing.start = 0;
+    vb_burst_end_timing(&timing, sends + coalesced);
     for (; burst; burst = burst->next_in_burst) {
         burst->burst_length = 0;
         burst->is_gathering = false;
@@ -178,9 +154,7 @@ static void release_and_start_timing(struct vb_ib_connection *connection)
 {
     int64_t before = vb_now();
     release_held(connection);
-    timing.start = vb_now();
-    timing.post_time = timing.start - before;
-    timing.packets_before = sends + coalesced;
+    vb_burst_start_timing(&timing, before, sends + coalesced);
 }
 
 VB_NOINLINE static void commit_in_burst(struct vb_ib_connection *connection, vb_wire_kind kind,
@@ -192,8 +166,7 @@ VB_NOINLINE static void commit_in_burst(struct vb_ib_connection *connection, vb_
         return;
     }
     bool may_wait = !urgent && size <= SMALL_PACKET && connection->burst_length > hold_at;
-    timing.is_long |= may_wait && !connection->is_gathering;
-    if (may_wait && (promptness > 0 || connection->is_gathering)) {
+    if (may_wait && (connection->is_gathering || vb_burst_may_hold(&timing))) {
         coalesced++;
         vb_ib_connection_wait(connection); // For the progress thread, should no wait come.
     } else {

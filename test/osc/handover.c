@@ -172,6 +172,8 @@ static int pid_of(int owner)
 {
     int pid = getpid();
     MPI_Bcast(&pid, 1, MPI_INT, owner, MPI_COMM_WORLD);
+    // Rank 0 may kill it next, and must know that all have left the broadcast.
+    MPI_Reduce(&pid, &(int){0}, 1, MPI_INT, MPI_MAX, 0, MPI_COMM_WORLD);
     return pid;
 }
 

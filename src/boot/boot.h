@@ -9,11 +9,11 @@ VB_EXTERN struct vb_boot {
     int local_rank, local_size; // Among the job's ranks on this host, or pretend host.
     int host_count;
     int app_number, universe_size;
-    bool oversubscribed;      // Some of the job's ranks on the real host must share processors.
-    bool fault_tolerant;      // The launcher lets the job go on after a rank fails.
-    bool needs_all_addresses; // The launcher gives none once MPI has ended for the first time.
-    _Atomic bool is_fetching; // The launcher has been asked for an address.
-    bool is_in_use;           // See vb_boot_begin_use().
+    bool oversubscribed;          // Some of the job's ranks on the real host must share processors.
+    bool fault_tolerant;          // The launcher lets the job go on after a rank fails.
+    bool needs_all_addresses;     // The launcher gives none once MPI has ended for the first time.
+    _Atomic bool is_fetching;     // The launcher has been asked for an address.
+    bool is_in_use;               // See vb_boot_begin_use().
     char *host_map, *parent_port; // From our own mpirun, or NULL.
 } vb_boot;
 

@@ -1,5 +1,6 @@
 #include "boot/spawn.h"
 #include "boot/boot.h"
+#include "boot/launcher.h"
 #include "boot/mpirun.h"
 #include "util/diagnostic.h"
 #include "util/installation.h"
@@ -87,13 +88,17 @@ static void put_command(struct vb_bytes *message, const struct vb_spawn_command 
 }
 
 bool vb_boot_spawn(const struct vb_spawn_command *commands, int command_count, const char *port,
-                   uint64_t *job)
+                   bool only_here, uint64_t *job)
 {
+    *job = 0;
+    if (only_here && vb_launcher && !vb_boot.host_map) // It may count hosts otherwise than mpirun.
+        return true;
     if (!vb_mpirun_is_open() && !start_own_mpirun())
         return false;
     static int64_t ticket;
     struct vb_bytes message = vb_wire_begin(VB_MPIRUN_SPAWN);
     vb_wire_put(&message, ++ticket);
+    vb_wire_put(&message, only_here);
     vb_wire_put_text(&message, port);
     char *directory = get_current_dir_name();
     vb_wire_put_text(&message, directory);

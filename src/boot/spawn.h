@@ -15,8 +15,9 @@ struct vb_spawn_command {
 // Starts one job of all the commands' processes, in order; a command's index is its app_number.
 // Returns once they all have published their addresses, or false with vb_failure() if one could not
 // start or ended first, and then none is left. Call with the lock held; it is let go meanwhile.
+// With `only_here`, if a process might be on another host, none is started and the job is 0.
 bool vb_boot_spawn(const struct vb_spawn_command *commands, int command_count, const char *port,
-                   uint64_t *job);
+                   bool only_here, uint64_t *job);
 
 // The `port` that this job was spawned with, or NULL if it was not spawned.
 const char *vb_boot_parent_port(void);

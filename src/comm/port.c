@@ -99,9 +99,8 @@ void vb_port_listen(void)
     vb_packet_listen_exclusively(VB_PACKET_CONFIRM, receive_reply, sizeof(struct reply));
 }
 
-void vb_port_open(char name[MPI_MAX_PORT_NAME])
+void vb_port_open_for_this_host(char name[MPI_MAX_PORT_NAME])
 {
-    vb_p2p_open_network(); // If that fails, callers on this host can still come.
     struct vb_named_address named = {vb_directory_name(vb_boot.rank),
                                      vb_address_for_port(vb_random_word() | 1)};
     struct vb_list *callers = VB_NEW(struct vb_list);
@@ -111,6 +110,12 @@ void vb_port_open(char name[MPI_MAX_PORT_NAME])
         if (transport->shorten_address)
             transport->shorten_address(&named.address);
     vb_address_write(&named, name, SMALLEST_BUFFER);
+}
+
+void vb_port_open(char name[MPI_MAX_PORT_NAME])
+{
+    vb_p2p_open_network(); // If that fails, callers on this host can still come.
+    vb_port_open_for_this_host(name);
 }
 
 static void refuse_callers(struct vb_list *callers)

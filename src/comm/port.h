@@ -4,6 +4,8 @@
 #include "comm/leaders.h"
 
 void vb_port_open(char name[MPI_MAX_PORT_NAME]);
+// The same, but it opens no network.
+void vb_port_open_for_this_host(char name[MPI_MAX_PORT_NAME]);
 int vb_port_close(const char *name);
 void vb_close_all_ports(void);
 

@@ -28,6 +28,20 @@ static int check_commands(struct vb_spawn spawn, int *total)
                    : vb_fail(MPI_ERR_ARG, "maxprocs is 0. Ask for a process or more.");
 }
 
+// With `only_here`, nothing listens for other hosts. False if the children would be on one.
+static bool start_children(const struct vb_spawn_command *commands, int count, int total,
+                           bool only_here, struct vb_comm *comm, struct vb_contact *contact)
+{
+    char port[MPI_MAX_PORT_NAME];
+    (only_here ? vb_port_open_for_this_host : vb_port_open)(port);
+    struct vb_name leader = {.job_size = total};
+    bool has_answer = vb_boot_spawn(commands, count, port, only_here, &leader.job);
+    if (has_answer && leader.job)
+        *contact = vb_port_accept(port, vb_directory_id(leader), comm);
+    vb_port_close(port);
+    return !has_answer || leader.job;
+}
+
 static struct vb_contact launch(struct vb_spawn spawn, int total, struct vb_comm *comm)
 {
     struct vb_spawn_command *commands = vb_alloc_zeroed(spawn.count, sizeof *commands);
@@ -43,13 +57,10 @@ static struct vb_contact launch(struct vb_spawn spawn, int total, struct vb_comm
             .hostfile = vb_info_get(info, "hostfile"),
         };
     }
-    char port[MPI_MAX_PORT_NAME];
-    vb_port_open(port);
     struct vb_contact contact = {.error = MPI_ERR_SPAWN};
-    struct vb_name leader = {.job_size = total};
-    if (vb_boot_spawn(commands, spawn.count, port, &leader.job))
-        contact = vb_port_accept(port, vb_directory_id(leader), comm);
-    vb_port_close(port);
+    if (vb_boot.host_count > 1 ||
+        !start_children(commands, spawn.count, total, true, comm, &contact))
+        start_children(commands, spawn.count, total, false, comm, &contact);
     free(commands);
     return contact;
 }

@@ -24,7 +24,7 @@ static void be_child(char **arguments)
 
 static void check_refused(struct vb_spawn_command command, const char *cause)
 {
-    CHECK(!vb_boot_spawn(&command, 1, "port", &(uint64_t){0}));
+    CHECK(!vb_boot_spawn(&command, 1, "port", false, &(uint64_t){0}));
     CHECK_CONTAINS(vb_failure(), cause);
 }
 
@@ -53,7 +53,7 @@ int main(VB_UNUSED int count, char **arguments)
     struct vb_spawn_command commands[] = {
         {self, (char *[]){": '$x", NULL}, 2, .wdir = "inner", .host = "localhost"},
         {"elsewhere", .count = 1, .path = "absent:inner"}};
-    CHECKF(vb_boot_spawn(commands, 2, "a port", &(uint64_t){0}), "%s", vb_failure());
+    CHECKF(vb_boot_spawn(commands, 2, "a port", false, &(uint64_t){0}), "%s", vb_failure());
     vb_unlock();
     CHECK_EQ(access("inner/a port-0-of-3-app-0-: '$x", F_OK), 0);
     CHECK_EQ(access("inner/a port-1-of-3-app-0-: '$x", F_OK), 0);

@@ -78,6 +78,8 @@ void job_spawn(struct rank *parent, struct vb_reader *request);
 
 // launch.c
 void jobs_use_hosts(struct host_list *list); // The default; if it is empty, the scheduler's.
+// Whether it may be placed on another host than that of `parent`, which NULL puts on this one.
+bool command_may_leave(struct command *command, const struct rank *parent);
 struct job *job_start(struct command *commands, int count, const char *port);
 
 // failures.c

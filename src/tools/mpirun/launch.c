@@ -41,6 +41,13 @@ static struct host_list *hosts_for(struct command *command)
     return command->hosts.count ? &command->hosts : &default_hosts;
 }
 
+bool command_may_leave(struct command *command, const struct rank *parent)
+{
+    const struct host_list *list = hosts_for(command);
+    const struct host *host = list->count == 1 ? host_named(list->entries[0].name) : NULL;
+    return !host || (parent ? host != parent->host : !host->is_local);
+}
+
 static int default_count(const struct host_list *list)
 {
     if (options.per_host)

@@ -46,6 +46,7 @@ void job_spawn(struct rank *parent, struct vb_reader *request)
     if (jobs_are_ending())
         return;
     int64_t request_id = vb_wire_get(request), size = 0;
+    bool only_here = vb_wire_get(request), may_leave = false;
     const char *port = vb_wire_get_text(request), *directory = vb_wire_get_text(request);
     int count = vb_wire_get_below(request, request->end - request->next);
     struct command *commands = vb_alloc_zeroed((size_t)count, sizeof *commands);
@@ -53,10 +54,13 @@ void job_spawn(struct rank *parent, struct vb_reader *request)
     for (int index = 0; good && index < count; index++) {
         good = read_command(request, directory, &commands[index]);
         size += commands[index].count;
+        may_leave |= good && command_may_leave(&commands[index], parent);
     }
     if (good && size > MOST_RANKS)
         good = vb_fail(false, "a job can have at most %d ranks", MOST_RANKS);
-    if (good) {
+    if (good && only_here && may_leave) {
+        rank_answer_spawn(parent, request_id, 0, NULL);
+    } else if (good) {
         struct job *job = job_start(commands, count, port);
         job->parent = parent;
         job->request_id = request_id;

@@ -39,6 +39,7 @@ class RunLine:
     hosts: int = 2
     limit: int = 60
     memlock: int | None = None
+    socket_buffers: int | None = None
     sanitize: bool = True
 
 
@@ -99,6 +100,8 @@ def set_run_key(line: RunLine, key: str, value: str) -> None:
         line.limit = int(value)
     elif key == "memlock":
         line.memlock = byte_count(value)
+    elif key == "socket_buffers":
+        line.socket_buffers = byte_count(value)
     elif key == "sanitize":
         line.sanitize = choices(value, ("yes", "no")) == ["yes"]
     elif key.isupper():

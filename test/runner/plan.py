@@ -77,6 +77,7 @@ class Run:
         ]
         words += [f"deny={denial}" for denial in line.denials]
         words += [f"memlock={line.memlock >> 10}K"] if line.memlock is not None else []
+        words += [f"socket_buffers={line.socket_buffers >> 10}K"] if line.socket_buffers else []
         words += line.mpirun_flags + line.arguments
         return " ".join(words + ([f"seed={self.seed}"] if self.seed != 1 else []))
 
@@ -126,6 +127,8 @@ class Run:
             command += ["deny", denial]
         if self.place == "tcp":
             command += [str(ROOT / "scripts/netns"), "--hosts", str(self.line.hosts)]
+            if self.line.socket_buffers:
+                command += ["netns-buffers", str(self.line.socket_buffers)]
         if self.head.path.suffix == ".sh":
             command.append("bash")
         elif self.ranks:

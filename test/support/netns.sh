@@ -3,6 +3,7 @@
 . "$TEST_ROOT/test/support/check.sh"
 
 declare -A started
+ready_count=0 interface_index=10
 : >ready
 
 # start NAME COMMAND...
@@ -39,17 +40,17 @@ host_has() {
     printf '%s\n' "${@:2}" | ip -n "$1" -batch -
 }
 
-# join NAME HOST ADDRESS HOST ADDRESS: a link that is listed ahead of eth0, and behind earlier ones.
+# join NAME HOST ADDRESS HOST ADDRESS: a link between the two, which the kernel lists ahead of eth0.
 join() {
-    ((index += 2))
-    ip link add "$1" netns "$2" index "$index" type veth peer name "$1" netns "$4" index $((index + 1))
+    ((interface_index += 2))
+    ip link add "$1" netns "$2" index "$interface_index" type veth peer name "$1" netns "$4" index $((interface_index + 1))
     host_has "$2" "address add $3 dev $1 nodad" "link set $1 up" 2>/dev/null
     host_has "$4" "address add $5 dev $1 nodad" "link set $1 up" 2>/dev/null
 }
 
 # dead_end NAME HOST ADDRESS: an interface that is up and leads nowhere.
 dead_end() {
-    ((index += 2))
-    host_has "$2" "link add $1 index $index type veth peer name $1-end index $((index + 1))" \
+    ((interface_index += 2))
+    host_has "$2" "link add $1 index $interface_index type veth peer name $1-end index $((interface_index + 1))" \
         "address add $3 dev $1" "link set $1 up" "link set $1-end up"
 }

@@ -2,6 +2,7 @@
 # The three Fortran interfaces, through mpifort.
 #
 # run: on=shm,ib device=strict
+# run: on=tcp only=full
 . "$TEST_ROOT/test/support/check.sh"
 
 [ -x "$TEST_BUILD/bin/mpifort" ] || skip "this build has no Fortran"

@@ -4,6 +4,7 @@
 # run: on=shm,ib args=mpi_f08
 # run: on=shm args=mpi
 # run: on=shm args=mpich sanitize=no
+# run: on=tcp args=mpi_f08
 . "$TEST_ROOT/test/support/check.sh"
 
 programs=$TEST_ROOT/test/api/programs

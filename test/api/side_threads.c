@@ -5,6 +5,7 @@
 // run: ranks=2 on=shm args="serialized"
 // run: ranks=2 on=shm args="early"
 // run: ranks=2 on=shm args="funneled" deny=membarrier
+// run: ranks=2 on=tcp args="funneled" only=full
 #include "p2p/pair.h"
 #include <pthread.h>
 #include <stdatomic.h>

@@ -14,6 +14,8 @@
 // run: ranks=5,8 on=ib,mixed args="whole 4 40000" only=full limit=600
 // run: ranks=5 on=ib args="whole 4 40000" VERBATIM_P2P_IB_EAGER_LIMIT=1K only=full limit=600
 // run: ranks=9 on=mixed hosts=3 args="split 3 10000" only=full limit=600
+// run: ranks=5 on=tcp hosts=3 args="whole 1 20000" VERBATIM_P2P_TCP_EAGER_LIMIT=1K only=quick
+// run: ranks=9 on=tcp hosts=3 args="split 3 100000" only=full limit=600
 #include "model.h"
 #include "support/settings.h"
 
@@ -52,7 +54,7 @@ static void check_that_it_is_taken(const struct family *family, const char *algo
     trial->items = 40;
     trial_run(trial, name);
     bool serves = strcmp(algorithm, "shared") == 0      ? test_is_on("shm")
-                  : strcmp(algorithm, "two_level") == 0 ? test_is_on("mixed")
+                  : strcmp(algorithm, "two_level") == 0 ? test_spans_hosts()
                                                         : true;
     CHECK_EQ(counter_finish(uses), serves);
 }

@@ -6,6 +6,7 @@
 // run: ranks=18 on=shm mpirun="--with-ft"
 // run: ranks=4 on=ib mpirun="--with-ft" device=strict VERBATIM_P2P_IB_EAGER_LIMIT=8K
 // run: ranks=4 on=ib mpirun="--with-ft" device=real only=full
+// run: ranks=5 on=tcp mpirun="--with-ft"
 #include "warm.h"
 #include <signal.h>
 

@@ -4,6 +4,7 @@
 // run: ranks=5 on=shm VERBATIM_COLL_CHECK=1
 // run: ranks=3 on=ib
 // run: ranks=5 on=mixed device=strict
+// run: ranks=5 on=tcp only=full
 #include "model.h"
 
 int main(int argc, char **argv)

@@ -13,6 +13,8 @@
 // run: ranks=5 on=ib mpirun="--with-ft" args=any device=mlx5 VERBATIM_P2P_IB_EAGER_LIMIT=64
 // run: ranks=4 on=mixed mpirun="--with-ft" args=any device=real only=full limit=300
 // run: ranks=20 on=shm mpirun="--with-ft" args=any only=full limit=300
+// run: ranks=5 on=tcp mpirun="--with-ft" args=any
+// run: ranks=8 on=tcp mpirun="--with-ft" args=any VERBATIM_TRANSPORT=tcp only=full
 #include "model.h"
 #include "support/kill.h"
 #include "warm.h"

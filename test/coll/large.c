@@ -4,6 +4,7 @@
 // run: ranks=3 on=shm only=quick
 // run: ranks=3 on=ib device=strict only=quick
 // run: ranks=2 on=shm only=full limit=600 sanitize=no
+// run: ranks=3 on=tcp only=quick
 #include "support/mpi_check.h"
 #include <sys/mman.h>
 

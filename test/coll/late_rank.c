@@ -4,6 +4,7 @@
 // run: ranks=12,40 on=shm VERBATIM_P2P_SLEEP_AFTER=1ms
 // run: ranks=12 on=mixed VERBATIM_P2P_SLEEP_AFTER=1ms device=strict
 // run: ranks=12 on=mixed VERBATIM_P2P_SLEEP_AFTER=1ms device=real only=full
+// run: ranks=12 on=tcp VERBATIM_P2P_SLEEP_AFTER=1ms only=full
 #include "model.h"
 #include "warm.h"
 
@@ -27,7 +28,8 @@ static void call_each(int late, int microseconds)
 
 static int64_t connections(void)
 {
-    return counter_level("shm_connections") + counter_level("ib_connections");
+    return counter_level("shm_connections") + counter_level("ib_connections") +
+           counter_level("tcp_connections");
 }
 
 // A sleep that nobody ends lasts about as long as the wait has so far, so by now it is long.

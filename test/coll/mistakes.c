@@ -4,6 +4,7 @@
 // run: ranks=4 on=shm,ib VERBATIM_COLL_CHECK=1 args=checked
 // run: ranks=4 on=shm,mixed args=unchecked
 // run: ranks=4 on=ib device=mlx5 args=unchecked VERBATIM_P2P_IB_EAGER_LIMIT=64
+// run: ranks=4 on=tcp args=unchecked only=full
 #include "support/mpi_check.h"
 
 #define WORLD MPI_COMM_WORLD

@@ -6,6 +6,7 @@
 // run: ranks=4 on=ib,mixed device=strict
 // run: ranks=2 on=ib device=mlx5 VERBATIM_P2P_IB_EAGER_LIMIT=64
 // run: ranks=4 on=ib,mixed device=real only=full
+// run: ranks=4 on=tcp
 #include "model.h"
 
 #define MOST 16

@@ -3,6 +3,7 @@
 // run: ranks=3 on=shm VERBATIM_COLL_RADIX=2 VERBATIM_COLL_ALLREDUCE=ring VERBATIM_COLL_BCAST=scatter_ring
 // run: ranks=3 on=shm VERBATIM_COLL_CHECK=1
 // run: ranks=3 on=ib VERBATIM_COLL_RADIX=2 VERBATIM_COLL_ALLREDUCE=ring device=strict
+// run: ranks=3 on=tcp VERBATIM_COLL_RADIX=2 VERBATIM_COLL_ALLREDUCE=ring only=full
 #include "model.h"
 
 int main(int argc, char **argv)

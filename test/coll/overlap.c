@@ -4,6 +4,7 @@
 // run: ranks=4 on=shm,mixed
 // run: ranks=3 on=shm VERBATIM_COLL_CHECK=1
 // run: ranks=3 on=ib
+// run: ranks=4 on=tcp
 #include "model.h"
 #include <pthread.h>
 #include <sys/stat.h>

@@ -3,6 +3,7 @@
 // them.
 //
 // run: ranks=4 on=shm,mixed
+// run: ranks=4 on=tcp only=full
 #include "support/settings.h"
 
 enum { MOST_RANKS = 4, LARGEST = 9 * 1024 + 4 };
@@ -120,7 +121,7 @@ int main(void)
     MPI_Comm world = MPI_COMM_WORLD, half;
     MPI_Comm_split(world, rank_in(world) / 2, 0, &half);
     check_hosts(half, true);
-    check_hosts(world, !test_is_on("mixed"));
+    check_hosts(world, !test_spans_hosts());
     for (int kind = 0; kind < (int)LENGTH(collectives); kind++) {
         check_takes(kind, 256, world, collectives[kind].few);
         check_takes(kind, 260, world, collectives[kind].many);

@@ -7,6 +7,7 @@
 // run: ranks=11 on=mixed device=strict args=few
 // run: ranks=5,12,16,17,37 on=shm only=full limit=300
 // run: ranks=7 on=mixed device=real args=few only=full
+// run: ranks=7 on=tcp args=few only=full
 #include "support/limits.h"
 #include "support/random.h"
 #include "support/settings.h"

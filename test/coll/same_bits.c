@@ -5,6 +5,7 @@
 // run: ranks=17 on=shm only=full
 // run: ranks=5 on=ib,mixed device=strict
 // run: ranks=5 on=ib,mixed device=real only=full
+// run: ranks=5 on=tcp only=full
 #include "support/random.h"
 #include "support/settings.h"
 

@@ -4,6 +4,7 @@
 // build: unit
 // run: ranks=3 on=shm
 // run: ranks=3 on=ib
+// run: ranks=3 on=tcp only=full
 #include "coll/state.h"
 #include "comm/session.h"
 #include "p2p/p2p.h"

@@ -3,6 +3,7 @@
 //
 // run: ranks=4 on=shm mpirun="--with-ft"
 // run: ranks=4 on=ib mpirun="--with-ft" device=strict only=full
+// run: ranks=4 on=tcp mpirun="--with-ft" VERBATIM_TRANSPORT=tcp only=full
 #include "support/mpi_check.h"
 #include <signal.h>
 

@@ -8,6 +8,7 @@
 # run: ranks=1 on=ib device=lid
 # run: ranks=2 on=mixed device=strict
 # run: ranks=2 on=pair only=full
+# run: ranks=2 on=tcp
 . "$TEST_ROOT/test/support/check.sh"
 
 export HOME=$PWD # Where names are published.

@@ -34,7 +34,8 @@ static void join_over(int socket, int own_label, int other_label)
     CHECK_OK(MPI_Comm_disconnect(&comm));
 }
 
-// An abstract name, as the folder that two guests share cannot hold a socket.
+// An abstract name, as the folder that two guests share cannot hold a socket; but a file between
+// network namespaces, which share no such names.
 static struct sockaddr_un meeting_place = {.sun_family = AF_UNIX};
 
 static void serve(const char *service)
@@ -74,9 +75,12 @@ static void call(const char *service, const char *closed, int server_size)
     char port[MPI_MAX_PORT_NAME];
     CHECK_OK(MPI_Lookup_name(service, MPI_INFO_NULL, port));
     check_refused("tcp://nowhere:1", MPI_INFO_NULL, "no port name");
-    check_refused("verbatim6:AAAA", MPI_INFO_NULL, "damaged");
+    char damaged[32];
+    snprintf(damaged, sizeof damaged, "%.*s:AAAA", (int)strcspn(port, ":"), port);
+    check_refused(damaged, MPI_INFO_NULL, "damaged");
     check_refused("verbatim1:AAAA", MPI_INFO_NULL, "another version");
-    struct counter connections = counter_start("ib_connections");
+    struct counter connections =
+        counter_start(test_is_on("tcp") ? "tcp_connections" : "ib_connections");
     check_refused(closed, MPI_INFO_NULL, "has closed the port");
     CHECK_EQ(counter_finish(connections), 0);
     MPI_Info impatient = info_with("timeout", "0");
@@ -116,6 +120,8 @@ int main(int argc, char **argv)
 {
     CHECK_OK(MPI_Init(&argc, &argv));
     snprintf(meeting_place.sun_path + 1, sizeof meeting_place.sun_path - 1, "%s", argv[2]);
+    if (test_is_on("tcp"))
+        strcpy(meeting_place.sun_path, "meeting place");
     return_errors();
     me = rank_in(MPI_COMM_WORLD);
     test_case("%s", argv[1]);

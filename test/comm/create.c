@@ -3,6 +3,7 @@
 // run: ranks=1,2,7 on=shm
 // run: ranks=4 on=ib
 // run: ranks=4 on=mixed device=strict
+// run: ranks=4 on=tcp only=full
 #include "members.h"
 #include "support/random.h"
 
@@ -214,7 +215,7 @@ static void check_hosts(void)
 {
     int half = size / 2; // `mixed` runs have an even number of ranks.
     struct members host =
-        test_is_on("mixed") ? members_from(me / half * half, half) : members_from(0, size);
+        test_spans_hosts() ? members_from(me / half * half, half) : members_from(0, size);
     MPI_Comm made;
     CHECK_OK(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &made));
     check_made(made, host);

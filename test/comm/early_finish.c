@@ -3,6 +3,8 @@
 //
 // run: ranks=2 on=shm args=spawn
 // run: ranks=3 on=shm args=session
+// run: ranks=2 on=tcp args=spawn
+// run: ranks=3 on=tcp args=session VERBATIM_TRANSPORT=tcp only=full
 #include "members.h"
 
 // Rank 1 reports after the manager has begun to check that those it waits for are alive.

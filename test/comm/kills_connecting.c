@@ -5,6 +5,7 @@
 // run: ranks=3 on=ib mpirun="--with-ft" limit=120
 // run: ranks=4 on=mixed mpirun="--with-ft" device=strict
 // run: ranks=16 on=shm mpirun="--with-ft" only=full limit=300
+// run: ranks=4 on=tcp mpirun="--with-ft"
 #include "kills.h"
 #include <pthread.h>
 #include <stdatomic.h>

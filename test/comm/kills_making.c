@@ -4,6 +4,7 @@
 // run: ranks=12 on=shm mpirun="--with-ft"
 // run: ranks=5 on=ib,mixed mpirun="--with-ft"
 // run: ranks=30 on=shm mpirun="--with-ft" only=full limit=300
+// run: ranks=5 on=tcp mpirun="--with-ft" only=full
 #include "kills.h"
 
 static int create_from_even_ranks(MPI_Comm comm, int way, MPI_Comm *made)

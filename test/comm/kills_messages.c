@@ -5,6 +5,7 @@
 // run: ranks=5 on=ib,mixed mpirun="--with-ft"
 // run: ranks=5 on=mixed device=mlx5 mpirun="--with-ft" VERBATIM_P2P_ENDPOINTS=5 deny=membarrier
 // run: ranks=30 on=shm mpirun="--with-ft" only=full limit=300
+// run: ranks=5 on=tcp mpirun="--with-ft" VERBATIM_TRANSPORT=tcp
 #include "kills.h"
 
 enum { LARGEST = 400000, PARTITIONS = 4 };

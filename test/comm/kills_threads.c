@@ -2,6 +2,7 @@
 // it, and go on among themselves.
 //
 // run: ranks=3 on=shm,ib,mixed mpirun="--with-ft"
+// run: ranks=3 on=tcp mpirun="--with-ft" only=full
 #include "p2p/crew.h"
 #include "support/kill.h"
 

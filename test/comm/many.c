@@ -3,6 +3,7 @@
 //
 // run: ranks=3 on=shm
 // run: ranks=2 on=ib
+// run: ranks=2 on=tcp only=full
 #include "members.h"
 #include <pthread.h>
 

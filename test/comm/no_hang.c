@@ -2,6 +2,7 @@
 //
 // run: ranks=5 on=shm mpirun="--with-ft"
 // run: ranks=5 on=ib mpirun="--with-ft"
+// run: ranks=5 on=tcp mpirun="--with-ft" only=full
 #include "members.h"
 #include <signal.h>
 

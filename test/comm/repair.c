@@ -2,6 +2,7 @@
 //
 // run: ranks=5 on=shm mpirun="--with-ft"
 // run: ranks=4 on=ib,mixed mpirun="--with-ft"
+// run: ranks=4 on=tcp mpirun="--with-ft"
 #include "members.h"
 #include <signal.h>
 

@@ -3,6 +3,7 @@
 // run: ranks=3 on=shm,mixed
 // run: ranks=2 on=ib
 // run: on=host
+// run: ranks=3 on=tcp
 #include "members.h"
 #include "support/random.h"
 #include <pthread.h>

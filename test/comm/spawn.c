@@ -6,6 +6,9 @@
 // run: ranks=2 on=mixed device=mlx5 VERBATIM_P2P_ENDPOINTS=5
 // run: on=ib device=strict
 // run: ranks=2 on=pair only=full
+// run: ranks=2 on=tcp
+// run: on=tcp
+// run: ranks=2 on=tcp VERBATIM_TRANSPORT=tcp VERBATIM_P2P_ENDPOINTS=5 only=full
 #include "members.h"
 #include "support/random.h"
 #include <limits.h>

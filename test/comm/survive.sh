@@ -3,6 +3,7 @@
 #
 # uses: examples/survive.c
 # run: on=shm,ib
+# run: on=tcp only=full
 . "$TEST_ROOT/test/support/check.sh"
 
 check_ok mpirun --with-ft -n 3 survive

@@ -4,6 +4,7 @@
 // run: ranks=2 on=shm
 // run: ranks=2 on=ib device=strict
 // run: ranks=2 on=ib device=real args=few
+// run: ranks=2 on=tcp only=full
 #include "members.h"
 #include "support/growth.h"
 

@@ -6,6 +6,7 @@
 // run: ranks=2 on=shm deny=cma
 // run: ranks=2 on=ib
 // run: ranks=2 on=ib device=mlx5 VERBATIM_P2P_IB_EAGER_LIMIT=8K
+// run: ranks=2 on=tcp only=full
 #include "dt/op.h"
 #include "model.h"
 #include "support/device_memory.h"

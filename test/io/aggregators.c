@@ -3,6 +3,7 @@
 //
 // build: static
 // run: ranks=4 on=shm,ib
+// run: ranks=4 on=tcp
 #include "files.h"
 #include "io/file.h"
 

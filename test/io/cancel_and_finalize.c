@@ -2,6 +2,7 @@
 // MPI_Finalize, and no thread left behind that would keep the process alive.
 //
 // run: ranks=2 on=shm,ib limit=30
+// run: ranks=2 on=tcp limit=30 only=full
 #include "files.h"
 #include <sys/stat.h>
 

@@ -4,6 +4,7 @@
 // run: ranks=6 on=shm mpirun="--with-ft"
 // run: ranks=4 on=ib,mixed mpirun="--with-ft"
 // run: ranks=16 on=shm mpirun="--with-ft" only=full limit=300
+// run: ranks=4 on=tcp mpirun="--with-ft" only=full
 #include "files.h"
 #include "support/kill.h"
 

@@ -3,6 +3,7 @@
 //
 // build: static
 // run: ranks=3 on=shm,ib
+// run: ranks=3 on=tcp only=full
 #include "files.h"
 #include "support/device_memory.h"
 #include "support/random.h"

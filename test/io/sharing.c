@@ -3,6 +3,7 @@
 //
 // run: ranks=2,4 on=shm
 // run: ranks=3 on=ib
+// run: ranks=3 on=tcp only=full
 #include "files.h"
 #include <pthread.h>
 #include <time.h>

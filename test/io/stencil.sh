@@ -2,6 +2,7 @@
 # The stencil example is right, and its checkpoint is the same whatever ranks made it or go on from it.
 #
 # run: on=shm,ib
+# run: on=tcp only=full
 . "$TEST_ROOT/test/support/check.sh"
 
 check_ok mpicc -O1 -Wall -Wextra -Werror "$TEST_ROOT/examples/stencil.c" -o stencil -lm

@@ -5,6 +5,7 @@
 // run: ranks=1,2,5 on=shm
 // run: ranks=3 on=ib
 // run: ranks=4 on=mixed only=full
+// run: ranks=3 on=tcp only=full limit=300
 #include "dt/model.h"
 #include "support/mpi_check.h"
 #include <fcntl.h>

@@ -2,6 +2,7 @@
 // runs and after MPI_Finalize. Per-communicator queues and events follow known traffic.
 //
 // run: ranks=2 on=shm,ib
+// run: ranks=2 on=tcp only=full
 #include "support/mpi_check.h"
 #include <pthread.h>
 

@@ -3,14 +3,17 @@
 #
 # uses: examples/slow.c known.c
 # run: on=shm,ib
+# run: on=tcp
 . "$TEST_ROOT/test/support/check.sh"
 
 advice() {
     output=$(sed -n '/^Advice/,$p' <<<"$output" | tr -s ' \n' ' ')
 }
 
+hosts="1 host"
+[ "$TEST_PLACE" != tcp ] || hosts="2 hosts"
 check_ok mpirun -n 2 --stats known
-check_output '^Verbatim statistics: 2 ranks on 1 host, [0-9.]+ [um]?s, [0-9]+% of it in MPI$' \
+check_output '^Verbatim statistics: 2 ranks on '"$hosts"', [0-9.]+ [um]?s, [0-9]+% of it in MPI$' \
     '^  MPI_Ssend +10 +9\.766 KiB ' '^  MPI_Recv +10 ' '^  MPI_Bcast +2 +200 B ' \
     '^  up to 0 B +2 +0 +0$' '^  up to 16 B +0 +0 +1$' '^  up to 256 B +0 +2 +0$' \
     '^  up to 1 KiB +10 +0 +0$' "^  $TEST_PLACE +eager " \
@@ -23,6 +26,7 @@ check_ok mpirun -n 2 --stats slow flood
 advice
 check_output 'Unexpected messages pile up: rank 0 had (1999|2000) at once'
 
+[ "$TEST_PLACE" != tcp ] || exit 0
 if [ "$TEST_PLACE" = ib ]; then
     check_ok mpirun -n 2 --stats slow fresh
     advice

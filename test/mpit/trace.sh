@@ -5,6 +5,7 @@
 # uses: known.c
 # run: on=shm
 # run: on=mixed device=mlx5
+# run: on=tcp only=full
 . "$TEST_ROOT/test/support/check.sh"
 
 check_trace() {
@@ -15,7 +16,7 @@ count_of() {
     grep -c "\"name\":\"$1\"" "$2"
 }
 
-if [ "$TEST_PLACE" = mixed ]; then
+if [ "$TEST_PLACE" != shm ]; then
     # Rank 1 is on another pretend host, whose clock is an hour ahead.
     ahead=(unshare --user --map-root-user --time --monotonic 3600)
     "${ahead[@]}" true 2>/dev/null || skip "this machine gives no time namespace"

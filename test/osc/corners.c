@@ -1,6 +1,7 @@
 // Calls that are rare but right, and an epoch with very many accesses.
 //
 // run: ranks=2 on=shm,ib
+// run: ranks=2 on=tcp
 #include "support/growth.h"
 #include "support/random.h"
 #include "windows.h"

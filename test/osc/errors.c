@@ -3,6 +3,7 @@
 //
 // run: ranks=2 on=shm,ib
 // run: ranks=2 on=mixed device=meagre
+// run: ranks=2 on=tcp
 #include "windows.h"
 
 #define SIZE 64

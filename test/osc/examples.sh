@@ -3,6 +3,7 @@
 #
 # uses: examples/lock.c examples/hash_table.c
 # run: on=shm,mixed
+# run: on=tcp only=full
 . "$TEST_ROOT/test/support/check.sh"
 
 check_ok mpirun -n 4 lock

@@ -3,6 +3,7 @@
 //
 // run: ranks=3 on=shm,ib mpirun="--with-ft"
 // run: ranks=4 on=mixed device=meagre mpirun="--with-ft"
+// run: ranks=4 on=tcp mpirun="--with-ft"
 #include "windows.h"
 #include <signal.h>
 #include <sys/time.h>

@@ -4,6 +4,7 @@
 // run: ranks=2 on=shm
 // run: ranks=2 on=ib device=mlx5
 // run: ranks=2 on=ib device=real
+// run: ranks=2 on=tcp only=full
 #include "support/growth.h"
 #include "windows.h"
 #include <sys/mman.h>

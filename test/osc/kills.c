@@ -6,6 +6,7 @@
 // run: ranks=5 on=mixed device=mlx5,meagre mpirun="--with-ft" VERBATIM_IB_TIMEOUT=4s
 // run: ranks=4 on=ib device=real mpirun="--with-ft"
 // run: ranks=16 on=shm mpirun="--with-ft" only=full limit=300
+// run: ranks=5 on=tcp mpirun="--with-ft"
 #include "support/kill.h"
 
 #define BLOCK 6000
@@ -169,7 +170,7 @@ static bool make(MPI_Comm comm, int64_t flavor)
         return SUCCEEDED(MPI_Win_create_dynamic(none, comm, &at.win));
     if (flavor == 1)
         return SUCCEEDED(MPI_Win_create(at.memory, size, 1, none, comm, &at.win));
-    if (flavor == 2 || test_is_on("mixed"))
+    if (flavor == 2 || test_spans_hosts())
         return SUCCEEDED(MPI_Win_allocate(size, 1, none, comm, &at.memory, &at.win));
     return SUCCEEDED(MPI_Win_allocate_shared(size, 1, none, comm, &at.memory, &at.win));
 }

@@ -4,6 +4,7 @@
 // run: ranks=24 on=shm
 // run: ranks=24 on=shm mpirun="--with-ft"
 // run: ranks=6 on=ib device=mlx5
+// run: ranks=6 on=tcp VERBATIM_TRANSPORT=tcp only=full
 #include "windows.h"
 
 static int rank;
@@ -54,8 +55,9 @@ int main(void)
 {
     CHECK_OK(MPI_Init(NULL, NULL));
     rank = rank_in(MPI_COMM_WORLD);
-    struct counter connections =
-        counter_start(test_is_on("shm") ? "shm_connections" : "ib_connections");
+    struct counter connections = counter_start(test_is_on("shm")   ? "shm_connections"
+                                               : test_is_on("tcp") ? "tcp_connections"
+                                                                   : "ib_connections");
     use_window(be_prompt);
     int64_t before = counter_read(connections);
     use_window(be_late);

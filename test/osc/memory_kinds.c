@@ -5,6 +5,7 @@
 // run: ranks=2 on=shm
 // run: ranks=2 on=ib device=mlx5
 // run: ranks=3 on=mixed device=strict only=full limit=600
+// run: ranks=2 on=tcp
 #include "support/device_memory.h"
 #include "support/mpi_check.h"
 #include "support/random.h"

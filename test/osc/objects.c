@@ -2,6 +2,7 @@
 //
 // run: ranks=3 on=shm,ib
 // run: ranks=4 on=mixed device=meagre
+// run: ranks=4 on=tcp only=full
 #include "windows.h"
 
 static int rank, ranks;

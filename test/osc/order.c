@@ -4,6 +4,7 @@
 // run: ranks=2 on=rails device=mlx5
 // run: ranks=3 on=rails device=strict STRICT_DELAYS=always only=full
 // run: ranks=3 on=shm,ib device=real
+// run: ranks=3 on=tcp hosts=3
 #include "windows.h"
 
 #define ROUNDS 3

@@ -5,6 +5,7 @@
 // run: ranks=2 on=shm deny=cma
 // run: ranks=2 on=ib device=meagre memlock=8M args=unpinned
 // run: ranks=2 on=ib device=real memlock=8M args=unpinned
+// run: ranks=2 on=tcp
 #include "support/random.h"
 #include "windows.h"
 

@@ -5,6 +5,7 @@
 // run: ranks=2 on=shm deny=cma args=no-cma
 // run: ranks=2 on=ib device=real
 // run: ranks=2 on=ib device=mlx5,meagre
+// run: ranks=2 on=tcp args=no-cma
 #include "windows.h"
 
 #define BYTES 65536
@@ -101,7 +102,7 @@ static void check_ways(enum flavor flavor, const char *atomics)
     struct window window = window_make(flavor, BYTES, 1, info);
     MPI_Info_free(&info);
     bool by_nic = uses_nic_atomics(window.win);
-    if (test_is_on("shm") || flavor == SHARED || test_device_is("meagre") || *atomics == 'c')
+    if (!test_is_on("ib") || flavor == SHARED || test_device_is("meagre") || *atomics == 'c')
         CHECK(!by_nic);
     else if (!test_device_is("real") || test_is_emulated())
         CHECK(by_nic);
@@ -247,7 +248,7 @@ static void check_detaching(void)
         CHECK_OK(MPI_Win_detach(win, window.base));
         CHECK_OK(MPI_Win_attach(win, window.base, 8));
     }
-    CHECK_EQ(counter_finish(notices), test_is_on("ib"));
+    CHECK_EQ(counter_finish(notices), !test_is_on("shm"));
     MPI_Barrier(MPI_COMM_WORLD);
     CHECK_CLASS(MPI_Put(ones, 16, MPI_BYTE, 1 - rank, at, 16, MPI_BYTE, win), MPI_ERR_RMA_RANGE);
     CHECK_OK(MPI_Put(ones, 8, MPI_BYTE, 1 - rank, at, 8, MPI_BYTE, win));

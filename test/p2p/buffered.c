@@ -1,9 +1,10 @@
 // Attached buffers: their room, their reuse, flushing, and one that belongs to a communicator.
 //
 // run: ranks=2 on=shm,ib
+// run: ranks=2 on=tcp
 #include "pair.h"
 
-#define SIZE 70000 // Above every eager limit.
+#define SIZE 300000 // Above every eager limit.
 #define ROOM (SIZE + MPI_BSEND_OVERHEAD)
 
 static int buffered(int tag)

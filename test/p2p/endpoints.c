@@ -7,6 +7,8 @@
 // run: ranks=2 on=ib device=mlx5 VERBATIM_P2P_SLEEP_AFTER=0
 // run: ranks=2 on=shm VERBATIM_P2P_ENDPOINTS=16 VERBATIM_SHM_RING_BUDGET=64K args=small
 // run: ranks=2 on=shm,ib device=mlx5 args=unlike
+// run: ranks=2 on=tcp VERBATIM_P2P_SLEEP_AFTER=3600s only=full
+// run: ranks=2 on=tcp VERBATIM_P2P_SLEEP_AFTER=0
 #include "crew.h"
 
 static MPI_Comm tagged;
@@ -164,7 +166,8 @@ int main(int argc, char **argv)
     start_pair(is_single ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE);
     rounds = (int)(test_is_emulated() ? quick_or_full(4, 40) : quick_or_full(40, 1000));
     int64_t live = counter_level("comm_live");
-    struct counter queue_pairs = counter_start("ib_connections");
+    struct counter network =
+        counter_start(test_is_on("tcp") ? "tcp_connections" : "ib_connections");
     struct counter rings = counter_start("shm_connections");
     make_comms(WORLD);
     tagged = with_no_any_tag(WORLD, true);
@@ -175,7 +178,7 @@ int main(int argc, char **argv)
         start_crew(CREW, converse);
         join_crew(CREW);
     }
-    int64_t connections = counter_finish(queue_pairs), ring_count = counter_finish(rings);
+    int64_t connections = counter_finish(network), ring_count = counter_finish(rings);
     bool is_small = strcmp(mode, "small") == 0;
     CHECK(ring_count ? connections == 0 : connections == 1);
     if (ring_count) // The small budget has two of 32 KiB.

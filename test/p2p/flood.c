@@ -4,6 +4,8 @@
 // run: ranks=2 on=shm args=131072 sanitize=no
 // run: ranks=2 on=shm,ib args=1024 VERBATIM_P2P_UNEXPECTED_BUDGET=1M
 // run: ranks=2 on=ib args=131072 only=full limit=300 sanitize=no
+// run: ranks=2 on=tcp args=1024 VERBATIM_P2P_UNEXPECTED_BUDGET=1M socket_buffers=128K
+// run: ranks=2 on=tcp args=16384 socket_buffers=128K only=full sanitize=no
 #include "pair.h"
 #include <sys/resource.h>
 

@@ -2,6 +2,7 @@
 //
 // run: ranks=2 on=shm sanitize=no
 // run: ranks=2 on=shm VERBATIM_P2P_SHM_COPY=cma sanitize=no only=full
+// run: ranks=2 on=tcp sanitize=no only=full limit=300
 #include "pair.h"
 #include <sys/mman.h>
 

@@ -3,6 +3,7 @@
 //
 // run: ranks=2 on=shm,ib VERBATIM_P2P_SLEEP_AFTER=1ms
 // run: ranks=2 on=shm VERBATIM_P2P_SHM_COPY=cma VERBATIM_STATS=1
+// run: ranks=2 on=tcp VERBATIM_P2P_SLEEP_AFTER=1ms
 #include "pair.h"
 #include <signal.h>
 #include <sys/time.h>

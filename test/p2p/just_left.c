@@ -2,6 +2,7 @@
 // rank that serves requests itself is not woken for each.
 //
 // run: ranks=2 on=shm,ib sanitize=no
+// run: ranks=2 on=tcp sanitize=no only=full
 #include "pair.h"
 
 #define TRIES 200

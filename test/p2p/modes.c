@@ -3,6 +3,7 @@
 // run: ranks=2 on=shm,ib
 // run: ranks=2 on=shm VERBATIM_P2P_SHM_COPY=cma
 // run: ranks=2 on=shm VERBATIM_P2P_SHM_COPY=cma deny=cma
+// run: ranks=2 on=tcp
 #include "pair.h"
 
 typedef __typeof__(MPI_Send) blocking_send;

@@ -2,6 +2,7 @@
 // the sleep.
 //
 // run: ranks=2 on=shm,ib VERBATIM_P2P_SLEEP_AFTER=3600s
+// run: ranks=2 on=tcp VERBATIM_P2P_SLEEP_AFTER=3600s only=full
 #include "pair.h"
 #include <sched.h>
 #include <signal.h>

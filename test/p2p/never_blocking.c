@@ -1,6 +1,7 @@
 // A rank whose calls never block still does the rest of its duties.
 //
 // run: ranks=3 on=shm,ib
+// run: ranks=3 on=tcp hosts=3
 #include "pair.h"
 
 enum { NOTE, STOP, STRIDED };

@@ -4,6 +4,7 @@
 // run: ranks=2 on=shm,ib sanitize=no
 // run: ranks=2 on=shm deny=cma sanitize=no
 // run: ranks=2 on=shm deny=membarrier sanitize=no
+// run: ranks=2 on=tcp sanitize=no
 #include "pair.h"
 #include <fcntl.h>
 

@@ -2,6 +2,7 @@
 //
 // run: ranks=2 on=shm,ib
 // run: ranks=2 on=shm,ib device=mlx5 VERBATIM_P2P_ENDPOINTS=16 deny=membarrier
+// run: ranks=2 on=tcp
 #include "pair.h"
 
 static bool has_arrived(MPI_Request request, int partition)

@@ -1,6 +1,7 @@
 // The Wait and Test forms, cancelling, freeing, and generalized requests.
 //
 // run: ranks=2 on=shm,ib
+// run: ranks=2 on=tcp
 #include "pair.h"
 
 #define COUNT 4

@@ -1,6 +1,7 @@
 // A rank that is blocked for 3 s uses under 5% of a core, whether it sends or receives.
 //
 // run: ranks=3 on=shm,ib sanitize=no
+// run: ranks=3 on=tcp hosts=3 sanitize=no only=full
 #include "pair.h"
 #include <time.h>
 

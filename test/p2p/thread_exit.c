@@ -4,6 +4,7 @@
 //
 // run: ranks=2 on=shm,ib device=real args=main limit=20
 // run: ranks=2 on=shm,ib device=real args=other limit=20 sanitize=no
+// run: ranks=2 on=tcp args=main limit=20 only=full
 #include "pair.h"
 #include <pthread.h>
 

@@ -2,6 +2,7 @@
 //
 // run: ranks=2 on=shm,ib
 // run: ranks=2 on=shm,ib device=strict VERBATIM_P2P_SLEEP_AFTER=0
+// run: ranks=2 on=tcp
 #include "pair.h"
 #include <pthread.h>
 #include <stdatomic.h>

@@ -16,6 +16,10 @@
 // run: ranks=4 on=mixed device=strict VERBATIM_P2P_UNEXPECTED_BUDGET=4K VERBATIM_P2P_SLEEP_AFTER=0
 // run: ranks=2 on=ib memlock=8M
 // run: ranks=4 on=rails,pair only=full limit=200
+// run: ranks=3 on=tcp VERBATIM_TRANSPORT=tcp limit=300
+// run: ranks=4 on=tcp VERBATIM_P2P_UNEXPECTED_BUDGET=4K VERBATIM_P2P_SLEEP_AFTER=0 limit=300
+// run: ranks=2 on=tcp VERBATIM_P2P_TCP_EAGER_LIMIT=64 only=full limit=300
+// run: ranks=2 on=tcp socket_buffers=4K only=full limit=600
 #include "support/mpi_check.h"
 #include "support/random.h"
 

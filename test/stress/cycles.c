@@ -7,6 +7,7 @@
 // run: ranks=4 on=mixed device=real args="2 100000"
 // run: ranks=4 on=ib device=mlx5 args="15 100000" STRICT_RNR=fail only=full
 // run: ranks=3 on=ib device=strict args="3 100000" STRICT_DELAYS=always only=full
+// run: ranks=4 on=tcp args="15 600000"
 #include "workload.h"
 
 int main(int argc, char **argv)

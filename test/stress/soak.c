@@ -7,6 +7,8 @@
 // run: ranks=3 on=ib device=real args=1200 only=soak limit=1500 GLIBC_TUNABLES=glibc.malloc.tcache_count=0 VERBATIM_IB_CACHE_SIZE=16M
 // run: ranks=4 on=mixed device=mlx5 args=300 only=soak limit=600 GLIBC_TUNABLES=glibc.malloc.tcache_count=0 VERBATIM_IB_CACHE_SIZE=16M
 // run: ranks=3 on=shm,ib device=mlx5 args=10 only=full sanitize=no GLIBC_TUNABLES=glibc.malloc.tcache_count=0
+// run: ranks=4 on=tcp args=1200 only=soak limit=1500 GLIBC_TUNABLES=glibc.malloc.tcache_count=0
+// run: ranks=3 on=tcp args=10 only=full sanitize=no GLIBC_TUNABLES=glibc.malloc.tcache_count=0
 #include "support/growth.h"
 #include "workload.h"
 #include <dirent.h>

@@ -11,6 +11,9 @@
 // run: ranks=3 on=rails device=mlx5 limit=180 only=full
 // run: ranks=3 on=shm,ib device=mlx5 limit=180 only=full VERBATIM_P2P_SLEEP_AFTER=0
 // run: ranks=3 on=shm limit=180 only=full deny=cma
+// run: ranks=3 on=tcp limit=180
+// run: ranks=3 on=tcp limit=180 only=full VERBATIM_TRANSPORT=tcp VERBATIM_P2P_SLEEP_AFTER=0
+// run: ranks=4 on=tcp limit=300 only=full VERBATIM_TRANSPORT=tcp VERBATIM_TCP_MAX_CONNECTIONS=2
 #include "threads/threads.h"
 #include "support/settings.h"
 
@@ -147,7 +150,8 @@ int main(int argc, char **argv)
     cycles = argc > 1 ? atoi(argv[1]) : default_cycles();
     largest = test_is_emulated() ? 70000 : 600000;
     eager_limits[0] = (int)setting_read("p2p_shm_eager_limit");
-    eager_limits[1] = (int)setting_read("p2p_ib_eager_limit");
+    eager_limits[1] =
+        (int)setting_read(test_is_on("tcp") ? "p2p_tcp_eager_limit" : "p2p_ib_eager_limit");
 
     messages_open();
     requests_open();

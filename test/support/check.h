@@ -97,6 +97,12 @@ static inline bool test_is_on(const char *place)
     return strcmp(test_variable("TEST_PLACE", "host"), place) == 0;
 }
 
+// Whether the ranks lie on several hosts, real or pretend, that each share memory.
+static inline bool test_spans_hosts(void)
+{
+    return test_is_on("mixed") || test_is_on("tcp");
+}
+
 static inline bool test_device_is(const char *device)
 {
     return strcmp(test_variable("TEST_DEVICE", "none"), device) == 0;

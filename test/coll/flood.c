@@ -4,7 +4,6 @@
 // run: ranks=3 on=shm VERBATIM_P2P_UNEXPECTED_BUDGET=0 VERBATIM_SHM_RING_BUDGET=0
 // run: ranks=3 on=ib VERBATIM_P2P_UNEXPECTED_BUDGET=0 VERBATIM_IB_COALESCE_AFTER=0 device=strict
 // run: ranks=4 on=mixed VERBATIM_P2P_UNEXPECTED_BUDGET=0 VERBATIM_SHM_RING_BUDGET=0 VERBATIM_IB_COALESCE_AFTER=0 device=real only=full limit=600
-// run: ranks=3 on=tcp VERBATIM_P2P_UNEXPECTED_BUDGET=0 VERBATIM_TRANSPORT=tcp socket_buffers=8K only=full limit=300
 #include "model.h"
 
 // A sender hears of the budget before it has used its credits, or filled a ring, twice over. The

@@ -4,7 +4,7 @@
 // run: ranks=2,5 on=shm VERBATIM_P2P_SLEEP_AFTER=1ms
 // run: ranks=5 on=mixed VERBATIM_P2P_SLEEP_AFTER=1ms device=strict
 // run: ranks=5 on=mixed VERBATIM_P2P_SLEEP_AFTER=1ms device=real only=full
-// run: ranks=5 on=tcp VERBATIM_P2P_SLEEP_AFTER=1ms only=full
+// run: ranks=5 on=tcp VERBATIM_P2P_SLEEP_AFTER=1ms only=full limit=300
 #include "model.h"
 #include "support/settings.h"
 #include "warm.h"

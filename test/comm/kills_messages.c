@@ -6,6 +6,7 @@
 // run: ranks=5 on=mixed device=mlx5 mpirun="--with-ft" VERBATIM_P2P_ENDPOINTS=5 deny=membarrier
 // run: ranks=30 on=shm mpirun="--with-ft" only=full limit=300
 // run: ranks=5 on=tcp mpirun="--with-ft" VERBATIM_TRANSPORT=tcp
+// run: ranks=8 on=tcp mpirun="--with-ft" VERBATIM_TRANSPORT=tcp VERBATIM_TCP_MAX_CONNECTIONS=2
 #include "kills.h"
 
 enum { LARGEST = 400000, PARTITIONS = 4 };

@@ -3,7 +3,7 @@
 //
 // run: ranks=3 on=shm
 // run: ranks=2 on=ib
-// run: ranks=2 on=tcp only=full
+// run: ranks=2 on=tcp only=full limit=300
 #include "members.h"
 #include <pthread.h>
 

@@ -9,6 +9,7 @@
 // run: ranks=2 on=tcp
 // run: on=tcp
 // run: ranks=2 on=tcp VERBATIM_TRANSPORT=tcp VERBATIM_P2P_ENDPOINTS=5 only=full
+// run: ranks=2 on=tcp VERBATIM_TRANSPORT=tcp VERBATIM_TCP_MAX_CONNECTIONS=2
 #include "members.h"
 #include "support/random.h"
 #include <limits.h>

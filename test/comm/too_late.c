@@ -4,7 +4,7 @@
 // run: ranks=2 on=shm
 // run: ranks=2 on=ib device=strict
 // run: ranks=2 on=ib device=real args=few
-// run: ranks=2 on=tcp only=full
+// run: ranks=2 on=tcp only=full limit=300
 #include "members.h"
 #include "support/growth.h"
 

@@ -2,7 +2,7 @@
 //
 // run: ranks=1,6 on=shm
 // run: ranks=4 on=ib
-// run: ranks=4 on=tcp only=full
+// run: ranks=4 on=tcp only=full limit=300
 #include "members.h"
 #include "support/random.h"
 

@@ -6,7 +6,7 @@
 // run: ranks=2 on=shm deny=cma
 // run: ranks=2 on=ib
 // run: ranks=2 on=ib device=mlx5 VERBATIM_P2P_IB_EAGER_LIMIT=8K
-// run: ranks=2 on=tcp only=full
+// run: ranks=2 on=tcp only=full limit=300
 #include "dt/op.h"
 #include "model.h"
 #include "support/device_memory.h"

@@ -6,7 +6,7 @@
 // run: ranks=2 on=shm deny=cma
 // run: ranks=2 on=ib
 // run: ranks=2 on=ib device=mlx5 VERBATIM_P2P_IB_EAGER_LIMIT=8K
-// run: ranks=2 on=tcp
+// run: ranks=2 on=tcp limit=300
 // run: ranks=2 on=tcp socket_buffers=4K only=full limit=600
 #include "model.h"
 #include "support/mpi_check.h"

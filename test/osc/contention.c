@@ -6,7 +6,7 @@
 // run: ranks=3 on=ib device=meagre only=quick
 // run: ranks=4 on=shm,mixed device=mlx5 mpirun="--with-ft"
 // run: ranks=4 on=ib only=full limit=300
-// run: ranks=4 on=tcp only=full
+// run: ranks=4 on=tcp only=full limit=300
 #include "support/random.h"
 #include "windows.h"
 #include <pthread.h>

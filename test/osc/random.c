@@ -10,7 +10,7 @@
 // run: ranks=2 on=rails device=mlx5
 // run: ranks=4 on=ib,mixed,rails device=strict only=full limit=600
 // run: ranks=3 on=rails,pair device=real only=full limit=300
-// run: ranks=3 on=tcp
+// run: ranks=3 on=tcp limit=300
 // run: ranks=4 on=tcp VERBATIM_TRANSPORT=tcp only=full limit=600
 // run: ranks=2 on=tcp socket_buffers=4K only=full limit=600
 #include "support/random.h"

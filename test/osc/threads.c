@@ -4,7 +4,7 @@
 // run: ranks=3 on=shm
 // run: ranks=4 on=mixed device=mlx5
 // run: ranks=3 on=ib device=mlx5
-// run: ranks=3 on=tcp only=full
+// run: ranks=3 on=tcp only=full limit=300
 #include "support/random.h"
 #include "windows.h"
 #include <pthread.h>

@@ -7,8 +7,8 @@
 // run: ranks=2 on=ib device=mlx5 VERBATIM_P2P_SLEEP_AFTER=0
 // run: ranks=2 on=shm VERBATIM_P2P_ENDPOINTS=16 VERBATIM_SHM_RING_BUDGET=64K args=small
 // run: ranks=2 on=shm,ib device=mlx5 args=unlike
-// run: ranks=2 on=tcp VERBATIM_P2P_SLEEP_AFTER=3600s only=full
-// run: ranks=2 on=tcp VERBATIM_P2P_SLEEP_AFTER=0
+// run: ranks=2 on=tcp VERBATIM_P2P_SLEEP_AFTER=3600s only=full limit=300
+// run: ranks=2 on=tcp VERBATIM_P2P_SLEEP_AFTER=0 limit=300
 #include "crew.h"
 
 static MPI_Comm tagged;

@@ -6,7 +6,7 @@
 # run: on=tcp
 . "$TEST_ROOT/test/support/netns.sh"
 
-doomed=(sending receiving first_contact last_message in_flight)
+doomed=(sending receiving testing getting first_contact last_message in_flight)
 patient=(sending first_contact last_message finalizing in_flight)
 
 # job NAME TIMEOUT ACTIVITY OUTCOME [FLAG]
@@ -17,9 +17,11 @@ job() {
 job fatal 2s receiving aborts
 job finalizing 2s finalizing survives --with-ft
 job window_closed 2s window_closed fails --with-ft
-for at in "${!doomed[@]}"; do
-    job "${doomed[at]}" 2s "${doomed[at]}" fails --with-ft
-    job "patient_${patient[at]}" 40s "${patient[at]}" survives
+for name in "${doomed[@]}"; do
+    job "$name" 2s "$name" fails --with-ft
+done
+for name in "${patient[@]}"; do
+    job "patient_$name" 40s "$name" survives
 done
 await_ready $((2 * ${#started[@]}))
 netns-link cut

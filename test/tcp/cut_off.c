@@ -57,6 +57,37 @@ static bool receiving(void)
     return pass(!rank, 8, 1);
 }
 
+// As above, but it never blocks, and names no sender.
+static bool testing(void)
+{
+    MPI_Request request;
+    CHECK(pass(0, 8, 0));
+    CHECK_OK(MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &request));
+    await_cut();
+    int code = MPI_SUCCESS;
+    for (int is_done = false; code == MPI_SUCCESS; usleep(1000))
+        code = MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+    CHECK_CLASS(code, MPIX_ERR_PROC_FAILED_PENDING);
+    CHECK_OK(MPI_Cancel(&request));
+    CHECK_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    return false;
+}
+
+static bool getting(void)
+{
+    MPI_Win window;
+    int word;
+    CHECK_OK(MPI_Win_create(buffer, LARGE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window));
+    CHECK_OK(MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN));
+    CHECK_OK(MPI_Win_lock_all(MPI_MODE_NOCHECK, window));
+    CHECK_OK(MPI_Barrier(MPI_COMM_WORLD));
+    await_cut();
+    bool has_word = SUCCEEDED(MPI_Get(&word, 1, MPI_INT, !rank, 0, 1, MPI_INT, window));
+    has_word &= SUCCEEDED(MPI_Win_unlock_all(window));
+    SUCCEEDED(MPI_Win_free(&window));
+    return has_word;
+}
+
 static bool first_contact(void)
 {
     await_cut();
@@ -107,10 +138,15 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         bool (*succeeds)(void);
-    } activities[] = {{"in_flight", in_flight},         {"sending", sending},
-                      {"receiving", receiving},         {"first_contact", first_contact},
-                      {"window_closed", window_closed}, {"finalizing", finalizing},
-                      {"last_message", last_message}};
+    } activities[] = {{"in_flight", in_flight},
+                      {"sending", sending},
+                      {"receiving", receiving},
+                      {"first_contact", first_contact},
+                      {"window_closed", window_closed},
+                      {"finalizing", finalizing},
+                      {"last_message", last_message},
+                      {"testing", testing},
+                      {"getting", getting}};
     CHECK_OK(MPI_Init(&argc, &argv));
     if (strcmp(argv[2], "aborts") != 0)
         CHECK_OK(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));

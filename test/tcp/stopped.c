@@ -2,6 +2,7 @@
 // still answer. Rank 0 waits for all of them at once.
 //
 // run: ranks=7 on=tcp mpirun="--host node1:1,node2:6" VERBATIM_TCP_TIMEOUT=1s socket_buffers=32K
+// run: ranks=7 on=tcp mpirun="--host node1:1,node2:6" VERBATIM_TCP_TIMEOUT=1s VERBATIM_TCP_MAX_CONNECTIONS=2 socket_buffers=32K only=full limit=120
 #include "sockets.h"
 #include "support/mpi_check.h"
 #include "support/random.h"

@@ -7,6 +7,7 @@
 #include "ib/connect.h"
 #include "ib/ib.h"
 #include "util/clock.h"
+#include <string.h>
 
 #define ASK_AFTER 3 // Ticks.
 // With the wait for a probe before it, this fits the time limit. It is more than an adapter's
@@ -51,7 +52,12 @@ static enum vb_liveness liveness_of(struct vb_ib_connection *connection)
     const struct vb_peer_address *address = vb_peer_address(peer);
     if (!address)
         return VB_PAUSED;
-    return vb_liveness_ask(&connection->check, address, vb_ib_timeout / VB_IB_TICKS);
+    struct vb_ib_peer_address part = vb_ib_part_of(address);
+    struct vb_liveness_paths paths = {0};
+    for (int rail = 0; rail < VB_RDMA_RAILS_MAX; rail++)
+        if (part.rails[rail].address.gid_type == IBV_GID_TYPE_ROCE_V2)
+            memcpy(&paths.ips[paths.count++], part.rails[rail].address.gid, sizeof *paths.ips);
+    return vb_liveness_ask(&connection->check, address, &paths, vb_ib_timeout / VB_IB_TICKS);
 }
 
 // A send rightly waits for ever while a paused peer has no buffer for it. Where TCP cannot tell

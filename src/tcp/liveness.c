@@ -48,9 +48,22 @@ static void look(struct vb_liveness_check *check)
     hang_up(check);
 }
 
-static void call(struct vb_liveness_check *check, const struct vb_peer_address *peer, int64_t pace)
+static struct vb_tcp_routes routes_to(const struct vb_peer_address *peer,
+                                      const struct vb_liveness_paths *paths)
 {
-    struct vb_tcp_routes routes = vb_tcp_routes(peer);
+    struct vb_tcp_routes all = vb_tcp_routes(peer), same = {.port = all.port};
+    for (int route = 0; route < all.count; route++) {
+        bool is_a_path = false;
+        for (int path = 0; path < paths->count; path++)
+            is_a_path |= IN6_ARE_ADDR_EQUAL(&all.ips[route], &paths->ips[path]);
+        if (is_a_path)
+            same.ips[same.count++] = all.ips[route];
+    }
+    return same.count ? same : all;
+}
+
+static void call(struct vb_liveness_check *check, struct vb_tcp_routes routes, int64_t pace)
+{
     union vb_tcp_socket_address to =
         vb_tcp_socket_address(routes.ips[check->route %= routes.count], routes.port);
     int fd =
@@ -74,7 +87,8 @@ static void call(struct vb_liveness_check *check, const struct vb_peer_address *
 }
 
 enum vb_liveness vb_liveness_ask(struct vb_liveness_check *check,
-                                 const struct vb_peer_address *peer, int64_t pace)
+                                 const struct vb_peer_address *peer,
+                                 const struct vb_liveness_paths *paths, int64_t pace)
 {
     if (check->is_open)
         look(check);
@@ -82,7 +96,7 @@ enum vb_liveness vb_liveness_ask(struct vb_liveness_check *check,
     if (!check->is_open && open_checks >= sysconf(_SC_OPEN_MAX) / 4)
         return VB_PAUSED;
     if (!check->is_open)
-        call(check, peer, pace);
+        call(check, routes_to(peer, paths), pace);
     return check->answer;
 }
 

@@ -8,6 +8,8 @@
 #pragma once
 
 #include "boot/address.h"
+#include "transport/region.h"
+#include <netinet/in.h>
 
 enum vb_liveness {
     VB_NO_SIGN, // It is dead, or TCP does not reach it.
@@ -25,7 +27,15 @@ struct vb_liveness_check {
 // Lets peers ask about this process, which admits none of them. Where it cannot, they get no sign.
 void vb_liveness_open(void);
 
+// The IP addresses that the other transport's own packets go to, if it has any. Those that the peer
+// listens at are asked alone, so that a cut link is not taken for a pause.
+struct vb_liveness_paths {
+    int count;
+    struct in6_addr ips[VB_RDMA_RAILS_MAX];
+};
+
 // Never waits: gives the latest answer, and asks again. Call it once in each `pace` nanoseconds.
 enum vb_liveness vb_liveness_ask(struct vb_liveness_check *check,
-                                 const struct vb_peer_address *peer, int64_t pace);
+                                 const struct vb_peer_address *peer,
+                                 const struct vb_liveness_paths *paths, int64_t pace);
 void vb_liveness_end(struct vb_liveness_check *check);

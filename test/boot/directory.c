@@ -45,7 +45,7 @@ static void check_addresses(void)
         const struct vb_peer_address *address = vb_directory_address(rank);
         CHECK(address && vb_directory_address(rank) == address);
         CHECK_EQ(vb_launcher_requests - requests, rank != vb_boot.rank);
-        CHECK_EQ(address->ib[23], vb_boot.job + (uint64_t)rank);
+        CHECK_EQ(address->ib[LENGTH(address->ib) - 1], vb_boot.job + (uint64_t)rank);
         CHECK_EQ(address->host == vb_own_address.host, vb_directory_is_local(rank));
         CHECK_EQ(address->secret == vb_own_address.secret, rank == vb_boot.rank);
     }
@@ -70,7 +70,7 @@ int main(void)
     CHECK(!vb_boot_parent_port());
     host_count =
         (int)vb_min(strtol(test_variable("VERBATIM_PRETEND_HOSTS", "1"), NULL, 10), vb_boot.size);
-    vb_own_address.ib[23] = vb_boot.job + (uint64_t)vb_boot.rank;
+    vb_own_address.ib[LENGTH(vb_own_address.ib) - 1] = vb_boot.job + (uint64_t)vb_boot.rank;
     CHECK(vb_boot_publish_address());
     check_hosts();
     check_addresses();

@@ -5,6 +5,7 @@
 // run: ranks=3 on=shm limit=180
 // run: ranks=3 on=ib device=mlx5,meagre limit=180 only=quick
 // run: ranks=3 on=mixed device=mlx5 limit=180 only=quick
+// run: ranks=3 on=mixed device=mlx5 limit=180 only=full STRICT_DEVICES=1,0@1 SYSFS_PATH=/nowhere VERBATIM_P2P_IB_EAGER_LIMIT=16K
 // run: ranks=3 on=ib,mixed device=strict limit=180 only=full
 // run: ranks=2 on=ib device=real limit=180
 // run: ranks=3 on=mixed device=real limit=300 only=full

@@ -139,7 +139,7 @@ static void a_ports_address_leads_to_loopback(void)
     to.sin_port = htons(9);
     CHECK_EQ(connect(fd, (struct sockaddr *)&to, sizeof to), 0);
     CHECK_EQ(getpeername(fd, (struct sockaddr *)&to, &(socklen_t){sizeof to}), 0);
-    CHECK_EQ(to.sin_addr.s_addr, htonl(INADDR_LOOPBACK));
+    CHECK_EQ(ntohl(to.sin_addr.s_addr) >> 24, IN_LOOPBACKNET);
 }
 
 static struct rdma_cm_event *next_event(struct rdma_cm_id *id)

@@ -182,6 +182,7 @@ static void check_threads(void)
 int main(int count, char **arguments)
 {
     CHECK_EQ(count, 2);
+    setenv("SYSFS_PATH", "/nowhere", true); // This machine may have an adapter.
     bool has_threads = strcmp(arguments[1], "threads") == 0;
     CHECK_OK(MPI_Init_thread(NULL, NULL, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
                              &(int){0}));

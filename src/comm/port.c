@@ -43,7 +43,10 @@ static struct vb_key key_of(uint64_t ticket, uint8_t awaited_kind)
 static void send_reply(struct vb_peer *peer, uint8_t kind, uint64_t ticket, bool yes)
 {
     struct reply reply = {ticket, yes};
-    vb_packet_send(peer, kind, &reply, sizeof reply, NULL, 0, true);
+    // One who is accepted may have to connect again, when the port has been closed.
+    struct vb_peer_address own = vb_address_for_other_jobs();
+    vb_packet_send(peer, kind, &reply, sizeof reply, &own,
+                   kind == VB_PACKET_ANSWER && yes ? sizeof own : 0, true);
 }
 
 static struct vb_secret pass_for(struct vb_peer_address of_port, uint64_t ticket)
@@ -76,13 +79,14 @@ static void drop(struct handshake *caller)
     free(vb_map_remove(&handshakes, key_of(caller->ticket, VB_PACKET_CONFIRM)));
 }
 
-static void receive_reply(struct vb_peer *from, uint8_t kind, const void *bytes,
-                          size_t size VB_UNUSED)
+static void receive_reply(struct vb_peer *from, uint8_t kind, const void *bytes, size_t size)
 {
     const struct reply *reply = bytes;
     struct handshake *handshake = vb_map_get(&handshakes, key_of(reply->ticket, kind));
     if (!handshake || handshake->peer != from)
         return;
+    if (size == sizeof *reply + sizeof(struct vb_peer_address))
+        vb_leaders_add_address(from->id, (const void *)(reply + 1));
     handshake->replied = true;
     handshake->yes = reply->yes;
     if (kind == VB_PACKET_ANSWER && reply->yes)

@@ -3,12 +3,14 @@
 #include "p2p/wait.h"
 #include "boot/boot.h"
 #include "core/call.h"
+#include "transport/transport.h"
 #include "util/clock.h"
 #include "util/setting.h"
 #include <sched.h>
 
 // Some tens of microseconds.
-#define SPINS 2000
+#define SPINS 2048
+#define SPINS_PER_SYSTEM_CALL 16
 
 #define SERVE_EVERY 16 // Yields, between looks at the poll set.
 #define BUSY_ROUNDS 16 // In which something happens, before a wait lets other threads in.
@@ -56,6 +58,14 @@ VB_ENDPOINT_COUNTER(sleeps, "p2p_sleeps", VB_EVENTS,
 void vb_wait_start(void)
 {
     vb_spin_limit = vb_boot.oversubscribed ? 0 : SPINS;
+}
+
+// How many rounds of progress take as long as those spins.
+static inline uint32_t rounds_for(uint32_t spins)
+{
+    return atomic_load_explicit(&vb_transports.polls_kernel, memory_order_relaxed)
+               ? spins / SPINS_PER_SYSTEM_CALL
+               : spins;
 }
 
 static void note_yield(int64_t start, int64_t end)
@@ -227,7 +237,8 @@ VB_NOINLINE static void spin_among_threads(const struct vb_waiter *waiter)
     if (vb_lock_is_wanted()) {
         vb_lock_give_way();
     } else if (!sharing.sleeps_left &&
-               waiter->idle_rounds % (sharing.yields_left ? SPINS_PER_YIELD : SPINS) == 0) {
+               waiter->idle_rounds % rounds_for(sharing.yields_left ? SPINS_PER_YIELD : SPINS) ==
+                   0) {
         yield(vb_now());
     }
 }
@@ -239,8 +250,8 @@ void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter)
         note_activity(waiter);
         if (vb_lock_is_wanted() && ++waiter->busy_rounds % BUSY_ROUNDS == 0)
             vb_lock_give_way();
-    } else if (++waiter->idle_rounds > (uint32_t)vb_spin_limit) {
-        idle_step(endpoint, waiter, waiter->idle_rounds - 1 - vb_spin_limit);
+    } else if (++waiter->idle_rounds > rounds_for(vb_spin_limit)) {
+        idle_step(endpoint, waiter, waiter->idle_rounds - 1 - rounds_for(vb_spin_limit));
     } else if (vb_unlikely(vb_boot.is_fetching)) {
         idle_step(endpoint, waiter, 0); // The launcher may need this core to answer.
     } else if (vb_lock_may_be_wanted()) {
@@ -255,7 +266,7 @@ void vb_progress_or_yield(struct vb_endpoint *endpoint, struct vb_peer *peer)
         endpoint->idle_tests = 0;
         return;
     }
-    bool long_idle = ++endpoint->idle_tests % SPINS == 0;
+    bool long_idle = ++endpoint->idle_tests % rounds_for(SPINS) == 0;
     if (long_idle && vb_serve_events())
         return;
     if (!long_idle && vb_spin_limit && !vb_lock_is_wanted())

@@ -145,6 +145,7 @@ static void close_tcp(void)
 }
 
 struct vb_transport vb_tcp_transport = {.name = "tcp",
+                                        .polls_kernel = true,
                                         .eager_setting = &eager_limit,
                                         .open = open_tcp,
                                         .packet_max = packet_max,

@@ -42,6 +42,8 @@ bool vb_transport_open(struct vb_transport *transport)
     *last = transport;
     if (transport->has_rdma)
         vb_transports.rdma = transport;
+    if (transport->polls_kernel)
+        vb_transports.polls_kernel = true;
     if (!transport->serves_sibling)
         vb_transports.is_multiplexed = true;
     if (transport->is_local || !vb_transports.rows)

@@ -48,8 +48,9 @@ struct vb_sent {
 
 struct vb_transport {
     const char *name;
-    bool is_local; // It reaches only this host, and its peers can share memory with us.
-    bool has_rdma; // It defines transport/rdma.h and transport/region.h. At most one does.
+    bool is_local;     // It reaches only this host, and its peers can share memory with us.
+    bool has_rdma;     // It defines transport/rdma.h and transport/region.h. At most one does.
+    bool polls_kernel; // Each poll is a system call.
     const int64_t *eager_setting; // The largest message that should not wait for its receive.
     size_t bulk_packet; // The best size for the packets of a series; 0 if that is the largest.
 
@@ -155,6 +156,7 @@ VB_EXTERN struct vb_transports {
     bool expects_threads;        // Set before they are opened: many endpoints will be in use.
     _Atomic bool is_multiplexed; // Packets for any endpoint may come by the main one's connections.
     enum vb_phase phase;
+    _Atomic bool polls_kernel; // One that is open does.
     struct vb_transport *first_open;
     struct vb_transport *_Atomic rdma; // The one that has RDMA, once it is open.
 } vb_transports;

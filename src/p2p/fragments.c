@@ -23,10 +23,11 @@ static bool emit_one(struct vb_transfer *send)
     struct vb_fragment_header header = {
         send->cursor.position,
         {send->entry.envelope, send->synchronous ? send->id : 0, send->size}};
-    if (!vb_payload_send(peer,
-                         (struct vb_payload_header){VB_PACKET_FRAGMENT, &header, sizeof header,
-                                                    send->synchronous},
-                         &send->cursor, vb_cursor_remaining(&send->cursor)))
+    // Only the first needs it, unless the transport may cut them up.
+    bool is_bare = header.position > 0 && !vb_peer_takes_payloads(peer);
+    struct vb_payload_header packet = {is_bare ? VB_PACKET_BARE_FRAGMENT : VB_PACKET_FRAGMENT,
+                                       &header, is_bare ? 0 : sizeof header, send->synchronous};
+    if (!vb_payload_send(peer, packet, &send->cursor, vb_cursor_remaining(&send->cursor)))
         return false;
     if (send->stage == VB_STAGE_QUEUED) {
         send->stage = VB_STAGE_FRAGMENTING;
@@ -111,28 +112,35 @@ static int64_t collect(struct vb_peer *from, struct vb_reassembly *coming, const
     return size + vb_payload_read_on(from, &rest, vb_cursor_remaining(&rest));
 }
 
-static void take_fragment(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes,
-                          size_t size)
+static void take_bare(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *data, size_t size)
 {
-    const struct vb_fragment_header *header = bytes;
-    int64_t data_size = (int64_t)(size - sizeof *header);
-    if (!from->reassembly)
-        from->reassembly = VB_NEW(struct vb_reassembly);
     struct vb_reassembly *coming = from->reassembly;
-    if (coming->arrived == 0)
-        coming->head = header->message;
-    if (header->position != coming->arrived || (header->position == 0 && data_size == 0) ||
-        (uint64_t)coming->head.size > VB_EAGER_MAX ||
-        data_size > coming->head.size - coming->arrived) {
+    if (!coming || coming->head.size == 0 || (int64_t)size > coming->head.size - coming->arrived) {
         vb_peer_reject(from, "a fragment outside a message");
         return;
     }
     if (!coming->receive)
         look_for_receive(from, coming);
-    coming->arrived += coming->receive ? deliver(from, coming->receive, header + 1, data_size)
-                                       : collect(from, coming, header + 1, data_size);
+    coming->arrived += coming->receive ? deliver(from, coming->receive, data, (int64_t)size)
+                                       : collect(from, coming, data, (int64_t)size);
     if (coming->arrived == coming->head.size)
         end_reassembly(coming);
+}
+
+static void take_fragment(struct vb_peer *from, uint8_t kind, const void *bytes, size_t size)
+{
+    const struct vb_fragment_header *header = bytes;
+    if (!from->reassembly)
+        from->reassembly = VB_NEW(struct vb_reassembly);
+    if (header->position != from->reassembly->arrived ||
+        (header->position == 0 && size == sizeof *header) ||
+        (uint64_t)header->message.size > VB_EAGER_MAX) {
+        vb_peer_reject(from, "a fragment outside a message");
+        return;
+    }
+    if (header->position == 0)
+        from->reassembly->head = header->message;
+    take_bare(from, kind, header + 1, size - sizeof *header);
 }
 
 // A receive has failed with all others from that peer.
@@ -149,4 +157,5 @@ void vb_fragments_listen(void)
     static struct vb_failure_listener listener = {.peer_failed = drop_reassembly};
     vb_listen_for_failures(&listener);
     vb_packet_listen(VB_PACKET_FRAGMENT, take_fragment, sizeof(struct vb_fragment_header));
+    vb_packet_listen(VB_PACKET_BARE_FRAGMENT, take_bare, 1);
 }

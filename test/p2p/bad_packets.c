@@ -30,6 +30,7 @@ static const struct bad_packet {
     {"outside a message", VB_PACKET_CTS, LIVE, 32, {1, 0, SIZE + 1}},
     {"outside a message", VB_PACKET_CTS, LIVE, 32, {1, -1, SIZE}},
     {"fragment outside", VB_PACKET_FRAGMENT, LIVE, 48, {0, 0, 0, SIZE}}, // At a wrong position.
+    {"fragment outside", VB_PACKET_BARE_FRAGMENT, LIVE, 8, {0}},
     {"fragment outside", VB_PACKET_FRAGMENT, NO_ID, 56, {0, 0, 0, 8}},
     {"fragment outside", VB_PACKET_FRAGMENT, NO_ID, 56, {0, 0, 0, VB_EAGER_MAX + 1}},
     {"offer of no bytes", VB_PACKET_OFFER, LIVE, 72, {0, 1, 0, 4096, 4096}},

@@ -102,7 +102,8 @@ int main(int argc, char **argv)
             all_to_any(2);
         }
         workload_close();
-        CHECK_LE(most_sockets, setting_read("TCP_MAX_CONNECTIONS"));
+        // While we count, the progress thread may be turning a caller away, or replace a socket.
+        CHECK_LE(most_sockets, setting_read("TCP_MAX_CONNECTIONS") + 2);
     }
     int64_t evicted = counter_finish(evictions);
     CHECK_OK(MPI_Allreduce(MPI_IN_PLACE, &evicted, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD));

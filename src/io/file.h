@@ -21,6 +21,7 @@ struct vb_file {
     int fd; // -1 once it is closed.
     int amode;
     bool on_nfs;         // For this rank. Another may run on the server.
+    bool on_local_disk;  // Likewise.
     int64_t size_limit;  // "ulimit -f" when it was opened.
     char *name;          // As the user gave it.
     char *path_to_erase; // With MPI_MODE_DELETE_ON_CLOSE.

@@ -9,7 +9,9 @@
 #include "util/memory.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/resource.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define ACCESS_MODES (MPI_MODE_RDONLY | MPI_MODE_RDWR | MPI_MODE_WRONLY)
@@ -49,6 +51,18 @@ static mode_t permissions(const struct vb_info *info)
     return bits >= 0 && bits <= 0777 && end != text && !*end ? (mode_t)bits : 0666;
 }
 
+static bool is_on_local_disk(int fd)
+{
+    static const uint32_t kinds[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+                                     TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC};
+    struct statfs system = {0};
+    fstatfs(fd, &system);
+    for (size_t at = 0; at < VB_LENGTH(kinds); at++)
+        if ((uint32_t)system.f_type == kinds[at])
+            return true;
+    return false;
+}
+
 // Returns an errno.
 static int examine(struct vb_file *file)
 {
@@ -59,6 +73,7 @@ static int examine(struct vb_file *file)
         return number ? number : S_ISDIR(status.st_mode) ? EISDIR : 0;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < INT64_MAX)
         file->size_limit = (int64_t)limit.rlim_cur;
+    file->on_local_disk = is_on_local_disk(file->fd);
     if ((number = vb_nfs_prepare(file)) || !(file->amode & MPI_MODE_APPEND))
         return number;
     number = vb_disk_status(file, &status);

@@ -7,8 +7,10 @@
 #include "p2p/p2p.h"
 #include "util/memory.h"
 
-// Runs this long are worth a system call each.
+// Runs this long are worth a system call each. On a host's own disk that costs no round trip, and
+// no client takes a lock from another.
 #define LONG_RUN (256 * VB_KIB)
+#define LONG_LOCAL_RUN (16 * VB_KIB)
 
 // Limits on the data's size against the range it lies in: chunks should be neither nearly empty
 // nor filled many times over.
@@ -23,7 +25,7 @@ VB_COUNTER(two_phase_calls, "io_two_phase_calls", VB_EVENTS,
 
 // Whether to aggregate follows from sums and maxima over the ranks.
 enum { RANKS_WITH_DATA, BYTES, RUNS, SPANS, SUMS };
-enum { NEGATED_FIRST, END, FILE_SIZE, UNSUITABLE, MAXIMA };
+enum { NEGATED_FIRST, END, FILE_SIZE, UNSUITABLE, SHORTEST_LONG_RUN, MAXIMA };
 
 // What each rank then tells all the others of its portion.
 struct descriptor {
@@ -408,8 +410,9 @@ static bool aggregating_pays(const struct vb_two_phase *job)
     const __int128 *sums = job->sums;
     __int128 range = (__int128)job->maxima[END] + job->maxima[NEGATED_FIRST];
     return !job->maxima[UNSUITABLE] && sums[RANKS_WITH_DATA] > 1 && sums[SPANS] >= range &&
-           sums[BYTES] < sums[RUNS] * LONG_RUN && sums[BYTES] * MAX_SPARSENESS >= range &&
-           sums[BYTES] <= range * MAX_OVERLAP && job->high <= INT64_MAX / 2;
+           sums[BYTES] < sums[RUNS] * job->maxima[SHORTEST_LONG_RUN] &&
+           sums[BYTES] * MAX_SPARSENESS >= range && sums[BYTES] <= range * MAX_OVERLAP &&
+           job->high <= INT64_MAX / 2;
 }
 
 static void decide(struct vb_io_access *access)
@@ -467,16 +470,17 @@ void vb_io_collective(struct vb_io_access *access)
     }
     int64_t bytes = vb_cursor_remaining(&portion->cursor);
     access->two_phase = vb_alloc(sizeof(struct vb_two_phase));
-    *access->two_phase =
-        (struct vb_two_phase){.sums = {[RANKS_WITH_DATA] = bytes > 0,
-                                       [BYTES] = bytes,
-                                       [RUNS] = bytes / portion->run_length,
-                                       [SPANS] = portion->end - portion->first},
-                              .maxima = {[NEGATED_FIRST] = bytes ? -portion->first : -INT64_MAX,
-                                         [END] = portion->end,
-                                         [FILE_SIZE] = INT64_MAX,
-                                         [UNSUITABLE] = !portion->ascends},
-                              .index = -1};
+    *access->two_phase = (struct vb_two_phase){
+        .sums = {[RANKS_WITH_DATA] = bytes > 0,
+                 [BYTES] = bytes,
+                 [RUNS] = bytes / portion->run_length,
+                 [SPANS] = portion->end - portion->first},
+        .maxima = {[NEGATED_FIRST] = bytes ? -portion->first : -INT64_MAX,
+                   [END] = portion->end,
+                   [FILE_SIZE] = INT64_MAX,
+                   [UNSUITABLE] = !portion->ascends,
+                   [SHORTEST_LONG_RUN] = file->on_local_disk ? LONG_LOCAL_RUN : LONG_RUN},
+        .index = -1};
     access->next = summarise;
     if (!is_writing(access))
         vb_io_use_disk(access, look_at_size);

@@ -2,6 +2,7 @@
 #include "p2p/send.h"
 #include "p2p/fragments.h"
 #include "p2p/offered_buffer.h"
+#include "p2p/payload.h"
 #include "p2p/rendezvous.h"
 #include "p2p/wait.h"
 
@@ -112,8 +113,11 @@ struct vb_request *vb_send_start(const void *buffer, int64_t count, struct vb_ty
 {
     struct vb_request *send =
         send_on(buffer, count, type, rank, tag, comm, VB_CHANNEL_USER, synchronous);
-    // Transports learn of room by polling, and the caller may not call again for a while.
-    if (!vb_request_is_done(send) && vb_transfer_is_in_backlog((struct vb_transfer *)send))
+    // The caller may not call again for a while. Transports learn of room by polling; and in a byte
+    // stream, the data of earlier sends leaves only once we have seen their answers.
+    const struct vb_transfer *transfer = (struct vb_transfer *)send;
+    if (!vb_request_is_done(send) && (vb_transfer_is_in_backlog(transfer) ||
+                                      (!synchronous && vb_peer_takes_payloads(transfer->peer))))
         vb_progress(comm->endpoint);
     return send;
 }

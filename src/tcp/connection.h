@@ -73,6 +73,7 @@ VB_EXTERN struct vb_tcp {
     struct vb_list waiting; // Those that wait for a place in the budget.
     struct vb_list closed;  // Those that have given up their socket, until the end of a poll.
     struct vb_tcp_connection *latest; // Where a packet last went or came from, or NULL.
+    int64_t streak;                   // How many have since it became that.
 } vb_tcp;
 
 struct vb_tcp_connection *vb_tcp_connection_of(struct vb_peer *peer);
@@ -90,9 +91,11 @@ void vb_tcp_connection_block(struct vb_tcp_connection *connection, bool is_block
 static inline void vb_tcp_connection_note_use(struct vb_tcp_connection *connection)
 {
     connection->is_used = true;
+    vb_tcp.streak++;
     if (vb_tcp.latest == connection || connection->state != VB_TCP_OPEN)
         return;
     vb_tcp.latest = connection;
+    vb_tcp.streak = 0;
     vb_list_remove(&connection->link);
     vb_list_append(&vb_tcp.by_use, &connection->link);
 }

@@ -12,9 +12,9 @@
 #define SMALL_PACKET (4 * VB_KIB)
 
 // What the socket does not take of a payload is copied. Above the first size it is worth asking how
-// much that is; the second keeps a call short.
+// much that is; the second keeps a call short, since acknowledgements wait for its end.
 #define PAYLOAD_UNASKED (256 * VB_KIB)
-#define PAYLOAD_MAX (2 * VB_MIB)
+#define PAYLOAD_MAX (512 * VB_KIB)
 
 static int64_t coalesce_after = 4;
 VB_SETTING(coalesce_after, "TCP_COALESCE_AFTER", VB_INTEGER, .max = 1024,

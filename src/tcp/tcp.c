@@ -16,8 +16,10 @@
 #include "util/setting.h"
 
 // Reading the connection that was used last, without asking epoll first, saves its next packet a
-// system call. The others are looked at in every so many polls.
-#define POLLS_PER_SURVEY 4
+// system call. The others are looked at in every so many polls: the longer it has had all the
+// traffic, the more.
+#define FEWEST_POLLS_PER_SURVEY 2
+#define MOST_POLLS_PER_SURVEY 16
 
 // How long to wait at the end for a notice, which only spares the peer a doubt.
 #define NOTICE_TIME (500 * VB_MILLISECOND)
@@ -25,7 +27,7 @@
 // A rank that waits for more peers than its budget holds calls each in one of so many seconds.
 #define SECONDS_PER_PROBE 16
 
-static int64_t eager_limit = 128 * VB_KIB;
+static int64_t eager_limit = VB_EAGER_MAX;
 VB_SETTING(eager_limit, "P2P_TCP_EAGER_LIMIT", VB_SIZE, .min = 64, .max = VB_EAGER_MAX,
            .help = "The largest message that crosses TCP without waiting for its receive.");
 
@@ -49,14 +51,21 @@ static void *reserve(struct vb_peer *peer, size_t size)
     return NULL;
 }
 
+static bool is_time_to_survey(void)
+{
+    static int64_t polls;
+    if (!vb_tcp_was_woken() && vb_tcp.latest && !vb_tcp.blocked &&
+        ++polls < vb_min(FEWEST_POLLS_PER_SURVEY + vb_tcp.streak, MOST_POLLS_PER_SURVEY))
+        return false;
+    polls = 0;
+    return true;
+}
+
 static bool poll_tcp(void)
 {
-    static unsigned polls;
     if (atomic_load_explicit(&vb_burst_is_open, memory_order_relaxed))
         vb_tcp_end_burst();
-    bool surveys =
-        vb_tcp_was_woken() || !vb_tcp.latest || vb_tcp.blocked || ++polls % POLLS_PER_SURVEY == 0;
-    bool happened = surveys ? vb_tcp_sockets_serve() : vb_tcp_receive(vb_tcp.latest);
+    bool happened = is_time_to_survey() ? vb_tcp_sockets_serve() : vb_tcp_receive(vb_tcp.latest);
     if (!happened && vb_list_is_empty(&vb_tcp.waiting))
         return false;
     if (happened)

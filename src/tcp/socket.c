@@ -15,6 +15,7 @@ static void wake(struct vb_watch *watch);
 static struct vb_watch set = {.fd = -1, .ready = wake};
 static void (*on_wake)(void);
 static bool is_armed;
+static struct vb_tcp_socket *exempt;
 
 static struct epoll_event batch[EVENTS_PER_POLL]; // That is being served.
 static int batch_size;
@@ -80,8 +81,21 @@ bool vb_tcp_socket_open(struct vb_tcp_socket *socket, int fd, uint32_t events)
     return false;
 }
 
+void vb_tcp_sockets_exempt(struct vb_tcp_socket *socket)
+{
+    if (vb_likely(socket == exempt) || is_armed)
+        return;
+    if (exempt && control(EPOLL_CTL_ADD, exempt, EPOLLIN) != 0)
+        vb_die("cannot poll a TCP socket: %s. Raise the sysctl fs.epoll.max_user_watches.",
+               strerror(errno));
+    if ((exempt = socket))
+        control(EPOLL_CTL_DEL, socket, 0);
+}
+
 void vb_tcp_socket_listen_for(struct vb_tcp_socket *socket, uint32_t events)
 {
+    if (socket == exempt)
+        vb_tcp_sockets_exempt(NULL);
     control(EPOLL_CTL_MOD, socket, events);
 }
 
@@ -90,6 +104,8 @@ static void forget(struct vb_tcp_socket *socket)
     for (int at = 0; at < batch_size; at++)
         if (batch[at].data.ptr == socket)
             batch[at].data.ptr = NULL;
+    if (socket == exempt)
+        exempt = NULL;
     socket->fd = -1;
 }
 
@@ -131,6 +147,7 @@ bool vb_tcp_sockets_serve(void)
 
 void vb_tcp_sockets_arm(void)
 {
+    vb_tcp_sockets_exempt(NULL);
     if (!is_armed)
         vb_watch_arm(&set, is_armed = true);
 }

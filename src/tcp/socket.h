@@ -30,6 +30,10 @@ void vb_tcp_socket_option(const struct vb_tcp_socket *socket, int level, int nam
 // Runs `ready` for some that are. True if there were any.
 bool vb_tcp_sockets_serve(void);
 
+// Takes one socket that listens only for input out of the set, and puts the last one back: being in
+// it costs each packet a lock and a wake-up call. NULL names none. None is out while it is armed.
+void vb_tcp_sockets_exempt(struct vb_tcp_socket *socket);
+
 void vb_tcp_sockets_arm(void);
 // For one who has found something by polling. That uses up the wake-up, as its event would have.
 void vb_tcp_sockets_disarm(void);

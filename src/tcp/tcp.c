@@ -20,6 +20,7 @@
 // traffic, the more.
 #define FEWEST_POLLS_PER_SURVEY 2
 #define MOST_POLLS_PER_SURVEY 16
+#define STREAK_TO_EXEMPT 32 // Which is worth two system calls.
 
 // How long to wait at the end for a notice, which only spares the peer a doubt.
 #define NOTICE_TIME (500 * VB_MILLISECOND)
@@ -65,6 +66,8 @@ static bool poll_tcp(void)
 {
     if (atomic_load_explicit(&vb_burst_is_open, memory_order_relaxed))
         vb_tcp_end_burst();
+    bool is_favoured = vb_tcp.latest && vb_tcp.streak >= STREAK_TO_EXEMPT && !vb_tcp.blocked;
+    vb_tcp_sockets_exempt(is_favoured ? &vb_tcp.latest->socket : NULL);
     bool happened = is_time_to_survey() ? vb_tcp_sockets_serve() : vb_tcp_receive(vb_tcp.latest);
     if (!happened && vb_list_is_empty(&vb_tcp.waiting))
         return false;
@@ -78,6 +81,7 @@ static bool poll_tcp(void)
 // A socket cannot tell urgent packets from others.
 static void arm(VB_UNUSED enum vb_wake wake)
 {
+    vb_tcp.streak = 0;
     vb_tcp_sockets_arm();
 }
 

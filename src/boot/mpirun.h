@@ -22,8 +22,9 @@ enum vb_mpirun_kind {
     VB_MPIRUN_IN_USE, // whether MPI is
     VB_MPIRUN_ABORT,  // exit code; also to a process that started its own mpirun
     VB_MPIRUN_REPORT, // call, lines, any source, count, the names of that many awaited peers
-    VB_MPIRUN_SPAWN,  // ticket, only here, port, directory, count, that many commands: processes,
-                     // program, arguments, wdir, path, host, hostfile
+    // ticket, only here, port, directory, count, that many commands: processes, program, arguments,
+    // wdir, path, host, hostfile
+    VB_MPIRUN_SPAWN,
     VB_MPIRUN_OWNS_FILE,    // path, whether it is to be removed when the rank ends
     VB_MPIRUN_CANNOT_START, // exit code, cause; sent in place of exec
     VB_MPIRUN_BORROW,       // The agent lends sockets (boot/host_sockets.h) over PMI's connection.

@@ -32,8 +32,9 @@ static bool emit_one(struct vb_transfer *send)
     if (send->stage == VB_STAGE_QUEUED) {
         send->stage = VB_STAGE_FRAGMENTING;
         vb_offers_pass_over(peer, &send->entry.envelope);
-        vb_count_sent(peer, VB_EAGER, send->size);
-        fragmented[peer->endpoint_index].value++;
+        bool is_eager = send->size <= peer->transport->eager_limit;
+        vb_count_sent(peer, is_eager ? VB_EAGER : VB_RENDEZVOUS, send->size);
+        fragmented[peer->endpoint_index].value += is_eager;
     }
     return true;
 }

@@ -23,13 +23,25 @@ static bool emit_whole(struct vb_transfer *send, bool is_answered)
     return true;
 }
 
+// A byte stream copies a message only if it is unexpected, which is cheaper than a round trip well
+// beyond the eager limit. Its send still waits for the receive, and can be cancelled.
+static bool leaves_with_request(const struct vb_transfer *send, const struct vb_peer *peer)
+{
+    return vb_peer_takes_payloads(peer) && !(peer->blocked & VB_BLOCKED_BY_THROTTLE) &&
+           send->size <= vb_min(2 * peer->transport->eager_limit, VB_EAGER_MAX);
+}
+
 static bool emit_first(struct vb_outgoing *outgoing, struct vb_peer *peer)
 {
     struct vb_transfer *send = VB_CONTAINER(outgoing, struct vb_transfer, outgoing);
     if (send->stage == VB_STAGE_FRAGMENTING)
         return vb_fragments_emit(send);
-    if (send->size > peer->transport->eager_limit)
-        return vb_rendezvous_request(send);
+    if (send->size > peer->transport->eager_limit) {
+        if (!leaves_with_request(send, peer))
+            return vb_rendezvous_request(send);
+        send->synchronous = true;
+        return vb_fragments_emit(send);
+    }
     if (!(peer->blocked & VB_BLOCKED_BY_THROTTLE))
         return send->size > peer->transport->one_packet_limit ? vb_fragments_emit(send)
                                                               : emit_whole(send, send->synchronous);

@@ -28,9 +28,10 @@
 // A rank that waits for more peers than its budget holds calls each in one of so many seconds.
 #define SECONDS_PER_PROBE 16
 
-static int64_t eager_limit = VB_EAGER_MAX;
+static int64_t eager_limit = 128 * VB_KIB;
 VB_SETTING(eager_limit, "P2P_TCP_EAGER_LIMIT", VB_SIZE, .min = 64, .max = VB_EAGER_MAX,
-           .help = "The largest message that crosses TCP without waiting for its receive.");
+           .help = "The largest message that crosses TCP without waiting for its receive. One of "
+                   "up to twice that, and 256K, leaves at once too, but its send waits.");
 
 static int64_t finalized_at;
 

@@ -22,6 +22,8 @@ struct vb_file {
     int amode;
     bool on_nfs;         // For this rank. Another may run on the server.
     bool on_local_disk;  // Likewise.
+    bool has_long_runs;  // In all ranks' views, so no collective access need ask whether to
+                         // aggregate.
     int64_t size_limit;  // "ulimit -f" when it was opened.
     char *name;          // As the user gave it.
     char *path_to_erase; // With MPI_MODE_DELETE_ON_CLOSE.
@@ -95,6 +97,13 @@ int vb_file_take_unreported(struct vb_file *file);
 // Takes the outcome of anything sent or received on the file's communicator. A rank that meets an
 // error skips steps that the others wait for, so it revokes the communicator.
 int vb_file_communicated(struct vb_file *file, int error);
+
+// Runs this long are worth a system call each. On a host's own disk that costs no round trip, and
+// no client takes a lock from another.
+static inline int64_t vb_file_long_run(const struct vb_file *file)
+{
+    return (file->on_local_disk ? 16 : 256) * VB_KIB;
+}
 
 // Gives every rank one rank's error and its text; or else MPI_ERR_NOT_SAME unless all passed the
 // same `value`, which `what` names. A rank that brings an error gets that one back.

@@ -7,11 +7,6 @@
 #include "p2p/p2p.h"
 #include "util/memory.h"
 
-// Runs this long are worth a system call each. On a host's own disk that costs no round trip, and
-// no client takes a lock from another.
-#define LONG_RUN (256 * VB_KIB)
-#define LONG_LOCAL_RUN (16 * VB_KIB)
-
 // Limits on the data's size against the range it lies in: chunks should be neither nearly empty
 // nor filled many times over.
 #define MAX_SPARSENESS 64
@@ -464,23 +459,24 @@ void vb_io_collective(struct vb_io_access *access)
 {
     const struct vb_file *file = access->file;
     const struct vb_portion *portion = &access->portion;
-    if (file->comm->size == 1 || !file->hints.collective_buffering || file->atomic) {
+    if (file->comm->size == 1 || !file->hints.collective_buffering || file->atomic ||
+        file->has_long_runs) {
         vb_io_independent(access);
         return;
     }
     int64_t bytes = vb_cursor_remaining(&portion->cursor);
     access->two_phase = vb_alloc(sizeof(struct vb_two_phase));
-    *access->two_phase = (struct vb_two_phase){
-        .sums = {[RANKS_WITH_DATA] = bytes > 0,
-                 [BYTES] = bytes,
-                 [RUNS] = bytes / portion->run_length,
-                 [SPANS] = portion->end - portion->first},
-        .maxima = {[NEGATED_FIRST] = bytes ? -portion->first : -INT64_MAX,
-                   [END] = portion->end,
-                   [FILE_SIZE] = INT64_MAX,
-                   [UNSUITABLE] = !portion->ascends,
-                   [SHORTEST_LONG_RUN] = file->on_local_disk ? LONG_LOCAL_RUN : LONG_RUN},
-        .index = -1};
+    *access->two_phase =
+        (struct vb_two_phase){.sums = {[RANKS_WITH_DATA] = bytes > 0,
+                                       [BYTES] = bytes,
+                                       [RUNS] = bytes / portion->run_length,
+                                       [SPANS] = portion->end - portion->first},
+                              .maxima = {[NEGATED_FIRST] = bytes ? -portion->first : -INT64_MAX,
+                                         [END] = portion->end,
+                                         [FILE_SIZE] = INT64_MAX,
+                                         [UNSUITABLE] = !portion->ascends,
+                                         [SHORTEST_LONG_RUN] = vb_file_long_run(file)},
+                              .index = -1};
     access->next = summarise;
     if (!is_writing(access))
         vb_io_use_disk(access, look_at_size);

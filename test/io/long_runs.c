@@ -35,7 +35,9 @@ int main(void)
     if (!inside->on_local_disk)
         test_skip("the scratch folder is on no local disk of a known kind");
     CHECK_EQ(aggregated_calls(file, 16 << 10), 0);
+    CHECK(inside->has_long_runs);
     CHECK_EQ(aggregated_calls(file, 15 << 10), 1);
+    CHECK(!inside->has_long_runs);
 
     test_case("one rank sees the file over a network");
     inside->on_local_disk = rank_in(MPI_COMM_WORLD) == 0;

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 
 #define FRAME sizeof(struct vb_tcp_frame)
-#define GATHERED_MAX (64 * VB_KIB) // What the kernel passes down its stack in one piece.
+#define GATHERED_MAX (64 * VB_KIB) // More would save next to nothing.
 #define SMALL_PACKET (4 * VB_KIB)
 
 // What the socket does not take of a payload is copied. Above the first size it is worth asking how

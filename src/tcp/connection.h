@@ -49,6 +49,9 @@ struct vb_tcp_connection {
     int write_error;           // It breaks once all that has arrived is read.
     char *failure;             // Why it is broken.
 
+    uint64_t last_poll; // vb_tcp.polls when it last sent, and how much it has since that poll.
+    size_t sent_since;
+
     struct vb_tcp_connection *next_in_burst;
     int burst_length; // 0 if it is in none.
     bool is_gathering, defers_next;
@@ -72,6 +75,8 @@ VB_EXTERN struct vb_tcp {
     struct vb_list by_use;  // Those in VB_TCP_OPEN, the least recently used first.
     struct vb_list waiting; // Those that wait for a place in the budget.
     struct vb_list closed;  // Those that have given up their socket, until the end of a poll.
+    uint64_t polls;
+    bool has_stalled;                 // A sender has been told to poll first.
     struct vb_tcp_connection *latest; // Where a packet last went or came from, or NULL.
     int64_t streak;                   // How many have since it became that.
 } vb_tcp;

@@ -11,6 +11,10 @@
 #define GATHERED_MAX (64 * VB_KIB) // More would save next to nothing.
 #define SMALL_PACKET (4 * VB_KIB)
 
+// A sender whose socket never fills must still poll, or it would not hear that its receiver is over
+// its budget. Payloads too large to be eager do not count.
+#define SENT_UNPOLLED_MAX (64 * VB_KIB)
+
 // What the socket does not take of a payload is copied. Above the first size it is worth asking how
 // much that is; the second keeps a call short, since acknowledgements wait for its end.
 #define PAYLOAD_UNASKED (256 * VB_KIB)
@@ -95,12 +99,18 @@ static void add_packet(struct vb_tcp_connection *connection, struct vb_tcp_frame
     connection->defers_next = false;
     connection->trailing_notices = 0;
     packets++;
+    connection->sent_since += frame.size <= VB_EAGER_MAX + size ? FRAME + frame.size : 0;
     vb_tcp_connection_note_use(connection);
 }
 
 void *vb_tcp_reserve(struct vb_tcp_connection *connection, size_t size)
 {
-    if (vb_tcp_buffer_size(&connection->out) >= GATHERED_MAX)
+    if (connection->last_poll != vb_tcp.polls)
+        connection->sent_since = 0;
+    connection->last_poll = vb_tcp.polls;
+    bool must_poll = connection->sent_since > SENT_UNPOLLED_MAX && !is_delivering;
+    vb_tcp.has_stalled |= must_poll;
+    if (must_poll || vb_tcp_buffer_size(&connection->out) >= GATHERED_MAX)
         return NULL;
     return vb_tcp_buffer_room(&connection->out, FRAME + vb_round_up(size, 8)) + FRAME;
 }

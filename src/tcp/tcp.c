@@ -69,7 +69,12 @@ static bool poll_tcp(void)
         vb_tcp_end_burst();
     bool is_favoured = vb_tcp.latest && vb_tcp.streak >= STREAK_TO_EXEMPT && !vb_tcp.blocked;
     vb_tcp_sockets_exempt(is_favoured ? &vb_tcp.latest->socket : NULL);
-    bool happened = is_time_to_survey() ? vb_tcp_sockets_serve() : vb_tcp_receive(vb_tcp.latest);
+    bool has_stalled = vb_tcp.has_stalled, surveys = has_stalled || is_time_to_survey();
+    vb_tcp.has_stalled = false;
+    vb_tcp.polls++;
+    bool happened = (surveys && vb_tcp_sockets_serve()) || has_stalled;
+    if (vb_tcp.latest && (has_stalled || !surveys))
+        happened |= vb_tcp_receive(vb_tcp.latest);
     if (!happened && vb_list_is_empty(&vb_tcp.waiting))
         return false;
     if (happened)

@@ -22,12 +22,12 @@ talks_over() {
     check_no_output 'verbatim:'
 }
 
-# says_once PATTERN: the job fails with one message.
+# says_once PATTERN: the job fails with one message, or one from each rank if they give up together.
 says_once() {
     check_fails "${job[@]}" talk
     check [ "$status" != 124 ]
     check_output "$@"
-    check_equal "$(grep -c '^verbatim:' <<<"$output")" 1
+    check_equal "$(grep -o '^verbatim: rank [0-9]*' <<<"$output" | sort | uniq -c | awk '{print $1}' | uniq)" 1
 }
 
 without_ipv4() {

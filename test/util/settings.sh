@@ -5,8 +5,8 @@
 # run: on=host
 . "$TEST_ROOT/test/support/check.sh"
 
-check_fails env VERBATIM_TRANSPORT=tcp hello
-check_output 'VERBATIM_TRANSPORT is "tcp", but must be auto, shm or ib'
+check_fails env VERBATIM_TRANSPORT=ucx hello
+check_output 'VERBATIM_TRANSPORT is "ucx", but must be auto, shm, ib, tcp or shm,tcp'
 check_fails env VERBATIM_P2P_SHM_EAGER_LIMIT=1G hello
 check_output 'must be a size from 64 to 32K'
 check_fails env VERBATIM_P2P_SLEEP_AFTER=soon hello

@@ -68,7 +68,6 @@ struct vb_tcp_connection {
 };
 
 VB_EXTERN struct vb_tcp {
-    enum vb_phase phase;
     int64_t timeout;
     int sockets, closing;   // Of connections; and how many of them are in VB_TCP_CLOSING.
     int blocked;            // How many connections are.

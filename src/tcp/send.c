@@ -260,7 +260,7 @@ void vb_tcp_notify(struct vb_tcp_connection *connection, enum vb_tcp_notice noti
 
 void vb_tcp_tell_phase(struct vb_tcp_connection *connection)
 {
-    bool is_finalized = vb_tcp.phase >= VB_PHASE_FINALIZED;
+    bool is_finalized = vb_transports.phase >= VB_PHASE_FINALIZED;
     if (connection->is_told_finalized != is_finalized)
         vb_tcp_notify(connection, is_finalized ? VB_TCP_FINALIZED : VB_TCP_RESUMED);
     connection->is_told_finalized = is_finalized;

@@ -24,6 +24,6 @@ void vb_tcp_end_delivery(void);
 // Writes what the socket takes.
 void vb_tcp_flush(struct vb_tcp_connection *connection);
 
-// These two do nothing unless it is open. The second tells of a change in vb_tcp.phase.
+// These two do nothing unless it is open. The second tells of a change in vb_transports.phase.
 void vb_tcp_notify(struct vb_tcp_connection *connection, enum vb_tcp_notice notice);
 void vb_tcp_tell_phase(struct vb_tcp_connection *connection);

@@ -121,7 +121,6 @@ static void disconnect(struct vb_peer *peer)
 
 static void enter_phase(enum vb_phase phase)
 {
-    vb_tcp.phase = phase;
     if (phase == VB_PHASE_FINALIZED)
         finalized_at = vb_now();
     VB_EACH_PEER (peer)
@@ -135,8 +134,8 @@ static bool is_connection_drained(struct vb_tcp_connection *connection)
 {
     if (!vb_tcp_has_stream(connection))
         return true;
-    size_t left = vb_tcp.phase >= VB_PHASE_FINALIZED ? vb_tcp_unacknowledged(connection)
-                                                     : vb_tcp_buffer_size(&connection->out);
+    size_t left = vb_transports.phase >= VB_PHASE_FINALIZED ? vb_tcp_unacknowledged(connection)
+                                                            : vb_tcp_buffer_size(&connection->out);
     if (left == 0)
         return true;
     if (left <= connection->trailing_notices * sizeof(struct vb_tcp_frame))

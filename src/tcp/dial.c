@@ -35,6 +35,10 @@ void vb_tcp_dial_stop(struct vb_tcp_connection *connection)
     vb_timer_cancel(&connection->dial->timer);
     free(connection->dial);
     connection->dial = NULL;
+    // After a reset the peer never accepts it. After a FIN it would count us as a stranger.
+    if (connection->state == VB_TCP_CONNECTING)
+        (void)connect(connection->socket.fd, &(struct sockaddr){.sa_family = AF_UNSPEC},
+                      sizeof(struct sockaddr));
     if (connection->state != VB_TCP_BROKEN && connection->state <= VB_TCP_CALLING)
         vb_tcp_connection_enter(connection, VB_TCP_IDLE);
 }

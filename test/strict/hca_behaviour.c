@@ -253,6 +253,63 @@ static void datagrams_are_lost_doubled_and_reordered(void)
     }
 }
 
+static void a_datagram_without_a_receive_vanishes(void)
+{
+    fixture_connect_datagrams();
+    complete(IBV_WR_SEND, 8);
+    CHECK_EQ(ibv_poll_cq(far.cq, 1, &(struct ibv_wc){0}), 0);
+    CHECK_EQ(ibv_poll_cq(far.cq, 1, &(struct ibv_wc){0}), 0);
+    post_receive(64);
+    complete(IBV_WR_SEND, 16);
+    CHECK_EQ(await(&far).byte_len, 40 + 16);
+}
+
+static void intact_datagrams_come_in_order_at_byte_40(void)
+{
+    fixture_connect_datagrams();
+    for (uint64_t sent = 0; sent < 2000; sent++) {
+        bool is_signalled = sent % DEPTH == DEPTH - 1;
+        post_receive(64);
+        prepare(IBV_WR_SEND, 8)->send_flags =
+            IBV_SEND_INLINE | (is_signalled ? IBV_SEND_SIGNALED : 0);
+        memcpy(near.bytes, &sent, 8);
+        post();
+        memset(near.bytes, 0, 8);
+        CHECK_EQ(await(&far).byte_len, 40 + 8);
+        CHECK_BYTES(far.bytes + AREA / 2 + 40, &sent, 8);
+        CHECK(!is_signalled || await(&near).status == IBV_WC_SUCCESS);
+    }
+}
+
+static int create_all_queue_pairs(void)
+{
+    int count = 0;
+    fixture_open();
+    for (struct ibv_qp *qp; (qp = ibv_create_qp(pd, &near.init)); count++)
+        near.qp = qp;
+    CHECK_EQ(errno, ENOMEM);
+    return count;
+}
+
+static void processes_share_max_qp(void)
+{
+    int ready[2];
+    CHECK_EQ(pipe(ready), 0);
+    pid_t other = fork();
+    if (other == 0) {
+        fixture_create();
+        CHECK_EQ(write(ready[1], "", 1), 1);
+        pause();
+    }
+    CHECK_EQ(read(ready[0], &(char){0}, 1), 1);
+    CHECK_EQ(create_all_queue_pairs(), 5 - 2);
+    CHECK_EQ(ibv_destroy_qp(near.qp), 0);
+    CHECK_EQ(create_all_queue_pairs(), 1);
+    kill(other, SIGKILL);
+    CHECK_EQ(waitpid(other, NULL, 0), other);
+    CHECK_EQ(create_all_queue_pairs(), 2);
+}
+
 static void overlaps_and_rings_are_pinned(void)
 {
     fixture_open();
@@ -362,7 +419,10 @@ static const struct scenario scenarios[] = {
     SHOWS(last_wqe_may_never_come, ""),
     SHOWS(last_wqe_may_never_come, "STRICT_PROFILE=lid"),
     SHOWS(wake_ups_may_be_empty, ""),
-    SHOWS(datagrams_are_lost_doubled_and_reordered, ""),
+    SHOWS(datagrams_are_lost_doubled_and_reordered, "STRICT_DATAGRAM_FAULTS=often"),
+    SHOWS(a_datagram_without_a_receive_vanishes, PROMPT),
+    SHOWS(intact_datagrams_come_in_order_at_byte_40, "STRICT_DATAGRAM_FAULTS=never"),
+    SHOWS(processes_share_max_qp, "STRICT_MAX_QP=5"),
     SHOWS(overlaps_and_rings_are_pinned, "STRICT_MEMLOCK=262144"),
     SHOWS(the_meagre_device_refuses_more, "STRICT_PROFILE=meagre"),
     SHOWS(failures_come_at_the_pass_named,

@@ -22,9 +22,9 @@ void copy_last_to_first(void *to, const void *from, size_t size)
 
 static void *bytes_of(const struct buffers *buffers, int index)
 {
-    const struct ibv_sge *sge = &buffers->sge[index];
-    if (buffers->mr[index])
-        mr_require_fresh(buffers->mr[index], sge->addr, sge->length);
+    const struct ibv_sge *sge = &buffers->pieces[index].sge;
+    if (buffers->pieces[index].mr)
+        mr_require_fresh(buffers->pieces[index].mr, sge->addr, sge->length);
     return (void *)sge->addr;
 }
 
@@ -32,15 +32,17 @@ void buffers_claim(struct buffers *buffers, struct ibv_pd *pd, const struct ibv_
                    int count, unsigned access)
 {
     buffers->count = count;
+    buffers->pieces = count ? allocate(count * sizeof *buffers->pieces) : NULL;
     for (int index = 0; index < count; index++) {
-        struct ibv_sge sge = buffers->sge[index] = list[index];
+        struct ibv_sge sge = buffers->pieces[index].sge = list[index];
         REQUIRE(sge.length > 0, "empty-sge", "an SGE of length 0 means 2 GiB; post none instead");
         buffers->length += sge.length;
         if (!pd)
             continue;
-        struct mr *mr = buffers->mr[index] = mr_find(pd, sge.lkey, sge.addr, sge.length, access);
+        struct mr *mr = mr_find(pd, sge.lkey, sge.addr, sge.length, access);
         REQUIRE(mr, "local-key", "lkey %#x does not allow %s %u bytes at %#" PRIx64, sge.lkey,
                 access ? "writing" : "reading", sge.length, sge.addr);
+        buffers->pieces[index].mr = mr;
         mr->users++;
     }
 }
@@ -48,22 +50,24 @@ void buffers_claim(struct buffers *buffers, struct ibv_pd *pd, const struct ibv_
 void buffers_release(struct buffers *buffers)
 {
     for (int index = 0; index < buffers->count; index++)
-        if (buffers->mr[index])
-            buffers->mr[index]->users--;
+        if (buffers->pieces[index].mr)
+            buffers->pieces[index].mr->users--;
+    free(buffers->pieces);
+    buffers->pieces = NULL;
     buffers->count = 0;
 }
 
 void buffers_gather(const struct buffers *buffers, void *to)
 {
     for (int index = 0; index < buffers->count; index++) {
-        copy_last_to_first(to, bytes_of(buffers, index), buffers->sge[index].length);
-        to = (char *)to + buffers->sge[index].length;
+        copy_last_to_first(to, bytes_of(buffers, index), buffers->pieces[index].sge.length);
+        to = (char *)to + buffers->pieces[index].sge.length;
     }
 }
 
 static uint64_t part_in(const struct buffers *buffers, int index, uint64_t size)
 {
-    return size < buffers->sge[index].length ? size : buffers->sge[index].length;
+    return size < buffers->pieces[index].sge.length ? size : buffers->pieces[index].sge.length;
 }
 
 void buffers_scatter(const struct buffers *buffers, const void *from, uint64_t size)
@@ -91,7 +95,7 @@ uint64_t buffers_checksum(const struct buffers *buffers)
 {
     uint64_t sum = 0;
     for (int index = 0; index < buffers->count; index++) {
-        const byte *at = bytes_of(buffers, index), *end = at + buffers->sge[index].length;
+        const byte *at = bytes_of(buffers, index), *end = at + buffers->pieces[index].sge.length;
         for (; end - at >= 8; at += 8)
             sum = (sum ^ sum >> 29 ^ *(const word *)at) * 0x100000001b3;
         while (at < end)

@@ -3,26 +3,46 @@
 
 static struct fifo delayed;
 
+static bool befalls(int one_in)
+{
+    return one_in && random_below(one_in) == 0;
+}
+
+// Now and then one comes so late that its sender has sent it again.
+static int64_t delay(void)
+{
+    if (!befalls(datagram_faults / 2))
+        return 0;
+    int64_t longest = delays == DELAYS_ALWAYS || befalls(16) ? 20 * MILLISECOND : 200 * MICROSECOND;
+    return longest / 2 + (int64_t)random_below(longest / 2);
+}
+
 static void send_now_or_later(struct packet *packet)
 {
-    packet->due = delays == DELAYS_NEVER || random_below(4) ? 0 : maybe_later(1);
+    int64_t late_by = delay();
+    if (!late_by) {
+        fabric_send(packet->header.route.to.node, packet);
+        return;
+    }
+    packet->due = now() + late_by;
     fifo_push(&delayed, packet);
+    fabric_wake_at(packet->due);
 }
 
 void datagram_send(struct packet *packet)
 {
-    uint64_t fate = delays == DELAYS_NEVER ? UINT64_MAX : random_below(10);
-    if (fate == 0 || injected("datagram") || adapters[packet->header.route.from.device].is_down) {
+    totals.datagrams++;
+    if (befalls(datagram_faults) || injected("datagram") ||
+        adapters[packet->header.route.from.device].is_down) {
         free(packet);
         return;
     }
-    if (fate == 1) {
+    if (befalls(datagram_faults)) {
         struct packet *twin = packet_new(packet->header);
         memcpy(twin->data, packet->data, packet->header.size);
         send_now_or_later(twin);
     }
     send_now_or_later(packet);
-    datagrams_advance();
 }
 
 void datagrams_advance(void)
@@ -85,11 +105,13 @@ void datagram_take(struct packet *packet)
     int device = header->route.to.device;
     if (qp && qp->verbs.qp_type == IBV_QPT_UD && qp->attr.qkey == header->key &&
         (qp->state == IBV_QPS_RTR || qp->state == IBV_QPS_RTS) && !adapters[device].is_down &&
-        context_of(qp->verbs.context)->device == device) {
+        context_of(qp->verbs.context)->device == device && header->size <= 128u << profile.mtu) {
         require_same_partition(qp, header);
         struct receive *receive = receive_take(qp);
         if (receive)
             deliver(qp, packet, receive);
+        else
+            totals.overruns++;
     }
     free(packet);
 }

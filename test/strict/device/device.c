@@ -2,7 +2,7 @@
 //
 // build: library profile.c provider.c adapter.c rules.c chance.c trace.c events.c address.c
 // build: interfaces.c fabric.c domain.c memory.c buffers.c cq.c receive.c qp.c qp_state.c send.c
-// build: requester.c responder.c rdma.c datagram.c cm_id.c cm_call.c
+// build: requester.c responder.c rdma.c datagram.c quota.c cm_id.c cm_call.c
 #include "strict.h"
 
 enum ibv_fork_status ibv_is_fork_initialized(void)

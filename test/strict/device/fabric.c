@@ -206,6 +206,13 @@ void fabric_flush(void)
             fabric_progress();
 }
 
+int fabric_open_file(const char *name, int device, long number)
+{
+    char path[256];
+    snprintf(path, sizeof path, "%s/%s%d.%ld", folder, name, device, number);
+    return checked(open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666), path);
+}
+
 void fabric_lock_atomics(int device, bool locked)
 {
     while (flock(atomic_locks[device], locked ? LOCK_EX : LOCK_UN) != 0 && errno == EINTR)
@@ -263,13 +270,9 @@ void fabric_join(void)
     folder = getenv("STRICT_FABRIC");
     profile_load();
     mkdir(folder, 0700);
-    for (int device = 0; device < MAX_DEVICES; device++) {
-        if (!adapters[device].verbs.name[0])
-            continue;
-        char path[256];
-        snprintf(path, sizeof path, "%s/atomics%d", folder, device);
-        atomic_locks[device] = checked(open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0644), path);
-    }
+    for (int device = 0; device < MAX_DEVICES; device++)
+        if (adapters[device].verbs.name[0])
+            atomic_locks[device] = fabric_open_file("atomics", device, 0);
     take_node_number();
     REQUIRE(!profile.has_subnets || own_node < 255, "usage", "a subnet holds 254 processes");
     poll_set = checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");

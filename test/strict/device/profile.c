@@ -5,6 +5,7 @@
 
 struct profile profile;
 enum delays delays;
+int datagram_faults;
 bool forbids_rnr;
 
 #define MLX5                                                                                       \
@@ -126,6 +127,15 @@ size_t variable_number(const char *variable, size_t fallback, size_t most)
     return number;
 }
 
+static int chosen_datagram_faults(void)
+{
+    const char *variable = "STRICT_DATAGRAM_FAULTS";
+    if (delays == DELAYS_NEVER && !variable_text(variable, NO_DEVICE, NULL))
+        return 0;
+    static const int one_in[] = {100, 0, 10};
+    return one_in[variable_choice(variable, NO_DEVICE, WORDS("sometimes", "never", "often"))];
+}
+
 void profile_load(void)
 {
     if (profile.name)
@@ -138,7 +148,12 @@ void profile_load(void)
     REQUIRE(found->name, "usage", "STRICT_PROFILE cannot be \"%s\"", name);
     profile = *found;
     profile.max_pinned = variable_number("STRICT_MEMLOCK", profile.max_pinned, SIZE_MAX);
+    profile.max_qp = (int)variable_number("STRICT_MAX_QP", profile.max_qp, 1 << 24);
+    if (variable_text("STRICT_MTU", NO_DEVICE, NULL))
+        profile.mtu = IBV_MTU_256 + variable_choice("STRICT_MTU", NO_DEVICE,
+                                                    WORDS("256", "512", "1024", "2048", "4096"));
     delays = variable_choice("STRICT_DELAYS", NO_DEVICE, WORDS("sometimes", "never", "always"));
+    datagram_faults = chosen_datagram_faults();
     forbids_rnr = variable_choice("STRICT_RNR", NO_DEVICE, WORDS("retry", "fail"));
     adapters_describe();
 }

@@ -89,9 +89,15 @@ struct ibv_qp *qp_create_extended(struct ibv_context *context, struct ibv_qp_ini
         return NULL;
     if (injected("ibv_create_qp") || !pin(grant.ring_bytes))
         return null_with(ENOMEM);
+    int slot = quota_take(context_of(context)->device);
+    if (slot < 0) {
+        unpin(grant.ring_bytes);
+        return null_with(ENOMEM);
+    }
     init->cap.max_inline_data = grant.inline_bytes;
     struct qp *qp = qp_new(init);
     qp->ring_bytes = grant.ring_bytes;
+    qp->quota_slot = slot;
     trace("qp", context, "type=%s qpn=%u depth=%u inline=%u sges=%u ex=%d td=%d ring=%zu",
           init->qp_type == IBV_QPT_RC ? "RC" : "UD", qp->verbs.qp_num, init->cap.max_send_wr,
           grant.inline_bytes, init->cap.max_send_sge, init->comp_mask != IBV_QP_INIT_ATTR_PD,
@@ -156,6 +162,7 @@ int ibv_destroy_qp(struct ibv_qp *qp)
     ((struct cq *)qp->recv_cq)->users--;
     pd_of(qp->pd)->children--;
     unpin(model->ring_bytes);
+    quota_return(context_of(qp->context)->device, model->quota_slot);
     *entry_of(qp->qp_num) = NULL;
     free(qp);
     return injected(__func__) ? errno = EIO : 0;

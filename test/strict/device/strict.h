@@ -22,7 +22,6 @@
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
 #define MAX_DEVICES 4
-#define MAX_SGE 30
 #define GRH_SIZE 40
 
 // provider.c
@@ -70,6 +69,7 @@ enum delays { DELAYS_SOMETIMES, DELAYS_NEVER, DELAYS_ALWAYS };
 
 extern struct profile profile;
 extern enum delays delays;
+extern int datagram_faults; // One datagram in so many is lost, and one doubled. 0 for none.
 extern bool forbids_rnr;
 
 void profile_load(void);
@@ -98,6 +98,7 @@ void adapters_describe(void);
 
 struct totals {
     uint64_t largest_inline[IBV_WR_ATOMIC_FETCH_AND_ADD + 1], rnr_naks, srq_posted, pinned;
+    uint64_t datagrams, overruns;
 };
 
 extern struct totals totals;
@@ -229,6 +230,8 @@ void fabric_progress(void);
 void fabric_flush(void);
 // Has all queue pairs advanced at that time, or before.
 void fabric_wake_at(int64_t time);
+// Opens a file that all processes share, to lock.
+int fabric_open_file(const char *name, int device, long number);
 void fabric_lock_atomics(int device, bool locked);
 
 // domain.c
@@ -275,8 +278,10 @@ void mr_require_fresh(const struct mr *mr, uint64_t address, uint64_t length);
 struct buffers {
     int count;
     uint64_t length;
-    struct ibv_sge sge[MAX_SGE];
-    struct mr *mr[MAX_SGE];
+    struct piece {
+        struct ibv_sge sge;
+        struct mr *mr;
+    } *pieces;
 };
 
 void copy_last_to_first(void *to, const void *from, size_t size);
@@ -351,6 +356,12 @@ void receive_complete(struct qp *qp, struct receive *receive, struct packet *mes
 void receive_retire(struct receive *receive, bool deliver);
 void receives_flush(struct qp *qp);
 
+// quota.c
+
+// One of the device's max_qp queue pairs, or -1.
+int quota_take(int device);
+void quota_return(int device, int slot);
+
 // qp.c
 
 struct qp {
@@ -359,6 +370,7 @@ struct qp {
     struct route route;
     uint64_t operations;
     size_t ring_bytes;
+    int quota_slot;
     bool signals_all;
     int unacknowledged;
     enum ibv_qp_state state; // verbs.state is only what its user last saw.

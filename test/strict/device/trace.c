@@ -84,8 +84,8 @@ __attribute__((destructor)) static void trace_totals(void)
     ENTER();
     trace("totals", NULL,
           "inline_send=%" PRIu64 " inline_write=%" PRIu64 " rnr_naks=%" PRIu64
-          " srq_posted=%" PRIu64 " pinned=%" PRIu64,
+          " srq_posted=%" PRIu64 " pinned=%" PRIu64 " datagrams=%" PRIu64 " overruns=%" PRIu64,
           largest_inline(IBV_WR_SEND, IBV_WR_SEND_WITH_IMM),
           largest_inline(IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM), totals.rnr_naks,
-          totals.srq_posted, totals.pinned);
+          totals.srq_posted, totals.pinned, totals.datagrams, totals.overruns);
 }

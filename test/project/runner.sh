@@ -68,3 +68,11 @@ check_equal "$(profiles ib --device strict)" "$(profiles ib --full)"
 check_equal "$(profiles room/strict --full)" 'mlx5 meagre lid'
 check_equal "$(profiles room/strict --device subnets)" subnets
 check_equal "$(profiles room/named)" irdma
+
+script limited 'on=shm,ib device=mlx5' true
+script pinned 'on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=7' true
+check_equal "$(profiles room/limited --connections 0,1 --lossy)" \
+    'mlx5 connections=0 lossy mlx5 connections=1 lossy'
+check_equal "$(profiles room/pinned --connections 0,1)" 'mlx5 IB_MAX_CONNECTIONS=7'
+printf '// run: ranks=1,2 on=shm,ib\n' >test/room/job.c
+check_equal "$(profiles room/job --two-guests)" 'real ranks=2 two-guests'

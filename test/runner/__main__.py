@@ -27,6 +27,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--device", help="only verbs runs, on these: strict, " + ", ".join(heads.DEVICES))
     add("--no-guest", action="store_true", help="leave out the runs that need a guest")
     add("--ranks", help="only runs with these numbers of ranks")
+    add("--connections", help="only verbs runs, at each of these IB_MAX_CONNECTIONS: 0,1")
+    add("--lossy", action="store_true", help="only verbs runs, with many faulty datagrams")
+    add("--two-guests", action="store_true", help="only soft-RoCE jobs, split between two guests")
     add("--full", dest="suite", action="store_const", const="full", default="quick")
     add("--soak", dest="suite", action="store_const", const="soak")
     add("--seed", type=int, default=1, help="the first seed (%(default)s)")
@@ -37,12 +40,19 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_intermixed_args()
 
 
+def numbers(text: str | None) -> list[int] | None:
+    return [int(word) for word in text.split(",")] if text else None
+
+
 def selection_of(arguments: argparse.Namespace) -> Selection:
     return Selection(
         patterns=[re.sub(r"^(.*/)?test/|/$|\.(c|h|sh)$", "", name) for name in arguments.names],
         places=heads.choices(arguments.on, heads.PLACES),
         devices=heads.devices(arguments.device) if arguments.device else None,
-        ranks=[int(count) for count in arguments.ranks.split(",")] if arguments.ranks else None,
+        ranks=numbers(arguments.ranks),
+        connections=numbers(arguments.connections),
+        is_lossy=arguments.lossy,
+        has_two_guests=arguments.two_guests,
         suite=arguments.suite,
         seed=arguments.seed,
     )
@@ -56,7 +66,7 @@ def buildable(runs: list[Run], tree: BuildTree, report: Report) -> list[Run]:
 
 
 def machine_for(run: Run, has_device: bool) -> str:
-    if run.place == "pair":
+    if run.has_two_guests:
         return "pair"
     needs_guest = run.device == "real" and (run.place == "rails" or not has_device)
     return "guest" if needs_guest else "host"

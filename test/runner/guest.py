@@ -18,6 +18,7 @@ from .report import Report
 GUEST = str(ROOT / "scripts/guest")
 SLOWDOWN = 3  # Time limits are generous already, so they need not grow as emulation slows.
 BOOT_SECONDS = 300
+DATAGRAM_FAULTS = "loss 3% duplicate 3% delay 2ms reorder 95%"
 INHERITED = ("VERBATIM_", "ASAN_", "LSAN_", "UBSAN_", "TSAN_")
 
 
@@ -32,8 +33,10 @@ def time_limit(run: Run, patience: float) -> int:
 def batch_line(number: int, run: Run, tree: BuildTree, patience: float) -> str:
     inherited = {key: text for key, text in os.environ.items() if key.startswith(INHERITED)}
     environment = [f"{key}={text}" for key, text in (inherited | run.environment(tree)).items()]
-    words = ["run_test", str(number), str(time_limit(run, patience)), run.place, *environment]
-    return shlex.join(words + run.command(tree, as_root=True))
+    place = "pair" if run.has_two_guests else run.place
+    words = ["run_test", str(number), str(time_limit(run, patience)), place, *environment]
+    impairment = f"guest-link impair-ud {DATAGRAM_FAULTS} && " if run.is_lossy else ""
+    return impairment + shlex.join(words + run.command(tree, as_root=True))
 
 
 def read_log(share: Path, number: int) -> str:
@@ -48,7 +51,7 @@ def run_in_guest(runs: list[Run], tree: BuildTree, patience: float, report: Repo
         (share / "batch").write_text("\n".join(lines) + "\n")
         limit = BOOT_SECONDS + sum(time_limit(run, patience) for run in runs)
         command = [GUEST, "--always", "--share", folder, "--limit", str(limit)]
-        command += ["--pair"] if runs[0].place == "pair" else []
+        command += ["--pair"] if runs[0].has_two_guests else []
         command += ["bash", str(Path(__file__).with_suffix(".sh")), folder]
         pending, console = dict(enumerate(runs)), ""
         guest = subprocess.Popen(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -28,6 +28,7 @@ DENY = TESTS / "support/deny.c"
 STRICT_DEVICE = TESTS / "strict/device/device.c"
 # Where "strict" stands for the adapters' profiles too, under --full or --device strict.
 ADAPTER_TESTS = ["ib", "strict", "p2p/modes", "p2p/traffic", "osc/passive", "osc/random"]
+CONNECTIONS = "VERBATIM_IB_MAX_CONNECTIONS"
 NOBODY = "65534"
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "verify_asan_link_order=0:allocator_may_return_null=1",
@@ -46,6 +47,9 @@ class Selection:
     places: list[str]
     devices: list[str] | None  # None: what the suite asks for.
     ranks: list[int] | None
+    connections: list[int] | None
+    is_lossy: bool
+    has_two_guests: bool
     suite: str
     seed: int
 
@@ -62,6 +66,13 @@ class Run:
     ranks: int
     suite: str
     seed: int
+    connections: int | None = None
+    is_lossy: bool = False
+    is_split: bool = False  # Between two guests, though its place has one.
+
+    @property
+    def has_two_guests(self) -> bool:
+        return self.is_split or self.place == "pair"
 
     @property
     def is_strict(self) -> bool:
@@ -79,13 +90,15 @@ class Run:
         words += [f"memlock={line.memlock >> 10}K"] if line.memlock is not None else []
         words += [f"socket_buffers={line.socket_buffers >> 10}K"] if line.socket_buffers else []
         words += line.mpirun_flags + line.arguments
+        words += [f"connections={self.connections}"] if self.connections is not None else []
+        words += ["lossy"] * self.is_lossy + ["two-guests"] * self.is_split
         return " ".join(words + ([f"seed={self.seed}"] if self.seed != 1 else []))
 
     def programs(self) -> list[Path]:
         return [self.head.path, *self.head.uses, DENY, *([STRICT_DEVICE] if self.is_strict else [])]
 
     def place_environment(self) -> dict[str, str]:
-        if self.place == "mixed":
+        if self.place == "mixed" and not self.is_split:
             return {"VERBATIM_PRETEND_HOSTS": str(self.line.hosts)}
         if self.place == "tcp":
             # As in a scheduler's allocation, so that every mpirun and spawn uses all the hosts.
@@ -108,7 +121,11 @@ class Run:
         }
         if tree.is_sanitized:
             environment |= SANITIZER_OPTIONS | {"TEST_SANITIZED": "yes"}
+        if self.connections is not None:
+            environment[CONNECTIONS] = str(self.connections)
         if self.is_strict:
+            if self.is_lossy:
+                environment["STRICT_DATAGRAM_FAULTS"] = "often"
             environment["LD_PRELOAD"] = str(tree.program(read_head(STRICT_DEVICE)))
             if self.line.memlock is not None:
                 environment["STRICT_MEMLOCK"] = str(self.line.memlock)
@@ -133,7 +150,7 @@ class Run:
             command.append("bash")
         elif self.ranks:
             command += ["mpirun", "-n", str(self.ranks), *self.line.mpirun_flags]
-            if self.place == "pair":
+            if self.has_two_guests:
                 command += ["--host", f"node1:{(self.ranks + 1) // 2},node2:{self.ranks // 2}"]
         return [*command, str(tree.program(self.head)), *self.line.arguments]
 
@@ -176,6 +193,31 @@ def devices_for(
     return ["real", strict[turn % len(strict)]]
 
 
+def can_be_split(run: Run) -> bool:
+    """What a run line does to mpirun's process would not reach the second guest."""
+    line = run.line
+    is_job = run.head.path.suffix == ".c" and run.ranks > 1 and line.hosts == 2
+    is_plain = line.memlock is None and not line.denials
+    return is_job and is_plain and run.device == "real" and run.place in ("ib", "mixed")
+
+
+def variants_of(run: Run, selection: Selection) -> list[Run]:
+    """The run under the conditions that the command line asks for. Its own line wins."""
+    if not (selection.connections or selection.is_lossy or selection.has_two_guests):
+        return [run]
+    if selection.has_two_guests and run.place != "pair":
+        if not can_be_split(run):
+            return []
+        run = replace(run, is_split=True)
+    if run.device == "none":
+        return []
+    # Within one guest, traffic never meets netem.
+    run = replace(run, is_lossy=selection.is_lossy and (run.is_strict or run.has_two_guests))
+    if not selection.connections or CONNECTIONS in run.line.environment:
+        return [run]
+    return [replace(run, connections=limit) for limit in selection.connections]
+
+
 def runs_of(head: Head, selection: Selection) -> Iterator[Run]:
     turn = zlib.crc32(head.name.encode())  # In the quick suite the strict profiles take turns.
     for line in head.runs:
@@ -186,4 +228,5 @@ def runs_of(head: Head, selection: Selection) -> Iterator[Run]:
                 turn += place in VERBS_PLACES
                 if place in selection.places and ranks in (selection.ranks or line.ranks):
                     for device in devices_for(head, line, place, selection, turn):
-                        yield Run(head, line, place, device, ranks, selection.suite, selection.seed)
+                        run = Run(head, line, place, device, ranks, selection.suite, selection.seed)
+                        yield from variants_of(run, selection)

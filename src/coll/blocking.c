@@ -25,11 +25,8 @@ static struct vb_shared_coll *segment_for(struct vb_comm *comm, enum vb_algorith
     struct vb_coll_state *state = comm->coll;
     if (vb_unlikely(state->may_open_segment) &&
         (++state->calls_without_segment > VB_CALLS_BEFORE_SEGMENT || wanted == VB_SHARED)) {
-        const struct vb_comm_layout *layout = &state->layout;
         state->may_open_segment = false;
-        vb_shared_open(&state->shared, comm,
-                       layout->hosts ? vb_host_team(NULL, layout->hosts)
-                                     : vb_group_team(NULL, layout));
+        vb_shared_open(&state->shared, comm, vb_host_team(NULL, &state->layout.hosts));
         state->is_ready = state->shared.size == comm->size && !state->checks;
     }
     return state->shared.size ? &state->shared : NULL;

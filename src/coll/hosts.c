@@ -1,85 +1,204 @@
 #include "coll/hosts.h"
+#include "util/diagnostic.h"
+#include "util/map.h"
 #include "util/memory.h"
 
-// Turns the labels in `host_of` into the numbers of hosts, and finds the leaders and the locals.
-static void number_hosts(struct vb_hosts *hosts, int rank, int size, int labels)
+#define ASSUMED_HOST_SIZE 128
+
+struct vb_irregular_hosts {
+    vb_host_labeller *label_of;
+    const void *context;
+    struct vb_map leader_of_label; // To places in `leaders`.
+    int *locals;
+    int leaders[];
+};
+
+static const struct vb_host_run *runs_of(const struct vb_hosts *hosts)
 {
-    int *number_after = vb_alloc_zeroed(labels, sizeof(int)), our_label = hosts->host_of[rank];
-    for (int other = 0; other < size; other++) {
-        int label = hosts->host_of[other];
-        if (number_after[label] == 0) {
-            hosts->leaders[hosts->count] = other;
-            number_after[label] = ++hosts->count;
-        }
-        if (label == our_label)
-            hosts->locals[hosts->local_size++] = other;
-        hosts->host_of[other] = number_after[label] - 1;
-    }
-    free(number_after);
-    hosts->leaders = vb_realloc(hosts->leaders, hosts->count, sizeof(int));
-    hosts->locals = vb_realloc(hosts->locals, hosts->local_size, sizeof(int));
+    return hosts->more_runs ? hosts->more_runs : hosts->first_runs;
 }
 
-struct vb_hosts *vb_hosts_new(int rank, int size, int (*label_of)(const void *context, int rank),
-                              const void *context)
+// The run that has that host, or else that position.
+static const struct vb_host_run *run_with(const struct vb_hosts *hosts, int value, bool is_host)
 {
-    struct vb_hosts *hosts = VB_NEW(struct vb_hosts);
-    hosts->leaders = vb_alloc_zeroed(size, sizeof(int));
-    hosts->locals = vb_alloc_zeroed(size, sizeof(int));
-    int *host_of = hosts->host_of = vb_alloc_zeroed(size, sizeof(int)), labels = 1;
-    for (int other = 0; other < size; other++) {
-        host_of[other] = label_of(context, other);
-        labels = (int)vb_max(labels, host_of[other] + 1);
+    const struct vb_host_run *run = runs_of(hosts);
+    for (int count = hosts->run_count; count > 1; count -= count / 2) {
+        const struct vb_host_run *middle = run + count / 2;
+        if ((is_host ? middle->first_host : middle->first_position) <= value)
+            run = middle;
     }
-    number_hosts(hosts, rank, size, labels);
-    hosts->ours = host_of[rank];
-    hosts->local_rank = vb_local_rank_of(hosts, rank);
-    bool are_cyclic = hosts->are_consecutive = true;
-    for (int other = 1; other < size; other++) {
-        hosts->are_consecutive &= host_of[other] >= host_of[other - 1];
-        are_cyclic = are_cyclic && host_of[other] == other % hosts->count;
-    }
-    if (hosts->are_consecutive || are_cyclic) {
-        free(host_of);
-        hosts->host_of = NULL;
-    }
-    if (hosts->count > 1 && hosts->count < size)
-        return hosts;
-    vb_hosts_free(hosts);
-    return NULL;
+    return run;
 }
 
-void vb_hosts_free(struct vb_hosts *hosts)
+int vb_host_position(const struct vb_hosts *hosts, int host)
 {
-    if (!hosts)
-        return;
-    free(hosts->leaders);
-    free(hosts->locals);
-    free(hosts->host_of);
-    free(hosts);
-}
-
-// The index of the last of the ascending values that is at most `value`.
-static int last_up_to(const int *values, int count, int value)
-{
-    int low = 0;
-    while (count > 1) {
-        int half = count / 2;
-        if (values[low + half] <= value)
-            low += half;
-        count -= half;
-    }
-    return low;
+    const struct vb_host_run *run = run_with(hosts, host, true);
+    return (int)vb_min(run->first_position + (int64_t)(host - run->first_host) * run->each,
+                       hosts->size);
 }
 
 int vb_host_of(const struct vb_hosts *hosts, int rank)
 {
+    if (hosts->are_consecutive) {
+        const struct vb_host_run *run = run_with(hosts, rank, false);
+        return run->first_host + (rank - run->first_position) / run->each;
+    }
+    if (hosts->dealt)
+        return rank / hosts->dealt % hosts->count;
+    const struct vb_irregular_hosts *irregular = hosts->irregular;
+    const int *leader = vb_map_get(&irregular->leader_of_label,
+                                   vb_key(irregular->label_of(irregular->context, rank)));
+    return (int)(leader - irregular->leaders);
+}
+
+int vb_host_member(const struct vb_hosts *hosts, int host, int index)
+{
     if (hosts->are_consecutive)
-        return last_up_to(hosts->leaders, hosts->count, rank);
-    return hosts->host_of ? hosts->host_of[rank] : rank % hosts->count;
+        return vb_host_position(hosts, host) + index;
+    if (hosts->dealt)
+        return (index / hosts->dealt * hosts->count + host) * hosts->dealt + index % hosts->dealt;
+    if (hosts->listed)
+        return hosts->listed[vb_host_position(hosts, host) + index];
+    if (host == hosts->ours)
+        return hosts->irregular->locals[index];
+    vb_assert(index == 0);
+    return hosts->irregular->leaders[host];
 }
 
 int vb_local_rank_of(const struct vb_hosts *hosts, int rank)
 {
-    return last_up_to(hosts->locals, hosts->local_size, rank);
+    if (hosts->are_consecutive)
+        return rank - vb_host_position(hosts, hosts->ours);
+    int low = 0;
+    for (int count = hosts->local_size; count > 1; count -= count / 2)
+        if (vb_local_member(hosts, low + count / 2) <= rank)
+            low += count / 2;
+    return low;
+}
+
+struct vb_hosts vb_hosts_listed(const struct vb_hosts *hosts, int *room)
+{
+    struct vb_hosts copy = *hosts;
+    if (!hosts->irregular)
+        return copy;
+    int *next = vb_alloc(hosts->count * sizeof *next);
+    for (int host = 0; host < hosts->count; host++)
+        next[host] = vb_host_position(hosts, host);
+    for (int rank = 0; rank < hosts->size; rank++)
+        room[next[vb_host_of(hosts, rank)]++] = rank;
+    free(next);
+    copy.listed = room;
+    return copy;
+}
+
+static void find_ourselves(struct vb_hosts *hosts, int rank)
+{
+    hosts->ours = rank < 0 ? -1 : vb_host_of(hosts, rank);
+    if (rank < 0)
+        return;
+    hosts->local_size = vb_host_size(hosts, hosts->ours);
+    if (hosts->irregular) {
+        int *next = hosts->irregular->locals = vb_alloc(hosts->local_size * sizeof *next);
+        for (int other = 0; other < hosts->size; other++)
+            if (vb_host_of(hosts, other) == hosts->ours)
+                *next++ = other;
+    }
+    hosts->local_rank = vb_local_rank_of(hosts, rank);
+}
+
+struct vb_hosts vb_hosts_in_blocks(int rank, int size, int each)
+{
+    struct vb_hosts hosts = {.size = size,
+                             .count = (size - 1) / each + 1,
+                             .largest = (int)vb_min(each, size),
+                             .are_consecutive = true,
+                             .run_count = 1,
+                             .first_runs = {{.each = each}}};
+    find_ourselves(&hosts, rank);
+    return hosts;
+}
+
+struct vb_hosts vb_hosts_assumed(int rank, int size)
+{
+    struct vb_hosts hosts = vb_hosts_in_blocks(rank, size, ASSUMED_HOST_SIZE);
+    hosts.are_assumed = true;
+    return hosts;
+}
+
+// What one pass over the ranks finds of a host.
+struct host {
+    int label, leader, size;
+};
+
+// Gives the hosts, which the caller frees, and notes which formula fits.
+static struct host *survey(struct vb_hosts *hosts, vb_host_labeller *label_of, const void *context)
+{
+    struct host *found = NULL;
+    struct vb_map numbers = {0}; // By label, from 1.
+    bool are_dealt = hosts->are_consecutive = true;
+    for (int rank = 0, host = 0; rank < hosts->size; rank++) {
+        int label = label_of(context, rank), previous = host;
+        if (rank == 0 || label != found[host].label)
+            host = (int)(uintptr_t)vb_map_get_or_put(&numbers, vb_key(label),
+                                                     (void *)(numbers.count + 1)) -
+                   1;
+        if (host == hosts->count) {
+            if ((host & (host - 1)) == 0)
+                found = vb_realloc(found, 2 * host + 1, sizeof *found);
+            found[hosts->count++] = (struct host){label, rank, 0};
+            are_dealt &= hosts->are_consecutive;
+        }
+        found[host].size++;
+        hosts->are_consecutive &= host >= previous;
+        are_dealt =
+            are_dealt && (hosts->count == 1 || host == rank / found[1].leader % hosts->count);
+    }
+    vb_map_clear(&numbers);
+    hosts->dealt = are_dealt && !hosts->are_consecutive ? found[1].leader : 0;
+    return found;
+}
+
+static void make_runs(struct vb_hosts *hosts, const struct host *found)
+{
+    for (int host = 0; host < hosts->count; host++)
+        hosts->run_count += host == 0 || found[host].size != found[host - 1].size;
+    struct vb_host_run *next = hosts->first_runs;
+    if (hosts->run_count > (int)VB_LENGTH(hosts->first_runs))
+        next = hosts->more_runs = vb_alloc(hosts->run_count * sizeof *next);
+    for (int host = 0, position = 0; host < hosts->count; position += found[host++].size) {
+        if (host == 0 || found[host].size != found[host - 1].size)
+            *next++ = (struct vb_host_run){host, position, found[host].size};
+        hosts->largest = (int)vb_max(hosts->largest, found[host].size);
+    }
+}
+
+struct vb_hosts vb_hosts_find(int rank, int size, vb_host_labeller *label_of, const void *context)
+{
+    struct vb_hosts hosts = {.size = size};
+    struct host *found = survey(&hosts, label_of, context);
+    make_runs(&hosts, found);
+    if (!hosts.are_consecutive && !hosts.dealt) {
+        struct vb_irregular_hosts *irregular = hosts.irregular =
+            vb_alloc_zeroed(1, sizeof *irregular + hosts.count * sizeof(int));
+        irregular->label_of = label_of;
+        irregular->context = context;
+        for (int host = 0; host < hosts.count; host++) {
+            irregular->leaders[host] = found[host].leader;
+            vb_map_put(&irregular->leader_of_label, vb_key(found[host].label),
+                       &irregular->leaders[host]);
+        }
+    }
+    free(found);
+    find_ourselves(&hosts, rank);
+    return hosts;
+}
+
+void vb_hosts_clear(struct vb_hosts *hosts)
+{
+    free(hosts->more_runs);
+    if (!hosts->irregular)
+        return;
+    vb_map_clear(&hosts->irregular->leader_of_label);
+    free(hosts->irregular->locals);
+    free(hosts->irregular);
 }

@@ -53,8 +53,7 @@ enum vb_algorithm vb_wanted_algorithm(const struct vb_comm_layout *layout,
     bool is_whole = call->kind == VB_ALLGATHER || call->kind == VB_ALLGATHERV ||
                     call->kind == VB_REDUCE_SCATTER;
     int64_t bytes = deciding_bytes(layout, call) / (is_whole ? layout->size : 1);
-    int hosts = layout->on_one_host ? 1 : layout->hosts ? layout->hosts->count : layout->size;
-    int64_t measures[VB_MEASURES] = {bytes, layout->size, hosts};
+    int64_t measures[VB_MEASURES] = {bytes, layout->size, layout->hosts.count};
     return algorithms[vb_rules_choice(setting->rules, measures)];
 }
 
@@ -104,7 +103,7 @@ static void plan_by(const struct vb_team *team, const struct vb_comm_layout *lay
         break;
     case VB_ALLGATHER:
     case VB_ALLGATHERV:
-        plan_allgather(team, layout->hosts, algorithm, call);
+        plan_allgather(team, &layout->hosts, algorithm, call);
         break;
     case VB_ALLTOALL:
     case VB_ALLTOALLV:
@@ -170,7 +169,7 @@ enum vb_algorithm vb_plan(struct vb_schedule *schedule, const struct vb_comm_lay
     if (algorithm == VB_INTERGROUP)
         vb_plan_intergroup(schedule, layout, call);
     else if (algorithm == VB_TWO_LEVEL && call->kind != VB_ALLGATHER && call->kind != VB_ALLGATHERV)
-        vb_plan_two_levels(schedule, layout->hosts, call);
+        vb_plan_two_levels(schedule, &layout->hosts, call);
     else
         plan_by(&team, layout, algorithm, call);
     return algorithm;

@@ -7,6 +7,7 @@
 
 #include "coll/active.h"
 #include "coll/errors.h"
+#include "coll/hosts.h"
 #include "coll/pairwise.h"
 #include "p2p/wait.h"
 #include "shm/segment.h"
@@ -62,7 +63,7 @@ struct vb_shared_coll {
     struct vb_slot *slots;
 
     struct vb_algorithm_uses *uses; // Its endpoint's.
-    const int *ranks;               // Their ranks in the communicator; NULL if those are the same.
+    const struct vb_hosts *hosts;
     struct vb_segment segment;
     struct vb_active_coll active; // With the communicator.
 };
@@ -87,7 +88,7 @@ static inline bool vb_shared_is_usable(const struct vb_shared_coll *shared)
 
 static inline int vb_shared_comm_rank(const struct vb_shared_coll *shared, int member)
 {
-    return shared->ranks ? shared->ranks[member] : member;
+    return vb_local_member(shared->hosts, member);
 }
 
 static inline struct vb_peer *vb_shared_peer(const struct vb_shared_coll *shared, int member)

@@ -80,7 +80,7 @@ void vb_shared_open(struct vb_shared_coll *shared, struct vb_comm *comm, struct 
         .rank = host.rank,
         .slots_each = SLOTS_EACH_MIN,
         .uses = &vb_algorithm_uses[comm->endpoint->index],
-        .ranks = host.members,
+        .hosts = host.hosts,
         .segment.fd = -1,
         .active = {.comm = comm, .id = vb_coll_id(VB_SEQUENCE_SEGMENT, IN_USE)}};
     while (2 * shared->slots_each * host.size <= SLOTS_IN_ALL)

@@ -10,7 +10,8 @@ static void forget(struct vb_comm *comm)
     struct vb_coll_state *state = comm->coll;
     vb_recent_forget(comm);
     vb_shared_close(&state->shared);
-    vb_hosts_free(state->layout.hosts);
+    vb_hosts_clear(&state->layout.hosts);
+    vb_hosts_clear(&state->layout.remote_hosts);
     free(state);
     comm->coll = NULL;
 }
@@ -18,6 +19,16 @@ static void forget(struct vb_comm *comm)
 static int host_label(const void *group, int rank)
 {
     return vb_directory_host_index(vb_group_peer_id(group, rank));
+}
+
+static struct vb_hosts hosts_of(const struct vb_comm_layout *layout, const struct vb_group *group,
+                                int rank)
+{
+    if (layout->spans_jobs)
+        return vb_hosts_assumed(rank, group->size);
+    if (vb_boot.host_count == 1)
+        return vb_hosts_in_blocks(rank, group->size, group->size);
+    return vb_hosts_find(rank, group->size, host_label, group);
 }
 
 struct vb_coll_state *vb_coll_state_new(struct vb_comm *comm)
@@ -37,13 +48,12 @@ struct vb_coll_state *vb_coll_state_new(struct vb_comm *comm)
     // Hosts are known without asking only within one job.
     layout->spans_jobs =
         !vb_group_is_of_own_job(comm->group) || !vb_group_is_of_own_job(comm->remote);
+    layout->hosts = hosts_of(layout, comm->group, comm->rank);
+    if (comm->is_inter)
+        layout->remote_hosts = hosts_of(layout, comm->remote, -1);
     if (comm->is_inter || comm->size == 1 || layout->spans_jobs)
         return state;
-    if (vb_boot.host_count > 1)
-        layout->hosts = vb_hosts_new(comm->rank, comm->size, host_label, comm->group);
-    layout->on_one_host =
-        !layout->hosts && host_label(comm->group, 0) == host_label(comm->group, 1);
-    bool has_neighbors = layout->on_one_host || (layout->hosts && layout->hosts->local_size > 1);
-    state->may_open_segment = has_neighbors && vb_transport_for(true)->is_local;
+    layout->on_one_host = layout->hosts.count == 1;
+    state->may_open_segment = layout->hosts.local_size > 1 && vb_transport_for(true)->is_local;
     return state;
 }

@@ -27,6 +27,12 @@ static inline struct vb_coll_state *vb_coll_state_of(struct vb_comm *comm)
     return vb_likely(comm->coll) ? comm->coll : vb_coll_state_new(comm);
 }
 
+// Of its local group. It takes no communication.
+static inline const struct vb_hosts *vb_comm_hosts(struct vb_comm *comm)
+{
+    return &vb_coll_state_of(comm)->layout.hosts;
+}
+
 // The id of the next collective in that sequence.
 static inline uint64_t vb_next_coll_id(struct vb_coll_state *state, enum vb_coll_sequence sequence)
 {

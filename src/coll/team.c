@@ -16,7 +16,10 @@ static int peer_of(const struct vb_team *team, int member)
     int index = member - (team->size - team->shift);
     if (index < 0)
         index += team->size;
-    return team->members ? team->members[index] : team->first + index;
+    if (!team->hosts)
+        return team->first + index;
+    return team->on_one_host ? vb_local_member(team->hosts, index)
+                             : vb_host_leader(team->hosts, index);
 }
 
 static void add_message(struct vb_schedule *schedule, struct vb_action step, int64_t bytes)

@@ -10,17 +10,24 @@ struct vb_comm_layout {
     int remote_size; // 0 in an intracommunicator.
     bool is_low;
     bool on_one_host, spans_jobs;
-    struct vb_hosts *hosts;             // NULL unless two levels help.
+    struct vb_hosts hosts, remote_hosts;
     const struct vb_topology *topology; // Or NULL.
 };
+
+// Whether the group's ranks are known to share hosts, and to have several.
+static inline bool vb_has_two_levels(const struct vb_comm_layout *layout)
+{
+    return vb_hosts_have_levels(&layout->hosts) && !layout->hosts.are_assumed;
+}
 
 // Those who run an algorithm together: a group, one host's ranks, or the hosts' leaders.
 struct vb_team {
     struct vb_schedule *schedule;
     int rank, size;
-    // Member m is the schedule's peer `first + m`, or `members[m]`, once m is rotated by `shift`.
+    // Once m is rotated by `shift`, member m is the schedule's peer `first + m`. With `hosts`, it
+    // is our host's rank number m if the team is on one host, and otherwise the leader of host m.
     int first, shift;
-    const int *members;
+    const struct vb_hosts *hosts;
     bool on_one_host;
 };
 
@@ -39,7 +46,7 @@ static inline struct vb_team vb_host_team(struct vb_schedule *schedule,
     return (struct vb_team){.schedule = schedule,
                             .rank = hosts->local_rank,
                             .size = hosts->local_size,
-                            .members = hosts->locals,
+                            .hosts = hosts,
                             .on_one_host = true};
 }
 

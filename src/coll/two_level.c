@@ -15,7 +15,7 @@ static struct levels levels_of(struct vb_schedule *schedule, const struct vb_hos
                            .leaders = {.schedule = schedule,
                                        .rank = hosts->ours,
                                        .size = hosts->count,
-                                       .members = hosts->leaders},
+                                       .hosts = hosts},
                            .is_leader = hosts->local_rank == 0};
 }
 
@@ -90,11 +90,12 @@ static void allgather_as_leader(const struct levels *levels, const struct vb_chu
 {
     const struct vb_hosts *hosts = levels->hosts;
     for (int member = 1; member < hosts->local_size; member++)
-        vb_team_receive(&levels->host, member, vb_chunks_at(chunks, hosts->locals[member], 1));
+        vb_team_receive(&levels->host, member,
+                        vb_chunks_at(chunks, vb_local_member(hosts, member), 1));
     vb_schedule_wait(levels->host.schedule);
     int64_t *starts = vb_alloc_zeroed(hosts->count + 1, sizeof *starts);
     for (int host = 0; host < hosts->count; host++)
-        starts[host] = vb_chunk_start(chunks, hosts->leaders[host]);
+        starts[host] = vb_chunk_start(chunks, vb_host_position(hosts, host));
     starts[hosts->count] = chunks->data.count;
     struct vb_chunks by_host = {chunks->data, hosts->count, starts};
     vb_plan_allgather(&levels->leaders, VB_AUTO, &by_host, false);
@@ -109,14 +110,15 @@ void vb_plan_two_level_allgather(struct vb_schedule *schedule, const struct vb_h
         allgather_as_leader(&levels, chunks);
     else
         vb_team_send_now(&levels.host, 0,
-                         vb_chunks_at(chunks, hosts->locals[hosts->local_rank], 1));
+                         vb_chunks_at(chunks, vb_local_member(hosts, hosts->local_rank), 1));
     host_bcast(&levels.host, chunks->data, 0);
 }
 
 bool vb_takes_two_levels(const struct vb_comm_layout *layout, const struct vb_coll_call *call,
                          enum vb_algorithm wanted)
 {
-    if (!layout->hosts || (wanted != VB_AUTO && wanted != VB_TWO_LEVEL && wanted != VB_SHARED))
+    if (layout->remote_size || !vb_has_two_levels(layout) ||
+        (wanted != VB_AUTO && wanted != VB_TWO_LEVEL && wanted != VB_SHARED))
         return false;
     switch (call->kind) {
     case VB_BARRIER:
@@ -124,10 +126,10 @@ bool vb_takes_two_levels(const struct vb_comm_layout *layout, const struct vb_co
         return true;
     case VB_REDUCE:
     case VB_ALLREDUCE:
-        return layout->hosts->are_consecutive || call->op->commutative;
+        return layout->hosts.are_consecutive || call->op->commutative;
     case VB_ALLGATHER:
     case VB_ALLGATHERV:
-        return layout->hosts->are_consecutive;
+        return layout->hosts.are_consecutive;
     default:
         return false;
     }

@@ -111,14 +111,14 @@ static int host_label(VB_UNUSED const void *context, int rank)
 
 static void plan_collective(struct rank *rank, int index)
 {
-    struct vb_hosts *hosts =
-        current->host_size ? vb_hosts_new(index, current->size, host_label, NULL) : NULL;
-    rank->layout.hosts = hosts;
+    int size = rank->layout.size;
+    rank->layout.hosts = current->host_size ? vb_hosts_find(index, size, host_label, NULL)
+                                            : vb_hosts_in_blocks(rank->layout.rank, size, 1);
     struct vb_coll_call call = current->call_of(index);
     enum vb_algorithm taken = vb_plan(&rank->schedule, &rank->layout, &call, current->wanted);
     CHECK(current->taken == VB_AUTO || current->taken == taken);
     current->taken = taken;
-    vb_hosts_free(hosts);
+    vb_hosts_clear(&rank->layout.hosts);
 }
 
 static void build(void)

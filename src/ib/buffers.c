@@ -52,7 +52,7 @@ int vb_ib_receives_post(const struct vb_ib_receives *receives,
             (struct ibv_recv_wr){ids[at], at + 1 < count ? &requests[at + 1] : NULL, &data[at], 1};
     }
     return receives->shared ? ibv_post_srq_recv(receives->shared, requests, &refused)
-                            : ibv_post_recv(connection->qps[0].verbs, requests, &refused);
+                            : ibv_post_recv(connection->first.verbs, requests, &refused);
 }
 
 int vb_ib_receives_ask_for_low_event(struct vb_ib_receives *receives)
@@ -133,9 +133,9 @@ static void close_receives(struct vb_ib_receives *receives)
 
 bool vb_ib_receives_attach(struct vb_ib_connection *connection)
 {
-    struct vb_ib_rail *rail = connection->qps[0].rail;
+    struct vb_ib_rail *rail = connection->first.rail;
     struct vb_ib_receives *receives = &rail->receives;
-    vb_map_put(&receives->connections_by_qp, vb_key(connection->qps[0].verbs->qp_num), connection);
+    vb_map_put(&receives->connections_by_qp, vb_key(connection->first.verbs->qp_num), connection);
     connection->owed_max = vb_ib_receives_window(rail) / 2;
     if (receives->shared)
         return true;

@@ -20,7 +20,7 @@ static struct {
 void vb_ib_cork(struct vb_peer *peer)
 {
     vb_assert(!vb_ib_corked_qp);
-    vb_ib_corked_qp = peer->ib ? &peer->ib->qps[0] : NULL;
+    vb_ib_corked_qp = peer->ib ? &peer->ib->first : NULL;
     chain.added = 0;
     chain.due_at = 1;
 }

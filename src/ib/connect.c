@@ -85,7 +85,7 @@ static int vary_far_end(const struct vb_ib_address *ours, const struct vb_ib_add
 static bool choose_rails(struct vb_ib_connection *connection,
                          const struct vb_ib_peer_address *address)
 {
-    struct vb_ib_qp *qp = &connection->qps[0];
+    struct vb_ib_qp *qp = &connection->first;
     struct vb_ib_address *ours = vb_ib.addresses, theirs[VB_RDMA_RAILS_MAX];
     struct vb_ib_rail_pair pairs[VB_RDMA_RAILS_MAX];
     int count = 0;
@@ -108,12 +108,12 @@ static bool choose_rails(struct vb_ib_connection *connection,
 
 static bool do_ends_meet(const struct vb_ib_connection *connection)
 {
-    return vb_ib_rails_meet(&connection->qps[0].rail->port.address, &connection->far_end.address);
+    return vb_ib_rails_meet(&connection->first.rail->port.address, &connection->far_end.address);
 }
 
 void vb_ib_connect_give_up(struct vb_ib_connection *connection)
 {
-    const struct vb_ib_rail *rail = connection->qps[0].rail;
+    const struct vb_ib_rail *rail = connection->first.rail;
     const char *advice = vb_ib_silence_advice(rail);
     if (!do_ends_meet(connection))
         advice = "The two have no subnet in common, and no gateway is known to join them. See "
@@ -131,7 +131,7 @@ void vb_ib_connect_give_up(struct vb_ib_connection *connection)
 
 static bool try_once(struct vb_ib_connection *connection, struct vb_ib_peer_address address)
 {
-    const struct vb_ib_qp *qp = &connection->qps[0];
+    const struct vb_ib_qp *qp = &connection->first;
     if (!address.rails[0].qp_number)
         return vb_fail(false,
                        "it has not opened verbs: run verbatim-info on its host. Give both ends the "
@@ -177,7 +177,7 @@ static void try_to_connect(struct vb_timer *timer)
 
 static void connect_to_self(struct vb_ib_connection *connection)
 {
-    struct vb_ib_qp *qp = &connection->qps[0];
+    struct vb_ib_qp *qp = &connection->first;
     if (vb_ib_qp_open(qp)) {
         struct vb_ib_qp_address address = vb_ib_qp_address(qp);
         struct vb_ib_qp_info info = vb_ib_qp_info(qp);

@@ -54,7 +54,7 @@ static void abandon(struct vb_ib_connection *connection, const char *last_error)
 void vb_ib_cm_try(struct vb_ib_connection *connection, const struct vb_ib_peer_address *address)
 {
     // The kernel repeats a lost request only after seconds, too late under a short time limit.
-    int64_t silence = connection->qps[0].silence;
+    int64_t silence = connection->first.silence;
     if (connection->cm_id && connection->cm_is_caller && silence >= connection->call_end)
         abandon(connection, NULL);
     if (connection->cm_id)
@@ -82,7 +82,7 @@ static struct signed_fields facts_of_call(struct vb_name caller, struct vb_name 
 static struct signed_fields facts_of_own_call(const struct vb_ib_connection *connection)
 {
     return facts_of_call(vb_directory_name(vb_boot.rank), vb_directory_name(connection->peer->id),
-                         own_ip, connection->qps[0].verbs->qp_num);
+                         own_ip, connection->first.verbs->qp_num);
 }
 
 static void add_acceptance(struct signed_fields *facts, uint32_t callees_qp,
@@ -112,7 +112,7 @@ static bool is_genuine(const struct vb_ib_connection *connection, struct signed_
 static struct rdma_conn_param parameters_for(const struct vb_ib_connection *connection,
                                              const void *data, uint8_t size)
 {
-    const struct ibv_qp *qp = connection->qps[0].verbs;
+    const struct ibv_qp *qp = connection->first.verbs;
     return (struct rdma_conn_param){.private_data = data,
                                     .private_data_len = size,
                                     .responder_resources = 1,
@@ -123,12 +123,12 @@ static struct rdma_conn_param parameters_for(const struct vb_ib_connection *conn
 
 static void call(struct vb_ib_connection *connection)
 {
-    if (!vb_ib_qp_open(&connection->qps[0])) {
+    if (!vb_ib_qp_open(&connection->first)) {
         vb_ib_connection_fail(connection);
         return;
     }
     struct signed_fields facts = facts_of_own_call(connection);
-    struct cm_request request = {facts.caller, .info = vb_ib_qp_info(&connection->qps[0])};
+    struct cm_request request = {facts.caller, .info = vb_ib_qp_info(&connection->first)};
     request.proof = vb_trust_sign_call(connection->peer->id,
                                        signed_bytes_of(&facts, &request.info, VB_IB_ACCEPTED));
     struct rdma_conn_param parameters = parameters_for(connection, &request, sizeof request);
@@ -160,7 +160,7 @@ static void take_acceptance(struct vb_ib_connection *connection, const struct cm
     add_acceptance(&facts, path.dest_qp_num, path.sq_psn, path.rq_psn);
     if (!is_genuine(connection, &facts, answer))
         abandon(connection, "another process answers at its address");
-    else if (!vb_ib_qp_connect(&connection->qps[0], path, &answer->info))
+    else if (!vb_ib_qp_connect(&connection->first, path, &answer->info))
         vb_ib_connection_fail(connection);
     else if (rdma_establish(connection->cm_id) != 0)
         abandon(connection, "librdmacm could not finish the call");
@@ -171,7 +171,7 @@ static void take_acceptance(struct vb_ib_connection *connection, const struct cm
 static void take_rejection(struct vb_ib_connection *connection, const struct cm_answer *answer)
 {
     bool has_reason = false;
-    if (connection->cm_is_caller && connection->qps[0].verbs) {
+    if (connection->cm_is_caller && connection->first.verbs) {
         struct signed_fields facts = facts_of_own_call(connection);
         has_reason = is_genuine(connection, &facts, answer);
     }
@@ -184,7 +184,7 @@ static void take_rejection(struct vb_ib_connection *connection, const struct cm_
 static enum vb_ib_status admit(struct vb_ib_connection *connection, const struct ibv_qp_attr *path,
                                const struct vb_ib_qp_info *info)
 {
-    struct vb_ib_qp *qp = &connection->qps[0];
+    struct vb_ib_qp *qp = &connection->first;
     if (!connection->failure && vb_ib_handshake_keeps_own_attempt(connection, vb_ib_first_rail))
         return VB_IB_NO_STATUS;
     connection->last_error = NULL;
@@ -212,8 +212,8 @@ static bool accept_call(struct rdma_cm_id *id, const struct cm_request *request,
     answer->status = connection ? admit(connection, &path, &request->info) : VB_IB_MPI_PORT_CLOSED;
     bool is_accepted = connection && answer->status == VB_IB_ACCEPTED;
     if (is_accepted) {
-        answer->info = vb_ib_qp_info(&connection->qps[0]);
-        add_acceptance(&facts, connection->qps[0].verbs->qp_num, path.rq_psn, path.sq_psn);
+        answer->info = vb_ib_qp_info(&connection->first);
+        add_acceptance(&facts, connection->first.verbs->qp_num, path.rq_psn, path.sq_psn);
     }
     if (answer->status != VB_IB_NO_STATUS)
         answer->tag =

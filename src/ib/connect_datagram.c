@@ -86,7 +86,7 @@ static struct vb_signed_bytes signed_bytes_of(const struct hello *hello)
 
 static void describe(struct hello *hello, const struct vb_ib_connection *connection)
 {
-    const struct vb_ib_qp *qp = &connection->qps[0];
+    const struct vb_ib_qp *qp = &connection->first;
     hello->info = vb_ib_qp_info(qp);
     if (qp->verbs)
         hello->qp_address = vb_ib_qp_address(qp);
@@ -127,13 +127,13 @@ static const char *send_hello(struct datagrams *datagrams, const struct hello *h
 
 static struct reference reference_of(const struct vb_ib_connection *connection)
 {
-    const struct vb_ib_qp *qp = &connection->qps[0];
+    const struct vb_ib_qp *qp = &connection->first;
     return (struct reference){connection->peer->id, qp->verbs->qp_num, qp->first_sequence};
 }
 
 static void call(struct vb_ib_connection *connection)
 {
-    struct datagrams *datagrams = &of_rail[connection->qps[0].rail->index];
+    struct datagrams *datagrams = &of_rail[connection->first.rail->index];
     struct hello hello = {vb_directory_name(vb_boot.rank), vb_directory_name(connection->peer->id),
                           .reply_to = datagrams->ud_address, .reference = reference_of(connection)};
     describe(&hello, connection);
@@ -143,7 +143,7 @@ static void call(struct vb_ib_connection *connection)
 
 void vb_ib_datagram_try(struct vb_ib_connection *connection)
 {
-    if (connection->qps[0].verbs || vb_ib_qp_open(&connection->qps[0]))
+    if (connection->first.verbs || vb_ib_qp_open(&connection->first))
         call(connection);
     else
         vb_ib_connection_fail(connection);
@@ -151,7 +151,7 @@ void vb_ib_datagram_try(struct vb_ib_connection *connection)
 
 static void apply_hello(struct vb_ib_connection *connection, const struct hello *hello)
 {
-    struct vb_ib_qp *qp = &connection->qps[0];
+    struct vb_ib_qp *qp = &connection->first;
     if (hello->status != VB_IB_ACCEPTED) {
         vb_ib_handshake_note_refusal(connection, hello->status);
         return;
@@ -166,7 +166,7 @@ static void apply_hello(struct vb_ib_connection *connection, const struct hello 
 static bool takes_call(struct vb_ib_connection *connection, struct vb_ib_rail *rail,
                        const struct vb_ib_ud_address *from)
 {
-    bool is_own_attempt = connection->qps[0].rail == rail && !connection->cm_id &&
+    bool is_own_attempt = connection->first.rail == rail && !connection->cm_id &&
                           memcmp(&connection->far_end, from, sizeof *from) == 0;
     if (connection->failure || is_own_attempt)
         return true;
@@ -202,21 +202,21 @@ static void handle_answer(const struct hello *hello)
     int callee = hello->reference.callee;
     const struct vb_peer *peer = vb_peer_if_known(callee);
     struct vb_ib_connection *connection = peer ? peer->ib : NULL;
-    if (!connection || !connection->qps[0].verbs)
+    if (!connection || !connection->first.verbs)
         return;
     struct reference expected = reference_of(connection);
     if (memcmp(&hello->reference, &expected, sizeof expected) != 0 ||
         !vb_trust_check_answer(callee, signed_bytes_of(hello), hello->proof.tag))
         return;
-    if (!connection->qps[0].is_connected)
+    if (!connection->first.is_connected)
         connection->far_end = hello->reply_to;
     if (connection->is_rerouted)
         vb_warn_once("%s answered %s only after seconds, on another port than its nearest. If the "
                      "fabric has separate planes, list the ports in VERBATIM_IB_DEVICES, in one "
                      "order on all hosts.",
-                     vb_peer_text(connection->peer).text, connection->qps[0].rail->port.name);
+                     vb_peer_text(connection->peer).text, connection->first.rail->port.name);
     apply_hello(connection, hello);
-    if (hello->wants_reply && connection->qps[0].verbs)
+    if (hello->wants_reply && connection->first.verbs)
         call(connection);
 }
 

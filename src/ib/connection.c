@@ -15,6 +15,13 @@ VB_EVENT(connected, "ib_connected", "A connection to a peer became ready.", "pee
 
 struct vb_ib_connections vb_ib_connections = {.waiting = VB_LIST_INIT(vb_ib_connections.waiting)};
 
+void vb_ib_qp_init(struct vb_ib_connection *connection, int index)
+{
+    struct vb_ib_qp *qp = vb_ib_qp_at(connection, index);
+    *qp = (struct vb_ib_qp){.connection = connection, .index = index};
+    vb_list_init(&qp->works);
+}
+
 bool vb_ib_is_lower_end(const struct vb_ib_connection *connection)
 {
     struct vb_name peer = vb_directory_name(connection->peer->id);
@@ -27,8 +34,8 @@ void vb_ib_connection_become_ready(struct vb_ib_connection *connection)
         return;
     vb_timer_cancel(&connection->retry_timer);
     connection->is_ready = true;
-    connection->qps[0].silence = 0;
-    connection->credits = connection->qps[0].remote.credits;
+    connection->first.silence = 0;
+    connection->credits = connection->first.remote.credits;
     connection->probe_time = vb_now();
     connections++;
     vb_event_raise(connected, connection->peer->id);
@@ -59,9 +66,9 @@ void vb_ib_connection_break(struct vb_ib_connection *connection)
     connection->credits = 0;
     vb_list_detach(&connection->waiting_link);
     struct ibv_qp_attr stopped = {.qp_state = IBV_QPS_ERR};
-    for (int index = 0; index < VB_IB_QPS_MAX; index++)
-        if (connection->qps[index].verbs)
-            ibv_modify_qp(connection->qps[index].verbs, &stopped, IBV_QP_STATE);
+    VB_IB_EACH_QP (qp, connection)
+        if (qp->verbs)
+            ibv_modify_qp(qp->verbs, &stopped, IBV_QP_STATE);
     vb_timer_cancel(&connection->retry_timer);
     vb_timer_set(&connection->close_timer, FLUSH_TIME);
     if (connection->held || !vb_list_is_empty(&connection->operations))

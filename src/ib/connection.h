@@ -71,8 +71,9 @@ struct vb_ib_connection {
     struct vb_ib_connection *next_in_burst;
     bool held_is_urgent, is_gathering;
 
-    int qp_count; // In use. The others may be on their way.
-    struct vb_ib_qp qps[VB_IB_QPS_MAX];
+    struct vb_ib_qp first;
+    struct vb_ib_qp *further;       // Made when striping begins, with room for all.
+    int qp_count;                   // In use. The others may be on their way.
     struct ibv_mr *receive_buffers; // Without a shared receive queue.
 
     struct vb_peer *peer;
@@ -118,6 +119,19 @@ VB_EXTERN struct vb_ib_connections {
     struct vb_timer watchdog; // Runs while any connects, or has signalled requests under way.
     int64_t blocked_time;     // Spent in the driver since its last tick: we were not stopped then.
 } vb_ib_connections;
+
+static inline struct vb_ib_qp *vb_ib_qp_at(const struct vb_ib_connection *connection, int index)
+{
+    return index == 0 ? (struct vb_ib_qp *)&connection->first : &connection->further[index - 1];
+}
+
+// Those that are not made or not in use too.
+#define VB_IB_EACH_QP(qp, of)                                                                      \
+    for (struct vb_ib_qp * (qp) = &(of)->first; qp;                                                \
+         (qp) = (of)->further && (qp)->index + 1 < VB_IB_QPS_MAX ? &(of)->further[(qp)->index]     \
+                                                                 : NULL)
+
+void vb_ib_qp_init(struct vb_ib_connection *connection, int index);
 
 // True at just one end, unless the peer is this process.
 bool vb_ib_is_lower_end(const struct vb_ib_connection *connection);

@@ -36,7 +36,7 @@ void vb_ib_enter_phase(enum vb_phase phase)
     VB_EACH_PEER (peer) {
         if (!peer->ib)
             continue;
-        vb_ib_qp_pace_signals(&peer->ib->qps[0]);
+        vb_ib_qp_pace_signals(&peer->ib->first);
         if (peer->ib->is_ready && !vb_ib_finalize_post(peer->ib))
             vb_ib_connection_wait(peer->ib);
     }
@@ -54,7 +54,7 @@ static bool has_works(struct vb_ib_qp *qp, enum vb_ib_purpose purpose)
 static bool awaits_notice(struct vb_ib_connection *connection)
 {
     if (vb_ib.phase < VB_PHASE_FINALIZED || !connection->is_ready ||
-        (connection->is_told_finalized && !has_works(&connection->qps[0], VB_IB_FOR_CONTROL)))
+        (connection->is_told_finalized && !has_works(&connection->first, VB_IB_FOR_CONTROL)))
         return false;
     bool may_be_gone = connection->peer->has_finalized || connection->peer->id >= vb_boot.size;
     return !may_be_gone || vb_now() - finalized_at < NOTICE_TIME;
@@ -63,7 +63,7 @@ static bool awaits_notice(struct vb_ib_connection *connection)
 // Asks the peer's adapter about the messages for which it has given no credit yet.
 static bool is_connection_drained(struct vb_ib_connection *connection)
 {
-    struct vb_ib_qp *qp = &connection->qps[0];
+    struct vb_ib_qp *qp = &connection->first;
     if (connection->failure)
         return true;
     bool has_read_all = connection->credits == qp->remote.credits;
@@ -98,7 +98,7 @@ void vb_ib_say_goodbye(void)
             vb_ib_send_control(peer->ib, VB_IB_GOODBYE, NULL, 0);
     int64_t end = vb_now() + NOTICE_TIME;
     VB_EACH_PEER (peer)
-        while (peer->ib && peer->ib->is_ready && has_works(&peer->ib->qps[0], VB_IB_FOR_CONTROL) &&
+        while (peer->ib && peer->ib->is_ready && has_works(&peer->ib->first, VB_IB_FOR_CONTROL) &&
                vb_now() < end)
             if (!vb_ib_works_reap() && !vb_ib_receives_poll())
                 sched_yield();

@@ -12,7 +12,7 @@ void vb_ib_handshake_drop(struct vb_ib_connection *connection)
     if (connection->cm_id)
         rdma_destroy_id(connection->cm_id);
     connection->cm_id = NULL;
-    vb_ib_qp_close(&connection->qps[0]);
+    vb_ib_qp_close(&connection->first);
 }
 
 static void close_connection(struct vb_ib_connection *connection)
@@ -21,8 +21,8 @@ static void close_connection(struct vb_ib_connection *connection)
     vb_timer_cancel(&connection->close_timer);
     vb_liveness_end(&connection->check);
     vb_ib_handshake_drop(connection);
-    for (int index = 1; index < VB_IB_QPS_MAX; index++)
-        vb_ib_qp_close(&connection->qps[index]);
+    VB_IB_EACH_QP (qp, connection)
+        vb_ib_qp_close(qp);
     VB_LIST_EACH (link, &connection->operations)
         vb_ib_work_dequeue(link, true);
     if (connection->held)
@@ -50,11 +50,8 @@ struct vb_ib_connection *vb_ib_connection_of(struct vb_peer *peer)
     connection->peer = peer;
     connection->qp_count = 1;
     connection->close_timer.expired = close_broken;
-    for (int index = 0; index < VB_IB_QPS_MAX; index++) {
-        connection->qps[index] = (struct vb_ib_qp){.connection = connection, .index = index};
-        vb_list_init(&connection->qps[index].works);
-    }
-    connection->qps[0].rail = vb_ib_first_rail; // Until connecting chooses.
+    vb_ib_qp_init(connection, 0);
+    connection->first.rail = vb_ib_first_rail; // Until connecting chooses.
     vb_list_init(&connection->operations);
     vb_list_init(&connection->waiting_link);
     vb_ib_connection_follow_failure(connection);
@@ -65,6 +62,7 @@ void vb_ib_connection_free(struct vb_peer *peer)
 {
     close_connection(peer->ib);
     vb_ib_pin_free(peer->ib->receive_buffers);
+    free(peer->ib->further);
     free(peer->ib->failure);
     free(peer->ib);
     peer->ib = NULL;
@@ -82,7 +80,7 @@ void vb_ib_connections_close(void)
 // The ends choose differently if one knows the other only from an MPI port's name, or has rerouted.
 bool vb_ib_handshake_keeps_own_attempt(struct vb_ib_connection *connection, struct vb_ib_rail *rail)
 {
-    struct vb_ib_qp *qp = &connection->qps[0];
+    struct vb_ib_qp *qp = &connection->first;
     bool is_calling =
         connection->cm_id ? connection->cm_is_caller : qp->verbs && connection->retry_pause;
     if (connection->is_ready || (qp->is_connected && !connection->cm_id) ||
@@ -105,12 +103,12 @@ void vb_ib_handshake_note_refusal(struct vb_ib_connection *connection, enum vb_i
 {
     if (status != VB_IB_MPI_PORT_CLOSED) {
         vb_failure_set("it could not set up its end of the connection to %s. See its own message.",
-                       connection->qps[0].rail->port.name);
+                       connection->first.rail->port.name);
         vb_ib_connection_fail(connection);
     } else if (!connection->is_ready && !connection->failure) {
         // Nothing has failed: the process may be called again, at another MPI port.
         vb_timer_cancel(&connection->retry_timer);
-        connection->retry_pause = connection->qps[0].silence = connection->calls = 0;
+        connection->retry_pause = connection->first.silence = connection->calls = 0;
         connection->last_error = vb_ib_mpi_port_closed;
         vb_ib_note_activity();
     }

@@ -167,7 +167,7 @@ static bool atomics_add_up(void)
     // Not by a whole poll, whose news belongs to whoever is waiting for it.
     const struct vb_ib_connection *self = target.peer->ib;
     while (!self->failure &&
-           !(vb_list_is_empty(&self->operations) && vb_list_is_empty(&self->qps[0].works))) {
+           !(vb_list_is_empty(&self->operations) && vb_list_is_empty(&self->first.works))) {
         vb_ib_works_reap();
         vb_ib_connections_follow_failures();
         post_waiting();

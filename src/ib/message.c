@@ -6,7 +6,7 @@
 void vb_ib_post_message(struct vb_ib_connection *connection, uint32_t size, unsigned flags,
                         enum vb_ib_purpose purpose)
 {
-    struct vb_ib_qp *qp = &connection->qps[0];
+    struct vb_ib_qp *qp = &connection->first;
     struct vb_ib_header *header = (void *)vb_ib.free_buffers->bytes;
     header->credits = connection->owed;
     connection->owed = 0;

@@ -18,7 +18,7 @@ enum vb_ib_control { VB_IB_CREDITS, VB_IB_STRIPING, VB_IB_FINALIZED, VB_IB_RESUM
 
 static inline bool vb_ib_can_post(const struct vb_ib_connection *connection)
 {
-    return vb_ib_qp_has_room(&connection->qps[0]) && vb_ib.free_buffers;
+    return vb_ib_qp_has_room(&connection->first) && vb_ib.free_buffers;
 }
 
 // Sends the first free bounce buffer, with the credits that are owed.

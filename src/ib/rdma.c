@@ -128,7 +128,7 @@ static void post_in_place(struct operation *operation, struct vb_ib_qp *qp)
     uint32_t key = region->registrations[qp->rail->index]->lkey;
     for (int at = 0; at < count; at++)
         data[at] = (struct ibv_sge){(uintptr_t)list[at].iov_base, list[at].iov_len, key};
-    striped_bytes += qp->rail != qp->connection->qps[0].rail ? size : 0;
+    striped_bytes += qp->rail != qp->connection->first.rail ? size : 0;
     struct ibv_send_wr *request = next_request(operation, qp, data, count, size);
     struct vb_ib_work *work =
         vb_ib_qp_post(qp, request, VB_IB_FOR_USER, operation->head.completion);
@@ -199,7 +199,7 @@ unsigned vb_rdma_rails_for(struct vb_peer *peer, size_t size)
         size >= STRIPE_MIN ? (int)vb_max(connection->qp_count, connection->striping.count) : 1;
     unsigned rails = 0;
     for (int index = 0; index < count; index++)
-        rails |= 1U << connection->qps[index].rail->index;
+        rails |= 1U << vb_ib_qp_at(connection, index)->rail->index;
     return rails;
 }
 
@@ -214,11 +214,11 @@ static unsigned qps_for(const struct operation *operation, struct vb_ib_connecti
         (connection->unordered_bytes += operation->size) >= STRIPE_MIN)
         vb_ib_stripe_begin(connection);
     for (int index = 1; index < connection->qp_count; index++) {
-        const struct vb_ib_qp *qp = &connection->qps[index];
+        const struct vb_ib_qp *qp = vb_ib_qp_at(connection, index);
         if ((region->key.rails >> qp->rail->index) & (operation->key.rails >> qp->remote.rail) & 1)
             qps |= 1U << index;
     }
-    bool has_own_paths = (qps & 2) && connection->qps[1].rail == connection->qps[0].rail;
+    bool has_own_paths = (qps & 2) && vb_ib_qp_at(connection, 1)->rail == connection->first.rail;
     return has_own_paths && operation->size >= STRIPE_MIN ? qps & ~1U : qps;
 }
 
@@ -235,7 +235,7 @@ static bool post_transfer(struct operation *operation, struct vb_ib_connection *
     unsigned qps = operation->qps;
     while (operation->size > 0) {
         unsigned later = qps >> connection->next_qp << connection->next_qp;
-        struct vb_ib_qp *qp = &connection->qps[__builtin_ctz(later ? later : qps)];
+        struct vb_ib_qp *qp = vb_ib_qp_at(connection, __builtin_ctz(later ? later : qps));
         if (!connection->is_ready || !vb_ib_qp_has_room(qp) || !(is_pinned || vb_ib.free_buffers))
             return false;
         if (is_pinned)
@@ -286,7 +286,7 @@ static VB_ALWAYS_INLINE void expect_old(struct vb_ib_work *work, const struct vb
 
 static bool post_atomic(const struct operation *operation, struct vb_ib_connection *connection)
 {
-    struct vb_ib_qp *qp = &connection->qps[0];
+    struct vb_ib_qp *qp = &connection->first;
     if (!vb_ib_can_post(connection))
         return false;
     if (!marker)
@@ -301,7 +301,7 @@ static bool post_atomic(const struct operation *operation, struct vb_ib_connecti
 static bool post_flush(struct operation *operation, struct vb_ib_connection *connection)
 {
     for (; operation->qps_flushed < connection->qp_count; operation->qps_flushed++) {
-        struct vb_ib_qp *qp = &connection->qps[operation->qps_flushed];
+        struct vb_ib_qp *qp = vb_ib_qp_at(connection, operation->qps_flushed);
         if (qp->flushed_writes == qp->writes)
             continue;
         if (!connection->is_ready || !vb_ib_qp_has_room(qp))
@@ -419,7 +419,8 @@ bool vb_rdma_writes_precede_packets(const struct vb_peer *peer)
     if (!connection || !vb_peer_has_rdma(peer) || !vb_list_is_empty(&connection->operations))
         return false;
     for (int index = 1; index < connection->qp_count; index++)
-        if (connection->qps[index].flushed_writes != connection->qps[index].writes)
+        if (vb_ib_qp_at(connection, index)->flushed_writes !=
+            vb_ib_qp_at(connection, index)->writes)
             return false;
     return true;
 }
@@ -462,7 +463,7 @@ bool vb_rdma_try_write(struct vb_rdma_shortcut *shortcut, uint64_t address, cons
 {
     if (!can_try(shortcut->peer->ib))
         return false;
-    struct vb_ib_qp *qp = &shortcut->peer->ib->qps[0];
+    struct vb_ib_qp *qp = &shortcut->peer->ib->first;
     struct ibv_sge data = {.addr = (uintptr_t)from, .length = size};
     if (size > qp->inline_write_max) {
         data = free_buffer_for(qp, size);
@@ -478,7 +479,7 @@ bool vb_rdma_try_read(struct vb_rdma_shortcut *shortcut, uint64_t address, void 
 {
     if (!can_try_fetch(shortcut->peer->ib))
         return false;
-    struct vb_ib_qp *qp = &shortcut->peer->ib->qps[0];
+    struct vb_ib_qp *qp = &shortcut->peer->ib->first;
     struct ibv_sge data = free_buffer_for(qp, size);
     struct ibv_send_wr *request =
         transfer_request(qp, false, address, &shortcut->key, &data, 1, size, 0);
@@ -494,7 +495,7 @@ static VB_ALWAYS_INLINE bool try_atomic(struct vb_rdma_shortcut *shortcut, uint6
     describe_atomic(address, &atomic, flags); // First, which frees their registers.
     if (!can_try_fetch(shortcut->peer->ib))
         return false;
-    struct vb_ib_qp *qp = &shortcut->peer->ib->qps[0];
+    struct vb_ib_qp *qp = &shortcut->peer->ib->first;
     struct vb_ib_work *work = count_fetch(shortcut, qp, &atomic_request);
     route_atomic(qp, &shortcut->key);
     expect_old(work, qp, atomic.old);

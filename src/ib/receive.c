@@ -40,7 +40,7 @@ static bool read_control(struct vb_ib_connection *connection, const struct vb_ib
 // their own completions come too late, or never if an acknowledgement was lost.
 static void take_credits(struct vb_ib_connection *connection, int credits)
 {
-    struct vb_ib_qp *qp = &connection->qps[0];
+    struct vb_ib_qp *qp = &connection->first;
     connection->credits += credits;
     connection->messages_read += credits;
     if (vb_unlikely(qp->flushed_writes < connection->covered.writes) &&
@@ -57,7 +57,7 @@ static bool read_message(struct vb_ib_connection *connection, const char *messag
         vb_ib_connection_become_ready(connection);
     if (connection->is_ready)
         take_credits(connection, header->credits);
-    if (vb_unlikely(!fits(header, size) || connection->credits > connection->qps[0].remote.credits))
+    if (vb_unlikely(!fits(header, size) || connection->credits > connection->first.remote.credits))
         return false;
     if (vb_unlikely(header->is_control))
         return read_control(connection, header);
@@ -78,7 +78,7 @@ static void take_in(struct vb_ib_receives *receives, const struct ibv_wc *comple
     if (vb_unlikely(completion->status != IBV_WC_SUCCESS)) {
         // A flush only follows from an error, which its own completion or event explains better.
         if (completion->status != IBV_WC_WR_FLUSH_ERR) {
-            vb_ib_qp_fail_by_status(&connection->qps[0], completion);
+            vb_ib_qp_fail_by_status(&connection->first, completion);
             vb_ib_connection_report(connection);
         }
         return;
@@ -93,7 +93,7 @@ static void take_in(struct vb_ib_receives *receives, const struct ibv_wc *comple
                     ? 0
                     : vb_ib_receives_post(receives, connection, &id, 1);
     if (vb_unlikely(error))
-        vb_ib_qp_fail_to_post(&connection->qps[0], error);
+        vb_ib_qp_fail_to_post(&connection->first, error);
     if (!vb_ib_return_credits(connection))
         vb_ib_connection_wait(connection);
 }

@@ -53,7 +53,7 @@ static void send_message(struct vb_ib_connection *connection, uint32_t size, boo
     // The last credit wakes the peer, since we may now have to wait for it.
     bool is_last = --connection->credits == 0;
     credit_stalls += is_last;
-    const struct vb_ib_qp *qp = &connection->qps[0];
+    const struct vb_ib_qp *qp = &connection->first;
     if (vb_unlikely(qp->writes != connection->covered.writes)) {
         connection->covered.writes = qp->writes;
         connection->covered.message =
@@ -65,9 +65,9 @@ static void send_message(struct vb_ib_connection *connection, uint32_t size, boo
 
 static bool release_held(struct vb_ib_connection *connection)
 {
-    if (!vb_ib_qp_has_room(&connection->qps[0]))
+    if (!vb_ib_qp_has_room(&connection->first))
         vb_ib_works_reap_early();
-    if (!connection->is_ready || !vb_ib_qp_has_room(&connection->qps[0])) {
+    if (!connection->is_ready || !vb_ib_qp_has_room(&connection->first)) {
         vb_ib_connection_wait(connection);
         return false;
     }
@@ -215,10 +215,10 @@ static VB_ALWAYS_INLINE void prepare_short(struct vb_ib_connection *connection, 
 VB_NOINLINE static bool send_short_signalled(struct vb_peer *peer, vb_wire_kind kind, uint32_t size)
 {
     struct vb_ib_connection *connection = peer->ib;
-    if (!vb_ib_qp_has_room(&connection->qps[0]))
+    if (!vb_ib_qp_has_room(&connection->first))
         return send_short_as_any(peer, kind, size);
     prepare_short(connection, kind, size);
-    vb_ib_qp_post(&connection->qps[0], &short_send, VB_IB_FOR_USER, NULL);
+    vb_ib_qp_post(&connection->first, &short_send, VB_IB_FOR_USER, NULL);
     short_send.send_flags = IBV_SEND_INLINE;
     return true;
 }
@@ -228,9 +228,9 @@ bool vb_ib_send_short(struct vb_peer *peer, vb_wire_kind kind, uint32_t size)
     struct vb_ib_connection *connection = peer->ib;
     if (vb_unlikely(!connection || connection->held || connection->credits <= 1 ||
                     connection->burst_length + 1 >= hold_at ||
-                    (uint32_t)HEADER + size > connection->qps[0].inline_max))
+                    (uint32_t)HEADER + size > connection->first.inline_max))
         return send_short_as_any(peer, kind, size);
-    struct vb_ib_qp *qp = &connection->qps[0];
+    struct vb_ib_qp *qp = &connection->first;
     if (vb_unlikely(vb_ib_qp_must_signal(qp)))
         return send_short_signalled(peer, kind, size);
     prepare_short(connection, kind, size);

@@ -4,6 +4,7 @@
 #include "boot/boot.h"
 #include "ib/message.h"
 #include "ib/pairing.h"
+#include "util/memory.h"
 #include <string.h>
 
 enum step { RAILS, QP_ADDRESSES, READY, TRIAL };
@@ -34,7 +35,7 @@ void vb_ib_stripe_begin(struct vb_ib_connection *connection)
     if (connection->striping.has_begun)
         return;
     connection->striping.has_begun = true;
-    if (vb_ib.can_stripe && connection->qps[0].remote.can_stripe &&
+    if (vb_ib.can_stripe && connection->first.remote.can_stripe &&
         connection->peer->id != vb_boot.rank)
         owe(connection, RAILS);
 }
@@ -48,7 +49,7 @@ static int choose_pairs(const struct vb_ib_connection *connection,
                                       theirs->count, vb_ib_is_lower_end(connection), pairs);
     int count = 1, most = (int)vb_min(vb_ib.stripe_count, theirs->stripe_count);
     chosen[0] =
-        (struct vb_ib_rail_pair){connection->qps[0].rail->index, connection->qps[0].remote.rail};
+        (struct vb_ib_rail_pair){connection->first.rail->index, connection->first.remote.rail};
     for (int at = 0; at < pair_count && count < most; at++)
         if (pairs[at].own != chosen[0].own && pairs[at].theirs != chosen[0].theirs)
             chosen[count++] = pairs[at];
@@ -59,6 +60,9 @@ static void open_qps(struct vb_ib_connection *connection, const struct stripe_me
 {
     struct vb_ib_rail_pair pairs[VB_RDMA_RAILS_MAX];
     int pair_count = choose_pairs(connection, theirs, pairs), count = 0;
+    connection->further = vb_alloc((VB_IB_QPS_MAX - 1) * sizeof *connection->further);
+    for (int index = 1; index < VB_IB_QPS_MAX; index++)
+        vb_ib_qp_init(connection, index);
     for (int at = 0; at < pair_count; at++) {
         struct vb_ib_rail *rail = &vb_ib.rails[pairs[at].own];
         int64_t paths =
@@ -67,12 +71,12 @@ static void open_qps(struct vb_ib_connection *connection, const struct stripe_me
         // A bond gives its links to queue pairs in the order in which they are made. The first
         // queue pair is far older, so it is not counted among several paths.
         for (int64_t left = paths + (at == 0 && paths > 1); left > 0; left--)
-            connection->qps[count++].rail = rail;
+            vb_ib_qp_at(connection, count++)->rail = rail;
     }
     connection->striping.count = count;
     for (int index = 1; index < connection->striping.count; index++)
-        if (!vb_ib_qp_open(&connection->qps[index]))
-            vb_ib_qp_break(&connection->qps[index]);
+        if (!vb_ib_qp_open(vb_ib_qp_at(connection, index)))
+            vb_ib_qp_break(vb_ib_qp_at(connection, index));
 }
 
 static bool send_notice(struct vb_ib_connection *connection, enum step step)
@@ -87,8 +91,8 @@ static bool send_notice(struct vb_ib_connection *connection, enum step step)
         notice.stripe_count = vb_ib.stripe_count;
     }
     for (int index = 1; step == QP_ADDRESSES && index < notice.count; index++) {
-        notice.qps[index].address = vb_ib_qp_address(&connection->qps[index]);
-        notice.qps[index].info = vb_ib_qp_info(&connection->qps[index]);
+        notice.qps[index].address = vb_ib_qp_address(vb_ib_qp_at(connection, index));
+        notice.qps[index].info = vb_ib_qp_info(vb_ib_qp_at(connection, index));
     }
     return vb_ib_send_control(connection, VB_IB_STRIPING, &notice, sizeof notice);
 }
@@ -107,7 +111,7 @@ static bool try_next_qp(struct vb_ib_connection *connection)
 {
     if (connection->qp_count >= connection->striping.count)
         return true;
-    struct vb_ib_qp *qp = &connection->qps[connection->qp_count];
+    struct vb_ib_qp *qp = vb_ib_qp_at(connection, connection->qp_count);
     if (!vb_ib_qp_has_room(qp))
         return false;
     connection->striping.trial.done = end_trial;
@@ -141,9 +145,9 @@ bool vb_ib_stripe_receive(struct vb_ib_connection *connection, const void *bytes
     else
         striping->count = (int)vb_min(striping->count, notice->count);
     for (int index = 1; notice->step == QP_ADDRESSES && index < striping->count; index++)
-        if (!vb_ib_qp_connect_to(&connection->qps[index], &notice->qps[index].address,
+        if (!vb_ib_qp_connect_to(vb_ib_qp_at(connection, index), &notice->qps[index].address,
                                  &notice->qps[index].info))
-            vb_ib_qp_break(&connection->qps[index]);
+            vb_ib_qp_break(vb_ib_qp_at(connection, index));
     owe(connection, notice->step + 1);
     return true;
 }

@@ -20,7 +20,7 @@ VB_COUNTER(probes, "ib_probes", VB_EVENTS, "Checks that a long-awaited peer can 
 void vb_ib_probe(struct vb_peer *peer)
 {
     struct vb_ib_connection *connection = vb_ib_connect(peer);
-    struct vb_ib_qp *qp = &connection->qps[0];
+    struct vb_ib_qp *qp = &connection->first;
     // With no room there are requests under way, which will fail if the peer is gone.
     if (!connection->is_ready || connection->is_probing || !vb_ib_qp_has_room(qp) ||
         vb_now() - connection->probe_time < vb_ib_timeout / 8)
@@ -92,14 +92,14 @@ static void fail_by_stall(struct vb_ib_qp *qp, bool peer_runs)
 static bool examine(struct vb_ib_connection *connection, int64_t step)
 {
     int64_t tick_time = vb_ib_timeout / VB_IB_TICKS, longest = -1;
-    for (struct vb_ib_qp *qp = connection->qps; qp < connection->qps + VB_IB_QPS_MAX; qp++)
+    VB_IB_EACH_QP (qp, connection)
         if (is_waiting(qp))
             longest = vb_max(longest, qp->silence);
     bool asks = longest >= ASK_AFTER * tick_time;
     enum vb_liveness liveness = asks ? liveness_of(connection) : VB_RUNNING;
     if (!asks)
         vb_liveness_end(&connection->check);
-    for (struct vb_ib_qp *qp = connection->qps; qp < connection->qps + VB_IB_QPS_MAX; qp++) {
+    VB_IB_EACH_QP (qp, connection) {
         if (!is_waiting(qp) || may_keep_waiting(qp, liveness))
             continue;
         qp->silence += step;

@@ -80,7 +80,7 @@ static void let_peers_go(void)
 
 static void await_closing(int id)
 {
-    while (vb_peer_get(id)->ib->qps[0].verbs)
+    while (vb_peer_get(id)->ib->first.verbs)
         if (!vb_watch_serve())
             usleep(1000);
 }

@@ -122,7 +122,7 @@ static bool callee_believes(void)
 
 static bool caller_believes(void)
 {
-    return rank == CALLER && other->ib->qps[0].is_connected;
+    return rank == CALLER && other->ib->first.is_connected;
 }
 
 // Through librdmacm, the second round of answers is one of rejections.

@@ -142,8 +142,8 @@ bool vb_ib_receives_attach(struct vb_ib_connection *connection)
     int most = receives->capacity / VB_IB_OWN_BUFFERS;
     if (receives->connections_by_qp.count > (size_t)most)
         return vb_fail(false,
-                       "%s has no shared receive queue, so a rank can talk to at most %d peers. "
-                       "Use fewer ranks, or another adapter.",
+                       "%s has no shared receive queue, so a rank can have at most %d queue pairs. "
+                       "Unset VERBATIM_IB_MAX_CONNECTIONS, or lower it.",
                        rail->port.name, most);
     vb_ib_pin_free(connection->receive_buffers); // An earlier try may have been on another rail.
     connection->receive_buffers =

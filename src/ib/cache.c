@@ -23,6 +23,7 @@ VB_COUNTER(evictions, "ib_registration_evictions", VB_EVENTS,
            "Cached registrations dropped to make room.");
 
 struct vb_list vb_ib_all_regions = VB_LIST_INIT(vb_ib_all_regions);
+struct vb_map vb_ib_regions_by_key;
 int64_t vb_ib_evictable_bytes;
 struct vb_gauge vb_ib_pinned_bytes;
 VB_GAUGE(vb_ib_pinned_bytes, "ib_pinned_bytes",
@@ -59,6 +60,9 @@ void vb_ib_unpin(struct ibv_mr *registration)
 static struct vb_ib_region *unpin_region(struct vb_ib_region *region)
 {
     for (int index = 0; index < VB_RDMA_RAILS_MAX; index++) {
+        if (region->registrations[index])
+            vb_map_remove(&vb_ib_regions_by_key,
+                          (struct vb_key){index, region->base.key.of_rail[index]});
         vb_ib_unpin(region->registrations[index]);
         region->registrations[index] = NULL;
     }

@@ -17,6 +17,7 @@ struct vb_ib_region {
 };
 
 VB_EXTERN struct vb_list vb_ib_all_regions;
+VB_EXTERN struct vb_map vb_ib_regions_by_key; // By rail and remote key.
 VB_EXTERN struct vb_gauge vb_ib_pinned_bytes; // The library's own buffers included.
 VB_EXTERN int64_t vb_ib_evictable_bytes;      // What evicting all idle regions would take off that.
 

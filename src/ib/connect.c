@@ -97,10 +97,10 @@ static bool choose_rails(struct vb_ib_connection *connection,
     connection->is_rerouted = far != pairs[0].theirs;
     // A queue pair that a datagram has offered stays, since the peer may have connected to it.
     bool is_by_cm = own.cm_port && address->cm_port && near == 0 && far == 0 &&
-                    (connection->cm_id || !qp->verbs);
+                    !connection->datagrams && (connection->cm_id || !qp->verbs);
     if (connection->cm_id && !is_by_cm)
         vb_ib_handshake_drop(connection);
-    if (!qp->verbs)
+    if (!vb_ib_end_is_open(connection))
         qp->rail = &vb_ib.rails[near];
     connection->far_end = address->rails[far];
     return is_by_cm;
@@ -136,8 +136,8 @@ static bool try_once(struct vb_ib_connection *connection, struct vb_ib_peer_addr
         return vb_fail(false,
                        "it has not opened verbs: run verbatim-info on its host. Give both ends the "
                        "same VERBATIM_TRANSPORT, such as shm,tcp, which needs no RDMA device.");
-    bool is_by_cm =
-        qp->is_connected ? connection->cm_id != NULL : choose_rails(connection, &address);
+    bool is_by_cm = vb_ib_end_is_connected(connection) ? connection->cm_id != NULL
+                                                       : choose_rails(connection, &address);
     if (is_by_cm)
         connection->far_end = address.rails[0];
     if (!vb_ib_port_can_reach(&qp->rail->port, &connection->far_end.address))
@@ -175,28 +175,14 @@ static void try_to_connect(struct vb_timer *timer)
         vb_ib_connection_fail(connection);
 }
 
-static void connect_to_self(struct vb_ib_connection *connection)
-{
-    struct vb_ib_qp *qp = &connection->first;
-    if (vb_ib_qp_open(qp)) {
-        struct vb_ib_qp_address address = vb_ib_qp_address(qp);
-        struct vb_ib_qp_info info = vb_ib_qp_info(qp);
-        vb_ib_qp_connect_to(qp, &address, &info);
-    }
-    if (qp->is_connected)
-        vb_ib_connection_become_ready(connection);
-    else
-        vb_ib_connection_fail(connection);
-}
-
 struct vb_ib_connection *vb_ib_connect(struct vb_peer *peer)
 {
     struct vb_ib_connection *connection = vb_ib_connection_of(peer);
     if (connection->failure)
         vb_ib_connection_report(connection);
-    else if (!connection->is_ready && peer->id == vb_boot.rank)
-        connect_to_self(connection);
-    else if (!connection->is_ready && !connection->retry_pause)
+    else if (!connection->is_established && peer->id == vb_boot.rank)
+        vb_ib_datagram_connect_to_self(connection);
+    else if (!connection->is_established && !connection->retry_pause)
         try_to_connect(&connection->retry_timer);
     return connection;
 }
@@ -211,7 +197,7 @@ enum vb_port_answer vb_ib_connect_at_port(struct vb_peer *peer,
                                           const struct vb_peer_address *address)
 {
     struct vb_ib_connection *connection = vb_ib_connection_of(peer);
-    if (connection->is_ready)
+    if (connection->is_established)
         return VB_PORT_REACHED;
     // A call that is under way may be at another MPI port, and keeps its address until it ends.
     const struct vb_peer_address *known = vb_directory_known_address(peer->id);
@@ -221,5 +207,5 @@ enum vb_port_answer vb_ib_connect_at_port(struct vb_peer *peer,
         vb_directory_set_address(peer->id, address);
         connection->last_error = NULL;
     }
-    return vb_ib_connect(peer)->is_ready ? VB_PORT_REACHED : VB_PORT_PENDING;
+    return vb_ib_connect(peer)->is_established ? VB_PORT_REACHED : VB_PORT_PENDING;
 }

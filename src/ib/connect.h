@@ -1,6 +1,6 @@
-// Connecting a first queue pair, by either of two handshakes. Both survive lost messages, and both
-// ends starting at once. Each end proves itself as boot/trust.h says, and an untrusted caller is
-// ignored.
+// Connecting a first queue pair or a flow, by either of two handshakes. Both survive lost messages,
+// and both ends starting at once. Each end proves itself as boot/trust.h says, and an untrusted
+// caller is ignored.
 #pragma once
 
 #include "boot/trust.h"
@@ -16,10 +16,29 @@ _Static_assert(sizeof(struct vb_ib_peer_address) <= sizeof vb_own_address.ib,
                "boot/transport_table.h has room");
 
 // What one end thinks of the connection. It travels.
-enum vb_ib_status { VB_IB_NO_STATUS, VB_IB_ACCEPTED, VB_IB_REFUSED, VB_IB_MPI_PORT_CLOSED };
+enum vb_ib_status {
+    VB_IB_NO_STATUS,
+    VB_IB_ACCEPTED,
+    VB_IB_REFUSED,
+    VB_IB_MPI_PORT_CLOSED,
+    VB_IB_ONLY_DATAGRAMS
+};
 
 // Obstacles that are told apart.
 VB_EXTERN const char vb_ib_no_route[], vb_ib_mpi_port_closed[];
+
+// Of the end that the handshake connects.
+static inline bool vb_ib_end_is_open(const struct vb_ib_connection *connection)
+{
+    return connection->datagrams ? connection->datagrams->queue_pair != NULL
+                                 : connection->first.verbs != NULL;
+}
+
+static inline bool vb_ib_end_is_connected(const struct vb_ib_connection *connection)
+{
+    return connection->datagrams ? connection->datagrams->route.handle != NULL
+                                 : connection->first.is_connected;
+}
 
 // handshake.c
 
@@ -31,6 +50,9 @@ void vb_ib_connections_close(void);
 // Forgets the handshake that is under way, and its queue pair.
 void vb_ib_handshake_drop(struct vb_ib_connection *connection);
 
+// The peer has no queue pair for us. Each end decides that once, and datagrams win.
+void vb_ib_handshake_take_datagrams(struct vb_ib_connection *connection);
+
 // Whether to ignore a call that came another way than the connection's own handshake goes. If not,
 // that is dropped, and the first queue pair is on `rail` now.
 bool vb_ib_handshake_keeps_own_attempt(struct vb_ib_connection *connection,
@@ -38,7 +60,8 @@ bool vb_ib_handshake_keeps_own_attempt(struct vb_ib_connection *connection,
 
 // We could not set up our end for a peer that asked, as vb_failure() says.
 VB_COLD void vb_ib_handshake_refuse(struct vb_ib_connection *connection);
-// The peer could not set up its end, or has closed the MPI port that we called at.
+// The peer could not set up its end, has no queue pair for us, or has closed the MPI port that we
+// called at.
 VB_COLD void vb_ib_handshake_note_refusal(struct vb_ib_connection *connection,
                                           enum vb_ib_status status);
 
@@ -46,6 +69,7 @@ VB_COLD void vb_ib_handshake_note_refusal(struct vb_ib_connection *connection,
 bool vb_ib_datagram_open(struct vb_ib_rail *rail, struct vb_ib_ud_address *own);
 void vb_ib_datagram_close(void);
 void vb_ib_datagram_try(struct vb_ib_connection *connection);
+void vb_ib_datagram_connect_to_self(struct vb_ib_connection *connection);
 
 // connect_cm.c
 bool vb_ib_cm_open(struct vb_ib_peer_address *own);
@@ -58,8 +82,9 @@ void vb_ib_cm_try(struct vb_ib_connection *connection, const struct vb_ib_peer_a
 bool vb_ib_connect_open(void);
 void vb_ib_connect_close(void);
 
-// The peer's connection, for use. If it is broken, that is reported. If it is not ready, tries go
-// on until it is, or fails, or the watchdog gives up. They begin once the peer's address is here.
+// The peer's connection, for use. If it is broken, that is reported. If it is not established,
+// tries go on until it is, or fails, or the watchdog gives up. They begin once the peer's address
+// is here.
 struct vb_ib_connection *vb_ib_connect(struct vb_peer *peer);
 VB_COLD void vb_ib_connect_give_up(struct vb_ib_connection *connection);
 

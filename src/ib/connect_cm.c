@@ -185,6 +185,8 @@ static enum vb_ib_status admit(struct vb_ib_connection *connection, const struct
                                const struct vb_ib_qp_info *info)
 {
     struct vb_ib_qp *qp = &connection->first;
+    if (!connection->failure && connection->datagrams)
+        return VB_IB_ONLY_DATAGRAMS;
     if (!connection->failure && vb_ib_handshake_keeps_own_attempt(connection, vb_ib_first_rail))
         return VB_IB_NO_STATUS;
     connection->last_error = NULL;
@@ -270,11 +272,11 @@ static void take_event(VB_UNUSED struct vb_watch *watch)
     // finished in good order.
     struct vb_ib_connection *connection = id->context;
     // If its last word of the handshake was lost, its messages may be here all the same.
-    if (type == RDMA_CM_EVENT_DISCONNECTED && connection && !connection->is_ready)
+    if (type == RDMA_CM_EVENT_DISCONNECTED && connection && !connection->is_established)
         vb_ib_receives_drain();
     struct cm_answer answer = {0};
     if (type != RDMA_CM_EVENT_CONNECT_REQUEST) {
-        if (connection && !connection->is_ready && !connection->failure)
+        if (connection && !connection->is_established && !connection->failure)
             advance(connection, type, &data.answer);
     } else if (!accept_call(id, &data.request, &answer)) {
         rdma_reject(id, &answer, sizeof answer);

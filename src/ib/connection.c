@@ -28,18 +28,31 @@ bool vb_ib_is_lower_end(const struct vb_ib_connection *connection)
     return vb_boot.job != peer.job ? vb_boot.job < peer.job : vb_boot.rank < peer.rank;
 }
 
-void vb_ib_connection_become_ready(struct vb_ib_connection *connection)
+bool vb_ib_connection_establish(struct vb_ib_connection *connection)
 {
-    if (connection->is_ready || connection->failure)
-        return;
+    if (connection->is_established || connection->failure)
+        return false;
     vb_timer_cancel(&connection->retry_timer);
-    connection->is_ready = true;
+    connection->is_established = true;
     connection->first.silence = 0;
-    connection->credits = connection->first.remote.credits;
     connection->probe_time = vb_now();
     connections++;
     vb_event_raise(connected, connection->peer->id);
     vb_ib_note_activity();
+    return true;
+}
+
+void vb_ib_connection_use_qp(struct vb_ib_connection *connection)
+{
+    connection->is_ready = true;
+    connection->credits = connection->first.remote.credits;
+    vb_ib_note_activity();
+}
+
+void vb_ib_connection_become_ready(struct vb_ib_connection *connection)
+{
+    if (vb_ib_connection_establish(connection))
+        vb_ib_connection_use_qp(connection);
 }
 
 void vb_ib_connection_wait(struct vb_ib_connection *connection)
@@ -59,10 +72,10 @@ void vb_ib_connection_break(struct vb_ib_connection *connection)
 {
     if (connection->failure)
         return;
-    if (!connection->is_ready && !connection->peer->failure)
+    if (!connection->is_established && !connection->peer->failure)
         vb_ib_name_way_round();
     connection->failure = vb_format("%s", vb_failure());
-    connection->is_ready = false;
+    connection->is_established = connection->is_flowing = connection->is_ready = false;
     connection->credits = 0;
     vb_list_detach(&connection->waiting_link);
     struct ibv_qp_attr stopped = {.qp_state = IBV_QPS_ERR};

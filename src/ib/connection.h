@@ -1,8 +1,9 @@
 // A connection is all that joins this process to one peer: a first reliable queue pair, which
 // carries packets and all that is ordered, and further ones that only share large transfers.
+// Beyond the budget, datagrams take the place of the first until the peer is promoted.
 #pragma once
 
-#include "ib/rail.h"
+#include "ib/ud.h"
 #include "tcp/liveness.h"
 #include "transport/rdma.h"
 
@@ -30,13 +31,6 @@ struct vb_ib_qp_address {
 };
 _Static_assert(sizeof(struct vb_ib_qp_address) == 32, "no padding travels");
 
-// A datagram queue pair, as a sender must know it. It travels.
-struct vb_ib_ud_address {
-    struct vb_ib_address address;
-    uint32_t qp_number; // Never 0.
-    uint32_t queue_key;
-};
-
 struct vb_ib_qp {
     struct ibv_qp *verbs;
     struct vb_ib_connection *connection;
@@ -53,6 +47,7 @@ struct vb_ib_qp {
     int64_t silence; // How long it has waited for a completion, or to connect, by the watchdog.
     uint32_t first_sequence;
     uint8_t index; // In its connection.
+    uint8_t place; // enum vb_ib_place
     bool is_connected;
 };
 
@@ -77,7 +72,11 @@ struct vb_ib_connection {
     struct ibv_mr *receive_buffers; // Without a shared receive queue.
 
     struct vb_peer *peer;
-    bool is_ready; // Both ends can receive, and nothing has failed.
+    struct vb_ib_datagram_end *datagrams; // NULL if it has had a queue pair from the start.
+    // A failure clears all three. During a promotion only the first is set.
+    bool is_established; // Both ends can receive.
+    bool is_flowing;     // Work goes by datagrams.
+    bool is_ready;       // Work goes by the first queue pair.
     bool is_told_finalized;
     bool has_lost_work; // A request that somebody relies on has failed.
     bool is_muted;      // No more of its packets are delivered.
@@ -136,7 +135,11 @@ void vb_ib_qp_init(struct vb_ib_connection *connection, int index);
 // True at just one end, unless the peer is this process.
 bool vb_ib_is_lower_end(const struct vb_ib_connection *connection);
 
-// The first queue pair is connected, and so is the peer's.
+// Our end is connected, and so is the peer's. False if that is no news.
+bool vb_ib_connection_establish(struct vb_ib_connection *connection);
+void vb_ib_connection_use_qp(struct vb_ib_connection *connection);
+
+// Both at once.
 void vb_ib_connection_become_ready(struct vb_ib_connection *connection);
 
 // Has each poll look at it, until it has nothing left to post.

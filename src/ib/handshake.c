@@ -1,5 +1,6 @@
 // A connection's beginning and end, and the steps that both handshakes share.
 #include "ib/connect.h"
+#include "ib/emulation.h"
 #include "ib/pin.h"
 #include "util/memory.h"
 #include <rdma/rdma_cma.h>
@@ -13,6 +14,17 @@ void vb_ib_handshake_drop(struct vb_ib_connection *connection)
         rdma_destroy_id(connection->cm_id);
     connection->cm_id = NULL;
     vb_ib_qp_close(&connection->first);
+    if (connection->datagrams && !connection->datagrams->route.handle)
+        connection->datagrams->queue_pair = NULL;
+}
+
+void vb_ib_handshake_take_datagrams(struct vb_ib_connection *connection)
+{
+    if (connection->datagrams || connection->is_established || connection->failure)
+        return;
+    vb_ib_handshake_drop(connection);
+    vb_ib_budget_give_back(&connection->first.place);
+    vb_ib_datagram_end_make(connection);
 }
 
 static void close_connection(struct vb_ib_connection *connection)
@@ -21,8 +33,14 @@ static void close_connection(struct vb_ib_connection *connection)
     vb_timer_cancel(&connection->close_timer);
     vb_liveness_end(&connection->check);
     vb_ib_handshake_drop(connection);
-    VB_IB_EACH_QP (qp, connection)
+    VB_IB_EACH_QP (qp, connection) {
         vb_ib_qp_close(qp);
+        vb_ib_budget_give_back(&qp->place);
+    }
+    if (connection->datagrams) {
+        vb_ib_emulation_close(connection->datagrams);
+        vb_ib_datagram_end_close(connection->datagrams);
+    }
     VB_LIST_EACH (link, &connection->operations)
         vb_ib_work_dequeue(link, true);
     if (connection->held)
@@ -54,6 +72,8 @@ struct vb_ib_connection *vb_ib_connection_of(struct vb_peer *peer)
     connection->first.rail = vb_ib_first_rail; // Until connecting chooses.
     vb_list_init(&connection->operations);
     vb_list_init(&connection->waiting_link);
+    if (!(connection->first.place = vb_ib_budget_admit(peer)))
+        vb_ib_datagram_end_make(connection);
     vb_ib_connection_follow_failure(connection);
     return connection;
 }
@@ -62,6 +82,8 @@ void vb_ib_connection_free(struct vb_peer *peer)
 {
     close_connection(peer->ib);
     vb_ib_pin_free(peer->ib->receive_buffers);
+    if (peer->ib->datagrams)
+        vb_ib_datagram_end_free(peer->ib->datagrams);
     free(peer->ib->further);
     free(peer->ib->failure);
     free(peer->ib);
@@ -81,9 +103,9 @@ void vb_ib_connections_close(void)
 bool vb_ib_handshake_keeps_own_attempt(struct vb_ib_connection *connection, struct vb_ib_rail *rail)
 {
     struct vb_ib_qp *qp = &connection->first;
-    bool is_calling =
-        connection->cm_id ? connection->cm_is_caller : qp->verbs && connection->retry_pause;
-    if (connection->is_ready || (qp->is_connected && !connection->cm_id) ||
+    bool is_calling = connection->cm_id ? connection->cm_is_caller
+                                        : vb_ib_end_is_open(connection) && connection->retry_pause;
+    if (connection->is_established || (vb_ib_end_is_connected(connection) && !connection->cm_id) ||
         (is_calling && vb_ib_is_lower_end(connection)))
         return true;
     vb_ib_handshake_drop(connection);
@@ -101,11 +123,13 @@ void vb_ib_handshake_refuse(struct vb_ib_connection *connection)
 
 void vb_ib_handshake_note_refusal(struct vb_ib_connection *connection, enum vb_ib_status status)
 {
-    if (status != VB_IB_MPI_PORT_CLOSED) {
+    if (status == VB_IB_ONLY_DATAGRAMS) {
+        vb_ib_handshake_take_datagrams(connection);
+    } else if (status != VB_IB_MPI_PORT_CLOSED) {
         vb_failure_set("it could not set up its end of the connection to %s. See its own message.",
                        connection->first.rail->port.name);
         vb_ib_connection_fail(connection);
-    } else if (!connection->is_ready && !connection->failure) {
+    } else if (!connection->is_established && !connection->failure) {
         // Nothing has failed: the process may be called again, at another MPI port.
         vb_timer_cancel(&connection->retry_timer);
         connection->retry_pause = connection->first.silence = connection->calls = 0;

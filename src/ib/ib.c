@@ -20,6 +20,7 @@ static void close_verbs(void)
     vb_ib_connections_close();
     vb_ib_bursts_reset();
     vb_ib_work_close();
+    vb_ib_datagrams_close();
     vb_ib_connect_close();
     vb_ib_buffers_close();
     vb_ib_regions_close();
@@ -38,6 +39,7 @@ static bool open_verbs(vb_packet_handler *handler)
         return false;
     }
     vb_ib_events_watch();
+    vb_ib_budget_open();
     vb_setting_adapt_default(&eager_limit_own_setting,
                              vb_eager_break_even(vb_ib_port_gigabits(&vb_ib_first_rail->port)));
     return true;
@@ -46,6 +48,23 @@ static bool open_verbs(vb_packet_handler *handler)
 static size_t packet_max(VB_UNUSED struct vb_peer *peer)
 {
     return VB_IB_PACKET_MAX;
+}
+
+// False if anything has to wait. A flow goes on serving the peer after a promotion.
+static bool post_all(struct vb_ib_connection *connection)
+{
+    struct vb_ib_datagram_end *end = connection->datagrams;
+    if (!connection->is_established)
+        return false;
+    bool is_done = true;
+    if (vb_unlikely(end)) {
+        is_done &= vb_ib_responses_post(end);
+        is_done &= vb_ib_datagrams_post(end);
+        if (connection->failure || !vb_ib_promotion_post(connection))
+            return false;
+    }
+    return vb_ib_packets_post(connection) && vb_ib_stripe_post(connection) &&
+           vb_ib_operations_post(connection) && vb_ib_finalize_post(connection) && is_done;
 }
 
 static void post_waiting(void)
@@ -57,9 +76,7 @@ static void post_waiting(void)
         struct vb_ib_connection *connection =
             VB_CONTAINER(round.next, struct vb_ib_connection, waiting_link);
         vb_list_detach(&connection->waiting_link);
-        if (!connection->is_ready || !vb_ib_packets_post(connection) ||
-            !vb_ib_stripe_post(connection) || !vb_ib_operations_post(connection) ||
-            !vb_ib_finalize_post(connection))
+        if (!post_all(connection))
             vb_ib_connection_wait(connection);
     }
 }
@@ -87,6 +104,8 @@ static void arm(enum vb_wake wake)
         if (rail->receives.arrivals.verbs)
             vb_ib_cq_arm(&rail->receives.arrivals, wake);
         vb_ib_cq_arm(&rail->sends, wake);
+        if (vb_ib_datagrams.of_rail[rail->index].verbs)
+            vb_ib_cq_arm(&vb_ib_datagrams.of_rail[rail->index].cq, wake);
     }
 }
 
@@ -119,8 +138,7 @@ static void forget(struct vb_peer *peer)
 struct vb_transport vb_ib_transport = {.name = "ib",
                                        .has_rdma = true,
                                        .eager_setting = &eager_limit,
-                                       // With its header, a whole number of any MTU.
-                                       .bulk_packet = VB_FRAGMENT - sizeof(struct vb_ib_header),
+                                       .bulk_packet = VB_IB_BULK_PACKET,
                                        .find_device = vb_ib_find_device,
                                        .open = open_verbs,
                                        .packet_max = packet_max,
@@ -185,6 +203,8 @@ bool vb_rdma_has_atomics(void)
     if (vb_ib.rail_count == 0 || vb_ib_first_rail->port.device.atomic_cap == IBV_ATOMIC_NONE)
         return false;
     if (answer == UNTRIED)
-        answer = atomics_add_up() ? PRESENT : ABSENT;
+        answer = !vb_ib_connection_of(vb_peer_get(vb_boot.rank))->datagrams && atomics_add_up()
+                     ? PRESENT
+                     : ABSENT;
     return answer == PRESENT;
 }

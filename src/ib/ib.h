@@ -2,10 +2,11 @@
 //
 //   adapter ports   presence, subnet, port, pairing, choice, rail
 //   registration    mappings, intercept, unmap, cache, pin
-//   queue pairs     connection, buffers, events, work, chain, queue_pair
-//   messages        message, stripe, receive, finalize
+//   queue pairs     ud, connection, buffers, budget, events, work, chain, queue_pair
+//   flows           flow, datagrams
+//   messages        message, stripe, promotion, operation, emulation, receive, finalize
 //   connecting      handshake, connect_datagram, connect_cm, connect
-//   progress        send, rdma, watchdog, ib
+//   progress        send, rdma, responder, watchdog, ib
 //
 // This is what the last row gives to ib.c, most of it for transport/transport.h.
 #pragma once
@@ -33,6 +34,9 @@ bool vb_ib_packets_post(struct vb_ib_connection *connection);
 VB_EXTERN uint64_t vb_ib_atomics; // The counter.
 // Posts queued operations. True once none is left.
 bool vb_ib_operations_post(struct vb_ib_connection *connection);
+
+// responder.c. True once no response is owed.
+bool vb_ib_responses_post(struct vb_ib_datagram_end *end);
 
 // watchdog.c
 void vb_ib_probe(struct vb_peer *peer);

@@ -1,7 +1,8 @@
-// What passes over a first queue pair. A verbs message holds one control message of src/ib's own,
-// or one or more packets, each after a header and aligned to 8.
+// What passes over a first queue pair, or over a flow in its place. A verbs message holds one
+// control message of src/ib's own, or one or more packets, each after a header and aligned to 8.
 #pragma once
 
+#include "ib/datagrams.h"
 #include "ib/queue_pair.h"
 
 struct vb_ib_header {
@@ -14,7 +15,34 @@ _Static_assert(sizeof(struct vb_ib_header) == 8, "packets stay aligned");
 
 #define VB_IB_PACKET_MAX (VB_IB_MESSAGE_MAX - sizeof(struct vb_ib_header))
 
-enum vb_ib_control { VB_IB_CREDITS, VB_IB_STRIPING, VB_IB_FINALIZED, VB_IB_RESUMED, VB_IB_GOODBYE };
+// With its header, a whole number of any MTU.
+#define VB_IB_BULK_PACKET ((int64_t)(VB_FRAGMENT - sizeof(struct vb_ib_header)))
+
+enum vb_ib_control {
+    VB_IB_CREDITS, // Over a flow, it is only there to be acknowledged.
+    VB_IB_STRIPING,
+    VB_IB_FINALIZED,
+    VB_IB_RESUMED,
+    VB_IB_GOODBYE,
+    // Only over a flow.
+    VB_IB_PROMOTION,
+    VB_IB_REQUEST,
+    VB_IB_RESPONSE,
+};
+
+// Where a message for a flow is put together.
+VB_EXTERN struct vb_ib_staged {
+    _Alignas(VB_CACHE_LINE) struct vb_ib_header header;
+    char bytes[VB_IB_PACKET_MAX];
+} vb_ib_staged;
+_Static_assert(sizeof vb_ib_staged <= VB_IB_FLOW_MESSAGE_MAX, "a flow takes any message");
+
+// Sends its first bytes as a control message. `flags` are enum vb_ib_flow_flags.
+void vb_ib_send_staged(struct vb_ib_datagram_end *end, enum vb_ib_control kind, size_t size,
+                       unsigned flags);
+
+// Has the peer acknowledge at once whatever the flow keeps.
+void vb_ib_ask_for_ack(struct vb_ib_datagram_end *end);
 
 static inline bool vb_ib_can_post(const struct vb_ib_connection *connection)
 {
@@ -41,9 +69,16 @@ void vb_ib_stripe_begin(struct vb_ib_connection *connection);
 bool vb_ib_stripe_post(struct vb_ib_connection *connection);
 bool vb_ib_stripe_receive(struct vb_ib_connection *connection, const void *bytes, size_t size);
 
+// promotion.c. Posting is false while the flow drains, and receiving if the message is impossible.
+// Draining begins once the peer's queue pair is known to be connected.
+bool vb_ib_promotion_post(struct vb_ib_connection *connection);
+bool vb_ib_promotion_receive(struct vb_ib_connection *connection, const void *bytes, size_t size);
+void vb_ib_promotion_drain(struct vb_ib_connection *connection);
+
 // receive.c. Polling is true if anything came. Draining takes in all that had arrived by its call.
 bool vb_ib_receives_poll(void);
 void vb_ib_receives_drain(void);
+void vb_ib_receive_datagram(struct vb_ib_ud *ud, const void *bytes, size_t size);
 
 // finalize.c. Posting tells the peer whether we have finalised, if that has changed.
 bool vb_ib_finalize_post(struct vb_ib_connection *connection);

@@ -114,6 +114,7 @@ static bool add_rails(struct vb_ib_region *region, unsigned rails, int64_t most)
         region->registrations[rail->index] = registration;
         key->of_rail[rail->index] = registration->rkey;
         key->rails |= 1U << rail->index;
+        vb_map_put(&vb_ib_regions_by_key, (struct vb_key){rail->index, registration->rkey}, region);
     }
     return true;
 }

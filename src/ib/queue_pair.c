@@ -17,7 +17,7 @@
 #define NOT_READY_PAUSE 7 // The code for 0.12 ms.
 
 static struct vb_gauge queue_pairs;
-VB_GAUGE(queue_pairs, "ib_queue_pairs", "Reliable queue pairs: one for each peer and path in use.");
+VB_GAUGE(queue_pairs, "ib_queue_pairs", "Reliable queue pairs, for peers and their paths.");
 
 // No query tells how much inline data a device takes, nor whether its maxima go together.
 static bool ask_for_less(struct vb_ib_qp_shape *shape)
@@ -176,16 +176,23 @@ static uint8_t timeout_code(void)
     return code;
 }
 
-bool vb_ib_qp_connect(struct vb_ib_qp *qp, struct ibv_qp_attr path,
-                      const struct vb_ib_qp_info *info)
+bool vb_ib_qp_learn(struct vb_ib_qp *qp, const struct vb_ib_qp_info *info)
 {
     if (info->rail >= VB_RDMA_RAILS_MAX || info->mtu < IBV_MTU_256 || !info->message_max ||
         !info->credits) {
         vb_peer_reject(qp->connection->peer, "impossible limits for a queue pair");
         return vb_fail(false, "%s", qp->connection->peer->failure);
     }
-    struct vb_ib_qp_info own = vb_ib_qp_info(qp);
     qp->remote = *info;
+    return true;
+}
+
+bool vb_ib_qp_connect(struct vb_ib_qp *qp, struct ibv_qp_attr path,
+                      const struct vb_ib_qp_info *info)
+{
+    if (!vb_ib_qp_learn(qp, info))
+        return false;
+    struct vb_ib_qp_info own = vb_ib_qp_info(qp);
     qp->message_max = vb_min(own.message_max, info->message_max);
     path.path_mtu = vb_min(own.mtu, info->mtu);
     path.max_dest_rd_atomic = own.reads_served;

@@ -1,6 +1,7 @@
 // Making, connecting and destroying a reliable queue pair.
 #pragma once
 
+#include "ib/budget.h"
 #include "ib/work.h"
 
 // These three return false with vb_failure(). Of `path` only the route, the peer's queue pair and
@@ -10,6 +11,9 @@ bool vb_ib_qp_connect(struct vb_ib_qp *qp, struct ibv_qp_attr path,
                       const struct vb_ib_qp_info *info);
 bool vb_ib_qp_connect_to(struct vb_ib_qp *qp, const struct vb_ib_qp_address *far,
                          const struct vb_ib_qp_info *info);
+
+// Keeps what the far end has told. False with vb_failure() if that is impossible.
+bool vb_ib_qp_learn(struct vb_ib_qp *qp, const struct vb_ib_qp_info *info);
 
 // The adapter leaves its buffers alone from now on, and its works fail.
 void vb_ib_qp_close(struct vb_ib_qp *qp);

@@ -197,6 +197,10 @@ void vb_ib_rails_close(void)
 {
     for (struct vb_ib_rail *rail = vb_ib.rails; rail < vb_ib.rails + vb_ib.rail_count; rail++) {
         vb_ib_cq_close(&rail->sends);
+        size_t position = 0;
+        for (struct ibv_ah *handle; (handle = vb_map_next(&rail->routes, &position));)
+            ibv_destroy_ah(handle);
+        vb_map_clear(&rail->routes);
         if (rail->queue_domain != rail->domain)
             ibv_dealloc_pd(rail->queue_domain);
         if (rail->thread_domain)

@@ -52,6 +52,7 @@ struct vb_ib_rail {
     // The two together, or else `domain`: for queues that the provider need not lock.
     struct ibv_pd *queue_domain;
     struct ibv_mr *bounce_buffers; // Once a connection has started on this rail.
+    struct vb_map routes;          // Address handles for datagrams, by port.
     struct vb_watch events;
     const char *last_port_event; // The port's last worrying event, or NULL.
     // What to ask of a new queue pair. All zeros until the first has found out.

@@ -2,12 +2,11 @@
 #include "boot/common.h"
 #include "ib/cache.h"
 #include "ib/connect.h"
+#include "ib/emulation.h"
 #include "ib/ib.h"
-#include "util/memory.h"
 #include <string.h>
 
 #define STRIPE_MIN (64 * VB_KIB)
-#define COPIED_BLOCKS_MAX 256
 
 uint64_t vb_ib_atomics;
 static uint64_t reads, writes, flushes, read_bytes, written_bytes, copied_bytes, striped_bytes,
@@ -24,51 +23,6 @@ VB_COUNTER(striped_bytes, "ib_striped_bytes", VB_BYTES,
            "Bytes of RDMA reads and writes that went over other rails than a connection's first.");
 VB_COUNTER(queued_operations, "ib_queued_operations", VB_EVENTS,
            "RDMA operations that waited for a connection, a buffer or room in a send queue.");
-
-enum kind { WRITE, READ, ATOMIC, FLUSH };
-
-struct operation {
-    struct vb_ib_queued head;
-    enum kind kind;
-    unsigned flags;
-    uint64_t address;
-    struct vb_rdma_key key;
-    union {
-        struct { // What is left of a read or a write.
-            struct vb_rdma_blocks blocks;
-            size_t offset; // In the first block.
-            size_t size, share;
-            unsigned qps; // A bit for each that it uses.
-        };
-        struct vb_rdma_atomic atomic;
-        int qps_flushed;
-    };
-    struct iovec own_list[]; // While it is queued.
-};
-
-// Moves past the next blocks, and lists those that are not empty. Returns how many.
-static int take_blocks(struct operation *operation, struct iovec *list, int capacity,
-                       size_t *size_limit_then_size)
-{
-    size_t size = 0, limit = vb_min((int64_t)*size_limit_then_size, (int64_t)operation->size);
-    int count = 0;
-    while (count < capacity && size < limit) {
-        const struct iovec *block = operation->blocks.list;
-        size_t length =
-            vb_min((int64_t)(block->iov_len - operation->offset), (int64_t)(limit - size));
-        if (length)
-            list[count++] = (struct iovec){(char *)block->iov_base + operation->offset, length};
-        size += length;
-        operation->offset += length;
-        if (operation->offset == block->iov_len) {
-            operation->blocks.list++;
-            operation->blocks.count--;
-            operation->offset = 0;
-        }
-    }
-    *size_limit_then_size = size;
-    return count;
-}
 
 static unsigned send_flags_for(unsigned flags)
 {
@@ -104,26 +58,26 @@ static VB_ALWAYS_INLINE struct ibv_send_wr *transfer_request(struct vb_ib_qp *qp
 }
 
 // The request for the operation's next `size` bytes.
-static struct ibv_send_wr *next_request(struct operation *operation, struct vb_ib_qp *qp,
+static struct ibv_send_wr *next_request(struct vb_ib_operation *operation, struct vb_ib_qp *qp,
                                         struct ibv_sge *data, int count, size_t size)
 {
     struct ibv_send_wr *request =
-        transfer_request(qp, operation->kind == WRITE, operation->address, &operation->key, data,
-                         count, size, operation->flags);
+        transfer_request(qp, operation->kind == VB_IB_WRITE, operation->address, &operation->key,
+                         data, count, size, operation->flags);
     operation->flags &= ~VB_RDMA_FENCE;
     operation->address += size;
     operation->size -= size;
     return request;
 }
 
-static void post_in_place(struct operation *operation, struct vb_ib_qp *qp)
+static void post_in_place(struct vb_ib_operation *operation, struct vb_ib_qp *qp)
 {
     struct iovec list[VB_IB_GATHER_MAX];
     struct ibv_sge data[VB_IB_GATHER_MAX];
-    bool is_write = operation->kind == WRITE;
+    bool is_write = operation->kind == VB_IB_WRITE;
     size_t size = vb_min(qp->message_max, (int64_t)operation->share);
-    int count =
-        take_blocks(operation, list, (int)(is_write ? qp->gather_max : qp->scatter_max), &size);
+    int count = vb_ib_operation_take_blocks(
+        operation, list, (int)(is_write ? qp->gather_max : qp->scatter_max), &size);
     const struct vb_ib_region *region = (const struct vb_ib_region *)operation->blocks.region;
     uint32_t key = region->registrations[qp->rail->index]->lkey;
     for (int at = 0; at < count; at++)
@@ -169,22 +123,20 @@ static VB_ALWAYS_INLINE void post_copied_write(struct vb_ib_qp *qp, struct ibv_s
     }
 }
 
-static void post_through_buffer(struct operation *operation, struct vb_ib_qp *qp)
+static void post_through_buffer(struct vb_ib_operation *operation, struct vb_ib_qp *qp)
 {
-    struct iovec list[COPIED_BLOCKS_MAX];
+    struct iovec list[VB_IB_COPIED_BLOCKS_MAX];
     size_t size = VB_IB_MESSAGE_MAX;
-    int count = take_blocks(operation, list, COPIED_BLOCKS_MAX, &size);
+    int count = vb_ib_operation_take_blocks(operation, list, VB_IB_COPIED_BLOCKS_MAX, &size);
     struct ibv_sge data = free_buffer_for(qp, size);
     struct ibv_send_wr *request = next_request(operation, qp, &data, 1, size);
     copied_bytes += size;
-    if (operation->kind == READ) {
+    if (operation->kind == VB_IB_READ) {
         expect_result(vb_ib_qp_post(qp, request, VB_IB_FOR_USER, operation->head.completion), qp,
                       list, count, 0);
         return;
     }
-    char *bytes = vb_ib.free_buffers->bytes;
-    for (int at = 0; at < count; bytes += list[at++].iov_len)
-        vb_ib_copy(bytes, list[at].iov_base, list[at].iov_len, list[at].iov_base);
+    vb_ib_gather_blocks(vb_ib.free_buffers->bytes, list, count);
     post_copied_write(qp, request, size);
 }
 
@@ -193,7 +145,7 @@ unsigned vb_rdma_rails_for(struct vb_peer *peer, size_t size)
     vb_lock_process();
     peer = peer->main;
     const struct vb_ib_connection *connection = peer->ib;
-    if (!connection || !connection->is_ready)
+    if (!connection || !connection->is_established)
         return vb_ib_all_rails();
     int count =
         size >= STRIPE_MIN ? (int)vb_max(connection->qp_count, connection->striping.count) : 1;
@@ -204,7 +156,8 @@ unsigned vb_rdma_rails_for(struct vb_peer *peer, size_t size)
 }
 
 // A bit for each queue pair that the transfer may use: both regions must be on its rails.
-static unsigned qps_for(const struct operation *operation, struct vb_ib_connection *connection)
+static unsigned qps_for(const struct vb_ib_operation *operation,
+                        struct vb_ib_connection *connection)
 {
     const struct vb_region *region = operation->blocks.region;
     unsigned qps = 1;
@@ -222,7 +175,7 @@ static unsigned qps_for(const struct operation *operation, struct vb_ib_connecti
     return has_own_paths && operation->size >= STRIPE_MIN ? qps & ~1U : qps;
 }
 
-static bool post_transfer(struct operation *operation, struct vb_ib_connection *connection)
+static bool post_transfer(struct vb_ib_operation *operation, struct vb_ib_connection *connection)
 {
     bool is_pinned = operation->blocks.region;
     if (!operation->qps) {
@@ -284,7 +237,8 @@ static VB_ALWAYS_INLINE void expect_old(struct vb_ib_work *work, const struct vb
     expect_result(work, qp, &(struct iovec){old, sizeof(uint64_t)}, 1, marker);
 }
 
-static bool post_atomic(const struct operation *operation, struct vb_ib_connection *connection)
+static bool post_atomic(const struct vb_ib_operation *operation,
+                        struct vb_ib_connection *connection)
 {
     struct vb_ib_qp *qp = &connection->first;
     if (!vb_ib_can_post(connection))
@@ -298,7 +252,7 @@ static bool post_atomic(const struct operation *operation, struct vb_ib_connecti
     return true;
 }
 
-static bool post_flush(struct operation *operation, struct vb_ib_connection *connection)
+static bool post_flush(struct vb_ib_operation *operation, struct vb_ib_connection *connection)
 {
     for (; operation->qps_flushed < connection->qp_count; operation->qps_flushed++) {
         struct vb_ib_qp *qp = vb_ib_qp_at(connection, operation->qps_flushed);
@@ -312,36 +266,49 @@ static bool post_flush(struct operation *operation, struct vb_ib_connection *con
     return true;
 }
 
+VB_NOINLINE static bool post_to_flow(struct vb_ib_operation *operation,
+                                     struct vb_ib_datagram_end *end)
+{
+    uint64_t writes_before = end->writes;
+    int fetches_before = end->fetch_count;
+    size_t size = operation->kind <= VB_IB_READ ? operation->size : 0;
+    bool is_done = vb_ib_emulation_post(operation, end),
+         fetches = end->fetch_count > fetches_before;
+    size_t written = operation->kind == VB_IB_WRITE ? size - operation->size : 0,
+           read = fetches * size;
+    writes += end->writes > writes_before;
+    reads += fetches && operation->kind == VB_IB_READ;
+    vb_ib_atomics += fetches && operation->kind == VB_IB_ATOMIC;
+    flushes += fetches && operation->kind == VB_IB_FLUSH;
+    written_bytes += written;
+    read_bytes += read;
+    copied_bytes += written + read;
+    return is_done;
+}
+
 // Posts as much of it as there is room for. True if that was all.
-static bool post(struct operation *operation, struct vb_ib_connection *connection)
+static bool post(struct vb_ib_operation *operation, struct vb_ib_connection *connection)
 {
     if (!connection->is_ready)
-        return false;
-    if (operation->kind == FLUSH)
+        return connection->is_flowing && post_to_flow(operation, connection->datagrams);
+    if (operation->kind == VB_IB_FLUSH)
         return post_flush(operation, connection);
-    if (operation->kind == WRITE || operation->kind == READ)
+    if (operation->kind == VB_IB_WRITE || operation->kind == VB_IB_READ)
         return post_transfer(operation, connection);
     return post_atomic(operation, connection);
 }
 
-static void enqueue(const struct operation *operation, struct vb_ib_connection *connection)
+static void enqueue(const struct vb_ib_operation *operation, struct vb_ib_connection *connection)
 {
-    size_t blocks = operation->kind <= READ ? operation->blocks.count : 0;
-    struct operation *queued = vb_alloc(sizeof *queued + blocks * sizeof(struct iovec));
-    *queued = *operation;
-    if (blocks)
-        queued->blocks.list =
-            memcpy(queued->own_list, operation->blocks.list, blocks * sizeof(struct iovec));
-    vb_rdma_count(queued->head.completion, 1);
+    vb_ib_operation_keep(operation, &connection->operations);
     queued_operations++;
-    vb_list_append(&connection->operations, &queued->head.link);
     vb_ib_connection_wait(connection);
 }
 
 bool vb_ib_operations_post(struct vb_ib_connection *connection)
 {
     VB_LIST_EACH (link, &connection->operations) {
-        if (!post(VB_CONTAINER(link, struct operation, head.link), connection))
+        if (!post(VB_CONTAINER(link, struct vb_ib_operation, head.link), connection))
             return false;
         vb_ib_work_dequeue(link, connection->failure);
     }
@@ -349,14 +316,14 @@ bool vb_ib_operations_post(struct vb_ib_connection *connection)
 }
 
 // Requests may have completed since the last poll, and queueing costs an allocation.
-VB_NOINLINE static bool post_after_reaping(struct operation *operation,
+VB_NOINLINE static bool post_after_reaping(struct vb_ib_operation *operation,
                                            struct vb_ib_connection *connection)
 {
     return connection->is_ready && vb_ib_works_reap_early() && vb_ib_operations_post(connection) &&
            post(operation, connection);
 }
 
-static void start(struct operation *operation, struct vb_peer *peer)
+static void start(struct vb_ib_operation *operation, struct vb_peer *peer)
 {
     vb_lock_process();
     struct vb_ib_connection *connection = peer->main->ib;
@@ -370,16 +337,16 @@ static void start(struct operation *operation, struct vb_peer *peer)
         enqueue(operation, connection);
 }
 
-static void start_transfer(enum kind kind, const struct vb_rdma_target *target,
+static void start_transfer(enum vb_ib_operation_kind kind, const struct vb_rdma_target *target,
                            const struct vb_rdma_blocks *blocks, unsigned flags,
                            struct vb_rdma_completion *completion)
 {
-    struct operation operation = {.kind = kind,
-                                  .flags = flags,
-                                  .head.completion = completion,
-                                  .address = target->address,
-                                  .key = *target->key,
-                                  .blocks = *blocks};
+    struct vb_ib_operation operation = {.kind = kind,
+                                        .flags = flags,
+                                        .head.completion = completion,
+                                        .address = target->address,
+                                        .key = *target->key,
+                                        .blocks = *blocks};
     for (size_t at = 0; at < blocks->count; at++)
         operation.size += blocks->list[at].iov_len;
     if (operation.size > 0)
@@ -389,23 +356,24 @@ static void start_transfer(enum kind kind, const struct vb_rdma_target *target,
 void vb_rdma_write(const struct vb_rdma_target *to, const struct vb_rdma_blocks *from,
                    unsigned flags, struct vb_rdma_completion *completion)
 {
-    start_transfer(WRITE, to, from, flags, completion);
+    start_transfer(VB_IB_WRITE, to, from, flags, completion);
 }
 
 void vb_rdma_read(const struct vb_rdma_target *from, const struct vb_rdma_blocks *to,
                   unsigned flags, struct vb_rdma_completion *completion)
 {
-    start_transfer(READ, from, to, flags, completion);
+    start_transfer(VB_IB_READ, from, to, flags, completion);
 }
 
 void vb_rdma_flush(struct vb_peer *peer, struct vb_rdma_completion *completion)
 {
     vb_lock_process();
     peer = peer->main;
-    struct operation operation = {.kind = FLUSH, .head.completion = completion, .qps_flushed = 0};
+    struct vb_ib_operation operation = {
+        .kind = VB_IB_FLUSH, .head.completion = completion, .qps_flushed = 0};
     const struct vb_ib_connection *connection = peer->ib;
-    if (connection &&
-        (connection->is_ready || connection->failure || !vb_list_is_empty(&connection->operations)))
+    if (connection && (connection->is_established || connection->failure ||
+                       !vb_list_is_empty(&connection->operations)))
         start(&operation, peer);
 }
 
@@ -428,12 +396,12 @@ bool vb_rdma_writes_precede_packets(const struct vb_peer *peer)
 void vb_rdma_atomic(const struct vb_rdma_target *word, const struct vb_rdma_atomic *atomic,
                     unsigned flags, struct vb_rdma_completion *completion)
 {
-    struct operation operation = {.kind = ATOMIC,
-                                  .flags = flags,
-                                  .head.completion = completion,
-                                  .address = word->address,
-                                  .key = *word->key,
-                                  .atomic = *atomic};
+    struct vb_ib_operation operation = {.kind = VB_IB_ATOMIC,
+                                        .flags = flags,
+                                        .head.completion = completion,
+                                        .address = word->address,
+                                        .key = *word->key,
+                                        .atomic = *atomic};
     start(&operation, word->peer);
 }
 

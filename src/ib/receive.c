@@ -1,5 +1,5 @@
 // Taking in messages: their credits, control messages and packets.
-#include "ib/message.h"
+#include "ib/emulation.h"
 #include "transport/multiplex.h"
 
 // Fewer spent buffers than this wait for a poll that finds nothing else to do.
@@ -22,6 +22,20 @@ static bool deliver_packets(struct vb_peer *from, const char *message, size_t si
     return true;
 }
 
+static void note_exit(struct vb_ib_connection *connection)
+{
+    connection->peer->has_finalized = true;
+    vb_failure_set("exited. Check that it takes part in all that this rank expects of it.");
+    vb_ib_connection_break(connection);
+}
+
+static void reject(struct vb_ib_connection *connection)
+{
+    vb_peer_reject(connection->peer, "a verbs message with an impossible size, kind or count");
+    vb_ib_connection_follow_failure(connection);
+    connection->is_muted = true;
+}
+
 static bool read_control(struct vb_ib_connection *connection, const struct vb_ib_header *header)
 {
     if (header->kind == VB_IB_STRIPING)
@@ -29,10 +43,8 @@ static bool read_control(struct vb_ib_connection *connection, const struct vb_ib
     if (header->kind == VB_IB_CREDITS || header->kind > VB_IB_GOODBYE)
         return header->kind == VB_IB_CREDITS;
     connection->peer->has_finalized = header->kind != VB_IB_RESUMED;
-    if (header->kind == VB_IB_GOODBYE) {
-        vb_failure_set("exited. Check that it takes part in all that this rank expects of it.");
-        vb_ib_connection_break(connection);
-    }
+    if (header->kind == VB_IB_GOODBYE)
+        note_exit(connection);
     return true;
 }
 
@@ -52,9 +64,9 @@ static void take_credits(struct vb_ib_connection *connection, int credits)
 static bool read_message(struct vb_ib_connection *connection, const char *message, size_t size)
 {
     const struct vb_ib_header *header = (const void *)message;
-    // A message may overtake the last step of the handshake, and tells as much.
+    // A message may overtake the last step of the handshake or the promotion, and tells as much.
     if (vb_unlikely(!connection->is_ready))
-        vb_ib_connection_become_ready(connection);
+        (connection->datagrams ? vb_ib_promotion_drain : vb_ib_connection_become_ready)(connection);
     if (connection->is_ready)
         take_credits(connection, header->credits);
     if (vb_unlikely(!fits(header, size) || connection->credits > connection->first.remote.credits))
@@ -84,17 +96,79 @@ static void take_in(struct vb_ib_receives *receives, const struct ibv_wc *comple
         return;
     }
     const char *message = (char *)(uintptr_t)(id & ~VB_IB_BLOCK_MASK);
-    if (vb_unlikely(!read_message(connection, message, completion->byte_len))) {
-        vb_peer_reject(connection->peer, "a verbs message with an impossible size, kind or count");
-        vb_ib_connection_follow_failure(connection);
-        connection->is_muted = true;
-    }
+    if (vb_unlikely(!read_message(connection, message, completion->byte_len)))
+        reject(connection);
     int error = receives->shared || connection->failure
                     ? 0
                     : vb_ib_receives_post(receives, connection, &id, 1);
     if (vb_unlikely(error))
         vb_ib_qp_fail_to_post(&connection->first, error);
     if (!vb_ib_return_credits(connection))
+        vb_ib_connection_wait(connection);
+}
+
+static bool read_flow_message(struct vb_ib_datagram_end *end, const char *message, size_t size)
+{
+    const struct vb_ib_header *header = (const void *)message;
+    struct vb_ib_connection *connection = end->connection;
+    if (vb_unlikely(size < sizeof *header || !fits(header, size)))
+        return false;
+    if (connection->is_flowing)
+        vb_ib_datagrams_count_traffic(end, size);
+    if (vb_likely(!header->is_control))
+        return connection->is_muted || deliver_packets(connection->peer, message, size);
+    switch (header->kind) {
+    case VB_IB_PROMOTION:
+        return vb_ib_promotion_receive(connection, header + 1, header->size);
+    case VB_IB_REQUEST:
+        return connection->is_muted || vb_ib_emulation_take_request(end, header + 1, header->size);
+    case VB_IB_RESPONSE:
+        return vb_ib_emulation_take_response(end, header + 1, header->size);
+    default:
+        return header->kind != VB_IB_STRIPING && read_control(connection, header);
+    }
+}
+
+VB_COLD static void take_reset(struct vb_ib_connection *connection, unsigned flags)
+{
+    if (flags & VB_IB_FLOW_IS_GOODBYE) {
+        note_exit(connection);
+        return;
+    }
+    vb_failure_set(flags & VB_IB_FLOW_IS_REFUSAL
+                       ? "it refused an access to its memory. A buffer or a window was probably "
+                         "freed while it was in use. Check the program."
+                       : "it has closed its end of the connection. See its own message.");
+    vb_ib_connection_break(connection);
+    connection->has_lost_work |= (flags & VB_IB_FLOW_IS_REFUSAL) != 0;
+}
+
+void vb_ib_receive_datagram(struct vb_ib_ud *ud, const void *bytes, size_t size)
+{
+    const struct vb_ib_flow_header *datagram = bytes;
+    struct vb_ib_datagram_end *end =
+        size >= sizeof *datagram ? vb_map_get(&vb_ib_datagrams.ends_by_key, vb_key(datagram->key))
+                                 : NULL;
+    if (vb_unlikely(!end || end->queue_pair != ud || !end->route.handle))
+        return;
+    struct vb_ib_connection *connection = end->connection;
+    if (vb_likely(!end->is_closed)) {
+        if (vb_unlikely(!connection->is_established)) // It has overtaken the handshake's last step.
+            vb_ib_datagram_end_establish(end);
+        struct vb_ib_flow *flow = &end->flow;
+        for (struct iovec message = vb_ib_flow_receive(flow, datagram, size); message.iov_base;
+             message = vb_ib_flow_next_message(flow))
+            flow->is_violated |=
+                flow->is_violated || !read_flow_message(end, message.iov_base, message.iov_len);
+        if (vb_unlikely(flow->is_violated))
+            reject(connection);
+        vb_ib_datagrams_keep_time(end);
+    }
+    if (vb_unlikely(datagram->flags & VB_IB_FLOW_IS_RESET))
+        take_reset(connection, datagram->flags);
+    else if (vb_unlikely(connection->failure))
+        vb_ib_datagrams_send_reset(end, 0);
+    else if (!vb_ib_datagrams_post(end))
         vb_ib_connection_wait(connection);
 }
 
@@ -132,6 +206,9 @@ bool vb_ib_receives_poll(void)
     for (struct vb_ib_rail *rail = vb_ib.rails; rail < vb_ib.rails + vb_ib.rail_count; rail++)
         if (rail->receives.arrivals.verbs)
             happened |= poll_rail(rail);
+    for (int index = 0; vb_unlikely(vb_ib_datagrams.are_open) && index < vb_ib.rail_count; index++)
+        if (vb_ib_datagrams.of_rail[index].verbs)
+            happened |= vb_ib_ud_poll(&vb_ib_datagrams.of_rail[index]);
     return happened;
 }
 
@@ -139,7 +216,8 @@ void vb_ib_receives_drain(void)
 {
     int most = 0;
     for (int index = 0; index < vb_ib.rail_count; index++)
-        most = (int)vb_max(most, vb_ib.rails[index].receives.capacity);
+        most = (int)vb_max(most, vb_max(vb_ib.rails[index].receives.capacity,
+                                        vb_ib_datagrams.of_rail[index].receive_depth));
     for (int left = most; left > 0 && vb_ib_receives_poll(); left -= REFILL_FROM)
         vb_ib_note_activity();
 }

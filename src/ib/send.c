@@ -111,6 +111,10 @@ void vb_ib_gather(struct vb_peer *peer)
 VB_NOINLINE static void *reserve_slowly(struct vb_peer *peer)
 {
     struct vb_ib_connection *connection = vb_ib_connect(peer);
+    if (connection->is_flowing)
+        return vb_ib_flow_has_room(&connection->datagrams->flow, VB_IB_FLOW_WINDOW)
+                   ? vb_ib_staged.bytes
+                   : NULL;
     if (connection->held && !release_held(connection))
         return NULL;
     if (connection->credits > 0 && !vb_ib_can_post(connection))
@@ -174,9 +178,21 @@ VB_NOINLINE static void commit_in_burst(struct vb_ib_connection *connection, vb_
     }
 }
 
+VB_NOINLINE static void commit_to_flow(struct vb_ib_datagram_end *end, vb_wire_kind kind,
+                                       size_t size, bool urgent)
+{
+    sends++;
+    vb_ib_staged.header = (struct vb_ib_header){.size = size, .kind = kind};
+    vb_ib_datagrams_send(end, &vb_ib_staged, HEADER + size, urgent ? VB_IB_FLOW_WAKES : 0);
+}
+
 void vb_ib_commit(struct vb_peer *peer, vb_wire_kind kind, size_t size, bool urgent)
 {
     struct vb_ib_connection *connection = peer->ib;
+    if (vb_unlikely(connection->is_flowing)) {
+        commit_to_flow(connection->datagrams, kind, size, urgent);
+        return;
+    }
     join_burst(connection);
     if (connection->held || connection->burst_length >= hold_at) {
         commit_in_burst(connection, kind, size, urgent);
@@ -186,8 +202,29 @@ void vb_ib_commit(struct vb_peer *peer, vb_wire_kind kind, size_t size, bool urg
     send_message(connection, HEADER + size, urgent);
 }
 
+// False unless it can leave at once.
+static bool send_short_to_flow(struct vb_ib_datagram_end *end, vb_wire_kind kind, uint32_t size)
+{
+    struct vb_ib_flow *flow = &end->flow;
+    if (vb_unlikely(flow->queued >= flow->window || flow->unsent || flow->lost ||
+                    !vb_ib_flow_has_room(flow, VB_IB_FLOW_WINDOW) ||
+                    !vb_ib_ud_has_room(end->queue_pair) || vb_ib.phase != VB_PHASE_RUNNING))
+        return false;
+    struct vb_ib_header *header = vb_ib_flow_add_small(flow, HEADER + size, 0);
+    *header = (struct vb_ib_header){.size = size, .kind = kind};
+    memcpy(header + 1, vb_ib_short.packet, VB_PACKET_SHORT);
+    sends++;
+    vb_ib_datagrams_transmit(end);
+    vb_ib_datagrams_count_traffic(end, 0);
+    vb_ib_datagrams_keep_time(end);
+    return true;
+}
+_Static_assert(sizeof vb_ib_short <= VB_IB_FLOW_SMALL, "a short packet is a small message");
+
 VB_NOINLINE static bool send_short_as_any(struct vb_peer *peer, vb_wire_kind kind, uint32_t size)
 {
+    if (peer->ib && peer->ib->is_flowing && send_short_to_flow(peer->ib->datagrams, kind, size))
+        return true;
     // Room for the longest, which is quicker to copy than an exact size.
     void *room = vb_ib_reserve(peer, VB_PACKET_SHORT);
     if (room) {
@@ -241,5 +278,6 @@ bool vb_ib_send_short(struct vb_peer *peer, vb_wire_kind kind, uint32_t size)
 
 bool vb_ib_packets_post(struct vb_ib_connection *connection)
 {
-    return (!connection->held || release_held(connection)) && vb_ib_return_credits(connection);
+    return connection->is_flowing ||
+           ((!connection->held || release_held(connection)) && vb_ib_return_credits(connection));
 }

@@ -74,9 +74,13 @@ static void open_qps(struct vb_ib_connection *connection, const struct stripe_me
             vb_ib_qp_at(connection, count++)->rail = rail;
     }
     connection->striping.count = count;
-    for (int index = 1; index < connection->striping.count; index++)
-        if (!vb_ib_qp_open(vb_ib_qp_at(connection, index)))
-            vb_ib_qp_break(vb_ib_qp_at(connection, index));
+    for (int index = 1; index < connection->striping.count; index++) {
+        struct vb_ib_qp *qp = vb_ib_qp_at(connection, index);
+        if (!(qp->place = vb_ib_budget_take_for_striping()))
+            connection->striping.count = index;
+        else if (!vb_ib_qp_open(qp))
+            vb_ib_qp_break(qp);
+    }
 }
 
 static bool send_notice(struct vb_ib_connection *connection, enum step step)

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define ASK_AFTER 3 // Ticks.
+#define LEFT_AFTER 5
 // With the wait for a probe before it, this fits the time limit. It is more than an adapter's
 // retries take.
 #define GIVE_UP_AFTER 22
@@ -21,24 +22,36 @@ void vb_ib_probe(struct vb_peer *peer)
 {
     struct vb_ib_connection *connection = vb_ib_connect(peer);
     struct vb_ib_qp *qp = &connection->first;
-    // With no room there are requests under way, which will fail if the peer is gone.
-    if (!connection->is_ready || connection->is_probing || !vb_ib_qp_has_room(qp) ||
-        vb_now() - connection->probe_time < vb_ib_timeout / 8)
+    // Whatever is under way will fail if the peer is gone.
+    bool is_needed = connection->is_flowing
+                         ? !vb_ib_flow_is_relied_on(&connection->datagrams->flow)
+                         : connection->is_ready && !connection->is_probing && vb_ib_qp_has_room(qp);
+    if (!is_needed || vb_now() - connection->probe_time < vb_ib_timeout / 8)
         return;
-    connection->is_probing = true;
     connection->probe_time = vb_now();
     probes++;
-    vb_ib_qp_post_empty(qp, VB_IB_FOR_PROBE);
+    connection->is_probing = connection->is_ready;
+    if (connection->is_ready)
+        vb_ib_qp_post_empty(qp, VB_IB_FOR_PROBE);
+    else
+        vb_ib_send_staged(connection->datagrams, VB_IB_CREDITS, 0, VB_IB_FLOW_WAKES);
 }
 
 static bool is_connecting(const struct vb_ib_connection *connection)
 {
-    return connection->retry_pause && !connection->is_ready;
+    return connection->retry_pause && !connection->is_established;
+}
+
+static bool flow_is_waiting(const struct vb_ib_connection *connection)
+{
+    const struct vb_ib_datagram_end *end = connection->datagrams;
+    return end && (end->flow.queued > 0 || end->fetch_count > 0);
 }
 
 static bool is_waiting(const struct vb_ib_qp *qp)
 {
-    return !vb_list_is_empty(&qp->works) || (qp->index == 0 && is_connecting(qp->connection));
+    return !vb_list_is_empty(&qp->works) ||
+           (qp->index == 0 && (is_connecting(qp->connection) || flow_is_waiting(qp->connection)));
 }
 
 static enum vb_liveness liveness_of(struct vb_ib_connection *connection)
@@ -74,7 +87,12 @@ static bool may_keep_waiting(const struct vb_ib_qp *qp, enum vb_liveness livenes
 static void fail_by_stall(struct vb_ib_qp *qp, bool peer_runs)
 {
     const struct vb_ib_rail *rail = qp->rail;
-    if (peer_runs && !vb_ib_port_is_down(&rail->port))
+    if (peer_runs && !qp->connection->is_ready && !vb_ib_port_is_down(&rail->port))
+        vb_failure_set("%s gets no answer to its datagrams, though the peer is running. A link on "
+                       "the way is down, or drops them. Run \"verbatim-info --check\" under "
+                       "mpirun. On a congested network, raise VERBATIM_IB_TIMEOUT.",
+                       rail->port.name);
+    else if (peer_runs && !vb_ib_port_is_down(&rail->port))
         vb_failure_set(
             "%s completes no request, though the peer is running. A link on the way is "
             "down, or the driver has stalled, as soft-RoCE's does when packets are lost. "
@@ -103,7 +121,10 @@ static bool examine(struct vb_ib_connection *connection, int64_t step)
         if (!is_waiting(qp) || may_keep_waiting(qp, liveness))
             continue;
         qp->silence += step;
-        if (qp->silence < GIVE_UP_AFTER * tick_time)
+        // It was free to end, and its goodbye may have been lost.
+        bool has_left = connection->peer->has_finalized && flow_is_waiting(connection) &&
+                        liveness == VB_NO_SIGN;
+        if (qp->silence < (has_left ? LEFT_AFTER : GIVE_UP_AFTER) * tick_time)
             continue;
         if (is_connecting(connection))
             vb_ib_connect_give_up(connection);

@@ -35,7 +35,8 @@ static int64_t share_of(const struct vb_ib_rail *rail)
 
 static bool are_neighbours_peers(void)
 {
-    return !vb_transport_for(true)->is_local;
+    const struct vb_transport *within_host = vb_transport_for(true);
+    return !within_host || !within_host->is_local;
 }
 
 void vb_ib_budget_open(void)

@@ -1,5 +1,5 @@
 // The leaders swap a summary of their groups, and then the members. Within one job a member is a
-// rank, and a regular group needs no list at all. Between jobs each member adds its address,
+// rank, and an evenly spaced group needs no list at all. Between jobs each member adds its address,
 // because no launcher knows both jobs.
 #include "comm/leaders.h"
 #include "boot/boot.h"
@@ -18,8 +18,8 @@ struct summary {
     uint64_t job, host; // What all the members share, or 0.
     struct vb_name leader;
     int32_t size;
-    int32_t first, stride; // The stride is 0 if the group is irregular.
-    int32_t unused;
+    int32_t first, stride;
+    int32_t list_bytes; // 0 if the two above tell all.
 };
 
 struct leader_exchange {
@@ -42,7 +42,8 @@ static struct summary summarise(const struct vb_group *group)
                               .leader = vb_directory_name(vb_boot.rank),
                               .size = group->size,
                               .first = group->first,
-                              .stride = group->ids ? 0 : group->stride};
+                              .stride = group->stride,
+                              .list_bytes = group->ids ? group->ids->bytes : 0};
     for (int rank = 0; rank < group->size; rank++)
         if (!vb_directory_is_local(vb_group_peer_id(group, rank)))
             summary.host = 0;
@@ -85,15 +86,18 @@ static void swap_outcomes(struct leader_exchange *exchange, int ours)
 static int learn_ranks(struct leader_exchange *exchange, struct vb_group_builder *remote)
 {
     const struct summary *ours = &exchange->ours, *theirs = &exchange->theirs;
-    int64_t our_bytes = ours->stride ? 0 : ours->size * (int64_t)sizeof(int);
-    int64_t their_bytes = theirs->stride ? 0 : theirs->size * (int64_t)sizeof(int);
-    int *ids = vb_alloc(their_bytes), error = MPI_SUCCESS;
-    if (our_bytes || their_bytes) {
-        swap(exchange, exchange->local->group->ids, our_bytes, ids, their_bytes);
-        error = announce(exchange, ids, their_bytes);
+    struct vb_int_list *ids = vb_alloc(theirs->list_bytes);
+    int error = MPI_SUCCESS;
+    if (ours->list_bytes || theirs->list_bytes) {
+        swap(exchange, exchange->local->group->ids, ours->list_bytes, ids, theirs->list_bytes);
+        error = announce(exchange, ids, theirs->list_bytes);
     }
+    if (!error && theirs->list_bytes &&
+        !(vb_int_list_fits(ids, theirs->list_bytes) && ids->count == theirs->size))
+        error = vb_fail(MPI_ERR_OTHER, IMPOSSIBLE_GROUP);
     for (int rank = 0; !error && rank < theirs->size; rank++) {
-        int64_t id = their_bytes ? ids[rank] : theirs->first + (int64_t)theirs->stride * rank;
+        int64_t id = theirs->list_bytes ? vb_int_list_at(ids, rank)
+                                        : theirs->first + (int64_t)theirs->stride * rank;
         if (id >= 0 && id < vb_boot.size)
             vb_group_add(remote, (int)id);
         else
@@ -201,7 +205,7 @@ int vb_leaders_connect(struct vb_comm *local, int leader, struct vb_contact cont
     swap_outcomes(&exchange, error);
     if (error)
         return error;
-    if (!vb_name_is_possible((struct vb_name){.job_size = both[1].size}))
+    if (!vb_name_is_possible((struct vb_name){.job_size = both[1].size}) || both[1].list_bytes < 0)
         return vb_fail(MPI_ERR_OTHER, IMPOSSIBLE_GROUP);
     exchange.ours = both[0];
     exchange.theirs = both[1];

@@ -23,21 +23,19 @@ int vb_group_rank_of(struct vb_group *group, int id)
 {
     if (!group->ids)
         return rank_if_regular(group, id);
-    vb_lock_process(); // The index is made on first use.
-    if (!group->places.count)
-        for (int rank = 0; rank < group->size; rank++)
-            vb_map_put(&group->places, vb_key(group->ids[rank]), &group->ids[rank]);
-    const int *place = vb_map_get(&group->places, vb_key(id));
-    return place ? (int)(place - group->ids) : MPI_UNDEFINED;
+    if (vb_int_list_needs_index(group->ids)) {
+        vb_lock_process(); // It is made on first use.
+        group->index = group->index ?: vb_int_list_index(group->ids);
+    }
+    int rank = vb_int_list_find(group->ids, group->index, id);
+    return rank < 0 ? MPI_UNDEFINED : rank;
 }
 
 bool vb_group_is_of_own_job(const struct vb_group *group)
 {
-    int step = group->ids || group->size < 2 ? 1 : group->size - 1; // Else the two ends tell.
-    for (int rank = 0; rank < group->size; rank += step)
-        if (vb_group_peer_id(group, rank) >= vb_boot.size)
-            return false;
-    return true;
+    if (group->ids)
+        return group->ids->most < vb_boot.size;
+    return vb_max(group->first, vb_group_peer_id(group, group->size - 1)) < vb_boot.size;
 }
 
 struct vb_group *vb_group_retain(struct vb_group *group)
@@ -52,7 +50,7 @@ void vb_group_release(struct vb_group *group)
     if (!group || group == &vb_group_empty || !vb_object_release(&group->object))
         return;
     free(group->ids);
-    vb_map_clear(&group->places);
+    free(group->index);
     vb_session_release(group->session);
     vb_object_retire(&group->object);
     vb_pool_put(&pool, group);
@@ -106,9 +104,17 @@ struct vb_group *vb_group_finish(struct vb_group_builder *builder, struct vb_ses
     if (!builder->ids)
         return vb_group_regular(builder->size, builder->first, builder->stride, session);
     struct vb_group *group = new_group(builder->size, session);
-    group->ids = vb_realloc(builder->ids, builder->size, sizeof *builder->ids);
+    group->ids = vb_int_list_new(builder->ids, builder->size);
     for (int rank = 0; rank < group->size; rank++)
-        if (group->ids[rank] == vb_boot.rank)
+        if (builder->ids[rank] == vb_boot.rank)
             group->rank = rank;
+    free(builder->ids);
     return group;
+}
+
+struct vb_int_list *vb_group_list(const struct vb_group *group)
+{
+    if (group->ids)
+        return vb_duplicate(group->ids, group->ids->bytes);
+    return vb_int_list_regular(group->size, group->first, group->stride);
 }

@@ -1,8 +1,8 @@
-// Groups: ordered sets of peers. A group never changes, and a regular one takes constant memory.
+// Groups: ordered sets of peers. A group never changes, and its memory follows its irregularity.
 // Functions that return a group return a new reference.
 #pragma once
 
-#include "util/map.h"
+#include "util/int_list.h"
 #include "util/object.h"
 #include <mpi.h>
 
@@ -12,8 +12,8 @@ struct vb_group {
     int size;
     int rank;          // Ours, or MPI_UNDEFINED.
     int first, stride; // Without `ids`, rank r is the peer first + stride * r.
-    int *ids;
-    struct vb_map places;       // From an id to its place in `ids`; filled on first use.
+    struct vb_int_list *ids;
+    struct vb_int_list *index;  // Of `ids`, if that needs one; made on first use.
     struct vb_session *session; // NULL in the world model.
 };
 
@@ -27,10 +27,11 @@ static inline struct vb_group *vb_group_of(MPI_Group handle)
 
 static inline int vb_group_peer_id(const struct vb_group *group, int rank)
 {
-    return vb_unlikely(group->ids) ? group->ids[rank] : group->first + group->stride * rank;
+    return vb_unlikely(group->ids) ? vb_int_list_at(group->ids, rank)
+                                   : group->first + group->stride * rank;
 }
 
-// MPI_UNDEFINED if the peer is no member. Constant time.
+// MPI_UNDEFINED if the peer is no member.
 int vb_group_rank_of(struct vb_group *group, int id);
 
 bool vb_group_is_of_own_job(const struct vb_group *group);
@@ -50,6 +51,9 @@ struct vb_group_builder {
 
 void vb_group_add(struct vb_group_builder *builder, int id);
 struct vb_group *vb_group_finish(struct vb_group_builder *builder, struct vb_session *session);
+
+// The ids, however the group holds them, for another process. The caller frees the list.
+struct vb_int_list *vb_group_list(const struct vb_group *group);
 
 // MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL.
 int vb_group_compare(struct vb_group *a, struct vb_group *b);

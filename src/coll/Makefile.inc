@@ -19,6 +19,7 @@ libcore_a_SOURCES += \
 	src/coll/queues.h \
 	src/coll/recent.c src/coll/recent.h \
 	src/coll/reduce.c \
+	src/coll/route.c src/coll/route.h \
 	src/coll/scan.c \
 	src/coll/schedule.c src/coll/schedule.h \
 	src/coll/settings.c \

@@ -2,6 +2,7 @@ libcore_a_SOURCES += \
 	src/comm/cart.c \
 	src/comm/connect.c src/comm/connect.h \
 	src/comm/consensus.c src/comm/consensus.h \
+	src/comm/create.c \
 	src/comm/dims.c \
 	src/comm/dup.c \
 	src/comm/graph.c \

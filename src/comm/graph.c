@@ -1,8 +1,7 @@
 // Graph and distributed-graph topologies.
-#include "coll/coll.h"
+#include "coll/route.h"
 #include "comm/make.h"
 #include "comm/topology.h"
-#include "dt/type.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <string.h>
@@ -116,70 +115,45 @@ int vb_dist_graph_create_adjacent(struct vb_comm *comm, struct vb_edges sources,
 
 // What one end of an edge is told of it.
 struct end {
-    int32_t neighbor, weight;
+    int32_t rank, neighbor, weight;
     int32_t outgoing;
+    int32_t giver, edge; // Both ends list their edges in this order, so repeated ones pair up.
 };
 
-// Ends in order of the rank that they go to, or came from. Counts and offsets are in bytes.
-struct batch {
-    int64_t *counts, *offsets;
-    int64_t bytes;
-    struct end *ends;
-};
-
-static void lay_out(struct batch *batch, int size)
+static int compare_ends(const void *left, const void *right)
 {
-    for (int rank = 0; rank < size; rank++) {
-        batch->offsets[rank] = batch->bytes;
-        batch->bytes += batch->counts[rank];
-    }
-    batch->ends = vb_alloc(batch->bytes);
+    const struct end *a = left, *b = right;
+    return a->giver != b->giver ? a->giver - b->giver : a->edge - b->edge;
 }
 
-// Only counts, until the batch is laid out.
-static void post(struct batch *batch, int rank, struct end end)
+static struct vb_bytes list_ends(int giver, int count, const int *sources, const int *degrees,
+                                 struct vb_edges edges)
 {
-    if (batch->ends)
-        batch->ends[(batch->offsets[rank] + batch->counts[rank]) / sizeof end] = end;
-    batch->counts[rank] += sizeof end;
-}
-
-static void post_edges(struct batch *batch, int count, const int *sources, const int *degrees,
-                       struct vb_edges edges)
-{
+    struct vb_bytes ends = {0};
     for (int at = 0, edge = 0; at < count; at++) {
         for (int last = edge + degrees[at]; edge < last; edge++) {
             int weight = edges.weights == MPI_UNWEIGHTED ? 0 : edges.weights[edge];
-            post(batch, sources[at], (struct end){edges.ranks[edge], weight, true});
-            post(batch, edges.ranks[edge], (struct end){sources[at], weight, false});
+            struct end both[] = {{sources[at], edges.ranks[edge], weight, true, giver, edge},
+                                 {edges.ranks[edge], sources[at], weight, false, giver, edge}};
+            vb_bytes_append(&ends, both, sizeof both);
         }
     }
+    return ends;
 }
 
-static int deliver(struct vb_comm *comm, const struct batch *out, struct batch *in)
+// Reorders the ends.
+static struct vb_topology *graph_from(struct end *ends, size_t count, bool weighted)
 {
-    int error = vb_coll_run(
-        comm, vb_move_call(VB_ALLTOALL, vb_blocks(out->counts, sizeof(int64_t), vb_type_byte),
-                           vb_blocks(in->counts, sizeof(int64_t), vb_type_byte), 0));
-    if (error)
-        return error;
-    lay_out(in, comm->size);
-    return vb_coll_run(
-        comm, vb_move_call(VB_ALLTOALLV,
-                           vb_varied_blocks(out->ends, out->counts, out->offsets, vb_type_byte),
-                           vb_varied_blocks(in->ends, in->counts, in->offsets, vb_type_byte), 0));
-}
-
-static struct vb_topology *graph_from(const struct batch *in, bool weighted)
-{
-    size_t count = in->bytes / sizeof *in->ends;
+    if (count)
+        qsort(ends, count, sizeof *ends, compare_ends);
     struct vb_topology *graph = vb_topology_new(MPI_DIST_GRAPH);
     graph->weighted = weighted;
     graph->sources = vb_alloc_zeroed(count, sizeof(int));
     graph->source_weights = vb_alloc_zeroed(count, sizeof(int));
     graph->destinations = vb_alloc_zeroed(count, sizeof(int));
     graph->destination_weights = vb_alloc_zeroed(count, sizeof(int));
-    for (const struct end *end = in->ends; end < in->ends + count; end++) {
+    for (size_t at = 0; at < count; at++) {
+        const struct end *end = &ends[at];
         if (end->outgoing) {
             graph->destinations[graph->destination_count] = end->neighbor;
             graph->destination_weights[graph->destination_count++] = end->weight;
@@ -215,21 +189,16 @@ int vb_dist_graph_create(struct vb_comm *comm, int count, const int *sources, co
     if (error)
         return error;
 
-    size_t size = (size_t)comm->size;
-    int64_t *numbers = vb_alloc_zeroed(4 * size, sizeof *numbers);
-    struct batch out = {.counts = numbers, .offsets = numbers + size};
-    struct batch in = {.counts = numbers + 2 * size, .offsets = numbers + 3 * size};
-    post_edges(&out, count, sources, degrees, edges);
-    lay_out(&out, comm->size);
-    memset(out.counts, 0, comm->size * sizeof *out.counts);
-    post_edges(&out, count, sources, degrees, edges);
-    error = deliver(comm, &out, &in);
+    struct vb_bytes ends = list_ends(comm->rank, count, sources, degrees, edges);
+    struct vb_router router = vb_router_start(comm);
+    vb_router_deliver(&router, &ends, sizeof(struct end), NULL, NULL);
+    error = vb_router_finish(&router);
     if (!error)
         error = vb_comm_create(comm, comm->group, made);
     if (!error)
-        (*made)->topology = graph_from(&in, weights != MPI_UNWEIGHTED);
-    free(numbers);
-    free(out.ends);
-    free(in.ends);
+        (*made)->topology =
+            graph_from((struct end *)vb_bytes_front(&ends),
+                       vb_bytes_size(&ends) / sizeof(struct end), weights != MPI_UNWEIGHTED);
+    vb_bytes_free(&ends);
     return error;
 }

@@ -4,8 +4,8 @@
 #include "coll/coll.h"
 #include "comm/make.h"
 #include "comm/session.h"
+#include "dt/op.h"
 #include "util/diagnostic.h"
-#include "util/memory.h"
 #include <stdio.h>
 #include <string.h>
 
@@ -56,35 +56,24 @@ static int split_by_process_set(struct vb_comm *comm, const char *name, int key,
     return vb_comm_split(comm, set ? &color : NULL, key, made);
 }
 
-struct position {
-    uint64_t host;
-    int32_t indexes[MOST_LEVELS]; // The first level is the whole host.
-};
-
-// The largest kind of resource that does not hold all of them, or -1.
-static int first_dividing_level(const struct position *positions, int count)
-{
-    for (int level = 0; level < MOST_LEVELS; level++)
-        for (int at = 1; at < count; at++)
-            if (positions[at].host != positions->host ||
-                positions[at].indexes[level] != positions->indexes[level])
-                return level;
-    return -1;
-}
-
+// Splits by the largest kind of resource that does not hold all the ranks.
 static int split_unguided(struct vb_comm *comm, int key, struct vb_info *info,
                           struct vb_comm **made)
 {
-    struct position own = {.host = vb_own_address.host};
+    // With its complement, a maximum tells whether all gave the same. Level 0 is the whole host.
+    int64_t own[2][MOST_LEVELS] = {{(int64_t)vb_own_address.host}}, most[2][MOST_LEVELS];
     for (int level = 1; level < MOST_LEVELS && vb_place_kind(level); level++)
-        own.indexes[level] = vb_place_index(vb_place_kind(level));
-    struct position *all = vb_alloc((size_t)comm->size * sizeof own);
-    int error = vb_allgather_bytes(&own, all, sizeof own, comm);
-    int level = error ? -1 : first_dividing_level(all, comm->size);
-    free(all);
-    if (level < 0)
+        own[0][level] = vb_place_index(vb_place_kind(level));
+    for (int level = 0; level < MOST_LEVELS; level++)
+        own[1][level] = ~own[0][level];
+    int error = vb_allreduce(own, most, 2 * MOST_LEVELS, vb_type_of(MPI_INT64_T),
+                             vb_op_with_id(VB_OP_MAX), comm);
+    int level = 0;
+    while (!error && level < MOST_LEVELS && most[0][level] == ~most[1][level])
+        level++;
+    if (error || level == MOST_LEVELS)
         return error;
-    error = split_within_host(comm, own.indexes[level], key, made);
+    error = split_within_host(comm, level ? (int)own[0][level] : 0, key, made);
     if (*made && info && !vb_object_is_predefined(&info->object))
         vb_info_set(info, resource_key, name_of_level(level).text);
     return error;

@@ -15,6 +15,9 @@ int vb_comm_dup_with_hints(struct vb_comm *comm, const struct vb_info *hints,
 int vb_comm_idup(struct vb_comm *comm, const struct vb_info *hints, struct vb_comm **made,
                  struct vb_request **request);
 
+// The most members that split by gathering from all to all. Only tests change it.
+VB_EXTERN int vb_split_gather_max;
+
 // Those that give equal colours come together. NULL stays out.
 int vb_comm_split(struct vb_comm *comm, const struct vb_key *color, int key, struct vb_comm **made);
 int vb_comm_split_by_host(struct vb_comm *comm, int key, struct vb_comm **made);

@@ -70,10 +70,8 @@ bool vb_ib_stripe_post(struct vb_ib_connection *connection);
 bool vb_ib_stripe_receive(struct vb_ib_connection *connection, const void *bytes, size_t size);
 
 // promotion.c. Posting is false while the flow drains, and receiving if the message is impossible.
-// Draining begins once the peer's queue pair is known to be connected.
 bool vb_ib_promotion_post(struct vb_ib_connection *connection);
 bool vb_ib_promotion_receive(struct vb_ib_connection *connection, const void *bytes, size_t size);
-void vb_ib_promotion_drain(struct vb_ib_connection *connection);
 
 // receive.c. Polling is true if anything came. Draining takes in all that had arrived by its call.
 bool vb_ib_receives_poll(void);

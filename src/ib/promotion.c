@@ -75,10 +75,8 @@ static bool open_qp(struct vb_ib_connection *connection)
     return vb_ib_qp_open(&connection->first) || fail(connection);
 }
 
-void vb_ib_promotion_drain(struct vb_ib_connection *connection)
+static void begin_draining(struct vb_ib_connection *connection)
 {
-    if (!connection->is_flowing)
-        return;
     vb_ib_datagram_end_stop(connection->datagrams);
     vb_ib_ask_for_ack(connection->datagrams);
     vb_ib_connection_wait(connection);
@@ -104,7 +102,7 @@ bool vb_ib_promotion_receive(struct vb_ib_connection *connection, const void *by
         tell(connection, connects ? OFFER_CONNECTED : DECLINE);
     }
     if (qp->is_connected && message->step == OFFER_CONNECTED)
-        vb_ib_promotion_drain(connection);
+        begin_draining(connection);
     return true;
 }
 

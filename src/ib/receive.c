@@ -64,9 +64,9 @@ static void take_credits(struct vb_ib_connection *connection, int credits)
 static bool read_message(struct vb_ib_connection *connection, const char *message, size_t size)
 {
     const struct vb_ib_header *header = (const void *)message;
-    // A message may overtake the last step of the handshake or the promotion, and tells as much.
-    if (vb_unlikely(!connection->is_ready))
-        (connection->datagrams ? vb_ib_promotion_drain : vb_ib_connection_become_ready)(connection);
+    // A message may overtake the last step of the handshake, and tells as much.
+    if (vb_unlikely(!connection->is_established))
+        vb_ib_connection_become_ready(connection);
     if (connection->is_ready)
         take_credits(connection, header->credits);
     if (vb_unlikely(!fits(header, size) || connection->credits > connection->first.remote.credits))

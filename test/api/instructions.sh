@@ -5,7 +5,8 @@
 #
 # uses: counted.c counted_waits.c
 # run: on=shm args="Isend=100" sanitize=no limit=300
-# run: on=ib device=mlx5 args="Isend=150 Put=199 Fetch_and_op=199" sanitize=no limit=300
+# run: on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=2 args="Isend=150 Put=199 Fetch_and_op=199" sanitize=no limit=300
+# run: on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=0 STRICT_DATAGRAM_FAULTS=never args="Isend=280" sanitize=no limit=300
 . "$TEST_ROOT/test/support/check.sh"
 
 need_command valgrind

@@ -27,19 +27,6 @@ enum vb_ib_status {
 // Obstacles that are told apart.
 VB_EXTERN const char vb_ib_no_route[], vb_ib_mpi_port_closed[];
 
-// Of the end that the handshake connects.
-static inline bool vb_ib_end_is_open(const struct vb_ib_connection *connection)
-{
-    return connection->datagrams ? connection->datagrams->queue_pair != NULL
-                                 : connection->first.verbs != NULL;
-}
-
-static inline bool vb_ib_end_is_connected(const struct vb_ib_connection *connection)
-{
-    return connection->datagrams ? connection->datagrams->route.handle != NULL
-                                 : connection->first.is_connected;
-}
-
 // handshake.c
 
 // The peer's connection, made if need be, but not connected.

@@ -44,6 +44,19 @@ VB_EXTERN struct vb_ib_datagrams {
     uint64_t sent;
 } vb_ib_datagrams;
 
+// Of the end that a handshake connects: this one if there is one, else the first queue pair.
+static inline bool vb_ib_end_is_open(const struct vb_ib_connection *connection)
+{
+    return connection->datagrams ? connection->datagrams->queue_pair != NULL
+                                 : connection->first.verbs != NULL;
+}
+
+static inline bool vb_ib_end_is_connected(const struct vb_ib_connection *connection)
+{
+    return connection->datagrams ? connection->datagrams->route.handle != NULL
+                                 : connection->first.is_connected;
+}
+
 // The connection will be made by datagrams.
 void vb_ib_datagram_end_make(struct vb_ib_connection *connection);
 

@@ -13,7 +13,7 @@ check_ok mpirun -n 8 env STRICT_MAX_QP=64 budget exceeds 5
 check_ok mpirun -n 8 env STRICT_MAX_QP=16 budget exceeds
 
 # Without a shared receive queue, each queue pair pins its own buffers.
-[ "$TEST_DEVICE" != irdma ] || check_ok mpirun -n 20 env STRICT_DEVICES=1 budget exceeds
+[ "$TEST_DEVICE" != irdma ] || check_ok mpirun -n 28 env STRICT_DEVICES=1 budget exceeds
 
 for VERBATIM_IB_CONNECT in ud rdmacm; do
     export VERBATIM_IB_CONNECT

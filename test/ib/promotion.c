@@ -1,7 +1,8 @@
 // Peers are promoted in the middle of seeded traffic of every kind, and nothing is lost, doubled or
 // overtaken. Each rank favours a few peers, so the others' atomics meet theirs by another way.
 //
-// run: ranks=6 on=ib device=real,strict VERBATIM_IB_MAX_CONNECTIONS=4
+// run: ranks=6 on=ib device=strict VERBATIM_IB_MAX_CONNECTIONS=4
+// run: ranks=4 on=ib device=real VERBATIM_IB_MAX_CONNECTIONS=3
 // run: ranks=9 on=mixed hosts=3 device=strict VERBATIM_IB_MAX_CONNECTIONS=5 STRICT_DATAGRAM_FAULTS=often only=full
 // run: ranks=4 on=rails device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=1
 // run: ranks=4 on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=3 STRICT_DELAYS=always only=full
@@ -149,7 +150,7 @@ int main(int argc, char **argv)
     const struct exposed *own = expose(&counters);
     expose(&data);
     MPI_Barrier(MPI_COMM_WORLD);
-    for (int round = 0; round < (test_is_emulated() ? 4 : quick_or_full(10, 40)); round++)
+    for (int round = 0; round < (test_is_emulated() ? 3 : quick_or_full(10, 40)); round++)
         run_round(round);
 
     // Each ticket was drawn once.

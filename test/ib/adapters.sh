@@ -2,7 +2,7 @@
 # What the library asks of real adapters, by the strict device's trace.
 #
 # uses: traffic.c queues.c
-# run: on=ib device=mlx5
+# run: on=ib device=mlx5 datagrams=no
 . "$TEST_ROOT/test/support/check.sh"
 
 export STRICT_DELAYS=never

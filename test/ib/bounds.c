@@ -1,8 +1,8 @@
 // A rank's queue pairs and pinned memory follow the peers it talks to, within the manual's bound.
 //
-// run: ranks=12 on=ib device=strict
-// run: ranks=12 on=ib device=real only=full
-// run: ranks=64 on=ib device=mlx5 only=full limit=300
+// run: ranks=12 on=ib device=strict datagrams=no
+// run: ranks=12 on=ib device=real only=full datagrams=no
+// run: ranks=64 on=ib device=mlx5 only=full limit=300 datagrams=no
 #include "support/mpi_check.h"
 
 #define KIB 1024

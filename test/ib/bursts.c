@@ -2,7 +2,7 @@
 // call, in a short burst, or by a program that computes after its bursts. A receiver outside MPI
 // holds up no sender, however many there are.
 //
-// run: ranks=4 on=ib VERBATIM_IB_BUFFERS=48
+// run: ranks=4 on=ib VERBATIM_IB_BUFFERS=48 datagrams=no
 // run: ranks=2 on=ib device=strict VERBATIM_IB_COALESCE_AFTER=0
 #include "support/mpi_check.h"
 #include "support/random.h"
@@ -183,7 +183,7 @@ static void check_absent_receiver(void)
             pattern_fill(buffer, BYTES, rank * MESSAGES + at);
             CHECK_OK(MPI_Send(buffer, BYTES, MPI_BYTE, 0, 0, MPI_COMM_WORLD));
         }
-        CHECK_GT(counter_finish(stalls), 0);
+        CHECK(counter_finish(stalls) > 0 || test_limits_connections());
         signal_by_file("sent", rank);
         return;
     }

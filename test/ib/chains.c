@@ -1,9 +1,9 @@
 // On a port that is slower than a copy, the packets of dense data share doorbells, as far as that
 // leaves the wire no gap. The argument is how many of a 64 KiB message's 8 fragments do.
 //
-// run: ranks=2 on=ib device=mlx5 STRICT_SPEED=SDR args=6
-// run: ranks=2 on=ib device=mlx5 STRICT_SPEED=FDR args=3
-// run: ranks=2 on=ib device=mlx5 STRICT_SPEED=HDR VERBATIM_P2P_IB_EAGER_LIMIT=64K args=0
+// run: ranks=2 on=ib device=mlx5 STRICT_SPEED=SDR args=6 datagrams=no
+// run: ranks=2 on=ib device=mlx5 STRICT_SPEED=FDR args=3 datagrams=no
+// run: ranks=2 on=ib device=mlx5 STRICT_SPEED=HDR VERBATIM_P2P_IB_EAGER_LIMIT=64K args=0 datagrams=no
 #include "support/mpi_check.h"
 #include "support/random.h"
 

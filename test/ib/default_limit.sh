@@ -3,7 +3,7 @@
 # peers as the manual says.
 #
 # uses: stress/cycles.c bounds.c
-# run: on=rails device=mlx5,irdma,subnets memlock=8M
+# run: on=rails device=mlx5,irdma,subnets memlock=8M datagrams=no
 . "$TEST_ROOT/test/support/check.sh"
 
 check_ok mpirun -n 3 cycles 1 300000

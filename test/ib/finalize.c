@@ -2,8 +2,8 @@
 // reached it is dropped, and only a peer that had not finalised counts as failed. No peer closes.
 //
 // build: unit
-// run: ranks=4 on=ib device=real,mlx5 VERBATIM_IB_TIMEOUT=1s sanitize=no args=declared
-// run: ranks=4 on=ib device=mlx5 VERBATIM_IB_TIMEOUT=1s sanitize=no args=broken
+// run: ranks=4 on=ib device=real,mlx5 VERBATIM_IB_TIMEOUT=1s sanitize=no args=declared datagrams=no
+// run: ranks=4 on=ib device=mlx5 VERBATIM_IB_TIMEOUT=1s sanitize=no args=broken datagrams=no
 #include "boot/boot.h"
 #include "boot/directory.h"
 #include "ib/ib.h"

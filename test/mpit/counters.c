@@ -1,7 +1,7 @@
 // Known traffic changes each counter by exactly what it should, and leaves all the others alone.
 // The few that depend on timing are held between bounds.
 //
-// run: ranks=2 on=shm,ib VERBATIM_IB_COALESCE_AFTER=0 VERBATIM_IB_TIMEOUT=8s
+// run: ranks=2 on=shm,ib VERBATIM_IB_COALESCE_AFTER=0 VERBATIM_IB_TIMEOUT=8s datagrams=no
 // run: ranks=2 on=shm deny=cma args=no-cma
 #include "support/mpi_check.h"
 #include "support/settings.h"

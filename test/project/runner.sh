@@ -74,5 +74,8 @@ script pinned 'on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=7' true
 check_equal "$(profiles room/limited --connections 0,1 --lossy)" \
     'mlx5 connections=0 lossy mlx5 connections=1 lossy'
 check_equal "$(profiles room/pinned --connections 0,1)" 'mlx5 IB_MAX_CONNECTIONS=7'
+script reliable 'on=ib device=mlx5 datagrams=no' true
+check_equal "$(profiles room/reliable --connections 0)" ''
+check_equal "$(profiles room/strict --connections 0 | wc -w)" 2
 printf '// run: ranks=1,2 on=shm,ib\n' >test/room/job.c
 check_equal "$(profiles room/job --two-guests)" 'real ranks=2 two-guests'

@@ -41,6 +41,7 @@ class RunLine:
     memlock: int | None = None
     socket_buffers: int | None = None
     sanitize: bool = True
+    datagrams: bool = True
 
 
 @dataclass
@@ -104,6 +105,8 @@ def set_run_key(line: RunLine, key: str, value: str) -> None:
         line.socket_buffers = byte_count(value)
     elif key == "sanitize":
         line.sanitize = choices(value, ("yes", "no")) == ["yes"]
+    elif key == "datagrams":
+        line.datagrams = choices(value, ("yes", "no")) == ["yes"]
     elif key.isupper():
         line.environment[key] = value
     else:

@@ -188,9 +188,10 @@ def devices_for(
         asked = [*selection.devices, *(STRICT_DEVICES if "strict" in selection.devices else ())]
         return [name for name in wanted if name in asked]
     strict = [name for name in wanted if name != "real"]
-    if selection.suite == "full" or "real" not in wanted or not strict:
+    takes_turns = selection.suite != "full" and ("real" in wanted or selection.connections)
+    if not takes_turns or not strict:
         return wanted
-    return ["real", strict[turn % len(strict)]]
+    return [name for name in wanted if name in ("real", strict[turn % len(strict)])]
 
 
 def can_be_split(run: Run) -> bool:
@@ -201,21 +202,27 @@ def can_be_split(run: Run) -> bool:
     return is_job and is_plain and run.device == "real" and run.place in ("ib", "mixed")
 
 
-def variants_of(run: Run, selection: Selection) -> list[Run]:
-    """The run under the conditions that the command line asks for. Its own line wins."""
-    if not (selection.connections or selection.is_lossy or selection.has_two_guests):
-        return [run]
-    if selection.has_two_guests and run.place != "pair":
-        if not can_be_split(run):
-            return []
-        run = replace(run, is_split=True)
-    if run.device == "none":
-        return []
-    # Within one guest, traffic never meets netem.
-    run = replace(run, is_lossy=selection.is_lossy and (run.is_strict or run.has_two_guests))
-    if not selection.connections or CONNECTIONS in run.line.environment:
-        return [run]
-    return [replace(run, connections=limit) for limit in selection.connections]
+def under_conditions(run: Run, selection: Selection) -> Iterator[Run]:
+    """The run as --lossy and --two-guests ask, if it can be."""
+    is_split = selection.has_two_guests and run.place != "pair"
+    if run.device != "none" and (can_be_split(run) or not is_split):
+        # Within one guest, traffic never meets netem.
+        can_lose = run.is_strict or is_split or run.place == "pair"
+        yield replace(run, is_split=is_split, is_lossy=selection.is_lossy and can_lose)
+
+
+def runs_at(first: Run, selection: Selection, turn: int) -> Iterator[Run]:
+    """Those of one run line, place and number of ranks."""
+    if selection.connections and not first.line.datagrams:
+        return
+    is_pinned = CONNECTIONS in first.line.environment or not first.line.datagrams
+    limits: list[int | None] = [] if is_pinned else [*(selection.connections or ())]
+    for offset, limit in enumerate(limits or [None]):
+        devices = devices_for(first.head, first.line, first.place, selection, turn + offset)
+        runs = [replace(first, device=device, connections=limit) for device in devices]
+        if selection.connections or selection.is_lossy or selection.has_two_guests:
+            runs = [each for run in runs for each in under_conditions(run, selection)]
+        yield from runs
 
 
 def runs_of(head: Head, selection: Selection) -> Iterator[Run]:
@@ -227,6 +234,5 @@ def runs_of(head: Head, selection: Selection) -> Iterator[Run]:
             for ranks in line.ranks:
                 turn += place in VERBS_PLACES
                 if place in selection.places and ranks in (selection.ranks or line.ranks):
-                    for device in devices_for(head, line, place, selection, turn):
-                        run = Run(head, line, place, device, ranks, selection.suite, selection.seed)
-                        yield from variants_of(run, selection)
+                    first = Run(head, line, place, "none", ranks, selection.suite, selection.seed)
+                    yield from runs_at(first, selection, turn)

@@ -108,6 +108,12 @@ static inline bool test_device_is(const char *device)
     return strcmp(test_variable("TEST_DEVICE", "none"), device) == 0;
 }
 
+// Whether some verbs peers may be without a reliable queue pair.
+static inline bool test_limits_connections(void)
+{
+    return getenv("VERBATIM_IB_MAX_CONNECTIONS");
+}
+
 // Whether it has neither a shared receive queue nor atomics.
 static inline bool test_device_is_basic(void)
 {

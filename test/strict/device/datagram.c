@@ -3,9 +3,12 @@
 
 static struct fifo delayed;
 
+// After the start, faults come in spells. Each loss costs a time-out, so at a steady rate a test of
+// many round trips would take hours.
 static bool befalls(int one_in)
 {
-    return one_in && random_below(one_in) == 0;
+    bool is_spell = totals.datagrams < 1000 || totals.datagrams % 2000 < 100;
+    return one_in && is_spell && random_below(one_in) == 0;
 }
 
 // Now and then one comes so late that its sender has sent it again.

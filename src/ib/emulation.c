@@ -73,9 +73,9 @@ static void end_fetch(struct vb_ib_datagram_end *end, bool failed)
 
 static void scatter(struct vb_ib_operation *read, const char *bytes, size_t size)
 {
-    for (size_t length; (length = size) > 0; bytes += length, size -= length) {
-        struct iovec block = {0};
-        vb_ib_operation_take_blocks(read, &block, 1, &length);
+    struct iovec block;
+    for (size_t length = size; vb_ib_operation_take_blocks(read, &block, 1, &length);
+         bytes += length, length = size -= length) {
         vb_ib_copy(block.iov_base, bytes, length, block.iov_base);
         read->size -= length;
     }
@@ -147,11 +147,10 @@ bool vb_ib_emulation_take_request(struct vb_ib_datagram_end *end, const void *by
     return true;
 }
 
-void vb_ib_emulation_end_response(struct vb_ib_datagram_end *end)
+void vb_ib_emulation_end_response(struct vb_ib_datagram_end *end, struct vb_ib_response *response)
 {
-    struct vb_list *first = end->responses.next;
-    vb_list_remove(first);
-    free(VB_CONTAINER(first, struct vb_ib_response, link));
+    vb_list_remove(&response->link);
+    free(response);
     end->response_count--;
 }
 
@@ -161,6 +160,6 @@ void vb_ib_emulation_close(struct vb_ib_datagram_end *end)
         vb_ib_connection_report(end->connection);
     while (end->fetch_count > 0)
         end_fetch(end, true);
-    while (end->response_count > 0)
-        vb_ib_emulation_end_response(end);
+    VB_LIST_EACH (link, &end->responses)
+        vb_ib_emulation_end_response(end, VB_CONTAINER(link, struct vb_ib_response, link));
 }

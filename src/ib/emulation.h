@@ -34,7 +34,7 @@ bool vb_ib_emulation_take_response(struct vb_ib_datagram_end *end, const void *b
 // The region that allows the request. If there is none, the connection fails.
 struct vb_ib_region *vb_ib_emulation_admit(struct vb_ib_datagram_end *end,
                                            const struct vb_ib_request *request);
-void vb_ib_emulation_end_response(struct vb_ib_datagram_end *end);
+void vb_ib_emulation_end_response(struct vb_ib_datagram_end *end, struct vb_ib_response *response);
 
 // Fails our operations, and forgets the peer's.
 void vb_ib_emulation_close(struct vb_ib_datagram_end *end);

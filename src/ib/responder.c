@@ -63,7 +63,7 @@ bool vb_ib_responses_post(struct vb_ib_datagram_end *end)
         left->address += size;
         left->size -= size;
         if (size == 0 || left->size == 0)
-            vb_ib_emulation_end_response(end);
+            vb_ib_emulation_end_response(end, response);
         vb_ib_send_staged(end, VB_IB_RESPONSE, size, 0);
         vb_ib.has_activity = true;
     }

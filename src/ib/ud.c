@@ -135,6 +135,7 @@ static bool set_up(struct vb_ib_ud *ud)
 bool vb_ib_ud_open(struct vb_ib_ud *ud, struct vb_ib_rail *rail)
 {
     ud->rail = rail;
+    ud->request = (struct ibv_send_wr){.opcode = IBV_WR_SEND, .sg_list = &ud->data, .num_sge = 1};
     ud->address = (struct vb_ib_ud_address){rail->port.address,
                                             .queue_key = vb_random_word() & QUEUE_KEY_MASK};
     if (set_up(ud))

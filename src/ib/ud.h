@@ -29,6 +29,8 @@ struct vb_ib_ud {
     struct vb_ib_ud_address address;
     struct vb_ib_cq cq;
     struct ibv_mr *memory;
+    struct ibv_send_wr request; // Posting copies it, so one serves for all.
+    struct ibv_sge data;
 };
 
 // Where a datagram goes.
@@ -59,10 +61,7 @@ static inline bool vb_ib_ud_has_room(const struct vb_ib_ud *ud)
 static VB_ALWAYS_INLINE bool vb_ib_ud_send(struct vb_ib_ud *ud, const struct vb_ib_route *route,
                                            const void *bytes, uint32_t size, bool is_solicited)
 {
-    // Posting copies a request, so one serves for all.
-    static struct ibv_sge data;
-    static struct ibv_send_wr *refused,
-        request = {.opcode = IBV_WR_SEND, .sg_list = &data, .num_sge = 1};
+    struct ibv_send_wr *refused;
     unsigned flags = is_solicited ? IBV_SEND_SOLICITED : 0;
     if (vb_likely(size <= ud->inline_max)) {
         flags |= IBV_SEND_INLINE;
@@ -71,16 +70,16 @@ static VB_ALWAYS_INLINE bool vb_ib_ud_send(struct vb_ib_ud *ud, const struct vb_
             (char *)ud->memory->addr + (ud->posted & (ud->send_depth - 1)) * ud->buffer_size;
         vb_memcpy(buffer, bytes, size);
         bytes = buffer;
-        data.lkey = ud->memory->lkey;
+        ud->data.lkey = ud->memory->lkey;
     }
-    data.addr = (uintptr_t)bytes;
-    data.length = size;
-    request.wr_id = ++ud->posted * 2 + 1; // A receive's id is even.
-    request.send_flags = flags | (ud->posted % VB_IB_UD_SIGNAL_PERIOD ? 0 : IBV_SEND_SIGNALED);
-    request.wr.ud.ah = route->handle;
-    request.wr.ud.remote_qpn = route->qp_number;
-    request.wr.ud.remote_qkey = route->queue_key;
-    if (vb_likely(ibv_post_send(ud->verbs, &request, &refused) == 0))
+    ud->data.addr = (uintptr_t)bytes;
+    ud->data.length = size;
+    ud->request.wr_id = ++ud->posted * 2 + 1; // A receive's id is even.
+    ud->request.send_flags = flags | (ud->posted % VB_IB_UD_SIGNAL_PERIOD ? 0 : IBV_SEND_SIGNALED);
+    ud->request.wr.ud.ah = route->handle;
+    ud->request.wr.ud.remote_qpn = route->qp_number;
+    ud->request.wr.ud.remote_qkey = route->queue_key;
+    if (vb_likely(ibv_post_send(ud->verbs, &ud->request, &refused) == 0))
         return true;
     ud->posted--;
     return false;

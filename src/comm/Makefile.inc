@@ -1,4 +1,5 @@
 libcore_a_SOURCES += \
+	src/comm/agreement.c src/comm/agreement.h \
 	src/comm/cart.c \
 	src/comm/connect.c src/comm/connect.h \
 	src/comm/consensus.c src/comm/consensus.h \
@@ -20,4 +21,5 @@ libcore_a_SOURCES += \
 	src/comm/setup.c src/comm/setup.h \
 	src/comm/spawn.c \
 	src/comm/split.c \
-	src/comm/topology.h
+	src/comm/topology.h \
+	src/comm/tree.h

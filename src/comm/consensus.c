@@ -1,25 +1,21 @@
-// The coordinator is the first member not known to have failed. Each member tells its coordinator
-// what it has, a vote or the decision, and tells again whenever either changes. A coordinator that
-// has heard from all the living, and no decision, makes one. So a decision that reached any
-// survivor is never replaced, given that packets from failed peers are ignored. When all the living
-// have the decision, the coordinator lets them forget.
+// Runs comm/agreement.h over packets. An announcement is an agreement that starts decided.
 #include "comm/consensus.h"
-#include "boot/boot.h"
 #include "boot/wire.h"
+#include "comm/agreement.h"
 #include "comm/packets.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
 #include "util/memory.h"
-#include <string.h>
 
-enum report { NOTHING, VOTE, DECISION, FORGET };
+#define RADIX 8
 
-// A message with a long list of failures takes several packets.
+// In place of an agreement's number, which has 32 bits.
+#define ANNOUNCEMENT (UINT64_C(1) << 32)
+
+// A long message takes several packets.
 struct header {
-    uint64_t context;
-    uint32_t number;
-    uint16_t report;
-    uint16_t continued;
+    struct vb_key key; // The context and the number.
+    uint64_t continued;
 };
 
 #define PIECE_BYTES (VB_PACKET_SMALL - sizeof(struct header))
@@ -27,58 +23,50 @@ struct header {
 struct message {
     struct message *next; // Among those that came before their agreement started here.
     struct vb_peer *from;
-    struct header header;
     struct vb_bytes bytes;
 };
 
-struct agreement {
+struct consensus {
+    struct vb_agreement agreement;
     struct vb_list link;
-    uint64_t context;
-    uint32_t number;
+    struct vb_key key;
     struct vb_group *members;
     vb_decision_receiver *decided;
     void *argument;
-
-    struct vb_decision *vote, *decision;
-    int coordinator;
-    enum report told; // To the coordinator, or by it to all.
-
-    // For when this process coordinates.
-    struct vote_count {
-        uint8_t heard; // enum report
-        int acknowledgements;
-    } * tallies;
-    int voters, flags[2];
-    int next_unheard; // No living member before it is awaited.
 };
 
 static struct vb_list agreements = VB_LIST_INIT(agreements);
-static struct vb_map agreements_by_key, early_messages;
+static struct vb_list announcements = VB_LIST_INIT(announcements);
+static struct vb_map by_key, early_messages;
 static struct vb_map unfinished_messages; // By the sender's id.
+static vb_announcement_handler *announcement_handler;
 
-static struct vb_key key_of(uint64_t context, uint32_t number)
+static struct consensus *consensus_of(struct vb_agreement *agreement)
 {
-    return (struct vb_key){context, number};
+    return VB_CONTAINER(agreement, struct consensus, agreement);
 }
 
-static struct vb_peer *peer_of(const struct agreement *agreement, int member)
+static struct vb_peer *peer_of(const struct consensus *consensus, int member)
 {
-    return vb_peer_get(vb_group_peer_id(agreement->members, member));
+    return vb_peer_get(vb_group_peer_id(consensus->members, member));
 }
 
-static bool has_failed(const struct agreement *agreement, int member)
+static void send_pieces(struct vb_peer *peer, struct vb_key key, const void *bytes, size_t size)
 {
-    const struct vb_peer *peer = vb_peer_if_known(vb_group_peer_id(agreement->members, member));
-    return peer && peer->failure;
-}
-
-static void learn_of_failures(struct agreement *agreement, const int32_t *members, int count)
-{
-    for (int at = 0; at < count; at++) {
-        struct vb_peer *peer = peer_of(agreement, members[at]);
-        if (!peer->failure && peer->id != vb_boot.rank)
-            vb_peer_fail(peer, "another member of a communicator has found it to have failed.");
+    struct header header = {key, true};
+    for (size_t sent = 0; header.continued; sent += PIECE_BYTES) {
+        header.continued = size - sent > PIECE_BYTES;
+        vb_packet_send(peer, VB_PACKET_AGREEMENT, &header, sizeof header,
+                       (const char *)bytes + sent, header.continued ? PIECE_BYTES : size - sent,
+                       true);
     }
+}
+
+static void send_message(struct vb_agreement *agreement, int member,
+                         const struct vb_agreement_message *message, size_t size)
+{
+    const struct consensus *consensus = consensus_of(agreement);
+    send_pieces(peer_of(consensus, member), consensus->key, message, size);
 }
 
 static size_t size_with(int failed_count)
@@ -86,111 +74,55 @@ static size_t size_with(int failed_count)
     return sizeof(struct vb_decision) + failed_count * sizeof(int32_t);
 }
 
-static void tell(const struct agreement *agreement, int member, enum report report)
+static void decide(struct vb_agreement *agreement)
 {
-    struct header header = {agreement->context, agreement->number, report, true};
-    const struct vb_decision *body = report == VOTE ? agreement->vote : agreement->decision;
-    size_t size = report == FORGET ? 0 : size_with(body->failed_count);
-    for (size_t sent = 0; header.continued; sent += PIECE_BYTES) {
-        header.continued = size - sent > PIECE_BYTES;
-        vb_packet_send(peer_of(agreement, member), VB_PACKET_AGREEMENT, &header, sizeof header,
-                       (const char *)body + sent, header.continued ? PIECE_BYTES : size - sent,
-                       true);
+    const struct vb_member_set *failed = &agreement->failed;
+    struct vb_decision *decision = vb_alloc(size_with(failed->count));
+    *decision = (struct vb_decision){.context = vb_context_new(),
+                                     .flags = {agreement->flags[0], agreement->flags[1]},
+                                     .failed_count = failed->count};
+    for (int at = 0; at < failed->count; at++) {
+        decision->failed[at] = failed->members[at];
+        decision->unacknowledged |=
+            !vb_member_set_has(&agreement->acknowledged, failed->members[at]);
     }
+    vb_agreement_adopt(agreement, decision, size_with(failed->count));
+    free(decision);
 }
 
-static void tell_all(const struct agreement *agreement, enum report report)
+static void pass_decision_on(struct vb_agreement *agreement)
 {
-    for (int member = 0; member < agreement->members->size; member++)
-        if (member != agreement->members->rank)
-            tell(agreement, member, report);
-}
-
-static void count_vote(struct agreement *agreement, int member, const struct vb_decision *vote)
-{
-    if (agreement->tallies[member].heard != NOTHING)
-        return;
-    agreement->tallies[member].heard = VOTE;
-    agreement->voters++;
-    agreement->flags[0] &= vote->flags[0];
-    agreement->flags[1] &= vote->flags[1];
-    for (int at = 0; at < vote->acknowledged; at++)
-        agreement->tallies[vote->failed[at]].acknowledgements++;
-    learn_of_failures(agreement, vote->failed, vote->failed_count);
-}
-
-// Takes the decision's memory.
-static void adopt(struct agreement *agreement, struct vb_decision *decision)
-{
-    agreement->decision = decision;
-    agreement->tallies[agreement->members->rank].heard = DECISION;
-    agreement->next_unheard = 0;
-    learn_of_failures(agreement, decision->failed, decision->failed_count);
+    const struct consensus *consensus = consensus_of(agreement);
+    const struct vb_decision *decision = agreement->decision;
     struct vb_group_builder builder = {0};
     for (int at = 0; at < decision->failed_count; at++)
-        vb_group_add(&builder, vb_group_peer_id(agreement->members, decision->failed[at]));
+        vb_group_add(&builder, vb_group_peer_id(consensus->members, decision->failed[at]));
     struct vb_group *failed = vb_group_finish(&builder, NULL);
-    agreement->decided(agreement->argument, decision, failed);
+    consensus->decided(consensus->argument, decision, failed);
     vb_group_release(failed);
 }
 
-static struct vb_decision *make_decision(const struct agreement *agreement)
+static void fail_peer(struct vb_agreement *agreement, int member)
 {
-    struct vb_decision *decision = vb_alloc_zeroed(1, size_with(vb_peers.failures));
-    decision->context = vb_context_new();
-    memcpy(decision->flags, agreement->flags, sizeof decision->flags);
-    for (int member = 0; member < agreement->members->size; member++) {
-        if (!has_failed(agreement, member))
-            continue;
-        decision->failed[decision->failed_count++] = member;
-        decision->unacknowledged |= agreement->tallies[member].acknowledgements < agreement->voters;
-    }
-    return decision;
+    vb_peer_fail(peer_of(consensus_of(agreement), member),
+                 "another member of a communicator has found it to have failed.");
 }
 
-static bool all_have_said(struct agreement *agreement, enum report report)
+static void advance(struct consensus *consensus)
 {
-    int *member = &agreement->next_unheard;
-    while (*member < agreement->members->size &&
-           (agreement->tallies[*member].heard >= report || has_failed(agreement, *member)))
-        ++*member;
-    return *member == agreement->members->size;
-}
-
-static void forget(struct agreement *agreement)
-{
-    if (agreement->coordinator == agreement->members->rank)
-        tell_all(agreement, FORGET);
-    vb_list_remove(&agreement->link);
-    vb_map_remove(&agreements_by_key, key_of(agreement->context, agreement->number));
-    vb_group_release(agreement->members);
-    free(agreement->vote);
-    free(agreement->decision);
-    free(agreement->tallies);
-    free(agreement);
-}
-
-static void coordinate(struct agreement *agreement)
-{
-    if (!agreement->decision && all_have_said(agreement, VOTE))
-        adopt(agreement, make_decision(agreement));
-    if (!agreement->decision)
+    vb_agreement_advance(&consensus->agreement);
+    if (!consensus->agreement.is_over)
         return;
-    if (agreement->told != DECISION)
-        tell_all(agreement, agreement->told = DECISION);
-    if (all_have_said(agreement, DECISION))
-        forget(agreement);
+    vb_list_remove(&consensus->link);
+    vb_map_remove(&by_key, consensus->key);
+    vb_group_release(consensus->members);
+    vb_agreement_clear(&consensus->agreement);
+    free(consensus);
 }
 
-static void advance(struct agreement *agreement)
+static const struct vb_agreement_message *body_of(const struct message *message)
 {
-    for (; has_failed(agreement, agreement->coordinator); agreement->coordinator++)
-        agreement->told = NOTHING;
-    enum report report = agreement->decision ? DECISION : VOTE;
-    if (agreement->coordinator == agreement->members->rank)
-        coordinate(agreement);
-    else if (agreement->told != report)
-        tell(agreement, agreement->coordinator, agreement->told = report);
+    return (const void *)vb_bytes_front(&message->bytes);
 }
 
 static void discard(struct message *message)
@@ -199,51 +131,63 @@ static void discard(struct message *message)
     free(message);
 }
 
-static bool is_well_formed(const struct vb_decision *body, size_t size, int member_count)
+static bool is_decision(const struct vb_decision *decision, size_t size, int member_count)
 {
-    if (size < sizeof *body || body->failed_count < 0 || size != size_with(body->failed_count))
+    if (size < sizeof *decision || decision->failed_count < 0 ||
+        size != size_with(decision->failed_count))
         return false;
-    for (int at = 0; at < body->failed_count; at++)
-        if (body->failed[at] < 0 || body->failed[at] >= member_count)
+    for (int at = 0; at < decision->failed_count; at++)
+        if (decision->failed[at] < 0 || decision->failed[at] >= member_count)
             return false;
-    return body->acknowledged <= body->failed_count;
+    return true;
 }
 
-static void read_message(struct agreement *agreement, const struct message *message)
+static void read_message(struct consensus *consensus, struct message *message)
 {
-    int member = vb_group_rank_of(agreement->members, message->from->id);
-    const struct vb_decision *body = (const void *)vb_bytes_front(&message->bytes);
-    size_t size = vb_bytes_size(&message->bytes);
-    if (member == MPI_UNDEFINED || !is_well_formed(body, size, agreement->members->size)) {
+    const struct vb_agreement_message *body = body_of(message);
+    int size = consensus->members->size;
+    int member = vb_group_rank_of(consensus->members, message->from->id);
+    if (member != MPI_UNDEFINED &&
+        vb_agreement_message_fits(body, vb_bytes_size(&message->bytes), size) &&
+        (consensus->agreement.decision || body->step != VB_AGREE_DECISION ||
+         is_decision((const void *)(body + 1), body->decision_bytes, size)))
+        vb_agreement_receive(&consensus->agreement, member, body);
+    else
         vb_peer_reject(message->from, "a vote that does not fit its communicator");
-    } else if (message->header.report == VOTE) {
-        count_vote(agreement, member, body);
-    } else {
-        agreement->tallies[member].heard = DECISION;
-        if (!agreement->decision)
-            adopt(agreement, vb_duplicate(body, size));
-    }
+    discard(message);
 }
 
-static void deliver(struct message *message)
+static void keep_early(struct vb_key key, struct message *message)
 {
-    struct header header = message->header;
-    struct vb_key key = key_of(header.context, header.number);
-    struct agreement *agreement = vb_map_get(&agreements_by_key, key);
-    if (!agreement && header.report == VOTE) {
-        message->next = vb_map_get(&early_messages, key);
-        vb_map_put(&early_messages, key, message);
+    message->next = vb_map_get(&early_messages, key);
+    vb_map_put(&early_messages, key, message);
+}
+
+// A decision needed our vote, so one that we do not know has been forgotten.
+static void deliver(struct vb_key key, struct message *message)
+{
+    struct consensus *consensus = vb_map_get(&by_key, key);
+    const struct vb_agreement_message *body = body_of(message);
+    size_t size = vb_bytes_size(&message->bytes);
+    if (consensus) {
+        read_message(consensus, message);
+        advance(consensus);
         return;
     }
-    if (!agreement && header.report == DECISION) { // It needed our vote, so we have forgotten it.
-        header.report = FORGET;
-        header.continued = false;
-        vb_packet_send(message->from, VB_PACKET_AGREEMENT, &header, sizeof header, NULL, 0, true);
-    } else if (agreement && header.report == FORGET && agreement->decision) {
-        forget(agreement);
-    } else if (agreement && header.report != FORGET) {
-        read_message(agreement, message);
-        advance(agreement);
+    if (!vb_agreement_message_fits(body, size, INT32_MAX)) {
+        vb_peer_reject(message->from, "a vote that does not fit its communicator");
+    } else if (body->step == VB_AGREE_ASK || body->step == VB_AGREE_VOTE) {
+        keep_early(key, message);
+        return;
+    } else if (body->step != VB_AGREE_FORGET) {
+        if (key.low == ANNOUNCEMENT && body->step == VB_AGREE_DECISION) {
+            keep_early(key, message);
+            announcement_handler(message->from, key.high, body + 1, body->decision_bytes);
+            if (!vb_map_remove(&early_messages, key))
+                return;
+        }
+        struct vb_agreement_message answer = {.step = VB_AGREE_FORGET};
+        send_pieces(message->from, key, &answer, sizeof answer);
     }
     discard(message);
 }
@@ -251,23 +195,34 @@ static void deliver(struct message *message)
 static void receive_piece(struct vb_peer *from, uint8_t kind VB_UNUSED, const void *bytes,
                           size_t size)
 {
-    if (from->failure)
-        return;
     const struct header *header = bytes;
     struct message *message = vb_map_remove(&unfinished_messages, vb_key(from->id));
     if (!message)
-        message = vb_duplicate(&(struct message){.from = from, .header = *header}, sizeof *message);
+        message = vb_duplicate(&(struct message){.from = from}, sizeof *message);
     vb_bytes_append(&message->bytes, header + 1, size - sizeof *header);
     if (header->continued)
         vb_map_put(&unfinished_messages, vb_key(from->id), message);
+    else if (from->failure && header->key.low != ANNOUNCEMENT)
+        discard(message);
     else
-        deliver(message);
+        deliver(header->key, message);
 }
 
-static void advance_all(struct vb_peer *failed VB_UNUSED)
+static void note_failure(struct consensus *consensus, const struct vb_peer *peer)
 {
-    VB_LIST_EACH (link, &agreements)
-        advance(VB_CONTAINER(link, struct agreement, link));
+    int member = vb_group_rank_of(consensus->members, peer->id);
+    if (member != MPI_UNDEFINED && member != consensus->members->rank)
+        vb_member_set_add(&consensus->agreement.failed, member);
+}
+
+static void advance_all(struct vb_peer *failed)
+{
+    struct vb_list *lists[] = {&announcements, &agreements};
+    for (size_t at = 0; at < VB_LENGTH(lists); at++)
+        VB_LIST_EACH (link, lists[at]) {
+            note_failure(VB_CONTAINER(link, struct consensus, link), failed);
+            advance(VB_CONTAINER(link, struct consensus, link));
+        }
 }
 
 void vb_consensus_listen(void)
@@ -277,64 +232,114 @@ void vb_consensus_listen(void)
     vb_packet_listen_exclusively(VB_PACKET_AGREEMENT, receive_piece, sizeof(struct header));
 }
 
-static struct vb_decision *make_vote(struct vb_comm *comm, struct vb_group *members, int flag)
+void vb_listen_for_announcements(vb_announcement_handler *handler)
 {
-    const struct vb_group *failed = vb_comm_failed(comm);
-    struct vb_decision *vote = vb_alloc_zeroed(1, size_with(failed->size));
-    *vote = (struct vb_decision){
-        .flags = {-1, -1}, .acknowledged = comm->acknowledged, .failed_count = failed->size};
-    vote->flags[comm->is_inter && !comm->is_low] = flag;
-    for (int at = 0; at < failed->size; at++)
-        vote->failed[at] = vb_group_rank_of(members, vb_group_peer_id(failed, at));
-    return vote;
+    announcement_handler = handler;
+}
+
+struct vb_group *vb_comm_members(struct vb_comm *comm)
+{
+    struct vb_group *low = comm->is_low ? comm->group : comm->remote;
+    struct vb_group *high = comm->is_low ? comm->remote : comm->group;
+    return comm->is_inter ? vb_group_union(low, high) : vb_group_retain(low);
+}
+
+// Takes the reference to `members`.
+static struct consensus *new_consensus(struct vb_key key, struct vb_group *members,
+                                       const struct vb_agreement_calls *calls)
+{
+    struct consensus *consensus = VB_NEW(struct consensus);
+    *consensus = (struct consensus){
+        .agreement = {calls, members->rank, members->size, RADIX, .flags = {-1, -1}},
+        .key = key,
+        .members = members};
+    vb_list_append(key.low == ANNOUNCEMENT ? &announcements : &agreements, &consensus->link);
+    vb_map_put(&by_key, key, consensus);
+    if (vb_peers.failures)
+        VB_EACH_PEER (peer)
+            if (peer->failure)
+                note_failure(consensus, peer);
+    return consensus;
+}
+
+static void read_early_messages(struct consensus *consensus)
+{
+    for (struct message *next = vb_map_remove(&early_messages, consensus->key), *message;
+         (message = next);) {
+        next = message->next;
+        read_message(consensus, message);
+    }
 }
 
 void vb_consensus_start(struct vb_comm *comm, int flag, vb_decision_receiver *decided,
                         void *argument)
 {
-    struct vb_group *low = comm->is_low ? comm->group : comm->remote;
-    struct vb_group *high = comm->is_low ? comm->remote : comm->group;
-    struct vb_group *members = comm->is_inter ? vb_group_union(low, high) : vb_group_retain(low);
-    struct agreement *agreement = VB_NEW(struct agreement);
-    *agreement = (struct agreement){
-        .context = comm->context,
-        .number = comm->agreements++,
-        .members = members,
-        .decided = decided,
-        .argument = argument,
-        .vote = make_vote(comm, members, flag),
-        .tallies = vb_alloc_zeroed(members->size, sizeof(struct vote_count)),
-        .flags = {-1, -1},
-    };
-    vb_list_append(&agreements, &agreement->link);
-    struct vb_key key = key_of(agreement->context, agreement->number);
-    vb_map_put(&agreements_by_key, key, agreement);
-    count_vote(agreement, members->rank, agreement->vote);
-    for (struct message *next = vb_map_remove(&early_messages, key), *message; (message = next);) {
-        next = message->next;
-        read_message(agreement, message);
-        discard(message);
-    }
-    advance(agreement);
+    static const struct vb_agreement_calls calls = {send_message, decide, pass_decision_on,
+                                                    fail_peer};
+    struct consensus *consensus = new_consensus((struct vb_key){comm->context, comm->agreements++},
+                                                vb_comm_members(comm), &calls);
+    consensus->decided = decided;
+    consensus->argument = argument;
+    consensus->agreement.flags[comm->is_inter && !comm->is_low] = flag;
+    for (int at = 0; at < comm->acknowledged; at++)
+        vb_member_set_add(&consensus->agreement.acknowledged,
+                          vb_group_rank_of(consensus->members, vb_group_peer_id(comm->failed, at)));
+    read_early_messages(consensus);
+    advance(consensus);
 }
 
-static struct vb_peer *awaited_in(const struct agreement *agreement)
+// The nearest member in the direction, which is 1 or -1, that we have not found to have failed.
+static void inform_next(struct consensus *consensus, int direction)
 {
-    bool coordinating = agreement->coordinator == agreement->members->rank;
-    return peer_of(agreement, coordinating ? agreement->next_unheard : agreement->coordinator);
+    const struct vb_group *members = consensus->members;
+    for (int step = 1; step < members->size; step++) {
+        int member = (members->rank + direction * step + members->size) % members->size;
+        if (!peer_of(consensus, member)->failure) {
+            vb_agreement_inform(&consensus->agreement, member);
+            return;
+        }
+    }
+}
+
+// The tree passes by a member whose connection to its parent is down, but that one must hear too:
+// so each also tells the two next to it, and takes nobody's word that a peer has failed.
+void vb_announce(uint64_t context, struct vb_group *members, const void *bytes, size_t size)
+{
+    static const struct vb_agreement_calls calls = {.send = send_message};
+    struct consensus *consensus =
+        new_consensus((struct vb_key){context, ANNOUNCEMENT}, vb_group_retain(members), &calls);
+    vb_agreement_adopt(&consensus->agreement, bytes, size);
+    read_early_messages(consensus);
+    inform_next(consensus, 1);
+    inform_next(consensus, -1);
+    advance(consensus);
+}
+
+static struct vb_peer *awaited_in(const struct consensus *consensus)
+{
+    return peer_of(consensus, vb_agreement_awaited(&consensus->agreement));
 }
 
 struct vb_peer *vb_consensus_awaited(const struct vb_comm *comm, uint32_t number)
 {
-    const struct agreement *agreement =
-        vb_map_get(&agreements_by_key, key_of(comm->context, number));
-    return agreement ? awaited_in(agreement) : NULL;
+    const struct consensus *consensus = vb_map_get(&by_key, (struct vb_key){comm->context, number});
+    return consensus ? awaited_in(consensus) : NULL;
+}
+
+static void settle(struct vb_list *list)
+{
+    VB_WAIT_UNTIL(&vb_main_endpoint, vb_list_is_empty(list) ||
+                                         !(vb_waiter.peer = awaited_in(
+                                               VB_CONTAINER(list->next, struct consensus, link))));
+}
+
+void vb_announcements_settle(void)
+{
+    settle(&announcements);
 }
 
 void vb_consensus_settle(void)
 {
-    VB_WAIT_UNTIL(
-        &vb_main_endpoint,
-        vb_list_is_empty(&agreements) ||
-            !(vb_waiter.peer = awaited_in(VB_CONTAINER(agreements.next, struct agreement, link))));
+    settle(&agreements);
+    settle(&announcements);
 }

@@ -7,6 +7,7 @@
 #include "boot/wire.h"
 #include "coll/coll.h"
 #include "comm/make.h"
+#include "dt/op.h"
 #include "p2p/p2p.h"
 #include "util/memory.h"
 #include <string.h>
@@ -179,6 +180,25 @@ static int learn_addresses(struct leader_exchange *exchange, struct vb_group_bui
     return error;
 }
 
+// No member gets the communicator before all have the addresses: one that lacks it may have to pass
+// its revocation on.
+static int learn_addresses_everywhere(struct leader_exchange *exchange,
+                                      struct vb_group_builder *remote)
+{
+    int lost_contact = exchange->contact.error, error = learn_addresses(exchange, remote);
+    exchange->contact.error = lost_contact; // The other leader awaits our outcome, whatever it is.
+    char cause[VB_DIAGNOSTIC_MAX] = "";
+    strncpy(cause, vb_failure(), sizeof cause - 1);
+    int worst = error, unshared = vb_allreduce(&error, &worst, 1, vb_type_of(MPI_INT),
+                                               vb_op_of(MPI_MAX), exchange->local);
+    if (worst && !unshared)
+        unshared = vb_fail(worst, "another member could not learn the remote group's addresses.");
+    swap_outcomes(exchange, unshared);
+    exchange->contact.error = exchange->contact.error ?: unshared;
+    int outcome = announce(exchange, NULL, 0);
+    return error ? vb_fail(error, "%s", cause) : outcome;
+}
+
 static int check_disjoint(struct vb_group *group, struct vb_group *remote)
 {
     for (int rank = 0; rank < remote->size; rank++) {
@@ -212,7 +232,8 @@ int vb_leaders_connect(struct vb_comm *local, int leader, struct vb_contact cont
 
     struct vb_group_builder builder = {0};
     bool one_job = both[0].job && both[0].job == both[1].job;
-    error = one_job ? learn_ranks(&exchange, &builder) : learn_addresses(&exchange, &builder);
+    error = one_job ? learn_ranks(&exchange, &builder)
+                    : learn_addresses_everywhere(&exchange, &builder);
     struct vb_group *remote = vb_group_finish(&builder, local->session);
     if (!error)
         error = check_disjoint(local->group, remote);

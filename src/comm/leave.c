@@ -1,6 +1,7 @@
 #include "comm/leave.h"
 #include "coll/coll.h"
 #include "comm/connect.h"
+#include "comm/consensus.h"
 #include "core/attribute.h"
 #include "core/call.h"
 #include "core/session.h"
@@ -110,6 +111,7 @@ int vb_comm_disconnect(struct vb_comm **comm)
 
 void vb_leave_all(struct vb_session *session)
 {
+    vb_announcements_settle(); // While all are still there to pass them on.
     size_t count = 0;
     struct vb_comm **left = NULL;
     VB_LIST_EACH (link, vb_session_comms(session)) {

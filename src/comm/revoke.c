@@ -1,41 +1,77 @@
-// The revoker tells every member. If it fails, perhaps half way, those whom it told take over.
-// Each member also tells its two neighbours, whose connections to the revoker may be down.
+// A revocation is an announcement (comm/consensus.h). It names the members, since one that has
+// freed the communicator, or has yet to make it, must pass it on too.
 #include "boot/boot.h"
+#include "boot/directory.h"
+#include "boot/trust.h"
+#include "boot/wire.h"
+#include "comm/consensus.h"
 #include "comm/packets.h"
 #include "comm/repair.h"
 #include "p2p/p2p.h"
 #include "util/memory.h"
 
-static void tell(struct vb_peer *peer, const struct vb_comm *comm)
+// Those passed on last. Word of one may still be on its way to us after all have it.
+#define REMEMBERED 64
+
+// Then come the jobs, the list of the revoker's ids for the members, and the cause, if any.
+struct notice {
+    int32_t job_count, cause_bytes;
+    struct job {
+        uint64_t number;
+        int32_t size, first_id;
+    } jobs[];
+};
+
+static uint64_t passed_on[REMEMBERED], passed_count;
+
+static void pass_on(uint64_t context, struct vb_group *members, const void *notice, size_t size)
 {
-    const char *cause = comm->revocation_cause;
-    vb_packet_send(peer, VB_PACKET_REVOKE, &comm->context, sizeof comm->context, cause,
-                   cause ? strlen(cause) : 0, true);
+    passed_on[passed_count++ % REMEMBERED] = context;
+    vb_announce(context, members, notice, size);
 }
 
-// The nearest live member in the direction, which is 1 or -1.
-static void tell_neighbour(const struct vb_comm *comm, int direction)
+static bool was_passed_on(uint64_t context)
 {
-    const struct vb_group *group = comm->group;
-    for (int step = 1; step < group->size; step++) {
-        int rank = (group->rank + direction * step + group->size) % group->size;
-        struct vb_peer *peer = vb_peer_get(vb_group_peer_id(group, rank));
-        if (peer->failure)
-            continue;
-        if (peer != comm->revoker)
-            tell(peer, comm);
-        return;
-    }
+    for (int64_t at = 0; at < vb_min((int64_t)passed_count, REMEMBERED); at++)
+        if (passed_on[at] == context)
+            return true;
+    return false;
+}
+
+// Or NULL.
+static const struct job *job_with(const struct notice *notice, int id)
+{
+    for (const struct job *job = notice->jobs; job < notice->jobs + notice->job_count; job++)
+        if (id >= job->first_id && id - job->first_id < job->size)
+            return job;
+    return NULL;
 }
 
 static void tell_all(struct vb_comm *comm)
 {
-    comm->revoker = NULL;
-    for (int rank = 0; rank < comm->size; rank++)
-        if (rank != comm->rank)
-            tell(vb_peer_get(vb_group_peer_id(comm->group, rank)), comm);
-    for (int rank = 0; comm->is_inter && rank < comm->remote_size; rank++)
-        tell(vb_peer_get(vb_comm_peer_id(comm, rank)), comm);
+    struct vb_group *members = vb_comm_members(comm);
+    const char *cause = comm->revocation_cause ?: "";
+    struct vb_bytes bytes = {0};
+    vb_bytes_append(&bytes, &(struct notice){0, (int32_t)strlen(cause)}, sizeof(struct notice));
+    for (int rank = 0; rank < members->size; rank++) {
+        struct notice *notice = (struct notice *)vb_bytes_front(&bytes);
+        int id = vb_group_peer_id(members, rank);
+        if (job_with(notice, id))
+            continue;
+        struct vb_name name = vb_directory_name(id);
+        notice->job_count++;
+        vb_bytes_append(&bytes, &(struct job){name.job, name.job_size, id - name.rank},
+                        sizeof(struct job));
+    }
+    struct vb_int_list *ids = vb_group_list(members);
+    vb_bytes_append(&bytes, ids, ids->bytes);
+    vb_bytes_append(&bytes, cause, strlen(cause));
+    vb_bytes_append(&bytes, &(int32_t){0},
+                    vb_round_up(strlen(cause), sizeof(int32_t)) - strlen(cause));
+    pass_on(comm->context, members, vb_bytes_front(&bytes), vb_bytes_size(&bytes));
+    vb_bytes_free(&bytes);
+    vb_group_release(members);
+    free(ids);
 }
 
 static void stop(struct vb_comm *comm)
@@ -100,37 +136,60 @@ const char *vb_revocation_cause(const struct vb_comm *comm)
     return comm->revocation_cause ?: "another rank has given up. Its own error says why.";
 }
 
-static void receive_revoke(struct vb_peer *from, uint8_t kind VB_UNUSED, const void *bytes,
-                           size_t size)
+// NULL if the notice is no such thing.
+static const struct vb_int_list *ids_in(const struct notice *notice, size_t size)
 {
-    uint64_t context = *(const uint64_t *)bytes;
-    struct vb_comm *comm = vb_comm_find(context);
-    if (comm && !comm->revoked && size > sizeof context)
-        comm->revocation_cause =
-            vb_format("%.*s", (int)(size - sizeof context), (const char *)bytes + sizeof context);
-    if (!comm) {
-        vb_context_note_revoked(context, from);
-    } else if (from->failure) {
-        vb_comm_revoke(comm);
-    } else if (!comm->revoked) {
-        comm->revoker = from;
-        tell_neighbour(comm, 1);
-        tell_neighbour(comm, -1);
-        stop(comm);
-    }
+    if (size < sizeof *notice || notice->job_count < 0 || notice->cause_bytes < 0)
+        return NULL;
+    size_t others = sizeof *notice + notice->job_count * sizeof(struct job) + notice->cause_bytes;
+    const struct vb_int_list *ids = (const void *)(notice->jobs + notice->job_count);
+    return others < size && vb_int_list_fits(ids, size - others) ? ids : NULL;
 }
 
-static void take_over(struct vb_peer *failed)
+// The empty group if some name is impossible.
+static struct vb_group *members_in(const struct notice *notice, const struct vb_int_list *ids)
 {
-    size_t position = 0;
-    for (struct vb_comm *comm; (comm = vb_comm_next(&position));)
-        if (comm->revoker == failed)
-            tell_all(comm);
+    struct vb_group_builder builder = {0};
+    for (int rank = 0; rank < ids->count; rank++) {
+        int theirs = vb_int_list_at(ids, rank);
+        const struct job *job = job_with(notice, theirs);
+        int id = job ? vb_trust_id((struct vb_name){job->number, theirs - job->first_id, job->size})
+                     : -1;
+        if (id < 0) {
+            free(builder.ids);
+            return &vb_group_empty;
+        }
+        vb_group_add(&builder, id);
+    }
+    return vb_group_finish(&builder, NULL);
+}
+
+static void hear_of_revocation(struct vb_peer *from, uint64_t context, const void *notice,
+                               size_t size)
+{
+    struct vb_comm *comm = vb_comm_find(context);
+    if ((comm && comm->revoked) || was_passed_on(context))
+        return;
+    const struct vb_int_list *ids = ids_in(notice, size);
+    struct vb_group *members = !ids   ? &vb_group_empty
+                               : comm ? vb_comm_members(comm)
+                                      : members_in(notice, ids);
+    if (members->rank == MPI_UNDEFINED) {
+        vb_peer_reject(from, "a revocation that does not name its communicator's members");
+    } else {
+        int cause_bytes = ((const struct notice *)notice)->cause_bytes;
+        if (comm && cause_bytes)
+            comm->revocation_cause = vb_format("%.*s", cause_bytes, (const char *)ids + ids->bytes);
+        pass_on(context, members, notice, size);
+        if (comm)
+            stop(comm);
+        else
+            vb_context_note_revoked(context);
+    }
+    vb_group_release(members);
 }
 
 void vb_revoke_listen(void)
 {
-    static struct vb_failure_listener listener = {.peer_failed = take_over};
-    vb_listen_for_failures(&listener);
-    vb_packet_listen_exclusively(VB_PACKET_REVOKE, receive_revoke, sizeof(uint64_t));
+    vb_listen_for_announcements(hear_of_revocation);
 }

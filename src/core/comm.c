@@ -34,8 +34,8 @@ struct vb_comm *vb_default_error_comm = &vb_comm_world;
 static struct vb_pool pool;
 static struct vb_map by_context; // It changes only under all locks.
 static int comms_on[VB_ENDPOINTS];
-static struct vb_map early_revokers; // By context.
-static struct vb_map retired;        // By context.
+static struct vb_map revoked_early; // By context.
+static struct vb_map retired;       // By context.
 
 vb_comm_cleanup *vb_comm_discard_messages;
 
@@ -121,10 +121,10 @@ struct vb_comm *vb_comm_new(struct vb_group *group, struct vb_group *remote,
     return comm;
 }
 
-void vb_context_note_revoked(uint64_t context, struct vb_peer *revoker)
+void vb_context_note_revoked(uint64_t context)
 {
     if (!vb_context_is_retired(context))
-        vb_map_put(&early_revokers, vb_key(context), revoker);
+        vb_map_put(&revoked_early, vb_key(context), &revoked_early);
 }
 
 void vb_comm_open(struct vb_comm *comm, uint64_t context)
@@ -134,8 +134,7 @@ void vb_comm_open(struct vb_comm *comm, uint64_t context)
     comms_on[comm->endpoint->index]++;
     vb_endpoint_use(comm->endpoint->index);
     vb_map_put(&by_context, vb_key(context), comm);
-    comm->revoker = vb_map_remove(&early_revokers, vb_key(context));
-    comm->revoked = comm->revoker != NULL;
+    comm->revoked = vb_map_remove(&revoked_early, vb_key(context));
     if (comm->local) {
         vb_comm_open(comm->local, context + VB_CONTEXT_USES);
         comm->local->revoked = comm->revoked;

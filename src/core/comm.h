@@ -42,7 +42,6 @@ struct vb_comm {
     struct vb_group *failed; // See vb_comm_failed().
     int failures_seen;       // vb_peers.failures when `failed` was brought up to date.
     int acknowledged;        // How many of `failed`, from its start.
-    struct vb_peer *revoker; // Who told us that it is revoked, or NULL.
     char *revocation_cause;  // See vb_comm_revoke_for(); or NULL.
     uint32_t agreements;     // How many have been started on it.
 
@@ -165,7 +164,7 @@ void vb_context_retire(uint64_t context);
 bool vb_context_is_retired(uint64_t context);
 
 // For word of a revocation that finds no communicator: vb_comm_open() applies it.
-void vb_context_note_revoked(uint64_t context, struct vb_peer *revoker);
+void vb_context_note_revoked(uint64_t context);
 
 // Takes its own references. `remote` is NULL for an intracommunicator. It cannot carry messages
 // until vb_comm_open().

@@ -4,7 +4,7 @@
 // run: ranks=5 on=shm
 #include "boot/boot.h"
 #include "boot/launcher.h"
-#include "comm/consensus.h"
+#include "comm/agreement.h"
 #include "comm/packets.h"
 #include "comm/repair.h"
 #include "comm/session.h"
@@ -14,18 +14,18 @@
 
 static void vote_badly(int rank)
 {
-    enum { VOTE = 1 };
+    uint64_t header[] = {vb_comm_world.context, vb_comm_world.agreements, false};
     struct {
-        uint64_t context;
-        uint32_t number;
-        uint16_t report, continued;
-    } header = {vb_comm_world.context, vb_comm_world.agreements, VOTE, false};
-    size_t size = sizeof(struct vb_decision) + sizeof(int32_t);
-    struct vb_decision *vote = test_alloc(size);
-    vote->failed_count = rank == 1 ? 2 : 1;
-    vote->acknowledged = rank == 2 ? 2 : 0;
-    vote->failed[0] = rank == 3 ? vb_boot.size : rank == 4 ? -1 : 1;
-    vb_packet_send(vb_peer_get(0), VB_PACKET_AGREEMENT, &header, sizeof header, vote, size, true);
+        struct vb_agreement_message message;
+        int32_t failed;
+    } vote = {{.step = VB_AGREE_VOTE,
+               .failed_count = rank == 1 ? 2 : 1,
+               .acknowledged_count = rank == 2 ? 2 : 0},
+              rank == 3   ? vb_boot.size
+              : rank == 4 ? -1
+                          : 1};
+    vb_packet_send(vb_peer_get(0), VB_PACKET_AGREEMENT, header, sizeof header, &vote, sizeof vote,
+                   true);
     vb_p2p_quiesce();
 }
 

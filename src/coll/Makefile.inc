@@ -15,10 +15,12 @@ libcore_a_SOURCES += \
 	src/coll/intergroup.c \
 	src/coll/nonblocking.c \
 	src/coll/pairwise.c src/coll/pairwise.h \
+	src/coll/pipeline.c src/coll/pipeline.h \
 	src/coll/plan.c src/coll/plan.h \
 	src/coll/queues.h \
 	src/coll/recent.c src/coll/recent.h \
 	src/coll/reduce.c \
+	src/coll/relay.c src/coll/relay.h \
 	src/coll/route.c src/coll/route.h \
 	src/coll/scan.c \
 	src/coll/schedule.c src/coll/schedule.h \
@@ -29,6 +31,7 @@ libcore_a_SOURCES += \
 	src/coll/shared_reduce.c \
 	src/coll/shared_setup.c \
 	src/coll/short.h \
+	src/coll/spans.c src/coll/spans.h \
 	src/coll/state.c src/coll/state.h \
 	src/coll/team.c src/coll/team.h \
 	src/coll/two_level.c

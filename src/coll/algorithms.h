@@ -24,14 +24,20 @@ void vb_plan_linear(const struct vb_team *team, const struct vb_blocks *all, boo
 void vb_plan_allgather(const struct vb_team *team, enum vb_algorithm algorithm,
                        const struct vb_chunks *chunks, bool first_has_all);
 
-// Blocks as chunks: in place where they lie end to end, and otherwise packed in scratch space.
-// Closing adds the steps that unpack them.
-struct vb_chunks vb_chunks_open(const struct vb_team *team, const struct vb_blocks *blocks);
-void vb_chunks_close(const struct vb_team *team, const struct vb_chunks *chunks,
-                     const struct vb_blocks *blocks);
+// Blocks as chunks, in host order: in place where they lie so, end to end, and otherwise packed in
+// scratch space. Closing adds the steps that unpack them. The hosts' members must be known.
+struct vb_chunks vb_chunks_open(const struct vb_team *team, const struct vb_hosts *order,
+                                const struct vb_blocks *blocks);
+void vb_chunks_pack(const struct vb_team *team, const struct vb_hosts *order,
+                    const struct vb_chunks *chunks, const struct vb_blocks *blocks,
+                    bool into_chunks);
+void vb_chunks_close(const struct vb_team *team, const struct vb_hosts *order,
+                     const struct vb_chunks *chunks, const struct vb_blocks *blocks);
 
 void vb_plan_alltoall(const struct vb_team *team, enum vb_algorithm algorithm,
                       const struct vb_blocks *send, const struct vb_blocks *receive);
+void vb_plan_alltoall_between(const struct vb_team *ours, const struct vb_team *theirs,
+                              const struct vb_blocks *send, const struct vb_blocks *receive);
 void vb_plan_neighbors(const struct vb_team *team, const struct vb_topology *topology,
                        const struct vb_coll_call *call);
 
@@ -56,6 +62,9 @@ void vb_plan_two_level_allgather(struct vb_schedule *schedule, const struct vb_h
                                  const struct vb_chunks *chunks);
 void vb_plan_intergroup(struct vb_schedule *schedule, const struct vb_comm_layout *layout,
                         const struct vb_coll_call *call);
+
+// Whether `size` of the communicator's ranks are too many to talk to one by one.
+bool vb_is_large(const struct vb_comm_layout *layout, int size);
 
 // Of VB_BINOMIAL or VB_KNOMIAL.
 int vb_radix_of(const struct vb_team *team, enum vb_algorithm algorithm);

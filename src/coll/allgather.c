@@ -1,5 +1,6 @@
 // Allgather, which also ends the large broadcasts and the ring allreduce.
 #include "coll/algorithms.h"
+#include "coll/spans.h"
 #include "util/memory.h"
 
 struct gathering {
@@ -84,36 +85,49 @@ void vb_plan_allgather(const struct vb_team *team, enum vb_algorithm algorithm,
         recursive_doubling(team, chunks);
 }
 
-static bool lie_end_to_end(const struct vb_blocks *blocks, int count)
+static bool lie_end_to_end(const struct vb_hosts *order, const struct vb_blocks *blocks)
 {
-    for (int index = 1; blocks->counts && index < count; index++)
+    for (int index = 1; blocks->counts && index < order->size; index++)
         if (blocks->displacements[index] !=
             blocks->displacements[index - 1] + blocks->counts[index - 1])
             return false;
-    return true;
+    return order->are_consecutive;
 }
 
-struct vb_chunks vb_chunks_open(const struct vb_team *team, const struct vb_blocks *blocks)
+struct vb_chunks vb_chunks_open(const struct vb_team *team, const struct vb_hosts *order,
+                                const struct vb_blocks *blocks)
 {
     struct vb_chunks chunks = {.data = vb_block(blocks, 0), .parts = team->size};
-    if (!blocks->counts) {
-        chunks.data.count *= team->size;
-    } else if (lie_end_to_end(blocks, team->size)) {
-        chunks.starts = vb_chunk_starts(blocks, team->size, 1);
-        chunks.data.count = chunks.starts[team->size];
-    } else {
-        chunks.starts = vb_chunk_starts(blocks, team->size, blocks->type->size);
-        chunks.data = vb_team_bytes(team, chunks.starts[team->size]);
+    bool is_packed = !lie_end_to_end(order, blocks);
+    int64_t unit = is_packed ? blocks->type->size : 1;
+    if (blocks->counts) {
+        int64_t *starts = vb_alloc_zeroed(team->size + 1, sizeof *starts);
+        struct vb_spans spans = vb_spans_of(blocks, order, 0, order->count);
+        for (int at = 0; at < team->size; at++)
+            starts[at + 1] =
+                starts[at] +
+                blocks->counts[order->are_consecutive ? at : vb_spans_next_rank(&spans)] * unit;
+        chunks.starts = starts;
     }
+    chunks.data.count =
+        blocks->counts ? chunks.starts[team->size] : team->size * blocks->count * unit;
+    if (is_packed)
+        chunks.data = vb_team_bytes(team, chunks.data.count);
     return chunks;
 }
 
-void vb_chunks_close(const struct vb_team *team, const struct vb_chunks *chunks,
-                     const struct vb_blocks *blocks)
+void vb_chunks_pack(const struct vb_team *team, const struct vb_hosts *order,
+                    const struct vb_chunks *chunks, const struct vb_blocks *blocks,
+                    bool into_chunks)
 {
-    if (!lie_end_to_end(blocks, team->size))
-        for (int member = 0; member < team->size; member++)
-            vb_schedule_copy(team->schedule, vb_block(blocks, member),
-                             vb_chunks_at(chunks, member, 1));
+    if (!lie_end_to_end(order, blocks))
+        vb_plan_packing(team->schedule, vb_spans_of(blocks, order, 0, order->count), chunks->data,
+                        into_chunks);
+}
+
+void vb_chunks_close(const struct vb_team *team, const struct vb_hosts *order,
+                     const struct vb_chunks *chunks, const struct vb_blocks *blocks)
+{
+    vb_chunks_pack(team, order, chunks, blocks, false);
     free((void *)chunks->starts);
 }

@@ -88,6 +88,22 @@ void vb_plan_alltoall(const struct vb_team *team, enum vb_algorithm algorithm,
         linear(team, send, receive, algorithm == VB_PAIRWISE);
 }
 
+// In round r, the ranks that add up to r meet.
+void vb_plan_alltoall_between(const struct vb_team *ours, const struct vb_team *theirs,
+                              const struct vb_blocks *send, const struct vb_blocks *receive)
+{
+    int rounds = (int)vb_max(ours->size, theirs->size);
+    for (int round = 0; round < rounds; round++) {
+        int member = round - ours->rank + (round < ours->rank ? rounds : 0);
+        if (member < theirs->size) {
+            vb_team_send(theirs, member, vb_block(send, member));
+            vb_team_receive(theirs, member, vb_block(receive, member));
+        }
+        vb_team_throttle(theirs, round);
+    }
+    vb_schedule_wait(ours->schedule);
+}
+
 void vb_plan_neighbors(const struct vb_team *team, const struct vb_topology *topology,
                        const struct vb_coll_call *call)
 {

@@ -40,8 +40,7 @@ static void in_parts(const struct vb_team *team, enum vb_algorithm allgather, st
     bool is_run = vb_type_is_run(data.type, data.count);
     struct vb_chunks chunks = {.parts = team->size};
     if (is_run)
-        chunks.data = (struct vb_items){vb_displace(data.buffer, data.type->true_lb),
-                                        vb_items_bytes(data), vb_type_byte};
+        chunks.data = vb_run_as_bytes(data);
     else
         chunks.data = vb_team_bytes(team, vb_items_bytes(data));
     if (!is_run && team->rank == 0)

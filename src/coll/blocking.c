@@ -8,7 +8,7 @@ static bool wants_segment(const struct vb_comm_layout *layout, const struct vb_c
                           enum vb_algorithm wanted)
 {
     if (!layout->on_one_host)
-        return vb_takes_two_levels(layout, call, wanted);
+        return !layout->remote_size && vb_takes_two_levels(layout, call, wanted);
     if (wanted != VB_AUTO && wanted != VB_SHARED)
         return false;
     if (call->kind == VB_ALLGATHER || call->kind == VB_ALLTOALL)
@@ -89,7 +89,8 @@ int vb_coll_run(struct vb_comm *comm, struct vb_coll_call call)
     struct vb_shared_coll *shared = shareable ? segment_for(comm, wanted) : NULL;
     if (shared && layout->on_one_host)
         return run_on_segment(shared, &call);
-    return run_schedule(&(struct vb_plan_key){comm, shared, call, wanted, (int)vb_coll_radix}, id);
+    struct vb_plan_key key = {comm, shared, call, wanted, (int)vb_coll_radix, vb_coll_flat_ranks};
+    return run_schedule(&key, id);
 }
 
 int vb_barrier(struct vb_comm *comm)

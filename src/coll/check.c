@@ -3,6 +3,7 @@
 #include "boot/boot.h"
 #include "boot/directory.h"
 #include "coll/plan.h"
+#include "coll/relay.h"
 #include "core/comm.h"
 #include "util/memory.h"
 #include "util/setting.h"
@@ -41,9 +42,9 @@ struct signature {
 
 enum mismatch { NONE, CALL, ALGORITHM, ROOT, OPERATION, ELEMENT, SIZE };
 
-// Between the rank that found it and `other`.
 struct mismatch_report {
-    int32_t mismatch, other;
+    int32_t mismatch, finder, other;
+    int32_t unused;
     struct signature ours, theirs;
 };
 
@@ -52,7 +53,7 @@ struct comparison {
     int rank, size;
     int low_size; // 0 in an intracommunicator.
     struct signature *sent, *received;
-    struct mismatch_report *findings;
+    struct mismatch_report finding, heard; // The first that we know of, and another rank's.
 };
 
 static bool has_root(enum vb_coll_kind kind)
@@ -176,17 +177,28 @@ static bool precedes(enum mismatch mismatch, enum mismatch other)
     return mismatch != NONE && (other == NONE || mismatch < other);
 }
 
-static int find_mismatch(void *argument)
+static int find_mismatch(const struct vb_action *step)
 {
-    struct comparison *comparison = argument;
-    struct mismatch_report *finding = &comparison->findings[comparison->rank];
+    struct comparison *comparison = vb_step_state(step);
+    struct mismatch_report *finding = &comparison->finding;
     *finding = (struct mismatch_report){.mismatch = NONE};
     for (int other = 0; other < comparison->size; other++) {
         enum mismatch mismatch = mismatch_with(comparison, other);
         if (precedes(mismatch, finding->mismatch))
-            *finding = (struct mismatch_report){mismatch, other, comparison->sent[other],
-                                                comparison->received[other]};
+            *finding = (struct mismatch_report){
+                mismatch, comparison->rank,        other,
+                0,        comparison->sent[other], comparison->received[other]};
     }
+    return MPI_SUCCESS;
+}
+
+static int keep_first(const struct vb_action *step)
+{
+    struct comparison *comparison = vb_step_state(step);
+    const struct mismatch_report *known = &comparison->finding, *heard = &comparison->heard;
+    if (precedes(heard->mismatch, known->mismatch) ||
+        (heard->mismatch == known->mismatch && heard->finder < known->finder))
+        comparison->finding = *heard;
     return MPI_SUCCESS;
 }
 
@@ -227,39 +239,54 @@ static const char *group_text(const struct comparison *comparison, int member)
     return is_high(comparison, member) == is_high(comparison, comparison->rank) ? "" : "remote ";
 }
 
-static int report(const struct comparison *comparison, int finder)
+static int report(const struct vb_action *step)
 {
     static const char *const subjects[] = {
         [CALL] = "collective",     [ALGORITHM] = "algorithm", [ROOT] = "root",
         [OPERATION] = "operation", [ELEMENT] = "datatype",    [SIZE] = "size"};
-    const struct mismatch_report *finding = &comparison->findings[finder];
+    const struct comparison *comparison = vb_step_state(step);
+    const struct mismatch_report *finding = &comparison->finding;
+    if (finding->mismatch == NONE)
+        return MPI_SUCCESS;
     char *one = describe(finding->mismatch, &finding->ours, true);
     char *other = describe(finding->mismatch, &finding->theirs, false);
     vb_failure_set("ranks disagree on the %s: %srank %d %s, but %srank %d %s. All ranks of a "
                    "communicator must make matching calls, in the same order.",
-                   subjects[finding->mismatch], group_text(comparison, finder),
-                   rank_in_group(comparison, finder), one, group_text(comparison, finding->other),
+                   subjects[finding->mismatch], group_text(comparison, finding->finder),
+                   rank_in_group(comparison, finding->finder), one,
+                   group_text(comparison, finding->other),
                    rank_in_group(comparison, finding->other), other);
     free(one);
     free(other);
     return MPI_ERR_NOT_SAME;
 }
 
-static int report_first(void *argument)
+static void spread_first_finding(const struct vb_team *team, struct comparison *comparison)
 {
-    const struct comparison *comparison = argument;
-    int finder = 0;
-    for (int member = 1; member < comparison->size; member++)
-        if (precedes(comparison->findings[member].mismatch, comparison->findings[finder].mismatch))
-            finder = member;
-    return comparison->findings[finder].mismatch == NONE ? MPI_SUCCESS : report(comparison, finder);
+    struct vb_items known = {(char *)&comparison->finding, sizeof comparison->finding,
+                             vb_type_byte};
+    struct vb_items heard = {(char *)&comparison->heard, sizeof comparison->heard, vb_type_byte};
+    for (int64_t distance = 1; distance < team->size; distance *= 2) {
+        vb_team_send(team, vb_team_around(team, (int)distance), known);
+        vb_team_receive_now(team, vb_team_around(team, (int)-distance), heard);
+        vb_schedule_call(team->schedule, keep_first, comparison, 0, (struct vb_items){0});
+    }
 }
 
-static void add_check(struct vb_schedule *schedule, int (*check)(void *),
-                      struct comparison *comparison)
+static void exchange_signatures(const struct vb_team *team, const struct vb_comm_layout *layout,
+                                const struct comparison *comparison)
 {
-    struct vb_action step = {.kind = VB_DO_CHECK, .to.buffer = (char *)comparison, .check = check};
-    vb_schedule_add(schedule, step);
+    struct vb_blocks send = vb_blocks(comparison->sent, sizeof(struct signature), vb_type_byte);
+    struct vb_blocks receive = vb_blocks(comparison->received, send.count, vb_type_byte);
+    struct vb_hosts hosts =
+        layout->remote_size ? vb_hosts_assumed(team->rank, team->size) : layout->hosts;
+    struct vb_exchange exchange = {*team, *team, &hosts, &hosts};
+    team->schedule->is_bookkeeping = true;
+    if (vb_is_large(layout, team->size) && vb_can_relay(&exchange, &send, &receive))
+        vb_plan_relayed(&exchange, &send, &receive);
+    else
+        vb_plan_alltoall(team, VB_BRUCK, &send, &receive);
+    team->schedule->is_bookkeeping = false;
 }
 
 static struct vb_team whole_team(struct vb_schedule *schedule, const struct vb_comm_layout *layout)
@@ -277,19 +304,12 @@ void vb_plan_check(struct vb_schedule *schedule, const struct vb_comm_layout *la
                    const struct vb_coll_call *call, enum vb_coll_form form)
 {
     struct vb_team team = whole_team(schedule, layout);
-    int64_t sent_bytes = sizeof(struct signature), found_bytes = sizeof(struct mismatch_report);
-    struct vb_items sent = vb_team_bytes(&team, team.size * sent_bytes);
-    struct vb_items received = vb_team_scratch_like(&team, sent);
-    struct vb_chunks findings = {vb_team_bytes(&team, team.size * found_bytes), team.size, NULL};
-    struct comparison *comparison =
-        (struct comparison *)vb_team_bytes(&team, sizeof *comparison).buffer;
-    if (schedule->out_of_memory)
-        vb_die("no memory is left for VERBATIM_COLL_CHECK.");
-    *comparison = (struct comparison){.rank = team.rank,
-                                      .size = team.size,
-                                      .sent = (struct signature *)sent.buffer,
-                                      .received = (struct signature *)received.buffer,
-                                      .findings = (struct mismatch_report *)findings.data.buffer};
+    struct comparison *comparison = vb_schedule_alloc(schedule, 1, sizeof *comparison);
+    *comparison = (struct comparison){
+        .rank = team.rank,
+        .size = team.size,
+        .sent = vb_schedule_alloc(schedule, team.size, sizeof(struct signature)),
+        .received = vb_schedule_alloc(schedule, team.size, sizeof(struct signature))};
     if (layout->remote_size)
         comparison->low_size = layout->is_low ? layout->size : layout->remote_size;
     for (int member = 0; member < team.size; member++) {
@@ -297,10 +317,10 @@ void vb_plan_check(struct vb_schedule *schedule, const struct vb_comm_layout *la
         if (!layout->remote_size || is_high(comparison, member) != is_high(comparison, team.rank))
             set_sizes(&comparison->sent[member], layout, call, rank_in_group(comparison, member));
     }
-    struct vb_blocks send = vb_blocks(sent.buffer, sent_bytes, vb_type_byte);
-    struct vb_blocks receive = vb_blocks(received.buffer, sent_bytes, vb_type_byte);
-    vb_plan_alltoall(&team, VB_BRUCK, &send, &receive);
-    add_check(schedule, find_mismatch, comparison);
-    vb_plan_allgather(&team, VB_BRUCK, &findings, false);
-    add_check(schedule, report_first, comparison);
+    exchange_signatures(&team, layout, comparison);
+    vb_schedule_call(schedule, find_mismatch, comparison, 0, (struct vb_items){0});
+    spread_first_finding(&team, comparison);
+    vb_schedule_add(schedule, (struct vb_action){.kind = VB_DO_CHECK,
+                                                 .to.buffer = (char *)comparison,
+                                                 .function = report});
 }

@@ -20,6 +20,7 @@ enum vb_algorithm {
     VB_SCATTER_RING,
     VB_REDUCE_SCATTER_GATHER,
     VB_REDUCE_SCATTER_ALLGATHER,
+    VB_PIPELINED,
     VB_TWO_LEVEL,
     VB_SHARED,
     VB_INTERGROUP,
@@ -32,8 +33,10 @@ struct vb_algorithm_list {
     const enum vb_algorithm *algorithms; // The same, in order.
 };
 
-// Whether all ranks of a call know one message size. In an alltoallv each knows only its own.
-#define VB_HAS_SIZE(kind) ((kind) != VB_BARRIER && (kind) != VB_ALLTOALLV)
+// Whether all ranks of a call know one message size. In most v forms each knows only its own.
+#define VB_HAS_SIZE(kind)                                                                          \
+    ((kind) != VB_BARRIER && (kind) != VB_GATHERV && (kind) != VB_SCATTERV &&                      \
+     (kind) != VB_ALLTOALLV)
 
 // A collective's setting: one algorithm for all calls, or else rules, or neither.
 struct vb_coll_setting {
@@ -45,7 +48,7 @@ VB_EXTERN struct vb_coll_setting vb_coll_settings[VB_COLL_KINDS];
 
 VB_EXTERN const struct vb_algorithm_list vb_algorithm_lists[VB_COLL_KINDS];
 
-VB_EXTERN int64_t vb_coll_radix; // The setting.
+VB_EXTERN int64_t vb_coll_radix, vb_coll_flat_ranks; // The settings.
 
 // The counters of the calls that took each algorithm, by endpoint.
 VB_EXTERN struct vb_algorithm_uses {

@@ -75,23 +75,30 @@ static void pin_buffers(struct vb_execution *exec)
         vb_rdma_batch_pin(&exec->buffers);
 }
 
-void vb_exec_rewind(struct vb_execution *exec)
+// Once all steps are known.
+static inline void ready_buffers(struct vb_execution *exec)
 {
-    struct vb_comm *comm = exec->active.comm;
-    exec->next = exec->completed = 0;
-    exec->error = MPI_SUCCESS;
-    if (vb_unlikely(comm->revoked || exec->is_abandoned)) {
-        record_error(exec, vb_comm_error(comm));
-        exec->next = exec->completed = exec->schedule.count;
-        return;
-    }
-    vb_active_begin(&exec->active);
     if (vb_unlikely(exec->schedule.out_of_memory))
         record_error(exec, vb_fail(MPI_ERR_NO_MEM,
                                    "no memory is left for the collective's scratch space. "
                                    "Pass the data in several smaller calls."));
     else if (vb_transports.rdma && exec->schedule.largest_message > vb_transports.rdma->eager_limit)
         pin_buffers(exec);
+}
+
+void vb_exec_rewind(struct vb_execution *exec)
+{
+    struct vb_comm *comm = exec->active.comm;
+    exec->next = exec->completed = 0;
+    exec->error = MPI_SUCCESS;
+    if (vb_unlikely(comm->revoked || exec->is_abandoned)) {
+        record_error(exec, vb_coll_failed_upstream(comm, comm->rank));
+        exec->next = exec->completed = exec->schedule.count;
+        return;
+    }
+    vb_active_begin(&exec->active);
+    if (vb_likely(!exec->schedule.is_incomplete))
+        ready_buffers(exec);
 }
 
 int vb_exec_outcome(struct vb_execution *exec)
@@ -204,6 +211,18 @@ static inline bool test_messages(struct vb_execution *exec)
     return end_messages(exec);
 }
 
+// Without the sizes we cannot know which messages others expect, so we leave; see coll/active.h.
+static VB_COLD void plan_or_leave(struct vb_execution *exec)
+{
+    if (exec->error) {
+        exec->is_abandoned = true;
+        exec->completed = exec->next = exec->schedule.count;
+    } else {
+        vb_schedule_complete(&exec->schedule, exec->next - 1);
+        ready_buffers(exec);
+    }
+}
+
 static void take_local_step(struct vb_execution *exec, const struct vb_action *step)
 {
     struct vb_items from = step->from, to = step->to;
@@ -215,8 +234,8 @@ static void take_local_step(struct vb_execution *exec, const struct vb_action *s
     } else if (step->kind == VB_DO_COMBINE) {
         vb_op_combine(exec->schedule.op, from.buffer, step->right, to.buffer, to.count, to.type);
     } else {
-        record_error(exec, step->check(to.buffer));
-        if (exec->error)
+        record_error(exec, step->function(step));
+        if (exec->error && step->kind == VB_DO_CHECK)
             exec->completed = exec->next = exec->schedule.count;
     }
 }
@@ -248,6 +267,8 @@ enum vb_exec_state vb_exec_advance(struct vb_execution *exec, bool may_call_user
             step->request = start_message(exec, step);
         else if (step->kind == VB_DO_HOST_BCAST || step->kind == VB_DO_HOST_REDUCE)
             take_host_step(exec, step);
+        else if (step->kind == VB_DO_PLAN)
+            plan_or_leave(exec);
         else if (step->kind != VB_DO_WAIT && !exec->error)
             take_local_step(exec, step);
     }

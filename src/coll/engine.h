@@ -40,7 +40,7 @@ struct vb_execution {
     int error;
     char *failure;
     bool is_cancelling; // The message of step `completed`.
-    bool is_abandoned;  // A message was cancelled: no later one would meet the right partner.
+    bool is_abandoned;  // Messages were left out: no later one would meet the right partner.
 };
 
 static inline struct vb_execution vb_execution(struct vb_comm *comm, uint64_t id)

@@ -29,6 +29,14 @@ int vb_coll_size_differs(int rank, int64_t theirs, int64_t ours)
                    rank, theirs, ours);
 }
 
+int vb_coll_sizes_differ(int rank, bool are_too_long)
+{
+    return vb_fail(are_too_long ? MPI_ERR_TRUNCATE : MPI_ERR_NOT_SAME,
+                   "senders and receivers disagree on the size of a block of rank %d, or of one "
+                   "that it passes on in the collective. Counts and datatypes must match; " ADVICE,
+                   rank);
+}
+
 static bool coincide(struct vb_items sent, struct vb_items received)
 {
     return sent.buffer == received.buffer && sent.type == received.type && received.count &&

@@ -21,24 +21,24 @@ struct coll_request {
 static bool advance_ready(struct vb_task *task);
 
 // The user may free types and operations while a collective still needs them.
-static void hold_arguments(const struct vb_schedule *schedule, bool holding)
+static void hold_arguments(struct vb_schedule *schedule)
 {
-    void (*hold)(struct vb_type *) = holding ? vb_type_retain : vb_type_release;
     for (const struct vb_action *step = schedule->steps; step != schedule->steps + schedule->count;
          step++) {
         if (step->from.type && !vb_type_is_element(step->from.type))
-            hold(step->from.type);
+            vb_schedule_hold(schedule, step->from.type);
         if (step->to.type && !vb_type_is_element(step->to.type))
-            hold(step->to.type);
+            vb_schedule_hold(schedule, step->to.type);
     }
     if (schedule->op)
-        (holding ? vb_op_retain : vb_op_release)(schedule->op);
+        vb_op_retain(schedule->op);
 }
 
 static void destroy(struct vb_request *request)
 {
     struct coll_request *operation = (struct coll_request *)request;
-    hold_arguments(&operation->exec.schedule, false);
+    if (operation->exec.schedule.op)
+        vb_op_release(operation->exec.schedule.op);
     vb_schedule_clear(&operation->exec.schedule);
     vb_comm_release(operation->exec.active.comm);
     vb_pool_put(&request->endpoint->pools.collectives, operation);
@@ -164,7 +164,7 @@ static struct coll_request *make(struct vb_comm *comm, const struct vb_coll_call
     enum vb_algorithm wanted = vb_wanted_algorithm(&state->layout, call);
     operation->uses = &vb_algorithm_uses[comm->endpoint->index]
                            .of[call->kind][vb_plan(schedule, &state->layout, call, wanted)];
-    hold_arguments(schedule, true);
+    hold_arguments(schedule);
     return operation;
 }
 

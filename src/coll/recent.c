@@ -58,7 +58,8 @@ void vb_recent_keep(const struct vb_plan_key *key, enum vb_algorithm algorithm,
     const struct vb_coll_call *call = &key->call;
     if (!is_constant(&call->send) || !is_constant(&call->receive) ||
         (schedule->op && vb_op_is_user(schedule->op)) || schedule->count > MOST_STEPS ||
-        schedule->scratch_bytes > MOST_SCRATCH || schedule->out_of_memory) {
+        schedule->scratch_bytes > MOST_SCRATCH || schedule->out_of_memory ||
+        schedule->learns_sizes) {
         vb_schedule_clear(schedule);
         return;
     }

@@ -12,6 +12,7 @@ struct vb_plan_key {
     struct vb_coll_call call;
     enum vb_algorithm wanted;
     int radix;
+    int64_t flat_ranks;
 };
 
 // Lends the schedule for that call, and gives its algorithm; or gives VB_AUTO if there is none.

@@ -20,11 +20,16 @@ enum vb_action_kind {
     VB_DO_WAIT,
     VB_DO_COPY,    // to = from
     VB_DO_COMBINE, // to = from op right
-    VB_DO_CHECK,   // Ends the schedule if `check` returns an error.
+    VB_DO_CALL,    // `function`, unless there has been an error.
+    VB_DO_CHECK,   // The same, and its error ends the schedule.
+    VB_DO_PLAN,    // See vb_schedule_plan_later().
     // In blocking calls only: through the host's shared memory, with all of the host's ranks.
     VB_DO_HOST_BCAST,  // `to`, from the host's rank number `peer`.
     VB_DO_HOST_REDUCE, // Everyone's `from`, into the leader's `to`.
 };
+
+struct vb_action;
+typedef int vb_step_function(const struct vb_action *step); // Returns an error class.
 
 struct vb_action {
     enum vb_action_kind kind;
@@ -33,7 +38,8 @@ struct vb_action {
     union {
         const char *right;
         struct vb_request *request;
-        int (*check)(void *argument); // Gets to.buffer.
+        vb_step_function *function;
+        void (*plan)(void *state);
     };
 };
 
@@ -45,8 +51,12 @@ struct vb_schedule {
     struct vb_scratch_block *scratch;
     int64_t scratch_bytes;
     struct vb_scratch_block **spares; // The list that scratch space comes from and goes back to.
-    bool rounds;                      // `op` is predefined, and works on floating-point numbers.
+    struct vb_held_type *held;
+    bool rounds; // `op` is predefined, and works on floating-point numbers.
     bool out_of_memory;
+    bool is_bookkeeping;           // For now, scratch space is as that of vb_schedule_alloc().
+    bool learns_sizes;             // Its steps depend on more than this rank's arguments.
+    bool is_incomplete;            // It has a step VB_DO_PLAN.
     bool ignores_settings;         // Its ranks are of several jobs, which may differ in them.
     struct vb_shared_coll *shared; // For host steps; NULL if it may have none.
 
@@ -63,11 +73,36 @@ void vb_schedule_clear(struct vb_schedule *schedule);
 struct vb_items vb_schedule_scratch(struct vb_schedule *schedule, int64_t count,
                                     struct vb_type *type);
 
+// The same for the library's own records: running out ends the job, and a dry schedule has it too.
+void *vb_schedule_alloc(struct vb_schedule *schedule, size_t count, size_t size);
+
+// The user may free a type, or change an array, while the schedule still needs it.
+void vb_schedule_hold(struct vb_schedule *schedule, struct vb_type *type);
+struct vb_blocks vb_schedule_keep_blocks(struct vb_schedule *schedule,
+                                         const struct vb_blocks *blocks, int count);
+
 void vb_schedule_add(struct vb_schedule *schedule, struct vb_action step);
 void vb_schedule_wait(struct vb_schedule *schedule);
 void vb_schedule_copy(struct vb_schedule *schedule, struct vb_items to, struct vb_items from);
 void vb_schedule_combine(struct vb_schedule *schedule, struct vb_items to, struct vb_items left,
                          struct vb_items right);
+
+// The function finds `index` in the step's `peer`, and `data` in its `from`.
+void vb_schedule_call(struct vb_schedule *schedule, vb_step_function *function, void *state,
+                      int index, struct vb_items data);
+
+static inline void *vb_step_state(const struct vb_action *step)
+{
+    return step->to.buffer;
+}
+
+// For steps that depend on other ranks' sizes, which the steps so far bring. Once those have ended,
+// `plan` adds its steps in this place; a persistent call keeps them. It may be NULL, for a rank
+// that only tells its sizes. The steps so far must use no scratch space but for bookkeeping.
+void vb_schedule_plan_later(struct vb_schedule *schedule, void (*plan)(void *state), void *state);
+
+// Takes the step VB_DO_PLAN, which becomes a wait. The steps may move.
+void vb_schedule_complete(struct vb_schedule *schedule, int at);
 
 static inline int64_t vb_items_bytes(struct vb_items data)
 {
@@ -77,6 +112,13 @@ static inline int64_t vb_items_bytes(struct vb_items data)
 static inline struct vb_items vb_items_part(struct vb_items data, int64_t first, int64_t count)
 {
     return (struct vb_items){vb_displace(data.buffer, first * data.type->extent), count, data.type};
+}
+
+// For data that is one run.
+static inline struct vb_items vb_run_as_bytes(struct vb_items data)
+{
+    return (struct vb_items){vb_displace(data.buffer, data.type->true_lb), vb_items_bytes(data),
+                             vb_type_byte};
 }
 
 static inline bool vb_is_in_place(const struct vb_blocks *blocks)

@@ -17,6 +17,7 @@
 #define SCATTER_RING_NAME "scatter_ring"
 #define REDUCE_SCATTER_GATHER_NAME "reduce_scatter_gather"
 #define REDUCE_SCATTER_ALLGATHER_NAME "reduce_scatter_allgather"
+#define PIPELINED_NAME "pipelined"
 #define TWO_LEVEL_NAME "two_level"
 #define SHARED_NAME "shared"
 #define INTERGROUP_NAME "intergroup"
@@ -28,13 +29,16 @@
 #define BARRIERS(X, ...) X(DISSEMINATION, __VA_ARGS__) TREES(X, __VA_ARGS__) HOST_AWARE(X, __VA_ARGS__)
 #define BCASTS(X, ...) TREES(X, __VA_ARGS__) X(SCATTER_ALLGATHER, __VA_ARGS__) \
     X(SCATTER_RING, __VA_ARGS__) HOST_AWARE(X, __VA_ARGS__)
-#define GATHERS(X, ...) X(LINEAR, __VA_ARGS__) TREES(X, __VA_ARGS__)
+#define GATHERS(X, ...) X(LINEAR, __VA_ARGS__) TREES(X, __VA_ARGS__) X(PIPELINED, __VA_ARGS__)
+#define GATHERVS(X, ...) X(LINEAR, __VA_ARGS__) X(PIPELINED, __VA_ARGS__)
 #define ALLGATHERS(X, ...) X(RECURSIVE_DOUBLING, __VA_ARGS__) X(BRUCK, __VA_ARGS__) \
     X(RING, __VA_ARGS__) HOST_AWARE(X, __VA_ARGS__)
 #define ALLGATHERVS(X, ...) X(RECURSIVE_DOUBLING, __VA_ARGS__) X(BRUCK, __VA_ARGS__) \
     X(RING, __VA_ARGS__) X(TWO_LEVEL, __VA_ARGS__)
-#define ALLTOALLVS(X, ...) X(LINEAR, __VA_ARGS__) X(PAIRWISE, __VA_ARGS__)
-#define ALLTOALLS(X, ...) X(BRUCK, __VA_ARGS__) ALLTOALLVS(X, __VA_ARGS__) X(SHARED, __VA_ARGS__)
+#define DIRECT(X, ...) X(LINEAR, __VA_ARGS__) X(PAIRWISE, __VA_ARGS__)
+#define ALLTOALLVS(X, ...) DIRECT(X, __VA_ARGS__) X(TWO_LEVEL, __VA_ARGS__)
+#define ALLTOALLS(X, ...) X(BRUCK, __VA_ARGS__) DIRECT(X, __VA_ARGS__) X(SHARED, __VA_ARGS__) \
+    X(TWO_LEVEL, __VA_ARGS__)
 #define REDUCES(X, ...) TREES(X, __VA_ARGS__) X(REDUCE_SCATTER_GATHER, __VA_ARGS__) \
     HOST_AWARE(X, __VA_ARGS__)
 #define ALLREDUCES(X, ...) TREES(X, __VA_ARGS__) X(RECURSIVE_DOUBLING, __VA_ARGS__) \
@@ -69,7 +73,9 @@ struct vb_algorithm_uses vb_algorithm_uses[VB_ENDPOINTS];
     X(BARRIER, barrier, BARRIERS, "MPI_Barrier")                                                   \
     X(BCAST, bcast, BCASTS, "MPI_Bcast")                                                           \
     X(GATHER, gather, GATHERS, "MPI_Gather")                                                       \
+    X(GATHERV, gatherv, GATHERVS, "MPI_Gatherv")                                                   \
     X(SCATTER, scatter, GATHERS, "MPI_Scatter")                                                    \
+    X(SCATTERV, scatterv, GATHERVS, "MPI_Scatterv")                                                \
     X(ALLGATHER, allgather, ALLGATHERS, "MPI_Allgather")                                           \
     X(ALLGATHERV, allgatherv, ALLGATHERVS, "MPI_Allgatherv")                                       \
     X(ALLTOALL, alltoall, ALLTOALLS, "MPI_Alltoall")                                               \
@@ -84,8 +90,6 @@ WITH_SETTING(OFFER)
 
 // These have one algorithm, and so no setting.
 #define ONLY_LINEAR(X)                                                                             \
-    X(GATHERV, gatherv)                                                                            \
-    X(SCATTERV, scatterv)                                                                          \
     X(NEIGHBOR_ALLGATHER, neighbor_allgather)                                                      \
     X(NEIGHBOR_ALLTOALL, neighbor_alltoall)
 #define NO_CHOICE(KIND, kind)                                                                      \
@@ -119,4 +123,18 @@ int vb_radix_of(const struct vb_team *team, enum vb_algorithm algorithm)
     if (algorithm == VB_BINOMIAL)
         return 2;
     return team->schedule->ignores_settings ? DEFAULT_RADIX : (int)vb_coll_radix;
+}
+
+#define DEFAULT_FLAT_RANKS 256
+
+int64_t vb_coll_flat_ranks = DEFAULT_FLAT_RANKS;
+VB_SETTING(vb_coll_flat_ranks, "COLL_FLAT_RANKS", VB_INTEGER, .min = 1, .max = INT32_MAX,
+           .live = true, .uniform = true,
+           .help = "In groups of up to this many ranks, a collective may have one rank talk to "
+                   "all. In larger ones, hosts pass the blocks on. The same on all ranks.");
+
+bool vb_is_large(const struct vb_comm_layout *layout, int size)
+{
+    return !layout->on_one_host &&
+           size > (layout->spans_jobs ? DEFAULT_FLAT_RANKS : vb_coll_flat_ranks);
 }

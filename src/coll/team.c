@@ -89,11 +89,11 @@ int vb_fold_member(const struct vb_fold *fold, int position)
                                                           : vb_fold_first(fold, position);
 }
 
-int64_t *vb_chunk_starts(const struct vb_blocks *blocks, int count, int64_t unit)
+int64_t *vb_chunk_starts(const struct vb_blocks *blocks, int count)
 {
     int64_t *starts = vb_alloc_zeroed(count + 1, sizeof *starts);
     for (int index = 0; index < count; index++)
         starts[index + 1] =
-            starts[index] + (blocks->counts ? blocks->counts[index] : blocks->count) * unit;
+            starts[index] + (blocks->counts ? blocks->counts[index] : blocks->count);
     return starts;
 }

@@ -140,5 +140,5 @@ static inline struct vb_items vb_chunks_at(const struct vb_chunks *chunks, int f
     return vb_items_part(chunks->data, start, vb_chunk_start(chunks, first + count) - start);
 }
 
-// The starts of `count` blocks laid end to end, with each count multiplied by `unit`. Free them.
-int64_t *vb_chunk_starts(const struct vb_blocks *blocks, int count, int64_t unit);
+// The starts of `count` blocks laid end to end. Free them.
+int64_t *vb_chunk_starts(const struct vb_blocks *blocks, int count);

@@ -89,9 +89,9 @@ void vb_plan_two_levels(struct vb_schedule *schedule, const struct vb_hosts *hos
 static void allgather_as_leader(const struct levels *levels, const struct vb_chunks *chunks)
 {
     const struct vb_hosts *hosts = levels->hosts;
+    int first = vb_host_position(hosts, hosts->ours);
     for (int member = 1; member < hosts->local_size; member++)
-        vb_team_receive(&levels->host, member,
-                        vb_chunks_at(chunks, vb_local_member(hosts, member), 1));
+        vb_team_receive(&levels->host, member, vb_chunks_at(chunks, first + member, 1));
     vb_schedule_wait(levels->host.schedule);
     int64_t *starts = vb_alloc_zeroed(hosts->count + 1, sizeof *starts);
     for (int host = 0; host < hosts->count; host++)
@@ -109,15 +109,16 @@ void vb_plan_two_level_allgather(struct vb_schedule *schedule, const struct vb_h
     if (levels.is_leader)
         allgather_as_leader(&levels, chunks);
     else
-        vb_team_send_now(&levels.host, 0,
-                         vb_chunks_at(chunks, vb_local_member(hosts, hosts->local_rank), 1));
+        vb_team_send_now(
+            &levels.host, 0,
+            vb_chunks_at(chunks, vb_host_position(hosts, hosts->ours) + hosts->local_rank, 1));
     host_bcast(&levels.host, chunks->data, 0);
 }
 
 bool vb_takes_two_levels(const struct vb_comm_layout *layout, const struct vb_coll_call *call,
                          enum vb_algorithm wanted)
 {
-    if (layout->remote_size || !vb_has_two_levels(layout) ||
+    if (!vb_has_two_levels(layout) ||
         (wanted != VB_AUTO && wanted != VB_TWO_LEVEL && wanted != VB_SHARED))
         return false;
     switch (call->kind) {
@@ -129,7 +130,8 @@ bool vb_takes_two_levels(const struct vb_comm_layout *layout, const struct vb_co
         return layout->hosts.are_consecutive || call->op->commutative;
     case VB_ALLGATHER:
     case VB_ALLGATHERV:
-        return layout->hosts.are_consecutive;
+        return layout->hosts.are_consecutive || wanted == VB_TWO_LEVEL ||
+               vb_is_large(layout, layout->size);
     default:
         return false;
     }

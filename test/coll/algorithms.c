@@ -25,8 +25,10 @@ static const struct family {
 } families[] = {
     {"barrier", BARRIER, BARRIER},
     {"bcast", BCAST, BCAST},
-    {"gather", GATHER, GATHERV},
-    {"scatter", SCATTER, SCATTERV},
+    {"gather", GATHER, GATHER},
+    {"gatherv", GATHERV, GATHERV},
+    {"scatter", SCATTER, SCATTER},
+    {"scatterv", SCATTERV, SCATTERV},
     {"allgather", ALLGATHER, ALLGATHER},
     {"allgatherv", ALLGATHERV, ALLGATHERV},
     {"alltoall", ALLTOALL, ALLTOALL},

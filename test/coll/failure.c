@@ -3,6 +3,7 @@
 // never makes the call.
 //
 // run: ranks=5 on=shm,mixed mpirun="--with-ft"
+// run: ranks=6 on=mixed hosts=3 mpirun="--with-ft" device=mlx5 VERBATIM_COLL_FLAT_RANKS=1
 // run: ranks=18 on=shm mpirun="--with-ft"
 // run: ranks=4 on=ib mpirun="--with-ft" device=strict VERBATIM_P2P_IB_EAGER_LIMIT=8K
 // run: ranks=4 on=ib mpirun="--with-ft" device=real only=full
@@ -11,8 +12,20 @@
 #include <signal.h>
 
 #define COUNT 20000
+#define MOST_RANKS 18
 
-enum { BARRIER, SMALL_SUM, LARGE_SUM, BCAST, ALLTOALL, NONBLOCKING, PERSISTENT, CALLS };
+enum {
+    BARRIER,
+    SMALL_SUM,
+    LARGE_SUM,
+    BCAST,
+    ALLTOALL,
+    ALLTOALLV,
+    SCATTERV,
+    NONBLOCKING,
+    PERSISTENT,
+    CALLS
+};
 enum { COLD, WARM, PATHS };
 
 static int rank, size, failing;
@@ -30,6 +43,15 @@ static int make_call(int call, MPI_Comm comm)
         return MPI_Bcast(in, COUNT, MPI_INT, failing, comm);
     if (call == ALLTOALL)
         return MPI_Alltoall(in, 10, MPI_INT, out, 10, MPI_INT, comm);
+    int counts[MOST_RANKS], starts[MOST_RANKS];
+    for (int other = 0; other < size; other++) {
+        counts[other] = 10;
+        starts[other] = 10 * other;
+    }
+    if (call == ALLTOALLV)
+        return MPI_Alltoallv(in, counts, starts, MPI_INT, out, counts, starts, MPI_INT, comm);
+    if (call == SCATTERV)
+        return MPI_Scatterv(in, counts, starts, MPI_INT, out, 10, MPI_INT, failing, comm);
     if (call == NONBLOCKING) {
         CHECK_OK(MPI_Iallgather(in, 1000, MPI_INT, out, 1000, MPI_INT, comm, &request));
         return MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -86,7 +108,7 @@ int main(int argc, char **argv)
         CHECK_CLASS(MPI_Barrier(unopened), MPIX_ERR_PROC_FAILED);
     for (int call = 0; call < CALLS; call++) {
         test_case("a survivor who stays away from call %d", call);
-        if (rank != 0 && call != BCAST)
+        if (rank != 0 && call != BCAST && call != SCATTERV)
             CHECK_CLASS(make_call(call, deserted[rank % 2]), MPIX_ERR_PROC_FAILED);
     }
 

@@ -9,6 +9,7 @@
 // run: ranks=6 on=shm mpirun="--with-ft" args=neighbors
 // run: ranks=6 on=shm mpirun="--with-ft" args=intergroup
 // run: ranks=6 on=mixed mpirun="--with-ft" args=shared device=strict
+// run: ranks=7 on=mixed hosts=3 mpirun="--with-ft" args=any device=mlx5 VERBATIM_COLL_FLAT_RANKS=1
 // run: ranks=5 on=ib mpirun="--with-ft" args=any device=strict
 // run: ranks=5 on=ib mpirun="--with-ft" args=any device=mlx5 VERBATIM_P2P_IB_EAGER_LIMIT=64
 // run: ranks=4 on=mixed mpirun="--with-ft" args=any device=real only=full limit=300

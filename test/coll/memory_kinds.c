@@ -8,6 +8,7 @@
 // run: ranks=17 on=shm args=one only=full
 // run: ranks=3 on=shm args=one VERBATIM_COLL_SHARED_COMMS=0
 // run: ranks=5 on=mixed args=all device=strict
+// run: ranks=5 on=mixed args=all device=mlx5 VERBATIM_COLL_FLAT_RANKS=1
 // run: ranks=5 on=tcp args=all only=full
 #include "model.h"
 #include "support/device_memory.h"

@@ -7,4 +7,4 @@
 
 check_ok env VERBATIM_COLL_BARRIER=knomial mpirun -n 2 neighbors
 check_fails env VERBATIM_COLL_ALLTOALL=ring mpirun -n 2 neighbors
-check_output 'VERBATIM_COLL_ALLTOALL is "ring", but must be auto, bruck, linear, pairwise or shared'
+check_output 'VERBATIM_COLL_ALLTOALL is "ring", but must be auto, bruck, linear, pairwise, shared or two_level'

@@ -3,6 +3,7 @@
 // the messages' turns at the ports are taken in the order of time.
 #include "simulator.h"
 #include "support/check.h"
+#include "support/random.h"
 #include "util/list.h"
 #include "util/memory.h"
 #include "util/pool.h"
@@ -103,22 +104,57 @@ static void hand_over(struct vb_schedule *schedule)
     CHECK_EQ(swapcontext(&VB_CONTAINER(schedule, struct rank, schedule)->builder, &scheduler), 0);
 }
 
-static int host_label(VB_UNUSED const void *context, int rank)
+static int host_of(int index)
 {
+    if (current->host_of || !current->host_size)
+        return current->host_of ? current->host_of[index] : index;
     int hosts = (current->size + current->host_size - 1) / current->host_size;
-    return current->hosts_rotate ? rank % hosts : rank / current->host_size;
+    return current->hosts_rotate ? index % hosts : index / current->host_size;
+}
+
+static int host_label(const void *first_of_group, int rank)
+{
+    return host_of((int)(intptr_t)first_of_group + rank);
+}
+
+static struct vb_hosts hosts_of(int first, int rank, int size)
+{
+    int each = (int)vb_max(current->host_size, 1);
+    if (current->spans_jobs)
+        return vb_hosts_assumed(rank, size);
+    if (current->host_of || current->hosts_rotate || first % each)
+        return vb_hosts_find(rank, size, host_label, (void *)(intptr_t)first);
+    return vb_hosts_in_blocks(rank, size, each);
+}
+
+static struct vb_comm_layout layout_of(int index)
+{
+    int low = current->low_size, first = index < low ? 0 : low;
+    struct vb_comm_layout layout = {.rank = index - first,
+                                    .size = index < low ? low : current->size - low,
+                                    .is_low = index < low,
+                                    .spans_jobs = current->spans_jobs};
+    layout.remote_size = current->size - layout.size;
+    layout.hosts = hosts_of(first, layout.rank, layout.size);
+    if (low)
+        layout.remote_hosts = hosts_of(low - first, -1, layout.remote_size);
+    return layout;
 }
 
 static void plan_collective(struct rank *rank, int index)
 {
-    int size = rank->layout.size;
-    rank->layout.hosts = current->host_size ? vb_hosts_find(index, size, host_label, NULL)
-                                            : vb_hosts_in_blocks(rank->layout.rank, size, 1);
     struct vb_coll_call call = current->call_of(index);
     enum vb_algorithm taken = vb_plan(&rank->schedule, &rank->layout, &call, current->wanted);
     CHECK(current->taken == VB_AUTO || current->taken == taken);
     current->taken = taken;
+}
+
+static void finish(struct rank *rank)
+{
+    rank->finished = true;
+    vb_schedule_clear(&rank->schedule);
     vb_hosts_clear(&rank->layout.hosts);
+    vb_hosts_clear(&rank->layout.remote_hosts);
 }
 
 static void build(void)
@@ -314,6 +350,16 @@ static void take_step(struct rank *rank, const struct vb_action *step)
         start_message(rank, step);
     } else if (step->kind == VB_DO_WAIT) {
         end_messages(rank);
+    } else if (step->kind == VB_DO_PLAN) {
+        CHECK(!current->network);
+        void (*drain)(struct vb_schedule *) = rank->schedule.drain;
+        rank->schedule.drain = NULL; // The builder's coroutine is not running.
+        vb_schedule_complete(&rank->schedule, rank->next - 1);
+        rank->schedule.drain = drain;
+    } else if (step->kind == VB_DO_CALL) {
+        rank->now += (double)step->from.count * network.per_local_byte;
+        if (!current->network)
+            CHECK_EQ(step->function(step), MPI_SUCCESS);
     } else {
         CHECK(step->kind == VB_DO_COPY || step->kind == VB_DO_COMBINE);
         rank->now += (double)vb_items_bytes(step->to) * network.per_local_byte;
@@ -342,18 +388,8 @@ static void run(struct rank *rank)
     }
     CHECKF(vb_list_is_empty(&rank->sends) && vb_list_is_empty(&rank->receives),
            "a schedule ends with a message under way");
-    rank->finished = true;
     current->nanoseconds = fmax(current->nanoseconds, rank->now);
-    vb_schedule_clear(schedule);
-}
-
-static struct vb_comm_layout layout_of(int index)
-{
-    int low = current->low_size, high = current->size - low;
-    if (index < low)
-        return (struct vb_comm_layout){
-            .rank = index, .size = low, .remote_size = high, .is_low = true};
-    return (struct vb_comm_layout){.rank = index - low, .size = high, .remote_size = low};
+    finish(rank);
 }
 
 static void prepare(struct rank *rank, char *stack)
@@ -400,5 +436,118 @@ void simulate(struct simulation *simulation)
     }
     for (int index = 0; index < current->size; index++)
         CHECKF(ranks[index].finished, "rank %d is deadlocked", index);
+    free(ranks);
+}
+
+// A message that tells sizes.
+struct note {
+    struct vb_list link;
+    struct rank *sender;
+    int64_t size;
+    char bytes[];
+};
+
+static bool take_note(struct rank *rank, const struct vb_action *step)
+{
+    VB_LIST_EACH (link, &rank->early_sends) {
+        struct note *note = VB_CONTAINER(link, struct note, link);
+        if (note->sender != &ranks[index_of_peer(rank, step->peer)])
+            continue;
+        move(step->to, (struct vb_items){note->bytes, note->size, vb_type_byte});
+        vb_list_remove(link);
+        free(note);
+        return true;
+    }
+    return false;
+}
+
+static void send_note(struct rank *rank, const struct vb_action *step)
+{
+    struct rank *receiver = &ranks[index_of_peer(rank, step->peer)];
+    CHECKF(receiver->built && !receiver->finished, "sizes go to a rank that is not measured");
+    struct note *note = test_alloc(sizeof *note + vb_items_bytes(step->from));
+    *note = (struct note){.sender = rank, .size = vb_items_bytes(step->from)};
+    move((struct vb_items){note->bytes, note->size, vb_type_byte}, step->from);
+    vb_list_append(&receiver->early_sends, &note->link);
+}
+
+// Until its schedule is complete, or it must wait. False if it took no step.
+static bool learn_sizes(struct rank *rank)
+{
+    int before = rank->next;
+    while (rank->schedule.is_incomplete) {
+        const struct vb_action *step = &rank->schedule.steps[rank->next];
+        if (step->kind == VB_DO_RECEIVE && !take_note(rank, step))
+            break;
+        rank->next++;
+        if (step->kind == VB_DO_SEND)
+            send_note(rank, step);
+        else if (step->kind != VB_DO_RECEIVE && step->kind != VB_DO_WAIT)
+            take_step(rank, step);
+    }
+    return rank->next > before;
+}
+
+// `last_met` is, by rank, the last who was found to talk to it.
+static void add_to_load(struct rank *rank, struct rank **last_met, struct load *load)
+{
+    const struct vb_schedule *schedule = &rank->schedule;
+    int index = (int)(rank - ranks);
+    int64_t peers = 0, remote_peers = 0, sent = 0;
+    for (const struct vb_action *step = schedule->steps; step < schedule->steps + schedule->count;
+         step++) {
+        bool is_send = step->kind == VB_DO_SEND;
+        if (!is_send && step->kind != VB_DO_RECEIVE)
+            continue;
+        int peer = index_of_peer(rank, step->peer);
+        int64_t bytes = vb_items_bytes(is_send ? step->from : step->to);
+        uint64_t pair = (uint64_t)(is_send ? index : peer) << 32 | (is_send ? peer : index);
+        load->imbalance += (is_send ? 1 : -1) * rng_mix(rng_mix(pair) + bytes);
+        sent += is_send ? bytes : 0;
+        peers += last_met[peer] != rank;
+        remote_peers += last_met[peer] != rank && host_of(peer) != host_of(index);
+        last_met[peer] = rank;
+    }
+    load->ranks++;
+    load->peers = vb_max(load->peers, peers);
+    load->remote_peers = vb_max(load->remote_peers, remote_peers);
+    load->sent_bytes = vb_max(load->sent_bytes, sent);
+    load->memory = vb_max(load->memory, schedule->scratch_bytes +
+                                            schedule->capacity * (int64_t)sizeof *schedule->steps);
+    finish(rank);
+}
+
+void measure(struct simulation *simulation, int first, int count, bool checks, struct load *load)
+{
+    current = simulation;
+    ranks = test_alloc(current->size * sizeof *ranks);
+    struct rank **last_met = test_alloc(current->size * sizeof(struct rank *));
+    for (int index = first; index < first + count; index++) {
+        struct rank *rank = &ranks[index];
+        *rank = (struct rank){.schedule = {.spares = &spares, .dry = true},
+                              .layout = layout_of(index),
+                              .built = true};
+        vb_list_init(&rank->early_sends);
+        struct vb_coll_call call = current->call_of(index);
+        if (checks)
+            vb_plan_check(&rank->schedule, &rank->layout, &call, VB_BLOCKING);
+        else
+            plan_collective(rank, index);
+        if (!rank->schedule.is_incomplete)
+            add_to_load(rank, last_met, load);
+    }
+    for (bool has_moved = true; has_moved;) {
+        has_moved = false;
+        for (struct rank *rank = ranks + first; rank < ranks + first + count; rank++) {
+            if (rank->finished)
+                continue;
+            has_moved |= learn_sizes(rank);
+            if (!rank->schedule.is_incomplete)
+                add_to_load(rank, last_met, load);
+        }
+    }
+    for (int index = first; index < first + count; index++)
+        CHECKF(ranks[index].finished, "rank %d never learns its sizes", index);
+    free(last_met);
     free(ranks);
 }

@@ -17,9 +17,11 @@ struct network {
 
 struct simulation {
     int size;
-    int low_size;      // Of an intercommunicator: the ranks of its first group. Otherwise 0.
-    int host_size;     // Ranks on each host, or 0 for one.
-    bool hosts_rotate; // Ranks are dealt to the hosts in turn, and not in runs.
+    int low_size;       // Of an intercommunicator: the ranks of its first group. Otherwise 0.
+    int host_size;      // Ranks on each host, or 0 for one.
+    bool hosts_rotate;  // Ranks are dealt to the hosts in turn, and not in runs.
+    const int *host_of; // By rank, in place of those two; or NULL.
+    bool spans_jobs;
     enum vb_algorithm wanted;
     struct vb_coll_call (*call_of)(int rank);
     void (*plan)(const struct vb_team *team); // Adds a rank's steps, in place of a call.
@@ -32,3 +34,17 @@ struct simulation {
 
 // With no network, no message is eager, so a schedule that relies on buffering fails as deadlocked.
 void simulate(struct simulation *simulation);
+
+// The most that any one rank needs.
+struct load {
+    int ranks;                   // How many were measured.
+    int64_t peers, remote_peers; // Those that it sends to or receives from; and on other hosts.
+    int64_t sent_bytes;
+    int64_t memory;     // Of its schedule: the steps, the scratch space and the records.
+    uint64_t imbalance; // A digest of all sends, less that of all receives.
+};
+
+// Builds the schedules of `count` ranks from `first`, one by one and with no data, and adds them to
+// the load. Where ranks tell each other their sizes first, that does run, and only among these.
+// With `checks`, the steps are those of VERBATIM_COLL_CHECK.
+void measure(struct simulation *simulation, int first, int count, bool checks, struct load *load);

@@ -51,6 +51,14 @@ static bool is_hopeless(const struct network *network, int size, enum vb_algorit
            (size - 1) * (network->latency + 2 * network->overhead) > TOLERANCE * time_to_beat;
 }
 
+// In a large group a gather's root must have few peers, and the ranks in between little memory.
+static bool is_candidate(enum vb_algorithm algorithm, int size)
+{
+    if (kind == VB_GATHER || kind == VB_SCATTER)
+        return algorithm != (size > vb_coll_flat_ranks ? VB_LINEAR : VB_PIPELINED);
+    return algorithm != VB_TWO_LEVEL && algorithm != VB_SHARED;
+}
+
 // Raises each choice's ratio to its time over the best one's, if that is more. Returns the default.
 static int compare_on(const struct network *network, int size, double *ratios)
 {
@@ -63,7 +71,7 @@ static int compare_on(const struct network *network, int size, double *ratios)
     for (int choice = 1; list->algorithm_names[choice]; choice++) {
         enum vb_algorithm algorithm = list->algorithms[choice];
         times[choice] = INFINITY;
-        if (algorithm == VB_TWO_LEVEL || algorithm == VB_SHARED ||
+        if (!is_candidate(algorithm, size) ||
             (!prints && is_hopeless(network, size, algorithm, chosen.nanoseconds)))
             continue;
         bool is_chosen = algorithm == chosen.taken;

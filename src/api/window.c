@@ -2,7 +2,7 @@
 #include "core/attribute.h"
 #include "generated/attributes.h"
 #include "generated/windows.h"
-#include "osc/target.h"
+#include "osc/describe.h"
 #include "util/memory.h"
 #include <inttypes.h>
 #include <stdio.h>
@@ -46,23 +46,22 @@ int vb_api_win_allocate_shared(MPI_Aint size, int64_t disp_unit, struct vb_info 
     return allocate(MPI_WIN_FLAVOR_SHARED, size, disp_unit, info, comm, baseptr, win);
 }
 
-static int first_with_memory(const struct vb_win *win)
-{
-    for (int rank = 0; rank < win->size; rank++)
-        if (vb_win_descriptor_of(win, rank).size > 0)
-            return rank;
-    return 0;
-}
-
 int vb_api_win_shared_query(struct vb_win *win, int rank, MPI_Aint *size, int64_t *disp_unit,
                             void *baseptr)
 {
     if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC)
         return vb_fail(MPI_ERR_RMA_FLAVOR, "a dynamic window shares no memory. Make the window "
                                            "with MPI_Win_allocate_shared.");
-    rank = rank == MPI_PROC_NULL ? first_with_memory(win) : rank;
+    rank = rank == MPI_PROC_NULL ? win->first_with_memory : rank;
     struct vb_win_descriptor its = vb_win_descriptor_of(win, rank);
-    char *mapped = vb_win_mapping(win, rank, &its);
+    if (!its.is_complete && !win->has_one_unit) {
+        struct vb_target *target = vb_target_of(win, rank);
+        int error = win->unconfirmed ? vb_win_failure(win) : vb_target_describe(target);
+        if (error)
+            return error;
+        its = target->descriptor;
+    }
+    char *mapped = vb_win_mapping(win, rank);
     *size = mapped ? its.size : 0;
     *disp_unit = its.disp_unit;
     // Where parts touch, programs count on from the address of an empty one.

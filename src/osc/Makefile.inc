@@ -8,6 +8,7 @@ libcore_a_SOURCES += \
 	src/osc/atomics.c src/osc/atomics.h \
 	src/osc/attachments.c src/osc/attachments.h \
 	src/osc/create.c \
+	src/osc/describe.c src/osc/describe.h \
 	src/osc/dynamic.c src/osc/dynamic.h \
 	src/osc/epoch.c src/osc/epoch.h \
 	src/osc/flush.c src/osc/flush.h \
@@ -22,11 +23,14 @@ libcore_a_SOURCES += \
 	src/osc/lockfree.c src/osc/lockfree.h \
 	src/osc/members.c src/osc/members.h \
 	src/osc/memory.c src/osc/memory.h \
+	src/osc/mode.c src/osc/mode.h \
 	src/osc/operation.c src/osc/operation.h \
 	src/osc/put_get.c \
+	src/osc/records.c src/osc/records.h \
 	src/osc/rma.h \
 	src/osc/short.h \
 	src/osc/sync.c src/osc/sync.h \
 	src/osc/tally.c src/osc/tally.h \
 	src/osc/target.c src/osc/target.h \
+	src/osc/tree.h \
 	src/osc/window.c src/osc/window.h

@@ -1,10 +1,14 @@
 // Checks an access, and chooses its way to the target.
 #include "osc/access.h"
 #include "osc/am.h"
+#include "osc/describe.h"
 #include "osc/dynamic.h"
 #include "osc/load_store.h"
 #include "p2p/p2p.h"
 #include <inttypes.h>
+
+// Up to here, a put or get goes in active messages rather than wait for the target's keys.
+#define KEYLESS_MAX (64 * VB_KIB)
 
 static int move(struct vb_rma *rma)
 {
@@ -78,6 +82,20 @@ static int locate(struct vb_rma *rma, const struct vb_rma_call *call)
     return MPI_SUCCESS;
 }
 
+// An access need not wait for the target's descriptor if it is surely within bounds, and if active
+// messages suit it.
+VB_COLD static int meet_target(const struct vb_rma *rma, const struct vb_rma_call *call)
+{
+    struct vb_target *target = rma->target;
+    vb_target_ask_description(target);
+    bool wants_keys = vb_rma_accumulates(rma->op) ? vb_rma_needs_lease(target->lease, rma->element)
+                                                  : rma->remote.size > KEYLESS_MAX;
+    bool fits =
+        vb_target_locate(target, call->target.displacement,
+                         vb_type_span(call->target.type, call->target.count), &(int64_t){0});
+    return fits && !wants_keys ? MPI_SUCCESS : vb_target_describe(target);
+}
+
 static void describe(struct vb_rma *rma, const struct vb_rma_call *call)
 {
     const struct vb_rma_buffer *origin = &call->origin, *result = &call->result;
@@ -129,9 +147,10 @@ static int perform(struct vb_rma *rma, const struct vb_rma_call *call)
         return vb_win_failure(win);
     if (vb_unlikely(target->peer->failure))
         return vb_peer_error(target->peer);
-    error = win->flavor == MPI_WIN_FLAVOR_DYNAMIC
-                ? vb_dynamic_locate(rma, call->target.displacement)
-                : locate(rma, call);
+    if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC)
+        error = vb_dynamic_locate(rma, call->target.displacement);
+    else if (vb_likely(target->is_described) || !(error = meet_target(rma, call)))
+        error = locate(rma, call);
     return error ? error : move(rma);
 }
 

@@ -9,6 +9,7 @@
 #define VB_PACKET_OSC_REQUEST VB_PACKET_OSC
 #define VB_PACKET_OSC_REPLY (VB_PACKET_OSC + 1)
 #define VB_PACKET_OSC_LEASE (VB_PACKET_OSC + 2) // osc/lease.h
+#define VB_PACKET_OSC_MODE (VB_PACKET_OSC + 3)  // osc/mode.h
 
 // The largest packet, whatever the transport would take, as both ends build theirs on the stack.
 #define VB_AM_MAX (16 * VB_KIB)
@@ -17,14 +18,18 @@
 #define VB_AM_BULK_MAX (8 * VB_MIB)
 
 enum vb_am_type {
-    // Of `bytes` at `address`. With a `layout_size`, a datatype's program follows, which runs at
-    // `address` from its byte `value` on. Then comes the operand.
+    // Of `bytes` at `address`, which counts from the window's base. With a `layout_size`, a
+    // datatype's program follows, which runs at `address` from its byte `value` on. Then comes the
+    // operand.
     VB_AM_ACCESS,
     VB_AM_ACK,       // Only asks for a reply, which comes once all earlier ones have been served.
     VB_AM_ADD,       // Adds `value` to sync field number `address`, and fetches it.
     VB_AM_STORE,     // Stores `value` in that field.
     VB_AM_READ,      // Fetches `value` fields, from that one on.
     VB_AM_FIND,      // Fetches the struct vb_am_attachment around `address`.
+    VB_AM_DESCRIBE,  // Fetches the struct vb_win_descriptor.
+    VB_AM_RECORD,    // Makes `value` the record of member number `address`: see osc/records.h.
+    VB_AM_SEARCH,    // Fetches the struct vb_blockers of that member, with that record.
     VB_AM_HAND_OVER, // As an ACK, but it comes only once processors own the 64-bit integers.
     VB_AM_STATE,     // Fetches 64 bits with a sum of the below, which is 0 if there is no window.
     VB_AM_DISABLE_GLOBAL, // The same, once it has noted that the global lock is disabled.
@@ -32,7 +37,7 @@ enum vb_am_type {
 
 enum vb_member_state {
     VB_STATE_HAS_WINDOW = 1,
-    VB_STATE_MAY_ACCESS = 2,
+    VB_STATE_MAY_ACCESS = 2, // It, or one of its descendants in osc/tree.h.
     VB_STATE_HOLDS_GLOBAL = 4,
     VB_STATE_HAS_LOST = 8, // It counts member number `address` as failed.
 };

@@ -72,7 +72,8 @@ static int64_t describe(const struct vb_rma *rma, struct vb_am_request *header,
     int64_t room = vb_am_room(rma->target->peer);
     bool is_bulk = vb_am_may_be_bulk(rma->target->peer, rma->op);
     bytes = vb_min(bytes, VB_AM_BULK_MAX);
-    header->address = (uintptr_t)remote->base;
+    bool is_dynamic = rma->target->win->flavor == MPI_WIN_FLAVOR_DYNAMIC;
+    header->address = (uintptr_t)remote->base - (is_dynamic ? 0 : rma->memory.start);
     if (vb_cursor_is_dense(remote)) {
         header->address += remote->position;
     } else if (remote->program->bytes <= LARGEST_PROGRAM) {

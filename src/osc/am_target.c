@@ -1,6 +1,7 @@
 // The target's side of osc/am.h.
 #include "osc/handover.h"
 #include "osc/load_store.h"
+#include "osc/records.h"
 #include "util/memory.h"
 
 // What serving gives in place of the size of its answer.
@@ -59,7 +60,7 @@ static int64_t locate(struct vb_win *win, const struct vb_am_request *request,
                       struct vb_cursor *target)
 {
     struct vb_span span = {0, request->bytes};
-    char *base = vb_displace(NULL, (int64_t)request->address);
+    char *base = vb_displace(win->base, (int64_t)request->address);
     vb_cursor_init_bytes(target, base, request->bytes);
     if (request->layout_size) {
         const struct vb_program *program = (const void *)(request + 1);
@@ -180,6 +181,26 @@ static int64_t find_attachment(struct vb_win *win, const struct vb_peer *from, u
     return sizeof reply;
 }
 
+static int64_t serve_records(struct vb_win *win, const struct vb_am_request *request, void *answer)
+{
+    if (!vb_win_has_sparse_records(win) || request->address >= (uint64_t)win->size)
+        return MALFORMED;
+    if (request->type == VB_AM_RECORD) {
+        vb_records_set(win, (int)request->address, request->value);
+        return 0;
+    }
+    struct vb_blockers blockers = vb_records_search(win, (int)request->address, request->value);
+    memcpy(answer, &blockers, sizeof blockers);
+    return sizeof blockers;
+}
+
+static int64_t tell_descriptor(const struct vb_win *win, void *answer)
+{
+    struct vb_win_descriptor own = vb_win_own_descriptor(win);
+    memcpy(answer, &own, sizeof own);
+    return sizeof own;
+}
+
 static int64_t tell_state(struct vb_win *win, const struct vb_am_request *request, uint64_t *answer)
 {
     *answer = 0;
@@ -188,7 +209,7 @@ static int64_t tell_state(struct vb_win *win, const struct vb_am_request *reques
     if (request->address >= (uint64_t)win->size)
         return MALFORMED;
     win->global_is_disabled |= request->type == VB_AM_DISABLE_GLOBAL;
-    *answer = VB_STATE_HAS_WINDOW | (win->freeing ? 0 : VB_STATE_MAY_ACCESS) |
+    *answer = VB_STATE_HAS_WINDOW | (win->subtree_is_freeing ? 0 : VB_STATE_MAY_ACCESS) |
               (win->holds_global ? VB_STATE_HOLDS_GLOBAL : 0) |
               (vb_win_peer(win, (int)request->address)->failure ? VB_STATE_HAS_LOST : 0);
     return sizeof *answer;
@@ -209,6 +230,11 @@ static int64_t serve(struct vb_win *win, struct vb_peer *from, const struct vb_a
         return 0;
     case VB_AM_FIND:
         return find_attachment(win, from, request->address, answer);
+    case VB_AM_DESCRIBE:
+        return tell_descriptor(win, answer);
+    case VB_AM_RECORD:
+    case VB_AM_SEARCH:
+        return serve_records(win, request, answer);
     default:
         return request->type <= VB_AM_READ ? serve_sync(win, request, answer) : MALFORMED;
     }

@@ -1,4 +1,5 @@
 #include "osc/dynamic.h"
+#include "osc/describe.h"
 #include "osc/sync.h"
 #include <inttypes.h>
 
@@ -56,8 +57,12 @@ int vb_win_attach(struct vb_win *win, void *base, int64_t size)
 // have arrived, another thread's too. An origin that has failed needs none.
 static void notify_origins(struct vb_win *win)
 {
+    bool needs_keys = win->sync_route == VB_SYNC_BY_NIC;
+    for (struct vb_target *origin = win->newest_target; origin; origin = origin->older)
+        if (needs_keys && origin->has_learnt && !origin->is_described)
+            vb_target_ask_description(origin); // So that the waits for them overlap.
     for (struct vb_target *origin = win->newest_target; origin; origin = origin->older) {
-        if (!origin->has_learnt)
+        if (!origin->has_learnt || (needs_keys && vb_target_describe(origin)))
             continue;
         origin->has_learnt = false;
         vb_sync_add(origin, VB_SYNC_DETACHES, 1, NULL);

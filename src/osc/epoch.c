@@ -10,8 +10,6 @@
 #define EXPOSURE_ASSERTIONS (MPI_MODE_NOSTORE | MPI_MODE_NOPUT)
 #define NO_EPOCH_EITHER_SIDE (MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED)
 
-enum { TAG_POST, TAG_COMPLETE };
-
 VB_ENDPOINT_COUNTER(signals, "osc_epoch_signals", VB_EVENTS,
                     "Barriers entered by fences, and messages sent by posts and completes.");
 
@@ -165,9 +163,9 @@ int vb_win_post(struct vb_win *win, const struct vb_group *origins, int assertio
         error = vb_win_check_idle(win);
     if (error || (error = open_group(win, &win->posted, origins)))
         return error;
-    expect_all(win, &win->posted, TAG_COMPLETE);
+    expect_all(win, &win->posted, VB_TAG_WIN_COMPLETE);
     if (!(assertions & MPI_MODE_NOCHECK))
-        signal_all(win, &win->posted, TAG_POST);
+        signal_all(win, &win->posted, VB_TAG_WIN_POST);
     return MPI_SUCCESS;
 }
 
@@ -181,7 +179,7 @@ int vb_win_start(struct vb_win *win, const struct vb_group *targets, int asserti
         return error;
     win->epoch = 0;
     if (!(assertions & MPI_MODE_NOCHECK)) {
-        expect_all(win, &win->started, TAG_POST);
+        expect_all(win, &win->started, VB_TAG_WIN_POST);
         error = await_signals(win, &win->started);
     }
     for (int index = 0; index < win->started.count; index++)
@@ -199,7 +197,7 @@ int vb_win_complete(struct vb_win *win)
     for (int index = 0; index < targets->count; index++)
         vb_target_of(win, targets->partners[index].rank)->epoch = 0;
     int error = vb_win_propagate(win, vb_win_await_all(win, VB_COMPLETE_ORDERED));
-    signal_all(win, targets, TAG_COMPLETE);
+    signal_all(win, targets, VB_TAG_WIN_COMPLETE);
     close_group(targets);
     int outcome = win->all_mapped ? MPI_SUCCESS : vb_win_await_all(win, VB_COMPLETE_LOCAL);
     return error ? error : vb_win_propagate(win, outcome);

@@ -2,6 +2,7 @@
 #include "osc/epoch.h"
 #include "osc/handover.h"
 #include "osc/members.h"
+#include "osc/records.h"
 #include "osc/tally.h"
 #include "p2p/progress.h"
 #include <stdlib.h>
@@ -23,6 +24,7 @@ void vb_win_destroy(struct vb_win *win)
     free(win->operation_ids.entries);
     vb_attachments_clear(&win->attached);
     vb_map_clear(&win->attached_empty);
+    vb_records_clear(win);
     vb_region_withdraw(win->pinned);
     vb_region_release(win->pinned_sync);
     if (win->segment.base)

@@ -32,12 +32,14 @@ static void probe_holders(struct vb_timer *timer)
 }
 
 // Whoever has set a mark is connected to us, so others that share the mark are left in peace.
-static struct vb_peer *holder_at(const struct vb_win *win, int rank)
+static struct vb_peer *as_holder(const struct vb_win *win, const struct vb_peer *peer)
 {
-    if (!atomic_load(&win->sync->fields[vb_lease_mark_of(rank)]))
+    if (peer->is_closed || !(vb_peer_has_connection(peer) || vb_peer_is_self(peer)))
         return NULL;
-    struct vb_peer *peer = vb_peer_if_known(vb_comm_peer_id(win->comm, rank));
-    return peer && vb_peer_has_connection(peer) && !peer->is_closed ? vb_win_peer(win, rank) : NULL;
+    int rank = vb_group_rank_of(win->comm->group, peer->id);
+    bool is_marked =
+        rank != MPI_UNDEFINED && atomic_load(&win->sync->fields[vb_lease_mark_of(rank)]);
+    return is_marked ? vb_win_peer(win, rank) : NULL;
 }
 
 void vb_handover_begin(struct vb_win *win)
@@ -49,8 +51,8 @@ void vb_handover_begin(struct vb_win *win)
     atomic_store(is_closed, true);
     handovers += win->nic_atomics;
     struct vb_map holders = {0};
-    for (int rank = 0; rank < win->size; rank++) {
-        struct vb_peer *holder = holder_at(win, rank);
+    VB_EACH_PEER (peer) {
+        struct vb_peer *holder = as_holder(win, peer);
         if (!holder)
             continue;
         vb_map_put(&holders, vb_key(holder->id), holder);

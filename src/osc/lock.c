@@ -9,9 +9,13 @@
 // exclusive lock, shared ones exclude nobody. So MPI_Win_lock_all only takes the global lock, a
 // count at rank 0. A rank's first exclusive lock disables that for good and waits for its holders
 // to leave. From then on MPI_Win_lock_all takes every ticket, in order of rank.
+//
+// A large window can afford neither. Its global lock is a mode of osc/mode.h, as is the right to
+// draw a writer's ticket, and only a failure disables it.
 #include "osc/epoch.h"
 #include "osc/holders.h"
 #include "osc/members.h"
+#include "osc/mode.h"
 
 #define READER ((int64_t)1)
 #define WRITER ((int64_t)1 << 32)
@@ -116,11 +120,73 @@ static int drain_global(struct vb_win *win)
     return vb_win_propagate(win, error);
 }
 
+// Where a member is on record while it holds the global lock. In a large window that is far away,
+// so that the record outlives the member's host.
+static struct vb_target *witness_of(struct vb_win *win, int member)
+{
+    return vb_target_of(win, win->is_large ? (member + win->size / 2) % win->size : 0);
+}
+
+// After a failure, modes no longer change. A record that has gone with its witness is passed over.
+static int drain_without_modes(struct vb_win *win)
+{
+    win->global_is_disabled = true;
+    vb_members_disable_global(win);
+    const struct vb_group *failed = vb_comm_failed(win->comm);
+    for (int at = 0; at < failed->size; at++, failed = vb_comm_failed(win->comm)) {
+        int member = vb_group_rank_of(win->comm->group, vb_group_peer_id(failed, at));
+        struct vb_target *witness = witness_of(win, member);
+        int error = vb_holders_await_global(witness);
+        if ((win->global_is_lost = error && !witness->peer->failure))
+            return error;
+    }
+    win->global_is_drained = true;
+    return MPI_SUCCESS;
+}
+
+static int enter_exclusive_mode(struct vb_target *target)
+{
+    struct vb_win *win = target->win;
+    int error = vb_win_mode_enter(win, VB_WIN_MODE_EXCLUSIVE);
+    target->holds_mode = !error;
+    if (error && win->fault_tolerant && !win->global_is_lost)
+        error = drain_without_modes(win);
+    return vb_win_propagate(win, error);
+}
+
+static void leave_exclusive_mode(struct vb_target *target)
+{
+    if (vb_likely(!target->holds_mode))
+        return;
+    target->holds_mode = false;
+    vb_win_mode_leave(target->win);
+}
+
 static void release_global(struct vb_win *win)
 {
-    vb_holders_record(vb_target_of(win, 0), VB_HOLD_NONE);
-    vb_sync_add(vb_target_of(win, 0), VB_SYNC_GLOBAL_LOCK, -READER, NULL);
+    if (win->fault_tolerant)
+        vb_holders_store(witness_of(win, win->rank), VB_HOLD_NONE);
+    if (win->is_large)
+        vb_win_mode_leave(win);
+    else
+        vb_sync_add(vb_target_of(win, 0), VB_SYNC_GLOBAL_LOCK, -READER, NULL);
     win->holds_global = false;
+}
+
+static int enter_lock_all_mode(struct vb_win *win)
+{
+    int error = vb_win_mode_enter(win, VB_WIN_MODE_LOCK_ALL);
+    win->holds_global = !error;
+    if (error || !win->fault_tolerant)
+        return error;
+    if (win->global_is_disabled)
+        return vb_win_failure(win)
+                   ?: vb_fail(MPIX_ERR_PROC_FAILED,
+                              "another rank has lost a member of the window. Free the window, and "
+                              "make another among the survivors.");
+    struct vb_target *witness = witness_of(win, win->rank);
+    vb_holders_store(witness, VB_HOLD_GLOBAL);
+    return vb_target_flush(witness, VB_COMPLETE_LOCAL);
 }
 
 static int try_global(struct vb_win *win)
@@ -168,15 +234,17 @@ int vb_win_lock(struct vb_win *win, int rank, bool exclusive, int assertions)
     target->locking = true;
     bool acquires = !(assertions & MPI_MODE_NOCHECK);
     if (acquires && exclusive && !win->global_is_drained)
-        error = drain_global(win);
+        error = win->is_large ? enter_exclusive_mode(target) : drain_global(win);
     if (acquires && !error)
         error = take_ticket(target, exclusive ? WRITER : READER);
     target->locking = false;
-    if (error)
+    if (error) {
+        leave_exclusive_mode(target);
         count_locks(win, -1);
-    else
-        target->epoch = exclusive ? VB_EPOCH_EXCLUSIVE : VB_EPOCH_SHARED;
-    return error;
+        return error;
+    }
+    target->epoch = exclusive ? VB_EPOCH_EXCLUSIVE : VB_EPOCH_SHARED;
+    return MPI_SUCCESS;
 }
 
 // An atomic takes effect after the writes before it, and a request after all earlier ones. So the
@@ -221,6 +289,7 @@ int vb_win_unlock(struct vb_win *win, int rank)
     target->locking = true;
     int error = target->holds_ticket && release_flushes(target) ? release_behind_puts(target, kind)
                                                                 : flush_and_release(target, kind);
+    leave_exclusive_mode(target);
     target->locking = false;
     count_locks(win, -1);
     vb_win_poll(win);
@@ -239,7 +308,9 @@ static void release_all(struct vb_win *win)
 
 static int acquire_all(struct vb_win *win)
 {
-    int error = win->global_is_disabled ? MPI_SUCCESS : try_global(win);
+    int error = win->is_large             ? enter_lock_all_mode(win)
+                : win->global_is_disabled ? MPI_SUCCESS
+                                          : try_global(win);
     for (int rank = 0; !error && !win->holds_global && rank < win->size; rank++)
         error = take_ticket(vb_target_of(win, rank), READER);
     if (error)

@@ -1,5 +1,6 @@
 #include "osc/members.h"
 #include "osc/sync.h"
+#include "osc/tree.h"
 
 // A sum of enum vb_member_state; 0 if the member has failed.
 static uint64_t state_of(struct vb_win *win, int member, enum vb_am_type type, int other)
@@ -16,13 +17,6 @@ static void await_end_of(struct vb_win *win, int member, enum vb_am_type type,
         vb_win_back_off(win, start);
 }
 
-static void await_all(struct vb_win *win, enum vb_am_type type, enum vb_member_state state)
-{
-    for (int member = 0; member < win->size; member++)
-        if (member != win->rank)
-            await_end_of(win, member, type, state);
-}
-
 bool vb_member_has_lost(struct vb_win *win, int member, int other)
 {
     return state_of(win, member, VB_AM_STATE, other) & VB_STATE_HAS_LOST;
@@ -36,16 +30,34 @@ void vb_members_check(struct vb_win *win)
 
 void vb_members_disable_global(struct vb_win *win)
 {
-    await_all(win, VB_AM_DISABLE_GLOBAL, VB_STATE_HOLDS_GLOBAL);
+    for (int member = 0; member < win->size; member++)
+        if (member != win->rank)
+            await_end_of(win, member, VB_AM_DISABLE_GLOBAL, VB_STATE_HOLDS_GLOBAL);
 }
 
-// Only the first living member asks all. The others wait until its window is gone.
+// A member that has failed cannot answer for its descendants.
+static void await_subtree(struct vb_win *win, int member)
+{
+    if (member == win->rank)
+        return;
+    await_end_of(win, member, VB_AM_STATE, VB_STATE_MAY_ACCESS);
+    if (vb_win_peer(win, member)->failure)
+        VB_WIN_EACH_CHILD (child, member, win->size)
+            await_subtree(win, child);
+}
+
+// Word passes up the tree, and windows then go from the top down. A member with no living ancestor
+// does the root's work.
 void vb_members_await_freeing(struct vb_win *win)
 {
-    for (int member = 0; member < win->rank; member++) {
-        await_end_of(win, member, VB_AM_STATE, VB_STATE_HAS_WINDOW);
-        if (!vb_win_peer(win, member)->failure)
+    VB_WIN_EACH_CHILD (child, win->rank, win->size)
+        await_subtree(win, child);
+    win->subtree_is_freeing = true;
+    for (int ancestor = win->rank; ancestor != 0;) {
+        ancestor = vb_win_parent_of(ancestor);
+        await_end_of(win, ancestor, VB_AM_STATE, VB_STATE_HAS_WINDOW);
+        if (!vb_win_peer(win, ancestor)->failure)
             return;
     }
-    await_all(win, VB_AM_STATE, VB_STATE_MAY_ACCESS);
+    await_subtree(win, 0);
 }

@@ -13,5 +13,5 @@ void vb_members_check(struct vb_win *win);
 // Tells each member that the global lock is disabled, and waits until it does not hold that.
 void vb_members_disable_global(struct vb_win *win);
 
-// Waits until no member will access the window again.
+// Once our own last access has finished: waits until no member will access the window again.
 void vb_members_await_freeing(struct vb_win *win);

@@ -15,7 +15,7 @@ struct vb_rma {
     char compare[VB_COMPARE_MAX];
 
     // An accumulate may go in parts, each of which moves all three on. `remote` holds the addresses
-    // that the target's own process uses.
+    // that the target's own process uses, or offsets while its descriptor is incomplete.
     struct vb_cursor origin, result, remote;
     bool fetches;
 

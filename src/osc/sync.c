@@ -1,4 +1,5 @@
 #include "osc/sync.h"
+#include "osc/describe.h"
 #include "shm/shm.h"
 
 // Looking at a remote field takes the target's adapter or processor from others, so a long wait
@@ -12,6 +13,12 @@ static bool is_mapped(const struct vb_target *target)
     const struct vb_win *win = target->win;
     return win->sync_route == VB_SYNC_MAPPED ||
            (win->sync_route == VB_SYNC_BY_AM && target->rank == win->rank);
+}
+
+// Active messages need no keys.
+static int await_keys(struct vb_target *target)
+{
+    return target->win->sync_route == VB_SYNC_BY_NIC ? vb_target_describe(target) : MPI_SUCCESS;
 }
 
 static struct vb_operation *start_remotely(struct vb_target *target, enum vb_am_type type,
@@ -40,12 +47,12 @@ static void wake_waiters(const struct vb_win *win, struct vb_sync_block *sync)
     if (vb_likely(!atomic_load(&sync->sleepers)))
         return;
     uint64_t waiting = atomic_exchange(&sync->waiting, 0);
-    for (int rank = 0; waiting && rank < win->size; rank++)
-        if (waiting >> rank % 64 & 1)
+    for (; waiting; waiting &= waiting - 1)
+        for (int rank = __builtin_ctzll(waiting); rank < win->size; rank += 64)
             vb_shm_wake_peer(vb_peer_get(vb_comm_peer_id(win->comm, rank)));
 }
 
-// It waits only if something is fetched.
+// Once it has the keys, it waits only if something is fetched.
 static VB_ALWAYS_INLINE int perform(struct vb_target *target, enum vb_am_type type, int field,
                                     int64_t value, uint64_t *fetched)
 {
@@ -55,6 +62,9 @@ static VB_ALWAYS_INLINE int perform(struct vb_target *target, enum vb_am_type ty
             wake_waiters(target->win, target->sync);
         return MPI_SUCCESS;
     }
+    int error = await_keys(target);
+    if (error)
+        return error;
     struct vb_operation *operation = start_remotely(target, type, field, value, fetched);
     if (fetched)
         return vb_operation_finish(operation);
@@ -91,9 +101,12 @@ int vb_sync_take_ticket(struct vb_target *target, int64_t addend, uint64_t *tick
         *releases = atomic_load(&target->sync->fields[VB_SYNC_RELEASES]);
         return MPI_SUCCESS;
     }
+    int error = await_keys(target);
+    if (error)
+        return error;
     struct vb_operation *adding =
         start_remotely(target, VB_AM_ADD, VB_SYNC_TICKETS, addend, ticket);
-    int error = vb_sync_peek(target, VB_SYNC_RELEASES, releases);
+    error = vb_sync_peek(target, VB_SYNC_RELEASES, releases);
     int adding_error = vb_operation_finish(adding);
     return error ? error : adding_error;
 }

@@ -1,4 +1,5 @@
-// The fields of a target's sync block, by whichever route the window has for them.
+// The fields of a target's sync block, by whichever route the window has for them. The first call
+// on a target may wait for its keys.
 #pragma once
 
 #include "osc/am.h"

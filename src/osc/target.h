@@ -1,24 +1,47 @@
 // What an origin keeps for a rank of a window, from its first use on.
+//
+// A neighbour's descriptor is in the host's segment. A small window that spans hosts has a table of
+// all. In a large one the origin asks the target: see osc/describe.h.
 #pragma once
 
 #include "dt/type.h"
 #include "osc/window.h"
 #include "transport/rdma.h"
 
-// What a rank tells all others when the window is made. It holds no pointers and no padding.
+// How to reach a rank's memory. It holds no pointers and no padding.
 struct vb_win_descriptor {
     int64_t size, disp_unit;
-    int64_t segment_offset;         // Where its memory lies in its host's segment, if it does.
-    uint64_t address, sync_address; // In its own process; 0 where all ranks map them.
-    uint64_t network;               // As vb_rdma_network().
+    uint64_t address, sync_address; // In its own process.
     struct vb_rdma_key key, sync_key;
-    int leader, index; // The first rank on its host, and its own place among that host's ranks.
-    int error;
     bool is_host_memory;
-    bool pinned;      // `key` is valid.
-    bool has_atomics; // And `sync_key` is valid.
-    bool wants_nic_atomics;
+    bool pinned; // `key` is valid.
+    // Until then it has only a size and a unit, by which an access within bounds is surely so.
+    bool is_complete;
+    uint8_t unused[5];
 };
+
+// A host's segment starts with these, in order of rank. The sync blocks follow, and then the parts.
+struct vb_win_neighbour {
+    int rank;
+    int64_t offset; // Of its part, in a window that allocates.
+    struct vb_win_descriptor descriptor;
+};
+
+static inline struct vb_win_neighbour *vb_win_neighbours(const struct vb_win *win)
+{
+    return win->segment.base;
+}
+
+static inline int64_t vb_sync_block_offset(const struct vb_win *win, int index)
+{
+    size_t head = win->neighbour_count * sizeof(struct vb_win_neighbour);
+    return (int64_t)(vb_round_up(head, VB_CACHE_LINE) + index * vb_sync_block_size(win));
+}
+
+static inline struct vb_sync_block *vb_sync_block_at(const struct vb_win *win, int index)
+{
+    return (void *)vb_displace(win->segment.base, vb_sync_block_offset(win, index));
+}
 
 // Our right to the atomics of a target's adapter. It only moves down this list.
 enum vb_lease {
@@ -35,9 +58,12 @@ struct vb_target {
     bool locking;               // A thread is taking or giving up its lock.
     bool holds_ticket;          // Its lock was really taken, not just asserted to be free.
     bool lock_is_lost;          // We gave up waiting for it.
+    bool holds_mode;            // Its lock counts among the holders of osc/mode.h.
+    bool is_described;          // Its descriptor is complete, and the short way has its part.
     _Atomic uint8_t lease;      // enum vb_lease
     int rank;
     struct vb_win_descriptor descriptor;
+    uint64_t question; // The serial of the operation that asked for that, or 0.
     struct vb_win *win;
     struct vb_peer *peer;
     struct vb_target *older;
@@ -76,12 +102,19 @@ struct vb_target {
     uint64_t notice;        // The serial of the operation that did so.
 };
 
+struct vb_win_descriptor vb_win_own_descriptor(const struct vb_win *win);
+
 // `all` has one for each rank.
 void vb_win_keep_descriptors(struct vb_win *win, const struct vb_win_descriptor *all);
+
+// As much of it as is known without asking.
 struct vb_win_descriptor vb_win_descriptor_of(const struct vb_win *win, int rank);
 
 // Where loads and stores reach that rank's memory, or NULL.
-char *vb_win_mapping(const struct vb_win *win, int rank, const struct vb_win_descriptor *its);
+char *vb_win_mapping(const struct vb_win *win, int rank);
+
+// Once it is complete.
+void vb_target_use_descriptor(struct vb_target *target);
 
 VB_COLD struct vb_target *vb_target_make(struct vb_win *win, int rank);
 

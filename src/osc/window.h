@@ -24,7 +24,7 @@ enum vb_sync_field {
     VB_SYNC_VERSION,     // This and the next are changed only by their owner's processor.
     VB_SYNC_LEASES_CLOSED,
     VB_SYNC_LEASE_MARKS,
-    // The first of one for each rank, in a fault-tolerant window.
+    // The first of one for each rank, if osc/records.h keeps them here.
     VB_SYNC_RECORDS = VB_SYNC_LEASE_MARKS + VB_LEASE_MARKS,
 };
 
@@ -58,6 +58,20 @@ enum vb_epoch {
 // Orders that accumulates must keep, as in the hint accumulate_ordering.
 enum vb_order { VB_RAR = 1, VB_RAW = 2, VB_WAR = 4, VB_WAW = 8 };
 
+// Of the messages on a window's own communicator.
+enum { VB_TAG_WIN_POST, VB_TAG_WIN_COMPLETE, VB_TAG_WIN_SIZE };
+
+// This rank's view of osc/mode.h.
+struct vb_win_mode {
+    uint64_t number;     // Its lowest bit is its enum vb_win_mode_kind.
+    uint64_t admissions; // How often the waiters here have become holders.
+    int holders, waiters;
+    int busy_children; // Those that have yet to report, while it closes.
+    bool is_closing;
+    uint8_t wanted;    // enum vb_win_mode_kind, by the waiters.
+    uint8_t passed_up; // A bit for each enum vb_win_mode_step, in this mode.
+};
+
 // One side of a post-start-complete-wait epoch.
 struct vb_pscw_group {
     bool open;
@@ -86,6 +100,7 @@ struct vb_win {
     bool all_mapped;     // Loads and stores reach every rank, so no operation is ever under way.
     bool fault_tolerant; // Some member's job outlives a failure.
     bool unconfirmed;    // Other members may have failed to make it, so we touch none of them.
+    bool is_large;       // It spans hosts, with too many ranks to keep anything for each.
     struct vb_rank_table targets; // osc/target.h: those used so far.
 
     struct vb_endpoint *endpoint;
@@ -94,7 +109,7 @@ struct vb_win {
     struct vb_info *hints;
     unsigned ordering; // enum vb_order
     enum vb_sync_route sync_route;
-    struct vb_descriptor_table *descriptors;
+    struct vb_descriptor_table *descriptors; // osc/target.h; or NULL.
     struct vb_target *newest_target;
     struct vb_id_table operation_ids; // Of those that expect replies.
     struct vb_handover *handover;     // osc/handover.h
@@ -102,6 +117,9 @@ struct vb_win {
     void *base;
     int64_t bytes, disp_unit;
     int flavor;
+    int first_with_memory; // These three are of all ranks.
+    int64_t least_size;
+    bool has_one_unit;
     struct vb_attribute_value predefined[MPI_WIN_MODEL - MPI_WIN_BASE + 1];
 
     struct vb_mapped_counts counts; // Of accesses under its lock.
@@ -115,10 +133,14 @@ struct vb_win {
     bool global_is_drained;
     bool global_is_lost; // We gave up waiting for that.
     bool freeing;        // Our last access has finished.
+    bool
+        subtree_is_freeing; // So have those of our descendants in osc/tree.h. Only after a failure.
+    struct vb_win_mode mode;
+    struct vb_map records; // osc/records.h
     struct vb_pscw_group started, posted;
 
     struct vb_segment segment;  // Shared with this host's members; `base` is NULL if there is none.
-    int leader;                 // The first of those members.
+    int neighbour_count;        // How many those are, or 0.
     int mapped_ranks;           // How many ranks' memory loads and stores can reach.
     struct vb_sync_block *sync; // Ours: in the segment, or else on the heap.
     struct vb_region *pinned, *pinned_sync;
@@ -153,9 +175,14 @@ static inline bool vb_win_allocates(const struct vb_win *win)
     return win->flavor == MPI_WIN_FLAVOR_ALLOCATE || win->flavor == MPI_WIN_FLAVOR_SHARED;
 }
 
+static inline bool vb_win_has_sparse_records(const struct vb_win *win)
+{
+    return win->fault_tolerant && win->is_large;
+}
+
 static inline size_t vb_sync_field_count(const struct vb_win *win)
 {
-    return VB_SYNC_RECORDS + (size_t)(win->fault_tolerant ? win->size : 0);
+    return VB_SYNC_RECORDS + (size_t)(win->fault_tolerant && !win->is_large ? win->size : 0);
 }
 
 static inline size_t vb_sync_block_size(const struct vb_win *win)

@@ -28,11 +28,13 @@ static const struct bad_packet {
     {"malformed", {.type = VB_AM_STORE, .address = VB_SYNC_RECORDS}, 0, 0},
     {"malformed", {.type = VB_AM_READ, .value = -1}, 0, 0},
     {"malformed", {.type = VB_AM_STATE, .address = 1}, 0, 0},
+    {"malformed", {.type = VB_AM_RECORD}, 0, 0},
     {"malformed", {.type = 200}, 0, 0},
     {"not asked for", {.type = VB_AM_ACK, .id = 1}, 0, 0},
-    // A lease's step lies where a request's id does.
+    // These have the id as their step.
     {"lease that was not", {.id = VB_LEASE_RETURN}, 0, VB_PACKET_OSC_LEASE},
     {"lease that was not", {.id = 200}, 0, VB_PACKET_OSC_LEASE},
+    {"out of turn", {0}, 0, VB_PACKET_OSC_MODE},
 };
 
 static void send_to_self(struct bad_packet bad)
@@ -45,9 +47,12 @@ static void send_to_self(struct bad_packet bad)
     struct vb_win *win = (struct vb_win *)handle;
     const struct vb_target *self = vb_target_of(win, 0);
     bad.header.window = win->comm->context;
-    bad.header.address += bad.header.type == VB_AM_ACCESS ? (uintptr_t)win->base : 0;
-    vb_packet_send(self->peer, bad.kind ? bad.kind : VB_PACKET_OSC_REQUEST, &bad.header,
-                   sizeof bad.header, memset(body, 1, sizeof body), bad.body, false);
+    uint64_t words[] = {win->comm->context, bad.header.id, bad.header.id};
+    if (bad.kind)
+        vb_packet_send(self->peer, bad.kind, words, sizeof words, NULL, 0, false);
+    else
+        vb_packet_send(self->peer, VB_PACKET_OSC_REQUEST, &bad.header, sizeof bad.header,
+                       memset(body, 1, sizeof body), bad.body, false);
     VB_WAIT_UNTIL(win->endpoint, self->refused || self->peer->failure);
     CHECK_CONTAINS(self->refused ? "refused" : self->peer->failure,
                    bad.complaint ? bad.complaint : "refused");

@@ -5,6 +5,8 @@
 // run: ranks=3 on=shm,mixed device=mlx5 args=threads
 // run: ranks=3 on=ib device=meagre only=quick
 // run: ranks=4 on=shm,mixed device=mlx5 mpirun="--with-ft"
+// run: ranks=4 on=mixed device=mlx5 VERBATIM_OSC_SMALL_WINDOW_RANKS=0
+// run: ranks=4 on=mixed device=mlx5 mpirun="--with-ft" only=full VERBATIM_OSC_SMALL_WINDOW_RANKS=0
 // run: ranks=4 on=ib only=full limit=300
 // run: ranks=4 on=tcp only=full limit=300
 #include "support/random.h"

@@ -4,6 +4,7 @@
 // run: ranks=3 on=shm,ib mpirun="--with-ft"
 // run: ranks=4 on=mixed device=meagre mpirun="--with-ft"
 // run: ranks=4 on=tcp mpirun="--with-ft"
+// run: ranks=4 on=mixed device=mlx5 mpirun="--with-ft" VERBATIM_OSC_SMALL_WINDOW_RANKS=0
 #include "windows.h"
 #include <signal.h>
 #include <sys/time.h>

@@ -1,42 +1,121 @@
-// On a rank that uses one peer, a window's heap grows by a few bytes for each further member.
-//
-// run: ranks=16 on=shm sanitize=no
-// run: ranks=16 on=mixed device=mlx5 sanitize=no
+// On a rank that uses one peer, a window takes the same heap over all ranks as over 16, on hosts of
+// 8 ranks. Nor does making it allocate anything by rank, or any of its calls give a rank many
+// peers. footprint.sh runs it.
 #include "support/growth.h"
+#include "support/settings.h"
 
-#define WINDOWS 16
+#define WINDOWS 3
+#define FEW 16
+#define HOST_RANKS 8
 
-// Each rank puts to its neighbour, under a fence and under a lock on all.
-static int64_t heap_for_each_window(MPI_Comm comm)
+// The window's two tables of the ranks in use are arrays at 16 ranks, and hash tables in the end.
+#define SLACK 320
+
+static _Thread_local size_t largest_allocation;
+
+// NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-inconsistent-*)
+void *__libc_malloc(size_t size), *__libc_calloc(size_t count, size_t size);
+
+void *malloc(size_t size)
+{
+    largest_allocation = size > largest_allocation ? size : largest_allocation;
+    return __libc_malloc(size);
+}
+
+void *calloc(size_t count, size_t size)
+{
+    largest_allocation = count * size > largest_allocation ? count * size : largest_allocation;
+    return __libc_calloc(count, size);
+}
+// NOLINTEND(*-reserved-identifier,cert-dcl*,readability-inconsistent-*)
+
+static void put_to(int target, int64_t value, MPI_Win win)
+{
+    CHECK_OK(MPI_Accumulate(&value, 8, MPI_BYTE, target, 0, 8, MPI_BYTE, MPI_REPLACE, win));
+}
+
+// Each rank puts to one on the next host, under each kind of lock and under a fence.
+static void use(MPI_Comm comm, MPI_Win win, const int64_t *base)
+{
+    int rank = rank_in(comm), size = size_of(comm), target = (rank + HOST_RANKS) % size;
+    for (int round = 0; round < 3; round++) {
+        CHECK_OK(round == 1 ? MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, win)
+                            : MPI_Win_lock_all(0, win));
+        put_to(target, round, win);
+        CHECK_OK(MPI_Win_flush_all(win));
+        CHECK_OK(round == 1 ? MPI_Win_unlock(target, win) : MPI_Win_unlock_all(win));
+        CHECK_OK(MPI_Barrier(comm));
+    }
+    CHECK_OK(MPI_Win_set_info(win, MPI_INFO_NULL));
+    CHECK_OK(MPI_Win_fence(0, win));
+    put_to(target, rank, win);
+    CHECK_OK(MPI_Win_fence(MPI_MODE_NOSUCCEED, win));
+    CHECK_EQ(*base, (rank + size - HOST_RANKS) % size);
+}
+
+static int compare(const void *one, const void *other)
+{
+    return (int)(*(const int64_t *)one - *(const int64_t *)other);
+}
+
+// Over the windows of the first ranks, since pools and buffers may grow at any time.
+static int64_t median(const int64_t own[WINDOWS], MPI_Comm comm)
+{
+    int64_t all[FEW][WINDOWS] = {0};
+    if (rank_in(comm) < FEW)
+        memcpy(all[rank_in(comm)], own, sizeof *all);
+    CHECK_OK(MPI_Allreduce(MPI_IN_PLACE, all, FEW * WINDOWS, MPI_INT64_T, MPI_SUM, comm));
+    qsort(all, (size_t)FEW * WINDOWS, sizeof **all, compare);
+    return all[FEW / 2][0];
+}
+
+struct footprint {
+    int64_t heap, largest_allocation;
+};
+
+static struct footprint measure(MPI_Comm comm)
 {
     MPI_Win wins[WINDOWS];
-    int64_t before = heap_in_use(), *base;
-    for (MPI_Win *win = wins; win < wins + WINDOWS; win++) {
-        CHECK_OK(MPI_Win_allocate(8, 8, MPI_INFO_NULL, comm, &base, win));
-        CHECK_OK(MPI_Win_fence(0, *win));
-        CHECK_OK(MPI_Put(&before, 8, MPI_BYTE, rank_in(comm) ^ 1, 0, 8, MPI_BYTE, *win));
-        CHECK_OK(MPI_Win_fence(MPI_MODE_NOSUCCEED, *win));
-        CHECK_OK(MPI_Win_lock_all(0, *win));
-        CHECK_OK(MPI_Win_flush_all(*win));
-        CHECK_OK(MPI_Win_unlock_all(*win));
+    int64_t heaps[WINDOWS], largest[WINDOWS], *base;
+    for (int at = 0; at < WINDOWS; at++) {
+        int64_t before = heap_in_use();
+        largest_allocation = 0;
+        CHECK_OK(MPI_Win_allocate(8 + rank_in(comm) % 3, 8, MPI_INFO_NULL, comm, &base, &wins[at]));
+        largest[at] = (int64_t)largest_allocation;
+        use(comm, wins[at], base);
+        heaps[at] = heap_in_use() - before;
     }
-    int64_t grown = heap_in_use() - before;
-    for (MPI_Win *win = wins; win < wins + WINDOWS; win++)
-        CHECK_OK(MPI_Win_free(win));
-    return grown / WINDOWS;
+    for (int at = 0; at < WINDOWS; at++)
+        CHECK_OK(MPI_Win_free(&wins[at]));
+    return (struct footprint){median(heaps, comm), median(largest, comm)};
 }
 
 int main(void)
 {
     CHECK_OK(MPI_Init(NULL, NULL));
-    int rank = rank_in(MPI_COMM_WORLD), size = size_of(MPI_COMM_WORLD);
-    MPI_Comm few; // On as many hosts as all are.
-    CHECK_OK(MPI_Comm_split(MPI_COMM_WORLD, rank % (size / 2) / 2, 0, &few));
-    heap_for_each_window(MPI_COMM_WORLD); // Connections and pools stay.
-    heap_for_each_window(few);
-    int64_t growth = heap_for_each_window(MPI_COMM_WORLD) - heap_for_each_window(few);
-    CHECK_OK(MPI_Allreduce(MPI_IN_PLACE, &growth, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD));
-    // In a group this small, the tables of peers and of targets are arrays of pointers.
-    CHECK_LE(growth / size / (size - size_of(few)), test_is_on("shm") ? 32 : 64);
+    MPI_Comm world = MPI_COMM_WORLD, few;
+    int rank = rank_in(world), size = size_of(world), depth = 32 - __builtin_clz(size - 1);
+    struct counter connections =
+        counter_start(test_is_on("mixed") ? "ib_connections" : "tcp_connections");
+    measure(world); // Connections and pools stay.
+    int64_t peers = counter_finish(connections);
+    CHECK_OK(MPI_Allreduce(MPI_IN_PLACE, &peers, 1, MPI_INT64_T, MPI_MAX, world));
+    CHECK_LE(peers, 2 * depth);
+    if (test_is_on("mixed")) // The strict device's own heap comes and goes.
+        return MPI_Finalize();
+
+    struct footprint all = measure(world);
+    CHECK_OK(MPI_Comm_split(world, rank < FEW ? 0 : MPI_UNDEFINED, 0, &few));
+    if (rank < FEW) {
+        setting_write("OSC_SMALL_WINDOW_RANKS", 0); // Small windows do have a table.
+        measure(few);
+        struct footprint some = measure(few);
+        if (rank == 0)
+            printf("%ld bytes at %d ranks, and %ld at %d. At most %ld peers on other hosts.\n",
+                   (long)some.heap, FEW, (long)all.heap, size, (long)peers);
+        CHECK_LE(all.heap, some.heap + SLACK);
+        CHECK_LE(all.largest_allocation, 2 * some.largest_allocation);
+        CHECK_OK(MPI_Comm_free(&few));
+    }
     return MPI_Finalize();
 }

@@ -168,27 +168,6 @@ static void check_race(enum flavor flavor)
     free(origins);
 }
 
-static int pid_of(int owner)
-{
-    int pid = getpid();
-    MPI_Bcast(&pid, 1, MPI_INT, owner, MPI_COMM_WORLD);
-    // Rank 0 may kill it next, and must know that all have left the broadcast.
-    MPI_Reduce(&pid, &(int){0}, 1, MPI_INT, MPI_MAX, 0, MPI_COMM_WORLD);
-    return pid;
-}
-
-static void stop(int pid)
-{
-    char path[64], state = 0;
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    CHECK_EQ(kill(pid, SIGSTOP), 0);
-    for (; state != 'T'; usleep(1000)) {
-        FILE *file = fopen(path, "r");
-        CHECK(file && fscanf(file, "%*d %*s %c", &state) == 1);
-        fclose(file);
-    }
-}
-
 // Rank 1 gets a lease on the last rank. On a real device, that may be stopped all the while.
 static void take_lease(void)
 {

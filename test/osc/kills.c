@@ -7,6 +7,8 @@
 // run: ranks=4 on=ib device=real mpirun="--with-ft"
 // run: ranks=16 on=shm mpirun="--with-ft" only=full limit=300
 // run: ranks=5 on=tcp mpirun="--with-ft"
+// run: ranks=7 on=mixed device=mlx5 mpirun="--with-ft" VERBATIM_IB_TIMEOUT=4s VERBATIM_OSC_SMALL_WINDOW_RANKS=0
+// run: ranks=9 on=tcp mpirun="--with-ft" only=full VERBATIM_OSC_SMALL_WINDOW_RANKS=0
 #include "support/kill.h"
 
 #define BLOCK 6000

@@ -7,6 +7,8 @@
 // run: ranks=3 on=ib,mixed device=real
 // run: ranks=3 on=ib device=mlx5,meagre
 // run: ranks=4 on=mixed device=lid
+// run: ranks=4 on=mixed device=mlx5 VERBATIM_OSC_SMALL_WINDOW_RANKS=0
+// run: ranks=4 on=tcp only=full limit=600 VERBATIM_OSC_SMALL_WINDOW_RANKS=0
 // run: ranks=2 on=rails device=mlx5
 // run: ranks=4 on=ib,mixed,rails device=strict only=full limit=600
 // run: ranks=3 on=rails,pair device=real only=full limit=300

@@ -3,6 +3,7 @@
 //
 // run: ranks=3 on=shm
 // run: ranks=4 on=mixed device=mlx5
+// run: ranks=4 on=mixed device=mlx5 VERBATIM_OSC_SMALL_WINDOW_RANKS=0
 // run: ranks=3 on=ib device=mlx5
 // run: ranks=3 on=tcp only=full limit=300
 #include "support/random.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/mpi_check.h"
+#include <signal.h>
 
 enum flavor { CREATE, ALLOCATE, DYNAMIC, SHARED };
 static const char *const flavor_names[] = {"create", "allocate", "dynamic", "shared"};
@@ -99,4 +100,25 @@ static inline bool uses_nic_atomics(MPI_Win win)
     MPI_Info_get_string(info, "verbatim_atomics", &length, value, &found);
     MPI_Info_free(&info);
     return strcmp(value, "nic") == 0;
+}
+
+static inline int pid_of(int owner)
+{
+    int pid = getpid();
+    MPI_Bcast(&pid, 1, MPI_INT, owner, MPI_COMM_WORLD);
+    // Rank 0 may kill it next, and must know that all have left the broadcast.
+    MPI_Reduce(&pid, &(int){0}, 1, MPI_INT, MPI_MAX, 0, MPI_COMM_WORLD);
+    return pid;
+}
+
+static inline void stop(int pid)
+{
+    char path[64], state = 0;
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    CHECK_EQ(kill(pid, SIGSTOP), 0);
+    for (; state != 'T'; usleep(1000)) {
+        FILE *file = fopen(path, "r");
+        CHECK(file && fscanf(file, "%*d %*s %c", &state) == 1);
+        fclose(file);
+    }
 }

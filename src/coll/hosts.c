@@ -126,14 +126,15 @@ struct vb_hosts vb_hosts_assumed(int rank, int size)
 }
 
 // What one pass over the ranks finds of a host.
-struct host {
+struct surveyed_host {
     int label, leader, size;
 };
 
 // Gives the hosts, which the caller frees, and notes which formula fits.
-static struct host *survey(struct vb_hosts *hosts, vb_host_labeller *label_of, const void *context)
+static struct surveyed_host *survey(struct vb_hosts *hosts, vb_host_labeller *label_of,
+                                    const void *context)
 {
-    struct host *found = NULL;
+    struct surveyed_host *found = NULL;
     struct vb_map numbers = {0}; // By label, from 1.
     bool are_dealt = hosts->are_consecutive = true;
     for (int rank = 0, host = 0; rank < hosts->size; rank++) {
@@ -145,7 +146,7 @@ static struct host *survey(struct vb_hosts *hosts, vb_host_labeller *label_of, c
         if (host == hosts->count) {
             if ((host & (host - 1)) == 0)
                 found = vb_realloc(found, 2 * host + 1, sizeof *found);
-            found[hosts->count++] = (struct host){label, rank, 0};
+            found[hosts->count++] = (struct surveyed_host){label, rank, 0};
             are_dealt &= hosts->are_consecutive;
         }
         found[host].size++;
@@ -158,7 +159,7 @@ static struct host *survey(struct vb_hosts *hosts, vb_host_labeller *label_of, c
     return found;
 }
 
-static void make_runs(struct vb_hosts *hosts, const struct host *found)
+static void make_runs(struct vb_hosts *hosts, const struct surveyed_host *found)
 {
     for (int host = 0; host < hosts->count; host++)
         hosts->run_count += host == 0 || found[host].size != found[host - 1].size;
@@ -175,7 +176,7 @@ static void make_runs(struct vb_hosts *hosts, const struct host *found)
 struct vb_hosts vb_hosts_find(int rank, int size, vb_host_labeller *label_of, const void *context)
 {
     struct vb_hosts hosts = {.size = size};
-    struct host *found = survey(&hosts, label_of, context);
+    struct surveyed_host *found = survey(&hosts, label_of, context);
     make_runs(&hosts, found);
     if (!hosts.are_consecutive && !hosts.dealt) {
         struct vb_irregular_hosts *irregular = hosts.irregular =

@@ -9,16 +9,16 @@
 #define STAGING (4 * VB_MIB) // How much the root packs at a time, unless one child has more.
 
 // Of the blocks below an edge. Where only the root knows their sizes, this goes up the tree first.
-struct summary {
+struct stream_summary {
     int64_t bytes;
     uint64_t digest; // Shows wrong sizes that have the right sum.
 };
 
-struct child {
+struct pipeline_child {
     int rank;
     int first_host, host_count; // With no hosts, it speaks only for itself.
-    struct summary summary;
-    struct summary expected; // At the root, as is the next.
+    struct stream_summary summary;
+    struct stream_summary expected; // At the root, as is the next.
     struct vb_items stream;
     bool is_staged;
 };
@@ -30,33 +30,33 @@ struct vb_pipeline_node {
     int parent; // In `everybody`.
     bool scatters, reports_to_root, is_planned_later;
     struct vb_items own;
-    struct summary own_summary, total;
+    struct stream_summary own_summary, total;
     int child_count;
-    struct child children[]; // In host order.
+    struct pipeline_child children[]; // In host order.
 };
 
-static void add_to_summary(struct summary *summary, int rank, int64_t bytes)
+static void add_to_summary(struct stream_summary *summary, int rank, int64_t bytes)
 {
     uint64_t weight = (rank + UINT64_C(1)) * UINT64_C(0x9e3779b97f4a7c15);
     summary->bytes += bytes;
     summary->digest += (uint64_t)bytes * ((weight ^ weight >> 29) | 1);
 }
 
-static struct vb_items summary_as_items(struct summary *summary)
+static struct vb_items summary_as_items(struct stream_summary *summary)
 {
     return (struct vb_items){(char *)summary, sizeof *summary, vb_type_byte};
 }
 
 static int compare_children(const void *one, const void *other)
 {
-    const struct child *a = one, *b = other;
+    const struct pipeline_child *a = one, *b = other;
     return a->first_host != b->first_host ? a->first_host - b->first_host : a->rank - b->rank;
 }
 
 static void add_child(struct vb_pipeline_node *node, int rank, int first_host, int host_count)
 {
     node->children[node->child_count++] =
-        (struct child){.rank = rank, .first_host = first_host, .host_count = host_count};
+        (struct pipeline_child){.rank = rank, .first_host = first_host, .host_count = host_count};
 }
 
 // Goes down the ranges that hold our host. The root's rank is -1 if it is not a member.
@@ -104,7 +104,8 @@ static struct vb_pipeline_node *new_node(const struct vb_pipeline *pipeline, boo
     return node;
 }
 
-static struct vb_spans spans_below(const struct vb_pipeline_node *node, const struct child *child,
+static struct vb_spans spans_below(const struct vb_pipeline_node *node,
+                                   const struct pipeline_child *child,
                                    const struct vb_blocks *blocks)
 {
     if (child->host_count)
@@ -114,11 +115,11 @@ static struct vb_spans spans_below(const struct vb_pipeline_node *node, const st
 }
 
 // Blocks of equal size get no digest: theirs is never compared.
-static struct summary summarize(struct vb_spans spans)
+static struct stream_summary summarize(struct vb_spans spans)
 {
-    struct summary summary = {0};
+    struct stream_summary summary = {0};
     if (!spans.blocks->counts)
-        return (struct summary){.bytes = vb_blocks_bytes(spans.blocks, spans.left)};
+        return (struct stream_summary){.bytes = vb_blocks_bytes(spans.blocks, spans.left)};
     while (spans.left) {
         int rank = vb_spans_next_rank(&spans);
         add_to_summary(&summary, rank, vb_block_bytes(spans.blocks, rank));
@@ -133,7 +134,8 @@ static struct vb_items segment_of(struct vb_items stream, int64_t start)
 
 static void receive_summaries(struct vb_pipeline_node *node)
 {
-    for (struct child *child = node->children; child < node->children + node->child_count; child++)
+    for (struct pipeline_child *child = node->children; child < node->children + node->child_count;
+         child++)
         vb_team_receive(&node->members, child->rank, summary_as_items(&child->summary));
     vb_schedule_wait(node->members.schedule);
 }
@@ -142,7 +144,7 @@ static int compare_summaries(const struct vb_action *step)
 {
     const struct vb_pipeline_node *node = vb_step_state(step);
     for (int at = 0; at < node->child_count; at++) {
-        const struct child *child = &node->children[at];
+        const struct pipeline_child *child = &node->children[at];
         int64_t excess = child->summary.bytes - child->expected.bytes;
         if (excess || child->summary.digest != child->expected.digest)
             return vb_coll_sizes_differ(child->rank, node->scatters ? excess < 0 : excess > 0);
@@ -155,7 +157,7 @@ static int compare_summaries(const struct vb_action *step)
 static struct vb_items find_streams(struct vb_pipeline_node *node, const struct vb_blocks *all)
 {
     int64_t largest = 0, total = 0;
-    for (struct child *child = node->children; child < node->children + node->child_count;
+    for (struct pipeline_child *child = node->children; child < node->children + node->child_count;
          child++) {
         struct vb_spans spans = spans_below(node, child, all);
         struct vb_items span = {.type = vb_type_byte};
@@ -173,7 +175,8 @@ static struct vb_items find_streams(struct vb_pipeline_node *node, const struct 
 static void pack_staged(const struct vb_pipeline_node *node, const struct vb_blocks *all, int first,
                         int end)
 {
-    for (const struct child *child = node->children + first; child < node->children + end; child++)
+    for (const struct pipeline_child *child = node->children + first; child < node->children + end;
+         child++)
         if (child->is_staged)
             vb_plan_packing(node->members.schedule, spans_below(node, child, all), child->stream,
                             node->scatters);
@@ -186,7 +189,7 @@ static int move_streams(struct vb_pipeline_node *node, const struct vb_blocks *a
     int end = first;
     int64_t longest = 0;
     for (int64_t used = 0; end < node->child_count; end++) {
-        struct child *child = &node->children[end];
+        struct pipeline_child *child = &node->children[end];
         if (child->is_staged) {
             child->stream = vb_items_part(staging, used, child->expected.bytes);
             if ((used += child->expected.bytes) > staging.count)
@@ -197,8 +200,8 @@ static int move_streams(struct vb_pipeline_node *node, const struct vb_blocks *a
     if (node->scatters)
         pack_staged(node, all, first, end);
     for (int64_t start = 0; start < longest; start += SEGMENT) {
-        for (const struct child *child = node->children + first; child < node->children + end;
-             child++)
+        for (const struct pipeline_child *child = node->children + first;
+             child < node->children + end; child++)
             (node->scatters ? vb_team_send : vb_team_receive)(&node->members, child->rank,
                                                               segment_of(child->stream, start));
         vb_schedule_wait(node->members.schedule);
@@ -232,7 +235,8 @@ struct window {
     int64_t landing, landed;
 };
 
-static void gather_segment(struct window *window, const struct child *child, struct vb_items own)
+static void gather_segment(struct window *window, const struct pipeline_child *child,
+                           struct vb_items own)
 {
     const struct vb_pipeline_node *node = window->node;
     struct vb_schedule *schedule = node->members.schedule;
@@ -263,7 +267,8 @@ static void receive_ahead(const struct window *window)
         vb_items_part(window->buffers[!window->turn], window->landing, next_from_parent(window)));
 }
 
-static void scatter_segment(struct window *window, const struct child *child, struct vb_items own)
+static void scatter_segment(struct window *window, const struct pipeline_child *child,
+                            struct vb_items own)
 {
     const struct vb_pipeline_node *node = window->node;
     struct vb_schedule *schedule = node->members.schedule;
@@ -298,7 +303,7 @@ static void pass_on(struct vb_pipeline_node *node, struct vb_items own)
     if (node->scatters)
         receive_ahead(&window);
     for (int at = -1; at < node->child_count; at++) {
-        const struct child *child = at < 0 ? NULL : &node->children[at];
+        const struct pipeline_child *child = at < 0 ? NULL : &node->children[at];
         struct vb_items stream =
             child ? (struct vb_items){NULL, child->summary.bytes, vb_type_byte} : own;
         for (int64_t start = 0; start < stream.count; start += SEGMENT)

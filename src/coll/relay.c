@@ -31,7 +31,7 @@ struct relay {
     // Only a server has `outgoing`. Our own bundles use `incoming` while a server has no need of
     // it.
     struct vb_items outgoing, incoming;
-    struct share {
+    struct receiver_share {
         char *next, *end;
     } * shares; // By local rank, while varied blocks are sorted.
 };
@@ -164,7 +164,7 @@ static bool sort_by_header(const struct relay *relay, int pairing, struct vb_ite
         bytes = (int64_t)sizeof header + header.bytes;
         if (header.to >= relay->hosts.local_size || bytes > from.count - done)
             return false;
-        struct share *share = &relay->shares[header.to];
+        struct receiver_share *share = &relay->shares[header.to];
         if (bytes > share->end - share->next)
             return false;
         memcpy(share->next, from.buffer + done, bytes);
@@ -192,19 +192,20 @@ static int sort_by_receiver(const struct vb_action *step)
 }
 
 // A pairing's place in a round's buffers. The bundles of both directions take turns there.
-struct place {
+struct pairing_place {
     int pairing;
     struct bundle_sizes own;
     int64_t sent, received; // By the whole host, if we are the server.
     int64_t own_start, served_start;
 };
 
-static struct place next_place(const struct relay *relay, const struct place *last)
+static struct pairing_place next_place(const struct relay *relay, const struct pairing_place *last)
 {
     int pairing = last->pairing + 1;
-    struct place place = {.pairing = pairing,
-                          .own_start = last->own_start + vb_max(last->own.sent, last->own.received),
-                          .served_start = last->served_start + vb_max(last->sent, last->received)};
+    struct pairing_place place = {
+        .pairing = pairing,
+        .own_start = last->own_start + vb_max(last->own.sent, last->own.received),
+        .served_start = last->served_start + vb_max(last->sent, last->received)};
     if (pairing == relay->pairings)
         return place;
     place.own = sizes_in(relay, pairing, relay->hosts.local_rank);
@@ -216,7 +217,7 @@ static struct place next_place(const struct relay *relay, const struct place *la
     return place;
 }
 
-static struct vb_items own_bundle(const struct relay *relay, const struct place *place,
+static struct vb_items own_bundle(const struct relay *relay, const struct pairing_place *place,
                                   bool is_sent)
 {
     return vb_items_part(relay->incoming, place->own_start,
@@ -224,7 +225,8 @@ static struct vb_items own_bundle(const struct relay *relay, const struct place 
 }
 
 // Between the host's ranks and a pairing's server, whichever we are.
-static void move_bundles(const struct relay *relay, const struct place *place, bool to_server)
+static void move_bundles(const struct relay *relay, const struct pairing_place *place,
+                         bool to_server)
 {
     const struct vb_hosts *hosts = &relay->hosts;
     struct vb_items own = own_bundle(relay, place, to_server);
@@ -248,20 +250,20 @@ static void move_bundles(const struct relay *relay, const struct place *place, b
     }
 }
 
-static void add_call(struct relay *relay, vb_step_function *function, const struct place *place,
-                     struct vb_items data)
+static void add_call(struct relay *relay, vb_step_function *function,
+                     const struct pairing_place *place, struct vb_items data)
 {
     if (data.count)
         vb_schedule_call(relay->ours.schedule, function, relay, place->pairing, data);
 }
 
-static void collect(struct relay *relay, const struct place *place)
+static void collect(struct relay *relay, const struct pairing_place *place)
 {
     add_call(relay, pack_bundle, place, own_bundle(relay, place, true));
     move_bundles(relay, place, true);
 }
 
-static void trade(struct relay *relay, const struct place *place)
+static void trade(struct relay *relay, const struct pairing_place *place)
 {
     struct vb_items sent = vb_items_part(relay->outgoing, place->served_start, place->sent);
     struct vb_items received = vb_items_part(relay->incoming, place->served_start, place->received);
@@ -276,26 +278,27 @@ static void trade(struct relay *relay, const struct place *place)
     }
 }
 
-static void sort(struct relay *relay, const struct place *place)
+static void sort(struct relay *relay, const struct pairing_place *place)
 {
     add_call(relay, sort_by_receiver, place,
              vb_items_part(relay->incoming, place->served_start, place->received));
 }
 
-static void deal(struct relay *relay, const struct place *place)
+static void deal(struct relay *relay, const struct pairing_place *place)
 {
     move_bundles(relay, place, false);
 }
 
-static void unpack(struct relay *relay, const struct place *place)
+static void unpack(struct relay *relay, const struct pairing_place *place)
 {
     add_call(relay, unpack_bundle, place, own_bundle(relay, place, false));
 }
 
 // Fills in `count` places, and one more for their end.
-static void lay_out_round(const struct relay *relay, int first, int count, struct place *places)
+static void lay_out_round(const struct relay *relay, int first, int count,
+                          struct pairing_place *places)
 {
-    struct place last = {.pairing = first - 1};
+    struct pairing_place last = {.pairing = first - 1};
     for (int at = 0; at <= count; at++)
         last = places[at] = next_place(relay, &last);
 }
@@ -304,11 +307,11 @@ static void lay_out_round(const struct relay *relay, int first, int count, struc
 // not done is in the present round of both its hosts.
 static void plan_rounds(struct relay *relay)
 {
-    static void (*const phases[])(struct relay *, const struct place *) = {collect, trade, sort,
-                                                                           deal, unpack};
+    static void (*const phases[])(struct relay *, const struct pairing_place *) = {
+        collect, trade, sort, deal, unpack};
     int local_size = relay->hosts.local_size;
     int width = local_size * (int)vb_max(1, ROUND_PAIRINGS / local_size);
-    struct place *places = vb_alloc((width + 1) * sizeof *places);
+    struct pairing_place *places = vb_alloc((width + 1) * sizeof *places);
     int64_t own_room = 0, served_room = 0;
     for (int first = 0; first < relay->pairings; first += width) {
         int count = (int)vb_min(width, relay->pairings - first);

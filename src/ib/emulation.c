@@ -73,7 +73,7 @@ static void end_fetch(struct vb_ib_datagram_end *end, bool failed)
 
 static void scatter(struct vb_ib_operation *read, const char *bytes, size_t size)
 {
-    struct iovec block;
+    struct iovec block = {0};
     for (size_t length = size; vb_ib_operation_take_blocks(read, &block, 1, &length);
          bytes += length, length = size -= length) {
         vb_ib_copy(block.iov_base, bytes, length, block.iov_base);

@@ -16,7 +16,7 @@
 // Then come the jobs, the list of the revoker's ids for the members, and the cause, if any.
 struct notice {
     int32_t job_count, cause_bytes;
-    struct job {
+    struct member_job {
         uint64_t number;
         int32_t size, first_id;
     } jobs[];
@@ -39,9 +39,9 @@ static bool was_passed_on(uint64_t context)
 }
 
 // Or NULL.
-static const struct job *job_with(const struct notice *notice, int id)
+static const struct member_job *job_with(const struct notice *notice, int id)
 {
-    for (const struct job *job = notice->jobs; job < notice->jobs + notice->job_count; job++)
+    for (const struct member_job *job = notice->jobs; job < notice->jobs + notice->job_count; job++)
         if (id >= job->first_id && id - job->first_id < job->size)
             return job;
     return NULL;
@@ -60,8 +60,8 @@ static void tell_all(struct vb_comm *comm)
             continue;
         struct vb_name name = vb_directory_name(id);
         notice->job_count++;
-        vb_bytes_append(&bytes, &(struct job){name.job, name.job_size, id - name.rank},
-                        sizeof(struct job));
+        vb_bytes_append(&bytes, &(struct member_job){name.job, name.job_size, id - name.rank},
+                        sizeof(struct member_job));
     }
     struct vb_int_list *ids = vb_group_list(members);
     vb_bytes_append(&bytes, ids, ids->bytes);
@@ -141,7 +141,8 @@ static const struct vb_int_list *ids_in(const struct notice *notice, size_t size
 {
     if (size < sizeof *notice || notice->job_count < 0 || notice->cause_bytes < 0)
         return NULL;
-    size_t others = sizeof *notice + notice->job_count * sizeof(struct job) + notice->cause_bytes;
+    size_t others =
+        sizeof *notice + notice->job_count * sizeof(struct member_job) + notice->cause_bytes;
     const struct vb_int_list *ids = (const void *)(notice->jobs + notice->job_count);
     return others < size && vb_int_list_fits(ids, size - others) ? ids : NULL;
 }
@@ -152,7 +153,7 @@ static struct vb_group *members_in(const struct notice *notice, const struct vb_
     struct vb_group_builder builder = {0};
     for (int rank = 0; rank < ids->count; rank++) {
         int theirs = vb_int_list_at(ids, rank);
-        const struct job *job = job_with(notice, theirs);
+        const struct member_job *job = job_with(notice, theirs);
         int id = job ? vb_trust_id((struct vb_name){job->number, theirs - job->first_id, job->size})
                      : -1;
         if (id < 0) {

@@ -9,7 +9,7 @@
 
 int vb_split_gather_max = 256;
 
-struct entry {
+struct split_entry {
     int32_t owner;
     int32_t member; // As the router numbers them; MPI_UNDEFINED to stay out.
     int32_t key, is_high;
@@ -25,17 +25,17 @@ static bool is_same_color(struct vb_key a, struct vb_key b)
 
 static int compare_entries(const void *left, const void *right)
 {
-    const struct entry *a = left, *b = right;
+    const struct split_entry *a = left, *b = right;
     return COMPARE(color.high) ?: COMPARE(color.low) ?: COMPARE(is_high) ?: COMPARE(key) ?: COMPARE(member);
 }
 
 // What one call has found of this member's part.
-struct part {
+struct split_part {
     struct vb_group_builder local, remote;
     uint64_t context; // One serves all the parts.
 };
 
-static void add_member(struct part *part, const struct vb_comm *comm, int member)
+static void add_member(struct split_part *part, const struct vb_comm *comm, int member)
 {
     int low_size = comm->is_low ? comm->size : comm->remote_size;
     bool is_low = member < low_size, is_remote = comm->is_inter && is_low != comm->is_low;
@@ -44,10 +44,10 @@ static void add_member(struct part *part, const struct vb_comm *comm, int member
                                   is_low ? member : member - low_size));
 }
 
-static int gather_part(struct vb_comm *comm, struct entry own, struct part *part)
+static int gather_part(struct vb_comm *comm, struct split_entry own, struct split_part *part)
 {
     struct gathered {
-        struct entry entry;
+        struct split_entry entry;
         uint64_t context;
     } given = {own, comm->rank == 0 ? vb_context_new() : 0};
     int size = comm->size + (comm->is_inter ? comm->remote_size : 0), count = 0;
@@ -85,10 +85,10 @@ static struct color *color_in(struct vb_map *colors, struct vb_key key)
 
 static void note_step(void *colors, const void *entry, int step)
 {
-    color_in(colors, ((const struct entry *)entry)->color)->steps |= step;
+    color_in(colors, ((const struct split_entry *)entry)->color)->steps |= step;
 }
 
-static void list_owned_colors(struct vb_map *colors, struct entry *entries, int count)
+static void list_owned_colors(struct vb_map *colors, struct split_entry *entries, int count)
 {
     if (count == 0)
         return;
@@ -126,7 +126,7 @@ static void pass_lists_back(struct vb_router *router, struct vb_map *colors, int
     vb_bytes_free(&in);
 }
 
-static int route_part(struct vb_router *router, struct entry own, struct part *part)
+static int route_part(struct vb_router *router, struct split_entry own, struct split_part *part)
 {
     int unshared = vb_comm_share_context(router->comm, &part->context);
     struct vb_map colors = {0};
@@ -135,7 +135,7 @@ static int route_part(struct vb_router *router, struct entry own, struct part *p
     if (own.member != MPI_UNDEFINED)
         vb_bytes_append(&entries, &own, sizeof own);
     vb_router_deliver(router, &entries, sizeof own, note_step, &colors);
-    list_owned_colors(&colors, (struct entry *)vb_bytes_front(&entries),
+    list_owned_colors(&colors, (struct split_entry *)vb_bytes_front(&entries),
                       (int)(vb_bytes_size(&entries) / sizeof own));
     vb_bytes_free(&entries);
     for (int step = 1 << 30; step > 0; step /= 2)
@@ -157,11 +157,11 @@ static int route_part(struct vb_router *router, struct entry own, struct part *p
 int vb_comm_split(struct vb_comm *comm, const struct vb_key *color, int key, struct vb_comm **made)
 {
     struct vb_router router = vb_router_start(comm);
-    struct entry own = {.member = color ? router.member : MPI_UNDEFINED,
-                        .key = key,
-                        .is_high = comm->is_inter && !comm->is_low,
-                        .color = color ? *color : vb_key(0)};
-    struct part part = {0};
+    struct split_entry own = {.member = color ? router.member : MPI_UNDEFINED,
+                              .key = key,
+                              .is_high = comm->is_inter && !comm->is_low,
+                              .color = color ? *color : vb_key(0)};
+    struct split_part part = {0};
     int error = router.size <= vb_split_gather_max ? gather_part(comm, own, &part)
                                                    : route_part(&router, own, &part);
     struct vb_group *local = vb_group_finish(&part.local, comm->group->session);

@@ -234,24 +234,29 @@ static void count_vote(struct vb_agreement *agreement, const struct vb_agreement
     agreement->flags[1] &= vote->flags[1];
 }
 
+static void learn_of_failure(struct vb_agreement *agreement, int member)
+{
+    if (member == agreement->member || vb_member_set_has(&agreement->failed, member))
+        return;
+    vb_member_set_add(&agreement->failed, member);
+    if (agreement->calls->heard_of_failure)
+        agreement->calls->heard_of_failure(agreement, member);
+}
+
 void vb_agreement_receive(struct vb_agreement *agreement, int from,
                           const struct vb_agreement_message *message)
 {
     link_to(agreement, from)->heard[message->step] = true;
-    for (int at = 0; at < message->failed_count; at++) {
-        int member = members_in(message)[at];
-        if (member == agreement->member || vb_member_set_has(&agreement->failed, member))
-            continue;
-        vb_member_set_add(&agreement->failed, member);
-        if (agreement->calls->heard_of_failure)
-            agreement->calls->heard_of_failure(agreement, member);
-    }
+    for (int at = 0; at < message->failed_count; at++)
+        learn_of_failure(agreement, members_in(message)[at]);
     if (message->step == VB_AGREE_VOTE)
         count_vote(agreement, message);
     else if (message->step == VB_AGREE_DECISION && !agreement->decision)
         vb_agreement_adopt(agreement, message + 1, message->decision_bytes);
     else if (message->step == VB_AGREE_FORGET && agreement->decision)
         forget(agreement);
+    else if (message->step == VB_AGREE_FORGET) // A lost connection has made it go on without us.
+        learn_of_failure(agreement, from);
 }
 
 void vb_agreement_clear(struct vb_agreement *agreement)

@@ -17,7 +17,7 @@ enum vb_agreement_step {
     VB_AGREE_VOTE, // For the sender's subtree.
     VB_AGREE_DECISION,
     VB_AGREE_DONE,   // All of the sender's subtree has the decision.
-    VB_AGREE_FORGET, // All have it. This also answers the two above, once it is forgotten.
+    VB_AGREE_FORGET, // All have it. It also answers any other, once all is forgotten.
     VB_AGREE_STEPS
 };
 

@@ -163,7 +163,16 @@ static void keep_early(struct vb_key key, struct message *message)
     vb_map_put(&early_messages, key, message);
 }
 
-// A decision needed our vote, so one that we do not know has been forgotten.
+// Of one that is not under way here. A decision needed our vote, so it has started.
+static bool is_early(struct vb_key key, enum vb_agreement_step step)
+{
+    if (step != VB_AGREE_ASK && step != VB_AGREE_VOTE)
+        return false;
+    const struct vb_comm *comm = vb_comm_find(key.high);
+    return comm ? (int32_t)((uint32_t)key.low - comm->agreements) >= 0
+                : !vb_context_is_retired(key.high);
+}
+
 static void deliver(struct vb_key key, struct message *message)
 {
     struct consensus *consensus = vb_map_get(&by_key, key);
@@ -176,7 +185,7 @@ static void deliver(struct vb_key key, struct message *message)
     }
     if (!vb_agreement_message_fits(body, size, INT32_MAX)) {
         vb_peer_reject(message->from, "a vote that does not fit its communicator");
-    } else if (body->step == VB_AGREE_ASK || body->step == VB_AGREE_VOTE) {
+    } else if (is_early(key, body->step)) {
         keep_early(key, message);
         return;
     } else if (body->step != VB_AGREE_FORGET) {

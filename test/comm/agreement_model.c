@@ -35,6 +35,7 @@ static int size, radix, serial, dead[MOST_DEATHS], dead_count, dead_at_start;
 static int64_t sent, in_flight;
 static int64_t delay_of_dead = 1; // Last words may come long after word of the death.
 static bool is_announcement;
+static int breaks_left; // Of connections between the living.
 
 static const struct decision announcement = {.serial = -1};
 
@@ -96,7 +97,7 @@ static void deliver(struct member *member, const struct message *message)
         (!is_announcement && vb_member_set_has(&member->agreement.failed, message->from)))
         return;
     if (member->agreement.is_over) {
-        if (step == VB_AGREE_DECISION || step == VB_AGREE_DONE)
+        if (step != VB_AGREE_FORGET)
             send_message(&member->agreement, message->from,
                          &(struct vb_agreement_message){.step = VB_AGREE_FORGET},
                          sizeof(struct vb_agreement_message));
@@ -133,9 +134,16 @@ static bool is_busy(const struct member *member)
     return member->has_started && !member->is_dead && !member->agreement.is_over;
 }
 
+// One that counts another as failed has closed its connection to it.
+static bool is_lost(const struct member *member, int number)
+{
+    return members[number].is_dead ||
+           vb_member_set_has(&members[number].agreement.failed, member->agreement.member);
+}
+
 static void find_death(struct member *member, int number)
 {
-    if (!members[number].is_dead)
+    if (!is_lost(member, number))
         return;
     vb_member_set_add(&member->agreement.failed, number);
     vb_agreement_advance(&member->agreement);
@@ -144,7 +152,11 @@ static void find_death(struct member *member, int number)
 // A member is sure to find only the death of the one that it waits for.
 static void take_turn(struct member *member)
 {
-    if (!member->has_started && !member->is_dead && !is_announcement) {
+    if (breaks_left && is_busy(member) && rng_one_in(&rng, size)) {
+        breaks_left--;
+        vb_member_set_add(&member->agreement.failed, vb_agreement_awaited(&member->agreement));
+        vb_agreement_advance(&member->agreement);
+    } else if (!member->has_started && !member->is_dead && !is_announcement) {
         start(member);
         vb_agreement_advance(&member->agreement);
     } else if (member->inbox && !rng_one_in(&rng, 4)) {
@@ -160,7 +172,7 @@ static bool can_move(void)
 {
     for (struct member *member = members; member < members + size && !in_flight; member++)
         if ((!member->has_started && !member->is_dead && !is_announcement) ||
-            (is_busy(member) && members[vb_agreement_awaited(&member->agreement)].is_dead))
+            (is_busy(member) && is_lost(member, vb_agreement_awaited(&member->agreement))))
             return true;
     return in_flight;
 }
@@ -231,6 +243,8 @@ static void check_survivors(int laggard)
         if (member->is_dead)
             continue;
         first = first ?: member;
+        for (int at = 0; at < member->agreement.failed.count; at++)
+            CHECK(members[member->agreement.failed.members[at]].is_dead);
         CHECK_EQ(member->has_decided, !is_announcement || first->has_decided);
         CHECK(member->agreement.is_over || !member->has_decided);
         CHECK_BYTES(&member->decision, &first->decision, sizeof first->decision);
@@ -243,7 +257,7 @@ static void check_survivors(int laggard)
 static int run(int deaths)
 {
     make_members(deaths);
-    int laggard = acknowledge_first_death(), most_peers = 0;
+    int laggard = acknowledge_first_death(), most_peers = 0, breaks = breaks_left;
     for (int64_t count = is_announcement ? 1 + rng_size(&rng, 5) : 0; count > 0; count--) {
         struct member *member = &members[rng_below(&rng, size)];
         if (!member->has_started && !member->is_dead) {
@@ -258,7 +272,11 @@ static int run(int deaths)
             if (member->has_started || member->is_dead || is_announcement || rng_one_in(&rng, 3))
                 take_turn(member);
         }
-    check_survivors(laggard);
+    if (breaks == breaks_left)
+        check_survivors(laggard);
+    else // The members may have split into parts, but none is left waiting.
+        for (struct member *member = members; member < members + size; member++)
+            CHECK(member->is_dead || member->agreement.is_over);
     for (struct member *member = members; member < members + size; member++) {
         most_peers = (int)vb_max(most_peers, member->peers.count);
         free(member->peers.members);
@@ -275,6 +293,9 @@ int main(void)
         size = 1 + (int)rng_size(&rng, round % 50 ? 40 : 600);
         radix = (int)rng_between(&rng, 2, 8);
         is_announcement = rng_one_in(&rng, 3);
+        breaks_left = !is_announcement && size <= MOST_DEATHS && rng_one_in(&rng, 4)
+                          ? (int)rng_between(&rng, 1, 3)
+                          : 0;
         delay_of_dead = rng_between(&rng, 1, 30);
         test_case("round %d: %d members, radix %d", round, size, radix);
         run((int)rng_size(&rng, vb_min(size, MOST_DEATHS)));
@@ -282,6 +303,7 @@ int main(void)
     size = quick_or_full(4096, 128000);
     radix = 8;
     is_announcement = false;
+    breaks_left = 0;
     test_case("%d members", size);
     CHECK_EQ(run(0), quick_or_full(28, 38));
     CHECK_EQ(sent, 4 * (size - 1));

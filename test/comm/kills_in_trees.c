@@ -3,7 +3,7 @@
 //
 // run: ranks=20 on=shm mpirun="--with-ft"
 // run: ranks=5 on=shm mpirun="--with-ft" args=spawn
-// run: ranks=18 on=mixed hosts=3 device=mlx5 mpirun="--with-ft"
+// run: ranks=18 on=mixed hosts=3 device=mlx5 mpirun="--with-ft" only=full limit=300
 // run: ranks=80 on=shm mpirun="--with-ft" only=full limit=300
 // run: ranks=18 on=tcp hosts=3 mpirun="--with-ft" only=full limit=300
 #include "members.h"

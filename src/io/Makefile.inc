@@ -5,11 +5,14 @@ libcore_a_SOURCES += \
 	src/io/disk.c src/io/disk.h src/io/disk_thread.c \
 	src/io/error.c \
 	src/io/file.c src/io/file.h \
+	src/io/image.c src/io/image.h \
 	src/io/nfs.c src/io/nfs.h \
 	src/io/open.c \
 	src/io/pointer.c \
 	src/io/progress.c \
+	src/io/relay.c src/io/relay.h \
 	src/io/representation.c src/io/representation.h \
 	src/io/size.c \
+	src/io/subgroups.c src/io/subgroups.h \
 	src/io/two_phase.c \
 	src/io/view.c src/io/view.h

@@ -48,6 +48,8 @@ struct vb_io_access {
     struct vb_disk_job job;
     int64_t disk_error; // The first errno.
     struct vb_two_phase *two_phase;
+    struct vb_io_relay *relay;
+    vb_io_state *give_up; // Takes the place of `next` once a message or a collective has failed.
 
     struct vb_list in_file; // Among the file's collective accesses.
     struct vb_list link; // Among those ready for a state; once finished, the file's `unreported`.
@@ -64,6 +66,16 @@ void vb_io_record(struct vb_io_access *access, int error);
 
 // For each thing that a state has counted in `pending`.
 void vb_io_work_done(struct vb_io_access *access);
+
+// For a collective that it has counted there. An error overrides the next state, so a state names
+// that before it starts any work.
+void vb_io_communicated(void *argument, int error);
+
+enum vb_io_tag { VB_IO_VIEW_TAG, VB_IO_DATA_TAG, VB_IO_RELAY_TAG };
+
+// Starts a message on the file's communicator, and counts it.
+void vb_io_post(struct vb_io_access *access, bool sending, const void *data, int64_t bytes,
+                int rank, enum vb_io_tag tag);
 
 // Runs `work` without the lock: at once in a blocking call, otherwise on the disk thread.
 void vb_io_use_disk(struct vb_io_access *access, vb_io_state *work);

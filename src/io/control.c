@@ -10,6 +10,7 @@
 #define DEFAULT_CHUNK VB_MIB
 #define MIN_CHUNK 64
 #define MAX_CHUNK VB_GIB
+#define COLLECTED_CHUNKS INT64_C(8)
 
 static int64_t integer_hint(const struct vb_info *info, const char *key, int64_t least,
                             int64_t most, int64_t otherwise)
@@ -18,14 +19,24 @@ static int64_t integer_hint(const struct vb_info *info, const char *key, int64_t
     return value > 0 ? vb_max(vb_min(value, most), least) : otherwise;
 }
 
+// An eighth of the ranks, but not so many that a collector has to hold more than a few
+// chunks, unless that left subgroups without any.
+static int64_t default_aggregators(const struct vb_file *file)
+{
+    int64_t ranks = file->comm->size;
+    int64_t most = vb_max(COLLECTED_CHUNKS * file->subgroups.width, file->subgroups.count);
+    return vb_max(vb_min(ranks, 4), vb_min(ranks / 8, most));
+}
+
 // Rank 0's hints hold for all.
 int vb_file_set_hints(struct vb_file *file, const struct vb_info *info)
 {
     vb_file_drain(file);
-    int ranks = file->comm->size;
+    int ranks = file->subgroups.count * file->subgroups.width; // Those that can aggregate.
     struct vb_file_hints hints = file->hints;
     if (!hints.chunk)
-        hints = (struct vb_file_hints){true, vb_max(vb_min(ranks, 4), ranks / 8), DEFAULT_CHUNK};
+        hints =
+            (struct vb_file_hints){true, vb_min(default_aggregators(file), ranks), DEFAULT_CHUNK};
     hints.collective_buffering =
         vb_info_boolean(info, "collective_buffering", hints.collective_buffering);
     hints.aggregators = integer_hint(info, "cb_nodes", 1, ranks, hints.aggregators);
@@ -61,12 +72,15 @@ struct vb_info *vb_file_hints(const struct vb_file *file)
 static int find_displacement(struct vb_file *file, MPI_Offset *displacement)
 {
     bool sequential = file->amode & MPI_MODE_SEQUENTIAL;
-    int64_t pointer;
-    int error = sequential ? vb_file_communicated(file, vb_barrier(file->comm)) : MPI_SUCCESS;
+    int error = sequential ? vb_barrier(file->comm) : MPI_SUCCESS;
+    int64_t pointer = file->shared.value;
+    if (sequential && !error)
+        error = vb_bcast(&pointer, sizeof pointer, vb_type_byte, 0, file->comm);
+    error = vb_file_communicated(file, error);
     if (!error && sequential != (*displacement == MPI_DISPLACEMENT_CURRENT))
         return vb_fail(MPI_ERR_ARG, "the displacement must be MPI_DISPLACEMENT_CURRENT if the file "
                                     "has MPI_MODE_SEQUENTIAL, and otherwise 0 or more.");
-    if (error || !sequential || (error = vb_file_take_shared(file, 0, &pointer)))
+    if (error || !sequential)
         return error;
     return vb_file_byte_offset(file, pointer, displacement);
 }

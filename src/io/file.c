@@ -46,6 +46,8 @@ void vb_file_release(struct vb_file *file)
     vb_view_clear(&file->view);
     vb_comm_release(file->comm);
     vb_errhandler_release(file->errhandler);
+    free(file->subgroups.order);
+    free(file->shared.answers);
     free(file->name);
     free(file->path_to_erase);
     vb_object_retire(&file->object);

@@ -4,6 +4,7 @@
 
 #include "core/comm.h"
 #include "core/info.h"
+#include "io/subgroups.h"
 #include "io/view.h"
 #include "util/list.h"
 #include <pthread.h>
@@ -35,18 +36,20 @@ struct vb_file {
     pthread_mutex_t atomic_mutex; // The threads of a process share its locks on the file.
 
     struct vb_shared_pointer {
-        int64_t value;         // On rank 0 the pointer; elsewhere the latest answer.
-        struct vb_peer *asked; // Rank 0, while a thread awaits its answer.
-        bool answered;
+        int64_t value;    // On rank 0 the pointer; elsewhere the latest answer.
+        uint64_t request; // The number of this rank's latest.
+        bool is_asking, answered;
+        struct vb_pointer_answer *answers; // See pointer.c.
     } shared;
 
     int64_t accesses;           // Those not finished.
     struct vb_list collectives; // The collective ones among them, of which the first runs.
     struct vb_io_access *split; // Between a split collective's begin and its end.
 
-    // Two-phase access sends a view once to each aggregator that needs it.
-    struct vb_rank_table views;        // On an aggregator, the others' loop programs.
-    struct vb_rank_table view_sent_to; // A set of ranks.
+    // Two-phase access sends a view once to each collector of the subgroup that needs it.
+    struct vb_subgroups subgroups;
+    struct vb_rank_table views;        // On a collector, the others' loop programs, by place.
+    struct vb_rank_table view_sent_to; // A set of collectors.
 
     // Errors that no call has returned yet, for the next sync or close: the failed accesses whose
     // requests the program holds, and the first error of one that it has freed.

@@ -122,6 +122,7 @@ static int open_everywhere(struct vb_file *file, const struct vb_info *info)
         return error;
     if (file->amode & MPI_MODE_DELETE_ON_CLOSE)
         file->path_to_erase = absolute(path_of(file->name));
+    file->subgroups = vb_subgroups_find(file->comm);
     return vb_file_set_hints(file, info);
 }
 

@@ -1,17 +1,36 @@
 // File pointers. Rank 0 holds the shared one, and its progress thread answers for it, so it needs
 // neither a second file nor the file system's locks.
+//
+// Requests go up a tree and answers down, passed on by other ranks' progress threads. After a
+// failure those may have closed the file, so then a rank asks rank 0 itself.
+#include "boot/boot.h"
 #include "coll/coll.h"
+#include "comm/tree.h"
 #include "io/file.h"
 #include "p2p/p2p.h"
 #include "p2p/packet.h"
 #include "p2p/wait.h"
+#include "util/memory.h"
 #include <inttypes.h>
+
+#define RADIX 32
 
 enum { PACKET_ASK = VB_PACKET_IO, PACKET_ANSWER };
 
 struct pointer_packet {
     uint64_t context; // Of the file's communicator.
     int64_t value;
+    uint64_t request;
+    int32_t asker;
+    int32_t from, to; // The ranks at the two ends of this hop.
+    int32_t unused;
+};
+
+// In a job that survives failures, a request that may have been lost on its way is repeated. So
+// rank 0 keeps its last answer to each rank that is not its child.
+struct vb_pointer_answer {
+    uint64_t request;
+    int64_t start;
 };
 
 // A pointer that would overflow stays at the top, where every access is refused.
@@ -22,18 +41,71 @@ static int64_t advance(struct vb_shared_pointer *shared, uint64_t amount)
     return start;
 }
 
+static bool is_distant(int rank)
+{
+    return vb_parent_of(rank, RADIX) > 0;
+}
+
+static int64_t serve(struct vb_file *file, const struct pointer_packet *packet)
+{
+    struct vb_shared_pointer *shared = &file->shared;
+    if (!vb_boot.fault_tolerant || !is_distant(packet->asker))
+        return advance(shared, packet->value);
+    shared->answers = shared->answers ?: vb_alloc_zeroed(file->comm->size, sizeof *shared->answers);
+    struct vb_pointer_answer *last = &shared->answers[packet->asker];
+    if (packet->request > last->request)
+        *last = (struct vb_pointer_answer){packet->request, advance(shared, packet->value)};
+    return last->start;
+}
+
+// The rank after `rank` on the way down to the asker, or -1 if it is not on that way.
+static int next_towards(int asker, int rank)
+{
+    while (asker > 0 && vb_parent_of(asker, RADIX) != rank)
+        asker = vb_parent_of(asker, RADIX);
+    return asker > 0 ? asker : -1;
+}
+
+static struct vb_peer *peer_of(const struct vb_file *file, int rank)
+{
+    return vb_peer_get(vb_comm_peer_id(file->comm, rank));
+}
+
+// Only the asker is sure to be in MPI.
+static void send_to(struct vb_peer *peer, int rank, uint8_t kind, struct pointer_packet packet)
+{
+    packet.from = packet.to;
+    packet.to = rank;
+    vb_packet_send(peer, kind, &packet, sizeof packet, NULL, 0, rank != packet.asker);
+}
+
+static bool is_possible(const struct vb_file *file, uint8_t kind,
+                        const struct pointer_packet *packet)
+{
+    if (packet->asker <= 0 ||
+        (file && (packet->asker >= file->comm->size || packet->to != file->comm->rank)))
+        return false;
+    if (kind == PACKET_ASK || packet->to != packet->asker)
+        return next_towards(packet->asker, packet->to) > 0;
+    return is_distant(packet->asker) || (file && file->shared.is_asking);
+}
+
 static void receive(struct vb_peer *from, uint8_t kind, const void *bytes, VB_UNUSED size_t size)
 {
     struct pointer_packet packet = *(const struct pointer_packet *)bytes;
     struct vb_file *file = vb_map_get(&vb_open_files, vb_key(packet.context));
-    if (kind == PACKET_ASK && (!file || file->comm->rank == 0)) {
-        packet.value = file ? advance(&file->shared, packet.value) : -1;
-        vb_packet_send(from, PACKET_ANSWER, &packet, sizeof packet, NULL, 0, false);
-    } else if (kind == PACKET_ANSWER && file && file->shared.asked == from) {
+    if (!is_possible(file, kind, &packet)) {
+        vb_peer_reject(from, "a packet about a shared file pointer that is not for this rank");
+    } else if (kind == PACKET_ASK && packet.to == 0) {
+        packet.value = file ? serve(file, &packet) : -1;
+        send_to(from, packet.from, PACKET_ANSWER, packet);
+    } else if (file && packet.to != packet.asker) {
+        int next = kind == PACKET_ASK ? vb_parent_of(packet.to, RADIX)
+                                      : next_towards(packet.asker, packet.to);
+        send_to(peer_of(file, next), next, kind, packet);
+    } else if (file && packet.request == file->shared.request && file->shared.is_asking) {
         file->shared.value = packet.value;
         file->shared.answered = true;
-    } else {
-        vb_peer_reject(from, "a packet about a shared file pointer that is not for this rank");
     }
 }
 
@@ -43,6 +115,24 @@ void vb_file_listen(void)
     vb_packet_listen(PACKET_ANSWER, receive, sizeof(struct pointer_packet));
 }
 
+static bool is_tree_broken(const struct vb_file *file)
+{
+    return file->comm->revoked || vb_comm_failed(file->comm)->size;
+}
+
+// Returns once there is an answer, or none is sure to come that way.
+static void ask(struct vb_file *file, int through, int64_t amount)
+{
+    struct vb_shared_pointer *shared = &file->shared;
+    struct vb_peer *peer = peer_of(file, through);
+    send_to(peer, through, PACKET_ASK,
+            (struct pointer_packet){file->comm->context, amount, shared->request,
+                                    .asker = file->comm->rank, .to = file->comm->rank});
+    VB_WAIT_UNTIL(file->endpoint,
+                  shared->answered || peer->failure || (through > 0 && is_tree_broken(file)),
+                  .peer = peer);
+}
+
 int vb_file_take_shared(struct vb_file *file, int64_t amount, int64_t *start)
 {
     struct vb_shared_pointer *shared = &file->shared;
@@ -50,16 +140,18 @@ int vb_file_take_shared(struct vb_file *file, int64_t amount, int64_t *start)
         *start = advance(shared, amount);
         return MPI_SUCCESS;
     }
-    struct vb_peer *holder = vb_peer_get(vb_comm_peer_id(file->comm, 0));
-    struct pointer_packet packet = {file->comm->context, amount};
-    VB_WAIT_UNTIL(file->endpoint, !shared->asked);
-    *shared = (struct vb_shared_pointer){.asked = holder};
-    vb_packet_send(holder, PACKET_ASK, &packet, sizeof packet, NULL, 0, true);
-    VB_WAIT_UNTIL(file->endpoint, shared->answered || holder->failure, .peer = holder);
-    shared->asked = NULL;
+    VB_WAIT_UNTIL(file->endpoint, !shared->is_asking);
+    *shared = (struct vb_shared_pointer){.request = shared->request + 1, .is_asking = true};
+    int through = is_tree_broken(file) ? 0 : vb_parent_of(file->comm->rank, RADIX);
+    ask(file, through, amount);
+    if (!shared->answered && through > 0 && vb_boot.fault_tolerant)
+        ask(file, through = 0, amount);
+    shared->is_asking = false;
     vb_sleepers_wake(VB_PROCESS_LOCK, NULL);
+    if (!shared->answered && through == 0)
+        return vb_peer_error(peer_of(file, 0));
     if (!shared->answered)
-        return vb_peer_error(holder);
+        return vb_file_communicated(file, vb_comm_error(file->comm));
     if (shared->value < 0) // Only after a failure does rank 0 close before all have come.
         return vb_file_communicated(file, MPIX_ERR_REVOKED);
     *start = shared->value;

@@ -30,6 +30,33 @@ void vb_io_work_done(struct vb_io_access *access)
         vb_list_append(&access->file->endpoint->file_accesses->ready, &access->link);
 }
 
+void vb_io_communicated(void *argument, int error)
+{
+    struct vb_io_access *access = argument;
+    if (error) {
+        access->next = access->give_up;
+        vb_request_set_error(&access->request, vb_file_communicated(access->file, error));
+    }
+    vb_io_work_done(access);
+}
+
+static void message_done(struct vb_request *request, void *access)
+{
+    vb_io_communicated(access, vb_request_outcome(request));
+    vb_request_free(request);
+}
+
+void vb_io_post(struct vb_io_access *access, bool sending, const void *data, int64_t bytes,
+                int rank, enum vb_io_tag tag)
+{
+    struct vb_comm *comm = access->file->comm;
+    access->pending++;
+    vb_request_then(
+        sending ? vb_isend(data, bytes, vb_type_byte, rank, tag, comm, VB_CHANNEL_USER)
+                : vb_irecv((void *)data, bytes, vb_type_byte, rank, tag, comm, VB_CHANNEL_USER),
+        message_done, access);
+}
+
 static void run_disk_work(struct vb_disk_job *job)
 {
     struct vb_io_access *access = VB_CONTAINER(job, struct vb_io_access, job);

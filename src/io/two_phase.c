@@ -1,18 +1,18 @@
 // Collective access. Where the ranks' short runs interleave, the file is cut into chunks that are
-// dealt round-robin to a few aggregators. An aggregator knows the views of the ranks that it
-// serves, so only data travels: it runs each view's loop program over its chunk, and reads or
-// writes the chunk whole.
+// dealt round-robin to a few aggregators, which read or write them whole.
+//
+// In each subgroup (io/subgroups.h), a collector gathers the data for some of the chunks. It knows
+// the views of the ranks that it serves, so only data travels: it runs each view's loop program
+// over the chunk. A chunk's aggregator is its collector in one subgroup, and the others relay
+// pieces to it.
 #include "coll/coll.h"
-#include "io/access.h"
-#include "p2p/p2p.h"
+#include "io/relay.h"
 #include "util/memory.h"
 
 // Limits on the data's size against the range it lies in: chunks should be neither nearly empty
 // nor filled many times over.
 #define MAX_SPARSENESS 64
 #define MAX_OVERLAP 4
-
-enum { VIEW_TAG, DATA_TAG };
 
 static uint64_t two_phase_calls;
 VB_COUNTER(two_phase_calls, "io_two_phase_calls", VB_EVENTS,
@@ -22,68 +22,90 @@ VB_COUNTER(two_phase_calls, "io_two_phase_calls", VB_EVENTS,
 enum { RANKS_WITH_DATA, BYTES, RUNS, SPANS, SUMS };
 enum { NEGATED_FIRST, END, FILE_SIZE, UNSUITABLE, SHORTEST_LONG_RUN, MAXIMA };
 
-// What each rank then tells all the others of its portion.
+// What each rank then tells its subgroup's collectors of its portion.
 struct descriptor {
     int64_t first, end;
     int64_t displacement, position, size, program_bytes; // Of its cursor.
 };
 
-// A rank whose portion reaches over some of this aggregator's chunks.
+// A rank whose portion reaches over some of this collector's chunks.
 struct share {
     int rank;
     struct vb_portion portion;
-    struct vb_cursor place, data; // For this round.
 };
 
-struct staging_buffer {
-    char *bytes;
-    int64_t size;
+// What a share has in a chunk.
+struct chunk_part {
+    int rank;
+    struct vb_cursor place, data;
+};
+
+struct chunk {
+    int number;         // In the round.
+    int64_t first, end; // The range that has data of this subgroup.
+    struct chunk_part *parts, *parts_end;
 };
 
 struct vb_two_phase {
     __int128 sums[SUMS];
     int64_t maxima[MAXIMA];
-    struct descriptor *descriptors; // By rank, only until the shares are known.
-    int64_t high;                   // Where the data ends.
-    int64_t round_start;            // The offset of this round's first chunk.
-    struct staging_buffer own;      // This rank's packed data for the round, unless it is plain.
+    struct descriptor descriptor;
+    int64_t high;            // Where the data ends.
+    int64_t round_start;     // The offset of this round's first chunk.
+    struct vb_io_buffer own; // This rank's packed data for the round, unless it is plain.
 
-    // On an aggregator.
-    int index; // Among the aggregators, or -1.
+    // On a collector.
+    int collector;                  // Which one this rank is, or -1.
+    struct descriptor *descriptors; // Of the subgroup, only until the shares are known.
     struct share *shares, *shares_end;
-    int64_t first, end; // The part of this round's chunk that has data.
-    struct staging_buffer others, chunk, covered;
+    struct chunk *chunks, *chunks_end; // Those of this round in which the subgroup has data.
+    struct chunk_part *parts;
+    struct vb_io_buffer others; // Their data, but for this rank's own.
+    struct vb_io_image image;
+    struct vb_io_relay relay;
 };
-
-static char *reserve(struct staging_buffer *buffer, int64_t size)
-{
-    if (size > buffer->size) {
-        free(buffer->bytes);
-        *buffer = (struct staging_buffer){vb_alloc(size), size};
-    }
-    return buffer->bytes;
-}
 
 static bool is_writing(const struct vb_io_access *access)
 {
     return access->mode & VB_IO_WRITE;
 }
 
-// Spread evenly over the ranks, and so over the hosts.
-static int aggregator_rank(const struct vb_file *file, int64_t index)
+// In each subgroup. They take a round's chunks in turn.
+static int collector_count(const struct vb_file *file)
 {
-    return (int)(index * file->comm->size / file->hints.aggregators);
+    return (int)vb_min(file->hints.aggregators, file->subgroups.width);
 }
+
+static int member_rank(const struct vb_file *file, int place)
+{
+    return vb_subgroup_rank(&file->subgroups, file->subgroups.ours, place);
+}
+
+static int collector_rank(const struct vb_file *file, int64_t collector)
+{
+    return member_rank(file, (int)(collector * file->subgroups.width / collector_count(file)));
+}
+
+static int aggregating_subgroup(const struct vb_file *file, int64_t chunk)
+{
+    return (int)(chunk * file->subgroups.count / file->hints.aggregators);
+}
+
+#define EACH_CHUNK_OF(number, collector, file)                                                     \
+    for (int number = (collector); (number) < (file)->hints.aggregators;                           \
+         (number) += collector_count(file))
 
 static void end_two_phase(struct vb_io_access *access)
 {
     struct vb_two_phase *job = access->two_phase;
+    free(job->own.bytes);
     free(job->descriptors);
     free(job->shares);
-    free(job->own.bytes);
+    free(job->chunks);
+    free(job->parts);
     free(job->others.bytes);
-    free(job->chunk.bytes);
-    free(job->covered.bytes);
+    vb_io_image_clear(&job->image);
+    vb_io_relay_clear(&job->relay);
     free(job);
     access->next = NULL;
 }
@@ -94,34 +116,6 @@ static void give_up(struct vb_io_access *access)
     end_two_phase(access);
 }
 
-// An error overrides the next state, so a state names that before it starts any work.
-static void collective_done(void *argument, int error)
-{
-    struct vb_io_access *access = argument;
-    if (error) {
-        access->next = give_up;
-        vb_request_set_error(&access->request, vb_file_communicated(access->file, error));
-    }
-    vb_io_work_done(access);
-}
-
-static void message_done(struct vb_request *request, void *access)
-{
-    collective_done(access, vb_request_outcome(request));
-    vb_request_free(request);
-}
-
-static void post(struct vb_io_access *access, bool sending, const void *data, int64_t bytes,
-                 int rank, int tag)
-{
-    struct vb_comm *comm = access->file->comm;
-    access->pending++;
-    vb_request_then(
-        sending ? vb_isend(data, bytes, vb_type_byte, rank, tag, comm, VB_CHANNEL_USER)
-                : vb_irecv((void *)data, bytes, vb_type_byte, rank, tag, comm, VB_CHANNEL_USER),
-        message_done, access);
-}
-
 static void start_allreduce(struct vb_io_access *access, void *values, int count, MPI_Datatype type,
                             MPI_Op op)
 {
@@ -129,7 +123,7 @@ static void start_allreduce(struct vb_io_access *access, void *values, int count
     vb_coll_start_then(access->file->comm,
                        vb_reduction_call(VB_ALLREDUCE, MPI_IN_PLACE, values, count,
                                          vb_type_of(type), vb_op_of(op), 0),
-                       collective_done, access);
+                       vb_io_communicated, access);
 }
 
 // The part of a portion between two offsets.
@@ -146,10 +140,10 @@ static struct vb_cursor part_of(const struct vb_portion *portion, int64_t first,
 }
 
 static struct vb_cursor part_in_chunk(const struct vb_io_access *access,
-                                      const struct vb_portion *portion, int64_t index)
+                                      const struct vb_portion *portion, int64_t number)
 {
     int64_t chunk = access->file->hints.chunk;
-    int64_t first = access->two_phase->round_start + index * chunk;
+    int64_t first = access->two_phase->round_start + number * chunk;
     return part_of(portion, first, vb_min(first + chunk, access->two_phase->high));
 }
 
@@ -161,54 +155,72 @@ static struct vb_cursor own_data(const struct vb_io_access *access, const struct
     return data;
 }
 
-// Finds what each rank has in this aggregator's chunk, and makes room for it.
-static void find_shares(struct vb_io_access *access)
+// Returns the bytes of other ranks' parts.
+static int64_t find_parts(const struct vb_io_access *access, struct chunk *chunk)
 {
-    struct vb_two_phase *job = access->two_phase;
-    int own_rank = access->file->comm->rank;
+    const struct vb_two_phase *job = access->two_phase;
     int64_t total = 0;
-    job->first = INT64_MAX;
-    job->end = 0;
-    for (struct share *share = job->shares; share < job->shares_end; share++) {
-        struct vb_cursor place = share->place = part_in_chunk(access, &share->portion, job->index);
+    for (const struct share *share = job->shares; share < job->shares_end; share++) {
+        struct vb_cursor place = part_in_chunk(access, &share->portion, chunk->number);
         if (vb_cursor_remaining(&place) == 0)
             continue;
-        total += share->rank == own_rank ? 0 : vb_cursor_remaining(&place);
-        job->first = vb_min(job->first, vb_offset_at(place, place.position));
-        job->end = vb_max(job->end, vb_offset_at(place, place.size - 1) + 1);
+        *chunk->parts_end++ = (struct chunk_part){.rank = share->rank, .place = place};
+        total += share->rank == access->file->comm->rank ? 0 : vb_cursor_remaining(&place);
+        chunk->first = vb_min(chunk->first, vb_offset_at(place, place.position));
+        chunk->end = vb_max(chunk->end, vb_offset_at(place, place.size - 1) + 1);
     }
-    char *room = reserve(&job->others, total);
-    for (struct share *share = job->shares; share < job->shares_end; share++)
-        if (share->rank == own_rank) {
-            share->data = own_data(access, &share->place);
+    return total;
+}
+
+// Finds what each rank has in this collector's chunks, and makes room for it.
+static void find_chunks(struct vb_io_access *access)
+{
+    struct vb_two_phase *job = access->two_phase;
+    struct chunk_part *end = job->parts;
+    int64_t total = 0;
+    job->chunks_end = job->chunks;
+    EACH_CHUNK_OF (number, job->collector, access->file) {
+        struct chunk chunk = {number, INT64_MAX, 0, end, end};
+        total += find_parts(access, &chunk);
+        if (chunk.parts_end > end)
+            *job->chunks_end++ = chunk;
+        end = chunk.parts_end;
+    }
+    char *room = vb_io_buffer_reserve(&job->others, total);
+    for (struct chunk_part *part = job->parts; part < end; part++)
+        if (part->rank == access->file->comm->rank) {
+            part->data = own_data(access, &part->place);
         } else {
-            vb_cursor_init_bytes(&share->data, room, vb_cursor_remaining(&share->place));
-            room = vb_displace(room, share->data.size);
+            vb_cursor_init_bytes(&part->data, room, vb_cursor_remaining(&part->place));
+            room = vb_displace(room, part->data.size);
         }
 }
 
-static void post_shares(struct vb_io_access *access, bool sending)
+static void post_parts(struct vb_io_access *access, bool sending)
 {
     const struct vb_two_phase *job = access->two_phase;
-    for (const struct share *share = job->shares; share < job->shares_end; share++)
-        if (share->rank != access->file->comm->rank && share->data.size)
-            post(access, sending, share->data.base, share->data.size, share->rank, DATA_TAG);
+    for (const struct chunk *chunk = job->chunks; chunk < job->chunks_end; chunk++)
+        for (const struct chunk_part *part = chunk->parts; part < chunk->parts_end; part++)
+            if (part->rank != access->file->comm->rank)
+                vb_io_post(access, sending, part->data.base, part->data.size, part->rank,
+                           VB_IO_DATA_TAG);
 }
 
 enum own_step { PACK_AND_SEND, RECEIVE, UNPACK };
 
-// Takes one step with this rank's data in each of the round's chunks that is another's.
+// Takes one step with this rank's data in each of the round's chunks that another collects.
 static void move_own(struct vb_io_access *access, enum own_step step)
 {
     struct vb_two_phase *job = access->two_phase;
     const struct vb_file_hints *hints = &access->file->hints;
     bool plain = vb_cursor_is_plain(&access->memory);
     int64_t most = vb_min(access->memory.size, hints->aggregators * hints->chunk);
-    char *stage = plain ? NULL : reserve(&job->own, most);
-    for (int64_t index = 0; index < hints->aggregators; index++) {
-        struct vb_cursor place = part_in_chunk(access, &access->portion, index);
+    char *stage = plain ? NULL : vb_io_buffer_reserve(&job->own, most);
+    for (int64_t number = 0; number < hints->aggregators; number++) {
+        struct vb_cursor place = part_in_chunk(access, &access->portion, number);
         int64_t bytes = vb_cursor_remaining(&place);
-        if (bytes == 0 || index == job->index)
+        int64_t collector = number % collector_count(access->file);
+        if (bytes == 0 || collector == job->collector)
             continue;
         struct vb_cursor memory = own_data(access, &place);
         if (!plain && step == PACK_AND_SEND)
@@ -216,18 +228,19 @@ static void move_own(struct vb_io_access *access, enum own_step step)
         if (!plain && step == UNPACK)
             vb_cursor_scatter(&memory, stage, bytes);
         if (step != UNPACK)
-            post(access, step == PACK_AND_SEND, plain ? vb_cursor_address(&memory) : stage, bytes,
-                 aggregator_rank(access->file, index), DATA_TAG);
+            vb_io_post(access, step == PACK_AND_SEND, plain ? vb_cursor_address(&memory) : stage,
+                       bytes, collector_rank(access->file, collector), VB_IO_DATA_TAG);
         stage = vb_displace(stage, bytes);
     }
 }
 
-static void copy_shares(struct vb_io_access *access, char *chunk)
+// Between the image and the ranks' data.
+static void copy_parts(struct vb_io_access *access, const struct chunk *chunk)
 {
-    const struct vb_two_phase *job = access->two_phase;
-    for (const struct share *share = job->shares; share < job->shares_end; share++) {
-        struct vb_cursor place = vb_cursor_over(share->place, chunk, job->first);
-        struct vb_cursor data = share->data;
+    const struct vb_io_image *image = &access->two_phase->image;
+    for (const struct chunk_part *part = chunk->parts; part < chunk->parts_end; part++) {
+        struct vb_cursor place = vb_cursor_over(part->place, image->data.bytes, image->first);
+        struct vb_cursor data = part->data;
         if (is_writing(access))
             vb_cursor_copy(&place, &data, vb_cursor_remaining(&place));
         else
@@ -235,46 +248,90 @@ static void copy_shares(struct vb_io_access *access, char *chunk)
     }
 }
 
-// Marks with 1 each byte of the chunk that some rank writes, and the rest with 0.
-static void mark_shares(const struct vb_io_access *access, char *covered)
+// Has the image show which bytes the subgroup accesses, with their data for a write.
+static void assemble(struct vb_io_access *access, const struct chunk *chunk)
 {
-    const struct vb_two_phase *job = access->two_phase;
-    char ones[8192];
-    memset(ones, 1, sizeof ones);
-    memset(covered, 0, job->end - job->first);
-    for (const struct share *share = job->shares; share < job->shares_end; share++) {
-        struct vb_cursor place = vb_cursor_over(share->place, covered, job->first);
-        while (vb_cursor_remaining(&place))
-            vb_cursor_unpack(&place, ones, vb_min(vb_cursor_remaining(&place), sizeof ones));
+    struct vb_io_image *image = &access->two_phase->image;
+    vb_io_image_move(image, chunk->first, chunk->end);
+    vb_io_image_unmark(image);
+    for (const struct chunk_part *part = chunk->parts; part < chunk->parts_end; part++)
+        vb_io_image_mark(image, part->place);
+    if (is_writing(access))
+        copy_parts(access, chunk);
+}
+
+// The first error stays, and ends the writing.
+static void access_image(struct vb_io_access *access)
+{
+    struct vb_io_image *image = &access->two_phase->image;
+    if (!is_writing(access)) {
+        int number = vb_io_image_read(image, access->file);
+        access->disk_error = access->disk_error ?: number;
+    } else if (!access->disk_error) {
+        access->disk_error = vb_io_image_write(image, access->file);
     }
 }
 
-// Writes around the holes, whose bytes may be anybody's to change at this moment.
-static void write_chunk(struct vb_io_access *access)
+// The next four are work for vb_io_use_disk(). This one is all of it with only one subgroup.
+static void access_chunk(struct vb_io_access *access)
 {
     struct vb_two_phase *job = access->two_phase;
-    int64_t size = job->end - job->first;
-    char *chunk = reserve(&job->chunk, size), *covered = reserve(&job->covered, size);
-    mark_shares(access, covered);
-    copy_shares(access, chunk);
-    for (const char *run = covered; run && !access->disk_error;) {
-        int64_t at = run - covered;
-        const char *hole = memchr(run, 0, size - at);
-        access->disk_error =
-            vb_disk_write(access->file, chunk + at, hole ? hole - run : size - at, job->first + at);
-        run = hole ? memchr(hole, 1, covered + size - hole) : NULL;
+    if (is_writing(access))
+        assemble(access, job->chunks);
+    else
+        vb_io_image_move(&job->image, job->chunks->first, job->chunks->end);
+    access_image(access);
+    if (!is_writing(access))
+        copy_parts(access, job->chunks);
+}
+
+static void cut_pieces(struct vb_io_access *access)
+{
+    struct vb_two_phase *job = access->two_phase;
+    for (const struct chunk *chunk = job->chunks; chunk < job->chunks_end; chunk++) {
+        struct vb_io_piece label = {.to = aggregating_subgroup(access->file, chunk->number),
+                                    .from = access->file->subgroups.ours,
+                                    .chunk = chunk->number};
+        assemble(access, chunk);
+        vb_io_image_cut(&job->image, &label, is_writing(access), &job->relay.pieces);
     }
 }
 
-static void read_chunk(struct vb_io_access *access)
+// A rank aggregates at most one chunk, so all are of that. Their answers take their place.
+static void access_pieces(struct vb_io_access *access)
 {
     struct vb_two_phase *job = access->two_phase;
-    int64_t size = job->end - job->first, done = 0;
-    char *chunk = reserve(&job->chunk, size);
-    if (!access->disk_error)
-        access->disk_error = vb_disk_read(access->file, chunk, size, job->first, &done);
-    memset(chunk + done, 0, size - done);
-    copy_shares(access, chunk);
+    struct vb_bytes pieces = job->relay.pieces;
+    job->relay.pieces = (struct vb_bytes){0};
+    int64_t first = INT64_MAX, end = 0;
+    VB_EACH_PIECE (piece, &pieces) {
+        first = vb_min(first, piece->first);
+        end = vb_max(end, piece->end);
+    }
+    vb_io_image_move(&job->image, first, end);
+    if (is_writing(access)) {
+        vb_io_image_unmark(&job->image);
+        VB_EACH_PIECE (piece, &pieces)
+            vb_io_image_paste(&job->image, piece);
+    }
+    access_image(access);
+    if (!is_writing(access))
+        VB_EACH_PIECE (piece, &pieces)
+            vb_io_image_answer(&job->image, piece, &job->relay.pieces);
+    vb_bytes_free(&pieces);
+}
+
+static void take_answers(struct vb_io_access *access)
+{
+    struct vb_two_phase *job = access->two_phase;
+    for (const struct chunk *chunk = job->chunks; chunk < job->chunks_end; chunk++) {
+        vb_io_image_move(&job->image, chunk->first, chunk->end);
+        VB_EACH_PIECE (piece, &job->relay.pieces)
+            if (piece->chunk == chunk->number)
+                vb_io_image_paste(&job->image, piece);
+        copy_parts(access, chunk);
+    }
+    vb_bytes_free(&job->relay.pieces);
 }
 
 static void conclude(struct vb_io_access *access)
@@ -283,11 +340,6 @@ static void conclude(struct vb_io_access *access)
     struct vb_cursor done = part_of(&access->portion, 0, job->high);
     access->memory.position = access->disk_error ? 0 : vb_cursor_remaining(&done);
     end_two_phase(access);
-}
-
-static bool has_chunk(const struct vb_two_phase *job)
-{
-    return job->end > job->first;
 }
 
 static void start_round(struct vb_io_access *access);
@@ -301,19 +353,47 @@ static void next_round(struct vb_io_access *access)
     access->next = start_round;
 }
 
-static void write_received(struct vb_io_access *access)
+static void use_disk_for_chunks(struct vb_io_access *access, vb_io_state *work)
 {
-    access->next = next_round;
-    if (has_chunk(access->two_phase))
-        vb_io_use_disk(access, write_chunk);
+    if (access->two_phase->chunks_end > access->two_phase->chunks)
+        vb_io_use_disk(access, work);
 }
 
 static void send_what_was_read(struct vb_io_access *access)
 {
     access->next = next_round;
     move_own(access, RECEIVE);
-    if (has_chunk(access->two_phase))
-        post_shares(access, true);
+    post_parts(access, true);
+}
+
+static void answers_came(struct vb_io_access *access)
+{
+    access->next = send_what_was_read;
+    use_disk_for_chunks(access, take_answers);
+}
+
+static void relay_answers(struct vb_io_access *access)
+{
+    vb_io_relay_pieces(access, answers_came);
+}
+
+static void pieces_came(struct vb_io_access *access)
+{
+    access->next = is_writing(access) ? next_round : relay_answers;
+    if (vb_bytes_size(&access->relay->pieces))
+        vb_io_use_disk(access, access_pieces);
+}
+
+static void relay_pieces(struct vb_io_access *access)
+{
+    vb_io_relay_pieces(access, pieces_came);
+}
+
+static void serve_chunks(struct vb_io_access *access)
+{
+    bool relays = access->two_phase->collector >= 0 && access->file->subgroups.count > 1;
+    access->next = relays ? relay_pieces : is_writing(access) ? next_round : send_what_was_read;
+    use_disk_for_chunks(access, relays ? cut_pieces : access_chunk);
 }
 
 static void start_round(struct vb_io_access *access)
@@ -325,34 +405,36 @@ static void start_round(struct vb_io_access *access)
         start_allreduce(access, &access->disk_error, 1, MPI_INT64_T, MPI_MAX);
         return;
     }
-    find_shares(access);
-    access->next = is_writing(access) ? write_received : send_what_was_read;
-    if (has_chunk(job) && is_writing(access))
-        post_shares(access, false);
-    else if (has_chunk(job))
-        vb_io_use_disk(access, read_chunk);
-    if (is_writing(access))
+    if (job->collector >= 0)
+        find_chunks(access);
+    access->next = serve_chunks;
+    if (is_writing(access)) {
+        post_parts(access, false);
         move_own(access, PACK_AND_SEND);
+    }
 }
 
-// A rank and an aggregator come to the same answer.
-static bool reaches(const struct vb_file_hints *hints, const struct descriptor *descriptor,
-                    int64_t index)
+// A rank and a collector come to the same answer.
+static bool reaches(const struct vb_file *file, const struct descriptor *descriptor, int collector)
 {
+    const struct vb_file_hints *hints = &file->hints;
     int64_t first = descriptor->first / hints->chunk, last = (descriptor->end - 1) / hints->chunk;
-    int64_t ahead = (index + hints->aggregators - first % hints->aggregators) % hints->aggregators;
-    return descriptor->end > descriptor->first && ahead <= last - first;
+    EACH_CHUNK_OF (number, collector, file)
+        if ((number + hints->aggregators - first % hints->aggregators) % hints->aggregators <=
+            last - first)
+            return descriptor->end > descriptor->first;
+    return false;
 }
 
-static const struct vb_program *view_of(struct vb_io_access *access, int rank, int64_t bytes)
+static const struct vb_program *view_of(struct vb_io_access *access, int place, int64_t bytes)
 {
     struct vb_file *file = access->file;
-    if (rank == file->comm->rank)
+    if (place == file->subgroups.place)
         return access->portion.cursor.program;
-    struct vb_program *view = vb_rank_table_get(&file->views, rank);
+    struct vb_program *view = vb_rank_table_get(&file->views, place);
     if (!view) {
-        vb_rank_table_put(&file->views, file->comm->size, rank, view = vb_alloc(bytes));
-        post(access, false, view, bytes, rank, VIEW_TAG);
+        vb_rank_table_put(&file->views, file->subgroups.size, place, view = vb_alloc(bytes));
+        vb_io_post(access, false, view, bytes, member_rank(file, place), VB_IO_VIEW_TAG);
     }
     return view;
 }
@@ -361,22 +443,25 @@ static void list_shares(struct vb_io_access *access)
 {
     struct vb_two_phase *job = access->two_phase;
     const struct vb_file *file = access->file;
-    int count = 0;
-    for (int rank = 0; rank < file->comm->size; rank++)
-        count += reaches(&file->hints, &job->descriptors[rank], job->index);
-    job->shares_end = job->shares = vb_alloc_zeroed(count + 1, sizeof(struct share));
-    for (int rank = 0; rank < file->comm->size; rank++) {
-        const struct descriptor *descriptor = &job->descriptors[rank];
-        if (!reaches(&file->hints, descriptor, job->index))
+    job->shares_end = job->shares = vb_alloc_zeroed(file->subgroups.size, sizeof(struct share));
+    for (int place = 0; place < file->subgroups.size; place++) {
+        const struct descriptor *descriptor = &job->descriptors[place];
+        if (!reaches(file, descriptor, job->collector))
             continue;
         struct vb_cursor cursor = {.base = vb_displace(NULL, descriptor->displacement),
-                                   .program = view_of(access, rank, descriptor->program_bytes),
+                                   .program = view_of(access, place, descriptor->program_bytes),
                                    .position = descriptor->position,
                                    .size = descriptor->size};
         *job->shares_end++ = (struct share){
-            .rank = rank,
+            .rank = member_rank(file, place),
             .portion = {.cursor = cursor, .first = descriptor->first, .end = descriptor->end}};
     }
+    free(job->descriptors);
+    job->descriptors = NULL;
+    size_t most_chunks = (file->hints.aggregators - 1) / collector_count(file) + 1;
+    job->chunks = vb_alloc(most_chunks * sizeof(struct chunk));
+    job->parts =
+        vb_alloc(most_chunks * (job->shares_end - job->shares) * sizeof(struct chunk_part));
 }
 
 static void exchange_views(struct vb_io_access *access)
@@ -385,19 +470,38 @@ static void exchange_views(struct vb_io_access *access)
     struct vb_two_phase *job = access->two_phase;
     const struct vb_program *mine = access->portion.cursor.program;
     access->next = start_round;
-    for (int index = 0; index < file->hints.aggregators; index++) {
-        int rank = aggregator_rank(file, index);
-        if (rank == file->comm->rank) {
-            job->index = index;
+    for (int collector = 0; collector < collector_count(file); collector++) {
+        if (collector == job->collector) {
             list_shares(access);
-        } else if (reaches(&file->hints, &job->descriptors[file->comm->rank], index) &&
-                   !vb_rank_table_get(&file->view_sent_to, rank)) {
-            vb_rank_table_put(&file->view_sent_to, file->comm->size, rank, file);
-            post(access, true, mine, mine->bytes, rank, VIEW_TAG);
+        } else if (reaches(file, &job->descriptor, collector) &&
+                   !vb_rank_table_get(&file->view_sent_to, collector)) {
+            vb_rank_table_put(&file->view_sent_to, collector_count(file), collector, file);
+            vb_io_post(access, true, mine, mine->bytes, collector_rank(file, collector),
+                       VB_IO_VIEW_TAG);
         }
     }
-    free(job->descriptors);
-    job->descriptors = NULL;
+}
+
+static void exchange_descriptors(struct vb_io_access *access)
+{
+    const struct vb_file *file = access->file;
+    struct vb_two_phase *job = access->two_phase;
+    access->next = exchange_views;
+    for (int collector = 0; collector < collector_count(file); collector++)
+        if (collector_rank(file, collector) == file->comm->rank)
+            job->collector = collector;
+        else
+            vb_io_post(access, true, &job->descriptor, sizeof job->descriptor,
+                       collector_rank(file, collector), VB_IO_VIEW_TAG);
+    if (job->collector < 0)
+        return;
+    job->descriptors = vb_alloc_zeroed(file->subgroups.size, sizeof job->descriptor);
+    for (int place = 0; place < file->subgroups.size; place++)
+        if (place == file->subgroups.place)
+            job->descriptors[place] = job->descriptor;
+        else
+            vb_io_post(access, false, &job->descriptors[place], sizeof job->descriptor,
+                       member_rank(file, place), VB_IO_VIEW_TAG);
 }
 
 static bool aggregating_pays(const struct vb_two_phase *job)
@@ -424,18 +528,10 @@ static void decide(struct vb_io_access *access)
     two_phase_calls++;
     int64_t round = file->hints.aggregators * file->hints.chunk;
     job->round_start = -job->maxima[NEGATED_FIRST] / round * round;
-    job->descriptors = vb_alloc_zeroed(file->comm->size, sizeof(struct descriptor));
-    job->descriptors[file->comm->rank] = (struct descriptor){
-        portion->first,           portion->end,         file->view.displacement,
-        portion->cursor.position, portion->cursor.size, portion->cursor.program->bytes};
-    struct vb_blocks descriptors =
-        vb_blocks(job->descriptors, sizeof(struct descriptor), vb_type_byte);
-    access->next = exchange_views;
-    access->pending++;
-    vb_coll_start_then(
-        file->comm,
-        vb_move_call(VB_ALLGATHER, vb_blocks(MPI_IN_PLACE, 0, vb_type_byte), descriptors, 0),
-        collective_done, access);
+    job->descriptor = (struct descriptor){portion->first,          portion->end,
+                                          file->view.displacement, portion->cursor.position,
+                                          portion->cursor.size,    portion->cursor.program->bytes};
+    exchange_descriptors(access);
 }
 
 static void summarise(struct vb_io_access *access)
@@ -476,7 +572,9 @@ void vb_io_collective(struct vb_io_access *access)
                                          [FILE_SIZE] = INT64_MAX,
                                          [UNSUITABLE] = !portion->ascends,
                                          [SHORTEST_LONG_RUN] = vb_file_long_run(file)},
-                              .index = -1};
+                              .collector = -1};
+    access->relay = &access->two_phase->relay;
+    access->give_up = give_up;
     access->next = summarise;
     if (!is_writing(access))
         vb_io_use_disk(access, look_at_size);

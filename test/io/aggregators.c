@@ -1,4 +1,4 @@
-// An aggregator keeps the views of only those ranks whose accesses have reached its chunks, and
+// A collector keeps the views of only those ranks whose accesses have reached its chunks, and
 // gets the others' when they do.
 //
 // build: static

@@ -2,6 +2,7 @@
 // rank.
 //
 // run: ranks=2 on=shm,ib
+// run: ranks=2 on=shm VERBATIM_IO_SUBGROUP_RANKS=1
 #include "files.h"
 #include "support/limits.h"
 #include <linux/capability.h>

@@ -2,6 +2,7 @@
 // file's handler, never hang, read nothing wrong, and can close the file.
 //
 // run: ranks=6 on=shm mpirun="--with-ft"
+// run: ranks=7 on=shm mpirun="--with-ft" VERBATIM_IO_SUBGROUP_RANKS=2
 // run: ranks=4 on=ib,mixed mpirun="--with-ft"
 // run: ranks=16 on=shm mpirun="--with-ft" only=full limit=300
 // run: ranks=4 on=tcp mpirun="--with-ft" only=full

@@ -3,6 +3,7 @@
 //
 // build: static
 // run: ranks=3 on=shm,ib
+// run: ranks=3 on=shm VERBATIM_IO_SUBGROUP_RANKS=1 only=full
 // run: ranks=3 on=tcp only=full limit=300
 #include "files.h"
 #include "support/device_memory.h"

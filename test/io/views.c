@@ -3,6 +3,9 @@
 //
 // build: dt/model.c dt/realise.c
 // run: ranks=1,2,5 on=shm
+// run: ranks=7 on=shm VERBATIM_IO_SUBGROUP_RANKS=2 args=few
+// run: ranks=35 on=shm VERBATIM_IO_SUBGROUP_RANKS=1 args=few only=full limit=600
+// run: ranks=70 on=mixed hosts=9 device=mlx5 args=few only=full limit=600
 // run: ranks=3 on=ib
 // run: ranks=4 on=mixed only=full
 // run: ranks=3 on=tcp only=full limit=300
@@ -10,7 +13,7 @@
 #include "support/mpi_check.h"
 #include <fcntl.h>
 
-#define MAX_RANKS 8
+#define MAX_RANKS 70
 #define NAME "views.data"
 
 static struct rng rng; // The same on all ranks, so each knows every rank's part.
@@ -177,9 +180,9 @@ static void check_read(MPI_File file, const struct plan *plan, const char *conte
     CHECK(byte >= length && (end == 0 || place_of(plan, part, end - 1 - part->offset) < length));
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
-    CHECK_OK(MPI_Init(NULL, NULL));
+    CHECK_OK(MPI_Init(&count, &arguments));
     rank = rank_in(MPI_COMM_WORLD);
     size = size_of(MPI_COMM_WORLD);
     CHECK_LE(size, MAX_RANKS);
@@ -187,7 +190,7 @@ int main(void)
     CHECK_OK(
         MPI_File_open(MPI_COMM_WORLD, NAME, MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file));
     struct counter two_phase = counter_start("io_two_phase_calls");
-    int64_t rounds = quick_or_full(200, 3000) / (test_is_emulated() ? 5 : 1);
+    int64_t rounds = count > 1 ? 40 : quick_or_full(200, 3000) / (test_is_emulated() ? 5 : 1);
     for (int round = 0; round < rounds; round++) {
         test_case("round %d", round);
         rng = rng_stream(round);

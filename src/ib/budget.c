@@ -25,7 +25,8 @@ static bool job_fits;
 static int64_t share_of(const struct vb_ib_rail *rail)
 {
     const struct ibv_device_attr *device = &rail->port.device;
-    int64_t of_device = (int64_t)device->max_qp / 8 * 7 / vb_boot.local_size - DATAGRAM_QPS;
+    int64_t ranks = vb_max(vb_boot.local_size, 1); // verbatim-info has no job.
+    int64_t of_device = (int64_t)device->max_qp / 8 * 7 / ranks - DATAGRAM_QPS;
     int64_t memory = vb_ib_locked_memory_limit() / 4 * 3 - (int64_t)vb_ib_pinned_bytes.level;
     if (device->max_srq)
         return vb_min(of_device, memory / SEND_RING);

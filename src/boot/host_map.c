@@ -1,9 +1,76 @@
 #include "boot/host_map.h"
 #include "boot/wire.h"
+#include "util/memory.h"
 #include <ctype.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
+
+static int host_in(const struct vb_host_run *run, int rank)
+{
+    return run->first_host + (rank - run->first_rank) / run->ranks_per_host;
+}
+
+static int length_of(const struct vb_host_map *map, int run)
+{
+    int end = run + 1 < map->run_count ? map->runs[run + 1].first_rank : map->period;
+    return end - map->runs[run].first_rank;
+}
+
+int vb_host_map_find(const struct vb_host_map *map, int rank)
+{
+    if (rank >= map->period)
+        rank %= map->period;
+    int low = 0;
+    for (int high = map->run_count; high - low > 1;) {
+        int middle = (low + high) / 2;
+        *(map->runs[middle].first_rank <= rank ? &low : &high) = middle;
+    }
+    return host_in(&map->runs[low], rank);
+}
+
+static struct vb_host_run *add_run(struct vb_host_map *map, struct vb_host_run run)
+{
+    if ((map->run_count & (map->run_count - 1)) == 0)
+        map->runs = vb_realloc(map->runs, 2 * (size_t)map->run_count + 1, sizeof run);
+    map->runs[map->run_count] = run;
+    return &map->runs[map->run_count++];
+}
+
+void vb_host_map_append(struct vb_host_map *map, int host)
+{
+    int rank = map->period++;
+    struct vb_host_run *run = map->run_count ? &map->runs[map->run_count - 1] : NULL;
+    if (run && host != host_in(run, rank)) {
+        int last_host = host_in(run, rank - 1);
+        int on_last_host = (rank - 1 - run->first_rank) % run->ranks_per_host + 1;
+        // A host with more or fewer ranks than those before it starts a run.
+        if (last_host != run->first_host &&
+            (host == last_host || on_last_host < run->ranks_per_host))
+            run = add_run(map, (struct vb_host_run){rank - on_last_host, last_host, on_last_host});
+        run->ranks_per_host += host == last_host;
+    }
+    if (!run || host != host_in(run, rank))
+        add_run(map, (struct vb_host_run){rank, host, 1});
+}
+
+void vb_host_map_compress(struct vb_host_map *map)
+{
+    int first_length = length_of(map, 0), rank = first_length;
+    while (rank < map->period &&
+           vb_host_map_find(map, rank) == host_in(map->runs, rank % first_length))
+        rank++;
+    if (rank == map->period) {
+        map->run_count = 1;
+        map->period = first_length;
+    }
+    map->runs = vb_realloc(map->runs, (size_t)map->run_count, sizeof *map->runs);
+}
+
+void vb_host_map_free(struct vb_host_map *map)
+{
+    free(map->runs);
+    *map = (struct vb_host_map){0};
+}
 
 static bool skip(const char **text, const char *expected)
 {
@@ -23,43 +90,37 @@ static bool number_after(const char **text, const char *before, long *number)
     return *number < INT_MAX / 2;
 }
 
-bool vb_host_map_parse(const char *text, int *host_of_rank, int size)
+static bool parse_run(struct vb_host_map *map, const char **text, int size)
 {
-    if (!skip(&text, "(vector"))
+    long first, hosts, each;
+    if (!number_after(text, ",(", &first) || !number_after(text, ",", &hosts) ||
+        !number_after(text, ",", &each) || !skip(text, ")"))
         return false;
-    int placed = 0;
-    while (strcmp(text, ")") != 0) {
-        long first, hosts, each;
-        if (!number_after(&text, ",(", &first) || !number_after(&text, ",", &hosts) ||
-            !number_after(&text, ",", &each) || !skip(&text, ")"))
-            return false;
-        for (int64_t index = 0; index < (int64_t)hosts * each && placed < size; index++)
-            host_of_rank[placed++] = (int)(first + index / each);
-    }
-    for (int rank = placed; placed > 0 && rank < size; rank++)
-        host_of_rank[rank] = host_of_rank[rank - placed];
-    return placed > 0;
+    int length = (int)vb_min((int64_t)hosts * each, size - map->period);
+    if (length)
+        add_run(map, (struct vb_host_run){map->period, (int)first, (int)each});
+    map->period += length;
+    return true;
 }
 
-static int run_length(const int *host_of_rank, int rank, int size)
+bool vb_host_map_parse(struct vb_host_map *map, const char *text, int size)
 {
-    int end = rank;
-    while (end < size && host_of_rank[end] == host_of_rank[rank])
-        end++;
-    return end - rank;
+    bool good = skip(&text, "(vector");
+    while (good && strcmp(text, ")") != 0)
+        good = parse_run(map, &text, size);
+    if (!good)
+        vb_host_map_free(map);
+    return map->run_count;
 }
 
-char *vb_host_map_text(const int *host_of_rank, int size)
+char *vb_host_map_text(const struct vb_host_map *map)
 {
     struct vb_bytes text = {0};
     vb_bytes_print(&text, "(vector");
-    for (int rank = 0; rank < size;) {
-        int first = host_of_rank[rank], each = run_length(host_of_rank, rank, size), hosts = 0;
-        for (; rank < size && host_of_rank[rank] == first + hosts &&
-               run_length(host_of_rank, rank, size) == each;
-             rank += each)
-            hosts++;
-        vb_bytes_print(&text, ",(%d,%d,%d)", first, hosts, each);
+    for (int index = 0; index < map->run_count; index++) {
+        const struct vb_host_run *run = &map->runs[index];
+        vb_bytes_print(&text, ",(%d,%d,%d)", run->first_host,
+                       (length_of(map, index) - 1) / run->ranks_per_host + 1, run->ranks_per_host);
     }
     vb_bytes_append(&text, ")", 2);
     return text.data;

@@ -3,6 +3,7 @@
 
 #include "boot/common.h"
 #include "boot/directory.h"
+#include "boot/host_map.h"
 #include <signal.h>
 
 #define VB_SECOND_PROGRAM                                                                          \
@@ -14,8 +15,8 @@ enum vb_answer { VB_ANSWER_PENDING, VB_ANSWER_GIVEN, VB_ANSWER_FAILED };
 struct vb_launcher {
     // Sets vb_boot's rank and size, and those of job, app_number and universe_size that it knows.
     bool (*start)(void);
-    // Gives each rank's host a number below INT_MAX. vb_own_address.host is set by then.
-    bool (*map_hosts)(int *host_of_rank);
+    // Fills an empty map, with any numbers for the hosts. vb_own_address.host is set by then.
+    bool (*map_hosts)(struct vb_host_map *hosts);
     // Waits for all ranks to publish. The key is the same in all versions, which must find each
     // other's addresses to refuse them.
     bool (*publish)(const char *address);

@@ -157,9 +157,9 @@ static bool put_group(void)
 }
 
 // Numbers the hosts in order of their first ranks, which makes for a short map.
-static bool get_groups(int *host_of_rank)
+static bool get_groups(struct vb_host_map *hosts)
 {
-    struct vb_map hosts = {0};
+    struct vb_map met = {0};
     char group[PMI2_MAX_VALLEN];
     int rank = 0;
     for (; rank < vb_boot.size; rank++) {
@@ -168,15 +168,16 @@ static bool get_groups(int *host_of_rank)
         struct vb_key identity;
         _Static_assert(sizeof identity == IDENTITY_DIGITS, "the digits are the key");
         memcpy(&identity, group + (size_t)(rank % GROUP) * IDENTITY_DIGITS, sizeof identity);
-        host_of_rank[rank] = vb_host_number(&hosts, identity);
+        vb_host_map_append(hosts, vb_host_number(&met, identity));
     }
-    vb_map_clear(&hosts);
+    vb_map_clear(&met);
     return rank == vb_boot.size;
 }
 
-static bool put_map(const int *host_of_rank)
+static bool put_map(struct vb_host_map *hosts)
 {
-    char *map = vb_host_map_text(host_of_rank, vb_boot.size), piece[VALUE_LENGTH + 1];
+    vb_host_map_compress(hosts);
+    char *map = vb_host_map_text(hosts), piece[VALUE_LENGTH + 1];
     bool good = true;
     for (size_t at = 0, length = strlen(map); good && at < length; at += VALUE_LENGTH) {
         snprintf(piece, sizeof piece, "%.*s", VALUE_LENGTH, map + at);
@@ -186,7 +187,7 @@ static bool put_map(const int *host_of_rank)
     return good;
 }
 
-static bool get_map(int *host_of_rank)
+static bool get_map(struct vb_host_map *hosts)
 {
     struct vb_bytes map = {0};
     char piece[PMI2_MAX_VALLEN];
@@ -195,36 +196,36 @@ static bool get_map(int *host_of_rank)
         vb_bytes_print(&map, "%s", piece);
         is_whole = strstr(vb_bytes_text(&map), "))");
     }
-    bool good = is_whole && (vb_host_map_parse(vb_bytes_text(&map), host_of_rank, vb_boot.size) ||
+    bool good = is_whole && (vb_host_map_parse(hosts, vb_bytes_text(&map), vb_boot.size) ||
                              vb_fail(false, GARBLED, "the map of hosts"));
     vb_bytes_free(&map);
     return good;
 }
 
-static bool exchange_hosts(int *host_of_rank)
+static bool exchange_hosts(struct vb_host_map *hosts)
 {
     if (!put_identity() || !vb_pmi2_fence())
         return false;
     if ((vb_boot.rank % GROUP == 0 && !put_group()) || !vb_pmi2_fence())
         return false;
     if (vb_boot.rank == 0)
-        return get_groups(host_of_rank) && put_map(host_of_rank) && vb_pmi2_fence();
-    return vb_pmi2_fence() && get_map(host_of_rank);
+        return get_groups(hosts) && put_map(hosts) && vb_pmi2_fence();
+    return vb_pmi2_fence() && get_map(hosts);
 }
 
 // Flux leaves a long map out. Slurm sends it, and its libpmi2 reads all of it and then fails, which
 // does the connection no harm; one of just PMI2_MAX_VALLEN characters loses its last. The map is
 // the job's, so all ranks find the same.
-static bool map_hosts(int *host_of_rank)
+static bool map_hosts(struct vb_host_map *hosts)
 {
     if (vb_boot.host_map)
-        return vb_host_map_parse(vb_boot.host_map, host_of_rank, vb_boot.size) ||
+        return vb_host_map_parse(hosts, vb_boot.host_map, vb_boot.size) ||
                vb_fail(false, "mpirun's map of hosts is unreadable. Use the mpirun installed with "
                               "the library.");
     char map[PMI2_MAX_VALLEN] = "";
     return (get_attribute("PMI_process_mapping", map) &&
-            vb_host_map_parse(map, host_of_rank, vb_boot.size)) ||
-           exchange_hosts(host_of_rank);
+            vb_host_map_parse(hosts, map, vb_boot.size)) ||
+           exchange_hosts(hosts);
 }
 
 static bool publish(const char *address)

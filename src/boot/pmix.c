@@ -120,26 +120,26 @@ static char *get_text(pmix_rank_t rank, const char *key)
 }
 
 // Not by PMIX_NODEID, which Slurm gives for local ranks only.
-static bool map_by_names(int *host_of_rank)
+static bool map_by_names(struct vb_host_map *hosts)
 {
-    struct vb_map hosts = {0};
+    struct vb_map met = {0};
     int rank = 0;
     for (char *name; rank < vb_boot.size && (name = get_text((pmix_rank_t)rank, PMIX_HOSTNAME));
          rank++) {
-        host_of_rank[rank] = vb_host_number(&hosts, vb_key(vb_hash_text(name)));
+        vb_host_map_append(hosts, vb_host_number(&met, vb_key(vb_hash_text(name))));
         free(name);
     }
-    vb_map_clear(&hosts);
+    vb_map_clear(&met);
     return rank == vb_boot.size ||
            vb_fail(false, "the launcher does not give rank %d's host. " REMEDY, rank);
 }
 
-static bool map_hosts(int *host_of_rank)
+static bool map_hosts(struct vb_host_map *hosts)
 {
     char *map = get_text(PMIX_RANK_WILDCARD, PMIX_ANL_MAP);
-    bool is_mapped = map && vb_host_map_parse(map, host_of_rank, vb_boot.size);
+    bool is_mapped = map && vb_host_map_parse(hosts, map, vb_boot.size);
     free(map);
-    return is_mapped || map_by_names(host_of_rank);
+    return is_mapped || map_by_names(hosts);
 }
 
 // A fence that collects no data: addresses are fetched one by one, when needed.

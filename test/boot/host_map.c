@@ -11,30 +11,75 @@ enum { MOST = 64 };
 static void check_map(const char *text, const char *hosts)
 {
     test_case("%s", text);
-    int map[MOST], size = (int)strlen(hosts);
-    CHECK(vb_host_map_parse(text, map, size));
+    struct vb_host_map map = {0};
+    CHECK(vb_host_map_parse(&map, text, (int)strlen(hosts)));
+    for (int rank = 0; hosts[rank]; rank++)
+        CHECK_EQ(vb_host_map_find(&map, rank), hosts[rank] - '0');
+    vb_host_map_free(&map);
+}
+
+// Returns the map's text.
+static char *check_round_trip(const int *hosts, int size)
+{
+    struct vb_host_map map = {0}, back = {0};
     for (int rank = 0; rank < size; rank++)
-        CHECK_EQ(map[rank], hosts[rank] - '0');
+        vb_host_map_append(&map, hosts[rank]);
+    vb_host_map_compress(&map);
+    char *text = vb_host_map_text(&map);
+    CHECK(vb_host_map_parse(&back, text, size));
+    for (int rank = 0; rank < size; rank++) {
+        CHECK_EQ(vb_host_map_find(&map, rank), hosts[rank]);
+        CHECK_EQ(vb_host_map_find(&back, rank), hosts[rank]);
+    }
+    vb_host_map_free(&map);
+    vb_host_map_free(&back);
+    return text;
 }
 
 static void check_random_map(struct rng *rng)
 {
-    int size = (int)rng_between(rng, 1, MOST), map[MOST] = {0}, back[MOST] = {0};
+    int size = (int)rng_between(rng, 1, MOST), hosts[MOST] = {0};
+    int period = (int)rng_size(rng, MOST) + 1;
     for (int rank = 0, host = 0; rank < size; rank++) {
         host = rng_one_in(rng, 9) ? (int)rng_below(rng, 5) : host + rng_one_in(rng, 2);
-        map[rank] = host;
+        hosts[rank] = rank < period ? host : hosts[rank - period];
     }
-    char *text = vb_host_map_text(map, size);
-    CHECK(vb_host_map_parse(text, back, size));
-    CHECK_BYTES(back, map, size * sizeof(int));
+    char *text = check_round_trip(hosts, size);
 
     struct sample damaged = fuzz_damage(rng, text, strlen(text), "(),-9");
-    memset(back, -1, sizeof back);
-    bool accepted = vb_host_map_parse(damaged.bytes, back, size);
-    for (int rank = 0; rank < MOST; rank++)
-        CHECK(rank < size ? !accepted || back[rank] >= 0 : back[rank] == -1);
+    struct vb_host_map map = {0};
+    if (vb_host_map_parse(&map, damaged.bytes, size))
+        for (int rank = 0; rank < size; rank++)
+            CHECK_GE(vb_host_map_find(&map, rank), 0);
+    vb_host_map_free(&map);
     free(damaged.bytes);
     free(text);
+}
+
+static void check_large_map(int (*host_of)(int rank), const char *expected)
+{
+    test_case("%s", expected);
+    static int hosts[128000];
+    for (int rank = 0; rank < (int)LENGTH(hosts); rank++)
+        hosts[rank] = host_of(rank);
+    char *text = check_round_trip(hosts, LENGTH(hosts));
+    CHECK_TEXT(text, expected);
+    free(text);
+}
+
+static int in_blocks(int rank)
+{
+    return rank / 128;
+}
+
+static int in_turn(int rank)
+{
+    return rank % 999;
+}
+
+static int on_three_sizes_of_host(int rank)
+{
+    return rank < 64 ? 0 : rank < 64064 ? 1 + (rank - 64) / 128 : 501 + (rank - 64064) / 96;
 }
 
 int main(void)
@@ -50,15 +95,11 @@ int main(void)
                          "(vector,(0,-1,1))",
                          "(vector,(0,1,99999999999))"};
     for (size_t index = 0; index < LENGTH(bad); index++)
-        CHECKF(!vb_host_map_parse(bad[index], (int[4]){0}, 4), "%s was accepted", bad[index]);
+        CHECKF(!vb_host_map_parse(&(struct vb_host_map){0}, bad[index], 4), "%s was accepted", bad[index]);
 
-    test_case("a regular job's map does not grow with it");
-    static int blocks[100000];
-    for (size_t rank = 0; rank < LENGTH(blocks); rank++)
-        blocks[rank] = (int)rank / 100;
-    char *text = vb_host_map_text(blocks, LENGTH(blocks));
-    CHECK_TEXT(text, "(vector,(0,1000,100))");
-    free(text);
+    check_large_map(in_blocks, "(vector,(0,1000,128))");
+    check_large_map(in_turn, "(vector,(0,999,1))");
+    check_large_map(on_three_sizes_of_host, "(vector,(0,1,64),(1,500,128),(501,666,96))");
 
     test_case("random maps");
     struct rng rng = rng_stream(0);

@@ -180,11 +180,12 @@ static void send_plans(struct job *job, struct plan *plan, const int *programs)
 
 static char *host_map_of(const struct job *job)
 {
-    int *numbers = vb_alloc_zeroed((size_t)job->size, sizeof *numbers);
+    struct vb_host_map map = {0};
     for (int rank = 0; rank < job->size; rank++)
-        numbers[rank] = job->ranks[rank].host->number;
-    char *text = vb_host_map_text(numbers, job->size);
-    free(numbers);
+        vb_host_map_append(&map, job->ranks[rank].host->number);
+    vb_host_map_compress(&map);
+    char *text = vb_host_map_text(&map);
+    vb_host_map_free(&map);
     return text;
 }
 

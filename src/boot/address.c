@@ -1,8 +1,9 @@
-// The address and a checksum, with each run of zero bytes as a zero and a length, six bits to a
-// character.
+// Each run of zero bytes becomes a zero and a length. Text has six bits to a character, and a
+// port's name also has a checksum.
 #include "boot/address.h"
 #include "boot/common.h"
 #include "util/diagnostic.h"
+#include "util/memory.h"
 #include <stdio.h>
 #include <string.h>
 
@@ -47,15 +48,63 @@ static bool expand(const uint8_t *squeezed, size_t length, uint8_t *bytes, size_
     return at == length && filled == size;
 }
 
-static int seal(const struct vb_named_address *named, char *text)
+struct vb_packed_address *vb_address_pack(const struct vb_peer_address *address)
 {
-    struct sealed sealed = {*named, vb_hash_bytes(named, sizeof *named)};
+    uint8_t bytes[MOST_BYTES];
+    size_t size = squeeze((const uint8_t *)address, sizeof *address, bytes);
+    struct vb_packed_address *packed = vb_alloc(sizeof *packed + size);
+    packed->size = (uint16_t)size;
+    memcpy(packed->bytes, bytes, size);
+    return packed;
+}
+
+void vb_address_unpack(const struct vb_packed_address *packed, struct vb_peer_address *address)
+{
+    memset(address, 0, sizeof *address);
+    expand(packed->bytes, packed->size, (uint8_t *)address, sizeof *address);
+}
+
+static int encode(const void *object, size_t size, char *text)
+{
     uint8_t bytes[MOST_BYTES + 1] = {0};
-    size_t bits = 8 * squeeze((const uint8_t *)&sealed, sizeof sealed, bytes);
+    size_t bits = 8 * squeeze(object, size, bytes);
     char body[VB_ADDRESS_TEXT_MAX - sizeof prefix] = "";
     for (size_t bit = 0; bit < bits; bit += 6)
         body[bit / 6] = digits[(bytes[bit / 8] | bytes[bit / 8 + 1] << 8) >> bit % 8 & 63];
     return snprintf(text, VB_ADDRESS_TEXT_MAX, "%s%s", prefix, body);
+}
+
+// What follows the prefix.
+static bool decode(const char *text, void *object, size_t size)
+{
+    size_t length = strspn(text, digits);
+    if (length * 6 / 8 > MOST_BYTES || text[length + strspn(text + length, " \t\r\n")])
+        return false;
+    uint8_t bytes[MOST_BYTES + 2] = {0};
+    for (size_t at = 0, bit = 0; at < length; at++, bit += 6) {
+        unsigned value = (unsigned)(strchr(digits, text[at]) - digits) << bit % 8;
+        bytes[bit / 8] |= (uint8_t)value;
+        bytes[bit / 8 + 1] |= (uint8_t)(value >> 8);
+    }
+    memset(object, 0, size);
+    return expand(bytes, length * 6 / 8, object, size);
+}
+
+void vb_address_write_bare(const struct vb_peer_address *address, char text[VB_ADDRESS_TEXT_MAX])
+{
+    encode(address, sizeof *address, text);
+}
+
+bool vb_address_read_bare(const char *text, struct vb_peer_address *address)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0 &&
+           decode(text + strlen(prefix), address, sizeof *address);
+}
+
+static int seal(const struct vb_named_address *named, char *text)
+{
+    struct sealed sealed = {*named, vb_hash_bytes(named, sizeof *named)};
+    return encode(&sealed, sizeof sealed, text);
 }
 
 void vb_address_write(const struct vb_named_address *named, char *text, size_t room)
@@ -69,16 +118,7 @@ void vb_address_write(const struct vb_named_address *named, char *text, size_t r
 
 static bool unseal(const char *text, struct sealed *sealed)
 {
-    size_t length = strspn(text, digits);
-    if (length * 6 / 8 > MOST_BYTES || text[length + strspn(text + length, " \t\r\n")])
-        return false;
-    uint8_t bytes[MOST_BYTES + 2] = {0};
-    for (size_t at = 0, bit = 0; at < length; at++, bit += 6) {
-        unsigned value = (unsigned)(strchr(digits, text[at]) - digits) << bit % 8;
-        bytes[bit / 8] |= (uint8_t)value;
-        bytes[bit / 8 + 1] |= (uint8_t)(value >> 8);
-    }
-    return expand(bytes, length * 6 / 8, (uint8_t *)sealed, sizeof *sealed) &&
+    return decode(text, sealed, sizeof *sealed) &&
            sealed->checksum == vb_hash_bytes(&sealed->named, sizeof sealed->named);
 }
 

@@ -33,9 +33,10 @@ struct vb_peer_address {
     char host_name[64];
     int64_t checks_collectives; // VERBATIM_COLL_CHECK: it holds only among jobs that all have it.
     uint64_t settings_digest;   // Of the settings that must be the same on all ranks.
+    uint8_t checks_settings, unused[5]; // The digests must agree if either of two has this.
     // For transport/choice.h: why it has passed over a row, as an enum vb_presence, or 0; and the
     // row that it has open for other hosts, counted from 1, or 0.
-    uint8_t unused[6], lack, network;
+    uint8_t lack, network;
     // Each transport's address, in its own format; zeros if it is not open.
     VB_TRANSPORT_TABLE(VB_ADDRESS_FIELD)
 };
@@ -45,8 +46,23 @@ struct vb_named_address {
     struct vb_peer_address address;
 };
 
-// Letters, digits and "-_:" only, so a shell leaves it alone; but it is a password. The host's
-// name, which serves only in messages, is cut as far as that helps the text to fit `room`.
+// An address without its zeros, which are most of it.
+struct vb_packed_address {
+    uint16_t size;
+    uint8_t bytes[];
+};
+
+struct vb_packed_address *vb_address_pack(const struct vb_peer_address *address); // Caller frees.
+void vb_address_unpack(const struct vb_packed_address *packed, struct vb_peer_address *address);
+
+// For a launcher, which knows whose address it is and does not damage it. The reader gives false
+// for the text of another version.
+void vb_address_write_bare(const struct vb_peer_address *address, char text[VB_ADDRESS_TEXT_MAX]);
+bool vb_address_read_bare(const char *text, struct vb_peer_address *address);
+
+// A port's name. Letters, digits and "-_:" only, so a shell leaves it alone; but it is a password.
+// The host's name, which serves only in messages, is cut as far as that helps the text to fit
+// `room`.
 void vb_address_write(const struct vb_named_address *named, char *text, size_t room);
 
 // False with vb_failure(), worded for a port. White space at the end is ignored.

@@ -5,6 +5,7 @@
 #include "boot/mpirun.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
+#include "util/lock.h"
 #include "util/memory.h"
 #include "util/setting.h"
 #include <stdio.h>
@@ -17,20 +18,26 @@ struct vb_boot vb_boot;
 static pid_t started_in; // A forked child must not speak for its parent.
 static bool is_aborting;
 
+static const struct vb_launcher *find_launcher(void)
+{
+    if (getenv("PMI_FD"))
+        return getenv(VB_MPIRUN_VARIABLE) ? &vb_mpirun_launcher : &vb_pmi2_launcher;
+    return getenv("PMIX_NAMESPACE") ? &vb_pmix_launcher : NULL;
+}
+
 bool vb_boot_start(void)
 {
     if (started_in)
         return true;
     if (!vb_settings_load())
         return false;
-    const struct vb_launcher *launcher = getenv("PMI_FD")           ? &vb_pmi2_launcher
-                                         : getenv("PMIX_NAMESPACE") ? &vb_pmix_launcher
-                                                                    : NULL;
+    const struct vb_launcher *launcher = find_launcher();
     vb_boot.job = vb_random_word();
     vb_boot.size = 1;
     if (!(launcher ? launcher->start() : vb_check_alone()))
         return false;
     vb_launcher = launcher;
+    vb_boot.all_have_started = !launcher;
     started_in = getpid();
     vb_boot_events.aborted = vb_boot_abort;
     vb_diagnostic_identify(vb_boot.rank, vb_boot_abort);
@@ -42,19 +49,45 @@ bool vb_boot_start(void)
     return vb_directory_start();
 }
 
+static bool pass_fence(void)
+{
+    vb_endpoint_set locks = vb_unlock(); // Peers may need us before they can come.
+    bool has_passed = vb_launcher->fence();
+    vb_lock_some(locks);
+    vb_launcher_requests++;
+    vb_boot.all_have_started = has_passed;
+    vb_containers_end();
+    vb_oversubscription_end();
+    return has_passed;
+}
+
 bool vb_boot_publish_address(void)
 {
-    static bool published;
-    if (vb_launcher && !published) {
-        vb_own_address.settings_digest = vb_uniform_digest();
-        char text[VB_ADDRESS_TEXT_MAX];
-        struct vb_named_address own = {vb_directory_name(vb_boot.rank), vb_own_address};
-        vb_address_write(&own, text, sizeof text);
-        published = vb_launcher->publish(text);
-        vb_containers_end();
-        vb_oversubscription_end();
-    }
-    return !vb_launcher || (published && vb_uniform_check());
+    static bool is_published;
+    if (!vb_launcher || is_published)
+        return true;
+    vb_uniform_publish();
+    char text[VB_ADDRESS_TEXT_MAX];
+    vb_address_write_bare(&vb_own_address, text);
+    if (!(is_published = vb_launcher->publish(text)))
+        return false;
+    if (!vb_launcher->awaits_late_ranks)
+        return pass_fence();
+    vb_oversubscription_watch();
+    return true;
+}
+
+// If files make any two ranks' settings differ, then a rank that has a value from one differs from
+// the next rank. So each fetches one address, and in a job without such values none does.
+bool vb_boot_await_job(void)
+{
+    if (!vb_boot_publish_address() || !(vb_boot.all_have_started || pass_fence()))
+        return false;
+    if (!vb_own_address.checks_settings)
+        return true;
+    int next = (vb_boot.rank + 1) % vb_boot.size;
+    const struct vb_peer_address *address = vb_directory_address(next);
+    return address && vb_uniform_check(next, address);
 }
 
 static void tell_mpirun(enum vb_mpirun_kind kind, int number)
@@ -73,10 +106,10 @@ bool vb_boot_begin_use(void)
 
 void vb_boot_end_use(void)
 {
-    vb_directory_await(INT64_MAX); // No answer may come after the launcher is detached.
+    vb_directory_await(INT64_MAX); // A launcher that is detached gives no answers.
     vb_boot.is_in_use = false;
     tell_mpirun(VB_MPIRUN_IN_USE, false);
-    if (vb_launcher)
+    if (vb_launcher && vb_launcher->detach)
         vb_launcher->detach(false);
 }
 
@@ -111,7 +144,7 @@ void vb_boot_abort(int exit_code)
     if (started_in == getpid() && !is_aborting) {
         is_aborting = true;
         tell_mpirun(VB_MPIRUN_ABORT, exit_code & 255);
-        if (vb_launcher && !vb_boot.host_map) {
+        if (vb_launcher && vb_launcher->abort) {
             let_output_leave();
             vb_launcher->abort(exit_code);
         }
@@ -126,6 +159,6 @@ __attribute__((destructor)) static void leave(void)
         return;
     if (vb_boot.is_in_use && vb_launcher && !vb_boot.host_map && vb_boot.size > 1)
         vb_die("exited without calling MPI_Finalize, so the job ends.");
-    if (vb_launcher)
+    if (vb_launcher && vb_launcher->detach)
         vb_launcher->detach(true);
 }

@@ -9,20 +9,25 @@ VB_EXTERN struct vb_boot {
     int local_rank, local_size; // Among the job's ranks on this host, or pretend host.
     int host_count;
     int app_number, universe_size;
-    bool oversubscribed;          // Some of the job's ranks on the real host must share processors.
-    bool fault_tolerant;          // The launcher lets the job go on after a rank fails.
-    bool needs_all_addresses;     // The launcher gives none once MPI has ended for the first time.
-    _Atomic bool is_fetching;     // The launcher has been asked for an address.
-    bool is_in_use;               // See vb_boot_begin_use().
+    bool oversubscribed;      // Some of the job's ranks on the real host must share processors.
+    bool fault_tolerant;      // The launcher lets the job go on after a rank fails.
+    bool needs_all_addresses; // The launcher gives none once MPI has ended for the first time.
+    bool all_have_started;    // All ranks have published their addresses: the fence is behind us.
+    _Atomic bool is_fetching; // The launcher is about to give an address.
+    bool is_in_use;           // See vb_boot_begin_use().
     char *host_map, *parent_port; // From our own mpirun, or NULL.
 } vb_boot;
 
 // Finds the launcher, fills vb_boot and calls vb_diagnostic_identify(). Later calls do nothing.
 bool vb_boot_start(void);
 
-// Publishes vb_own_address (boot/directory.h) and waits until all ranks of the job have. Once.
-// Only then is vb_boot.oversubscribed known. If uniform settings differ, some rank gets false.
+// Publishes vb_own_address (boot/directory.h), once. It waits for the job only under a launcher
+// that shows no address before that.
 bool vb_boot_publish_address(void);
+
+// Publishes too, and lets go of the lock until all ranks of the job have come here. Only then is
+// vb_boot.oversubscribed certain. If uniform settings differ, some rank gets false.
+bool vb_boot_await_job(void);
 
 // Whether MPI is in use: a process that exits while it is has failed, whatever its exit code.
 // Otherwise it may end in any way.

@@ -13,6 +13,11 @@ VB_SETTING(vb_launch_timeout, "LAUNCH_TIMEOUT", VB_DURATION, .min = VB_MILLISECO
            .help = "How long MPI_Init waits for a launcher's first answer, and mpirun for a host "
                    "that is silent.");
 
+int64_t vb_launch_fanout = 32;
+VB_SETTING(vb_launch_fanout, "LAUNCH_FANOUT", VB_INTEGER, .min = 0, .max = 65536,
+           .help = "How many hosts mpirun starts itself, and each of those in turn. With 0, and "
+                   "under --with-ft unless this is set, mpirun starts them all.");
+
 int64_t vb_stopwatch_read(struct vb_stopwatch *watch)
 {
     int64_t now = vb_now();

@@ -4,6 +4,7 @@
 #include "util/compiler.h"
 
 VB_EXTERN int64_t vb_launch_timeout; // In nanoseconds.
+VB_EXTERN int64_t vb_launch_fanout;
 
 // Time during which this process ran: read at least once a second, it counts a longer gap, as
 // when the job was suspended, as one second. Zeroed, it starts at its first reading.

@@ -150,7 +150,7 @@ static bool borrow_or_lend(int host_index)
 // PMIx needs its launcher's network anyway.
 bool vb_containers_begin(int host_index)
 {
-    int pmi = vb_launcher == &vb_pmi2_launcher ? vb_inherited_socket("PMI_FD") : -1;
+    int pmi = vb_launcher && vb_launcher != &vb_pmix_launcher ? vb_inherited_socket("PMI_FD") : -1;
     if (pmi < 0 || !vb_is_from_other_network(pmi))
         return true;
     return vb_mpirun_is_open() ? borrow_from_agent(pmi)

@@ -7,11 +7,15 @@
 #include "util/memory.h"
 #include "util/watch.h"
 #include <limits.h>
-#include <poll.h>
+
+// Before the job's fence, a request that takes longer is probably for a rank that has not started.
+#define PROMPT_ANSWER (250 * VB_MILLISECOND)
 
 struct vb_peer_address vb_own_address;
 
-static struct vb_map addresses; // By id.
+// By id. Those of our own job, which may be many, are unpacked while they are used.
+static struct vb_map addresses_in_other_jobs, packed_addresses, unpacked_addresses;
+enum { MOST_UNPACKED = 64 };
 
 // In order of their ids, which follow our own job's.
 static struct other_job {
@@ -58,31 +62,67 @@ int vb_directory_id(struct vb_name name)
     return (job ? job : add_job(name))->first_id + name.rank;
 }
 
+static struct vb_peer_address *place_in(struct vb_map *addresses, int id)
+{
+    struct vb_peer_address *place = vb_map_get(addresses, vb_key((uint64_t)id));
+    if (!place)
+        vb_map_put(addresses, vb_key((uint64_t)id), place = VB_NEW(struct vb_peer_address));
+    return place;
+}
+
 void vb_directory_set_address(int id, const struct vb_peer_address *address)
 {
-    struct vb_peer_address *kept = vb_map_get(&addresses, vb_key((uint64_t)id));
-    if (!kept)
-        vb_map_put(&addresses, vb_key((uint64_t)id), kept = VB_NEW(struct vb_peer_address));
-    *kept = *address;
-    kept->host_name[sizeof kept->host_name - 1] = '\0';
+    struct vb_peer_address kept = *address;
+    kept.host_name[sizeof kept.host_name - 1] = '\0';
+    if (id >= vb_boot.size) {
+        *place_in(&addresses_in_other_jobs, id) = kept;
+        return;
+    }
+    free(vb_map_remove(&packed_addresses, vb_key((uint64_t)id)));
+    vb_map_put(&packed_addresses, vb_key((uint64_t)id), vb_address_pack(&kept));
+    if (vb_map_get(&unpacked_addresses, vb_key((uint64_t)id)))
+        *place_in(&unpacked_addresses, id) = kept;
+}
+
+static void drop_unpacked(VB_UNUSED struct vb_timer *timer)
+{
+    size_t position = 0;
+    for (void *address; (address = vb_map_next(&unpacked_addresses, &position));)
+        free(address);
+    vb_map_clear(&unpacked_addresses);
 }
 
 const struct vb_peer_address *vb_directory_known_address(int id)
 {
-    return id == vb_boot.rank ? &vb_own_address : vb_map_get(&addresses, vb_key((uint64_t)id));
+    static struct vb_timer soon = {.expired = drop_unpacked};
+    if (id == vb_boot.rank)
+        return &vb_own_address;
+    if (id >= vb_boot.size)
+        return vb_map_get(&addresses_in_other_jobs, vb_key((uint64_t)id));
+    vb_lock_process();
+    struct vb_peer_address *address = vb_map_get(&unpacked_addresses, vb_key((uint64_t)id));
+    const struct vb_packed_address *packed = vb_map_get(&packed_addresses, vb_key((uint64_t)id));
+    if (address || !packed)
+        return address;
+    vb_address_unpack(packed, address = place_in(&unpacked_addresses, id));
+    if (unpacked_addresses.count > MOST_UNPACKED && !vb_timer_is_set(&soon))
+        vb_timer_set(&soon, 0);
+    return address;
 }
 
 struct address_request {
     struct vb_list link;
     int rank;
+    bool is_answered;
     vb_address_handler *handler;
     char *failure;
 };
 
-// The launcher has been asked for the first that is queued. Handlers run from a timer, since an
-// answer may be taken in the middle of anything.
+// A launcher that takes one request at a time has the first that is queued. Handlers run from a
+// timer, since an answer may be taken in the middle of anything.
 static struct vb_list queued = VB_LIST_INIT(queued), answered = VB_LIST_INIT(answered);
 static struct vb_map requests; // By rank.
+static int64_t last_asked_at;
 
 static struct address_request *first_of(struct vb_list *list)
 {
@@ -100,51 +140,60 @@ static void run_handlers(VB_UNUSED struct vb_timer *timer)
     }
 }
 
-static void finish(struct address_request *request, bool has_address)
+static void finish(struct address_request *request, const char *failure)
 {
     static struct vb_timer soon = {.expired = run_handlers};
-    request->failure = has_address ? NULL : vb_format("%s", vb_failure());
+    request->is_answered = true;
+    request->failure = failure ? vb_format("%s", failure) : NULL;
     vb_list_remove(&request->link);
     vb_list_append(&answered, &request->link);
     vb_timer_set(&soon, 0);
+    if (!first_of(&queued))
+        vb_boot.is_fetching = false;
 }
 
-static void ask_next(struct vb_watch *answer)
+static void stop_expecting(VB_UNUSED struct vb_timer *timer)
 {
-    struct address_request *request;
-    while ((request = first_of(&queued)) && (answer->fd = vb_launcher->ask(request->rank)) < 0)
-        finish(request, false);
-    vb_boot.is_fetching = request != NULL;
-    if (request)
-        vb_watch_add(answer);
+    vb_boot.is_fetching = false;
+}
+
+static bool ask(struct address_request *request)
+{
+    static struct vb_timer patience = {.expired = stop_expecting};
+    vb_boot.is_fetching = true;
+    last_asked_at = vb_now();
+    if (!vb_boot.all_have_started)
+        vb_timer_set(&patience, PROMPT_ANSWER);
+    if (vb_launcher->ask(request->rank))
+        return true;
+    finish(request, vb_failure());
+    return false;
 }
 
 static bool read_address(int rank, const char *text)
 {
-    struct vb_named_address read;
-    if (!vb_address_read(text, &read))
+    struct vb_peer_address address;
+    if (!vb_address_read_bare(text, &address))
         return vb_fail(
             false,
             "rank %d uses another version of Verbatim, and the two cannot work together. "
             "Have all ranks load the same one: ldd shows which a program finds on a host.",
             rank);
-    vb_directory_set_address(rank, &read.address);
+    if (!vb_boot.all_have_started && !vb_uniform_check(rank, &address))
+        return false;
+    vb_directory_set_address(rank, &address);
     return true;
 }
 
-static void take_answer(struct vb_watch *answer)
+void vb_directory_answer(int rank, const char *address, const char *failure)
 {
-    struct address_request *request = first_of(&queued);
-    char text[VB_ADDRESS_TEXT_MAX] = "";
-    enum vb_answer outcome = request ? vb_launcher->take_answer(text) : VB_ANSWER_PENDING;
-    if (outcome == VB_ANSWER_PENDING)
+    struct address_request *request = vb_map_get(&requests, vb_key((uint64_t)rank));
+    if (!request || request->is_answered)
         return;
-    vb_watch_remove(answer);
-    finish(request, outcome == VB_ANSWER_GIVEN && read_address(request->rank, text));
-    ask_next(answer);
+    finish(request, !address ? failure : read_address(rank, address) ? NULL : vb_failure());
+    while (!vb_launcher->awaits_late_ranks && (request = first_of(&queued)) && !ask(request))
+        continue;
 }
-
-static struct vb_watch answer_watch = {.ready = take_answer};
 
 bool vb_directory_request(int id, vb_address_handler *handler)
 {
@@ -154,14 +203,14 @@ bool vb_directory_request(int id, vb_address_handler *handler)
         return vb_fail(false, "the address of rank %d of another job is not known here.",
                        vb_directory_name(id).rank);
     struct address_request *request = vb_map_get(&requests, vb_key((uint64_t)id));
-    if (request) {
-        take_answer(&answer_watch); // A caller that spins may never serve the poll set.
-    } else {
+    if (!request) {
         request = vb_duplicate(&(struct address_request){.rank = id}, sizeof *request);
         vb_map_put(&requests, vb_key((uint64_t)id), request);
         vb_list_append(&queued, &request->link);
-        if (request == first_of(&queued))
-            ask_next(&answer_watch);
+        if (vb_launcher->awaits_late_ranks || request == first_of(&queued))
+            ask(request);
+    } else if (!request->is_answered) {
+        vb_launcher->collect(0); // A caller that spins may never serve the poll set.
     }
     request->handler = handler ?: request->handler;
     return !request->failure || vb_fail(false, "%s", request->failure);
@@ -169,15 +218,15 @@ bool vb_directory_request(int id, vb_address_handler *handler)
 
 void vb_directory_await(int64_t timeout)
 {
-    for (int64_t start = vb_now(); first_of(&queued) && vb_now() - start < timeout;) {
-        poll(&(struct pollfd){.fd = answer_watch.fd, .events = POLLIN}, 1, 10);
-        take_answer(&answer_watch);
-    }
+    for (int64_t start = vb_now();
+         first_of(&queued) && vb_now() - start < timeout &&
+         (vb_boot.all_have_started || vb_now() - last_asked_at < PROMPT_ANSWER);)
+        vb_launcher->collect(10);
 }
 
 const struct vb_peer_address *vb_directory_address(int id)
 {
     while (vb_directory_request(id, NULL) && !vb_directory_known_address(id))
-        vb_directory_await(INT64_MAX);
+        vb_launcher->collect(10);
     return vb_directory_known_address(id);
 }

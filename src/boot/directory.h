@@ -19,13 +19,15 @@ typedef void vb_address_handler(int id, const char *failure);
 // False with vb_failure().
 bool vb_directory_request(int id, vb_address_handler *handler);
 
-// Waits, at most for so many nanoseconds, until the launcher has answered all requests.
+// Waits, at most for so many nanoseconds, until the launcher has answered all requests but those
+// that seem to be for ranks that have not started MPI.
 void vb_directory_await(int64_t timeout);
 
-// Both at once, for start-up and tools. NULL with vb_failure().
+// Waits for one, however long. For start-up and tools. NULL with vb_failure().
 const struct vb_peer_address *vb_directory_address(int id);
 
-// Never asks the launcher: NULL if the address has not come yet.
+// Never asks the launcher: NULL if the address has not come yet. Any address from here is good
+// until the poll set is next served.
 const struct vb_peer_address *vb_directory_known_address(int id);
 
 // For addresses that the launcher does not have, such as those of other jobs' processes.

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <string.h>
 
-static int host_in(const struct vb_host_run *run, int rank)
+static int host_in(const struct vb_host_map_run *run, int rank)
 {
     return run->first_host + (rank - run->first_rank) / run->ranks_per_host;
 }
@@ -28,7 +28,7 @@ int vb_host_map_find(const struct vb_host_map *map, int rank)
     return host_in(&map->runs[low], rank);
 }
 
-static struct vb_host_run *add_run(struct vb_host_map *map, struct vb_host_run run)
+static struct vb_host_map_run *add_run(struct vb_host_map *map, struct vb_host_map_run run)
 {
     if ((map->run_count & (map->run_count - 1)) == 0)
         map->runs = vb_realloc(map->runs, 2 * (size_t)map->run_count + 1, sizeof run);
@@ -39,18 +39,19 @@ static struct vb_host_run *add_run(struct vb_host_map *map, struct vb_host_run r
 void vb_host_map_append(struct vb_host_map *map, int host)
 {
     int rank = map->period++;
-    struct vb_host_run *run = map->run_count ? &map->runs[map->run_count - 1] : NULL;
+    struct vb_host_map_run *run = map->run_count ? &map->runs[map->run_count - 1] : NULL;
     if (run && host != host_in(run, rank)) {
         int last_host = host_in(run, rank - 1);
         int on_last_host = (rank - 1 - run->first_rank) % run->ranks_per_host + 1;
         // A host with more or fewer ranks than those before it starts a run.
         if (last_host != run->first_host &&
             (host == last_host || on_last_host < run->ranks_per_host))
-            run = add_run(map, (struct vb_host_run){rank - on_last_host, last_host, on_last_host});
+            run = add_run(map,
+                          (struct vb_host_map_run){rank - on_last_host, last_host, on_last_host});
         run->ranks_per_host += host == last_host;
     }
     if (!run || host != host_in(run, rank))
-        add_run(map, (struct vb_host_run){rank, host, 1});
+        add_run(map, (struct vb_host_map_run){rank, host, 1});
 }
 
 void vb_host_map_compress(struct vb_host_map *map)
@@ -98,7 +99,7 @@ static bool parse_run(struct vb_host_map *map, const char **text, int size)
         return false;
     int length = (int)vb_min((int64_t)hosts * each, size - map->period);
     if (length)
-        add_run(map, (struct vb_host_run){map->period, (int)first, (int)each});
+        add_run(map, (struct vb_host_map_run){map->period, (int)first, (int)each});
     map->period += length;
     return true;
 }
@@ -118,7 +119,7 @@ char *vb_host_map_text(const struct vb_host_map *map)
     struct vb_bytes text = {0};
     vb_bytes_print(&text, "(vector");
     for (int index = 0; index < map->run_count; index++) {
-        const struct vb_host_run *run = &map->runs[index];
+        const struct vb_host_map_run *run = &map->runs[index];
         vb_bytes_print(&text, ",(%d,%d,%d)", run->first_host,
                        (length_of(map, index) - 1) / run->ranks_per_host + 1, run->ranks_per_host);
     }

@@ -7,7 +7,7 @@
 
 // Zeroed, it is empty.
 struct vb_host_map {
-    struct vb_host_run {
+    struct vb_host_map_run {
         int first_rank, first_host, ranks_per_host;
     } * runs;
     int run_count;

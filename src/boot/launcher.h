@@ -10,31 +10,39 @@
     "the launcher's connection is used up or closed. A rank cannot run a second MPI program: "     \
     "start each with an mpirun or srun of its own."
 
-enum vb_answer { VB_ANSWER_PENDING, VB_ANSWER_GIVEN, VB_ANSWER_FAILED };
-
 struct vb_launcher {
     // Sets vb_boot's rank and size, and those of job, app_number and universe_size that it knows.
     bool (*start)(void);
     // Fills an empty map, with any numbers for the hosts. vb_own_address.host is set by then.
     bool (*map_hosts)(struct vb_host_map *hosts);
-    // Waits for all ranks to publish. The key is the same in all versions, which must find each
-    // other's addresses to refuse them.
+    // It answers requests in any order, also before the fence, and holds one back until that rank
+    // has published. Otherwise it takes one at a time, and none before the fence.
+    bool awaits_late_ranks;
+    // The key is the same in all versions, which must find each other's addresses to refuse them.
     bool (*publish)(const char *address);
-    // Asks for a rank's address, once the last answer has been taken. Returns a descriptor that
-    // becomes readable as the answer comes, or -1. Neither function waits.
-    int (*ask)(int rank);
-    enum vb_answer (*take_answer)(char address[VB_ADDRESS_TEXT_MAX]);
+    // Waits for all ranks. It runs without the lock.
+    bool (*fence)(void);
+    // Asks for a rank's address. The answer goes to vb_directory_answer(): from the poll set, or
+    // from `collect`, which waits at most so long for one.
+    bool (*ask)(int rank);
+    void (*collect)(int milliseconds);
+
+    // The rest are optional.
     void (*abort)(int exit_code);
     // For the time when MPI is not in use, and the process may end without notice. Either may be
     // called twice in a row.
     void (*detach)(bool is_exiting);
-    bool (*attach)(void); // Optional.
+    bool (*attach)(void);
 };
 
-VB_EXTERN const struct vb_launcher vb_pmi2_launcher, vb_pmix_launcher, *vb_launcher;
+VB_EXTERN const struct vb_launcher vb_mpirun_launcher, vb_pmi2_launcher, vb_pmix_launcher,
+    *vb_launcher;
 
 // Requests made of the launcher.
 VB_EXTERN uint64_t vb_launcher_requests;
+
+// A rank's address as text, or NULL and why there is none.
+void vb_directory_answer(int rank, const char *address, const char *failure);
 
 // For a short call into a library that a signal would disturb, or that starts threads. Returns the
 // mask to put back.
@@ -57,10 +65,15 @@ bool vb_check_alone(void);
 // and host_count, and the general part of our address.
 bool vb_directory_start(void);
 
-// Before the job's barrier, with vb_boot.local_size that of the real host.
+// Before publishing, with vb_boot.local_size that of the real host.
 void vb_oversubscription_begin(void);
-uint64_t vb_uniform_digest(void);
+void vb_uniform_publish(void);
 
-// After it.
+// After it, in a process that goes on without the fence.
+void vb_oversubscription_watch(void);
+
+// After the fence.
 void vb_oversubscription_end(void);
-bool vb_uniform_check(void);
+
+// For one address after the fence, and for each that comes before it.
+bool vb_uniform_check(int rank, const struct vb_peer_address *address);

@@ -17,7 +17,7 @@ static void receive(struct vb_watch *watch);
 struct vb_boot_events vb_boot_events;
 
 static struct vb_watch channel = {.fd = -1, .ready = receive};
-static struct vb_bytes input;
+static struct vb_bytes input, orders; // The second is what may be handled only from the poll set.
 static _Atomic bool hung_up;
 
 struct spawn_answer {
@@ -58,10 +58,11 @@ static void take_failure(struct vb_reader *message)
         vb_boot_events.peer_failed(vb_directory_id(name), cause);
 }
 
-static void handle_input(VB_UNUSED struct vb_timer *timer)
+static void handle_orders(void)
 {
-    struct vb_reader message;
-    while (vb_wire_take(&input, &message)) {
+    struct vb_bytes due = orders; // Handling one may take more in.
+    orders = (struct vb_bytes){0};
+    for (struct vb_reader message; vb_wire_take(&due, &message);) {
         int64_t kind = vb_wire_get(&message);
         if (kind == VB_MPIRUN_OVERSUBSCRIBED) {
             vb_boot.oversubscribed = true;
@@ -81,6 +82,7 @@ static void handle_input(VB_UNUSED struct vb_timer *timer)
             vb_boot_events.aborted((int)vb_wire_get(&message));
         }
     }
+    vb_bytes_free(&due);
 }
 
 void vb_mpirun_hang_up(void)
@@ -90,13 +92,67 @@ void vb_mpirun_hang_up(void)
     shutdown(channel.fd, SHUT_WR);
 }
 
-static void receive(VB_UNUSED struct vb_watch *watch)
+static void sort_input(void)
+{
+    for (struct vb_reader message; vb_wire_take(&input, &message);) {
+        struct vb_reader whole = message;
+        if (vb_wire_get(&message) != VB_MPIRUN_ADDRESS) {
+            vb_wire_append(&orders, whole);
+            continue;
+        }
+        int rank = vb_wire_get_below(&message, vb_boot.size);
+        const char *address = vb_wire_get_text(&message);
+        vb_directory_answer(rank, *address ? address : NULL, "it has ended without starting MPI.");
+    }
+}
+
+static void handle_input(VB_UNUSED struct vb_timer *timer)
+{
+    sort_input();
+    handle_orders();
+}
+
+static struct vb_timer soon = {.expired = handle_input};
+
+static void read_input(void)
 {
     int64_t size = vb_bytes_read(&input, channel.fd);
-    bool ended = size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR);
-    handle_input(NULL);
-    if (ended && !hung_up)
+    if (!hung_up && (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR)))
         vb_die("mpirun has gone, so this process ends too.");
+}
+
+static void receive(VB_UNUSED struct vb_watch *watch)
+{
+    read_input();
+    handle_input(NULL);
+}
+
+bool vb_mpirun_publish(const char *address)
+{
+    struct vb_bytes message = vb_wire_begin(VB_MPIRUN_PUBLISH);
+    vb_wire_put_text(&message, address);
+    vb_mpirun_send(&message);
+    vb_launcher_requests++;
+    return true;
+}
+
+bool vb_mpirun_ask(int rank)
+{
+    struct vb_bytes message = vb_wire_begin(VB_MPIRUN_ASK);
+    vb_wire_put(&message, rank);
+    vb_mpirun_send(&message);
+    vb_launcher_requests++;
+    return true;
+}
+
+void vb_mpirun_collect(int milliseconds)
+{
+    if (poll(&(struct pollfd){.fd = channel.fd, .events = POLLIN}, 1, milliseconds) <= 0)
+        return;
+    read_input();
+    sort_input();
+    if (vb_bytes_size(&orders))
+        vb_timer_set(&soon, 0);
 }
 
 bool vb_mpirun_spawn(struct vb_bytes *request, int64_t ticket, uint64_t *job)
@@ -124,8 +180,6 @@ void vb_mpirun_adopt(int fd)
 
 bool vb_mpirun_open(void)
 {
-    if (!getenv(VB_MPIRUN_VARIABLE))
-        return true;
     int fd = vb_inherited_socket(VB_MPIRUN_VARIABLE);
     if (fd < 0)
         return false;
@@ -147,8 +201,7 @@ bool vb_mpirun_open(void)
     const char *port = vb_wire_get_text(&message);
     vb_boot.parent_port = *port ? vb_format("%s", port) : NULL;
     vb_mpirun_adopt(fd);
-    static struct vb_timer once_started = {.expired = handle_input};
     if (vb_bytes_size(&input))
-        vb_timer_set(&once_started, 0);
+        vb_timer_set(&soon, 0);
     return true;
 }

@@ -7,7 +7,7 @@
 #define VB_MPIRUN_VARIABLE "MPIRUN_LINE_FD"
 
 // Changes with any message here or in tools/mpirun/protocol.h.
-#define VB_MPIRUN_VERSION 3
+#define VB_MPIRUN_VERSION 4
 
 enum vb_mpirun_kind {
     // To the rank.
@@ -17,6 +17,7 @@ enum vb_mpirun_kind {
     VB_MPIRUN_FAILED,         // name, cause
     VB_MPIRUN_DESCRIBE,
     VB_MPIRUN_SPAWNED, // ticket, job, failure or ""
+    VB_MPIRUN_ADDRESS, // rank, its address or "" if it has ended without one
 
     // From the rank.
     VB_MPIRUN_IN_USE, // whether MPI is
@@ -28,11 +29,13 @@ enum vb_mpirun_kind {
     VB_MPIRUN_OWNS_FILE,    // path, whether it is to be removed when the rank ends
     VB_MPIRUN_CANNOT_START, // exit code, cause; sent in place of exec
     VB_MPIRUN_BORROW,       // The agent lends sockets (boot/host_sockets.h) over PMI's connection.
+    VB_MPIRUN_PUBLISH,      // address
+    VB_MPIRUN_ASK,          // rank
 };
 
 // The rest is for src/boot.
 
-// Under our mpirun: reads its first message into vb_boot. Elsewhere it does nothing.
+// Reads our mpirun's first message into vb_boot.
 bool vb_mpirun_open(void);
 
 // Makes `fd` the control channel, to an mpirun that this process has started.
@@ -42,6 +45,11 @@ bool vb_mpirun_is_open(void);
 
 // Ends, sends and frees the message. Without a control channel it is dropped.
 void vb_mpirun_send(struct vb_bytes *message);
+
+// As in struct vb_launcher.
+bool vb_mpirun_publish(const char *address);
+bool vb_mpirun_ask(int rank);
+void vb_mpirun_collect(int milliseconds);
 
 // Sends a request that carries `ticket`, and lets go of the lock until mpirun has answered. False
 // with vb_failure().

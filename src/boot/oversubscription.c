@@ -9,6 +9,8 @@
 #include "boot/boot.h"
 #include "boot/host_sockets.h"
 #include "boot/launcher.h"
+#include "util/clock.h"
+#include "util/watch.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <sched.h>
@@ -18,7 +20,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-static int claim = -1;
+#define FIRST_PAUSE (10 * VB_MILLISECOND)
+
+static int claim = -1, probe = -1;
+static bool has_neighbours;
 
 // The flag has the name of affinity 0.
 static struct sockaddr_un name_of(uint64_t affinity, int processor)
@@ -59,6 +64,7 @@ static int processors_in_cpuset(const cpu_set_t *own)
 void vb_oversubscription_begin(void)
 {
     cpu_set_t own;
+    has_neighbours = vb_boot.local_size > 1;
     claim = vb_host_socket(VB_SOCKET_CLAIM);
     if (vb_boot.oversubscribed || sched_getaffinity(0, sizeof own, &own) != 0 ||
         CPU_COUNT(&own) >= vb_boot.local_size)
@@ -69,15 +75,38 @@ void vb_oversubscription_begin(void)
         claim = -1;
 }
 
+static void look_for_flag(void)
+{
+    struct sockaddr_un flag = name_of(0, 0);
+    if (probe < 0)
+        probe = vb_host_socket(VB_SOCKET_FLAG);
+    vb_boot.oversubscribed |= connect(probe, (struct sockaddr *)&flag, sizeof flag) == 0;
+}
+
+// A neighbour may start at any time, and is noticed before twice that time has passed.
+static void look_again(struct vb_timer *timer)
+{
+    static int64_t pause = FIRST_PAUSE;
+    look_for_flag();
+    if (!vb_boot.oversubscribed)
+        vb_timer_set(timer, pause *= 2);
+}
+
+static struct vb_timer next_look = {.expired = look_again};
+
+void vb_oversubscription_watch(void)
+{
+    if (has_neighbours)
+        look_again(&next_look);
+}
+
 void vb_oversubscription_end(void)
 {
+    vb_timer_cancel(&next_look);
+    look_for_flag();
     if (claim >= 0)
         close(claim);
-    claim = -1;
-    struct sockaddr_un flag = name_of(0, 0);
-    int probe = vb_host_socket(VB_SOCKET_FLAG);
-    if (probe < 0)
-        return;
-    vb_boot.oversubscribed |= connect(probe, (struct sockaddr *)&flag, sizeof flag) == 0;
-    close(probe);
+    if (probe >= 0)
+        close(probe);
+    claim = probe = -1;
 }

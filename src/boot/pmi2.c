@@ -6,12 +6,13 @@
 #include "util/clock.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
+#include "util/watch.h"
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <slurm/pmi2.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #define ADDRESS_KEY "card" // As in every version: see `publish` in boot/launcher.h.
@@ -26,12 +27,17 @@ static bool is_hydra(void)
     return strncmp(job_name, "kvs_", 4) == 0;
 }
 
-static bool succeeded(int result, const char *what)
+static bool is_success(int result, const char *what)
 {
-    vb_launcher_requests++;
     return result == PMI2_SUCCESS ||
            vb_fail(false, "the launcher did not %s (PMI-2 error %d). It may have ended the job.",
                    what, result);
+}
+
+static bool succeeded(int result, const char *what)
+{
+    vb_launcher_requests++;
+    return is_success(result, what);
 }
 
 static void limit_waits(int64_t nanoseconds)
@@ -64,18 +70,19 @@ static bool get_attribute(const char *name, char value[PMI2_MAX_VALLEN])
     return succeeded(PMI2_Info_GetJobAttr(name, value, PMI2_MAX_VALLEN, &found), "answer") && found;
 }
 
-static bool start(void)
+static bool find_connection(void)
 {
     if ((connection = vb_inherited_socket("PMI_FD")) < 0)
         return false;
     char byte;
-    if (recv(connection, &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
-        return vb_fail(false, VB_SECOND_PROGRAM);
-    if (!vb_mpirun_open() || !greet())
-        return false;
-    if (vb_mpirun_is_open())
-        return true;
-    if (!succeeded(PMI2_Job_GetId(job_name, sizeof job_name), "name the job"))
+    return recv(connection, &byte, 1, MSG_PEEK | MSG_DONTWAIT) != 0 ||
+           vb_fail(false, VB_SECOND_PROGRAM);
+}
+
+static bool start(void)
+{
+    if (!find_connection() || !greet() ||
+        !succeeded(PMI2_Job_GetId(job_name, sizeof job_name), "name the job"))
         return false;
     vb_boot.job = vb_hash_text(job_name);
     vb_boot.needs_all_addresses = is_hydra();
@@ -113,7 +120,7 @@ static bool get(const char *name, int number, char value[PMI2_MAX_VALLEN])
 // Hydra answers a fence at once, but denies having a key only when all ranks have come to it.
 bool vb_pmi2_fence(void)
 {
-    if (!succeeded(PMI2_KVS_Fence(), "gather the ranks"))
+    if (!is_success(PMI2_KVS_Fence(), "gather the ranks"))
         return false;
     if (is_hydra())
         get("absent", 0, (char[PMI2_MAX_VALLEN]){0});
@@ -218,10 +225,6 @@ static bool exchange_hosts(struct vb_host_map *hosts)
 // the job's, so all ranks find the same.
 static bool map_hosts(struct vb_host_map *hosts)
 {
-    if (vb_boot.host_map)
-        return vb_host_map_parse(hosts, vb_boot.host_map, vb_boot.size) ||
-               vb_fail(false, "mpirun's map of hosts is unreadable. Use the mpirun installed with "
-                              "the library.");
     char map[PMI2_MAX_VALLEN] = "";
     return (get_attribute("PMI_process_mapping", map) &&
             vb_host_map_parse(hosts, map, vb_boot.size)) ||
@@ -230,7 +233,7 @@ static bool map_hosts(struct vb_host_map *hosts)
 
 static bool publish(const char *address)
 {
-    return put(ADDRESS_KEY, vb_boot.rank, address) && vb_pmi2_fence();
+    return put(ADDRESS_KEY, vb_boot.rank, address);
 }
 
 // libpmi2 can only wait for an answer, so this one request is made here. It holds nothing between
@@ -240,17 +243,22 @@ enum { LENGTH_DIGITS = 6 };
 // Slurm's libpmi2 has this. Flux substitutes one that has not, and that speaks another protocol:
 // there the library must ask, and we wait.
 #pragma weak PMIX_Ring
-static char waited_answer[PMI2_MAX_VALLEN];
 
-static int ask_and_wait(int rank)
+static void take_answer(struct vb_watch *watch);
+
+static struct vb_watch answer_watch = {.ready = take_answer};
+static int asked_rank = -1;
+
+static bool ask_and_wait(int rank)
 {
-    static int ever_ready = -1;
-    if (ever_ready < 0 && (ever_ready = eventfd(1, EFD_CLOEXEC)) < 0)
-        return vb_fail(-1, "cannot ask the launcher: %s. Raise \"ulimit -n\".", strerror(errno));
-    return get(ADDRESS_KEY, rank, waited_answer) ? ever_ready : -1;
+    char address[PMI2_MAX_VALLEN];
+    if (!get(ADDRESS_KEY, rank, address))
+        return false;
+    vb_directory_answer(rank, address, NULL);
+    return true;
 }
 
-static int ask(int rank)
+static bool ask(int rank)
 {
     if (!PMIX_Ring)
         return ask_and_wait(rank);
@@ -260,34 +268,46 @@ static int ask(int rank)
     bool is_sent = !is_finalized && send(connection, message, strlen(message), MSG_NOSIGNAL) > 0;
     free(fields);
     free(message);
-    return succeeded(is_sent ? PMI2_SUCCESS : PMI2_FAIL, "take a request") ? connection : -1;
+    if (is_sent) {
+        asked_rank = rank;
+        answer_watch.fd = connection;
+        vb_watch_add(&answer_watch);
+    }
+    return succeeded(is_sent ? PMI2_SUCCESS : PMI2_FAIL, "take a request");
 }
 
-static enum vb_answer take_answer(char address[VB_ADDRESS_TEXT_MAX])
+static void take_answer(struct vb_watch *watch)
 {
     static char message[2 * PMI2_MAX_VALLEN];
     static size_t held;
-    if (!PMIX_Ring) {
-        snprintf(address, VB_ADDRESS_TEXT_MAX, "%.*s", (int)VB_ADDRESS_TEXT_MAX - 1, waited_answer);
-        return VB_ANSWER_GIVEN;
-    }
+    if (asked_rank < 0)
+        return;
     ssize_t size = recv(connection, message + held, sizeof message - 1 - held, MSG_DONTWAIT);
     if (size < 0 && errno == EAGAIN)
-        return VB_ANSWER_PENDING;
+        return;
     held += (size_t)vb_max(size, 0);
     message[held] = '\0';
     bool is_whole = held >= LENGTH_DIGITS + strtoul(message, NULL, 10);
     if (size > 0 && !is_whole)
-        return VB_ANSWER_PENDING;
+        return;
     held = 0;
-    const char *value =
-        is_whole && strstr(message, ";found=TRUE;") ? strstr(message, ";value=") : NULL;
-    if (!value)
-        return vb_fail(VB_ANSWER_FAILED,
-                       "the launcher did not give a peer's address. It may have ended the job.");
-    value += strlen(";value=");
-    snprintf(address, VB_ADDRESS_TEXT_MAX, "%.*s", (int)strcspn(value, ";"), value);
-    return VB_ANSWER_GIVEN;
+    char *value = is_whole && strstr(message, ";found=TRUE;") ? strstr(message, ";value=") : NULL;
+    if (value) {
+        value += strlen(";value=");
+        value[strcspn(value, ";")] = '\0';
+    }
+    int rank = asked_rank;
+    asked_rank = -1;
+    vb_watch_remove(watch);
+    vb_directory_answer(rank, value,
+                        "the launcher did not give a peer's address. It may have ended the job.");
+}
+
+static void collect(int milliseconds)
+{
+    if (asked_rank >= 0 &&
+        poll(&(struct pollfd){.fd = connection, .events = POLLIN}, 1, milliseconds) > 0)
+        take_answer(&answer_watch);
 }
 
 // Hydra 4 takes an abort for an error of its own, and ends the job anyway when a rank just exits.
@@ -299,11 +319,10 @@ static void abort_job(int exit_code)
 }
 
 // PMI-2 cannot be started again, so it is kept for later sessions. But Hydra ends the job if a
-// process leaves without finalising it. Our mpirun knows from the control channel when a process
-// may leave.
+// process leaves without finalising it.
 static void detach(bool is_exiting)
 {
-    if (is_finalized || vb_boot.host_map || !(is_exiting || is_hydra()))
+    if (is_finalized || !(is_exiting || is_hydra()))
         return;
     is_finalized = true;
     if (is_exiting)
@@ -311,5 +330,32 @@ static void detach(bool is_exiting)
     PMI2_Finalize();
 }
 
-const struct vb_launcher vb_pmi2_launcher = {start,       map_hosts, publish, ask,
-                                             take_answer, abort_job, detach,  NULL};
+const struct vb_launcher vb_pmi2_launcher = {.start = start,
+                                             .map_hosts = map_hosts,
+                                             .publish = publish,
+                                             .fence = vb_pmi2_fence,
+                                             .ask = ask,
+                                             .collect = collect,
+                                             .abort = abort_job,
+                                             .detach = detach};
+
+// Our mpirun greets and fences in PMI-2. All else takes the control channel.
+static bool start_under_mpirun(void)
+{
+    return find_connection() && vb_mpirun_open() && greet();
+}
+
+static bool read_mpiruns_map(struct vb_host_map *hosts)
+{
+    return vb_host_map_parse(hosts, vb_boot.host_map, vb_boot.size) ||
+           vb_fail(false, "mpirun's map of hosts is unreadable. Use the mpirun installed with "
+                          "the library.");
+}
+
+const struct vb_launcher vb_mpirun_launcher = {.start = start_under_mpirun,
+                                               .map_hosts = read_mpiruns_map,
+                                               .awaits_late_ranks = true,
+                                               .publish = vb_mpirun_publish,
+                                               .fence = vb_pmi2_fence,
+                                               .ask = vb_mpirun_ask,
+                                               .collect = vb_mpirun_collect};

@@ -4,15 +4,25 @@
 #include "boot/host_map.h"
 #include "boot/launcher.h"
 #include "config.h"
+#include "util/clock.h"
 #include "util/diagnostic.h"
+#include "util/setting.h"
 
 #define REMEDY "Use \"srun --mpi=pmi2\" or Verbatim's mpirun."
 
+static int64_t patience = 600 * VB_SECOND;
+VB_SETTING(patience, "SESSION_TIMEOUT", VB_DURATION, .min = VB_MILLISECOND,
+           .help = "Under PMIx, how long a rank in a session waits for a peer to start MPI. PMIx "
+                   "does not tell whether that has ended instead.");
+
 #ifdef HAVE_PMIX
 
+#include "util/memory.h"
+#include "util/watch.h"
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <pmix.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #define ADDRESS_KEY "verbatim.card"
@@ -26,7 +36,28 @@ static struct {
 
 static pmix_proc_t self;
 static bool is_attached;
-static int answers[2]; // A pipe from PMIx's thread, which must not wait for our lock.
+
+#define TIME_TO_ASK_AGAIN (100 * VB_MILLISECOND)
+
+struct pmix_request {
+    struct vb_list link;
+    pmix_proc_t owner; // PMIx may use it until it has answered.
+    bool is_with_pmix, may_be_early;
+    struct vb_stopwatch waited;
+
+    // From PMIx's thread, which must not wait for our lock.
+    pmix_status_t status;
+    char *address;
+    struct pmix_request *next_answered;
+};
+
+static void take_answers(struct vb_watch *watch);
+static void ask_again(struct vb_timer *timer);
+
+static struct vb_list requests = VB_LIST_INIT(requests);
+static struct pmix_request *_Atomic answered;
+static struct vb_watch answer_watch = {.ready = take_answers};
+static struct vb_timer retry = {.expired = ask_again};
 
 bool vb_pmix_load(void)
 {
@@ -39,12 +70,17 @@ bool vb_pmix_load(void)
     return found || vb_fail(false, "cannot load PMIx: %s. " REMEDY, dlerror());
 }
 
-static bool succeeded(pmix_status_t status, const char *what)
+static bool is_success(pmix_status_t status, const char *what)
 {
-    vb_launcher_requests++;
     return status == PMIX_SUCCESS ||
            vb_fail(false, "the launcher did not %s (PMIx says %s). " REMEDY, what,
                    pmix.Error_string(status));
+}
+
+static bool succeeded(pmix_status_t status, const char *what)
+{
+    vb_launcher_requests++;
+    return is_success(status, what);
 }
 
 // Only of what came with the greeting, which costs no request.
@@ -75,6 +111,11 @@ static bool attach(void)
     sigset_t mask = vb_block_signals();
     is_attached = succeeded(pmix.Init(&self, NULL, 0), "answer");
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    answered = NULL; // PMIx has forgotten the requests of an earlier session.
+    VB_LIST_EACH (link, &requests) {
+        VB_CONTAINER(link, struct pmix_request, link)->is_with_pmix = false;
+        vb_timer_set(&retry, 0);
+    }
     return is_attached;
 }
 
@@ -98,8 +139,9 @@ static void choose_store(void)
 static bool start(void)
 {
     choose_store();
-    if (pipe2(answers, O_CLOEXEC | O_NONBLOCK) != 0)
-        return vb_fail(false, "cannot make a pipe. Check the limit \"ulimit -n\".");
+    if ((answer_watch.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        return vb_fail(false, "cannot make a descriptor. Check the limit \"ulimit -n\".");
+    vb_watch_add(&answer_watch);
     if (!vb_pmix_load() || !attach())
         return false;
     vb_boot.rank = (int)self.rank;
@@ -142,51 +184,128 @@ static bool map_hosts(struct vb_host_map *hosts)
     return is_mapped || map_by_names(hosts);
 }
 
-// A fence that collects no data: addresses are fetched one by one, when needed.
 static bool publish(const char *address)
 {
     pmix_value_t value = {PMIX_STRING, .data.string = (char *)address};
     static const pmix_key_t key = ADDRESS_KEY;
     return succeeded(pmix.Put(PMIX_GLOBAL, key, &value), "take this rank's address") &&
-           succeeded(pmix.Commit(), "take this rank's address") &&
-           succeeded(pmix.Fence(NULL, 0, NULL, 0), "gather the ranks");
+           succeeded(pmix.Commit(), "take this rank's address");
 }
 
-// Below PIPE_BUF, so it is written and read whole.
-struct pmix_answer {
-    pmix_status_t status;
-    char text[VB_ADDRESS_TEXT_MAX];
-};
+// It collects no data: addresses are fetched one by one, when needed.
+static bool fence(void)
+{
+    return is_success(pmix.Fence(NULL, 0, NULL, 0), "gather the ranks");
+}
 
 // The value stays PMIx's.
-static void pass_on(pmix_status_t status, pmix_value_t *value, VB_UNUSED void *unused)
+static void pass_on(pmix_status_t status, pmix_value_t *value, void *asked)
 {
-    struct pmix_answer answer = {.status = status};
-    if (status == PMIX_SUCCESS && value && value->type == PMIX_STRING)
-        snprintf(answer.text, sizeof answer.text, "%s", value->data.string);
-    vb_assert(write(answers[1], &answer, sizeof answer) == sizeof answer);
+    struct pmix_request *request = asked;
+    bool is_text = status == PMIX_SUCCESS && value && value->type == PMIX_STRING;
+    free(request->address);
+    request->address = vb_format("%s", is_text ? value->data.string : "");
+    request->status = status;
+    request->next_answered = answered;
+    while (!atomic_compare_exchange_weak(&answered, &request->next_answered, request))
+        continue;
+    eventfd_write(answer_watch.fd, 1);
 }
 
-static int ask(int rank)
+static void keep_asking(void)
 {
-    static pmix_proc_t owner; // PMIx may use it until it has answered.
-    if (!is_attached)
-        return vb_fail(-1, "the launcher gives no addresses while MPI is not in use.");
-    owner = self;
-    owner.rank = (pmix_rank_t)rank;
-    pmix_status_t status = pmix.Get_nb(&owner, ADDRESS_KEY, NULL, 0, pass_on, NULL);
+    if (!vb_timer_is_set(&retry))
+        vb_timer_set(&retry, TIME_TO_ASK_AGAIN);
+}
+
+static void hand_to_pmix(struct pmix_request *request)
+{
+    request->is_with_pmix = true;
+    request->may_be_early = !vb_boot.all_have_started;
+    if (request->may_be_early)
+        keep_asking();
+    vb_launcher_requests++;
+    pmix_status_t status = pmix.Get_nb(&request->owner, ADDRESS_KEY, NULL, 0, pass_on, request);
     if (status != PMIX_SUCCESS)
-        pass_on(status, NULL, NULL);
-    return answers[0];
+        pass_on(status, NULL, request);
 }
 
-static enum vb_answer take_answer(char address[VB_ADDRESS_TEXT_MAX])
+static bool ask(int rank)
 {
-    struct pmix_answer answer;
-    if (read(answers[0], &answer, sizeof answer) != sizeof answer)
-        return VB_ANSWER_PENDING;
-    memcpy(address, answer.text, sizeof answer.text);
-    return succeeded(answer.status, "give a peer's address") ? VB_ANSWER_GIVEN : VB_ANSWER_FAILED;
+    if (!is_attached)
+        return vb_fail(false, "the launcher gives no addresses while MPI is not in use.");
+    struct pmix_request *request = VB_NEW(struct pmix_request);
+    request->owner = self;
+    request->owner.rank = (pmix_rank_t)rank;
+    vb_list_append(&requests, &request->link);
+    hand_to_pmix(request);
+    return true;
+}
+
+static void drop(struct pmix_request *request)
+{
+    vb_list_remove(&request->link);
+    free(request->address);
+    free(request);
+}
+
+// A request that is given up stays for as long as PMIx has it.
+static void give_up(struct pmix_request *request)
+{
+    vb_failure_set("it has not started MPI within %g s, and may have ended without. If it is only "
+                   "late, raise VERBATIM_SESSION_TIMEOUT.",
+                   (double)patience / VB_SECOND);
+    vb_directory_answer((int)request->owner.rank, NULL, vb_failure());
+    request->may_be_early = false;
+    if (!request->is_with_pmix)
+        drop(request);
+}
+
+static void ask_again(VB_UNUSED struct vb_timer *timer)
+{
+    VB_LIST_EACH (link, &requests) {
+        struct pmix_request *request = VB_CONTAINER(link, struct pmix_request, link);
+        bool is_late = request->may_be_early && !vb_boot.all_have_started;
+        if (!is_attached)
+            return;
+        if (is_late && vb_stopwatch_read(&request->waited) >= patience)
+            give_up(request);
+        else if (!request->is_with_pmix)
+            hand_to_pmix(request);
+        else if (is_late)
+            keep_asking();
+    }
+}
+
+// A server waits for a rank to publish, but only for a time of its own choosing.
+static void take_answer(struct pmix_request *request)
+{
+    pmix_status_t status = request->status;
+    bool is_absent = status == PMIX_ERR_TIMEOUT || status == PMIX_ERR_NOT_FOUND;
+    if ((is_absent && request->may_be_early) || (status != PMIX_SUCCESS && !is_attached)) {
+        request->is_with_pmix = false;
+        keep_asking();
+        return;
+    }
+    bool is_given = is_success(status, "give a peer's address");
+    vb_directory_answer((int)request->owner.rank, is_given ? request->address : NULL, vb_failure());
+    drop(request);
+}
+
+static void take_answers(struct vb_watch *watch)
+{
+    eventfd_read(watch->fd, &(eventfd_t){0});
+    for (struct pmix_request *next, *request = atomic_exchange(&answered, NULL); request;
+         request = next) {
+        next = request->next_answered;
+        take_answer(request);
+    }
+}
+
+static void collect(int milliseconds)
+{
+    if (poll(&(struct pollfd){.fd = answer_watch.fd, .events = POLLIN}, 1, milliseconds) > 0)
+        take_answers(&answer_watch);
 }
 
 static void abort_job(int exit_code)
@@ -195,8 +314,16 @@ static void abort_job(int exit_code)
         pmix.Abort(exit_code, "Verbatim ends the job", NULL, 0);
 }
 
-const struct vb_launcher vb_pmix_launcher = {start,       map_hosts, publish, ask,
-                                             take_answer, abort_job, detach,  attach};
+const struct vb_launcher vb_pmix_launcher = {.start = start,
+                                             .map_hosts = map_hosts,
+                                             .awaits_late_ranks = true,
+                                             .publish = publish,
+                                             .fence = fence,
+                                             .ask = ask,
+                                             .collect = collect,
+                                             .abort = abort_job,
+                                             .detach = detach,
+                                             .attach = attach};
 
 #else
 

@@ -1,12 +1,11 @@
 // The settings that all ranks of a job must share. Each host reads its own files of defaults, and
 // ranks that took different algorithms would hang or mix their messages up.
-#include "boot/boot.h"
 #include "boot/launcher.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include "util/setting.h"
 
-uint64_t vb_uniform_digest(void)
+static uint64_t digest_of_values(void)
 {
     uint64_t digest = 0;
     for (size_t index = 0; index < vb_setting_count(); index++) {
@@ -27,23 +26,22 @@ static bool needs_check(const struct vb_setting *setting)
            (setting->origin == VB_FROM_FILE || (setting->rules && *setting->rules));
 }
 
-// If files make any two ranks differ, then a rank that has a value from one differs from the next
-// rank. So each asks for one address, and in a job without such values none does.
-bool vb_uniform_check(void)
+void vb_uniform_publish(void)
 {
-    bool is_needed = false;
+    vb_own_address.settings_digest = digest_of_values();
     for (size_t index = 0; index < vb_setting_count(); index++)
-        is_needed |= needs_check(vb_setting_at(index));
-    if (!is_needed)
+        vb_own_address.checks_settings |= needs_check(vb_setting_at(index));
+}
+
+bool vb_uniform_check(int rank, const struct vb_peer_address *address)
+{
+    if (address->settings_digest == vb_own_address.settings_digest ||
+        !(address->checks_settings || vb_own_address.checks_settings))
         return true;
-    int next = (vb_boot.rank + 1) % vb_boot.size;
-    const struct vb_peer_address *address = vb_directory_address(next);
-    if (!address || address->settings_digest == vb_own_address.settings_digest)
-        return address;
     vb_failure_set(
         "rank %d on %s differs from this rank in a setting that must be the same on all. "
         "Run verbatim-info on both hosts, and make their files of defaults agree. Set here:",
-        next, address->host_name);
+        rank, address->host_name);
     for (size_t index = 0; index < vb_setting_count(); index++) {
         const struct vb_setting *setting = vb_setting_at(index);
         char *origin = vb_setting_origin(setting);

@@ -133,6 +133,39 @@ bool vb_wire_take(struct vb_bytes *input, struct vb_reader *message)
     return true;
 }
 
+struct vb_reader vb_bytes_reader(const struct vb_bytes *buffer)
+{
+    return (struct vb_reader){vb_bytes_front(buffer), buffer->data + buffer->end, false};
+}
+
+struct vb_reader vb_wire_reader(const struct vb_bytes *message)
+{
+    struct vb_reader reader = vb_bytes_reader(message);
+    reader.next += WORD;
+    return reader;
+}
+
+void vb_wire_put_rest(struct vb_bytes *message, struct vb_reader rest)
+{
+    vb_bytes_append(message, rest.next, (size_t)(rest.end - rest.next));
+}
+
+void vb_wire_append(struct vb_bytes *buffer, struct vb_reader rest)
+{
+    vb_wire_put(buffer, rest.end - rest.next);
+    vb_wire_put_rest(buffer, rest);
+}
+
+bool vb_wire_get_message(struct vb_reader *message, struct vb_reader *part)
+{
+    if (!vb_wire_has_more(message))
+        return false;
+    int size = vb_wire_get_below(message, message->end - message->next - (int64_t)WORD + 1);
+    *part = (struct vb_reader){message->next, message->next + size, false};
+    message->next += size;
+    return !message->bad;
+}
+
 int64_t vb_wire_get(struct vb_reader *message)
 {
     message->bad |= (size_t)(message->end - message->next) < WORD;

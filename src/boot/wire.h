@@ -51,6 +51,22 @@ struct vb_reader {
 // length beyond VB_WIRE_MAX gives a bad reader.
 bool vb_wire_take(struct vb_bytes *input, struct vb_reader *message);
 
+// Readers of all of a buffer, and of a message that is being written. Good until that changes.
+struct vb_reader vb_bytes_reader(const struct vb_bytes *buffer);
+struct vb_reader vb_wire_reader(const struct vb_bytes *message);
+
+// What is left to read goes into a message as further fields, or into any buffer as a message.
+void vb_wire_put_rest(struct vb_bytes *message, struct vb_reader rest);
+void vb_wire_append(struct vb_bytes *buffer, struct vb_reader rest);
+
+static inline bool vb_wire_has_more(const struct vb_reader *message)
+{
+    return !message->bad && message->next < message->end;
+}
+
+// The next of those that vb_wire_append() has put into a message. False after the last.
+bool vb_wire_get_message(struct vb_reader *message, struct vb_reader *part);
+
 int64_t vb_wire_get(struct vb_reader *message);
 int vb_wire_get_below(struct vb_reader *message, int64_t limit); // From 0.
 const char *vb_wire_get_bytes(struct vb_reader *message, size_t *size);

@@ -87,6 +87,9 @@ static int start_runtime(void)
     vb_revoke_listen();
     vb_consensus_listen();
     int error = vb_p2p_start();
+    // Some launchers have made us wait already, and parents wait for all their children anyway.
+    if (!error && (vb_boot.all_have_started || vb_boot_parent_port()))
+        error = vb_p2p_await_job();
     if (!error && (vb_boot.needs_all_addresses || vb_boot_parent_port())) {
         struct vb_comm *all = open_whole_job(START_CONTEXT);
         error = vb_boot.needs_all_addresses ? gather_addresses(all) : vb_meet_parents(all);
@@ -155,6 +158,8 @@ int vb_world_open(int thread_level)
         return vb_fail(MPI_ERR_ARG, "%d is no thread level. Use an MPI_THREAD_ constant.",
                        thread_level);
     int error = add_user(thread_level);
+    if (!error)
+        error = vb_p2p_await_job();
     if (error)
         return error;
     vb_comm_open_predefined();

@@ -1,5 +1,6 @@
 // Starting and ending MPI. The world model and each session count as one user of the runtime.
-// Connections stay open until exit, so that starting again is cheap.
+// Connections stay open until exit, so that starting again is cheap. Only MPI_Init waits for the
+// job, unless the launcher makes a session do so.
 #pragma once
 
 #include "core/comm.h"

@@ -14,6 +14,9 @@ void vb_p2p_list_transports(void);
 // class.
 int vb_p2p_start(void);
 
+// Then waits, the first time, until all ranks have come here, and makes the checks that need them.
+int vb_p2p_await_job(void);
+
 // Whether MPI_THREAD_MULTIPLE has been asked for. Set it before vb_p2p_start(), and call the second
 // after that, and after any later change.
 VB_EXTERN bool vb_p2p_has_threads;

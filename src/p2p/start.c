@@ -106,13 +106,25 @@ int vb_p2p_start(void)
     vb_eager_start();
     if (!vb_boot_publish_address())
         return MPI_ERR_OTHER;
-    if (vb_boot.host_count > 1)
-        vb_transport_warn_in_job();
     vb_wait_start();
     if (!vb_progress_thread_start())
         return MPI_ERR_OTHER;
     pthread_key_create(&has_finalized, stop_with_thread);
     starter = getpid();
+    return MPI_SUCCESS;
+}
+
+int vb_p2p_await_job(void)
+{
+    static bool has_awaited;
+    if (has_awaited)
+        return MPI_SUCCESS;
+    if (!vb_boot_await_job())
+        return MPI_ERR_OTHER;
+    has_awaited = true;
+    if (vb_boot.host_count > 1)
+        vb_transport_warn_in_job();
+    vb_wait_start();
     return MPI_SUCCESS;
 }
 

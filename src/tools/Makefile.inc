@@ -1,8 +1,10 @@
 bin_PROGRAMS += bin/mpirun
 bin_mpirun_SOURCES = \
 	src/tools/mpirun/abi.c src/tools/mpirun/abi.h \
+	src/tools/mpirun/addresses.c src/tools/mpirun/addresses.h \
 	src/tools/mpirun/agent.c src/tools/mpirun/agent.h \
 	src/tools/mpirun/binding.c \
+	src/tools/mpirun/branch.c src/tools/mpirun/branch.h \
 	src/tools/mpirun/channel.c src/tools/mpirun/channel.h \
 	src/tools/mpirun/children.c \
 	src/tools/mpirun/connect_back.c src/tools/mpirun/connect_back.h \
@@ -17,6 +19,7 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/input.c \
 	src/tools/mpirun/jobs.c \
 	src/tools/mpirun/launch.c \
+	src/tools/mpirun/local_jobs.c \
 	src/tools/mpirun/loop.c src/tools/mpirun/loop.h \
 	src/tools/mpirun/main.c \
 	src/tools/mpirun/options.c src/tools/mpirun/options.h \
@@ -26,11 +29,12 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/pmi_server.c \
 	src/tools/mpirun/protocol.h \
 	src/tools/mpirun/relay.c \
-	src/tools/mpirun/remote.c \
+	src/tools/mpirun/remote.c src/tools/mpirun/remote.h \
 	src/tools/mpirun/spawn.c \
 	src/tools/mpirun/store.c src/tools/mpirun/store.h \
 	src/tools/mpirun/supervise.c \
 	src/tools/mpirun/translate.c src/tools/mpirun/translate.h \
+	src/tools/mpirun/tree.c src/tools/mpirun/tree.h \
 	src/tools/mpirun/upstream.c
 bin_mpirun_LDADD = libcore.a $(HWLOC_LIBS)
 bin_mpirun_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR='"$(libdir)"'

@@ -1,4 +1,4 @@
-// Port names come back as they were written, and no damage to one gets past its reader.
+// Addresses come back as they were written, and no damage to a port's name gets past its reader.
 //
 // build: unit
 // run: on=host
@@ -53,6 +53,20 @@ static void damage(struct rng *rng, char *text, size_t room)
     }
 }
 
+static void check_bare(const struct vb_peer_address *address)
+{
+    char text[VB_ADDRESS_TEXT_MAX];
+    struct vb_peer_address read;
+    vb_address_write_bare(address, text);
+    CHECK(vb_address_read_bare(text, &read));
+    CHECK_BYTES(&read, address, sizeof read);
+    struct vb_packed_address *packed = vb_address_pack(address);
+    memset(&read, 1, sizeof read);
+    vb_address_unpack(packed, &read);
+    CHECK_BYTES(&read, address, sizeof read);
+    free(packed);
+}
+
 // It fits the MPICH ABI's buffer.
 static void check_fullest_address(void)
 {
@@ -100,6 +114,8 @@ int main(void)
     for (int64_t round = 0; round < rounds; round++) {
         test_case("round %ld", round);
         struct vb_named_address named = random_address(&rng), read;
+        if (round % 8 == 0)
+            check_bare(&named.address);
         char text[2 * VB_ADDRESS_TEXT_MAX];
         vb_address_write(&named, text, 256);
         CHECK_LT(strlen(text), VB_ADDRESS_TEXT_MAX);

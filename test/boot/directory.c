@@ -71,7 +71,7 @@ int main(void)
     host_count =
         (int)vb_min(strtol(test_variable("VERBATIM_PRETEND_HOSTS", "1"), NULL, 10), vb_boot.size);
     vb_own_address.ib[LENGTH(vb_own_address.ib) - 1] = vb_boot.job + (uint64_t)vb_boot.rank;
-    CHECK(vb_boot_publish_address());
+    CHECK(vb_boot_await_job());
     check_hosts();
     check_addresses();
     check_other_jobs();

@@ -19,7 +19,7 @@ static void print_answer_for_map(void)
 
 int main(int count, VB_UNUSED char **arguments)
 {
-    CHECKF(vb_boot_start() && vb_boot_publish_address(), "%s", vb_failure());
+    CHECKF(vb_boot_start() && vb_boot_await_job(), "%s", vb_failure());
     uint64_t requests = vb_launcher_requests;
     int64_t checksum = 0, first = -1;
     for (int rank = 0; rank < vb_boot.size; rank++) {

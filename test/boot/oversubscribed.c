@@ -16,6 +16,7 @@ int main(void)
     vb_lock();
     CHECK(vb_boot_start());
     CHECK_EQ(vb_p2p_start(), MPI_SUCCESS);
+    CHECK_EQ(vb_p2p_await_job(), MPI_SUCCESS);
     CHECK(vb_pmi2_fence());
     vb_unlock();
     CHECK_EQ(sched_getaffinity(0, sizeof after, &after), 0);

@@ -2,13 +2,14 @@
 # Jobs across the two nodes of a real Slurm: by srun with each interface, and by mpirun within an
 # allocation. Shared memory joins a node's ranks, and verbs the nodes.
 #
-# uses: tools/scenario.c late_exit.c neighbours.c oversubscribed.c
+# uses: tools/scenario.c late_exit.c neighbours.c oversubscribed.c subset.c
 # run: on=ib device=mlx5 limit=180
 . "$TEST_ROOT/test/support/check.sh"
 . "$TEST_ROOT/test/boot/support/slurm_cluster.sh"
 . "$TEST_ROOT/test/boot/support/late_exit.sh"
 . "$TEST_ROOT/test/boot/support/placement.sh"
 . "$TEST_ROOT/test/boot/support/oversubscription.sh"
+. "$TEST_ROOT/test/boot/support/subset.sh"
 unset VERBATIM_TRANSPORT
 
 for interface in pmi2 pmix; do
@@ -25,6 +26,13 @@ for interface in pmi2 pmix; do
         check_output '^child '{0,1}' of 2 has 2 parents$'
     fi
 done
+
+if is_full; then
+    check_pmix_subsets srun --mpi=pmix -N 2
+    check_pmix_subsets srun --mpi=pmix -N 2 -m cyclic
+else
+    check_absence late srun --mpi=pmix -N 2 -m cyclic
+fi
 
 # cyclic_job RANKS: Slurm's map has 8 characters for each round, and PMI-2 takes 1,023.
 cyclic_job() {
@@ -60,6 +68,11 @@ EOF
 check_ok salloc -Q -N 2 --ntasks-per-node 2 sh job.sh
 check_output '^rank '{0..3}' of 4, program 0, 2 on its host$'
 check_output '^0 on n1 has' "^1 on n2 has a 'b' [$]c [.]$"
+
+# n1's agent runs the srun for n2's.
+VERBATIM_LAUNCH_FANOUT=1 check_ok salloc -Q -N 2 --ntasks-per-node 2 sh job.sh
+check_output '^rank '{0..3}' of 4, program 0, 2 on its host$' '^1 on n2 has'
+check_no_output 'could not start an agent'
 
 if is_full; then
     check_ok sbatch -Q --wait -N 2 --ntasks-per-node 2 -o batch.out --wrap 'sh job.sh'

@@ -19,7 +19,7 @@ static void be_child(char **arguments)
                            vb_boot.size, vb_boot.app_number, arguments[1] ? arguments[1] : "");
     CHECK_EQ(mkdir(mark, 0700), 0);
     free(mark);
-    CHECK(vb_boot_publish_address());
+    CHECK(vb_boot_await_job());
 }
 
 static void check_refused(struct vb_spawn_command command, const char *cause)
@@ -35,7 +35,7 @@ int main(VB_UNUSED int count, char **arguments)
         be_child(arguments);
         return 0;
     }
-    CHECK(vb_boot_publish_address());
+    CHECK(vb_boot_await_job());
     char *home = vb_format("parent%d", vb_boot.rank), *self = arguments[0];
     CHECK(mkdir(home, 0700) == 0 && chdir(home) == 0 && mkdir("inner", 0700) == 0);
     free(home);

@@ -89,7 +89,7 @@ int main(VB_UNUSED int argc, char **argv)
 {
     vb_transports.handler = receive;
     CHECKF(vb_settings_load() && vb_boot_start() && vb_transport_open(&vb_ib_transport) &&
-               vb_boot_publish_address(),
+               vb_boot_await_job(),
            "%s", vb_failure());
     if (vb_boot.rank != SLOW)
         send_and_vanish();

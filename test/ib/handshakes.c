@@ -227,8 +227,8 @@ int main(int argc, char **argv)
     CHECK_EQ(argc, 2);
     setenv("STRICT_DELAYS", "never", 1); // So that each changed message arrives.
     vb_transports.handler = receive;
-    CHECKF(vb_boot_start() && vb_transport_open(&vb_ib_transport) && vb_boot_publish_address(),
-           "%s", vb_failure());
+    CHECKF(vb_boot_start() && vb_transport_open(&vb_ib_transport) && vb_boot_await_job(), "%s",
+           vb_failure());
     struct ibv_context_ops *operations = &vb_ib_first_rail->port.context->ops;
     post_send = operations->post_send;
     operations->post_send = tapped_post_send;

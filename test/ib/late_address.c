@@ -66,7 +66,7 @@ int main(void)
 {
     vb_transports.handler = receive;
     CHECKF(vb_settings_load() && vb_boot_start() && vb_transport_open(&vb_ib_transport) &&
-               vb_boot_publish_address(),
+               vb_boot_await_job(),
            "%s", vb_failure());
     is_withheld[LATE] = is_withheld[CALLER] = vb_boot.rank == WAITER;
     if (vb_boot.rank == WAITER)

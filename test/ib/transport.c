@@ -296,7 +296,7 @@ int main(void)
 {
     vb_transports.handler = receive;
     CHECKF(vb_settings_load() && vb_boot_start() && vb_transport_open(&vb_ib_transport) &&
-               vb_boot_publish_address(),
+               vb_boot_await_job(),
            "%s", vb_failure());
     rng = rng_stream(vb_boot.rank);
     check_packets();

@@ -13,7 +13,7 @@ static inline void start_bare(vb_packet_handler *receive)
 {
     vb_lock();
     vb_watch_open();
-    CHECKF(vb_boot_start() && vb_shm_transport.open(receive) && vb_boot_publish_address(), "%s",
+    CHECKF(vb_boot_start() && vb_shm_transport.open(receive) && vb_boot_await_job(), "%s",
            vb_failure());
 }
 

@@ -49,17 +49,6 @@ check_one_line 'rank 1 on down .*"ssh down .*--version"'
 check_job 1 env VERBATIM_LAUNCH_TIMEOUT=200ms mpirun --host mute true
 check_one_line 'rank 0 on mute .*no agent came up'
 
-agent_on() {
-    local pid
-    for pid in $(job_processes); do
-        [ "$(<"/proc/$pid/comm")" != mpirun-agent ] || ! grep -qzx "FAKE_HOST=$1" "/proc/$pid/environ" ||
-            echo "$pid"
-    done
-}
-start_idle_job() {
-    start_job "$@"
-    wait_until 20 has_printed ready
-}
 start_idle_job mpirun --host a,b scenario idle
 kill -KILL "$job"
 finish_job 137

@@ -66,6 +66,12 @@ static bool read_plan(const char *bytes, size_t size)
     struct plan plan;
     plan_get(&reader, &plan);
     CHECK(reader.next <= reader.end);
+    struct vb_host_map map = {0};
+    if (!reader.bad && plan.size < 100 && vb_host_map_parse(&map, "(vector,(0,2,1))", plan.size)) {
+        plan_pick_ranks(&plan, &map);
+        CHECK_EQ(plan.rank_count, (plan.size + 1) / 2);
+    }
+    vb_host_map_free(&map);
     for (int index = 0; !reader.bad && index < plan.rank_count; index++)
         CHECK(plan.ranks[index].rank < plan.size &&
               plan.programs[plan.ranks[index].program].argv[0]);
@@ -75,12 +81,11 @@ static bool read_plan(const char *bytes, size_t size)
 
 static void check_plans(struct rng *rng, int64_t rounds)
 {
-    struct plan plan = {.size = 2,
-                        .environment = (char *[]){"A=b", NULL},
-                        .program_count = 1,
-                        .programs = &(struct program){.argv = (char *[]){"echo", "", NULL}},
-                        .rank_count = 1,
-                        .ranks = &(struct planned_rank){.rank = 1}};
+    struct plan plan = {
+        .size = 2,
+        .environment = (char *[]){"A=b", NULL},
+        .program_count = 1,
+        .programs = &(struct program){.argv = (char *[]){"echo", "", NULL}, .rank_count = 2}};
     struct vb_bytes message = {0};
     plan_put(&message, &plan);
     size_t size = vb_bytes_size(&message);

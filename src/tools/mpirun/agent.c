@@ -1,17 +1,21 @@
 #include "tools/mpirun/agent.h"
-#include "tools/mpirun/store.h"
+#include "tools/mpirun/tree.h"
 #include "util/clock.h"
+#include "util/memory.h"
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define TIME_TO_FINISH_OUTPUT (2 * VB_SECOND)
 
 static void count_missed_ping(void);
 
-static bool is_shutting_down, must_quit;
+static int own_host = EVERY; // Until the first message.
+static char *own_name;
+static bool is_shutting_down, has_waited_for_output, must_quit;
 
 static struct timer ping_timer = {.expire = count_missed_ping};
 static int64_t ping_interval;
@@ -30,48 +34,78 @@ static void answer_ping(int64_t interval)
     ping_interval = interval;
     missed_pings = 0;
     loop_set_timer(&ping_timer, interval);
-    struct vb_bytes message = agent_begin(FROM_PONG, NULL);
-    agent_send(&message);
+    struct vb_bytes message = vb_wire_begin(FROM_PONG);
+    channel_send(&upstream, &message);
 }
 
 static void start(struct vb_reader *message)
 {
-    int job = vb_wire_get_below(message, INT_MAX);
+    int number = vb_wire_get_below(message, INT_MAX);
+    struct vb_reader for_branches = *message;
     struct plan plan;
+    struct vb_host_map map = {0};
     plan_get(message, &plan);
-    if (!message->bad)
-        children_start(job, &plan);
+    message->bad = message->bad || !vb_host_map_parse(&map, plan.host_map, plan.size);
+    if (!message->bad) {
+        plan.host = own_host;
+        plan.host_name = own_name;
+        plan_pick_ranks(&plan, &map);
+        struct local_job *job = local_job_add(number, plan.size);
+        job->ranks_beneath =
+            plan.rank_count + branches_start_job(number, &map, plan.size, for_branches);
+        if (plan.rank_count)
+            children_start(job, &plan);
+    }
+    vb_host_map_free(&map);
     plan_free(&plan);
 }
 
-static void take_value(struct child *child, struct vb_reader message)
+static void handle_about_job(enum to_agent kind, struct vb_reader *message)
 {
-    const char *key = vb_wire_get_text(&message);
-    bool found = vb_wire_get(&message);
-    const char *value = vb_wire_get_text(&message);
-    if (found)
-        store_put(&child->job->values, key, value);
-    pmi_answer_get(child, found ? value : NULL);
+    struct local_job *job = local_job_find(vb_wire_get(message));
+    if (job && kind == TO_FORGET) {
+        local_job_forget(job);
+    } else if (job && kind == TO_RELEASE) {
+        job->in_fence = 0;
+        EACH_CHILD (child)
+            if (child->job == job)
+                pmi_release(child);
+    } else {
+        while (job && vb_wire_has_more(message)) {
+            int rank = vb_wire_get_below(message, job->size);
+            local_job_learn_address(job, rank, vb_wire_get_text(message));
+        }
+    }
 }
 
-static void pass_to_children(enum to_agent kind, struct vb_reader *message)
+static void pass_to_children(struct vb_reader *message)
 {
     int64_t job = vb_wire_get(message), rank = vb_wire_get(message);
-    EACH_CHILD (child) {
-        if ((job != EVERY && job != child->job->number) || (rank != EVERY && rank != child->rank))
-            continue;
-        if (kind == TO_RELEASE)
-            pmi_release(child);
-        else if (kind == TO_VALUE)
-            take_value(child, *message);
-        else
+    EACH_CHILD (child)
+        if ((job == EVERY || job == child->job->number) && (rank == EVERY || rank == child->rank))
             channel_write(&child->control, message->next, (size_t)(message->end - message->next));
+}
+
+static void ask_for_reports(void)
+{
+    EACH_CHILD (child) {
+        if (!child->uses_mpi)
+            continue;
+        struct vb_bytes message = vb_wire_begin(VB_MPIRUN_DESCRIBE);
+        channel_send(&child->control, &message);
     }
+}
+
+static void end_job(int job)
+{
+    children_end(job);
+    if (job == EVERY)
+        tree_abandon_unreached();
 }
 
 static void stop_waiting(void)
 {
-    must_quit = true;
+    has_waited_for_output = true;
 }
 
 // What a rank piped its output through, such as tee or gzip, may still be writing.
@@ -79,16 +113,26 @@ static void begin_shutdown(void)
 {
     static struct timer deadline = {.expire = stop_waiting};
     is_shutting_down = true;
+    tree_expect_end();
     loop_set_timer(&deadline, TIME_TO_FINISH_OUTPUT);
 }
 
-static void handle(struct vb_reader *message)
+static void handle(int64_t kind, struct vb_reader *message)
 {
-    int64_t kind = vb_wire_get(message);
-    if (kind == TO_START) {
+    if (kind == TO_NAME) {
+        own_name = vb_format("%s", vb_wire_get_text(message));
+    } else if (kind == TO_GROW) {
+        tree_grow_as_told(message);
+    } else if (kind == TO_START) {
         start(message);
-    } else if (kind == TO_RELEASE || kind == TO_VALUE || kind == TO_CONTROL) {
-        pass_to_children(kind, message);
+    } else if (kind == TO_FORGET || kind == TO_RELEASE || kind == TO_ADDRESSES) {
+        handle_about_job(kind, message);
+    } else if (kind == TO_HURRY) {
+        upstream_hurry();
+    } else if (kind == TO_CONTROL) {
+        pass_to_children(message);
+    } else if (kind == TO_DESCRIBE) {
+        ask_for_reports();
     } else if (kind == TO_INPUT) {
         relay_input(message->next, (size_t)(message->end - message->next));
     } else if (kind == TO_CREDIT) {
@@ -99,7 +143,7 @@ static void handle(struct vb_reader *message)
             loop_cancel_timer(&ping_timer);
         children_signal(signal);
     } else if (kind == TO_END) {
-        children_end((int)vb_wire_get(message));
+        end_job((int)vb_wire_get(message));
     } else if (kind == TO_PING) {
         answer_ping(vb_wire_get(message));
     } else if (kind == TO_QUIT) {
@@ -113,8 +157,24 @@ static void receive(struct channel *channel)
 {
     struct vb_reader message;
     while (!must_quit && vb_wire_take(&channel->input, &message)) {
-        handle(&message);
+        struct vb_reader whole = message;
+        int64_t kind = vb_wire_get(&message), host = vb_wire_get(&message);
+        if (own_host == EVERY)
+            own_host = (int)host;
+        if (host != own_host)
+            branches_route(whole);
+        if (host == own_host || host == EVERY)
+            handle(kind, &message);
         must_quit |= message.bad;
+    }
+}
+
+static void reap(void)
+{
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        children_note_exit(pid, status);
+        tree_note_exit(pid);
     }
 }
 
@@ -122,9 +182,15 @@ static void receive(struct channel *channel)
 static void handle_signal(int signal)
 {
     if (signal == SIGCHLD)
-        children_reap();
+        reap();
     else if (signal == SIGTERM || signal == SIGHUP)
         children_end(EVERY);
+}
+
+static bool has_work(void)
+{
+    return !is_shutting_down || tree_has_agents() ||
+           (children_may_write() && !has_waited_for_output);
 }
 
 void agent_run(int read_fd, int write_fd)
@@ -135,10 +201,16 @@ void agent_run(int read_fd, int write_fd)
     loop_catch_signals((int[]){SIGCHLD, SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, 0},
                        handle_signal);
     upstream.received = receive;
+    branch_received = local_jobs_take;
     channel_open(&upstream, read_fd, write_fd);
-    while (upstream.is_open && !must_quit && (!is_shutting_down || children_may_write()))
+    while (upstream.is_open && !must_quit && has_work()) {
         loop_turn();
+        addresses_send_news();
+    }
+    EACH_BRANCH(branch) // Their agents then end their own ranks.
+    channel_close(&branch->channel);
     children_sweep();
+    upstream_flush();
     while (upstream.is_open && vb_bytes_size(&upstream.output))
         loop_turn();
     _exit(0);

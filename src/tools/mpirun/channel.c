@@ -80,7 +80,7 @@ void channel_close(struct channel *channel)
 void channel_write(struct channel *channel, const void *bytes, size_t size)
 {
     bool has_closed = !channel->is_open && channel->writer.ready;
-    if (has_closed)
+    if (has_closed || !size)
         return;
     vb_bytes_append(&channel->output, bytes, size);
     if (channel->is_open && !channel->writer.events)
@@ -92,4 +92,12 @@ void channel_send(struct channel *channel, struct vb_bytes *message)
     vb_wire_end(message);
     channel_write(channel, vb_bytes_front(message), vb_bytes_size(message));
     vb_bytes_free(message);
+}
+
+void channel_pass_on(struct channel *channel, struct vb_reader message)
+{
+    struct vb_bytes whole = {0};
+    vb_wire_append(&whole, message);
+    channel_write(channel, vb_bytes_front(&whole), vb_bytes_size(&whole));
+    vb_bytes_free(&whole);
 }

@@ -24,5 +24,8 @@ void channel_write(struct channel *channel, const void *bytes, size_t size);
 // Ends, sends and frees the message.
 void channel_send(struct channel *channel, struct vb_bytes *message);
 
+// Sends a message that was received.
+void channel_pass_on(struct channel *channel, struct vb_reader message);
+
 // Receives what the other side has written so far.
 void channel_drain(struct channel *channel);

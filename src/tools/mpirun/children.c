@@ -36,28 +36,42 @@ static void remove_files(struct child *child)
     store_clear(&child->files);
 }
 
-static void receive_from_control(struct channel *channel)
+static void report(struct child *child, enum from_agent kind, struct vb_reader contents,
+                   enum urgency urgency)
 {
-    struct child *child = VB_CONTAINER(channel, struct child, control);
-    struct vb_reader message;
-    while (vb_wire_take(&channel->input, &message)) {
-        struct vb_reader whole = message;
-        int64_t kind = vb_wire_get(&message);
-        if (kind == VB_MPIRUN_OWNS_FILE) {
-            record_file(child, &message);
-            continue;
-        }
-        if (kind == VB_MPIRUN_BORROW) {
-            if (child->pmi.is_open)
-                vb_host_sockets_lend(child->pmi.writer.fd, child->job->host);
-            continue;
-        }
+    struct vb_bytes message = agent_begin(kind, child);
+    vb_wire_put_rest(&message, contents);
+    local_jobs_report(&message, urgency);
+}
+
+static void handle_control(struct child *child, struct vb_reader whole)
+{
+    struct vb_reader message = whole;
+    int64_t kind = vb_wire_get(&message);
+    if (kind == VB_MPIRUN_OWNS_FILE) {
+        record_file(child, &message);
+    } else if (kind == VB_MPIRUN_BORROW) {
+        if (child->pmi.is_open)
+            vb_host_sockets_lend(child->pmi.writer.fd, child->job->host);
+    } else if (kind == VB_MPIRUN_PUBLISH) {
+        report(child, FROM_ADDRESS, message, MAY_WAIT);
+    } else if (kind == VB_MPIRUN_ASK) {
+        local_job_ask_address(child, vb_wire_get_below(&message, child->job->size));
+    } else {
+        if (kind == VB_MPIRUN_IN_USE)
+            child->uses_mpi = vb_wire_get(&message);
         if (kind == VB_MPIRUN_ABORT) // What it printed explains, and should come first.
             relay_drain(child);
-        struct vb_bytes relayed = agent_begin(FROM_CONTROL, child);
-        vb_bytes_append(&relayed, whole.next, (size_t)(whole.end - whole.next));
-        agent_send(&relayed);
+        report(child, FROM_CONTROL, whole,
+               kind == VB_MPIRUN_IN_USE || kind == VB_MPIRUN_REPORT ? MAY_WAIT : AT_ONCE);
     }
+}
+
+static void receive_from_control(struct channel *channel)
+{
+    struct vb_reader message;
+    while (vb_wire_take(&channel->input, &message))
+        handle_control(VB_CONTAINER(channel, struct child, control), message);
 }
 
 static void send_job_info(struct child *child, const struct plan *plan, bool oversubscribed)
@@ -148,7 +162,7 @@ static void report_exit(struct child *child, int status)
 {
     struct vb_bytes message = agent_begin(FROM_EXIT, child);
     vb_wire_put(&message, status);
-    agent_send(&message);
+    local_jobs_report(&message, status == 0 && !child->uses_mpi ? MAY_WAIT : AT_ONCE);
 }
 
 // Tells the ranks that already run, if so.
@@ -186,28 +200,22 @@ static void forget_finished_children(void)
         struct child *child = VB_CONTAINER(link, struct child, link);
         if (!is_finished(child))
             continue;
-        if (--child->job->children == 0) {
-            store_clear(&child->job->values);
-            free(child->job->host_map);
-            free(child->job);
-        }
+        local_job_release(child->job);
+        vb_map_clear(&child->awaited);
         vb_list_remove(link);
         free(child);
     }
 }
 
-void children_start(int number, const struct plan *plan)
+void children_start(struct local_job *job, const struct plan *plan)
 {
     forget_finished_children();
-    struct local_job *job = VB_NEW(struct local_job);
-    *job = (struct local_job){.number = number,
-                              .size = plan->size,
-                              .universe_size = plan->universe_size,
-                              .id = plan->id,
-                              .host = vb_host_identity(plan->host_name),
-                              .eager_output = plan->eager_output,
-                              .host_map = vb_format("%s", plan->host_map),
-                              .children = plan->rank_count};
+    job->universe_size = plan->universe_size;
+    job->id = plan->id;
+    job->host = vb_host_identity(plan->host_name);
+    job->eager_output = plan->eager_output;
+    job->host_map = vb_format("%s", plan->host_map);
+    job->references += plan->rank_count;
     bool oversubscribed = will_be_oversubscribed(plan->rank_count);
     struct place *places = vb_alloc_zeroed((size_t)plan->rank_count, sizeof *places);
     bool good = binding_choose(plan, places);
@@ -233,7 +241,7 @@ void children_start(int number, const struct plan *plan)
     free(places);
 }
 
-static void record_exit(pid_t pid, int status)
+void children_note_exit(pid_t pid, int status)
 {
     EACH_CHILD (child) {
         if (child->pid != pid)
@@ -249,13 +257,6 @@ static void record_exit(pid_t pid, int status)
         remove_files(child);
         report_exit(child, status);
     }
-}
-
-void children_reap(void)
-{
-    int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        record_exit(pid, status);
 }
 
 // A shell with job control, or setsid, takes a rank out of the group that we made for it.
@@ -327,7 +328,7 @@ void children_sweep(void)
             pid = waitpid(-1, &status, 0);
         if (pid <= 0)
             break;
-        record_exit(pid, status);
+        children_note_exit(pid, status);
     }
     EACH_CHILD (child)
         relay_finish(child);

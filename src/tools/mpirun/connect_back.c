@@ -1,7 +1,7 @@
 // mpirun sends a random number. The agent sends one too, with its host's name and a tag of all that
 // and the port. mpirun answers with another tag of the same.
 #include "tools/mpirun/connect_back.h"
-#include "tools/mpirun/controller.h"
+#include "tools/mpirun/branch.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include "util/secret.h"
@@ -51,25 +51,25 @@ static uint64_t tag_of(const struct agent_proof *claim, enum sender sender)
     return vb_siphash(vb_secret_derive(secret, GREETING, sender), claim, sizeof *claim);
 }
 
-static struct host *host_that_sent(const struct greeting *greeting, const struct client *client)
+static struct branch *branch_that_sent(const struct greeting *greeting, const struct client *client)
 {
     const struct agent_proof *claim = &greeting->claim;
     if (greeting->tag != tag_of(claim, AGENT) ||
         !vb_secret_equals(claim->controllers_number, client->number) ||
         claim->version != VB_MPIRUN_VERSION || claim->port != own_port)
         return NULL;
-    EACH_HOST (host)
-        if (host->state == HOST_STARTING && host->shares_starter &&
-            strncmp(host->name, claim->host, sizeof claim->host) == 0)
-            return host;
+    EACH_BRANCH(branch)
+    if (branch->state == BRANCH_STARTING && branch->shares_starter &&
+        strncmp(branch->name, claim->host, sizeof claim->host) == 0)
+        return branch;
     return NULL;
 }
 
 static void stop_listening_if_all_came(void)
 {
-    EACH_HOST (host)
-        if (host->state == HOST_STARTING && host->shares_starter)
-            return;
+    EACH_BRANCH(branch)
+    if (branch->state == BRANCH_STARTING && branch->shares_starter)
+        return;
     loop_remove(&listener);
     close(listener.fd);
     for (size_t index = 0; index < client_count; index++)
@@ -93,15 +93,16 @@ static void check_client(struct channel *channel)
     if (vb_bytes_size(&channel->input) < sizeof greeting)
         return;
     memcpy(&greeting, vb_bytes_front(&channel->input), sizeof greeting);
-    struct host *host = host_that_sent(&greeting, VB_CONTAINER(channel, struct client, channel));
-    int fd = host ? fcntl(channel->reader.fd, F_DUPFD_CLOEXEC, 0) : -1;
+    struct branch *branch =
+        branch_that_sent(&greeting, VB_CONTAINER(channel, struct client, channel));
+    int fd = branch ? fcntl(channel->reader.fd, F_DUPFD_CLOEXEC, 0) : -1;
     channel_close(channel);
     if (fd < 0)
         return;
     send_without_delay(fd);
     send_all(fd, &(uint64_t){tag_of(&greeting.claim, CONTROLLER)}, sizeof(uint64_t));
-    host->state = HOST_UP;
-    channel_open(&host->channel, fd, fd);
+    channel_open(&branch->channel, fd, fd);
+    branch_come_up(branch);
     stop_listening_if_all_came();
 }
 

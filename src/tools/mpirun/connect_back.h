@@ -1,5 +1,6 @@
-// The connection that an agent started by srun makes back to mpirun. Each end shows that it has the
-// job's key before anything else passes, and without sending the key.
+// The connection that an agent started by srun makes back to mpirun, or to the agent that ran srun.
+// Each end shows that it has the job's key before anything else passes, and without sending the
+// key.
 #pragma once
 
 // For so many further agents. Returns the port, or 0 with vb_failure().

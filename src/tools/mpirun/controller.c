@@ -1,7 +1,9 @@
 #include "tools/mpirun/controller.h"
 #include "boot/common.h"
+#include "tools/mpirun/tree.h"
 #include "util/clock.h"
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 // After the agents' own SIGKILL, with time to spare.
@@ -39,15 +41,16 @@ static void lose_parent(VB_UNUSED struct channel *channel)
 static void handle_signal(int signal)
 {
     if (signal == SIGCHLD) {
-        agents_reap();
+        for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
+            tree_note_exit(pid);
     } else if (signal == SIGQUIT) {
         hang_ask(NULL);
     } else if (signal == SIGUSR1 || signal == SIGUSR2) {
-        hosts_tell_number(TO_SIGNAL, signal);
+        branches_tell_number(TO_SIGNAL, signal);
     } else if (signal == SIGTSTP) {
-        hosts_tell_number(TO_SIGNAL, SIGSTOP);
+        branches_tell_number(TO_SIGNAL, SIGSTOP);
         raise(SIGSTOP);
-        hosts_tell_number(TO_SIGNAL, SIGCONT);
+        branches_tell_number(TO_SIGNAL, SIGCONT);
     } else if (fatal_signal) {
         has_waited_enough = true;
     } else {
@@ -80,7 +83,7 @@ static void update_agents(void)
     }
     if (jobs_are_ending() && !was_ending) {
         was_ending = true;
-        agents_abandon_unreached();
+        tree_abandon_unreached();
         loop_set_timer(&grace_period, TIME_TO_END);
     }
 }
@@ -88,20 +91,13 @@ static void update_agents(void)
 static void turn(void)
 {
     loop_turn();
+    addresses_send_news();
     update_agents();
 }
 
 static bool is_anything_running(void)
 {
     return running_ranks > 0 || (parent_channel.is_open && !jobs_are_ending());
-}
-
-static bool is_any_agent_left(void)
-{
-    EACH_HOST (host)
-        if (host->channel.is_open || host->starter)
-            return true;
-    return false;
 }
 
 // A shell stops a loop only if its command died of the Ctrl-C.
@@ -121,6 +117,7 @@ void controller_run(int parent_fd)
 {
     static struct timer timeout = {.expire = time_out};
     agents_fork_local(parent_fd);
+    branch_received = dispatch_message;
     loop_allow_many_files();
     loop_catch_signals(
         (int[]){SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, 0},
@@ -143,7 +140,7 @@ void controller_run(int parent_fd)
     agents_shut_down();
     if (!jobs_are_ending())
         loop_set_timer(&grace_period, vb_max(vb_launch_timeout, TIME_TO_END));
-    while (is_any_agent_left() && !has_waited_enough)
+    while (tree_has_agents() && !has_waited_enough)
         turn();
     while (output_is_pending() && !(has_waited_enough && fatal_signal))
         turn();

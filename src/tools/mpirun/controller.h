@@ -2,21 +2,14 @@
 // failure means.
 #pragma once
 
-#include "tools/mpirun/channel.h"
+#include "tools/mpirun/addresses.h"
 #include "tools/mpirun/options.h"
-#include "tools/mpirun/protocol.h"
-#include <sys/types.h>
 
 struct host {
-    struct vb_list link;
     char *name;
     int number;
-    bool is_local;
-    enum { HOST_IDLE, HOST_STARTING, HOST_UP, HOST_GONE } state;
-    struct channel channel; // To its agent.
-    pid_t starter;          // The ssh or srun that runs the agent, or the local agent itself.
-    bool shares_starter;    // It is srun.
-    int missed_pings;
+    enum { HOST_IDLE, HOST_WANTED, HOST_IN_TREE, HOST_GONE } state;
+    bool was_missed;        // An agent has failed to start its agent.
     int64_t output_written; // Since it was last told.
 };
 
@@ -24,7 +17,8 @@ struct rank {
     struct job *job;
     struct host *host;
     int number;
-    bool has_entered_init, in_use, has_used, has_ended;
+    bool has_published, has_entered_init, in_use, has_used, has_ended;
+    bool is_asked; // For its report.
     struct hang_report *report;
 };
 
@@ -32,46 +26,41 @@ struct job {
     int number, size, running;
     uint64_t id;
     struct rank *ranks;
-    struct vb_map values;
+    struct vb_host_map host_map; // These three are kept while any rank runs.
+    struct vb_bytes plan;
+    struct address_book addresses;
     int in_fence;
     bool is_initialized;     // All its ranks have passed a fence: MPI_Init is behind them.
-    struct rank *left_early; // Ended well, but before that.
-    bool is_ending;
+    struct rank *left_early; // The first that ended before that.
+    bool is_hurried, is_ending;
 
     // For a spawned job.
     struct rank *parent; // NULL for the process that started this mpirun.
     int64_t request_id;  // 0 once answered.
 };
 
-extern struct vb_list hosts;
+extern struct host **hosts; // By number.
+extern int host_count;
 extern struct job **jobs;
 extern int job_count;
 extern int64_t running_ranks;         // Of all jobs.
 extern int forced_exit_code;          // Negative until jobs_end().
 extern struct channel parent_channel; // To a process that started this mpirun in order to spawn.
 
-#define EACH_HOST(host)                                                                            \
-    for (struct host * (host) = VB_CONTAINER(hosts.next, struct host, link);                       \
-         &(host)->link != &hosts; (host) = VB_CONTAINER((host)->link.next, struct host, link))
-
 // Each file calls only those that follow it here.
 
 // controller.c
 _Noreturn void controller_run(int parent_fd); // With -1, runs the command line's job.
 
+// dispatch.c
+bool dispatch_message(struct branch *branch, struct vb_reader message);
+
 // supervise.c
 void agents_fork_local(int fd_to_close);
-void agents_start(void); // For the hosts in HOST_STARTING that have none yet.
-void agents_reap(void);
+void agents_start(void); // For the hosts that are wanted, and sends all agents the jobs they lack.
+void agents_take_loss(const struct branch *branch, struct vb_reader *message);
+void agents_note_answer(const struct branch *branch);
 void agents_shut_down(void);
-void agents_abandon_unreached(void);
-
-// remote.c
-void remote_start(struct host **list, int count);
-_Noreturn void remote_be_agent(const char *port); // NULL under ssh.
-
-// dispatch.c
-void dispatch_messages(struct channel *channel);
 
 // spawn.c
 void job_spawn(struct rank *parent, struct vb_reader *request);
@@ -118,5 +107,4 @@ struct rank_text {
 // hosts.c
 struct host *hosts_add_local(void);
 struct host *host_named(const char *name);
-void hosts_tell_all(struct vb_bytes *message);
-void hosts_tell_number(enum to_agent kind, int number);
+void hosts_hurry(void); // Has their agents send what they hold back, from now on.

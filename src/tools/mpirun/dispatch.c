@@ -1,6 +1,5 @@
 // What mpirun does about each message from an agent.
 #include "tools/mpirun/controller.h"
-#include "tools/mpirun/store.h"
 #include <unistd.h>
 
 static void enter_fence(struct job *job)
@@ -11,10 +10,7 @@ static void enter_fence(struct job *job)
     }
     job->in_fence = 0;
     job->is_initialized = true;
-    struct vb_bytes message = vb_wire_begin(TO_RELEASE);
-    vb_wire_put(&message, job->number);
-    vb_wire_put(&message, EVERY);
-    hosts_tell_all(&message);
+    branches_tell_number(TO_RELEASE, job->number);
     job_answer_parent(job, "");
 }
 
@@ -36,33 +32,31 @@ static void handle_control(struct rank *rank, struct vb_reader *message)
     }
 }
 
-static void answer_get(struct rank *rank, const char *key)
+static void subscribe(struct branch *branch, struct job *job, int rank)
 {
-    const char *value = store_get(&rank->job->values, key);
-    struct vb_bytes message = vb_wire_begin(TO_VALUE);
-    vb_wire_put(&message, rank->job->number);
-    vb_wire_put(&message, rank->number);
-    vb_wire_put_text(&message, key);
-    vb_wire_put(&message, value != NULL);
-    vb_wire_put_text(&message, value);
-    channel_send(&rank->host->channel, &message);
+    addresses_subscribe(&job->addresses, rank, branch);
+    if (!job->is_hurried && addresses_must_fetch(&job->addresses, rank)) {
+        job->is_hurried = true;
+        hosts_hurry();
+    }
 }
 
-static void handle_about_rank(enum from_agent kind, struct rank *rank, struct vb_reader *message)
+static void handle_about_rank(struct branch *branch, enum from_agent kind, struct rank *rank,
+                              struct vb_reader *message)
 {
     if (kind == FROM_OUTPUT) {
         int fd = vb_wire_get(message) == STDOUT_FILENO ? STDOUT_FILENO : STDERR_FILENO;
         size_t size;
         const char *bytes = vb_wire_get_bytes(message, &size);
         output_from_rank(rank, fd, bytes, size);
-    } else if (kind == FROM_PUT) {
-        const char *key = vb_wire_get_text(message);
-        store_put(&rank->job->values, key, vb_wire_get_text(message));
+    } else if (kind == FROM_ADDRESS) {
+        rank->has_published = true;
+        addresses_add(&rank->job->addresses, rank->number, vb_wire_get_text(message));
     } else if (kind == FROM_FENCE) {
         rank->has_entered_init = true;
         enter_fence(rank->job);
-    } else if (kind == FROM_GET) {
-        answer_get(rank, vb_wire_get_text(message));
+    } else if (kind == FROM_SUBSCRIBE && rank->job->running) {
+        subscribe(branch, rank->job, rank->number);
     } else if (kind == FROM_CONTROL) {
         handle_control(rank, message);
     } else if (kind == FROM_EXIT) {
@@ -70,27 +64,31 @@ static void handle_about_rank(enum from_agent kind, struct rank *rank, struct vb
     }
 }
 
-static bool handle_from_agent(struct vb_reader *message)
+static bool handle(struct branch *branch, struct vb_reader *message)
 {
     enum from_agent kind = vb_wire_get(message);
-    if (kind == FROM_INPUT_TAKEN)
+    if (kind == FROM_INPUT_TAKEN) {
         input_read_more();
-    if (kind == FROM_INPUT_TAKEN || kind == FROM_PONG)
-        return true;
-    struct job *job = jobs[vb_wire_get_below(message, job_count)];
-    struct rank *rank = &job->ranks[vb_wire_get_below(message, job->size)];
-    if (message->bad)
-        return false;
-    handle_about_rank(kind, rank, message);
+    } else if (kind == FROM_LOST) {
+        agents_take_loss(branch, message);
+    } else {
+        struct job *job = jobs[vb_wire_get_below(message, job_count)];
+        struct rank *rank = &job->ranks[vb_wire_get_below(message, job->size)];
+        if (message->bad)
+            return false;
+        handle_about_rank(branch, kind, rank, message);
+    }
     return true;
 }
 
-void dispatch_messages(struct channel *channel)
+bool dispatch_message(struct branch *branch, struct vb_reader message)
 {
-    struct host *host = VB_CONTAINER(channel, struct host, channel);
-    host->missed_pings = 0;
-    struct vb_reader message;
-    while (vb_wire_take(&channel->input, &message))
-        if (!handle_from_agent(&message))
-            failure_of_host(host, "its agent's messages are garbled");
+    agents_note_answer(branch);
+    struct vb_reader merged = message, part;
+    if (vb_wire_get(&merged) != FROM_MERGED)
+        return handle(branch, &message);
+    while (vb_wire_get_message(&merged, &part))
+        if (!handle(branch, &part))
+            return false;
+    return true;
 }

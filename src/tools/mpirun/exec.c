@@ -99,6 +99,8 @@ static const char *find_program(const struct program *program)
 void exec_rank(const struct plan *plan, int index, int pmi_fd, int control_fd)
 {
     const struct program *program = &plan->programs[plan->ranks[index].program];
+    if (plan->host != LOCAL_HOST)
+        put_variables(plan->remote_environment);
     put_variables(plan->environment);
     put_variables(program->environment);
     forget_other_launchers();

@@ -1,6 +1,5 @@
 // What it means when a rank or a host ends, and the one line that says so.
 #include "tools/mpirun/controller.h"
-#include "tools/mpirun/store.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include <signal.h>
@@ -25,7 +24,7 @@ static void fail_job(struct job *job, int exit_code, char *text)
     if (job->request_id) {
         job_answer_parent(job, text);
         job->is_ending = true;
-        hosts_tell_number(TO_END, job->number);
+        branches_tell_number(TO_END, job->number);
     } else if (!jobs_are_ending() && !job->is_ending) {
         if (!late_exit_code)
             say("%s", text);
@@ -36,7 +35,9 @@ static void fail_job(struct job *job, int exit_code, char *text)
 
 static bool can_go_on_without(const struct rank *rank)
 {
-    return options.fault_tolerant && rank->job->is_initialized && !jobs_are_ending();
+    const struct job *job = rank->job;
+    bool is_in_session = rank->has_published && !job->in_fence && !job->request_id;
+    return options.fault_tolerant && (job->is_initialized || is_in_session) && !jobs_are_ending();
 }
 
 static void tell_survivors(const struct rank *rank, int exit_code, const char *cause)
@@ -86,10 +87,18 @@ static void fail_late(const struct rank *rank, int exit_code, const char *cause)
 
 static void record_end(struct rank *rank)
 {
+    struct job *job = rank->job;
     rank->has_ended = true;
     running_ranks--;
-    if (--rank->job->running == 0)
-        store_clear(&rank->job->values);
+    if (!job->is_initialized && !job->left_early)
+        job->left_early = rank;
+    addresses_add(&job->addresses, rank->number, "");
+    if (--job->running)
+        return;
+    addresses_clear(&job->addresses);
+    vb_bytes_free(&job->plan);
+    vb_host_map_free(&job->host_map);
+    branches_tell_number(TO_FORGET, job->number);
 }
 
 static void judge_failure(struct rank *rank, int status)
@@ -122,8 +131,6 @@ void failure_judge_exit(struct rank *rank, int status)
         return;
     }
     has_survivor = true;
-    if (!rank->job->is_initialized && !rank->job->left_early)
-        rank->job->left_early = rank;
     failure_check_stragglers(rank->job);
 }
 
@@ -166,7 +173,6 @@ static int lose_ranks(struct job *job, const struct host *host, const char *caus
 void failure_of_host(struct host *host, const char *cause)
 {
     host->state = HOST_GONE;
-    channel_close(&host->channel);
     int count = 0;
     for (int number = 0; number < job_count; number++)
         count += lose_ranks(jobs[number], host, cause);

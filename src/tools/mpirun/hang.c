@@ -5,6 +5,7 @@
 #include "util/memory.h"
 #include <string.h>
 
+#define TIME_TO_CATCH_UP (100 * VB_MILLISECOND) // With what agents hold back.
 #define TIME_TO_ANSWER (3 * VB_SECOND)
 
 // Past this many ranks, only those in the cycle or unlike those before them are shown.
@@ -34,21 +35,31 @@ static int unanswered;
              (each)++)                                                                             \
             if (!(each)->has_ended)
 
+static bool is_starting(const struct rank *rank)
+{
+    return rank->has_entered_init ? !rank->job->is_initialized
+                                  : rank->in_use && !rank->has_published;
+}
+
+static void ask(void)
+{
+    unanswered = 0;
+    EACH_RUNNING_RANK (rank)
+        unanswered += rank->is_asked = rank->in_use && !is_starting(rank);
+    struct vb_bytes message = branches_begin(TO_DESCRIBE, EVERY);
+    branches_send(&message);
+    loop_set_timer(&deadline, unanswered ? TIME_TO_ANSWER : 0);
+}
+
 void hang_ask(void (*then)(void))
 {
+    static struct timer catching_up = {.expire = ask};
     if (then)
         afterwards = then;
-    if (deadline.deadline)
+    if (deadline.deadline || catching_up.deadline)
         return;
-    unanswered = 0;
-    EACH_RUNNING_RANK (rank) {
-        if (!rank->in_use || !rank->job->is_initialized)
-            continue;
-        struct vb_bytes message = vb_wire_begin(VB_MPIRUN_DESCRIBE);
-        rank_tell(rank, &message);
-        unanswered++;
-    }
-    loop_set_timer(&deadline, unanswered ? TIME_TO_ANSWER : 0);
+    hosts_hurry();
+    loop_set_timer(&catching_up, TIME_TO_CATCH_UP);
 }
 
 static struct rank *read_name(struct vb_reader *message)
@@ -64,7 +75,7 @@ static struct rank *read_name(struct vb_reader *message)
 
 void hang_take_report(struct rank *rank, struct vb_reader *message)
 {
-    if (!deadline.deadline || rank->report)
+    if (!deadline.deadline || !rank->is_asked || rank->report)
         return;
     struct hang_report *report = rank->report = VB_NEW(struct hang_report);
     report->call = vb_format("%s", vb_wire_get_text(message));
@@ -168,11 +179,11 @@ static void print_state(struct vb_bytes *text, const struct rank *rank)
         vb_bytes_print(text, "is in %s", report->call);
     else
         vb_bytes_print(text, "%s",
-                       report                       ? "is outside MPI"
-                       : !rank->has_entered_init    ? "has not called MPI_Init"
-                       : !rank->job->is_initialized ? "is in MPI_Init"
-                       : !rank->in_use              ? "has called MPI_Finalize"
-                                                    : "does not answer: it may be stopped");
+                       report              ? "is outside MPI"
+                       : is_starting(rank) ? "is in MPI_Init"
+                       : !rank->has_used   ? "has not called MPI_Init or MPI_Session_init"
+                       : !rank->in_use     ? "has called MPI_Finalize"
+                                           : "does not answer: it may be stopped");
 }
 
 static void say_rank(const struct rank *rank, struct vb_bytes *text)

@@ -5,24 +5,24 @@
 #include "util/memory.h"
 #include <string.h>
 
-struct vb_list hosts = VB_LIST_INIT(hosts);
+struct host **hosts;
+int host_count;
 
 static struct vb_map hosts_by_name;
 static struct host *local_host;
 
 static struct host *add_host(const char *name)
 {
-    static int count;
     struct host *host = VB_NEW(struct host);
-    *host = (struct host){.name = vb_format("%s", name), .number = count++};
-    vb_list_append(&hosts, &host->link);
-    return host;
+    *host = (struct host){.name = vb_format("%s", name), .number = host_count};
+    hosts = vb_realloc(hosts, (size_t)host_count + 1, sizeof(struct host *));
+    return hosts[host_count++] = host;
 }
 
 struct host *hosts_add_local(void)
 {
     local_host = add_host(getenv("SLURMD_NODENAME") ? getenv("SLURMD_NODENAME") : vb_host_name());
-    local_host->is_local = true;
+    local_host->state = HOST_IN_TREE;
     return local_host;
 }
 
@@ -40,18 +40,8 @@ struct host *host_named(const char *name)
     return host;
 }
 
-void hosts_tell_all(struct vb_bytes *message)
+void hosts_hurry(void)
 {
-    vb_wire_end(message);
-    EACH_HOST (host)
-        if (host->state != HOST_IDLE)
-            channel_write(&host->channel, message->data, vb_bytes_size(message));
-    vb_bytes_free(message);
-}
-
-void hosts_tell_number(enum to_agent kind, int number)
-{
-    struct vb_bytes message = vb_wire_begin(kind);
-    vb_wire_put(&message, number);
-    hosts_tell_all(&message);
+    struct vb_bytes message = branches_begin(TO_HURRY, EVERY);
+    branches_send(&message);
 }

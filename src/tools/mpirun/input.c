@@ -31,7 +31,7 @@ static void relay(struct source *source)
         loop_set_timer(&retry, 100 * VB_MILLISECOND);
         return;
     }
-    struct vb_bytes message = vb_wire_begin(TO_INPUT);
+    struct vb_bytes message = branches_begin(TO_INPUT, reader->number);
     vb_bytes_append(&message, bytes, (size_t)vb_max(size, 0));
-    channel_send(&reader->channel, &message);
+    branches_send(&message);
 }

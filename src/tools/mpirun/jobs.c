@@ -28,35 +28,31 @@ void jobs_end(int exit_code)
 {
     if (!jobs_are_ending()) {
         forced_exit_code = exit_code;
-        hosts_tell_number(TO_END, EVERY);
+        branches_tell_number(TO_END, EVERY);
     }
 }
 
-static struct vb_bytes wrap_for_control(int job, int rank, struct vb_bytes *message)
+static void tell(int host, int job, int rank, struct vb_bytes *message)
 {
-    struct vb_bytes wrapped = vb_wire_begin(TO_CONTROL);
+    struct vb_bytes wrapped = branches_begin(TO_CONTROL, host);
     vb_wire_put(&wrapped, job);
     vb_wire_put(&wrapped, rank);
-    vb_wire_end(message);
-    vb_bytes_append(&wrapped, message->data, vb_bytes_size(message));
+    vb_wire_append(&wrapped, vb_wire_reader(message));
     vb_bytes_free(message);
-    return wrapped;
+    branches_send(&wrapped);
 }
 
 void rank_tell(const struct rank *rank, struct vb_bytes *message)
 {
-    if (!rank) {
+    if (rank)
+        tell(rank->host->number, rank->job->number, rank->number, message);
+    else
         channel_send(&parent_channel, message);
-        return;
-    }
-    struct vb_bytes wrapped = wrap_for_control(rank->job->number, rank->number, message);
-    channel_send(&rank->host->channel, &wrapped);
 }
 
 void ranks_tell_all(struct vb_bytes *message)
 {
-    struct vb_bytes wrapped = wrap_for_control(EVERY, EVERY, message);
-    hosts_tell_all(&wrapped);
+    tell(EVERY, EVERY, EVERY, message);
 }
 
 void rank_answer_spawn(const struct rank *parent, int64_t request_id, uint64_t id,

@@ -1,6 +1,5 @@
-// Starting jobs: which host each rank gets, and what that host's agent is told.
+// Starting jobs: which host each rank gets, and what the agents are told.
 #include "boot/common.h"
-#include "boot/host_map.h"
 #include "tools/mpirun/agent.h"
 #include "tools/mpirun/controller.h"
 #include "util/diagnostic.h"
@@ -45,7 +44,7 @@ bool command_may_leave(struct command *command, const struct rank *parent)
 {
     const struct host_list *list = hosts_for(command);
     const struct host *host = list->count == 1 ? host_named(list->entries[0].name) : NULL;
-    return !host || (parent ? host != parent->host : !host->is_local);
+    return !host || (parent ? host != parent->host : host->number != LOCAL_HOST);
 }
 
 static int default_count(const struct host_list *list)
@@ -89,7 +88,7 @@ static struct host_entry *take_slot(struct host_list *list)
     }
 }
 
-static void place_ranks(struct job *job, struct command *commands, int count, int *programs)
+static void place_ranks(struct job *job, struct command *commands, int count)
 {
     int sharing_default = 0;
     for (int index = 0; index < count; index++)
@@ -101,9 +100,12 @@ static void place_ranks(struct job *job, struct command *commands, int count, in
         for (int left = commands[index].count; left > 0; left--, number++) {
             struct host *host = host_named(take_slot(list)->name);
             job->ranks[number] = (struct rank){.job = job, .host = host, .number = number};
-            programs[number] = index;
+            vb_host_map_append(&job->host_map, host->number);
+            if (host->state == HOST_IDLE)
+                host->state = HOST_WANTED;
         }
     }
+    vb_host_map_compress(&job->host_map);
 }
 
 static bool starts_with_any(const char *text, const char *const *prefixes)
@@ -113,8 +115,8 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
     return *prefixes;
 }
 
-// A local agent has our environment already. Others get it but for what describes this host.
-static char **environment_for(const struct host *host)
+// Ours, but for what describes this host.
+static char **environment_for_other_hosts(void)
 {
     static const char *const local[] = {
         "HOSTNAME=",    "HOST=",       "DISPLAY=", "SSH_",  "XDG_RUNTIME_DIR=",
@@ -123,70 +125,20 @@ static char **environment_for(const struct host *host)
                                              "GPU_DEVICE_ORDINAL=", "ZE_AFFINITY_MASK=", NULL};
     bool in_allocation = getenv("SLURM_JOB_ID");
     char **variables = NULL;
-    for (char **entry = environ; !host->is_local && *entry; entry++)
+    for (char **entry = environ; *entry; entry++)
         if (!starts_with_any(*entry, local) &&
             !(in_allocation && starts_with_any(*entry, from_slurm)))
             append_text(&variables, *entry);
-    for (char **entry = options.environment; entry && *entry; entry++)
-        append_text(&variables, *entry);
     return variables;
 }
 
-static enum input input_of(const struct rank *rank, const char *port)
+static enum input input_of(const struct rank *rank)
 {
-    if (port || rank->number != options.input_rank)
-        return INPUT_NONE;
     // Only the terminal's foreground group may read it, and the ranks are not in that.
-    if (rank->host->is_local && !isatty(STDIN_FILENO))
+    if (rank->host->number == LOCAL_HOST && !isatty(STDIN_FILENO))
         return INPUT_INHERITED;
     input_relay_to(rank->host);
     return INPUT_RELAYED;
-}
-
-static int by_host_then_number(const void *a, const void *b, void *job)
-{
-    const struct rank *ranks = ((struct job *)job)->ranks;
-    int left = ((const struct planned_rank *)a)->rank,
-        right = ((const struct planned_rank *)b)->rank;
-    int hosts_differ = ranks[left].host->number - ranks[right].host->number;
-    return hosts_differ ? hosts_differ : left - right;
-}
-
-static void send_plans(struct job *job, struct plan *plan, const int *programs)
-{
-    struct planned_rank *all = vb_alloc_zeroed((size_t)job->size, sizeof *all);
-    for (int rank = 0; rank < job->size; rank++)
-        all[rank] =
-            (struct planned_rank){rank, programs[rank], input_of(&job->ranks[rank], plan->port)};
-    qsort_r(all, (size_t)job->size, sizeof *all, by_host_then_number, job);
-    for (int first = 0, end = 0; first < job->size; first = end) {
-        struct host *host = job->ranks[all[first].rank].host;
-        while (end < job->size && job->ranks[all[end].rank].host == host)
-            end++;
-        plan->host_name = host->name;
-        plan->environment = environment_for(host);
-        plan->ranks = all + first;
-        plan->rank_count = end - first;
-        struct vb_bytes message = vb_wire_begin(TO_START);
-        vb_wire_put(&message, job->number);
-        plan_put(&message, plan);
-        channel_send(&host->channel, &message);
-        free(plan->environment);
-        if (host->state == HOST_IDLE)
-            host->state = HOST_STARTING;
-    }
-    free(all);
-}
-
-static char *host_map_of(const struct job *job)
-{
-    struct vb_host_map map = {0};
-    for (int rank = 0; rank < job->size; rank++)
-        vb_host_map_append(&map, job->ranks[rank].host->number);
-    vb_host_map_compress(&map);
-    char *text = vb_host_map_text(&map);
-    vb_host_map_free(&map);
-    return text;
 }
 
 static struct job *make_job(struct command *commands, int count)
@@ -204,6 +156,7 @@ static struct job *make_job(struct command *commands, int count)
                         .size = (int)size,
                         .running = (int)size,
                         .id = vb_random_word(),
+                        .addresses = {.job = job_count, .size = (int)size},
                         .ranks = vb_alloc_zeroed((size_t)size, sizeof *job->ranks)};
     running_ranks += size;
     jobs = vb_realloc(jobs, (size_t)job_count + 1, sizeof(struct job *));
@@ -216,13 +169,12 @@ struct job *job_start(struct command *commands, int count, const char *port)
     struct job *job = make_job(commands, count);
     if (!port && options.input_rank >= job->size)
         quit(2, "--stdin names rank %d, but the job has only %d.", options.input_rank, job->size);
-    int *programs = vb_alloc_zeroed((size_t)job->size, sizeof *programs);
-    place_ranks(job, commands, count, programs);
+    place_ranks(job, commands, count);
     if (!universe_size)
         universe_size = (int)vb_max(host_list_slots(&default_hosts),
                                     is_only_this_host ? binding_count_processors() : 0);
     int outside_parents = !options.commands;
-    char *host_map = host_map_of(job);
+    char *host_map = vb_host_map_text(&job->host_map);
     struct plan plan = {.id = job->id,
                         .size = job->size,
                         .universe_size =
@@ -232,16 +184,23 @@ struct job *job_start(struct command *commands, int count, const char *port)
                         .host_map = host_map,
                         .port = port,
                         .abi = options.abi,
+                        .remote_environment = host_count > 1 ? environment_for_other_hosts() : NULL,
+                        .environment = options.environment,
+                        .input_rank = port ? -1 : options.input_rank,
                         .binding = options.binding,
                         .program_count = count,
                         .programs = vb_alloc_zeroed((size_t)count, sizeof(struct program))};
     if (port) // The processors that an option would give them are their parents'.
         plan.binding = (struct binding){"none", "", .report = options.binding.report};
-    for (int index = 0; index < count; index++)
+    if (plan.input_rank >= 0)
+        plan.input = input_of(&job->ranks[plan.input_rank]);
+    for (int index = 0; index < count; index++) {
         plan.programs[index] = commands[index].program;
-    send_plans(job, &plan, programs);
+        plan.programs[index].rank_count = commands[index].count;
+    }
+    plan_put(&job->plan, &plan);
+    free(plan.remote_environment);
     free(plan.programs);
     free(host_map);
-    free(programs);
     return job;
 }

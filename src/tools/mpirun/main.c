@@ -1,5 +1,7 @@
 // mpirun, which is also mpiexec and, on each host, its own agent.
+#include "tools/mpirun/agent.h"
 #include "tools/mpirun/controller.h"
+#include "tools/mpirun/remote.h"
 #include "util/diagnostic.h"
 #include "util/setting.h"
 #include <fcntl.h>
@@ -18,8 +20,11 @@ static void open_standard_streams(void)
 int main(int count, char **arguments)
 {
     open_standard_streams();
-    if (count > 1 && strcmp(arguments[1], "--agent") == 0)
-        remote_be_agent(arguments[2]);
+    if (count > 1 && strcmp(arguments[1], "--agent") == 0) {
+        int read_fd, write_fd;
+        remote_greet(arguments[2], &read_fd, &write_fd);
+        agent_run(read_fd, write_fd);
+    }
     if (!vb_settings_load())
         quit(2, "%s", vb_failure());
     if (count == 3 && strcmp(arguments[1], "--serve-parent") == 0) {

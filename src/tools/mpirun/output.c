@@ -40,9 +40,9 @@ static void give_credit(struct host *host, size_t bytes)
     host->output_written += (int64_t)bytes;
     if (host->output_written < OUTPUT_WINDOW / 4)
         return;
-    struct vb_bytes message = vb_wire_begin(TO_CREDIT);
+    struct vb_bytes message = branches_begin(TO_CREDIT, host->number);
     vb_wire_put(&message, host->output_written);
-    channel_send(&host->channel, &message);
+    branches_send(&message);
     host->output_written = 0;
 }
 

@@ -9,11 +9,13 @@ void plan_put(struct vb_bytes *message, const struct plan *plan)
     vb_wire_put(message, plan->universe_size);
     vb_wire_put(message, plan->fault_tolerant);
     vb_wire_put(message, plan->eager_output);
-    vb_wire_put_text(message, plan->host_name);
     vb_wire_put_text(message, plan->host_map);
     vb_wire_put_text(message, plan->port);
     vb_wire_put_text(message, plan->abi);
+    vb_wire_put_texts(message, plan->remote_environment);
     vb_wire_put_texts(message, plan->environment);
+    vb_wire_put(message, plan->input_rank);
+    vb_wire_put(message, plan->input);
 
     vb_wire_put_text(message, plan->binding.bind_to);
     vb_wire_put_text(message, plan->binding.map_by);
@@ -29,27 +31,24 @@ void plan_put(struct vb_bytes *message, const struct plan *plan)
         vb_wire_put_text(message, program->directory);
         vb_wire_put_text(message, program->path);
         vb_wire_put(message, program->needs_directory);
-    }
-    vb_wire_put(message, plan->rank_count);
-    for (int index = 0; index < plan->rank_count; index++) {
-        vb_wire_put(message, plan->ranks[index].rank);
-        vb_wire_put(message, plan->ranks[index].program);
-        vb_wire_put(message, plan->ranks[index].input);
+        vb_wire_put(message, program->rank_count);
     }
 }
 
 void plan_get(struct vb_reader *message, struct plan *plan)
 {
-    plan->id = (uint64_t)vb_wire_get(message);
+    *plan = (struct plan){.id = (uint64_t)vb_wire_get(message)};
     plan->size = vb_wire_get_below(message, INT_MAX);
     plan->universe_size = vb_wire_get_below(message, INT_MAX);
     plan->fault_tolerant = vb_wire_get(message);
     plan->eager_output = vb_wire_get(message);
-    plan->host_name = vb_wire_get_text(message);
     plan->host_map = vb_wire_get_text(message);
     plan->port = vb_wire_get_text(message);
     plan->abi = vb_wire_get_text(message);
+    plan->remote_environment = vb_wire_get_texts(message);
     plan->environment = vb_wire_get_texts(message);
+    plan->input_rank = (int)vb_wire_get(message);
+    plan->input = vb_wire_get_below(message, INPUT_RELAYED + 1);
 
     plan->binding.bind_to = vb_wire_get_text(message);
     plan->binding.map_by = vb_wire_get_text(message);
@@ -57,6 +56,7 @@ void plan_get(struct vb_reader *message, struct plan *plan)
     plan->binding.width = vb_wire_get_below(message, INT_MAX);
     plan->binding.report = vb_wire_get(message);
 
+    int64_t size = 0;
     plan->program_count = vb_wire_get_below(message, message->end - message->next);
     plan->programs = vb_alloc_zeroed((size_t)plan->program_count, sizeof *plan->programs);
     for (int index = 0; index < plan->program_count; index++) {
@@ -66,19 +66,28 @@ void plan_get(struct vb_reader *message, struct plan *plan)
         program->directory = vb_wire_get_text(message);
         program->path = vb_wire_get_text(message);
         program->needs_directory = vb_wire_get(message);
+        size += program->rank_count = vb_wire_get_below(message, INT_MAX);
         message->bad |= !program->argv[0];
     }
-    plan->rank_count = vb_wire_get_below(message, message->end - message->next);
-    plan->ranks = vb_alloc_zeroed((size_t)plan->rank_count, sizeof *plan->ranks);
-    for (int index = 0; index < plan->rank_count; index++) {
-        plan->ranks[index].rank = vb_wire_get_below(message, plan->size);
-        plan->ranks[index].program = vb_wire_get_below(message, plan->program_count);
-        plan->ranks[index].input = vb_wire_get_below(message, INPUT_RELAYED + 1);
-    }
+    message->bad |= size != plan->size;
+}
+
+void plan_pick_ranks(struct plan *plan, const struct vb_host_map *map)
+{
+    for (int program = 0, rank = 0; program < plan->program_count; program++)
+        for (int left = plan->programs[program].rank_count; left > 0; left--, rank++) {
+            if (vb_host_map_find(map, rank) != plan->host)
+                continue;
+            plan->ranks =
+                vb_realloc(plan->ranks, (size_t)plan->rank_count + 1, sizeof *plan->ranks);
+            plan->ranks[plan->rank_count++] = (struct planned_rank){
+                rank, program, rank == plan->input_rank ? plan->input : INPUT_NONE};
+        }
 }
 
 void plan_free(struct plan *plan)
 {
+    vb_texts_free(plan->remote_environment);
     vb_texts_free(plan->environment);
     for (int index = 0; index < plan->program_count; index++) {
         vb_texts_free(plan->programs[index].argv);

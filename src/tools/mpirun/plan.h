@@ -1,6 +1,7 @@
-// What an agent needs in order to start its part of a job.
+// What agents need in order to start a job. It is the same for all, and each picks its own part.
 #pragma once
 
+#include "boot/host_map.h"
 #include "boot/wire.h"
 
 struct binding {
@@ -15,6 +16,7 @@ struct program {
     char **argv, **environment; // The second overrides the job's.
     const char *directory, *path;
     bool needs_directory; // Else a host that lacks it uses the home directory.
+    int rank_count;
 };
 
 enum input { INPUT_NONE, INPUT_INHERITED, INPUT_RELAYED };
@@ -29,11 +31,19 @@ struct plan {
     int size, universe_size;
     bool fault_tolerant;
     bool eager_output; // Someone is watching: an unfinished line may be a prompt.
-    const char *host_name, *host_map, *port, *abi;
-    char **environment;
+    const char *host_map, *port, *abi;
+    char **remote_environment; // What mpirun's own host has already.
+    char **environment;        // On top of that.
+    int input_rank;            // Negative for none.
+    enum input input;
     struct binding binding;
-    int program_count, rank_count;
+    int program_count;
     struct program *programs;
+
+    // An agent's own part, which does not travel.
+    int host;
+    const char *host_name;
+    int rank_count;
     struct planned_rank *ranks;
 };
 
@@ -42,6 +52,9 @@ void plan_put(struct vb_bytes *message, const struct plan *plan);
 // The plan's strings lie in the message; plan_free() releases the rest.
 void plan_get(struct vb_reader *message, struct plan *plan);
 void plan_free(struct plan *plan);
+
+// Fills `ranks` with those that the map puts on the plan's `host`.
+void plan_pick_ranks(struct plan *plan, const struct vb_host_map *map);
 
 // Appends to a list that ends with NULL, or starts one.
 void append_text(char ***texts, char *text);

@@ -1,8 +1,7 @@
-// PMI-2 for the ranks on this host. A value travels to mpirun when it is put, and to another host
-// only when a rank there asks for it.
+// PMI-2 for the ranks on this host: who they are, and the fence. Addresses take the control
+// channel, where a request need not wait for those before it.
 #include "tools/mpirun/agent.h"
 #include "tools/mpirun/pmi_parse.h"
-#include "tools/mpirun/store.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -44,11 +43,6 @@ void pmi_release(struct child *child)
     ANSWER(child, "kvs-fence-response", "rc", "0");
 }
 
-void pmi_answer_get(struct child *child, const char *value)
-{
-    answer_lookup(child, "kvs-get-response", value);
-}
-
 static void refuse(struct child *child, const char *cause)
 {
     agent_report_failed_start(child, cause);
@@ -65,12 +59,10 @@ static void greet(struct child *child, const struct pmi_request *request)
         channel_write(&child->pmi, answer, strlen(answer));
 }
 
-static void pass_on(enum from_agent kind, struct child *child, const struct pmi_request *request)
+static void enter_fence(struct child *child)
 {
-    struct vb_bytes message = agent_begin(kind, child);
-    vb_wire_put_text(&message, pmi_field(request, "key"));
-    vb_wire_put_text(&message, pmi_field(request, "value"));
-    agent_send(&message);
+    struct vb_bytes message = agent_begin(FROM_FENCE, child);
+    local_jobs_report(&message, MAY_WAIT);
 }
 
 static void abort_job(struct child *child)
@@ -98,17 +90,8 @@ static void handle(struct child *child, const struct pmi_request *request)
                       strcmp(key, "PMI_process_mapping") == 0 ? job->host_map
                       : strcmp(key, "universeSize") == 0      ? number(job->universe_size).text
                                                               : NULL);
-    } else if (strcmp(command, "kvs-put") == 0) {
-        store_put(&job->values, key, pmi_field(request, "value"));
-        ANSWER(child, "kvs-put-response", "rc", "0");
-        pass_on(FROM_PUT, child, request);
     } else if (strcmp(command, "kvs-fence") == 0) {
-        pass_on(FROM_FENCE, child, request);
-    } else if (strcmp(command, "kvs-get") == 0) {
-        if (store_get(&job->values, key))
-            pmi_answer_get(child, store_get(&job->values, key));
-        else
-            pass_on(FROM_GET, child, request);
+        enter_fence(child);
     } else if (strcmp(command, "finalize") == 0) {
         ANSWER(child, "finalize-response", "rc", "0");
     } else if (strcmp(command, "abort") == 0) {

@@ -1,6 +1,6 @@
 // What mpirun and its agents say to each other, in boot/wire.h's form. An agent on each host starts
-// the ranks there, serves them PMI-2 and relays the rest; mpirun itself decides everything. A "job"
-// here is a small number, and "who" is a job and a rank.
+// the ranks there, and relays for them and for the agents that it has started; mpirun itself
+// decides everything. A "job" and a "host" here are small numbers, and "who" is a job and a rank.
 #pragma once
 
 #include "boot/mpirun.h"
@@ -8,7 +8,8 @@
 // A remote agent's first line starts with this and VB_MPIRUN_VERSION.
 #define GREETING "verbatim-agent"
 
-enum { EVERY = -1 }; // As a job or a rank.
+enum { EVERY = -1 };     // As a host, a job or a rank.
+enum { LOCAL_HOST = 0 }; // mpirun's own.
 
 // Output that an agent may have on its way before it lets the ranks wait.
 #define OUTPUT_WINDOW (256 * VB_KIB)
@@ -17,11 +18,17 @@ enum { EVERY = -1 }; // As a job or a rank.
 // them, not the time, lets a job be suspended.
 enum { PINGS_TO_MISS = 4 };
 
+// After its kind, each names the host that it is for. An agent's first is for its own.
 enum to_agent {
-    TO_START = 1, // job, struct plan
-    TO_RELEASE,   // who: every rank of a job; all of its ranks have entered the fence
-    TO_VALUE,     // who asked, key, found, value
+    TO_NAME = 1,  // its host's name
+    TO_GROW,      // struct tree_method, then a number and a name for each host to be started
+    TO_START,     // job, struct plan
+    TO_FORGET,    // job: all its ranks have ended
+    TO_RELEASE,   // job: all its ranks have entered the fence
+    TO_ADDRESSES, // job, then ranks, each with its address or with "" if it has ended without one
+    TO_HURRY,     // Somebody waits for what agents hold back.
     TO_CONTROL,   // who, a whole message of boot/mpirun.h
+    TO_DESCRIBE,  // The ranks that use MPI are to report what they wait for.
     TO_INPUT,     // bytes for the standard input; none at its end
     TO_CREDIT,    // bytes of output written
     TO_SIGNAL,    // signal
@@ -32,11 +39,13 @@ enum to_agent {
 
 enum from_agent {
     FROM_OUTPUT = 1, // who, descriptor, bytes
-    FROM_PUT,        // who, key, value
+    FROM_ADDRESS,    // who, its address
     FROM_FENCE,      // who
-    FROM_GET,        // who, key
     FROM_CONTROL,    // who, the contents of a message of boot/mpirun.h
     FROM_EXIT,       // who, wait status
+    FROM_SUBSCRIBE,  // who: send the addresses of its block, now and as they come
+    FROM_MERGED,     // whole messages that could wait
+    FROM_LOST,       // whether its agent had come up, cause, a host, the hosts beneath it
     FROM_INPUT_TAKEN,
     FROM_PONG,
 };

@@ -1,18 +1,20 @@
-// Starting agents on other hosts. Under ssh an agent talks through ssh's own streams, so nothing
-// listens. One srun starts many, which connect back.
+#include "tools/mpirun/remote.h"
 #include "tools/mpirun/abi.h"
-#include "tools/mpirun/agent.h"
 #include "tools/mpirun/connect_back.h"
-#include "tools/mpirun/controller.h"
+#include "tools/mpirun/plan.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
+#include "util/setting.h"
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+struct tree_method tree_method;
 
 // In a session of its own, it neither gets the terminal's signals nor can ask for a password.
 static pid_t run(char **argv, int stream_fd, void (*prepare)(void))
@@ -27,6 +29,8 @@ static pid_t run(char **argv, int stream_fd, void (*prepare)(void))
         dup2(stream_fd, STDIN_FILENO);
         dup2(stream_fd, STDOUT_FILENO);
     }
+    if (tree_method.is_inner) // If it fails, mpirun tries the same, and then shows why not.
+        dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
     if (prepare)
         prepare();
     execvp(argv[0], argv);
@@ -62,37 +66,35 @@ static bool is_greeting(const char *line)
 // A login script may print before the agent starts.
 static void await_greeting(struct channel *channel)
 {
-    struct host *host = VB_CONTAINER(channel, struct host, channel);
-    for (size_t length; host->state == HOST_STARTING && (length = first_line(&channel->input));) {
+    struct branch *branch = VB_CONTAINER(channel, struct branch, channel);
+    for (size_t length; (length = first_line(&channel->input));) {
         const char *line = vb_bytes_text(&channel->input);
-        if (is_greeting(line))
-            host->state = HOST_UP;
-        else if (strncmp(line, GREETING, strlen(GREETING)) == 0)
-            return failure_of_host(host, "its host has another version of Verbatim");
+        bool has_greeted = is_greeting(line);
+        if (!has_greeted && strncmp(line, GREETING, strlen(GREETING)) == 0)
+            return branch_lose(branch, "its host has another version of Verbatim");
         vb_bytes_consume(&channel->input, length);
-    }
-    if (host->state == HOST_UP) {
-        channel->received = dispatch_messages;
-        dispatch_messages(channel);
+        if (has_greeted)
+            return branch_come_up(branch);
     }
 }
 
-static void start_by_ssh(struct host *host)
+static void start_by_ssh(struct branch *branch)
 {
-    char *words = vb_format("%s", options.ssh ? options.ssh : "ssh -x -T"), *rest, **argv = NULL;
+    char *words = vb_format("%s", *tree_method.ssh ? tree_method.ssh : "ssh -x -T"), *rest,
+         **argv = NULL;
     for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
         append_text(&argv, word);
     char *command = agent_command();
-    append_text(&argv, host->name);
+    append_text(&argv, branch->name);
     append_text(&argv, command);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
-        host->starter = run(argv, ends[1], NULL);
+        branch->starter = run(argv, ends[1], NULL);
         close(ends[1]);
-        host->channel.received = await_greeting;
-        channel_open(&host->channel, ends[0], ends[0]);
+        branch->channel.received = await_greeting;
+        channel_open(&branch->channel, ends[0], ends[0]);
     } else {
-        failure_of_host(host, "mpirun is out of descriptors. Raise \"ulimit -Hn\"");
+        branch_lose(branch, "mpirun is out of descriptors. Raise \"ulimit -Hn\"");
     }
     free(command);
     free(argv);
@@ -112,10 +114,12 @@ static void prepare_srun(void)
     connect_back_export_key();
 }
 
-static void start_by_srun(struct host **list, int count)
+static void start_by_srun(struct branch **list, int count)
 {
+    if (tree_method.is_inner && *tree_method.ports) // An agent loads no settings.
+        vb_setting_parse(vb_setting_find("TCP_PORTS"), tree_method.ports);
     int listening_port = connect_back_listen(count);
-    // failure_of_host() adds the full stop.
+    // A cause has no full stop.
     char *cause = listening_port ? vb_format("mpirun could not start srun")
                                  : vb_format("mpirun has no port for it: %.*s",
                                              (int)strlen(vb_failure()) - 1, vb_failure());
@@ -152,27 +156,24 @@ static void start_by_srun(struct host **list, int count)
         list[index]->starter = srun;
         list[index]->shares_starter = true;
         if (!srun)
-            failure_of_host(list[index], cause);
+            branch_lose(list[index], "%s", cause);
     }
     free(cause);
 }
 
-void remote_start(struct host **list, int count)
+void remote_start(struct branch **list, int count)
 {
-    bool in_allocation = getenv("SLURM_JOB_ID") && !options.ssh;
-    if (options.launcher == LAUNCHER_SRUN || (options.launcher == LAUNCHER_AUTO && in_allocation))
+    if (tree_method.uses_srun)
         start_by_srun(list, count);
     else
         for (int index = 0; index < count; index++)
             start_by_ssh(list[index]);
 }
 
-void remote_be_agent(const char *port)
+void remote_greet(const char *port, int *read_fd, int *write_fd)
 {
-    if (port) {
-        int fd = connect_back(port);
-        agent_run(fd, fd);
-    }
-    dprintf(STDOUT_FILENO, "\n" GREETING " %d \n", VB_MPIRUN_VERSION);
-    agent_run(STDIN_FILENO, STDOUT_FILENO);
+    *read_fd = port ? connect_back(port) : STDIN_FILENO;
+    *write_fd = port ? *read_fd : STDOUT_FILENO;
+    if (!port)
+        dprintf(STDOUT_FILENO, "\n" GREETING " %d \n", VB_MPIRUN_VERSION);
 }

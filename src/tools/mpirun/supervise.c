@@ -1,52 +1,32 @@
-// The agents' lives: starting them, finding out whether they answer, and ending them.
+// Which hosts get agents, and what becomes of those that the tree loses or cannot reach.
 #include "boot/common.h"
-#include "tools/mpirun/abi.h"
 #include "tools/mpirun/agent.h"
 #include "tools/mpirun/controller.h"
+#include "tools/mpirun/tree.h"
 #include "util/clock.h"
 #include "util/memory.h"
+#include "util/setting.h"
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-static void ping_hosts(void);
+// So that hosts which were missed at about the same time share an srun.
+#define TIME_TO_RETRY (200 * VB_MILLISECOND)
 
-static struct timer ping_timer = {.expire = ping_hosts};
-static bool are_shutting_down;
-
-// An ssh that is still connecting has no agent to see the end of its input.
-static void lose(struct host *host, char *cause)
+static void choose_method(void)
 {
-    if (host->starter && !host->is_local && !host->shares_starter)
-        kill(host->starter, SIGTERM);
-    host->starter = 0;
-    failure_of_host(host, cause);
-    free(cause);
-}
-
-static void lose_unreached(struct host *host)
-{
-    lose(host, vb_format("no agent came up there. Check that \"%s %s %s --version\" works "
-                         "without a question or a password",
-                         host->shares_starter ? "srun -N1 -w"
-                         : options.ssh        ? options.ssh
-                                              : "ssh",
-                         host->name, own_path()));
-}
-
-static void host_closed(struct channel *channel)
-{
-    struct host *host = VB_CONTAINER(channel, struct host, channel);
-    if (are_shutting_down)
-        host->state = HOST_GONE;
-    else if (host->state == HOST_STARTING)
-        lose_unreached(host);
-    else
-        lose(host, vb_format("the connection to its host's agent closed. The host may have "
-                             "crashed, or the agent was killed"));
+    bool in_allocation = getenv("SLURM_JOB_ID") && !options.ssh;
+    // An inner host takes those beneath it along when it fails.
+    bool is_flat =
+        options.fault_tolerant && vb_setting_find("LAUNCH_FANOUT")->origin == VB_BUILT_IN;
+    tree_method =
+        (struct tree_method){.fanout = is_flat ? 0 : (int)vb_launch_fanout,
+                             .timeout = vb_launch_timeout,
+                             .uses_srun = options.launcher == LAUNCHER_SRUN ||
+                                          (options.launcher == LAUNCHER_AUTO && in_allocation),
+                             .ssh = vb_format("%s", options.ssh ? options.ssh : ""),
+                             .ports = vb_setting_text(vb_setting_find("TCP_PORTS"))};
 }
 
 void agents_fork_local(int fd_to_close)
@@ -63,85 +43,87 @@ void agents_fork_local(int fd_to_close)
         agent_run(ends[1], ends[1]);
     }
     close(ends[1]);
-    struct host *host = hosts_add_local();
-    host->channel = (struct channel){.received = dispatch_messages, .closed = host_closed};
-    host->state = HOST_UP;
-    host->starter = pid;
-    channel_open(&host->channel, ends[0], ends[0]);
+    choose_method();
+    tree_adopt_local(hosts_add_local()->name, pid, ends[0]);
 }
 
-static void ping(struct host *host)
+static void start_wanted_hosts(void)
 {
-    struct vb_bytes message = vb_wire_begin(TO_PING);
-    vb_wire_put(&message, vb_launch_timeout / PINGS_TO_MISS);
-    channel_send(&host->channel, &message);
-}
-
-static void ping_hosts(void)
-{
-    EACH_HOST (host) {
-        if (host->is_local || host->state == HOST_IDLE || host->state == HOST_GONE)
+    struct tree_host *list = vb_alloc_zeroed((size_t)host_count, sizeof *list);
+    int count = 0;
+    for (int number = 0; number < host_count; number++) {
+        if (hosts[number]->state != HOST_WANTED)
             continue;
-        if (++host->missed_pings < PINGS_TO_MISS) {
-            ping(host);
-        } else if (host->state == HOST_STARTING) {
-            lose_unreached(host);
-        } else {
-            lose(host, vb_format("its host has stopped answering. It may be down or cut off; if "
-                                 "it is only slow, raise VERBATIM_LAUNCH_TIMEOUT from %g s",
-                                 (double)vb_launch_timeout / VB_SECOND));
-        }
+        hosts[number]->state = HOST_IN_TREE;
+        if (jobs_are_ending())
+            failure_of_host(hosts[number], "the job has ended");
+        else
+            list[count++] = (struct tree_host){number, hosts[number]->name};
     }
-    loop_set_timer(&ping_timer, vb_launch_timeout / PINGS_TO_MISS);
+    tree_grow(list, count);
+    free(list);
 }
 
 void agents_start(void)
 {
-    struct host **list = NULL;
-    int count = 0;
-    EACH_HOST (host) {
-        if (host->state != HOST_STARTING || host->starter)
-            continue;
-        list = vb_realloc(list, (size_t)count + 1, sizeof(struct host *));
-        list[count++] = host;
-        host->channel.received = dispatch_messages;
-        host->channel.closed = host_closed;
-        ping(host); // Its agent watches for silence from the first ping on.
+    start_wanted_hosts();
+    for (int number = 0; number < job_count; number++) {
+        struct job *job = jobs[number];
+        if (job->running &&
+            branches_start_job(number, &job->host_map, job->size, vb_bytes_reader(&job->plan)) &&
+            (job->is_ending || jobs_are_ending()))
+            branches_tell_number(TO_END, number);
     }
-    if (count) {
-        remote_start(list, count);
-        if (!ping_timer.deadline)
-            loop_set_timer(&ping_timer, vb_launch_timeout / PINGS_TO_MISS);
-    }
-    free(list);
 }
 
-void agents_reap(void)
+static void retry(struct host *host)
 {
-    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
-        EACH_HOST (host) {
-            if (host->starter != pid)
-                continue;
-            host->starter = 0;
-            if (host->state == HOST_STARTING && !host->channel.is_open)
-                lose_unreached(host);
-        }
+    static struct timer timer = {.expire = agents_start};
+    host->state = HOST_WANTED;
+    if (!timer.deadline)
+        loop_set_timer(&timer, TIME_TO_RETRY);
 }
 
-void agents_abandon_unreached(void)
+void agents_take_loss(const struct branch *branch, struct vb_reader *message)
 {
-    EACH_HOST (host) {
-        if (host->state != HOST_STARTING)
-            continue;
-        if (host->starter && host->shares_starter)
-            kill(host->starter, SIGTERM);
-        lose_unreached(host);
+    bool had_come_up = vb_wire_get(message);
+    const char *cause = vb_wire_get_text(message);
+    struct host *first = hosts[vb_wire_get_below(message, host_count)];
+    if (message->bad)
+        return;
+    if (had_come_up || first->number == branch->hosts[0]) {
+        failure_of_host(first, cause);
+    } else { // Many sites let no compute node log in to another.
+        tree_method.fanout = 0;
+        first->was_missed = true;
+        retry(first);
     }
+    char *further = vb_format("mpirun reached its host through %s, and has lost that one (%s)",
+                              first->name, cause);
+    while (vb_wire_has_more(message)) {
+        struct host *host = hosts[vb_wire_get_below(message, host_count)];
+        if (had_come_up)
+            failure_of_host(host, further);
+        else if (!message->bad)
+            retry(host);
+    }
+    free(further);
+}
+
+void agents_note_answer(const struct branch *branch)
+{
+    static bool has_said;
+    if (has_said || branch->state != BRANCH_UP || !hosts[branch->hosts[0]]->was_missed)
+        return;
+    has_said = true;
+    say("another host of the job could not start an agent on %s, so mpirun has done that itself. "
+        "To skip such tries, set VERBATIM_LAUNCH_FANOUT=0.",
+        branch->name);
 }
 
 void agents_shut_down(void)
 {
-    are_shutting_down = true;
-    struct vb_bytes message = vb_wire_begin(TO_QUIT);
-    hosts_tell_all(&message);
+    tree_expect_end();
+    struct vb_bytes message = branches_begin(TO_QUIT, EVERY);
+    branches_send(&message);
 }

@@ -45,17 +45,34 @@ check_one_line() {
 }
 
 # Puts an ssh on PATH that runs its command here, as sshd would there: in a bare environment, by a
-# shell, after a login script's chatter. Hosts named "down" and "mute" are as they say.
+# shell, after a login script's chatter. Hosts named "down" and "mute" are as they say. So are all to an
+# agent while there is a file "inner-down" or "inner-mute". Each login is a line
+# "FROM TO" in the file "logins".
 use_fake_ssh() {
     mkdir -p fake
     cat >fake/ssh <<EOF
 #!/bin/sh
 while [ "\${1#-}" != "\$1" ]; do shift; done
-[ "\$1" != down ] || exit 255
-[ "\$1" != mute ] || exec sleep 600
+cd '$PWD' && echo "\${FAKE_HOST-.} \$1" >>logins
+[ "\$1" != down ] && [ ! -e "\${FAKE_HOST+inner}-down" ] || { [ -z "\${FAKE_HOST-}" ] || echo Denied >&2; exit 255; }
+[ "\$1" != mute ] && [ ! -e "\${FAKE_HOST+inner}-mute" ] || exec sleep 600
 printf 'Welcome to %s' "\$1"
-cd / && exec env -i PATH=/usr/bin:/bin FAKE_HOST="\$1" '$mark' sh -c "\$2"
+cd / && exec env -i PATH='$PWD/fake:/usr/bin:/bin' FAKE_HOST="\$1" '$mark' sh -c "\$2"
 EOF
     chmod +x fake/ssh
     PATH=$PWD/fake:$PATH
+}
+
+# agent_on HOST: its process, under that ssh.
+agent_on() {
+    local pid
+    for pid in $(job_processes); do
+        [ "$(<"/proc/$pid/comm")" != mpirun-agent ] || ! grep -qzx "FAKE_HOST=$1" "/proc/$pid/environ" ||
+            echo "$pid"
+    done
+}
+
+start_idle_job() {
+    start_job "$@"
+    wait_until 20 has_printed ready
 }

@@ -22,17 +22,22 @@ bool vb_member_has_lost(struct vb_win *win, int member, int other)
     return state_of(win, member, VB_AM_STATE, other) & VB_STATE_HAS_LOST;
 }
 
+// Each starts behind itself, so that not all call on the same member at once.
+static int member_after(const struct vb_win *win, int steps)
+{
+    return (win->rank + steps) % win->size;
+}
+
 void vb_members_check(struct vb_win *win)
 {
-    for (int member = 0; member < win->size && !vb_win_failed_member(win); member++)
-        state_of(win, member, VB_AM_STATE, member);
+    for (int steps = 1; steps < win->size && !vb_win_failed_member(win); steps++)
+        state_of(win, member_after(win, steps), VB_AM_STATE, 0);
 }
 
 void vb_members_disable_global(struct vb_win *win)
 {
-    for (int member = 0; member < win->size; member++)
-        if (member != win->rank)
-            await_end_of(win, member, VB_AM_DISABLE_GLOBAL, VB_STATE_HOLDS_GLOBAL);
+    for (int steps = 1; steps < win->size; steps++)
+        await_end_of(win, member_after(win, steps), VB_AM_DISABLE_GLOBAL, VB_STATE_HOLDS_GLOBAL);
 }
 
 // A member that has failed cannot answer for its descendants.

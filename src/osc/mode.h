@@ -24,7 +24,7 @@ enum vb_win_mode_step {
 
 struct vb_win_mode_packet {
     uint64_t window; // Its context.
-    uint64_t number; // Of the mode.
+    uint64_t number; // Counts the openings, as in struct vb_win_mode.
     uint64_t step;   // enum vb_win_mode_step
 };
 

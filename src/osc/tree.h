@@ -1,9 +1,11 @@
 // The binomial tree of a window's ranks, whose root is rank 0.
 #pragma once
 
+#include "comm/tree.h"
+
 static inline int vb_win_parent_of(int rank)
 {
-    return rank & (rank - 1);
+    return vb_parent_of(rank, 2);
 }
 
 // Ranks are below 2^30. The child with the most descendants comes last.

@@ -63,7 +63,7 @@ enum { VB_TAG_WIN_POST, VB_TAG_WIN_COMPLETE, VB_TAG_WIN_SIZE };
 
 // This rank's view of osc/mode.h.
 struct vb_win_mode {
-    uint64_t number;     // Its lowest bit is its enum vb_win_mode_kind.
+    uint64_t number;     // Grows at each opening. Its lowest bit is the enum vb_win_mode_kind.
     uint64_t admissions; // How often the waiters here have become holders.
     int holders, waiters;
     int busy_children; // Those that have yet to report, while it closes.
@@ -133,8 +133,8 @@ struct vb_win {
     bool global_is_drained;
     bool global_is_lost; // We gave up waiting for that.
     bool freeing;        // Our last access has finished.
-    bool
-        subtree_is_freeing; // So have those of our descendants in osc/tree.h. Only after a failure.
+    // So have those of our descendants in osc/tree.h. We find that out only after a failure.
+    bool subtree_is_freeing;
     struct vb_win_mode mode;
     struct vb_map records; // osc/records.h
     struct vb_pscw_group started, posted;

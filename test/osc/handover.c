@@ -6,8 +6,11 @@
 // run: ranks=3 on=ib device=mlx5 STRICT_DELAYS=always args=few
 // run: ranks=3 on=mixed device=mlx5 args=threads
 // run: ranks=3 on=ib device=mlx5 mpirun="--with-ft" args=kill
+// run: ranks=4 on=mixed device=mlx5 mpirun="--with-ft" args=few VERBATIM_OSC_SMALL_WINDOW_RANKS=0
+// run: ranks=6 on=mixed device=mlx5 args=few VERBATIM_IB_MAX_CONNECTIONS=2 VERBATIM_OSC_SMALL_WINDOW_RANKS=0
 // run: ranks=4 on=ib,rails only=full limit=300
 #include "support/random.h"
+#include "support/settings.h"
 #include "windows.h"
 #include <pthread.h>
 #include <signal.h>
@@ -181,7 +184,7 @@ static void take_lease(void)
         int64_t word;
         CHECK_OK(MPI_Get(&word, 1, WORD, target, 0, 1, WORD, window.win)); // This connects.
         CHECK_OK(MPI_Win_flush(target, window.win));
-        if (test_device_is("real"))
+        if (test_device_is("real") && !test_limits_connections())
             stop(pid);
         CHECK_EQ(fetch_add(1), 0);
         CHECK_EQ(fetch_add(1), 1);
@@ -190,7 +193,9 @@ static void take_lease(void)
     CHECK_OK(MPI_Win_unlock_all(window.win));
     MPI_Barrier(MPI_COMM_WORLD);
     CHECK_EQ(counter_finish(leases), rank == 1);
-    CHECK_EQ(counter_finish(served), 0);
+    int64_t requests = counter_finish(served);
+    if (ranks <= setting_read("OSC_SMALL_WINDOW_RANKS")) // Else it is asked for its keys.
+        CHECK_EQ(requests, 0);
     MPI_Barrier(MPI_COMM_WORLD);
 }
 

@@ -3,7 +3,7 @@
 # success over a half-written window.
 #
 # uses: epochs.c
-# run: on=ib device=mlx5 VERBATIM_IB_TIMEOUT=1s limit=300
+# run: on=ib device=mlx5 VERBATIM_IB_TIMEOUT=1s limit=300 datagrams=no
 . "$TEST_ROOT/test/support/check.sh"
 
 for sync in fence pscw; do

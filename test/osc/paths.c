@@ -104,7 +104,7 @@ static void check_ways(enum flavor flavor, const char *atomics)
     bool by_nic = uses_nic_atomics(window.win);
     if (!test_is_on("ib") || flavor == SHARED || test_device_is("meagre") || *atomics == 'c')
         CHECK(!by_nic);
-    else if (!test_device_is("real") || test_is_emulated())
+    else if (!test_limits_connections() && (!test_device_is("real") || test_is_emulated()))
         CHECK(by_nic);
     struct counter served = counter_start("osc_requests_served");
     MPI_Barrier(MPI_COMM_WORLD);

@@ -3,8 +3,8 @@
 // datagrams or a failed receive do harm.
 //
 // build: unit
-// run: ranks=2 on=ib device=real,mlx5,lid VERBATIM_IB_CONNECT=ud args=datagrams
-// run: ranks=2 on=ib device=real,mlx5 VERBATIM_IB_CONNECT=rdmacm args=librdmacm
+// run: ranks=2 on=ib device=real,mlx5,lid VERBATIM_IB_CONNECT=ud args=datagrams datagrams=no
+// run: ranks=2 on=ib device=real,mlx5 VERBATIM_IB_CONNECT=rdmacm args=librdmacm datagrams=no
 #include "boot/boot.h"
 #include "ib/connect.h"
 #include "ib/ib.h"

@@ -52,11 +52,11 @@ static void wait_for_addresses(void)
     CHECK(!vb_ib_transport.reserve(late, 0));
     for (int64_t end = vb_now() + 3 * vb_ib_timeout / 2; vb_now() < end || !packets_from[CALLER];)
         progress();
-    CHECK(!late->ib->is_ready);
+    CHECK(!late->ib->is_established);
     is_withheld[LATE] = false;
     vb_ib_transport.address_arrived(vb_peer_get(WAITER)); // It has no connection.
     vb_ib_transport.address_arrived(late);
-    while (!late->ib->is_ready)
+    while (!late->ib->is_established)
         progress();
     send_to(LATE);
     send_to(CALLER);
@@ -77,7 +77,8 @@ int main(void)
         progress();
     vb_ib_transport.enter_phase(VB_PHASE_CLOSING);
     while (!vb_ib_transport.is_drained())
-        vb_ib_transport.poll();
+        if (!vb_ib_transport.poll())
+            vb_watch_serve();
     vb_ib_transport.close();
     return 0;
 }

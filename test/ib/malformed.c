@@ -2,7 +2,7 @@
 // delivered. Each rank sends another such message to itself.
 //
 // build: unit
-// run: ranks=8 on=ib device=mlx5
+// run: ranks=8 on=ib device=mlx5 datagrams=no
 #include "boot/boot.h"
 #include "ib/ib.h"
 #include "support/check.h"

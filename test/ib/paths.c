@@ -1,8 +1,8 @@
 // Messages take the path that they should, as the library's and the port's counters show.
 //
-// run: ranks=2 on=ib device=real,mlx5,meagre VERBATIM_IB_CONNECT=rdmacm
-// run: ranks=2 on=rails VERBATIM_IB_CONNECT=ud
-// run: ranks=2 on=pair only=full
+// run: ranks=2 on=ib device=real,mlx5,meagre VERBATIM_IB_CONNECT=rdmacm datagrams=no
+// run: ranks=2 on=rails VERBATIM_IB_CONNECT=ud datagrams=no
+// run: ranks=2 on=pair only=full datagrams=no
 #include "support/mpi_check.h"
 #include "support/random.h"
 #include "support/settings.h"

@@ -1,8 +1,8 @@
 // The queues follow the demand: many senders make the shared receive queue grow, and a long run of
 // puts finds the room that the first ones have left. Every size near the inline limits arrives.
 //
-// run: ranks=10 on=ib device=mlx5,bnxt_re
-// run: ranks=3 on=ib device=real VERBATIM_IB_BUFFERS=24
+// run: ranks=10 on=ib device=mlx5,bnxt_re datagrams=no
+// run: ranks=3 on=ib device=real VERBATIM_IB_BUFFERS=24 datagrams=no
 #include "support/mpi_check.h"
 #include "support/random.h"
 #include <fcntl.h>

@@ -5,8 +5,8 @@
 // run: ranks=2 on=ib
 // run: ranks=2 on=ib device=mlx5 deny=userfaultfd args=unwatched
 // run: ranks=2 on=ib device=real deny=userfaultfd args=unwatched only=full
-// run: ranks=2 on=rails device=mlx5
-// run: ranks=2 on=rails device=real only=full
+// run: ranks=2 on=rails device=mlx5 datagrams=no
+// run: ranks=2 on=rails device=real only=full datagrams=no
 // run: ranks=5 on=ib device=mlx5 args=collectives
 // run: ranks=5 on=ib device=real args=collectives only=full
 // run: ranks=6 on=mixed device=mlx5 args=collectives deny=userfaultfd
@@ -97,7 +97,7 @@ static void check_window(MPI_Win win, char *memory, const char *name)
     CHECK_PATTERN(memory + MESSAGE, MESSAGE, !rank);
     CHECK_PATTERN(memory + 2 * MESSAGE, MESSAGE, !rank);
     CHECK_EQ(registrations, 0);
-    CHECK_LT(counter_finish(copied), KIB);
+    CHECK(counter_finish(copied) < (int64_t)KIB || test_limits_connections());
 
     test_case("%s is freed during a message", name);
     int flavor_is_set, *flavor;

@@ -95,7 +95,7 @@ static void check_few_blocks_are_not_copied(char *dense, MPI_Win win)
     for (int call = 0; call < CALLS; call++)
         check_shape(&shape, call, call + 1, dense, win);
     CHECK_EQ(counter_finish(packed), 0);
-    CHECK_LT(counter_finish(copied), KIB);
+    CHECK(counter_finish(copied) < (int64_t)KIB || test_limits_connections());
 }
 
 static void check_short_message(char *dense)

@@ -3,8 +3,8 @@
 # error that says so: for users' atomics and for the words of locks, and never in a wrong value.
 #
 # uses: fetcher.c
-# run: on=ib device=mlx5 limit=120
-# run: on=pair only=full limit=400
+# run: on=ib device=mlx5 limit=120 datagrams=no
+# run: on=pair only=full limit=400 datagrams=no
 . "$TEST_ROOT/test/support/check.sh"
 
 stalled='cannot reach rank [01].*completes no request, though the peer is running'

@@ -21,11 +21,11 @@ for method in auto ud; do
     check_ok mpirun -n 2 env STRICT_PORTS_DOWN=0@0 traffic
     check_output 'all is right'
     check_no_output 'not striped'
-    check test "$(subnets_of 1 | grep -cE '^([123])-\1 ')" = 1
+    limits_connections || check test "$(subnets_of 1 | grep -cE '^([123])-\1 ')" = 1
 
     echo "$method: only the last of one rank's rails meets the other's"
     check_ok mpirun -n 2 env STRICT_DEVICES=4,1@1 STRICT_FIRST_SUBNET=0,3@1 traffic
-    check_equal "$(subnets_of 1)" 3-3
+    limits_connections || check_equal "$(subnets_of 1)" 3-3
 
     echo "$method: no subnet in common"
     SECONDS=0
@@ -38,7 +38,7 @@ unset VERBATIM_IB_CONNECT
 
 echo "the adapters' atomics serve only ranks that all reach each other by their first rails"
 check_ok mpirun -n 2 --stats traffic
-check_output ib_atomics
+limits_connections || check_output ib_atomics
 for device in strict{0..3}; do
     mkdir -p "$STRICT_FABRIC/$device/device"
     echo "1$(printf ',00000000%.0s' {1..31})" >"$STRICT_FABRIC/$device/device/local_cpus"
@@ -48,7 +48,8 @@ rm rank*
 check_ok mpirun -n 2 --stats traffic
 check_output 'all is right'
 check_no_output 'ib_atomics|not striped'
-check_equal "$(sed -nE 's/^event=srq .* device=([^ ]+).*/\1/p' rank1 | head -1)" strict0
+limits_connections ||
+    check_equal "$(sed -nE 's/^event=srq .* device=([^ ]+).*/\1/p' rank1 | head -1)" strict0
 rm -r rank* "$STRICT_FABRIC"/strict?/device
 
 echo "each rank lists its ports in another order, and all messages and atomics are right"

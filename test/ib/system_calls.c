@@ -1,7 +1,7 @@
 // A small send to a peer that is connected and awake makes no system call of the library's own.
 // The long time limit keeps the watchdog from setting its timer again meanwhile.
 //
-// run: ranks=2 on=ib sanitize=no VERBATIM_IB_TIMEOUT=3600s
+// run: ranks=2 on=ib sanitize=no VERBATIM_IB_TIMEOUT=3600s datagrams=no
 // run: ranks=2 on=shm sanitize=no
 #include "support/system_calls.h"
 #include "support/mpi_check.h"

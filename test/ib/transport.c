@@ -132,7 +132,7 @@ static void check_packets(void)
     for (int id = 0; id < vb_boot.size; id++)
         CHECK_EQ(packets_from[id], each);
     CHECK_EQ(counter("ib_connections"), vb_boot.size);
-    CHECK_EQ(counter("ib_queue_pairs"), vb_boot.size);
+    CHECK(counter("ib_queue_pairs") == vb_boot.size || test_limits_connections());
 }
 
 static struct vb_rdma_target target_at(int id, size_t offset)
@@ -191,7 +191,7 @@ static void check_transfers(void)
         int id = (int)rng_below(&rng, vb_boot.size);
         transfer_once(id, models + id * SHARE, local, region);
     }
-    CHECK_EQ(counter("ib_striped_bytes") > 0, test_is_on("rails"));
+    CHECK_EQ(counter("ib_striped_bytes") > 0, test_is_on("rails") && !test_limits_connections());
     vb_region_release(region);
     free(models);
     free(local);
@@ -267,7 +267,7 @@ static void check_atomics(void)
 {
     test_case("atomics");
     enum { ADDS = 100, SWAPS = 5 };
-    CHECK_EQ(vb_rdma_has_atomics(), !test_device_is_basic());
+    CHECK_EQ(vb_rdma_has_atomics(), !test_device_is_basic() && !test_limits_connections());
     if (!vb_rdma_has_atomics())
         return;
     struct vb_rdma_target word = target_at(0, vb_boot.size * SHARE);
@@ -321,7 +321,8 @@ int main(void)
     vb_ib_transport.enter_phase(VB_PHASE_CLOSING);
     barrier();
     while (!vb_ib_transport.is_drained())
-        vb_ib_transport.poll();
+        if (!vb_ib_transport.poll())
+            vb_watch_serve();
     vb_region_release(region);
     vb_ib_transport.close();
     CHECK_EQ(counter("ib_pinned_bytes"), 0);

@@ -2,7 +2,7 @@
 // before the sender looks at the write's completion.
 //
 // build: static
-// run: ranks=2 on=ib device=real,mlx5
+// run: ranks=2 on=ib device=real,mlx5 datagrams=no
 #include "core/endpoint.h"
 #include "support/mpi_check.h"
 #include "support/random.h"

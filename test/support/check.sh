@@ -22,6 +22,10 @@ need_command() {
     command -v "$1" >/dev/null || skip "$1 is not installed"
 }
 
+limits_connections() {
+    [ -n "${VERBATIM_IB_MAX_CONNECTIONS-}" ]
+}
+
 is_full() {
     [ "$TEST_SUITE" = full ]
 }

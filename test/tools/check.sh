@@ -2,10 +2,10 @@
 # verbatim-info --check verifies each protocol, in rounds of parallel pairs, and reports in JSON.
 #
 # run: on=host
-# run: on=rails device=strict limit=120
-# run: on=rails device=real only=full limit=120
-# run: on=mixed hosts=4 device=meagre limit=120
-# run: on=ib device=mlx5 deny=userfaultfd memlock=8M limit=120
+# run: on=rails device=strict limit=120 datagrams=no
+# run: on=rails device=real only=full limit=120 datagrams=no
+# run: on=mixed hosts=4 device=meagre limit=120 datagrams=no
+# run: on=ib device=mlx5 deny=userfaultfd memlock=8M limit=120 datagrams=no
 . "$TEST_ROOT/test/tools/support/fabric.sh"
 
 case $TEST_PLACE in

@@ -1,7 +1,7 @@
 #!/bin/bash
 # verbatim-info --check finds what is made wrong with the strict device, and always ends.
 #
-# run: on=mixed hosts=3 device=mlx5 limit=400
+# run: on=mixed hosts=3 device=mlx5 limit=400 datagrams=no
 . "$TEST_ROOT/test/tools/support/fabric.sh"
 export STRICT_DELAYS=never
 

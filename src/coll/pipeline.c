@@ -235,17 +235,19 @@ struct window {
     int64_t landing, landed;
 };
 
+// These two take a segment of our own block or, by its size alone, of a child's stream.
 static void gather_segment(struct window *window, const struct pipeline_child *child,
-                           struct vb_items own)
+                           struct vb_items segment)
 {
     const struct vb_pipeline_node *node = window->node;
     struct vb_schedule *schedule = node->members.schedule;
     struct vb_items buffer = window->buffers[window->turn];
     if (child)
-        vb_team_receive(&node->members, child->rank, vb_items_part(buffer, window->end, own.count));
+        vb_team_receive(&node->members, child->rank,
+                        vb_items_part(buffer, window->end, segment.count));
     else
-        vb_schedule_copy(schedule, vb_items_part(buffer, window->end, own.count), own);
-    if ((window->end += own.count) < SEGMENT)
+        vb_schedule_copy(schedule, vb_items_part(buffer, window->end, segment.count), segment);
+    if ((window->end += segment.count) < SEGMENT)
         return;
     vb_schedule_wait(schedule);
     vb_team_send(&node->everybody, node->parent, segment_of(buffer, 0));
@@ -268,12 +270,12 @@ static void receive_ahead(const struct window *window)
 }
 
 static void scatter_segment(struct window *window, const struct pipeline_child *child,
-                            struct vb_items own)
+                            struct vb_items segment)
 {
     const struct vb_pipeline_node *node = window->node;
     struct vb_schedule *schedule = node->members.schedule;
     int64_t held = window->end - window->start;
-    if (held < own.count) {
+    if (held < segment.count) {
         struct vb_items rest = vb_items_part(window->buffers[window->turn], window->start, held);
         window->turn = !window->turn;
         window->start = window->landing - held;
@@ -284,12 +286,13 @@ static void scatter_segment(struct window *window, const struct pipeline_child *
                          vb_items_part(window->buffers[window->turn], window->start, held), rest);
         receive_ahead(window);
     }
-    struct vb_items place = vb_items_part(window->buffers[window->turn], window->start, own.count);
+    struct vb_items place =
+        vb_items_part(window->buffers[window->turn], window->start, segment.count);
     if (child)
         vb_team_send(&node->members, child->rank, place);
     else
-        vb_schedule_copy(schedule, own, place);
-    window->start += own.count;
+        vb_schedule_copy(schedule, segment, place);
+    window->start += segment.count;
 }
 
 // Our stream is our own block, and then our children's streams.

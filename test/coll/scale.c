@@ -107,6 +107,15 @@ static struct load measure_row(void)
     return load;
 }
 
+// Some ranks need room in proportion to a buffer of their own: to pack blocks that have gaps, or
+// for partial results.
+static int64_t room_for(int64_t buffer)
+{
+    if (row.kind == VB_GATHERV || row.kind == VB_SCATTERV)
+        return buffer / 12;
+    return row.kind == VB_ALLGATHERV ? buffer : row.kind >= VB_REDUCE ? 2 * buffer : 0;
+}
+
 static void check_bounds(const struct load *load)
 {
     int rounds = 32 - __builtin_clz(size), served = (hosts - 1) / host_size + 1;
@@ -127,11 +136,7 @@ static void check_bounds(const struct load *load)
         int64_t times = is_alltoall || row.checks ? 4 : 3 * rounds;
         CHECK_LE(load->sent_bytes, times * (is_alltoall ? buffer + HEADER_BYTES * size : buffer));
     }
-    // With large blocks, some ranks need room in proportion to a buffer of their own.
-    int64_t proportional = row.blocks != LARGE || is_alltoall  ? 0
-                           : is_one_of(VB_GATHER, VB_SCATTERV) ? buffer / 12
-                                                               : 2 * buffer;
-    CHECK_LE(load->memory, BUDGET * 5 / 8 + proportional);
+    CHECK_LE(load->memory, BUDGET * 5 / 8 + (row.blocks == LARGE ? room_for(buffer) : 0));
 }
 
 static void run_row(enum vb_coll_kind kind, enum blocks blocks)

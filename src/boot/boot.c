@@ -52,9 +52,9 @@ bool vb_boot_start(void)
 static bool pass_fence(void)
 {
     vb_endpoint_set locks = vb_unlock(); // Peers may need us before they can come.
-    bool has_passed = vb_launcher->fence();
+    bool has_passed = vb_boot.needs_own_barrier || vb_launcher->fence();
     vb_lock_some(locks);
-    vb_launcher_requests++;
+    vb_launcher_requests += !vb_boot.needs_own_barrier;
     vb_boot.all_have_started = has_passed;
     vb_containers_end();
     vb_oversubscription_end();

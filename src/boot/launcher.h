@@ -20,7 +20,7 @@ struct vb_launcher {
     bool awaits_late_ranks;
     // The key is the same in all versions, which must find each other's addresses to refuse them.
     bool (*publish)(const char *address);
-    // Waits for all ranks. It runs without the lock.
+    // Waits for all ranks. It runs without the lock. NULL with vb_boot.needs_own_barrier.
     bool (*fence)(void);
     // Asks for a rank's address. The answer goes to vb_directory_answer(): from the poll set, or
     // from `collect`, which waits at most so long for one.

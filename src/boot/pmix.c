@@ -11,8 +11,8 @@
 #define REMEDY "Use \"srun --mpi=pmi2\" or Verbatim's mpirun."
 
 static int64_t patience = 600 * VB_SECOND;
-VB_SETTING(patience, "SESSION_TIMEOUT", VB_DURATION, .min = VB_MILLISECOND,
-           .help = "Under PMIx, how long a rank in a session waits for a peer to start MPI. PMIx "
+VB_SETTING(patience, "PMIX_TIMEOUT", VB_DURATION, .min = VB_MILLISECOND,
+           .help = "Under PMIx, how long a rank waits for a peer to start MPI. PMIx "
                    "does not tell whether that has ended instead.");
 
 #ifdef HAVE_PMIX
@@ -26,8 +26,7 @@ VB_SETTING(patience, "SESSION_TIMEOUT", VB_DURATION, .min = VB_MILLISECOND,
 #include <unistd.h>
 
 #define ADDRESS_KEY "verbatim.card"
-#define FUNCTIONS(X)                                                                               \
-    X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Get_nb) X(Error_string)
+#define FUNCTIONS(X) X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Get) X(Get_nb) X(Error_string)
 
 static struct {
 #define DECLARE(name) __typeof__(PMIx_##name) *(name);
@@ -144,6 +143,8 @@ static bool start(void)
     vb_watch_add(&answer_watch);
     if (!vb_pmix_load() || !attach())
         return false;
+    // PMIx_Fence hangs or fails if a rank ends a session meanwhile, and so leaves the server.
+    vb_boot.needs_own_barrier = true;
     vb_boot.rank = (int)self.rank;
     vb_boot.job = vb_hash_text(self.nspace);
     get_number(self.rank, PMIX_APPNUM, &vb_boot.app_number);
@@ -190,12 +191,6 @@ static bool publish(const char *address)
     static const pmix_key_t key = ADDRESS_KEY;
     return succeeded(pmix.Put(PMIX_GLOBAL, key, &value), "take this rank's address") &&
            succeeded(pmix.Commit(), "take this rank's address");
-}
-
-// It collects no data: addresses are fetched one by one, when needed.
-static bool fence(void)
-{
-    return is_success(pmix.Fence(NULL, 0, NULL, 0), "gather the ranks");
 }
 
 // The value stays PMIx's.
@@ -253,7 +248,7 @@ static void drop(struct pmix_request *request)
 static void give_up(struct pmix_request *request)
 {
     vb_failure_set("it has not started MPI within %g s, and may have ended without. If it is only "
-                   "late, raise VERBATIM_SESSION_TIMEOUT.",
+                   "late, raise VERBATIM_PMIX_TIMEOUT.",
                    (double)patience / VB_SECOND);
     vb_directory_answer((int)request->owner.rank, NULL, vb_failure());
     request->may_be_early = false;
@@ -277,12 +272,12 @@ static void ask_again(VB_UNUSED struct vb_timer *timer)
     }
 }
 
-// A server waits for a rank to publish, but only for a time of its own choosing.
+// A server waits for a rank to publish only for a time of its own choosing, and that rank's server
+// may not even be up.
 static void take_answer(struct pmix_request *request)
 {
     pmix_status_t status = request->status;
-    bool is_absent = status == PMIX_ERR_TIMEOUT || status == PMIX_ERR_NOT_FOUND;
-    if ((is_absent && request->may_be_early) || (status != PMIX_SUCCESS && !is_attached)) {
+    if (status != PMIX_SUCCESS && (request->may_be_early || !is_attached)) {
         request->is_with_pmix = false;
         keep_asking();
         return;
@@ -318,7 +313,6 @@ const struct vb_launcher vb_pmix_launcher = {.start = start,
                                              .map_hosts = map_hosts,
                                              .awaits_late_ranks = true,
                                              .publish = publish,
-                                             .fence = fence,
                                              .ask = ask,
                                              .collect = collect,
                                              .abort = abort_job,

@@ -148,6 +148,17 @@ static void remove_user(void)
     pthread_mutex_unlock(&users_mutex);
 }
 
+static int await_job(void)
+{
+    int error = MPI_SUCCESS;
+    if (vb_boot.needs_own_barrier) {
+        struct vb_comm *all = open_whole_job(START_CONTEXT);
+        error = vb_barrier(all);
+        vb_comm_release(all);
+    }
+    return error ?: vb_p2p_await_job();
+}
+
 int vb_world_open(int thread_level)
 {
     if (vb_world.state != VB_WORLD_NEW)
@@ -159,7 +170,7 @@ int vb_world_open(int thread_level)
                        thread_level);
     int error = add_user(thread_level);
     if (!error)
-        error = vb_p2p_await_job();
+        error = await_job();
     if (error)
         return error;
     vb_comm_open_predefined();

@@ -8,6 +8,7 @@
 #include "p2p/wait.h"
 #include "support/check.h"
 #include <sched.h>
+#include <unistd.h>
 
 int main(void)
 {
@@ -16,6 +17,13 @@ int main(void)
     vb_lock();
     CHECK(vb_boot_start());
     CHECK_EQ(vb_p2p_start(), MPI_SUCCESS);
+    if (getenv("WITHOUT_FENCE")) { // Only the progress thread can find it out.
+        while (!vb_boot.oversubscribed) {
+            vb_unlock();
+            usleep(1000);
+            vb_lock();
+        }
+    }
     CHECK_EQ(vb_p2p_await_job(), MPI_SUCCESS);
     CHECK(vb_pmi2_fence());
     vb_unlock();

@@ -23,6 +23,8 @@ check_waits spins 2 taskset -c "$first,$second" "${launcher[@]}" -n 2 oversubscr
 if [ "$1" = mpirun ]; then
     check_waits spins 2 taskset -c "$first,$second" mpirun -n 2 oversubscribed
     check_waits yields 3 taskset -c "$first,$second" mpirun -n 3 oversubscribed
+    WITHOUT_FENCE=1 check_waits yields 2 "${launcher[@]}" -n 1 ./bound "$first" : \
+        -n 1 sh -c "sleep 0.1; ./bound 0 $first"
 else
     # A launcher that is itself bound says nothing of its ranks.
     check_waits spins 2 taskset -c "$first" "${launcher[@]}" -n 2 ./bound "$first" "$second"

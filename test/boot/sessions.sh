@@ -16,6 +16,10 @@ mpirun)
     check_subsets mpirun
     check_absence missed mpirun
     check_output 'cannot reach rank 1 .*: it has ended without starting MPI'
+    if [ "$TEST_PLACE" = mixed ]; then
+        check_ok mpirun -n 3 sh -c '[ $PMI_RANK != 0 ] || export STRICT_DEVICES=0; exec subset exits'
+        check_output 'rank 0 .* reach the others by TCP'
+    fi
     ;;
 pmix)
     launcher=${PRTERUN:-$(command -v prterun || command -v orterun)} ||

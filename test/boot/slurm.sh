@@ -29,7 +29,8 @@ done
 
 if is_full; then
     check_pmix_subsets srun --mpi=pmix -N 2
-    check_pmix_subsets srun --mpi=pmix -N 2 -m cyclic
+    check_subsets srun --mpi=pmix -N 2 -m cyclic
+    MILLISECONDS_LATE=5000 check_absence late srun --mpi=pmix -N 2 -m cyclic
 else
     check_absence late srun --mpi=pmix -N 2 -m cyclic
 fi

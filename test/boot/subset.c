@@ -140,6 +140,24 @@ static void start(void)
     CHECK_OK(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session));
 }
 
+// Rank 1 ends its session while the others wait in MPI_Init, and theirs are over.
+static void use_world_after_session(void)
+{
+    start();
+    if (rank == ABSENT) {
+        await_note("asked");
+        usleep(100000);
+    } else {
+        work_with(2);
+    }
+    CHECK_OK(MPI_Session_finalize(&session));
+    if (rank == 0)
+        leave_note("asked");
+    if (rank == ABSENT)
+        usleep(100000);
+    use_world();
+}
+
 static void be_absent(const char *how)
 {
     if (strcmp(how, "sleeps") == 0) {
@@ -195,7 +213,9 @@ int main(int count, char **arguments)
     const char *rank_text = test_variable("PMI_RANK", test_variable("PMIX_RANK", ""));
     rank = (int)strtol(rank_text, NULL, 10);
     leave_note(rank_text);
-    if (rank == ABSENT)
+    if (strcmp(arguments[1], "after") == 0)
+        use_world_after_session();
+    else if (rank == ABSENT)
         be_absent(arguments[1]);
     else
         be_present(arguments[1]);

@@ -95,7 +95,7 @@ static void pass_on(struct branch *branch, struct vb_reader message)
 {
     if (branch->state == BRANCH_STARTING)
         vb_wire_append(&branch->unsent, message);
-    else
+    else if (branch->state == BRANCH_UP)
         channel_pass_on(&branch->channel, message);
 }
 

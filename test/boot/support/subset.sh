@@ -11,15 +11,15 @@ check_absence() {
 # check_pmix_subsets LAUNCHER...
 check_pmix_subsets() {
     check_subsets "$@"
-    VERBATIM_SESSION_TIMEOUT=$(quick_or_full 1s 5s) check_absence missed "$@"
-    check_output 'cannot reach rank 1 .*: it has not started MPI .*VERBATIM_SESSION_TIMEOUT'
+    VERBATIM_PMIX_TIMEOUT=$(quick_or_full 1s 5s) check_absence missed "$@"
+    check_output 'cannot reach rank 1 .*: it has not started MPI .*VERBATIM_PMIX_TIMEOUT'
     ! is_full || MILLISECONDS_LATE=5000 check_absence late "$@"
 }
 
 # check_subsets LAUNCHER...
 check_subsets() {
     local how
-    for how in exits sleeps late world; do
+    for how in exits sleeps late world after; do
         check_absence $how "$@"
     done
 }

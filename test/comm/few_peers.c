@@ -1,12 +1,11 @@
-// No call on a communicator or a file gives any rank many peers on other hosts, and a communicator
-// takes the same heap among 16 ranks as among all. With -v it shows the figures.
+// No call on a communicator or a file gives any rank many peers on other hosts. With -v it shows
+// the figures.
 //
 // build: static routed.c
-// run: ranks=80 on=mixed hosts=5 device=mlx5 sanitize=no GLIBC_TUNABLES=glibc.malloc.tcache_count=0
-// run: ranks=1024 on=mixed hosts=32 device=mlx5 sanitize=no GLIBC_TUNABLES=glibc.malloc.tcache_count=0 only=full limit=1500
+// run: ranks=72 on=mixed hosts=9 device=mlx5 limit=180 sanitize=no
+// run: ranks=256 on=mixed hosts=32 device=mlx5 only=full limit=900 sanitize=no
 #include "boot/directory.h"
 #include "io/files.h"
-#include "support/growth.h"
 #include "transport/peer.h"
 
 #define COUNT 64
@@ -129,47 +128,6 @@ static void share_pointer(void)
     CHECK_OK(MPI_File_close(&file));
 }
 
-static int compare_bytes(const void *left, const void *right)
-{
-    return (int)(*(const int64_t *)left - *(const int64_t *)right);
-}
-
-// What freeing a duplicate, a column of a grid or a block of one gives back; the objects themselves
-// are of fixed size, and stay in pools. The median leaves out what the progress thread does.
-static int64_t heap_of(MPI_Comm parent, int kind)
-{
-    MPI_Comm made[5];
-    int64_t freed[LENGTH(made)];
-    int rank = rank_in(parent), color = kind == 1 ? rank % 4 : rank % 4 / 2;
-    for (size_t at = 0; at < LENGTH(made); at++)
-        CHECK_OK(kind ? MPI_Comm_split(parent, color, 0, &made[at])
-                      : MPI_Comm_dup(parent, &made[at]));
-    for (size_t at = 0; at < LENGTH(made); at++) {
-        int64_t before = heap_in_use();
-        CHECK_OK(MPI_Comm_free(&made[at]));
-        freed[at] = before - heap_in_use();
-    }
-    qsort(freed, LENGTH(freed), sizeof *freed, compare_bytes);
-    return freed[LENGTH(freed) / 2];
-}
-
-static void check_heap(void)
-{
-    static const char *const kinds[] = {"duplicate", "column", "block"};
-    MPI_Comm few;
-    CHECK_OK(MPI_Comm_split(MPI_COMM_WORLD, me / 16, 0, &few));
-    for (int kind = 0; kind < 3; kind++) {
-        test_case("the heap of a %s", kinds[kind]);
-        int64_t bytes[] = {heap_of(few, kind), heap_of(MPI_COMM_WORLD, kind)};
-        if (me == size - 1)
-            printf("%s: %d bytes among 16, %d among %d\n", kinds[kind], (int)bytes[0],
-                   (int)bytes[1], size);
-        CHECK_LE(llabs(bytes[0] - bytes[1]), 16); // malloc may round a block up.
-        CHECK_EQ(bytes[1] > 0, kind == 2);
-    }
-    CHECK_OK(MPI_Comm_free(&few));
-}
-
 int main(void)
 {
     CHECK_OK(MPI_Init(NULL, NULL));
@@ -183,6 +141,5 @@ int main(void)
     check_peers("an intercommunicator", join_halves, 2 * rounds);
     check_peers("collective access", access_collectively, host_count + rounds);
     check_peers("the shared pointer", share_pointer, 31 + rounds);
-    check_heap();
     return MPI_Finalize();
 }

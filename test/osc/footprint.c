@@ -8,8 +8,8 @@
 #define FEW 16
 #define HOST_RANKS 8
 
-// The window's two tables of the ranks in use are arrays at 16 ranks, and hash tables in the end.
-#define SLACK 320
+// By which the allocator's rounding differs.
+#define SLACK 64
 
 static _Thread_local size_t largest_allocation;
 
@@ -69,6 +69,13 @@ static int64_t median(const int64_t own[WINDOWS], MPI_Comm comm)
     return all[FEW / 2][0];
 }
 
+// The window's tables of the targets and of the peers in use are arrays in a small group, and else
+// the smallest hash tables.
+static int64_t rank_tables(int64_t size)
+{
+    return 2 * (size <= 64 ? 8 * size : 384);
+}
+
 struct footprint {
     int64_t heap, largest_allocation;
 };
@@ -113,7 +120,7 @@ int main(void)
         if (rank == 0)
             printf("%ld bytes at %d ranks, and %ld at %d. At most %ld peers on other hosts.\n",
                    (long)some.heap, FEW, (long)all.heap, size, (long)peers);
-        CHECK_LE(all.heap, some.heap + SLACK);
+        CHECK_LE(all.heap - rank_tables(size), some.heap - rank_tables(FEW) + SLACK);
         CHECK_LE(all.largest_allocation, 2 * some.largest_allocation);
         CHECK_OK(MPI_Comm_free(&few));
     }

@@ -4,7 +4,7 @@
 # uses: footprint.c
 # run: ranks=32 sanitize=no VERBATIM_OSC_SMALL_WINDOW_RANKS=16
 # run: ranks=128,1024 sanitize=no only=full limit=1800
-# run: ranks=72 sanitize=no args=--with-ft only=full limit=300
+# run: ranks=128 sanitize=no args=--with-ft only=full limit=300
 # run: ranks=128 on=mixed device=mlx5 sanitize=no only=full limit=300
 . "$TEST_ROOT/test/support/check.sh"
 

@@ -42,8 +42,11 @@ static void open_window(enum flavor flavor)
 {
     window = window_make(flavor, WORDS * sizeof one, 1, MPI_INFO_NULL);
     windows_made++;
-    if (!uses_nic_atomics(window.win))
-        test_skip("the device has no atomics");
+    if (uses_nic_atomics(window.win))
+        return;
+    window_free(&window);
+    MPI_Finalize(); // Under --with-ft, the others would take our exit for a failure.
+    test_skip("the device has no atomics");
 }
 
 static int64_t fetch_add(int64_t addend)

@@ -15,6 +15,7 @@
 #define BUDGET (64 * VB_MIB)
 #define NEIGHBOURS 6
 #define SIGNATURE_BYTES 48L // What VERBATIM_COLL_CHECK sends to each rank.
+#define ASSUMED_HOST 128L   // The ranks that the check of two groups takes for a host.
 #define HEADER_BYTES 6L     // Of a relayed block of an alltoallv.
 
 enum blocks { SMALL, LARGEST_RELAYED, LARGE, SPARSE };
@@ -83,7 +84,9 @@ static bool is_slow_to_build(void)
         return false;
     if (row.kind == VB_ALLTOALL)
         return row.blocks != SMALL;
-    return row.checks || is_one_of(VB_ALLGATHERV, VB_ALLTOALLV) || row.kind == VB_REDUCE_SCATTER;
+    if (row.checks)
+        return test_is_full();
+    return is_one_of(VB_ALLGATHERV, VB_ALLTOALLV) || row.kind == VB_REDUCE_SCATTER;
 }
 
 // The v forms have a gap after each block, which takes the most steps.
@@ -101,7 +104,7 @@ static struct load measure_row(void)
     for (size_t at = 0; !is_whole && at < LENGTH(samples); at++)
         measure(&simulation, samples[at] * host_size, host_size, row.checks, &load);
     if (is_whole) {
-        measure(&simulation, 0, size, false, &load);
+        measure(&simulation, 0, size, row.checks, &load);
         CHECK_EQ(load.imbalance, 0);
     }
     return load;
@@ -120,7 +123,7 @@ static void check_bounds(const struct load *load)
 {
     int rounds = 32 - __builtin_clz(size), served = (hosts - 1) / host_size + 1;
     bool is_alltoall = is_one_of(VB_ALLTOALL, VB_ALLTOALLV) && !row.checks;
-    int64_t buffer = row.checks             ? SIGNATURE_BYTES * size
+    int64_t buffer = row.checks ? SIGNATURE_BYTES * vb_max(size, ASSUMED_HOST * ASSUMED_HOST)
                      : has_block_for_each() ? size * row.bytes
                                             : row.bytes;
     if (row.blocks == SPARSE) {
@@ -130,8 +133,9 @@ static void check_bounds(const struct load *load)
         CHECK_LT(load->peers, size);
         CHECK_LE(load->sent_bytes, buffer + rounds * 8 * hosts);
     } else {
-        CHECK_LE(load->remote_peers, is_alltoall ? served : 3 * rounds);
-        CHECK_LE(load->peers, host_size + 3 * rounds);
+        int assumed = row.checks && row.low_size ? (int)ASSUMED_HOST - host_size : 0;
+        CHECK_LE(load->remote_peers, (is_alltoall ? served : 3 * rounds) + assumed);
+        CHECK_LE(load->peers, host_size + 3 * rounds + assumed);
         // A tree's inner rank may send a whole buffer to each child.
         int64_t times = is_alltoall || row.checks ? 4 : 3 * rounds;
         CHECK_LE(load->sent_bytes, times * (is_alltoall ? buffer + HEADER_BYTES * size : buffer));
@@ -166,6 +170,9 @@ static void run_rows(enum vb_coll_kind last)
         if (kind != VB_BARRIER)
             run_row(kind, LARGE);
     }
+    row.checks = true;
+    run_row(VB_ALLREDUCE, SMALL);
+    row.checks = false;
 }
 
 int main(void)
@@ -181,9 +188,6 @@ int main(void)
            "built", "remote", "peers", "bytes sent", "memory");
     run_rows(VB_EXSCAN);
     run_row(VB_ALLTOALLV, SPARSE);
-    row.checks = true;
-    run_row(VB_ALLREDUCE, SMALL);
-    row.checks = false;
     row.low_size = size / 2;
     run_rows(VB_REDUCE_SCATTER);
     return 0;

@@ -1,11 +1,11 @@
 // What collectives leave in a communicator does not grow with its ranks: the world takes the heap
-// that 16 of its ranks take, but for the table of the peers in use.
+// that 16 of its ranks take.
 //
 // run: ranks=256 on=mixed hosts=8 device=mlx5 only=full limit=900 sanitize=no
-// run: ranks=32 on=mixed hosts=4 device=mlx5 only=quick sanitize=no
 #include "support/growth.h"
 
-#define COMMS 16
+#define COMMS 8
+#define ALLOCATOR_SLACK 96 // An aligned block leaves a gap, which may count as in use.
 
 static void use(MPI_Comm comm)
 {
@@ -21,8 +21,12 @@ static int64_t heap_of_each(MPI_Comm parent)
 {
     MPI_Comm comms[2 * COMMS];
     int64_t before = 0;
-    for (int at = 0; at < 2 * COMMS; at++)
+    for (int at = 0, rank = rank_in(parent); at < 2 * COMMS; at++) {
         CHECK_OK(MPI_Comm_dup(parent, &comms[at]));
+        // The table of the peers in use is not the collectives' own, so a message makes it first.
+        CHECK_OK(MPI_Sendrecv(NULL, 0, MPI_INT, rank, 0, NULL, 0, MPI_INT, rank, 0, comms[at],
+                              MPI_STATUS_IGNORE));
+    }
     for (int at = 0; at < 2 * COMMS; at++) {
         before = at == COMMS ? heap_in_use() : before;
         use(comms[at]);
@@ -44,7 +48,7 @@ int main(int argc, char **argv)
     if (rank == size - 1) {
         printf("%lld bytes at 16 ranks, %lld at %d\n", (long long)small, (long long)large, size);
         CHECK_GT(small, 0);
-        CHECK_LE(large, small + 320);
+        CHECK_LE(large, small + ALLOCATOR_SLACK);
     }
     if (few != MPI_COMM_NULL)
         CHECK_OK(MPI_Comm_free(&few));

@@ -177,6 +177,7 @@ struct vb_hosts vb_hosts_find(int rank, int size, vb_host_labeller *label_of, co
 {
     struct vb_hosts hosts = {.size = size};
     struct surveyed_host *found = survey(&hosts, label_of, context);
+    vb_assert(hosts.count > 0);
     make_runs(&hosts, found);
     if (!hosts.are_consecutive && !hosts.dealt) {
         struct vb_irregular_hosts *irregular = hosts.irregular =

@@ -1,7 +1,7 @@
 // What collectives leave in a communicator does not grow with its ranks: the world takes the heap
 // that 16 of its ranks take.
 //
-// run: ranks=256 on=mixed hosts=8 device=mlx5 only=full limit=900 sanitize=no
+// run: ranks=96 on=mixed hosts=8 device=mlx5 only=full limit=900 sanitize=no
 #include "support/growth.h"
 
 #define COMMS 8

@@ -4,7 +4,8 @@
 #
 # uses: subset.c tools/scenario.c
 # run: on=shm,tcp args=mpirun
-# run: on=ib,mixed device=mlx5 args=mpirun
+# run: on=mixed device=mlx5 args=mpirun
+# run: on=ib device=mlx5 args=mpirun only=full
 # run: on=shm args=pmix
 # run: on=shm args=errors
 # shellcheck disable=SC2016

@@ -132,6 +132,16 @@ check_silence() {
     kill "$job"
     finish_job 143
 
+    # It is suspended before an agent has greeted it.
+    printf '#!/bin/sh\n: >called; sleep 1; exec ssh "$@"\n' >slow-ssh
+    chmod +x slow-ssh
+    start_job mpirun --ssh ./slow-ssh --host a true
+    wait_until 20 test -e called
+    kill -TSTP "$job"
+    sleep 8
+    kill -CONT "$job"
+    finish_job 0
+
     touch inner-mute
     check_job 0 mpirun "${tree[@]}" scenario ring
     check_output '^rank '{0..6}' of 7' 'could not start an agent'

@@ -207,8 +207,8 @@ void agent_run(int read_fd, int write_fd)
         loop_turn();
         addresses_send_news();
     }
-    EACH_BRANCH(branch) // Their agents then end their own ranks.
-    channel_close(&branch->channel);
+    EACH_BRANCH (branch) // Their agents then end their own ranks.
+        channel_close(&branch->channel);
     children_sweep();
     upstream_flush();
     while (upstream.is_open && vb_bytes_size(&upstream.output))

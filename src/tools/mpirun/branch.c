@@ -95,7 +95,10 @@ static void pass_on(struct branch *branch, struct vb_reader message)
 {
     if (branch->state == BRANCH_STARTING)
         vb_wire_append(&branch->unsent, message);
-    else if (branch->state == BRANCH_UP)
+    // An agent that has only just come up must know, too, that mpirun stops.
+    struct vb_reader head = message;
+    if (branch->state == BRANCH_UP ||
+        (branch->state == BRANCH_STARTING && vb_wire_get(&head) == TO_SIGNAL))
         channel_pass_on(&branch->channel, message);
 }
 
@@ -118,8 +121,8 @@ void branches_route(struct vb_reader message)
     vb_wire_get(&head);
     int64_t host = vb_wire_get(&head);
     if (host == EVERY) {
-        EACH_BRANCH(branch)
-        pass_on(branch, message);
+        EACH_BRANCH (branch)
+            pass_on(branch, message);
     } else if (branch_to(host)) {
         pass_on(branch_to(host), message);
     }
@@ -141,8 +144,8 @@ void branches_tell_number(enum to_agent kind, int number)
 int branches_start_job(int job, const struct vb_host_map *map, int size, struct vb_reader plan)
 {
     bool is_news = false;
-    EACH_BRANCH(branch)
-    is_news |= branch->next_job <= job;
+    EACH_BRANCH (branch)
+        is_news |= branch->next_job <= job;
     int count = 0;
     for (int rank = 0; is_news && rank < size; rank++) {
         struct branch *branch = branch_to(vb_host_map_find(map, rank));
@@ -155,7 +158,7 @@ int branches_start_job(int job, const struct vb_host_map *map, int size, struct 
         vb_wire_put_rest(&message, plan);
         branch_send(branch, &message);
     }
-    EACH_BRANCH(branch)
-    branch->next_job = (int)vb_max(branch->next_job, job + 1);
+    EACH_BRANCH (branch)
+        branch->next_job = (int)vb_max(branch->next_job, job + 1);
     return count;
 }

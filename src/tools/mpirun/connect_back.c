@@ -58,18 +58,18 @@ static struct branch *branch_that_sent(const struct greeting *greeting, const st
         !vb_secret_equals(claim->controllers_number, client->number) ||
         claim->version != VB_MPIRUN_VERSION || claim->port != own_port)
         return NULL;
-    EACH_BRANCH(branch)
-    if (branch->state == BRANCH_STARTING && branch->shares_starter &&
-        strncmp(branch->name, claim->host, sizeof claim->host) == 0)
-        return branch;
+    EACH_BRANCH (branch)
+        if (branch->state == BRANCH_STARTING && branch->shares_starter &&
+            strncmp(branch->name, claim->host, sizeof claim->host) == 0)
+            return branch;
     return NULL;
 }
 
 static void stop_listening_if_all_came(void)
 {
-    EACH_BRANCH(branch)
-    if (branch->state == BRANCH_STARTING && branch->shares_starter)
-        return;
+    EACH_BRANCH (branch)
+        if (branch->state == BRANCH_STARTING && branch->shares_starter)
+            return;
     loop_remove(&listener);
     close(listener.fd);
     for (size_t index = 0; index < client_count; index++)

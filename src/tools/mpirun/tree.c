@@ -57,8 +57,7 @@ static void ping(struct branch *branch)
 
 static void ping_branches(void)
 {
-    EACH_BRANCH(branch)
-    {
+    EACH_BRANCH (branch) {
         if (!is_remote_and_alive(branch))
             continue;
         bool is_starting = branch->state == BRANCH_STARTING;
@@ -115,8 +114,7 @@ void tree_grow(const struct tree_host *hosts, int count)
 {
     int room = tree_method.fanout ? tree_method.fanout : INT_MAX;
     struct branch *smallest = NULL;
-    EACH_BRANCH(branch)
-    {
+    EACH_BRANCH (branch) {
         if (!is_remote_and_alive(branch))
             continue;
         room--;
@@ -153,8 +151,7 @@ void tree_grow_as_told(struct vb_reader *message)
 
 void tree_note_exit(pid_t pid)
 {
-    EACH_BRANCH(branch)
-    {
+    EACH_BRANCH (branch) {
         if (branch->starter != pid)
             continue;
         branch->starter = 0;
@@ -165,8 +162,7 @@ void tree_note_exit(pid_t pid)
 
 void tree_abandon_unreached(void)
 {
-    EACH_BRANCH(branch)
-    {
+    EACH_BRANCH (branch) {
         if (branch->state != BRANCH_STARTING)
             continue;
         if (branch->starter && branch->shares_starter)
@@ -182,8 +178,8 @@ void tree_expect_end(void)
 
 bool tree_has_agents(void)
 {
-    EACH_BRANCH(branch)
-    if (branch->channel.is_open || branch->starter)
-        return true;
+    EACH_BRANCH (branch)
+        if (branch->channel.is_open || branch->starter)
+            return true;
     return false;
 }

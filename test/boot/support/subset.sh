@@ -11,9 +11,10 @@ check_absence() {
 # check_pmix_subsets LAUNCHER...
 check_pmix_subsets() {
     check_subsets "$@"
-    VERBATIM_PMIX_TIMEOUT=$(quick_or_full 1s 5s) check_absence missed "$@"
+    is_full || return 0
+    VERBATIM_PMIX_TIMEOUT=5s check_absence missed "$@"
     check_output 'cannot reach rank 1 .*: it has not started MPI .*VERBATIM_PMIX_TIMEOUT'
-    ! is_full || MILLISECONDS_LATE=5000 check_absence late "$@"
+    MILLISECONDS_LATE=5000 check_absence late "$@"
 }
 
 # check_subsets LAUNCHER...

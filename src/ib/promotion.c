@@ -11,7 +11,7 @@
 #define LEAST_TRAFFIC (64 * VB_IB_MESSAGE_WEIGHT)
 #define NEVER UINT64_MAX
 
-enum step { OFFER, OFFER_CONNECTED, DECLINE };
+enum promotion_step { OFFER, OFFER_CONNECTED, DECLINE };
 
 struct promotion_message {
     uint64_t step;
@@ -39,7 +39,7 @@ static bool deserves_place(const struct vb_ib_datagram_end *end, int leniency)
             end->traffic >= 2 * (vb_ib_datagrams.traffic - end->traffic) / others);
 }
 
-static void tell(struct vb_ib_connection *connection, enum step step)
+static void tell(struct vb_ib_connection *connection, enum promotion_step step)
 {
     struct promotion_message message = {.step = step};
     if (step != DECLINE) {

@@ -6,7 +6,6 @@
 
 #define WINDOWS 3
 #define FEW 16
-#define HOST_RANKS 8
 
 // By which the allocator's rounding differs.
 #define SLACK 64
@@ -34,10 +33,11 @@ static void put_to(int target, int64_t value, MPI_Win win)
     CHECK_OK(MPI_Accumulate(&value, 8, MPI_BYTE, target, 0, 8, MPI_BYTE, MPI_REPLACE, win));
 }
 
-// Each rank puts to one on the next host, under each kind of lock and under a fence.
+// Each rank puts to one on another host, under each kind of lock and under a fence. Under --with-ft
+// that one also records its MPI_Win_lock_all.
 static void use(MPI_Comm comm, MPI_Win win, const int64_t *base)
 {
-    int rank = rank_in(comm), size = size_of(comm), target = (rank + HOST_RANKS) % size;
+    int rank = rank_in(comm), size = size_of(comm), target = (rank + size / 2) % size;
     for (int round = 0; round < 3; round++) {
         CHECK_OK(round == 1 ? MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, win)
                             : MPI_Win_lock_all(0, win));
@@ -50,7 +50,7 @@ static void use(MPI_Comm comm, MPI_Win win, const int64_t *base)
     CHECK_OK(MPI_Win_fence(0, win));
     put_to(target, rank, win);
     CHECK_OK(MPI_Win_fence(MPI_MODE_NOSUCCEED, win));
-    CHECK_EQ(*base, (rank + size - HOST_RANKS) % size);
+    CHECK_EQ(*base, target);
 }
 
 static int compare(const void *one, const void *other)

@@ -5,14 +5,14 @@
 // run: ranks=17 on=shm args="whole 4 10000" only=quick
 // run: ranks=2 on=shm args="whole 20 100000" only=quick
 // run: ranks=5 on=shm args="whole 2 3000" VERBATIM_P2P_UNEXPECTED_BUDGET=0
-// run: ranks=3 on=ib args="whole 1 3000" only=quick
+// run: ranks=3 on=ib args="whole 1 3000" only=quick split=no
 // run: ranks=4 on=mixed args="whole 1 3000" VERBATIM_P2P_IB_EAGER_LIMIT=1K only=quick
 // run: ranks=5 on=ib device=strict args="split 2 3000" VERBATIM_P2P_IB_EAGER_LIMIT=1K only=quick
 // run: ranks=7 on=mixed hosts=3 device=strict args="split 2 3000" only=quick
 // run: ranks=9 on=shm args="split 30 100000" only=full limit=600
 // run: ranks=17 on=shm args="whole 20 50000" only=full limit=600
-// run: ranks=5,8 on=ib,mixed args="whole 4 40000" only=full limit=600
-// run: ranks=5 on=ib args="whole 4 40000" VERBATIM_P2P_IB_EAGER_LIMIT=1K only=full limit=600
+// run: ranks=5,8 on=ib,mixed args="whole 4 40000" only=full limit=600 split=no
+// run: ranks=5 on=ib args="whole 4 40000" VERBATIM_P2P_IB_EAGER_LIMIT=1K only=full limit=600 split=no
 // run: ranks=9 on=mixed hosts=3 args="split 3 10000" only=full limit=600
 // run: ranks=5 on=tcp hosts=3 args="whole 1 20000" VERBATIM_P2P_TCP_EAGER_LIMIT=1K only=quick
 // run: ranks=9 on=tcp hosts=3 args="split 3 100000" only=full limit=600

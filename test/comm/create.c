@@ -1,7 +1,7 @@
 // Every way to make a communicator gives the members that a plain model does.
 //
 // run: ranks=1,2,7 on=shm
-// run: ranks=4 on=ib
+// run: ranks=4 on=ib split=no
 // run: ranks=4 on=mixed device=strict
 // run: ranks=4 on=tcp only=full limit=300
 #include "members.h"

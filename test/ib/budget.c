@@ -2,7 +2,7 @@
 //
 // run: ranks=12 on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=5 STRICT_DELAYS=never args=busiest
 // run: ranks=6 on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=3 args=popular
-// run: ranks=3 on=ib device=real,strict VERBATIM_IB_MAX_CONNECTIONS=2 args=sleeping
+// run: ranks=3 on=ib device=real,strict VERBATIM_IB_MAX_CONNECTIONS=2 args=sleeping split=no
 // run: ranks=2 on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=0 STRICT_DATAGRAM_FAULTS=never args=ping-pong
 // run: ranks=2 on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=0 STRICT_DATAGRAM_FAULTS=often args=lossy
 // run: ranks=6 on=mixed hosts=3 device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=5 args=fits

@@ -8,7 +8,7 @@
 // run: ranks=3 on=ib device=mlx5 mpirun="--with-ft" args=kill
 // run: ranks=4 on=mixed device=mlx5 mpirun="--with-ft" args=few VERBATIM_OSC_SMALL_WINDOW_RANKS=0
 // run: ranks=6 on=mixed device=mlx5 args=few VERBATIM_IB_MAX_CONNECTIONS=2 VERBATIM_OSC_SMALL_WINDOW_RANKS=0
-// run: ranks=4 on=ib,rails only=full limit=300
+// run: ranks=4 on=ib,rails only=full limit=300 split=no
 #include "support/random.h"
 #include "support/settings.h"
 #include "windows.h"

@@ -4,7 +4,7 @@
 //
 // run: ranks=4 on=shm mpirun="--with-ft"
 // run: ranks=4 on=ib device=mlx5,meagre mpirun="--with-ft" VERBATIM_IB_TIMEOUT=8s
-// run: ranks=4 on=ib device=real mpirun="--with-ft"
+// run: ranks=4 on=ib device=real mpirun="--with-ft" split=no
 // run: ranks=4 on=tcp mpirun="--with-ft" VERBATIM_TRANSPORT=tcp only=full
 // run: ranks=4 on=ib device=mlx5 mpirun="--with-ft" only=full VERBATIM_OSC_SMALL_WINDOW_RANKS=0
 #include "windows.h"

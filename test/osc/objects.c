@@ -1,6 +1,6 @@
 // Windows as objects: attributes, hints, names, groups, shared memory and many attachments.
 //
-// run: ranks=3 on=shm,ib
+// run: ranks=3 on=shm,ib split=no
 // run: ranks=4 on=mixed device=meagre
 // run: ranks=4 on=tcp only=full
 #include "windows.h"

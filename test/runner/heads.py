@@ -42,6 +42,7 @@ class RunLine:
     socket_buffers: int | None = None
     sanitize: bool = True
     datagrams: bool = True
+    split: bool = True
 
 
 @dataclass
@@ -103,10 +104,8 @@ def set_run_key(line: RunLine, key: str, value: str) -> None:
         line.memlock = byte_count(value)
     elif key == "socket_buffers":
         line.socket_buffers = byte_count(value)
-    elif key == "sanitize":
-        line.sanitize = choices(value, ("yes", "no")) == ["yes"]
-    elif key == "datagrams":
-        line.datagrams = choices(value, ("yes", "no")) == ["yes"]
+    elif key in ("sanitize", "datagrams", "split"):
+        setattr(line, key, choices(value, ("yes", "no")) == ["yes"])
     elif key.isupper():
         line.environment[key] = value
     else:

@@ -29,6 +29,8 @@ STRICT_DEVICE = TESTS / "strict/device/device.c"
 # Where "strict" stands for the adapters' profiles too, under --full or --device strict.
 ADAPTER_TESTS = ["ib", "strict", "p2p/modes", "p2p/traffic", "osc/passive", "osc/random"]
 CONNECTIONS = "VERBATIM_IB_MAX_CONNECTIONS"
+# Where the quick suite runs a line on several devices, its first or last run may get a limit.
+LIMITS_IN_TURN = [(-1, 0), None, (-1, 1), None, (0, 0), None, (-1, 0), None, (0, 1), None]
 NOBODY = "65534"
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "verify_asan_link_order=0:allocator_may_return_null=1",
@@ -198,7 +200,7 @@ def can_be_split(run: Run) -> bool:
     """What a run line does to mpirun's process would not reach the second guest."""
     line = run.line
     is_job = run.head.path.suffix == ".c" and run.ranks > 1 and line.hosts == 2
-    is_plain = line.memlock is None and not line.denials
+    is_plain = line.split and line.memlock is None and not line.denials
     return is_job and is_plain and run.device == "real" and run.place in ("ib", "mixed")
 
 
@@ -222,6 +224,10 @@ def runs_at(first: Run, selection: Selection, turn: int) -> Iterator[Run]:
         runs = [replace(first, device=device, connections=limit) for device in devices]
         if selection.connections or selection.is_lossy or selection.has_two_guests:
             runs = [each for run in runs for each in under_conditions(run, selection)]
+        elif selection.suite == "quick" and not (selection.devices or is_pinned) and len(runs) > 1:
+            if chosen := LIMITS_IN_TURN[turn % len(LIMITS_IN_TURN)]:
+                index, connections = chosen
+                runs[index].connections = connections
         yield from runs
 
 

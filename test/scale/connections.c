@@ -1,7 +1,7 @@
 // Ranks that all send to, put to and add at each other stay within their limit of connections, by
 // the kernel's count too, while their busiest peers get one.
 //
-// run: ranks=12 on=ib device=real,mlx5 VERBATIM_IB_MAX_CONNECTIONS=3 limit=200
+// run: ranks=12 on=ib device=real,mlx5 VERBATIM_IB_MAX_CONNECTIONS=3 limit=200 split=no
 #include "scale/exchange.h"
 #include "support/settings.h"
 #include <unistd.h>

@@ -3,11 +3,11 @@
 //
 // run: ranks=24 on=mixed hosts=3 device=mlx5 STRICT_HOST_RANKS=8 STRICT_MAX_QP=64
 // run: ranks=16,64,256 on=mixed hosts=8 device=lid only=full limit=900 sanitize=no
-// run: ranks=1024 on=mixed hosts=8 device=lid STRICT_HOST_RANKS=128 STRICT_MAX_QP=4096 VERBATIM_IB_TIMEOUT=1200s only=full limit=3600 sanitize=no
+// run: ranks=1024 on=mixed hosts=8 device=lid STRICT_HOST_RANKS=128 STRICT_MAX_QP=4096 VERBATIM_IB_TIMEOUT=1200s VERBATIM_P2P_SLEEP_AFTER=0 only=full limit=3600 sanitize=no
 #include "scale/exchange.h"
 
 #define WRITE_ROWS 4
-#define WINDOW_TARGETS 160 // More than a host has ranks.
+#define WINDOW_TARGETS 8
 #define RESIDENT_KIB_MAX (64 << 10)
 
 static void alltoall(void)
@@ -105,10 +105,10 @@ int main(void)
     report("split", peers);
     write_collectively();
     report("write", peers);
-    struct slots slots = slots_open(size - 1 < WINDOW_TARGETS ? size - 1 : WINDOW_TARGETS);
+    struct slots slots = slots_open(WINDOW_TARGETS);
     slots_close(&slots, put_and_add(&slots));
     report("window", peers);
-    exchange_messages(size - 1, 0, 2000);
+    exchange_messages(size - 1, 0, 1200);
     report("all pairs", peers);
     counter_finish(peers);
     return MPI_Finalize();

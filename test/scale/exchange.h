@@ -4,7 +4,8 @@
 #include "support/mpi_check.h"
 #include "support/random.h"
 
-#define IN_FLIGHT 16 // Distances at a time.
+#define IN_FLIGHT 128 // Distances at a time.
+#define STRIDE 37     // Between neighbours, so that they are on other hosts too. It is prime.
 
 static int rank, size;
 
@@ -13,16 +14,17 @@ static inline void start(void)
     CHECK_OK(MPI_Init(NULL, NULL));
     rank = rank_in(MPI_COMM_WORLD);
     size = size_of(MPI_COMM_WORLD);
+    CHECK_NE(size % STRIDE, 0);
 }
 
 static inline int above(int distance)
 {
-    return (rank + distance) % size;
+    return (rank + STRIDE * distance) % size;
 }
 
 static inline int below(int distance)
 {
-    return (rank + size - distance) % size;
+    return (rank + STRIDE * (size - distance)) % size;
 }
 
 // What one rank gives another in a round.
@@ -61,7 +63,7 @@ static inline void exchange_batch(int first, int count, int round, int longest, 
 // Sends a message to each of the `reach` ranks above, and receives those from below.
 static inline void exchange_messages(int reach, int round, int longest)
 {
-    char *buffers = test_alloc((size_t)2 * IN_FLIGHT * longest);
+    char *buffers = test_alloc((size_t)2 * (reach < IN_FLIGHT ? reach : IN_FLIGHT) * longest);
     for (int first = 1; first <= reach; first += IN_FLIGHT) {
         int left = reach + 1 - first;
         exchange_batch(first, left < IN_FLIGHT ? left : IN_FLIGHT, round, longest, buffers);

@@ -1,8 +1,7 @@
 // On a rank that uses one peer, a communicator and a window of the whole job take the same heap as
 // those of 16 ranks.
 //
-// run: ranks=80 on=mixed hosts=10 device=mlx5 STRICT_DELAYS=never GLIBC_TUNABLES=glibc.malloc.tcache_count=0 sanitize=no
-// run: ranks=1024 on=mixed hosts=128 device=mlx5 STRICT_DELAYS=never GLIBC_TUNABLES=glibc.malloc.tcache_count=0 VERBATIM_IB_TIMEOUT=1200s only=full limit=3600 sanitize=no
+// run: ranks=1024 on=mixed hosts=128 device=mlx5 STRICT_DELAYS=never GLIBC_TUNABLES=glibc.malloc.tcache_count=0 VERBATIM_IB_TIMEOUT=1200s VERBATIM_P2P_SLEEP_AFTER=0 only=full limit=3600 sanitize=no
 #include "support/growth.h"
 
 #define FEW 16

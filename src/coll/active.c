@@ -4,10 +4,14 @@
 #include "p2p/p2p.h"
 #include "p2p/packet.h"
 
+enum query_kind { QUESTION, ANSWER, WARNING };
+
 struct query_packet {
     struct vb_key collective;
-    uint64_t is_answer;
+    uint64_t kind;
 };
+
+_Atomic bool vb_has_been_warned;
 
 // It waits among its collective's queries until that ends. A call on a segment is active only while
 // it waits, so the answer comes from the next round of progress, unless that finds it waiting
@@ -69,14 +73,21 @@ static void send_packet(struct vb_peer *peer, struct query_packet packet)
     vb_packet_send(peer, VB_PACKET_COLL, &packet, sizeof packet, NULL, 0, true);
 }
 
+void vb_active_warn(const struct vb_active_coll *active, struct vb_peer *partner)
+{
+    send_packet(partner, (struct query_packet){key_of(active), WARNING});
+}
+
 bool vb_ask_if_absent(struct vb_active_coll *active, struct vb_peer *peer)
 {
     if (active->asked == peer)
         return active->has_answer;
-    if (vb_comm_failed(active->comm)->size) {
+    struct vb_comm *comm = active->comm;
+    if (vb_comm_failed(comm)->size ||
+        vb_map_get(&comm->endpoint->coll->warnings, vb_key(comm->context))) {
         active->asked = peer;
         active->has_answer = false;
-        send_packet(peer, (struct query_packet){key_of(active), false});
+        send_packet(peer, (struct query_packet){key_of(active), QUESTION});
     }
     return false;
 }
@@ -89,10 +100,17 @@ static bool answer_or_keep(struct vb_task *task)
     if (active) {
         vb_list_append(&active->queries, &task->link);
     } else {
-        send_packet(query->from, (struct query_packet){query->collective, true});
+        send_packet(query->from, (struct query_packet){query->collective, ANSWER});
         free(query);
     }
     return true;
+}
+
+static void recheck_all(struct vb_peer *cause)
+{
+    VB_LIST_EACH (link, &vb_coll_queues_of(cause->endpoint)->active)
+        if (active_of(link)->recheck)
+            active_of(link)->recheck(active_of(link));
 }
 
 // The key is only looked up, and an answer counts only from the peer that was asked.
@@ -100,7 +118,14 @@ static void receive_packet(struct vb_peer *from, VB_UNUSED uint8_t kind, const v
                            VB_UNUSED size_t size)
 {
     const struct query_packet *packet = bytes;
-    if (!packet->is_answer) {
+    if (packet->kind == WARNING) {
+        vb_map_put(&vb_coll_queues_of(from->endpoint)->warnings, vb_key(packet->collective.high),
+                   from);
+        vb_has_been_warned = true;
+        recheck_all(from);
+        return;
+    }
+    if (packet->kind == QUESTION) {
         struct query *query = VB_NEW(struct query);
         *query = (struct query){{.poll = answer_or_keep}, from, packet->collective};
         vb_task_add(from->endpoint, &query->task);
@@ -112,13 +137,6 @@ static void receive_packet(struct vb_peer *from, VB_UNUSED uint8_t kind, const v
     active->has_answer = true;
     if (active->recheck)
         active->recheck(active);
-}
-
-static void recheck_all(struct vb_peer *failed)
-{
-    VB_LIST_EACH (link, &vb_coll_queues_of(failed->endpoint)->active)
-        if (active_of(link)->recheck)
-            active_of(link)->recheck(active_of(link));
 }
 
 void vb_coll_listen(void)

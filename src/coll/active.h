@@ -5,6 +5,9 @@
 // So a rank that knows of a failed member asks the one that it waits for. That one answers as soon
 // as it is not within the same collective, behind all that it sent while it was. No rank finishes a
 // barrier before all have entered it, so one that the failed rank finished succeeds everywhere.
+//
+// Not all may know of the failure, so a rank that leaves out messages warns its partners. They then
+// ask too.
 #pragma once
 
 #include "core/comm.h"
@@ -28,10 +31,18 @@ void vb_active_begin(struct vb_active_coll *active);
 // It may have ended already.
 void vb_active_end(struct vb_active_coll *active);
 
+VB_COLD void vb_active_warn(const struct vb_active_coll *active, struct vb_peer *partner);
 VB_COLD bool vb_ask_if_absent(struct vb_active_coll *active, struct vb_peer *peer);
+
+VB_EXTERN _Atomic bool vb_has_been_warned;
+
+static inline bool vb_knows_of_failures(void)
+{
+    return vb_peers.failures || vb_has_been_warned;
+}
 
 // True once a member has failed and the peer is known not to be within the collective.
 static inline bool vb_is_absent(struct vb_active_coll *active, struct vb_peer *peer)
 {
-    return vb_unlikely(vb_peers.failures) && vb_ask_if_absent(active, peer);
+    return vb_unlikely(vb_knows_of_failures()) && vb_ask_if_absent(active, peer);
 }

@@ -170,15 +170,29 @@ static VB_COLD void cancel_if_peer_absent(struct vb_execution *exec, const struc
     vb_transfer_withdraw((struct vb_transfer *)step->request, MPI_SUCCESS);
 }
 
-static VB_COLD void abandon_if_cancelled(struct vb_execution *exec,
-                                         const struct vb_request *request)
+// Our partners may not know of the failure, and would then wait for ever.
+static VB_COLD void abandon(struct vb_execution *exec)
 {
-    exec->is_cancelling = false;
-    if (!vb_status_cancelled(&request->status))
+    if (exec->is_abandoned)
         return;
     exec->is_abandoned = true;
     vb_active_end(&exec->active);
-    record_error(exec, vb_comm_error(exec->active.comm));
+    for (int at = 0, last = -1; at < exec->schedule.count && !exec->active.comm->revoked; at++) {
+        const struct vb_action *step = &exec->schedule.steps[at];
+        if (is_message(step) && step->peer != last) {
+            last = step->peer;
+            vb_active_warn(&exec->active, peer_of(exec, step));
+        }
+    }
+}
+
+static VB_COLD void abandon_if_cancelled(struct vb_execution *exec, const struct vb_action *step)
+{
+    exec->is_cancelling = false;
+    if (!vb_status_cancelled(&step->request->status))
+        return;
+    abandon(exec);
+    record_error(exec, vb_coll_failed_upstream(exec->active.comm, address_of(exec, step).rank));
 }
 
 static bool end_messages(struct vb_execution *exec)
@@ -187,12 +201,12 @@ static bool end_messages(struct vb_execution *exec)
         struct vb_action *step = &exec->schedule.steps[exec->completed];
         if (!is_message(step) || step->request == &vb_request_finished)
             continue;
-        if (vb_unlikely(vb_peers.failures) && !vb_request_is_done(step->request))
+        if (vb_unlikely(vb_knows_of_failures()) && !vb_request_is_done(step->request))
             cancel_if_peer_absent(exec, step);
         if (!vb_request_is_done(step->request))
             return false;
         if (vb_unlikely(exec->is_cancelling))
-            abandon_if_cancelled(exec, step->request);
+            abandon_if_cancelled(exec, step);
         if (!exec->error)
             record_error(exec, outcome_of_message(exec, step));
         vb_request_free(step->request);
@@ -206,7 +220,7 @@ static inline bool test_messages(struct vb_execution *exec)
     if (exec->completed == exec->next)
         return true;
     const struct vb_action *oldest = &exec->schedule.steps[exec->completed];
-    if (is_message(oldest) && !vb_request_is_done(oldest->request) && !vb_peers.failures)
+    if (is_message(oldest) && !vb_request_is_done(oldest->request) && !vb_knows_of_failures())
         return false;
     return end_messages(exec);
 }
@@ -214,11 +228,11 @@ static inline bool test_messages(struct vb_execution *exec)
 // Without the sizes we cannot know which messages others expect, so we leave; see coll/active.h.
 static VB_COLD void plan_or_leave(struct vb_execution *exec)
 {
+    vb_schedule_complete(&exec->schedule, exec->next - 1, !exec->error);
     if (exec->error) {
-        exec->is_abandoned = true;
+        abandon(exec);
         exec->completed = exec->next = exec->schedule.count;
     } else {
-        vb_schedule_complete(&exec->schedule, exec->next - 1);
         ready_buffers(exec);
     }
 }

@@ -328,9 +328,8 @@ static void move_own(const struct vb_pipeline_node *node, struct vb_items own)
     }
 }
 
-static void flow(void *state)
+static void flow(struct vb_pipeline_node *node)
 {
-    struct vb_pipeline_node *node = state;
     struct vb_schedule *schedule = node->members.schedule;
     bool is_run = vb_type_is_run(node->own.type, node->own.count);
     struct vb_items own = is_run ? vb_run_as_bytes(node->own)
@@ -363,6 +362,15 @@ static int add_up_step(const struct vb_action *step)
     return MPI_SUCCESS;
 }
 
+static void flow_later(void *state, bool has_sizes)
+{
+    struct vb_pipeline_node *node = state;
+    for (int at = 0; !has_sizes && at < node->child_count; at++)
+        node->children[at].summary.bytes = 1;
+    add_up(node);
+    flow(node);
+}
+
 // The root needs no sizes, so its summaries wait for the data: nothing here depends on the root.
 static void exchange_sizes(struct vb_pipeline_node *node, int root_peer)
 {
@@ -374,7 +382,7 @@ static void exchange_sizes(struct vb_pipeline_node *node, int root_peer)
     vb_schedule_call(schedule, add_up_step, node, 0, (struct vb_items){0});
     if (!node->reports_to_root)
         vb_team_send(&node->everybody, node->parent, summary_as_items(&node->total));
-    vb_schedule_plan_later(schedule, node->is_planned_later ? flow : NULL, node);
+    vb_schedule_plan_later(schedule, node->is_planned_later ? flow_later : NULL, node);
 }
 
 struct vb_pipeline_node *vb_pipeline_join(const struct vb_pipeline *pipeline, struct vb_items own)

@@ -82,10 +82,12 @@ static struct bundle_sizes sizes_in(const struct relay *relay, int pairing, int 
 {
     if (relay->varies && local_rank == relay->hosts.local_rank)
         return relay->own_sizes[index_of_sizes(relay, server_of(relay, pairing), pairing)];
+    int host = partner_in(relay, pairing);
+    if (host < 0)
+        return (struct bundle_sizes){0};
     if (relay->varies)
         return relay->served_sizes[index_of_sizes(relay, local_rank, pairing)];
-    int host = partner_in(relay, pairing);
-    int ranks = host < 0 ? 0 : vb_host_size(&relay->partners, host);
+    int ranks = vb_host_size(&relay->partners, host);
     return (struct bundle_sizes){(int32_t)vb_blocks_bytes(&relay->send, ranks),
                                  (int32_t)vb_blocks_bytes(&relay->receive, ranks)};
 }
@@ -346,9 +348,11 @@ static struct vb_blocks direct_blocks(const struct relay *relay, struct vb_block
     return blocks;
 }
 
-static void plan_varied(void *state)
+static void plan_varied(void *state, bool has_sizes)
 {
     struct relay *relay = state;
+    for (int at = 0; !has_sizes && at < relay->hosts.local_size * relay->per_server; at++)
+        relay->served_sizes[at] = (struct bundle_sizes){1, 1};
     plan_rounds(relay);
     struct vb_blocks send = direct_blocks(relay, relay->send);
     struct vb_blocks receive = direct_blocks(relay, relay->receive);

@@ -172,7 +172,7 @@ void vb_schedule_call(struct vb_schedule *schedule, vb_step_function *function, 
                                                  .function = function});
 }
 
-void vb_schedule_plan_later(struct vb_schedule *schedule, void (*plan)(void *state), void *state)
+void vb_schedule_plan_later(struct vb_schedule *schedule, vb_plan_function *plan, void *state)
 {
     vb_schedule_wait(schedule);
     vb_schedule_add(schedule,
@@ -180,7 +180,7 @@ void vb_schedule_plan_later(struct vb_schedule *schedule, void (*plan)(void *sta
     schedule->learns_sizes = schedule->is_incomplete = true;
 }
 
-void vb_schedule_complete(struct vb_schedule *schedule, int at)
+void vb_schedule_complete(struct vb_schedule *schedule, int at, bool has_sizes)
 {
     struct vb_action step = schedule->steps[at];
     schedule->steps[at].kind = VB_DO_WAIT;
@@ -190,7 +190,7 @@ void vb_schedule_complete(struct vb_schedule *schedule, int at)
     int count = schedule->count - at;
     struct vb_action *rest = vb_duplicate(schedule->steps + at, count * sizeof step);
     schedule->count = at + 1;
-    step.plan(vb_step_state(&step));
+    step.plan(vb_step_state(&step), has_sizes);
     for (int index = 1; index < count; index++)
         vb_schedule_add(schedule, rest[index]);
     free(rest);

@@ -30,6 +30,7 @@ enum vb_action_kind {
 
 struct vb_action;
 typedef int vb_step_function(const struct vb_action *step); // Returns an error class.
+typedef void vb_plan_function(void *state, bool has_sizes);
 
 struct vb_action {
     enum vb_action_kind kind;
@@ -39,7 +40,7 @@ struct vb_action {
         const char *right;
         struct vb_request *request;
         vb_step_function *function;
-        void (*plan)(void *state);
+        vb_plan_function *plan;
     };
 };
 
@@ -99,10 +100,12 @@ static inline void *vb_step_state(const struct vb_action *step)
 // For steps that depend on other ranks' sizes, which the steps so far bring. Once those have ended,
 // `plan` adds its steps in this place; a persistent call keeps them. It may be NULL, for a rank
 // that only tells its sizes. The steps so far must use no scratch space but for bookkeeping.
-void vb_schedule_plan_later(struct vb_schedule *schedule, void (*plan)(void *state), void *state);
+//
+// If the sizes were lost, it adds a message for each rank that might expect one. None is sent.
+void vb_schedule_plan_later(struct vb_schedule *schedule, vb_plan_function *plan, void *state);
 
 // Takes the step VB_DO_PLAN, which becomes a wait. The steps may move.
-void vb_schedule_complete(struct vb_schedule *schedule, int at);
+void vb_schedule_complete(struct vb_schedule *schedule, int at, bool has_sizes);
 
 static inline int64_t vb_items_bytes(struct vb_items data)
 {

@@ -1,4 +1,5 @@
 #include "coll/shared.h"
+#include "coll/errors.h"
 #include "shm/shm.h"
 
 // A writer has no fence between its store and its look for sleepers, so its store may still be on
@@ -53,7 +54,10 @@ static int reason_to_give_up(struct vb_shared_coll *shared, struct vb_peer *peer
         return vb_shared_error(shared);
     if (vb_unlikely(peer->failure))
         return vb_peer_error(peer);
-    return vb_is_absent(&shared->active, peer) ? vb_comm_error(shared->active.comm) : MPI_SUCCESS;
+    struct vb_comm *comm = shared->active.comm;
+    return vb_is_absent(&shared->active, peer)
+               ? vb_coll_failed_upstream(comm, vb_group_rank_of(comm->group, peer->id))
+               : MPI_SUCCESS;
 }
 
 bool vb_shared_wait(struct vb_shared_coll *shared, int member, const _Atomic uint64_t *word,

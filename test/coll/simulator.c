@@ -354,7 +354,7 @@ static void take_step(struct rank *rank, const struct vb_action *step)
         CHECK(!current->network);
         void (*drain)(struct vb_schedule *) = rank->schedule.drain;
         rank->schedule.drain = NULL; // The builder's coroutine is not running.
-        vb_schedule_complete(&rank->schedule, rank->next - 1);
+        vb_schedule_complete(&rank->schedule, rank->next - 1, true);
         rank->schedule.drain = drain;
     } else if (step->kind == VB_DO_CALL) {
         rank->now += (double)step->from.count * network.per_local_byte;

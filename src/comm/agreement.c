@@ -160,12 +160,17 @@ static int silent_child(const struct vb_agreement *agreement, enum vb_agreement_
     return -1;
 }
 
-static void collect_votes(struct vb_agreement *agreement, int parent)
+static void ask_adopted_children(struct vb_agreement *agreement, enum vb_agreement_step awaited)
 {
     EACH_CHILD (child, agreement)
         if (vb_parent_of(child, agreement->radix) != agreement->member &&
-            !has_said(agreement, child, VB_AGREE_VOTE))
+            !has_said(agreement, child, awaited))
             tell(agreement, child, VB_AGREE_ASK);
+}
+
+static void collect_votes(struct vb_agreement *agreement, int parent)
+{
+    ask_adopted_children(agreement, VB_AGREE_VOTE);
     if (silent_child(agreement, VB_AGREE_VOTE) >= 0)
         return;
     if (parent >= 0)
@@ -180,6 +185,7 @@ static void spread_decision(struct vb_agreement *agreement, int parent)
         tell(agreement, parent, VB_AGREE_DECISION);
     EACH_CHILD (child, agreement)
         tell(agreement, child, VB_AGREE_DECISION);
+    ask_adopted_children(agreement, VB_AGREE_DONE); // One may have had the decision before.
     if (silent_child(agreement, VB_AGREE_DONE) >= 0)
         return;
     if (parent >= 0)

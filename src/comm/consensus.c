@@ -166,7 +166,7 @@ static void keep_early(struct vb_key key, struct message *message)
 // Of one that is not under way here. A decision needed our vote, so it has started.
 static bool is_early(struct vb_key key, enum vb_agreement_step step)
 {
-    if (step != VB_AGREE_ASK && step != VB_AGREE_VOTE)
+    if (key.low == ANNOUNCEMENT || (step != VB_AGREE_ASK && step != VB_AGREE_VOTE))
         return false;
     const struct vb_comm *comm = vb_comm_find(key.high);
     return comm ? (int32_t)((uint32_t)key.low - comm->agreements) >= 0

@@ -11,7 +11,7 @@
 #include "util/memory.h"
 
 // Those passed on last. Word of one may still be on its way to us after all have it.
-#define REMEMBERED 64
+#define REMEMBERED 4096
 
 // Then come the jobs, the list of the revoker's ids for the members, and the cause, if any.
 struct notice {

@@ -28,6 +28,7 @@ static struct member {
     struct decision decision;
     struct message *inbox;
     struct vb_member_set peers;
+    struct vb_member_set cut; // Those to whom its connection has broken.
 } * members;
 
 static struct rng rng;
@@ -53,7 +54,7 @@ static void send_message(struct vb_agreement *agreement, int to,
     CHECK(vb_agreement_message_fits(body, bytes, size));
     if (sender->sends_left-- == 0)
         kill_member(agreement->member);
-    if (sender->is_dead)
+    if (sender->is_dead || vb_member_set_has(&sender->cut, to))
         return;
     vb_member_set_add(&sender->peers, to);
     struct message **end = &members[to].inbox;
@@ -89,7 +90,13 @@ static void start(struct member *member)
         vb_agreement_adopt(&member->agreement, &announcement, sizeof announcement);
 }
 
-// As comm/consensus.c does.
+// These two do as comm/consensus.c does.
+static void inform_neighbours(struct member *member)
+{
+    for (int side = -1; is_announcement && size > 1 && side <= 1; side += 2)
+        vb_agreement_inform(&member->agreement, (member->agreement.member + side + size) % size);
+}
+
 static void deliver(struct member *member, const struct message *message)
 {
     int step = message->body->step;
@@ -103,11 +110,14 @@ static void deliver(struct member *member, const struct message *message)
                          sizeof(struct vb_agreement_message));
         return;
     }
-    if (!member->has_started) {
+    bool is_news = !member->has_started;
+    if (is_news) {
         CHECK_EQ(step, VB_AGREE_DECISION);
         start(member);
     }
     vb_agreement_receive(&member->agreement, message->from, message->body);
+    if (is_news)
+        inform_neighbours(member);
     vb_agreement_advance(&member->agreement);
 }
 
@@ -134,11 +144,14 @@ static bool is_busy(const struct member *member)
     return member->has_started && !member->is_dead && !member->agreement.is_over;
 }
 
-// One that counts another as failed has closed its connection to it.
+// One that counts another as failed has closed its connection to it, except on hearsay in an
+// announcement.
 static bool is_lost(const struct member *member, int number)
 {
-    return members[number].is_dead ||
-           vb_member_set_has(&members[number].agreement.failed, member->agreement.member);
+    const struct member *other = &members[number];
+    return other->is_dead ||
+           vb_member_set_has(is_announcement ? &other->cut : &other->agreement.failed,
+                             member->agreement.member);
 }
 
 static void find_death(struct member *member, int number)
@@ -154,7 +167,10 @@ static void take_turn(struct member *member)
 {
     if (breaks_left && is_busy(member) && rng_one_in(&rng, size)) {
         breaks_left--;
-        vb_member_set_add(&member->agreement.failed, vb_agreement_awaited(&member->agreement));
+        int other = vb_agreement_awaited(&member->agreement);
+        vb_member_set_add(&member->cut, other);
+        vb_member_set_add(&members[other].cut, member->agreement.member);
+        vb_member_set_add(&member->agreement.failed, other);
         vb_agreement_advance(&member->agreement);
     } else if (!member->has_started && !member->is_dead && !is_announcement) {
         start(member);
@@ -262,6 +278,7 @@ static int run(int deaths)
         struct member *member = &members[rng_below(&rng, size)];
         if (!member->has_started && !member->is_dead) {
             start(member);
+            inform_neighbours(member);
             vb_agreement_advance(&member->agreement);
         }
     }
@@ -276,10 +293,11 @@ static int run(int deaths)
         check_survivors(laggard);
     else // The members may have split into parts, but none is left waiting.
         for (struct member *member = members; member < members + size; member++)
-            CHECK(member->is_dead || member->agreement.is_over);
+            CHECK(!is_busy(member));
     for (struct member *member = members; member < members + size; member++) {
         most_peers = (int)vb_max(most_peers, member->peers.count);
         free(member->peers.members);
+        free(member->cut.members);
         vb_agreement_clear(&member->agreement);
     }
     free(members);
@@ -293,9 +311,7 @@ int main(void)
         size = 1 + (int)rng_size(&rng, round % 50 ? 40 : 600);
         radix = (int)rng_between(&rng, 2, 8);
         is_announcement = rng_one_in(&rng, 3);
-        breaks_left = !is_announcement && size <= MOST_DEATHS && rng_one_in(&rng, 4)
-                          ? (int)rng_between(&rng, 1, 3)
-                          : 0;
+        breaks_left = size <= MOST_DEATHS && rng_one_in(&rng, 4) ? (int)rng_between(&rng, 1, 3) : 0;
         delay_of_dead = rng_between(&rng, 1, 30);
         test_case("round %d: %d members, radix %d", round, size, radix);
         run((int)rng_size(&rng, vb_min(size, MOST_DEATHS)));

@@ -69,19 +69,31 @@ static bool add_axis(struct box *box, int count, struct axis added)
     return true;
 }
 
+// Adds an axis that repeats the box's `length` values, and returns how often. It looks twice as far
+// each time, since a long pattern that does not nest would be scanned anew for every box.
+static int grow_box(struct box *box, int axes, const int *values, int count, int length)
+{
+    const struct box before = *box;
+    int times = 1;
+    for (int64_t most = 2; times == most / 2; most *= 2) {
+        int found = repetitions(values, (int)vb_min(count, most * length), length);
+        struct box grown = before;
+        if (found == times ||
+            !add_axis(&grown, axes, (struct axis){found, values[length] - values[0], length}))
+            break;
+        *box = grown;
+        times = found;
+    }
+    return times;
+}
+
 // Fills `box` with what starts at that place, and returns how many values that is.
 static int take_box(const int *values, int count, int start, struct box *box)
 {
     *box = (struct box){.start = start, .least = values[start]};
     int length = 1;
-    for (int axes = 0; axes < MOST_AXES; axes++) {
-        int times = repetitions(values + start, count - start, length);
-        if (times < 2 ||
-            !add_axis(box, axes,
-                      (struct axis){times, values[start + length] - values[start], length}))
-            break;
-        length *= times;
-    }
+    for (int axes = 0, times = 2; axes < MOST_AXES && times > 1; axes++)
+        length *= times = grow_box(box, axes, values + start, count - start, length);
     return length;
 }
 

@@ -91,6 +91,9 @@ int main(void)
     for (int at = 0; at < MOST; at++)
         values[at] = MOST - 1 - at;
     CHECK_EQ(check_list(vb_int_list_regular(MOST, MOST - 1, -1), MOST, MOST), 80);
+    for (int at = 0; at < MOST - 2; at++)
+        values[at] = at + at % 2 * 2; // It repeats to the end, but does not nest.
+    CHECK_LE(check_values(MOST - 2, MOST), 2 * (32 + MOST * 17 / 8));
     for (int at = 0; at < MOST; at++)
         values[at] = at;
     int count = drop_some(&rng, MOST, 100);

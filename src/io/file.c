@@ -47,7 +47,10 @@ void vb_file_release(struct vb_file *file)
     vb_comm_release(file->comm);
     vb_errhandler_release(file->errhandler);
     free(file->subgroups.order);
-    free(file->shared.answers);
+    size_t position = 0;
+    for (void *answer; (answer = vb_rank_table_next(&file->shared.answers, &position));)
+        free(answer);
+    vb_rank_table_clear(&file->shared.answers);
     free(file->name);
     free(file->path_to_erase);
     vb_object_retire(&file->object);

@@ -38,8 +38,8 @@ struct vb_file {
     struct vb_shared_pointer {
         int64_t value;    // On rank 0 the pointer; elsewhere the latest answer.
         uint64_t request; // The number of this rank's latest.
-        bool is_asking, answered;
-        struct vb_pointer_answer *answers; // See pointer.c.
+        bool is_asking, answered, has_relayed;
+        struct vb_rank_table answers; // See pointer.c.
     } shared;
 
     int64_t accesses;           // Those not finished.

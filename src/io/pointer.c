@@ -5,6 +5,7 @@
 // failure those may have closed the file, so then a rank asks rank 0 itself.
 #include "boot/boot.h"
 #include "coll/coll.h"
+#include "comm/repair.h"
 #include "comm/tree.h"
 #include "io/file.h"
 #include "p2p/p2p.h"
@@ -27,7 +28,7 @@ struct pointer_packet {
 };
 
 // In a job that survives failures, a request that may have been lost on its way is repeated. So
-// rank 0 keeps its last answer to each rank that is not its child.
+// rank 0 keeps its last answer to each rank that has asked and is not its child.
 struct vb_pointer_answer {
     uint64_t request;
     int64_t start;
@@ -51,8 +52,10 @@ static int64_t serve(struct vb_file *file, const struct pointer_packet *packet)
     struct vb_shared_pointer *shared = &file->shared;
     if (!vb_boot.fault_tolerant || !is_distant(packet->asker))
         return advance(shared, packet->value);
-    shared->answers = shared->answers ?: vb_alloc_zeroed(file->comm->size, sizeof *shared->answers);
-    struct vb_pointer_answer *last = &shared->answers[packet->asker];
+    struct vb_pointer_answer *last = vb_rank_table_get(&shared->answers, packet->asker);
+    if (!last)
+        vb_rank_table_put(&shared->answers, file->comm->size, packet->asker,
+                          last = VB_NEW(struct vb_pointer_answer));
     if (packet->request > last->request)
         *last = (struct vb_pointer_answer){packet->request, advance(shared, packet->value)};
     return last->start;
@@ -79,6 +82,33 @@ static void send_to(struct vb_peer *peer, int rank, uint8_t kind, struct pointer
     vb_packet_send(peer, kind, &packet, sizeof packet, NULL, 0, rank != packet.asker);
 }
 
+static void relay(struct vb_file *file, int rank, uint8_t kind, struct pointer_packet packet)
+{
+    struct vb_peer *peer = peer_of(file, rank);
+    file->shared.has_relayed = true;
+    if (peer->failure)
+        vb_comm_revoke_for(file->comm, vb_peer_error(peer));
+    else
+        send_to(peer, rank, kind, packet);
+}
+
+static bool is_next_in_tree(const struct vb_file *file, int rank)
+{
+    int own = file->comm->rank;
+    return rank != MPI_UNDEFINED &&
+           (vb_parent_of(own, RADIX) == rank || vb_parent_of(rank, RADIX) == own);
+}
+
+// What we passed on may be lost, and its asker may not hear of the failure.
+static void give_up_relaying(struct vb_peer *failed)
+{
+    size_t position = 0;
+    for (struct vb_file *file; (file = vb_map_next(&vb_open_files, &position));)
+        if (file->shared.has_relayed &&
+            is_next_in_tree(file, vb_group_rank_of(file->comm->group, failed->id)))
+            vb_comm_revoke_for(file->comm, vb_peer_error(failed));
+}
+
 static bool is_possible(const struct vb_file *file, uint8_t kind,
                         const struct pointer_packet *packet)
 {
@@ -102,7 +132,7 @@ static void receive(struct vb_peer *from, uint8_t kind, const void *bytes, VB_UN
     } else if (file && packet.to != packet.asker) {
         int next = kind == PACKET_ASK ? vb_parent_of(packet.to, RADIX)
                                       : next_towards(packet.asker, packet.to);
-        send_to(peer_of(file, next), next, kind, packet);
+        relay(file, next, kind, packet);
     } else if (file && packet.request == file->shared.request && file->shared.is_asking) {
         file->shared.value = packet.value;
         file->shared.answered = true;
@@ -111,6 +141,8 @@ static void receive(struct vb_peer *from, uint8_t kind, const void *bytes, VB_UN
 
 void vb_file_listen(void)
 {
+    static struct vb_failure_listener listener = {.peer_failed = give_up_relaying};
+    vb_listen_for_failures(&listener);
     vb_packet_listen(PACKET_ASK, receive, sizeof(struct pointer_packet));
     vb_packet_listen(PACKET_ANSWER, receive, sizeof(struct pointer_packet));
 }
@@ -141,7 +173,9 @@ int vb_file_take_shared(struct vb_file *file, int64_t amount, int64_t *start)
         return MPI_SUCCESS;
     }
     VB_WAIT_UNTIL(file->endpoint, !shared->is_asking);
-    *shared = (struct vb_shared_pointer){.request = shared->request + 1, .is_asking = true};
+    shared->request++;
+    shared->is_asking = true;
+    shared->answered = false;
     int through = is_tree_broken(file) ? 0 : vb_parent_of(file->comm->rank, RADIX);
     ask(file, through, amount);
     if (!shared->answered && through > 0 && vb_boot.fault_tolerant)

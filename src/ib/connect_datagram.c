@@ -68,8 +68,7 @@ static const char *send_hello(struct vb_ib_ud *ud, const struct hello *hello,
     if (!route.handle)
         return vb_ib_no_route;
     hellos_sent++;
-    return vb_ib_ud_send(ud, &route, hello, sizeof *hello, false) ? NULL
-                                                                  : "the device refused a datagram";
+    return vb_ib_ud_send(ud, &route, hello, sizeof *hello) ? NULL : "the device refused a datagram";
 }
 
 static struct reference reference_of(const struct vb_ib_connection *connection)

@@ -3,8 +3,7 @@
 #include "util/clock.h"
 #include "util/memory.h"
 
-// An acknowledgement waits at most a tick for a datagram to ride on. A peer that computes owes it
-// for longer, until the first repeat wakes its progress thread.
+// An acknowledgement waits at most a tick for a datagram to ride on.
 #define TICK (5 * VB_MILLISECOND)
 #define FIRST_PAUSE (2 * TICK)
 #define LONGEST_PAUSE VB_SECOND
@@ -32,6 +31,7 @@ void vb_ib_datagram_end_make(struct vb_ib_connection *connection)
     end->connection = connection;
     end->pause = FIRST_PAUSE;
     vb_ib_flow_init(&end->flow);
+    vb_list_init(&end->ready_link);
     vb_list_init(&end->timed_link);
     vb_list_init(&end->fetches);
     vb_list_init(&end->responses);
@@ -61,6 +61,7 @@ bool vb_ib_datagram_end_open(struct vb_ib_datagram_end *end,
         ud->receive_depth = vb_min(RECEIVES, vb_max(affordable - ud->send_depth, FEWEST_SENDS));
         if (!vb_ib_ud_open(ud, rail))
             return false;
+        vb_list_init(&vb_ib_datagrams.ready[rail->index]);
         vb_ib_datagrams.are_open = true;
         vb_ib_note_activity(); // A sleeper has not armed the new queue.
     }
@@ -98,6 +99,7 @@ void vb_ib_datagram_end_close(struct vb_ib_datagram_end *end)
     end->connection->has_lost_work |= vb_ib_flow_is_relied_on(&end->flow);
     vb_ib_datagram_end_stop(end);
     vb_ib_flow_clear(&end->flow);
+    vb_list_detach(&end->ready_link);
     vb_list_detach(&end->timed_link);
     end->is_closed = true;
 }
@@ -115,19 +117,19 @@ static void send_report(struct vb_ib_datagram_end *end, unsigned flags)
     struct vb_ib_flow_report report = vb_ib_flow_report(&end->flow);
     report.header.flags |= flags;
     reports++;
-    vb_ib_ud_send(end->queue_pair, &end->route, &report, sizeof report, flags & VB_IB_FLOW_WAKES);
+    vb_ib_ud_send(end->queue_pair, &end->route, &report, sizeof report);
 }
 
 void vb_ib_datagrams_send_reset(struct vb_ib_datagram_end *end, unsigned flags)
 {
-    send_report(end, flags | VB_IB_FLOW_IS_RESET | VB_IB_FLOW_WAKES);
+    send_report(end, flags | VB_IB_FLOW_IS_RESET);
 }
 
-bool vb_ib_datagrams_post(struct vb_ib_datagram_end *end)
+void vb_ib_datagrams_post(struct vb_ib_datagram_end *end)
 {
     struct vb_ib_flow *flow = &end->flow;
     if (end->connection->failure)
-        return true;
+        return;
     if (flow->debt == VB_IB_OWES_REPORT)
         send_report(end, 0);
     while (vb_ib_flow_can_send(flow) && vb_ib_ud_has_room(end->queue_pair)) {
@@ -136,7 +138,24 @@ bool vb_ib_datagrams_post(struct vb_ib_datagram_end *end)
     }
     if (flow->debt == VB_IB_OWES_ACK_NOW)
         send_report(end, 0);
-    return !flow->unsent && !flow->lost && flow->debt < VB_IB_OWES_ACK_NOW;
+    if (vb_unlikely(vb_ib_flow_can_send(flow) || flow->debt >= VB_IB_OWES_ACK_NOW) &&
+        vb_list_is_empty(&end->ready_link))
+        vb_list_append(&vb_ib_datagrams.ready[end->queue_pair->rail->index], &end->ready_link);
+}
+
+// In turn, and only as many as get room: there may be one for every rank of the job.
+void vb_ib_datagrams_post_ready(void)
+{
+    for (int rail = 0; rail < vb_ib.rail_count; rail++) {
+        const struct vb_ib_ud *ud = &vb_ib_datagrams.of_rail[rail];
+        struct vb_list *ready = &vb_ib_datagrams.ready[rail];
+        while (ud->verbs && !vb_list_is_empty(ready) && vb_ib_ud_has_room(ud)) {
+            struct vb_ib_datagram_end *end =
+                VB_CONTAINER(ready->next, struct vb_ib_datagram_end, ready_link);
+            vb_list_detach(&end->ready_link);
+            vb_ib_datagrams_post(end);
+        }
+    }
 }
 
 void vb_ib_datagrams_send(struct vb_ib_datagram_end *end, const void *message, size_t size,
@@ -144,13 +163,9 @@ void vb_ib_datagrams_send(struct vb_ib_datagram_end *end, const void *message, s
 {
     // On the way out of MPI, we wait for every acknowledgement.
     if (vb_ib.phase != VB_PHASE_RUNNING)
-        flags |= VB_IB_FLOW_ASKS_ACK | VB_IB_FLOW_WAKES;
+        flags |= VB_IB_FLOW_ASKS_ACK;
     vb_ib_flow_add(&end->flow, message, size, flags);
-    if (end->connection->is_flowing)
-        vb_ib_datagrams_count_traffic(end, size);
-    vb_ib_datagrams_keep_time(end);
-    if (!vb_ib_datagrams_post(end))
-        vb_ib_connection_wait(end->connection);
+    vb_ib_datagrams_post(end);
 }
 
 // Gives when it wants the next tick, if ever.
@@ -162,7 +177,7 @@ static int64_t examine(struct vb_ib_datagram_end *end, int64_t now)
         end->connection->first.silence = end->deadline = 0;
         end->pause = FIRST_PAUSE;
     }
-    if (flow->queued && end->deadline && now >= end->deadline) {
+    if (flow->in_flight && end->deadline && now >= end->deadline) {
         vb_ib_flow_time_out(flow);
         vb_ib_watchdog_start();
         end->pause = vb_min(2 * end->pause, vb_min(LONGEST_PAUSE, vb_ib_timeout / 16));
@@ -170,9 +185,8 @@ static int64_t examine(struct vb_ib_datagram_end *end, int64_t now)
     }
     if (flow->debt == VB_IB_OWES_ACK_LATER)
         flow->debt = VB_IB_OWES_ACK_NOW;
-    if (!vb_ib_datagrams_post(end))
-        vb_ib_connection_wait(end->connection);
-    if (!flow->queued || end->connection->failure) {
+    vb_ib_datagrams_post(end);
+    if (!flow->in_flight || end->connection->failure) {
         vb_list_detach(&end->timed_link);
         return INT64_MAX;
     }
@@ -181,7 +195,7 @@ static int64_t examine(struct vb_ib_datagram_end *end, int64_t now)
 
 static void tick(struct vb_timer *timer)
 {
-    // An acknowledgement wakes nobody, so it may have been here for long.
+    // Acknowledgements may have come since the last poll.
     for (struct vb_ib_ud *ud = vb_ib_datagrams.of_rail;
          ud < vb_ib_datagrams.of_rail + VB_RDMA_RAILS_MAX; ud++)
         if (ud->verbs && vb_ib_ud_drain(ud))

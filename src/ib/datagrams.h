@@ -19,7 +19,8 @@ struct vb_ib_datagram_end {
     bool is_counted; // In `flowing`, below.
     bool is_closed;
 
-    struct vb_list timed_link; // Among those that keep segments or owe an acknowledgement.
+    struct vb_list ready_link; // Among those that lack only room in the queue pair.
+    struct vb_list timed_link; // Among those that have segments in flight or owe an answer.
     int64_t deadline, pause;   // For repeating. The first is 0 until a tick has seen it.
 
     // For promotion.c.
@@ -37,7 +38,7 @@ VB_EXTERN struct vb_ib_datagrams {
     struct vb_ib_ud of_rail[VB_RDMA_RAILS_MAX]; // Each is opened for its first flow.
     bool are_open;                              // Any of them.
     bool ticks_soon;
-    struct vb_list timed;
+    struct vb_list ready[VB_RDMA_RAILS_MAX], timed;
     struct vb_map ends_by_key;
     struct vb_gauge flowing; // Connections whose packets take them.
     uint64_t traffic;        // Of those.
@@ -78,8 +79,9 @@ void vb_ib_datagram_end_close(struct vb_ib_datagram_end *end);
 void vb_ib_datagram_end_free(struct vb_ib_datagram_end *end);
 void vb_ib_datagrams_close(void);
 
-// Sends what the flow lets go, and a report if one is due. False if any of it has to wait.
-bool vb_ib_datagrams_post(struct vb_ib_datagram_end *end);
+// Sends what the flow lets go, and a report if one is due. What finds no room waits for the second.
+void vb_ib_datagrams_post(struct vb_ib_datagram_end *end);
+void vb_ib_datagrams_post_ready(void);
 void vb_ib_datagrams_send_reset(struct vb_ib_datagram_end *end, unsigned flags);
 
 // It takes a message whether or not it has room. `flags` are enum vb_ib_flow_flags.
@@ -109,6 +111,6 @@ static VB_ALWAYS_INLINE void vb_ib_datagrams_transmit(struct vb_ib_datagram_end 
 {
     const struct vb_ib_segment *segment = vb_ib_flow_take(&end->flow);
     vb_ib_datagrams.sent++;
-    vb_ib_ud_send(end->queue_pair, &end->route, &segment->header, segment->size,
-                  segment->header.flags & VB_IB_FLOW_WAKES);
+    vb_ib_ud_send(end->queue_pair, &end->route, &segment->header, segment->size);
+    vb_ib_datagrams_keep_time(end);
 }

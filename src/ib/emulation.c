@@ -31,7 +31,7 @@ static bool post_write(struct vb_ib_operation *operation, struct vb_ib_datagram_
         operation->size -= size;
         operation->flags &= ~VB_RDMA_FENCE;
         end->writes++;
-        vb_ib_send_staged(end, VB_IB_REQUEST, sizeof *request + size, VB_IB_FLOW_WAKES);
+        vb_ib_send_staged(end, VB_IB_REQUEST, sizeof *request + size, 0);
     }
     return operation->size == 0;
 }
@@ -58,7 +58,7 @@ bool vb_ib_emulation_post(struct vb_ib_operation *operation, struct vb_ib_datagr
     vb_ib_operation_keep(operation, &end->fetches);
     end->fetch_count++;
     vb_ib_works.awaited++;
-    vb_ib_send_staged(end, VB_IB_REQUEST, sizeof *request, VB_IB_FLOW_WAKES);
+    vb_ib_send_staged(end, VB_IB_REQUEST, sizeof *request, 0);
     vb_ib_watchdog_start();
     vb_watch_note_work();
     return true;

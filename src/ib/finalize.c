@@ -91,12 +91,17 @@ static bool is_connection_drained(struct vb_ib_connection *connection)
            !awaits_notice(connection);
 }
 
+// It is called after each poll, so it looks at all peers only once the last laggard has drained.
 bool vb_ib_is_drained(void)
 {
-    bool is_drained = true;
+    static const struct vb_peer *laggard;
+    if (laggard && laggard->ib && !is_connection_drained(laggard->ib))
+        return false;
+    laggard = NULL;
     VB_EACH_PEER (peer)
-        is_drained &= !peer->ib || is_connection_drained(peer->ib);
-    return is_drained;
+        if (peer->ib && !is_connection_drained(peer->ib))
+            laggard = peer;
+    return !laggard;
 }
 
 // Nobody will be here to repeat it. It also acknowledges all that has come.

@@ -94,7 +94,7 @@ struct vb_ib_segment *vb_ib_flow_take_lost(struct vb_ib_flow *flow)
     while (!segment->is_lost)
         segment = segment->next;
     set_lost(flow, segment, false);
-    segment->header.flags |= VB_IB_FLOW_ASKS_REPORT | VB_IB_FLOW_WAKES;
+    segment->header.flags |= VB_IB_FLOW_ASKS_REPORT;
     return segment;
 }
 

@@ -14,14 +14,13 @@
 #define VB_IB_FLOW_SMALL 64 // A message of up to this size takes no malloc.
 
 enum vb_ib_flow_flags {
-    VB_IB_FLOW_IS_NOTICE = 1,    // Nobody relies on its delivery.
-    VB_IB_FLOW_ASKS_ACK = 2,     // The sender may soon have to wait for that.
-    VB_IB_FLOW_ASKS_REPORT = 4,  // It has been sent before.
-    VB_IB_FLOW_WAKES = 8,        // It is to be sent as a solicited event.
-    VB_IB_FLOW_IS_REPORT = 16,   // No segment, but a bit for each one after `acknowledged`.
-    VB_IB_FLOW_IS_RESET = 32,    // With a report: its sender has closed the flow.
-    VB_IB_FLOW_IS_GOODBYE = 64,  // With a reset: in good order.
-    VB_IB_FLOW_IS_REFUSAL = 128, // With a reset: because of a request for memory that it lacks.
+    VB_IB_FLOW_IS_NOTICE = 1,   // Nobody relies on its delivery.
+    VB_IB_FLOW_ASKS_ACK = 2,    // The sender may soon have to wait for that.
+    VB_IB_FLOW_ASKS_REPORT = 4, // It has been sent before.
+    VB_IB_FLOW_IS_REPORT = 8,   // No segment, but a bit for each one after `acknowledged`.
+    VB_IB_FLOW_IS_RESET = 16,   // With a report: its sender has closed the flow.
+    VB_IB_FLOW_IS_GOODBYE = 32, // With a reset: in good order.
+    VB_IB_FLOW_IS_REFUSAL = 64, // With a reset: because of a request for memory that it lacks.
 };
 
 // It travels.
@@ -152,9 +151,10 @@ static inline struct vb_ib_segment *vb_ib_flow_take(struct vb_ib_flow *flow)
         segment = vb_ib_flow_take_lost(flow);
     } else {
         flow->unsent = segment->next;
-        bool is_full = ++flow->in_flight >= flow->window;
-        if (vb_unlikely(is_full || ++flow->since_asked > flow->window / 4)) {
-            segment->header.flags |= VB_IB_FLOW_ASKS_ACK | (is_full ? VB_IB_FLOW_WAKES : 0);
+        if (vb_unlikely(++flow->in_flight >= flow->window ||
+                        ++flow->since_asked > flow->window / 4 ||
+                        (vb_ib_flows.kept_bytes >= VB_IB_FLOWS_BYTES && !flow->unsent))) {
+            segment->header.flags |= VB_IB_FLOW_ASKS_ACK;
             flow->since_asked = 0;
         }
     }

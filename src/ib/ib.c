@@ -58,8 +58,7 @@ static bool post_all(struct vb_ib_connection *connection)
         return false;
     bool is_done = true;
     if (vb_unlikely(end)) {
-        is_done &= vb_ib_responses_post(end);
-        is_done &= vb_ib_datagrams_post(end);
+        is_done = vb_ib_responses_post(end);
         if (connection->failure || !vb_ib_promotion_post(connection))
             return false;
     }
@@ -89,6 +88,8 @@ static bool poll_verbs(void)
     happened |= vb_ib_works_reap();
     if (vb_unlikely(vb_ib_connections.failures_seen != vb_peers.failures || vb_ib.failure))
         vb_ib_connections_follow_failures();
+    if (vb_unlikely(vb_ib_datagrams.are_open))
+        vb_ib_datagrams_post_ready();
     if (!vb_list_is_empty(&vb_ib_connections.waiting))
         post_waiting();
     if (!vb_list_is_empty(&vb_ib_works.finished))
@@ -104,8 +105,9 @@ static void arm(enum vb_wake wake)
         if (rail->receives.arrivals.verbs)
             vb_ib_cq_arm(&rail->receives.arrivals, wake);
         vb_ib_cq_arm(&rail->sends, wake);
-        if (vb_ib_datagrams.of_rail[rail->index].verbs)
-            vb_ib_cq_arm(&vb_ib_datagrams.of_rail[rail->index].cq, wake);
+        // Datagrams that woke nobody could fill the queue, and urgent ones would then be dropped.
+        if (vb_ib_datagrams.of_rail[rail->index].verbs && wake >= VB_WAKE_URGENT)
+            vb_ib_cq_arm(&vb_ib_datagrams.of_rail[rail->index].cq, VB_WAKE_ALWAYS);
     }
 }
 

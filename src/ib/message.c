@@ -8,14 +8,14 @@ void vb_ib_send_staged(struct vb_ib_datagram_end *end, enum vb_ib_control kind, 
                        unsigned flags)
 {
     vb_ib_staged.header = (struct vb_ib_header){.size = size, .kind = kind, .is_control = true};
+    vb_ib_count_flow_message(end, &vb_ib_staged.header, sizeof vb_ib_staged.header + size);
     vb_ib_datagrams_send(end, &vb_ib_staged, sizeof vb_ib_staged.header + size, flags);
 }
 
 void vb_ib_ask_for_ack(struct vb_ib_datagram_end *end)
 {
     if (end->flow.queued > 0)
-        vb_ib_send_staged(end, VB_IB_CREDITS, 0,
-                          VB_IB_FLOW_IS_NOTICE | VB_IB_FLOW_ASKS_ACK | VB_IB_FLOW_WAKES);
+        vb_ib_send_staged(end, VB_IB_CREDITS, 0, VB_IB_FLOW_IS_NOTICE | VB_IB_FLOW_ASKS_ACK);
 }
 
 // One that is not sent inline is signalled, so that its buffer comes back even if nothing follows.

@@ -37,6 +37,14 @@ VB_EXTERN struct vb_ib_staged {
 } vb_ib_staged;
 _Static_assert(sizeof vb_ib_staged <= VB_IB_FLOW_MESSAGE_MAX, "a flow takes any message");
 
+// Probes and notices make no peer busy.
+static inline void vb_ib_count_flow_message(struct vb_ib_datagram_end *end,
+                                            const struct vb_ib_header *header, size_t size)
+{
+    if (end->connection->is_flowing && (!header->is_control || header->kind >= VB_IB_REQUEST))
+        vb_ib_datagrams_count_traffic(end, size);
+}
+
 // Sends its first bytes as a control message. `flags` are enum vb_ib_flow_flags.
 void vb_ib_send_staged(struct vb_ib_datagram_end *end, enum vb_ib_control kind, size_t size,
                        unsigned flags);

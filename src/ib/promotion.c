@@ -48,7 +48,7 @@ static void tell(struct vb_ib_connection *connection, enum promotion_step step)
     }
     memcpy(vb_ib_staged.bytes, &message, sizeof message);
     vb_ib_send_staged(connection->datagrams, VB_IB_PROMOTION, sizeof message,
-                      VB_IB_FLOW_IS_NOTICE | VB_IB_FLOW_WAKES | VB_IB_FLOW_ASKS_ACK);
+                      VB_IB_FLOW_IS_NOTICE | VB_IB_FLOW_ASKS_ACK);
 }
 
 static void give_up(struct vb_ib_connection *connection, uint64_t review_at)

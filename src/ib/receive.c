@@ -113,8 +113,7 @@ static bool read_flow_message(struct vb_ib_datagram_end *end, const char *messag
     struct vb_ib_connection *connection = end->connection;
     if (vb_unlikely(size < sizeof *header || !fits(header, size)))
         return false;
-    if (connection->is_flowing)
-        vb_ib_datagrams_count_traffic(end, size);
+    vb_ib_count_flow_message(end, header, size);
     if (vb_likely(!header->is_control))
         return connection->is_muted || deliver_packets(connection->peer, message, size);
     switch (header->kind) {
@@ -168,8 +167,8 @@ void vb_ib_receive_datagram(struct vb_ib_ud *ud, const void *bytes, size_t size)
         take_reset(connection, datagram->flags);
     else if (vb_unlikely(connection->failure))
         vb_ib_datagrams_send_reset(end, 0);
-    else if (!vb_ib_datagrams_post(end))
-        vb_ib_connection_wait(connection);
+    else
+        vb_ib_datagrams_post(end);
 }
 
 static int refill(struct vb_ib_receives *receives)

@@ -179,18 +179,19 @@ VB_NOINLINE static void commit_in_burst(struct vb_ib_connection *connection, vb_
 }
 
 VB_NOINLINE static void commit_to_flow(struct vb_ib_datagram_end *end, vb_wire_kind kind,
-                                       size_t size, bool urgent)
+                                       size_t size)
 {
     sends++;
     vb_ib_staged.header = (struct vb_ib_header){.size = size, .kind = kind};
-    vb_ib_datagrams_send(end, &vb_ib_staged, HEADER + size, urgent ? VB_IB_FLOW_WAKES : 0);
+    vb_ib_datagrams_count_traffic(end, HEADER + size);
+    vb_ib_datagrams_send(end, &vb_ib_staged, HEADER + size, 0);
 }
 
 void vb_ib_commit(struct vb_peer *peer, vb_wire_kind kind, size_t size, bool urgent)
 {
     struct vb_ib_connection *connection = peer->ib;
     if (vb_unlikely(connection->is_flowing)) {
-        commit_to_flow(connection->datagrams, kind, size, urgent);
+        commit_to_flow(connection->datagrams, kind, size);
         return;
     }
     join_burst(connection);
@@ -216,7 +217,6 @@ static bool send_short_to_flow(struct vb_ib_datagram_end *end, vb_wire_kind kind
     sends++;
     vb_ib_datagrams_transmit(end);
     vb_ib_datagrams_count_traffic(end, 0);
-    vb_ib_datagrams_keep_time(end);
     return true;
 }
 _Static_assert(sizeof vb_ib_short <= VB_IB_FLOW_SMALL, "a short packet is a small message");

@@ -86,7 +86,7 @@ bool vb_ib_ud_poll(struct vb_ib_ud *ud)
     }
     if (vb_unlikely(!works || (spent_count && post_receives(ud, spent, spent_count) != 0)))
         restart(ud);
-    // An urgent datagram may lie deeper, its wake-up used already.
+    // More may lie deeper, their wake-up used already.
     if (vb_unlikely(count == BATCH))
         vb_watch_note_work();
     return count > 0;

@@ -59,12 +59,12 @@ static inline bool vb_ib_ud_has_room(const struct vb_ib_ud *ud)
 
 // It needs room. The bytes are free on return. False if the device refuses.
 static VB_ALWAYS_INLINE bool vb_ib_ud_send(struct vb_ib_ud *ud, const struct vb_ib_route *route,
-                                           const void *bytes, uint32_t size, bool is_solicited)
+                                           const void *bytes, uint32_t size)
 {
     struct ibv_send_wr *refused;
-    unsigned flags = is_solicited ? IBV_SEND_SOLICITED : 0;
+    unsigned flags = 0;
     if (vb_likely(size <= ud->inline_max)) {
-        flags |= IBV_SEND_INLINE;
+        flags = IBV_SEND_INLINE;
     } else {
         char *buffer =
             (char *)ud->memory->addr + (ud->posted & (ud->send_depth - 1)) * ud->buffer_size;

@@ -34,7 +34,7 @@ void vb_ib_probe(struct vb_peer *peer)
     if (connection->is_ready)
         vb_ib_qp_post_empty(qp, VB_IB_FOR_PROBE);
     else
-        vb_ib_send_staged(connection->datagrams, VB_IB_CREDITS, 0, VB_IB_FLOW_WAKES);
+        vb_ib_send_staged(connection->datagrams, VB_IB_CREDITS, 0, 0);
 }
 
 static bool is_connecting(const struct vb_ib_connection *connection)
@@ -84,6 +84,16 @@ static bool may_keep_waiting(const struct vb_ib_qp *qp, enum vb_liveness livenes
     return (liveness == VB_PAUSED || may_lack_buffer) && !vb_ib_port_is_down(&qp->rail->port);
 }
 
+// The peer was free to end, and its goodbye may have been lost. So may its notice that it has
+// finalised, if we have too and wait only to tell it so.
+static bool may_have_left(const struct vb_ib_connection *connection)
+{
+    return flow_is_waiting(connection) &&
+           (connection->peer->has_finalized ||
+            (vb_ib.phase >= VB_PHASE_FINALIZED &&
+             !vb_ib_flow_is_relied_on(&connection->datagrams->flow)));
+}
+
 static void fail_by_stall(struct vb_ib_qp *qp, bool peer_runs)
 {
     const struct vb_ib_rail *rail = qp->rail;
@@ -121,9 +131,7 @@ static bool examine(struct vb_ib_connection *connection, int64_t step)
         if (!is_waiting(qp) || may_keep_waiting(qp, liveness))
             continue;
         qp->silence += step;
-        // It was free to end, and its goodbye may have been lost.
-        bool has_left = connection->peer->has_finalized && flow_is_waiting(connection) &&
-                        liveness == VB_NO_SIGN;
+        bool has_left = liveness == VB_NO_SIGN && may_have_left(connection);
         if (qp->silence < (has_left ? LEFT_AFTER : GIVE_UP_AFTER) * tick_time)
             continue;
         if (is_connecting(connection))

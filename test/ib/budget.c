@@ -3,12 +3,14 @@
 // run: ranks=12 on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=5 STRICT_DELAYS=never args=busiest
 // run: ranks=6 on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=3 args=popular
 // run: ranks=3 on=ib device=real,strict VERBATIM_IB_MAX_CONNECTIONS=2 args=sleeping split=no
+// run: ranks=12 on=ib device=mlx5 memlock=8M VERBATIM_IB_MAX_CONNECTIONS=0 VERBATIM_IB_TIMEOUT=1200s VERBATIM_P2P_IB_EAGER_LIMIT=64K STRICT_DELAYS=never STRICT_DATAGRAM_FAULTS=never args=flooded
 // run: ranks=2 on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=0 STRICT_DATAGRAM_FAULTS=never args=ping-pong
 // run: ranks=2 on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=0 STRICT_DATAGRAM_FAULTS=often args=lossy
 // run: ranks=6 on=mixed hosts=3 device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=5 args=fits
 #include "support/mpi_check.h"
 #include "support/random.h"
 #include "support/settings.h"
+#include <math.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -76,23 +78,38 @@ static void check_popular(void)
     }
 }
 
-// Rank 0 stays outside MPI until the others have finished with it.
-static void check_sleeping(void)
+// Gives rank 0's process, which the others signal once they have finished with it.
+static pid_t share_sleeper(void)
 {
-    enum { WORDS = 1 << 15 };
-    int64_t *words, process = getpid(), one = 1, old;
-    MPI_Win win;
-    MPI_Win_allocate(WORDS * sizeof *words, sizeof *words, MPI_INFO_NULL, MPI_COMM_WORLD, &words,
-                     &win);
-    *words = 0;
     sigset_t done;
     sigemptyset(&done);
     sigaddset(&done, SIGRTMIN);
     pthread_sigmask(SIG_BLOCK, &done, NULL);
-    MPI_Bcast(&process, 1, MPI_INT64_T, 0, MPI_COMM_WORLD);
+    int process = getpid();
+    MPI_Bcast(&process, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    return process;
+}
+
+static void sleep_outside_mpi(void)
+{
+    sigset_t done;
+    sigemptyset(&done);
+    sigaddset(&done, SIGRTMIN);
+    for (int left = ranks - 1; left > 0; left -= sigwaitinfo(&done, NULL) > 0)
+        continue;
+}
+
+static void check_sleeping(void)
+{
+    enum { WORDS = 1 << 15 };
+    int64_t *words, one = 1, old;
+    MPI_Win win;
+    MPI_Win_allocate(WORDS * sizeof *words, sizeof *words, MPI_INFO_NULL, MPI_COMM_WORLD, &words,
+                     &win);
+    *words = 0;
+    pid_t sleeper = share_sleeper();
     if (rank == 0) {
-        for (int left = ranks - 1; left > 0; left -= sigwaitinfo(&done, NULL) > 0)
-            continue;
+        sleep_outside_mpi();
         CHECK_GT(counter_level("ib_datagram_peers"), 0);
     } else {
         int64_t *out = test_alloc(sizeof *out * WORDS), *in = test_alloc(sizeof *in * WORDS);
@@ -104,12 +121,41 @@ static void check_sleeping(void)
         MPI_Get(in, WORDS - 1, MPI_INT64_T, 0, 1, WORDS - 1, MPI_INT64_T, win);
         MPI_Win_unlock(0, win);
         CHECK_PATTERN(in, sizeof *in * (WORDS - 1), rank);
-        kill((pid_t)process, SIGRTMIN);
+        kill(sleeper, SIGRTMIN);
         free(out);
         free(in);
     }
     MPI_Win_fence(0, win);
     CHECK(rank != 0 || *words == ranks - 1);
+    MPI_Win_free(&win);
+}
+
+// Eager messages, too short to fill a window, together fill a sleeper's queue. It still answers.
+static void check_flooded(void)
+{
+    static char message[45000];
+    char *base;
+    MPI_Win win;
+    MPI_Win_allocate(ranks, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win);
+    dense_exchange(8);
+    pid_t sleeper = share_sleeper();
+    double start = MPI_Wtime() + 0.3;
+    MPI_Bcast(&start, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+    if (rank == 0) {
+        sleep_outside_mpi();
+    } else {
+        usleep((useconds_t)fmax(0, (start - MPI_Wtime()) * 1e6));
+        MPI_Send(message, sizeof message, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
+        usleep(50000);
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win);
+        MPI_Put(&(char){(char)rank}, 1, MPI_CHAR, 0, rank, 1, MPI_CHAR, win);
+        MPI_Win_unlock(0, win);
+        kill(sleeper, SIGRTMIN);
+    }
+    for (int other = 1; rank == 0 && other < ranks; other++) {
+        MPI_Recv(message, sizeof message, MPI_BYTE, other, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        CHECK_EQ(base[other], other);
+    }
     MPI_Win_free(&win);
 }
 
@@ -161,11 +207,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*check)(void);
-    } cases[] = {{"busiest", check_busiest},
-                 {"popular", check_popular},
-                 {"sleeping", check_sleeping},
-                 {"ping-pong", check_ping_pong},
-                 {"lossy", check_lossy}};
+    } cases[] = {{"busiest", check_busiest},     {"popular", check_popular},
+                 {"sleeping", check_sleeping},   {"flooded", check_flooded},
+                 {"ping-pong", check_ping_pong}, {"lossy", check_lossy}};
     size_t chosen = 0;
     while (chosen < LENGTH(cases) && strcmp(cases[chosen].name, argv[1]) != 0)
         chosen++;

@@ -188,6 +188,20 @@ static void check_ping_pong(void)
     finish();
 }
 
+// With all flows together at their bound, each waits for its one message's acknowledgement.
+static void check_bound(void)
+{
+    size_max = VB_IB_FLOW_SMALL;
+    begin((struct network){.name = "at the bound"}, 1024, 1);
+    vb_ib_flows.kept_bytes += VB_IB_FLOWS_BYTES;
+    send_message(0);
+    CHECK(!vb_ib_flow_has_room(&ends[0].flow, VB_IB_FLOW_WINDOW));
+    arrive(1);
+    CHECK_EQ(ends[1].reports, 1);
+    vb_ib_flows.kept_bytes -= VB_IB_FLOWS_BYTES;
+    finish();
+}
+
 static void check_violation(const char *name, struct vb_ib_flow_header header, size_t size)
 {
     begin((struct network){.name = name}, 1024, 1);
@@ -204,6 +218,7 @@ int main(void)
 {
     rng = rng_stream(0);
     check_ping_pong();
+    check_bound();
     check_violation("what was never sent is acknowledged",
                     (struct vb_ib_flow_header){.acknowledged = 1, .message_size = 8}, 8);
     check_violation("more than its message", (struct vb_ib_flow_header){.message_size = 4}, 8);

@@ -384,19 +384,20 @@ int vb_win_create(int flavor, void *base, int64_t size, int64_t disp_unit,
 
     struct win_setup plan = {.parent = comm, .alignment = vb_alignment_hint(info)};
     int error = find_neighbours(&plan, flavor == MPI_WIN_FLAVOR_SHARED);
-    plan.agreed = (struct parameters){
-        .context = comm->rank == 0 ? vb_context_new() : 0,
-        .failure = failure_of(error, comm),
-        .size = size,
-        .inverted_size = ~(uint64_t)size,
-        .unit = disp_unit,
-        .inverted_unit = ~(uint64_t)disp_unit,
-        .alignment = plan.alignment,
-        .inverted_rank_with_memory = size ? ~(uint64_t)comm->rank : 0,
-        .spans_hosts = plan.neighbour_count<comm->size, .has_many_ranks = comm->size> small_ranks,
-        .fault_tolerant = vb_boot.fault_tolerant,
-        .declines_nic_atomics = !vb_win_wants_nic_atomics(info),
-        .apart = vb_info_boolean(info, "alloc_shared_noncontig", false)};
+    plan.agreed =
+        (struct parameters){.context = comm->rank == 0 ? vb_context_new() : 0,
+                            .failure = failure_of(error, comm),
+                            .size = size,
+                            .inverted_size = ~(uint64_t)size,
+                            .unit = disp_unit,
+                            .inverted_unit = ~(uint64_t)disp_unit,
+                            .alignment = plan.alignment,
+                            .inverted_rank_with_memory = size ? ~(uint64_t)comm->rank : 0,
+                            .spans_hosts = plan.neighbour_count != comm->size,
+                            .has_many_ranks = comm->size > small_ranks,
+                            .fault_tolerant = vb_boot.fault_tolerant,
+                            .declines_nic_atomics = !vb_win_wants_nic_atomics(info),
+                            .apart = vb_info_boolean(info, "alloc_shared_noncontig", false)};
     error = agree_on_greatest(&plan.agreed, sizeof plan.agreed, comm);
     if (!error && !(error = fail_together(plan.agreed.failure, comm))) {
         plan.win = vb_win_new(comm, plan.agreed.context, flavor);

@@ -32,9 +32,9 @@ static void probe_holders(struct vb_timer *timer)
 }
 
 // Whoever has set a mark is connected to us, so others that share the mark are left in peace.
-static struct vb_peer *as_holder(const struct vb_win *win, const struct vb_peer *peer)
+static struct vb_peer *as_holder(const struct vb_win *win, struct vb_peer *peer)
 {
-    if (peer->is_closed || !(vb_peer_has_connection(peer) || vb_peer_is_self(peer)))
+    if (peer->is_closed || !(vb_peer_is_connected(peer) || vb_peer_is_self(peer)))
         return NULL;
     int rank = vb_group_rank_of(win->comm->group, peer->id);
     bool is_marked =

@@ -12,6 +12,7 @@
 //
 // A large window can afford neither. Its global lock is a mode of osc/mode.h, as is the right to
 // draw a writer's ticket, and only a failure disables it.
+#include "boot/directory.h"
 #include "osc/epoch.h"
 #include "osc/holders.h"
 #include "osc/members.h"
@@ -120,11 +121,24 @@ static int drain_global(struct vb_win *win)
     return vb_win_propagate(win, error);
 }
 
-// Where a member is on record while it holds the global lock. In a large window that is far away,
-// so that the record outlives the member's host.
+// The hosts of another job are not known alike on all ranks.
+static int host_of(const struct vb_win *win, int member)
+{
+    return vb_group_is_of_own_job(win->comm->group)
+               ? vb_directory_host_index(vb_comm_peer_id(win->comm, member))
+               : member;
+}
+
+// Where a member is on record while it holds the global lock. In a large window that is on another
+// host, so that the record outlives the member's.
 static struct vb_target *witness_of(struct vb_win *win, int member)
 {
-    return vb_target_of(win, win->is_large ? (member + win->size / 2) % win->size : 0);
+    if (!win->is_large)
+        return vb_target_of(win, 0);
+    int witness = (member + win->size / 2) % win->size;
+    for (int left = win->size; left > 0 && host_of(win, witness) == host_of(win, member); left--)
+        witness = (witness + 1) % win->size;
+    return vb_target_of(win, witness);
 }
 
 // After a failure, modes no longer change. A record that has gone with its witness is passed over.

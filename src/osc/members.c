@@ -2,6 +2,8 @@
 #include "osc/sync.h"
 #include "osc/tree.h"
 
+#define NEWS_OF_FAILURE (5 * VB_SECOND) // How long the launcher may take to tell all.
+
 // A sum of enum vb_member_state; 0 if the member has failed.
 static uint64_t state_of(struct vb_win *win, int member, enum vb_am_type type, int other)
 {
@@ -30,7 +32,10 @@ static int member_after(const struct vb_win *win, int steps)
 
 void vb_members_check(struct vb_win *win)
 {
-    for (int steps = 1; steps < win->size && !vb_win_failed_member(win); steps++)
+    int64_t start = vb_now();
+    while (win->is_large && !vb_win_failure(win) && vb_now() - start < NEWS_OF_FAILURE)
+        vb_win_back_off(win, start);
+    for (int steps = 1; !win->is_large && steps < win->size && !vb_win_failed_member(win); steps++)
         state_of(win, member_after(win, steps), VB_AM_STATE, 0);
 }
 

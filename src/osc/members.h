@@ -7,7 +7,8 @@
 // Whether that member counts `other` as failed.
 bool vb_member_has_lost(struct vb_win *win, int member, int other);
 
-// Hears from each member, until one is found to have failed.
+// Hears from each member, until one is found to have failed. In a large window it only waits a
+// while to be told of one.
 void vb_members_check(struct vb_win *win);
 
 // Tells each member that the global lock is disabled, and waits until it does not hold that.

@@ -30,14 +30,6 @@ static void collect(struct vb_peer *peer, void *peers)
     vb_map_put(peers, vb_key(peer ? (uintptr_t)peer->main : 0), peer ? peer : peers);
 }
 
-static bool is_connected(struct vb_peer *main)
-{
-    VB_EACH_SIBLING (peer, main)
-        if (vb_peer_has_connection(peer))
-            return true;
-    return false;
-}
-
 bool vb_probe_awaited_peers(struct vb_peer *also)
 {
     vb_unlock_process();
@@ -50,7 +42,8 @@ bool vb_probe_awaited_peers(struct vb_peer *also)
     // For any source, those we are connected to stand in: probing all would connect to all.
     bool any = also == &vb_any_peer || vb_any_peer.sleepers || vb_map_get(&awaited, vb_key(0));
     VB_EACH_PEER (peer)
-        if ((also && peer == also->main) || (any && is_connected(peer) && !peer->has_finalized) ||
+        if ((also && peer == also->main) ||
+            (any && vb_peer_is_connected(peer) && !peer->has_finalized) ||
             vb_map_get(&awaited, vb_key((uintptr_t)peer)))
             vb_peer_probe(peer);
     vb_map_clear(&awaited);

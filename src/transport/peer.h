@@ -131,6 +131,15 @@ static inline bool vb_peer_has_connection(const struct vb_peer *peer)
     return false VB_TRANSPORT_TABLE(VB_OR_CONNECTION);
 }
 
+// On any endpoint whose lock is held. It needs the process's.
+static inline bool vb_peer_is_connected(struct vb_peer *main)
+{
+    VB_EACH_SIBLING (peer, main)
+        if (vb_holds(vb_endpoint_bit(peer->endpoint_index)) && vb_peer_has_connection(peer))
+            return true;
+    return false;
+}
+
 // The rest take the process's lock.
 
 // Whether its transport is open, or could be opened. If not, the peer fails with the reason.

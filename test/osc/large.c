@@ -1,11 +1,12 @@
 // In a large window an origin asks each target once for its address and keys. Small accesses that
 // are surely within bounds do not wait for that, even if the target is stopped, and all others
 // still get their errors at once. Under --with-ft, a rank that dies within MPI_Win_lock_all is
-// reported.
+// reported, even if its whole host does.
 //
 // run: ranks=4 on=mixed device=mlx5,meagre VERBATIM_OSC_SMALL_WINDOW_RANKS=0
 // run: ranks=4 on=tcp VERBATIM_OSC_SMALL_WINDOW_RANKS=0
 // run: ranks=6 on=mixed device=mlx5 mpirun="--with-ft" args=kill VERBATIM_OSC_SMALL_WINDOW_RANKS=0
+// run: ranks=4 on=mixed device=mlx5 mpirun="--with-ft" args=host VERBATIM_OSC_SMALL_WINDOW_RANKS=0
 // run: ranks=4 on=mixed device=real VERBATIM_OSC_SMALL_WINDOW_RANKS=0 only=full
 #include "support/random.h"
 #include "windows.h"
@@ -100,13 +101,33 @@ static void check_death(void)
     window_free_expecting(&released, MPIX_ERR_PROC_FAILED);
 }
 
+// The window's ranks are dealt to the two hosts in turn.
+static void check_death_of_host(void)
+{
+    MPI_Comm dealt;
+    MPI_Win win;
+    void *base;
+    CHECK_OK(MPI_Comm_split(MPI_COMM_WORLD, 0, rank % 2, &dealt));
+    CHECK_OK(MPI_Win_allocate(8, 1, MPI_INFO_NULL, dealt, &base, &win));
+    CHECK_OK(MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN));
+    if (rank >= 2)
+        CHECK_OK(MPI_Win_lock_all(0, win));
+    CHECK_OK(MPIX_Comm_agree(MPI_COMM_WORLD, &(int){1}));
+    if (rank >= 2)
+        raise(SIGKILL);
+    CHECK_CLASS(MPIX_Comm_agree(MPI_COMM_WORLD, &(int){1}), MPIX_ERR_PROC_FAILED);
+    CHECK_CLASS(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win), MPIX_ERR_PROC_FAILED);
+    CHECK_CLASS(MPI_Win_free(&win), MPIX_ERR_PROC_FAILED);
+    CHECK_OK(MPI_Comm_free(&dealt));
+}
+
 int main(int argc, char **argv)
 {
     CHECK_OK(MPI_Init(&argc, &argv));
     CHECK_OK(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
     rank = rank_in(MPI_COMM_WORLD);
     if (argc > 1)
-        check_death();
+        (strcmp(argv[1], "host") == 0 ? check_death_of_host : check_death)();
     for (enum flavor flavor = CREATE; argc == 1 && flavor < DYNAMIC; flavor++) {
         check_stopped_target(flavor);
         for (int call = 0; call < 8; call++)

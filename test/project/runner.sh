@@ -62,7 +62,7 @@ touch test/strict/device/device.c
 script strict 'on=rails device=strict' true
 script named 'on=ib device=irdma' true
 cp test/room/strict.sh test/ib
-check_equal "$(profiles ib)" 'mlx5 meagre lid'
+check_equal "$(profiles ib)" 'mlx5 meagre lid connections=0'
 check_equal "$(profiles ib --full)" 'mlx5 meagre lid bnxt_re irdma subnets'
 check_equal "$(profiles ib --device strict)" "$(profiles ib --full)"
 check_equal "$(profiles room/strict --full)" 'mlx5 meagre lid'

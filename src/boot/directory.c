@@ -10,6 +10,7 @@
 
 // Before the job's fence, a request that takes longer is probably for a rank that has not started.
 #define PROMPT_ANSWER (250 * VB_MILLISECOND)
+#define LOOKING_INTERVAL (50 * VB_MICROSECOND)
 
 struct vb_peer_address vb_own_address;
 
@@ -195,6 +196,16 @@ void vb_directory_answer(int rank, const char *address, const char *failure)
         continue;
 }
 
+// A caller that spins may never serve the poll set. It may also ask for thousands of ranks in turn.
+static void look_for_answers(void)
+{
+    static int64_t due;
+    if (vb_now() < due)
+        return;
+    vb_launcher->collect(0);
+    due = vb_now() + LOOKING_INTERVAL;
+}
+
 bool vb_directory_request(int id, vb_address_handler *handler)
 {
     if (vb_directory_known_address(id))
@@ -210,7 +221,7 @@ bool vb_directory_request(int id, vb_address_handler *handler)
         if (vb_launcher->awaits_late_ranks || request == first_of(&queued))
             ask(request);
     } else if (!request->is_answered) {
-        vb_launcher->collect(0); // A caller that spins may never serve the poll set.
+        look_for_answers();
     }
     request->handler = handler ?: request->handler;
     return !request->failure || vb_fail(false, "%s", request->failure);

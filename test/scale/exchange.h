@@ -3,6 +3,7 @@
 
 #include "support/mpi_check.h"
 #include "support/random.h"
+#include <sys/resource.h>
 
 #define IN_FLIGHT 128 // Distances at a time.
 #define STRIDE 37     // Between neighbours, so that they are on other hosts too. It is prime.
@@ -11,6 +12,8 @@ static int rank, size;
 
 static inline void start(void)
 {
+    // One agent serves all the pretend hosts, and would get only one rank's share of the cores.
+    CHECK_EQ(setpriority(PRIO_PROCESS, 0, 19), 0);
     CHECK_OK(MPI_Init(NULL, NULL));
     rank = rank_in(MPI_COMM_WORLD);
     size = size_of(MPI_COMM_WORLD);

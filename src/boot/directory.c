@@ -14,8 +14,8 @@
 
 struct vb_peer_address vb_own_address;
 
-// By id. Those of our own job, which may be many, are unpacked while they are used.
-static struct vb_map addresses_in_other_jobs, packed_addresses, unpacked_addresses;
+// By id. They may be many, so they are unpacked only while they are used.
+static struct vb_map packed_addresses, unpacked_addresses;
 enum { MOST_UNPACKED = 64 };
 
 // In order of their ids, which follow our own job's.
@@ -63,26 +63,15 @@ int vb_directory_id(struct vb_name name)
     return (job ? job : add_job(name))->first_id + name.rank;
 }
 
-static struct vb_peer_address *place_in(struct vb_map *addresses, int id)
-{
-    struct vb_peer_address *place = vb_map_get(addresses, vb_key((uint64_t)id));
-    if (!place)
-        vb_map_put(addresses, vb_key((uint64_t)id), place = VB_NEW(struct vb_peer_address));
-    return place;
-}
-
 void vb_directory_set_address(int id, const struct vb_peer_address *address)
 {
     struct vb_peer_address kept = *address;
     kept.host_name[sizeof kept.host_name - 1] = '\0';
-    if (id >= vb_boot.size) {
-        *place_in(&addresses_in_other_jobs, id) = kept;
-        return;
-    }
     free(vb_map_remove(&packed_addresses, vb_key((uint64_t)id)));
     vb_map_put(&packed_addresses, vb_key((uint64_t)id), vb_address_pack(&kept));
-    if (vb_map_get(&unpacked_addresses, vb_key((uint64_t)id)))
-        *place_in(&unpacked_addresses, id) = kept;
+    struct vb_peer_address *in_use = vb_map_get(&unpacked_addresses, vb_key((uint64_t)id));
+    if (in_use)
+        *in_use = kept;
 }
 
 static void drop_unpacked(VB_UNUSED struct vb_timer *timer)
@@ -98,14 +87,13 @@ const struct vb_peer_address *vb_directory_known_address(int id)
     static struct vb_timer soon = {.expired = drop_unpacked};
     if (id == vb_boot.rank)
         return &vb_own_address;
-    if (id >= vb_boot.size)
-        return vb_map_get(&addresses_in_other_jobs, vb_key((uint64_t)id));
     vb_lock_process();
     struct vb_peer_address *address = vb_map_get(&unpacked_addresses, vb_key((uint64_t)id));
     const struct vb_packed_address *packed = vb_map_get(&packed_addresses, vb_key((uint64_t)id));
     if (address || !packed)
         return address;
-    vb_address_unpack(packed, address = place_in(&unpacked_addresses, id));
+    vb_address_unpack(packed, address = VB_NEW(struct vb_peer_address));
+    vb_map_put(&unpacked_addresses, vb_key((uint64_t)id), address);
     if (unpacked_addresses.count > MOST_UNPACKED && !vb_timer_is_set(&soon))
         vb_timer_set(&soon, 0);
     return address;

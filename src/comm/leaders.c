@@ -121,7 +121,7 @@ bool vb_leaders_add_address(int id, const struct vb_peer_address *address)
                        vb_peer_text(vb_peer_get(id)).text);
     bool was_local = vb_directory_is_local(id);
     vb_directory_set_address(id, address);
-    if (!was_local && vb_directory_is_local(id))
+    if (!was_local && address->host == vb_own_address.host)
         vb_bytes_append(&neighbours, &id, sizeof id);
     struct vb_peer *peer = vb_peer_if_known(id);
     if (peer) // It wrote before we knew its host, and its transports.

@@ -26,11 +26,14 @@ ZERO_COPY_ROWS = """
     alltoall-64KiB allgather-64KiB allreduce-64KiB iallreduce-64KiB reduce-64KiB bcast-64KiB
     partitioned-64KiB
 """
-ZERO_COPY = "/zero-copy"
-# By the suffix of their names: rows, and the settings that they run with.
-GROUPS: dict[str, tuple[str, dict[str, str]]] = {
-    "": (DEFAULT_ROWS, {}),
-    ZERO_COPY: (ZERO_COPY_ROWS, {"VERBATIM_P2P_IB_EAGER_LIMIT": "8K", "UCX_RNDV_THRESH": "8192"}),
+DATAGRAM_ROWS = "message-8B message-16KiB put-flush fetch-add"
+ZERO_COPY = {"VERBATIM_P2P_IB_EAGER_LIMIT": "8K", "UCX_RNDV_THRESH": "8192"}
+DATAGRAMS = {"VERBATIM_IB_MAX_CONNECTIONS": "0", "UCX_TLS": "ud_verbs,self"}
+# By the suffix of their names: a title, rows, and the settings that they run with.
+GROUPS: dict[str, tuple[str, str, dict[str, str]]] = {
+    "": ("Default settings", DEFAULT_ROWS, {}),
+    "/zero-copy": ("Zero copy", ZERO_COPY_ROWS, ZERO_COPY),
+    "/datagrams": ("Datagrams", DATAGRAM_ROWS, DATAGRAMS),
 }
 RULE = "For the ratios, a count plus 0.1 is rounded down to a half, and is taken as at least 1."
 
@@ -89,7 +92,7 @@ def race(mpis: list[Contestant], folder: Path, pattern: str, delay_ms: int) -> N
     """On the first of the two guests."""
     subprocess.run(["guest-link", "impair", "delay", f"{delay_ms}ms"], check=True)
     counts = Counts()
-    for suffix, (names, settings) in GROUPS.items():
+    for suffix, (_, names, settings) in GROUPS.items():
         rows = [row for row in names.split() if re.search(pattern, row + suffix)]
         for mpi in mpis if rows else []:
             print(f"{mpi.name}: {len(rows)} rows{suffix}", file=sys.stderr)
@@ -100,8 +103,8 @@ def race(mpis: list[Contestant], folder: Path, pattern: str, delay_ms: int) -> N
     print(results.table(counts))
     if ratios := counts.ratios():
         print(f"\n{RULE}")
-        for title, is_zero_copy in (("Default settings", False), ("Zero copy", True)):
-            part = {row: ratios[row] for row in ratios if row.endswith(ZERO_COPY) == is_zero_copy}
+        for suffix, (title, _, _) in GROUPS.items():
+            part = {row: ratios[row] for row in ratios if row.partition("/")[2] == suffix[1:]}
             if part and part != ratios:
                 print(results.headline(title, part))
         print(results.headline("All", ratios))

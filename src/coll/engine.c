@@ -173,8 +173,6 @@ static VB_COLD void cancel_if_peer_absent(struct vb_execution *exec, const struc
 // Our partners may not know of the failure, and would then wait for ever.
 static VB_COLD void abandon(struct vb_execution *exec)
 {
-    if (exec->is_abandoned)
-        return;
     exec->is_abandoned = true;
     vb_active_end(&exec->active);
     for (int at = 0, last = -1; at < exec->schedule.count && !exec->active.comm->revoked; at++) {
@@ -189,7 +187,7 @@ static VB_COLD void abandon(struct vb_execution *exec)
 static VB_COLD void abandon_if_cancelled(struct vb_execution *exec, const struct vb_action *step)
 {
     exec->is_cancelling = false;
-    if (!vb_status_cancelled(&step->request->status))
+    if (exec->is_abandoned || !vb_status_cancelled(&step->request->status))
         return;
     abandon(exec);
     record_error(exec, vb_coll_failed_upstream(exec->active.comm, address_of(exec, step).rank));

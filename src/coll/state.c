@@ -9,6 +9,7 @@ static void forget(struct vb_comm *comm)
 {
     struct vb_coll_state *state = comm->coll;
     vb_recent_forget(comm);
+    vb_map_remove(&vb_coll_queues_of(comm->endpoint)->warnings, vb_key(comm->context));
     vb_shared_close(&state->shared);
     vb_hosts_clear(&state->layout.hosts);
     vb_hosts_clear(&state->layout.remote_hosts);

@@ -1,8 +1,11 @@
 // Two ranks lose each other, and no launcher tells the rest. One that thus lacks the sizes of a v
 // form leaves the call, and those who wait for it return too, though they know of no failure.
 //
+// The two share a host. Or they lead two hosts, whose other ranks come too late.
+//
 // build: static
 // run: ranks=6 on=mixed hosts=3 device=mlx5 VERBATIM_COLL_FLAT_RANKS=1
+// run: ranks=6 on=mixed hosts=3 device=mlx5 VERBATIM_COLL_FLAT_RANKS=1 args=late
 #include "support/mpi_check.h"
 #include "transport/peer.h"
 
@@ -77,8 +80,9 @@ static void meet(MPI_Comm comm)
                               MPI_STATUS_IGNORE));
 }
 
-int main(void)
+int main(int argc, VB_UNUSED char **argv)
 {
+    bool has_late_ranks = argc > 1;
     MPI_Session session; // It ends without a barrier.
     MPI_Group world;
     MPI_Comm all, comms[CALLS * FORMS * 2];
@@ -90,13 +94,18 @@ int main(void)
     for (size_t at = 0; at < LENGTH(comms); at++)
         CHECK_OK(MPI_Comm_dup(all, &comms[at]));
     meet(all);
-    if (rank >= RANKS - 2) {
+    int first = has_late_ranks ? 2 : 5, second = 4;
+    if (rank == first || rank == second) {
         vb_lock();
-        vb_peer_fail(vb_peer_get(rank ^ 1), "the test has cut the link.");
+        vb_peer_fail(vb_peer_get(first + second - rank), "the test has cut the link.");
         vb_unlock();
     }
     for (int at = 0; at < (int)LENGTH(comms); at++) {
+        if (has_late_ranks && rank >= 2 && rank % 2 == 1)
+            CHECK_OK(MPI_Recv(NULL, 0, MPI_BYTE, rank - 1, 0, all, MPI_STATUS_IGNORE));
         check_call(at % CALLS, at / CALLS % FORMS, at < CALLS * FORMS ? 10 : LARGE, comms[at]);
+        if (has_late_ranks && rank >= 2 && rank % 2 == 0)
+            CHECK_OK(MPI_Send(NULL, 0, MPI_BYTE, rank + 1, 0, all));
         meet(all);
         CHECK_OK(MPI_Comm_free(&comms[at]));
     }

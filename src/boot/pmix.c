@@ -301,6 +301,10 @@ static void collect(int milliseconds)
 {
     if (poll(&(struct pollfd){.fd = answer_watch.fd, .events = POLLIN}, 1, milliseconds) > 0)
         take_answers(&answer_watch);
+    if (vb_timer_is_set(&retry) && retry.deadline <= vb_now()) { // Our caller may serve no timers.
+        vb_timer_cancel(&retry);
+        ask_again(&retry);
+    }
 }
 
 static void abort_job(int exit_code)

@@ -13,6 +13,7 @@ VB_EXTERN struct vb_boot {
     bool fault_tolerant;      // The launcher lets the job go on after a rank fails.
     bool needs_all_addresses; // The launcher gives none once MPI has ended for the first time.
     bool needs_own_barrier;   // It has no fence: make a barrier before vb_boot_await_job().
+    bool awaits_all;          // MPI_Init has begun to wait for that fence or barrier.
     bool all_have_started;    // All ranks have published their addresses: the fence is behind us.
     _Atomic bool is_fetching; // The launcher is about to give an address.
     bool is_in_use;           // See vb_boot_begin_use().

@@ -151,6 +151,7 @@ static void remove_user(void)
 static int await_job(void)
 {
     int error = MPI_SUCCESS;
+    vb_boot.awaits_all = true;
     if (vb_boot.needs_own_barrier) {
         struct vb_comm *all = open_whole_job(START_CONTEXT);
         error = vb_barrier(all);

@@ -74,7 +74,8 @@ struct vb_transport *vb_transport_to(int id)
     vb_lock_process();
     const struct vb_peer_address *address = vb_directory_known_address(id);
     // Without MPI_Init no rank knows that it is the only one to speak.
-    if (address && id < vb_boot.size && !vb_boot.all_have_started && vb_boot.local_rank == 0)
+    if (address && id < vb_boot.size && !vb_boot.all_have_started && !vb_boot.awaits_all &&
+        vb_boot.local_rank == 0)
         vb_transport_warn_beside(address);
     bool is_past_ours = false;
     for (int row = 0; address && vb_transports.rows && vb_transports.rows[row]; row++) {

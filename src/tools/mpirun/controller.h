@@ -32,6 +32,7 @@ struct job {
     int in_fence;
     bool is_initialized;     // All its ranks have passed a fence: MPI_Init is behind them.
     struct rank *left_early; // The first that ended before that.
+    int early_exit_code;     // Of that one, if it failed and the job went on.
     bool is_hurried, is_ending;
 
     // For a spawned job.

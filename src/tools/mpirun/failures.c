@@ -115,6 +115,8 @@ static void judge_failure(struct rank *rank, int status)
     } else if (can_go_on_without(rank)) {
         say("%s %s; the job goes on.", rank_text(rank).text, cause);
         tell_survivors(rank, code, cause);
+        if (rank == rank->job->left_early)
+            rank->job->early_exit_code = code;
     } else {
         fail_job(rank->job, code, vb_format("%s %s.%s", rank_text(rank).text, cause, advice));
     }
@@ -137,10 +139,11 @@ void failure_judge_exit(struct rank *rank, int status)
 void failure_check_stragglers(struct job *job)
 {
     if (job->left_early && (job->in_fence || job->request_id))
-        fail_job(job, 1,
-                 vb_format("%s exited without calling MPI_Init, and %s for it.",
-                           rank_text(job->left_early).text,
-                           job->request_id ? "its parent waits" : "the other ranks wait"));
+        fail_job(
+            job, job->early_exit_code ?: 1,
+            vb_format("%s %s MPI_Init, and %s for it.", rank_text(job->left_early).text,
+                      job->early_exit_code ? "failed before the end of" : "exited without calling",
+                      job->request_id ? "its parent waits" : "the other ranks wait"));
 }
 
 void failure_abort(struct rank *rank, int exit_code)

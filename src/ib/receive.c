@@ -137,7 +137,8 @@ VB_COLD static void take_reset(struct vb_ib_connection *connection, unsigned fla
     vb_failure_set(flags & VB_IB_FLOW_IS_REFUSAL
                        ? "it refused an access to its memory. A buffer or a window was probably "
                          "freed while it was in use. Check the program."
-                       : "it has closed its end of the connection. See its own message.");
+                       : "it has closed its end of the verbs connection, as after a failure of its "
+                         "adapter. Look for its own message, and in \"dmesg\" on its host.");
     vb_ib_connection_break(connection);
     connection->has_lost_work |= (flags & VB_IB_FLOW_IS_REFUSAL) != 0;
 }

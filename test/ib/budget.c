@@ -195,7 +195,8 @@ static void check_all_take(bool takes_queue_pairs, int64_t expected)
     dense_exchange(8);
     trade(rank ^ 1, rank ^ 1, 200000);
     CHECK_EQ(counter_level("ib_datagram_peers") == 0, takes_queue_pairs);
-    CHECK(!expected || setting_read("IB_MAX_CONNECTIONS") == expected);
+    if (expected)
+        CHECK_EQ(setting_read("IB_MAX_CONNECTIONS"), expected);
     CHECK_LE(counter_level("ib_queue_pairs"), setting_read("IB_MAX_CONNECTIONS"));
 }
 

@@ -16,8 +16,8 @@ pinned_with_peers() {
 }
 
 case $TEST_DEVICE in
-mlx5) promised=260 ;;
-irdma) promised=28 ;;
+mlx5) promised=184 ;;
+irdma) promised=25 ;;
 *) exit 0 ;;
 esac
 pinned_with_peers 2

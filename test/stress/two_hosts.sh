@@ -25,4 +25,5 @@ fi
 guest-link impair loss 1% delay 1ms
 export VERBATIM_IB_TIMEOUT=10s # A lost last packet costs a seventh of this.
 run_job
-check [ $(($(port_counter out_of_seq_request) + $(port_counter duplicate_request))) -gt 0 ]
+# These count only for reliable queue pairs.
+limits_connections || check [ $(($(port_counter out_of_seq_request) + $(port_counter duplicate_request))) -gt 0 ]

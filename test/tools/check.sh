@@ -32,6 +32,8 @@ mixed)
     check_report "[l['tcp'] for l in r['links']] == [False, True, True]" \
         "all(l['bandwidth_MBps'] and not l['rails'] and set(l['protocols'].values()) == {'tcp'}
             for l in r['links'][1:])" "rules - {'behind_others', 'suspect_host'} == {'fewer_rails'}"
+    VERBATIM_IB_MAX_CONNECTIONS=0 check_fabric -n 2
+    check_report "link['protocols']['atomics'] == 'absent'" "link['protocols']['put'] == 'verified'"
     check_fabric -n 6
     # No more rounds than hosts, and no host has two links in one.
     check_sound "len(r['hosts']) == 4 and len({tuple(l['hosts']) for l in r['links']}) == 6" \

@@ -1,7 +1,7 @@
 #!/bin/bash
 # verbatim-info --check passes the link between two real hosts, and fails it once it is capped.
 #
-# run: on=pair limit=200
+# run: on=pair limit=200 datagrams=no
 . "$TEST_ROOT/test/support/check.sh"
 check_fabric=(mpirun --host 'node1,node2' verbatim-info --check)
 

@@ -43,7 +43,8 @@ void find_what_is_lacking(struct checked_host *host)
     // The transport is not open yet, and the port's speed may lower the default this far.
     host->eager_limit = vb_min(setting_value("P2P_IB_EAGER_LIMIT"), vb_eager_break_even(0));
     host->lacks[SCATTER_GATHER] = setting_value("IB_ZERO_COPY_BLOCK") > LARGEST_SIZE / BLOCKS;
-    host->lacks[ATOMICS] = strcmp(atomics->choices[setting_value("OSC_ATOMICS")], "cpu") == 0;
+    host->lacks[ATOMICS] = strcmp(atomics->choices[setting_value("OSC_ATOMICS")], "cpu") == 0 ||
+                           setting_value("IB_MAX_CONNECTIONS") < 2;
     for (int rail = 0; rail < host->ib.rail_count; rail++)
         host->lacks[ATOMICS] |= !host->ib.rails[rail].has_atomics;
     host->lacks[STRIPING] = host->ib.stripe_count < 2;

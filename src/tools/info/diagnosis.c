@@ -30,7 +30,7 @@ const struct protocol_facts protocols[PROTOCOL_COUNT] = {
     [GET] = {"get", {"osc_rdma_read_bytes"}, NULL},
     [ATOMICS] = {"atomics",
                  {"osc_nic_atomics"},
-                 "an adapter has none, the first rails are apart, or VERBATIM_OSC_ATOMICS is cpu"},
+                 "an adapter has none, the first rails are apart, or a setting rules them out"},
     [STRIPING] = {"striping", {"ib_striped_bytes"}, "there is no second rail to use"},
     [CACHE] = {"registration-cache",
                {"ib_registration_hits", "ib_registration_invalidations"},

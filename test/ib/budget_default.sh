@@ -14,7 +14,7 @@ check_ok mpirun -n 8 env STRICT_MAX_QP=16 budget exceeds
 
 # What the manual gives for this limit on locked memory.
 [ "$TEST_DEVICE" = mlx5 ] && share=184 || share=25
-check_ok mpirun -n 2 env STRICT_DEVICES=1 budget fits $share
+check_ok mpirun -n 2 env STRICT_DEVICES=1 budget fits "$share"
 
 # Without a shared receive queue, each queue pair pins its own buffers.
 [ "$TEST_DEVICE" != irdma ] || check_ok mpirun -n 28 env STRICT_DEVICES=1 budget exceeds

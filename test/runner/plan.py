@@ -219,15 +219,16 @@ def runs_at(first: Run, selection: Selection, turn: int) -> Iterator[Run]:
         return
     is_pinned = CONNECTIONS in first.line.environment or not first.line.datagrams
     limits: list[int | None] = [] if is_pinned else [*(selection.connections or ())]
+    takes_turns = selection.suite == "quick" and not (selection.devices or is_pinned)
+    in_turn = LIMITS_IN_TURN[turn % len(LIMITS_IN_TURN)] if takes_turns else None
     for offset, limit in enumerate(limits or [None]):
         devices = devices_for(first.head, first.line, first.place, selection, turn + offset)
         runs = [replace(first, device=device, connections=limit) for device in devices]
         if selection.connections or selection.is_lossy or selection.has_two_guests:
             runs = [each for run in runs for each in under_conditions(run, selection)]
-        elif selection.suite == "quick" and not (selection.devices or is_pinned) and len(runs) > 1:
-            if chosen := LIMITS_IN_TURN[turn % len(LIMITS_IN_TURN)]:
-                index, connections = chosen
-                runs[index].connections = connections
+        elif in_turn and len(runs) > 1:
+            index, connections = in_turn
+            runs[index].connections = connections
         yield from runs
 
 

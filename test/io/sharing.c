@@ -3,7 +3,7 @@
 //
 // run: ranks=2,4 on=shm
 // run: ranks=4 on=shm VERBATIM_IO_SUBGROUP_RANKS=2
-// run: ranks=3 on=ib
+// run: ranks=3 on=ib split=no
 // run: ranks=3 on=tcp only=full
 #include "files.h"
 #include <pthread.h>

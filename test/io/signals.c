@@ -1,7 +1,7 @@
 // A fast timer whose handler has no SA_RESTART disturbs neither waits for locks nor a long
 // preallocation, which tmpfs in Linux 6.1 starts again after each signal.
 //
-// run: ranks=2 on=shm,ib
+// run: ranks=2 on=shm,ib split=no
 #include "files.h"
 #include <signal.h>
 #include <sys/mman.h>

@@ -6,8 +6,8 @@
 // run: ranks=7 on=shm VERBATIM_IO_SUBGROUP_RANKS=2 args=few
 // run: ranks=35 on=shm VERBATIM_IO_SUBGROUP_RANKS=1 args=few only=full limit=600
 // run: ranks=70 on=mixed hosts=9 device=mlx5 args=few only=full limit=600
-// run: ranks=3 on=ib
-// run: ranks=4 on=mixed only=full
+// run: ranks=3 on=ib split=no
+// run: ranks=4 on=mixed only=full split=no
 // run: ranks=3 on=tcp only=full limit=300
 #include "dt/model.h"
 #include "support/mpi_check.h"

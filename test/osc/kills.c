@@ -4,7 +4,7 @@
 // chooses one kind of epoch.
 //
 // run: ranks=5 on=mixed device=mlx5,meagre mpirun="--with-ft" VERBATIM_IB_TIMEOUT=4s
-// run: ranks=4 on=ib device=real mpirun="--with-ft"
+// run: ranks=4 on=ib device=real mpirun="--with-ft" split=no
 // run: ranks=16 on=shm mpirun="--with-ft" only=full limit=300
 // run: ranks=5 on=tcp mpirun="--with-ft"
 // run: ranks=7 on=mixed device=mlx5 mpirun="--with-ft" VERBATIM_IB_TIMEOUT=4s VERBATIM_OSC_SMALL_WINDOW_RANKS=0

@@ -95,7 +95,8 @@ int main(void)
                          "(vector,(0,-1,1))",
                          "(vector,(0,1,99999999999))"};
     for (size_t index = 0; index < LENGTH(bad); index++)
-        CHECKF(!vb_host_map_parse(&(struct vb_host_map){0}, bad[index], 4), "%s was accepted", bad[index]);
+        CHECKF(!vb_host_map_parse(&(struct vb_host_map){0}, bad[index], 4), "%s was accepted",
+               bad[index]);
 
     check_large_map(in_blocks, "(vector,(0,1000,128))");
     check_large_map(in_turn, "(vector,(0,999,1))");

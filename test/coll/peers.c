@@ -100,6 +100,8 @@ static void wait_until_all_have_counted(void)
 
 int main(int argc, char **argv)
 {
+    // A quicker rank may connect before MPI_Init returns here.
+    struct counter peers = counter_start("ib_connections");
     CHECK_OK(MPI_Init(&argc, &argv));
     CHECK_EQ(argc, 3);
     rank = rank_in(WORLD);
@@ -110,7 +112,6 @@ int main(int argc, char **argv)
     starts = test_alloc(size * sizeof(int));
     in = test_alloc(sizeof(int) * 2 * LARGE);
     out = test_alloc(sizeof(int) * size * (rank == 0 ? LARGE : 1));
-    struct counter peers = counter_start("ib_connections");
     int expected = strcmp(argv[2], "sparse") == 0  ? exchange_sparse()
                    : strcmp(argv[2], "dense") == 0 ? exchange_dense()
                                                    : gather_and_scatter();

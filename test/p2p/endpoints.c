@@ -163,12 +163,12 @@ int main(int argc, char **argv)
     const char *mode = argc > 1 ? argv[1] : "";
     bool are_unlike = strcmp(mode, "unlike") == 0;
     bool is_single = are_unlike && strcmp(getenv("PMI_RANK") ?: "", "1") == 0;
-    start_pair(is_single ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE);
-    rounds = (int)(test_is_emulated() ? quick_or_full(4, 40) : quick_or_full(40, 1000));
-    int64_t live = counter_level("comm_live");
     struct counter network =
         counter_start(test_is_on("tcp") ? "tcp_connections" : "ib_connections");
     struct counter rings = counter_start("shm_connections");
+    start_pair(is_single ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE);
+    rounds = (int)(test_is_emulated() ? quick_or_full(4, 40) : quick_or_full(40, 1000));
+    int64_t live = counter_level("comm_live");
     make_comms(WORLD);
     tagged = with_no_any_tag(WORLD, true);
     struct counter forwarded = counter_start("p2p_forwarded_packets");

@@ -5,8 +5,8 @@
 
 int main(void)
 {
-    start_pair(MPI_THREAD_SINGLE);
     struct counter rings = counter_start("shm_connections");
+    start_pair(MPI_THREAD_SINGLE);
     MPI_Comm comm;
     CHECK_OK(MPI_Comm_dup(WORLD, &comm));
     CHECK_OK(MPI_Barrier(comm));

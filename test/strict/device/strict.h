@@ -274,14 +274,16 @@ void mr_require_fresh(const struct mr *mr, uint64_t address, uint64_t length);
 
 // buffers.c
 
+struct piece {
+    struct ibv_sge sge;
+    struct mr *mr;
+};
+
 // A work request's scatter-gather list, which holds on to its regions.
 struct buffers {
     int count;
     uint64_t length;
-    struct piece {
-        struct ibv_sge sge;
-        struct mr *mr;
-    } *pieces;
+    struct piece *pieces;
 };
 
 void copy_last_to_first(void *to, const void *from, size_t size);

@@ -1,8 +1,7 @@
 // Collectives over all ranks. Run allreduce-8B with more ranks than processors too.
 #include "harness.h"
 
-#define KIB 1024L
-#define MIB (1024 * KIB)
+#define LARGEST (16 * MIB)
 
 static uint64_t *outgoing, *incoming;
 static uint64_t serial; // Makes each round's data unlike the last.
@@ -11,8 +10,8 @@ static void make_buffers(void)
 {
     if (outgoing)
         return;
-    outgoing = bench_alloc(MIB + bench_size * KIB);
-    incoming = bench_alloc(MIB + bench_size * KIB);
+    outgoing = bench_alloc(LARGEST + bench_size * KIB);
+    incoming = bench_alloc(LARGEST + bench_size * KIB);
 }
 
 static void barrier(long rounds, long unused)
@@ -78,7 +77,9 @@ int main(int argc, char **argv)
         {"barrier", barrier, 0, 1, 0},
         {"allreduce-8B", allreduce, 8, 1, 0},
         {"allreduce-1MiB", allreduce, MIB, 1, 0},
+        {"allreduce-", allreduce, LARGEST, 1, 0},
         {"bcast-64KiB", bcast, 64 * KIB, 1, 0},
+        {"bcast-", bcast, LARGEST, 1, 0},
         {"alltoall-1KiB", alltoall, KIB, 1, 0},
     };
     return bench_main(argc, argv, rows, sizeof rows / sizeof rows[0], NULL);

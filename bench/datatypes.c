@@ -1,6 +1,7 @@
 // Noncontiguous data between ranks 0 and 1: by a datatype, and packed by hand around a contiguous
 // send. Each row is half a ping-pong.
 #include "harness.h"
+#include "mesh.h"
 #include <stddef.h>
 
 #define BYTES (128L * 1024)
@@ -167,6 +168,63 @@ static void structs(long rounds, long argument)
     PING_PONG(rounds, send_records(other), receive_records(other))
 }
 
+static void send_mesh(int to)
+{
+    uint64_t *restrict cells = data, *restrict buffer = packed, value = ++serial;
+    MESH_EACH(cells, *cell = value + at)
+    if (way == BY_TYPE) {
+        MPI_Send(cells, 1, type, to, 0, MPI_COMM_WORLD);
+        return;
+    }
+    MESH_EACH(cells, buffer[at] = *cell)
+    MPI_Send(buffer, mesh.count, MPI_DOUBLE, to, 0, MPI_COMM_WORLD);
+}
+
+static void receive_mesh(int from)
+{
+    uint64_t *restrict cells = data, *restrict buffer = packed, value = ++serial, difference = 0;
+    if (way == BY_TYPE) {
+        MPI_Recv(cells, 1, type, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Recv(buffer, mesh.count, MPI_DOUBLE, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MESH_EACH(cells, *cell = buffer[at])
+    }
+    MESH_EACH(cells, difference |= *cell ^ (value + at))
+    bench_check(difference == 0, "indexed blocks");
+}
+
+static MPI_Datatype mesh_type(void)
+{
+    static MPI_Datatype made;
+    if (!made) {
+        mesh_make();
+        MPI_Type_indexed(MESH_BLOCKS, mesh.lengths, mesh.starts, MPI_DOUBLE, &made);
+        MPI_Type_commit(&made);
+    }
+    return made;
+}
+
+static void indexed(long rounds, long argument)
+{
+    type = mesh_type();
+    way = argument;
+    PING_PONG(rounds, send_mesh(other), receive_mesh(other))
+}
+
+// With no message, so that only the library's loops count.
+static void pack_indexed(long rounds, long unused)
+{
+    (void)unused;
+    type = mesh_type();
+    uint64_t *cells = data, *buffer = packed;
+    for (long round = 0; round < rounds; round++) {
+        uint64_t value = cells[mesh.indices[mesh.count - 1]] = ++serial;
+        MPI_Pack(cells, 1, type, buffer, 8 * mesh.count, &(int){0}, MPI_COMM_WORLD);
+        MPI_Unpack(buffer, 8 * mesh.count, &(int){0}, cells, 1, type, MPI_COMM_WORLD);
+        bench_check(buffer[mesh.count - 1] == value, "packed blocks");
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct row rows[] = {
@@ -180,8 +238,11 @@ int main(int argc, char **argv)
         {"hand-halo-3d-x-128KiB", face_x, BY_HAND, 2, 0},
         {"halo-3d-y-128KiB", face_y, BY_TYPE, 2, 0},
         {"hand-halo-3d-y-128KiB", face_y, BY_HAND, 2, 0},
+        {"indexed-50000", indexed, BY_TYPE, 2, 0},
+        {"hand-indexed-50000", indexed, BY_HAND, 2, 0},
+        {"pack-indexed-50000", pack_indexed, 0, 1, 0},
     };
     data = bench_alloc(sizeof(double[130][130][130]));
-    packed = bench_alloc(BYTES);
+    packed = bench_alloc(sizeof(double[3 * MESH_BLOCKS]));
     return bench_main(argc, argv, rows, sizeof rows / sizeof *rows, NULL);
 }

@@ -2,7 +2,6 @@
 // target only waits, except in the rows with fences and with post and start.
 #include "harness.h"
 
-#define KIB 1024L
 #define LARGEST (4096 * KIB)
 #define ARRAY (64 * KIB)
 

@@ -1,8 +1,7 @@
 // Latency, bandwidth and message rate between ranks 0 and 1.
 #include "harness.h"
 
-#define KIB 1024L
-#define MIB (1024 * KIB)
+#define LARGEST (16 * MIB)
 #define WINDOW 8
 #define BURST 64
 #define DEPTH 2048
@@ -30,6 +29,19 @@ static void ping_pong(long rounds, long bytes)
         receive_checked(bytes, 1 - bench_rank);
         if (bench_rank == 1)
             send_checked(bytes, 0);
+    }
+}
+
+static void exchange(long rounds, long bytes)
+{
+    for (long round = 0; round < rounds && bench_rank < 2; round++, serial += 2) {
+        MPI_Request requests[2];
+        int other = 1 - bench_rank;
+        bench_write(outgoing, bytes, serial + bench_rank);
+        MPI_Irecv(incoming, (int)bytes, MPI_BYTE, other, 0, MPI_COMM_WORLD, &requests[0]);
+        MPI_Isend(outgoing, (int)bytes, MPI_BYTE, other, 0, MPI_COMM_WORLD, &requests[1]);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        bench_check(bench_holds(incoming, bytes, serial + other), "an exchange");
     }
 }
 
@@ -86,11 +98,15 @@ int main(int argc, char **argv)
         {"latency-64KiB", ping_pong, 64 * KIB, 2, 0},
         {"latency-256KiB", ping_pong, 256 * KIB, 2, 0},
         {"latency-4MiB", ping_pong, 4 * MIB, 2, 0},
+        {"latency-", ping_pong, LARGEST, 2, 0},
+        {"exchange-4KiB", exchange, 4 * KIB, 1, 0},
+        {"exchange-256KiB", exchange, 256 * KIB, 1, 0},
+        {"exchange-", exchange, LARGEST, 1, 0},
         {"bandwidth-1MiB", windows, MIB, WINDOW, MIB},
         {"burst-8B", bursts, 8, BURST, 0},
         {"reversed-8B", reversed_bursts, 8, DEPTH, 0},
     };
-    outgoing = bench_alloc(WINDOW * MIB);
-    incoming = bench_alloc(WINDOW * MIB);
+    outgoing = bench_alloc(LARGEST);
+    incoming = bench_alloc(LARGEST);
     return bench_main(argc, argv, rows, sizeof rows / sizeof *rows, NULL);
 }

@@ -7,17 +7,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Touched, and aligned to a page. With BENCH_OFFSET=16 it starts as malloc's large blocks do.
+#define KIB 1024L
+#define MIB (1024 * KIB)
+
+// Touched, and aligned to a page; or with BENCH_MALLOC, wherever malloc puts it.
 static inline void *bench_alloc(size_t bytes)
 {
-    const char *text = getenv("BENCH_OFFSET");
-    size_t offset = text ? strtoul(text, NULL, 10) : 0;
-    char *memory = aligned_alloc(4096, (offset + bytes + 4095) / 4096 * 4096);
+    char *memory =
+        getenv("BENCH_MALLOC") ? malloc(bytes) : aligned_alloc(4096, (bytes + 4095) / 4096 * 4096);
     if (!memory) {
-        perror("aligned_alloc");
+        perror("a buffer");
         exit(1);
     }
-    return memset(memory + offset, 0, bytes);
+    __asm__("" : "+r"(memory)); // Or the compiler makes it a calloc, which touches nothing.
+    return memset(memory, 0, bytes);
 }
 
 static inline void bench_write(uint64_t *words, long bytes, uint64_t value)
@@ -40,4 +43,21 @@ static inline bool bench_is_chosen(const char *name, int argc, char **argv)
         if (strncmp(name, argv[at], strlen(argv[at])) == 0)
             return true;
     return argc == 1;
+}
+
+// A row whose name ends in a hyphen stands for all sizes up to its argument.
+static inline bool bench_is_family(const char *name)
+{
+    return name[strlen(name) - 1] == '-';
+}
+
+// The bytes of a name such as latency-32KiB within its family, or 0.
+static inline long bench_size_in(const char *name, const char *family, long most)
+{
+    if (strncmp(name, family, strlen(family)) != 0)
+        return 0;
+    char *unit;
+    long number = strtol(name + strlen(family), &unit, 10);
+    long bytes = !strcmp(unit, "B") ? 1 : !strcmp(unit, "KiB") ? KIB : !strcmp(unit, "MiB") * MIB;
+    return number > 0 && bytes && number <= most / bytes ? number * bytes / 8 * 8 : 0;
 }

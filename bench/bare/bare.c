@@ -8,21 +8,21 @@
 #include <sys/wait.h>
 
 static const struct row rows[] = {
-    {"cache-line", word_ping_pong, 0, 2, NULL},
-    {"latency-8B", word_ping_pong, 0, 2, NULL},
-    {"latency-1KiB", ping_pong, KIB, 2, NULL},
-    {"latency-64KiB", ping_pong, 64 * KIB, 2, by_cma},
-    {"latency-4MiB", ping_pong, 4 * MIB, 2, by_cma},
-    {"burst-8B", burst, 64, 64, NULL},
-    {"barrier", exchange_word, 0, 1, NULL},
-    {"allreduce-8B", exchange_word, 0, 1, NULL},
-    {"allreduce-1MiB", allreduce, MIB, 1, NULL},
-    {"bcast-64KiB", ping_pong, 64 * KIB, 2, NULL},
-    {"alltoall-1KiB", alltoall, KIB, 1, NULL},
-    {"vector-128KiB", vector, 128 * KIB, 2, NULL},
-    {"put-flush-8B", put_flush, 0, 1, NULL},
-    {"fetch-add", fetch_add, 0, 1, NULL},
-    {"accumulate-64KiB", accumulate, 64 * KIB, 1, NULL},
+    {"cache-line", word_ping_pong, 0, 2, 1},
+    {"latency-8B", word_ping_pong, 0, 2, 1},
+    {"latency-1KiB", ping_pong, KIB, 2, 1},
+    {"latency-64KiB", ping_pong, 64 * KIB, 2, 1},
+    {"latency-4MiB", ping_pong, 4 * MIB, 2, 1},
+    {"burst-8B", burst, 64, 64, 1},
+    {"barrier", exchange_word, 0, 1, 1},
+    {"allreduce-8B", exchange_word, 0, 1, 1},
+    {"allreduce-1MiB", allreduce, MIB, 1, 1},
+    {"bcast-64KiB", ping_pong, 64 * KIB, 2, 1},
+    {"alltoall-1KiB", alltoall, KIB, 1, 1},
+    {"vector-128KiB", vector, 128 * KIB, 2, 1},
+    {"put-flush-8B", put_flush, 0, 1, 1},
+    {"fetch-add", fetch_add, 0, 1, 1},
+    {"accumulate-64KiB", accumulate, 64 * KIB, 1, 1},
 };
 
 static void bind_to_own_core(void)

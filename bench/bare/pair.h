@@ -2,19 +2,19 @@
 #pragma once
 
 #include "../pattern.h"
-#include <time.h>
+#include "../placement.h"
 
-#define KIB 1024L
-#define MIB (1024 * KIB)
+#define LARGEST (16 * MIB)
 
 struct row {
     const char *name;
     void (*round)(long argument);
     long argument, operations;
-    void (*other_way)(long argument);
+    int ways; // Each batch tries so many, and counts as its fastest.
 };
 
-static int rank;
+static int rank, way;
+static _Atomic uint64_t *shared_word; // For labelling batches; or NULL.
 static uint64_t *outgoing, *incoming;
 static uint64_t serial;
 
@@ -89,33 +89,50 @@ static uint64_t time_rounds(void (*round)(long), long argument, long rounds)
     return own > theirs ? own : theirs;
 }
 
-// As bench/harness.h does: the best of five batches of at least 5 ms. In microseconds for a round.
-static double measure(void (*round)(long), long argument)
+// As bench/harness.h does, for batches of at least 5 ms.
+static long rounds_for(void (*round)(long), long argument)
 {
     long rounds = 1;
     time_rounds(round, argument, rounds);
     while (time_rounds(round, argument, rounds) < 5000000)
         rounds *= 2;
-    uint64_t best = UINT64_MAX;
-    for (int batch = 0; batch < 5; batch++) {
-        uint64_t time = time_rounds(round, argument, rounds);
-        best = time < best ? time : best;
-    }
-    return (double)best / 1e3 / (double)rounds;
+    return rounds;
 }
 
 static void run(const struct row *row)
 {
-    double first = measure(row->round, row->argument);
-    double second = row->other_way ? measure(row->other_way, row->argument) : first;
-    if (rank == 0)
-        printf("%-24s %12.4f us\n", row->name,
-               (first < second ? first : second) / (double)row->operations);
+    long rounds = rounds_for(row->round, row->argument);
+    double best = 0, before = shared_word ? bench_crossing(shared_word, rank) : 0;
+    for (int batch = 0; batch < 5; batch++) {
+        uint64_t least = UINT64_MAX;
+        for (way = 0; way < row->ways; way++) {
+            time_rounds(row->round, row->argument, row->ways > 1 ? rounds / 2 + 1 : 0);
+            uint64_t time = time_rounds(row->round, row->argument, rounds);
+            least = time < least ? time : least;
+        }
+        way = 0;
+        double microseconds = (double)least / 1e3 / (double)(rounds * row->operations);
+        double after = shared_word ? bench_crossing(shared_word, rank) : 0;
+        if (rank == 0 && shared_word)
+            bench_print_batch(row->name, microseconds, before, after);
+        best = !best || microseconds < best ? microseconds : best;
+        before = after;
+    }
+    if (rank == 0 && !shared_word)
+        printf("%-24s %12.4f us\n", row->name, best);
 }
 
 static void run_chosen(const struct row *rows, size_t count, int argc, char **argv)
 {
-    for (size_t at = 0; at < count; at++)
-        if (bench_is_chosen(rows[at].name, argc, argv))
-            run(&rows[at]);
+    for (const struct row *row = rows; row < rows + count; row++) {
+        bool is_family = bench_is_family(row->name);
+        if (!is_family && bench_is_chosen(row->name, argc, argv))
+            run(row);
+        for (int at = 1; is_family && at < argc; at++) {
+            struct row sized = *row;
+            sized.name = argv[at];
+            if ((sized.argument = bench_size_in(argv[at], row->name, row->argument)))
+                run(&sized);
+        }
+    }
 }

@@ -12,13 +12,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from race import contestants, crossings, perftest, results, tcp, threads
+from race import contestants, crossings, perftest, placements, results, tcp, threads
 from race.contestants import Contestant, Network
+from race.results import Batch
 
 BENCH = Path(__file__).resolve().parent.parent
 ROOT = BENCH.parent
 FOOTPRINT = re.compile(r"resident KiB.*\n\s*\d+\s+(\d+)")
 ARBITRARY = "passive-after-"  # Without asynchronous progress these take as long as we choose.
+ONE_HOST_ROWS = re.compile("exchange-|indexed-")
+MALLOC_ROWS = re.compile("latency-(1KiB|64KiB|4MiB)|exchange-|allreduce-1MiB|bcast-")
+SWEEP_SIZES = [f"{2**n}{unit}" for unit in ("B", "KiB", "MiB") for n in range(10)][3:25]
+FURTHER_ROUNDS = 6  # For each round, at most, while a row lacks batches in a placement.
 
 
 @dataclass
@@ -47,6 +52,7 @@ def parse_options() -> argparse.Namespace:
     add("--build", type=Path, default=ROOT / "build", help="Verbatim's prefix or build tree")
     add("--rows", default="", metavar="REGEX", help="only the rows whose names match")
     add("--rounds", type=int, help="runs of each contestant (7, or 5 under --threads)")
+    add("--sweep", action="store_true", help="four rows at each power of two from 8 B to 16 MiB")
     add("--threads", action="store_true", help="the rows for 1 and 2 threads, on shared memory")
     add("--verbs", action="store_true", help="on this machine's device, else in a guest")
     add("--tcp", action="store_true", help="between two network namespaces, or the --hosts")
@@ -64,6 +70,8 @@ def parse_options() -> argparse.Namespace:
         parser.error("--threads takes no --verbs, --crossings, --hosts or --plot")
     if options.tcp and (options.verbs or options.crossings or options.threads):
         parser.error("--tcp takes no --verbs, --crossings or --threads")
+    if options.sweep and (options.crossings or options.threads):
+        parser.error("--sweep takes no --crossings or --threads")
     options.rounds = options.rounds or (5 if options.threads else 7)
     if options.verbs and not options.hosts:
         for row in (row for job in chosen_jobs(options) for row in job.rows):
@@ -75,24 +83,34 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def rows_of(source: Path) -> list[str]:
-    return re.findall(r'^\s+\{"([\w-]+)", \w+[,}]', source.read_text(), re.MULTILINE)
+def is_on_one_host(options: argparse.Namespace) -> bool:
+    return not (options.verbs or options.tcp or options.hosts)
 
 
-def all_jobs(on_one_host: bool) -> list[Job]:
+def rows_of(source: Path, sweep: bool) -> list[str]:
+    """A name that ends in a hyphen takes any size."""
+    names = re.findall(r'^\s+\{"([\w-]+)", \w+[,}]', source.read_text(), re.MULTILINE)
+    if sweep:
+        return [name + size for name in names if name.endswith("-") for size in SWEEP_SIZES]
+    return [name for name in names if not name.endswith("-")]
+
+
+def all_jobs(on_one_host: bool, sweep: bool) -> list[Job]:
     sources = sorted(BENCH.glob("*.c"), key=lambda source: (source.stem != "p2p", source.stem))
     sources.remove(threads.SOURCE)
-    jobs = [Job(source, rows_of(source)) for source in sources if "harness.h" in source.read_text()]
-    if on_one_host:
+    jobs = [Job(path, rows_of(path, sweep)) for path in sources if "harness.h" in path.read_text()]
+    if not on_one_host:
+        for job in jobs:
+            job.rows = [row for row in job.rows if sweep or not ONE_HOST_ROWS.search(row)]
+        return [job for job in jobs if job.rows]
+    for job in jobs[:]:
+        rows = [row for row in job.rows if sweep or MALLOC_ROWS.match(row)]
+        jobs.append(Job(job.source, rows, "/malloc", environment={"BENCH_MALLOC": "1"}))
+    jobs = [job for job in jobs if job.rows]
+    if not sweep:
         jobs += [
             Job(BENCH / "collectives.c", ["allreduce-8B"], "/8-ranks", ranks=8),
             Job(BENCH / "p2p.c", ["latency-8B", "burst-8B"], "/threads", 2, {"BENCH_THREADS": "1"}),
-            Job(
-                BENCH / "p2p.c",
-                ["latency-64KiB", "latency-4MiB"],
-                "/malloc",
-                environment={"BENCH_OFFSET": "16"},
-            ),
             Job(BENCH / "overlap.c", ["wait-after-work-4MiB"]),
             Job(ROOT / "examples/hello.c", [], "start-to-exit"),
             Job(ROOT / "examples/stencil.c", [], "stencil", arguments=["128", "200"]),
@@ -103,11 +121,11 @@ def all_jobs(on_one_host: bool) -> list[Job]:
 
 def chosen_jobs(options: argparse.Namespace) -> list[Job]:
     chosen = []
-    for job in all_jobs(not (options.verbs or options.tcp or options.hosts)):
+    for job in all_jobs(is_on_one_host(options), options.sweep):
         rows = [row for row in job.rows if re.search(options.rows, row + job.suffix)]
-        if not options.tcp:
+        if not options.tcp and not options.sweep:
             rows = [row for row in rows if row not in tcp.OWN_ROWS]
-        elif options.programs:  # Between namespaces, with no slow link or file system.
+        if options.tcp and options.programs:  # Between namespaces, with no slow link or file system.
             job.seconds = 30
         if rows or (not job.rows and re.search(options.rows, job.suffix)):
             job.rows = rows
@@ -115,7 +133,9 @@ def chosen_jobs(options: argparse.Namespace) -> list[Job]:
     return chosen
 
 
-def run_once(job: Job, contestant: Contestant, folder: Path, hosts: str | None) -> dict[str, float]:
+def run_once(
+    job: Job, contestant: Contestant, folder: Path, hosts: str | None
+) -> dict[str, list[Batch]]:
     program = contestant.program(folder, job.source)
     command = [*contestant.command(job.ranks, hosts), str(program), *job.arguments, *job.rows]
     environment = {**os.environ, **contestant.environment, **job.environment}
@@ -133,21 +153,21 @@ def run_once(job: Job, contestant: Contestant, folder: Path, hosts: str | None) 
         cause = results.cause(done)
         print(f"{contestant.name} failed in {job.source.name}: {cause}", file=sys.stderr)
     if not job.rows:
-        return {} if done.returncode else {job.suffix: elapsed * 1e6}
+        return {} if done.returncode else {job.suffix: [Batch(elapsed * 1e6)]}
     if memory := FOOTPRINT.search(done.stdout):
-        return {job.rows[0]: float(memory[1])}
-    found = results.ROW.findall(done.stdout)
-    return {row + job.suffix: float(figure) for row, figure in found if row in job.rows}
+        return {job.rows[0]: [Batch(float(memory[1]))]}
+    found = results.batches_in(done.stdout)
+    return {row + job.suffix: found[row] for row in job.rows if row in found}
 
 
 def run_job(
     job: Job, contestant: Contestant, folder: Path, hosts: str | None, hopeless: set[str]
-) -> dict[str, float]:
+) -> dict[str, list[Batch]]:
     """Starts again after a row that fails, or that has all the time to itself and does not end.
     The rows so lost are added to `hopeless`, and those in it are left out."""
     if not job.rows:
         return run_once(job, contestant, folder, hosts)
-    figures: dict[str, float] = {}
+    figures: dict[str, list[Batch]] = {}
     while rows := [row for row in job.rows if row + job.suffix not in figures.keys() | hopeless]:
         start = time.monotonic()
         figures |= run_once(replace(job, rows=rows), contestant, folder, hosts)
@@ -164,11 +184,48 @@ def floors(
         return tcp.bare(ours, folder, options.hosts, rows)
     if options.hosts:
         return {}
-    if options.verbs:
-        wanted = [row for row in rows if row in perftest.ROWS]
-        return {row: perftest.measure(row, options.device, options.gid_index) for row in wanted}
-    done = subprocess.run([folder / "bare", "cache-line", *rows], capture_output=True, text=True)
-    return {row: float(figure) for row, figure in results.ROW.findall(done.stdout)}
+    wanted = [row for row in rows if row in perftest.ROWS]
+    return {row: perftest.measure(row, options.device, options.gid_index) for row in wanted}
+
+
+def race_on_one_host(options: argparse.Namespace, mpis: list[Contestant], folder: Path) -> None:
+    found = placements.Batches()
+    hopeless: dict[str, set[str]] = {contestant.name: set() for contestant in mpis}
+    if len(os.sched_getaffinity(0)) > 1:
+        os.environ["BENCH_PLACEMENT"] = "1"
+
+    def run_round(figures: set[tuple[str, str]], are_left_out: bool) -> None:
+        def is_wanted(row: str, name: str) -> bool:
+            return ((row, name) in figures) != are_left_out
+
+        for job in chosen_jobs(options):
+            for mpi in mpis:
+                rows = [row for row in job.rows if is_wanted(row + job.suffix, mpi.name)]
+                if rows or (not job.rows and is_wanted(job.suffix, mpi.name)):
+                    lost = hopeless[mpi.name]
+                    for row, own in run_job(replace(job, rows=rows), mpi, folder, None, lost).items():
+                        found.add(row, mpi.name, own)
+                    lost -= {row for row in found.all if mpi.name in found.all[row]}
+            rows = [row for row in job.rows if is_wanted(row + job.suffix, results.FLOORS[0])]
+            if rows and job.suffix in ("", "/malloc"):
+                environment = os.environ | job.environment
+                bare = [str(folder / "bare"), *rows]
+                done = subprocess.run(bare, env=environment, capture_output=True, text=True)
+                for row, own in results.batches_in(done.stdout).items():
+                    found.add(row + job.suffix, results.FLOORS[0], own)
+
+    for number in range(options.rounds):
+        print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
+        run_round(found.trailing(), True)
+    for _ in range(FURTHER_ROUNDS * options.rounds):
+        if not (lacking := found.lacking()):
+            break
+        print(f"a further round for {len(lacking)} figures", file=sys.stderr)
+        run_round(lacking, False)
+    print(placements.report(found))
+    if options.plot:
+        title, crossing = list(found.placements().items())[-1]
+        options.plot.write_text(results.plot(found.medians(crossing), f"Shared memory ({title.lower()})"))
 
 
 def race(options: argparse.Namespace, mpis: list[Contestant], folder: Path) -> None:
@@ -183,8 +240,8 @@ def race(options: argparse.Namespace, mpis: list[Contestant], folder: Path) -> N
                 lost = hopeless[contestant.name]
                 if options.tcp:
                     lost |= tcp.settled(found, contestant.name)
-                for row, figure in run_job(job, contestant, folder, options.hosts, lost).items():
-                    found.add(row, contestant.name, figure)
+                for row, own in run_job(job, contestant, folder, options.hosts, lost).items():
+                    found.add(row, contestant.name, own[0].microseconds)
                 # One that has worked before gets another chance.
                 lost -= {row for row in found.samples if contestant.name in found.samples[row]}
         for row, floor in floors(options, mpis[0], folder, list(found.samples)).items():
@@ -197,8 +254,7 @@ def race(options: argparse.Namespace, mpis: list[Contestant], folder: Path) -> N
         if rest and rest != ratios:
             print(results.headline(f"Without {ARBITRARY}*", rest))
     if options.plot:
-        title = "Verbs" if options.verbs or options.hosts else "Shared memory"
-        options.plot.write_text(results.plot(found, "TCP" if options.tcp else title))
+        options.plot.write_text(results.plot(found, "TCP" if options.tcp else "Verbs"))
 
 
 def race_threads(options: argparse.Namespace, mpis: list[Contestant], folder: Path) -> None:
@@ -210,7 +266,8 @@ def race_threads(options: argparse.Namespace, mpis: list[Contestant], folder: Pa
         print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
         for setup in setups:
             job = Job(threads.SOURCE, setup.rows)
-            setup.add(run_job(job, setup.contestant, folder, None, setup.hopeless))
+            found = run_job(job, setup.contestant, folder, None, setup.hopeless)
+            setup.add({row: own[0].microseconds for row, own in found.items()})
     print(threads.report(rows, setups))
 
 
@@ -290,6 +347,8 @@ def main() -> None:
         elif options.tcp and not options.hosts:
             again = command_again(folder, ["--hosts", "node1,node2"])
             sys.exit(subprocess.run([ROOT / "scripts/netns", *again]).returncode)
+        elif is_on_one_host(options):
+            race_on_one_host(options, mpis, folder)
         else:
             race(options, mpis, folder)
 

@@ -12,6 +12,23 @@ from race.contestants import VERBATIM
 ROW = re.compile(r"^(\S+)\s+([\d.]+) us", re.MULTILINE)  # As the programs print one.
 # Not MPIs: what the same movement of data costs without one.
 FLOORS = ("no MPI", "perftest")
+CROSSINGS = re.compile(r"between crossings of ([\d.]+) and ([\d.]+)")
+
+
+@dataclass(frozen=True)
+class Batch:
+    microseconds: float
+    crossings: tuple[float, ...] = ()  # Of a cache line, before and after; on one host only.
+
+
+def batches_in(output: str) -> dict[str, list[Batch]]:
+    found = defaultdict(list)
+    for line in output.splitlines():
+        if row := ROW.match(line):
+            label = CROSSINGS.search(line)
+            crossings = tuple(map(float, label.groups())) if label else ()
+            found[row[1]].append(Batch(float(row[2]), crossings))
+    return found
 
 
 @dataclass

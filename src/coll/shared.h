@@ -10,6 +10,7 @@
 #include "coll/hosts.h"
 #include "coll/pairwise.h"
 #include "p2p/wait.h"
+#include "shm/bypass.h"
 #include "shm/segment.h"
 
 #define VB_SLOT_BYTES (32 * VB_KIB)
@@ -21,7 +22,10 @@
 struct vb_slot {
     _Atomic uint64_t step;
     int64_t total; // The size of the poster's whole message, for the readers to compare.
-    char short_data[VB_CACHE_LINE - 16];
+    union {
+        char short_data[VB_CACHE_LINE - 16];
+        uint32_t stamp; // Of a longer piece of a broadcast: see shm/bypass.h.
+    };
     char data[VB_SLOT_BYTES];
 };
 
@@ -36,8 +40,9 @@ struct vb_arrival {
 // Twice a line apart, since processors fetch lines in pairs.
 struct vb_shared_member {
     _Alignas(2 * VB_CACHE_LINE) _Atomic uint64_t finished_step;
-    // The rest is written only around a sleep.
+    // The rest is written rarely: around a sleep, or a trial of shm/bypass.h.
     _Alignas(VB_CACHE_LINE) _Atomic uint32_t sleepers; // For one of this member's words.
+    _Atomic uint8_t bypass_request;                    // For this member's broadcasts.
     // What this member sleeps for: a word's offset in the segment, or 0, and its value. Words take
     // every value that is waited for.
     _Atomic uint64_t offset, value;
@@ -61,6 +66,7 @@ struct vb_shared_coll {
     struct vb_shared_head *head;
     struct vb_shared_member *own;
     struct vb_slot *slots;
+    struct vb_bypass bypass; // For the broadcasts of one root.
 
     struct vb_algorithm_uses *uses; // Its endpoint's.
     const struct vb_hosts *hosts;

@@ -5,18 +5,45 @@
 // In place of a broadcast's size: its root has nothing but an error to pass on.
 #define FAILED (-1)
 
+#define PIECE VB_BYPASS_PIECE // Less than a slot, so that the readers start sooner.
+
+static void write_piece(const struct vb_shared_coll *shared, struct vb_slot *slot,
+                        struct vb_cursor *cursor, int64_t bytes)
+{
+    int64_t started = 0;
+    uint32_t way = vb_bypass_start_writing(&shared->own->bypass_request, bytes == PIECE, &started);
+    vb_cursor_pack_shared(cursor, slot->data, bytes,
+                          way & VB_BYPASS ? VB_STORE_PAST_CACHE : VB_STORE_FOREIGN_LINES);
+    slot->stamp = vb_bypass_end_writing(way, started);
+}
+
 static int post_pieces(struct vb_shared_coll *shared, struct vb_cursor *cursor, int64_t total)
 {
     do {
-        int64_t bytes = vb_min(vb_cursor_remaining(cursor), VB_SLOT_BYTES);
-        char *slot = vb_shared_claim(shared, shared->step + 1, bytes);
-        if (!slot)
+        int64_t bytes = vb_min(vb_cursor_remaining(cursor), PIECE);
+        char *data = vb_shared_claim(shared, shared->step + 1, bytes);
+        if (!data)
             return shared->error;
-        vb_cursor_pack(cursor, slot, bytes);
+        if (total >= PIECE && bytes > VB_CACHE_LINE)
+            write_piece(shared, VB_CONTAINER(data, struct vb_slot, data), cursor, bytes);
+        else
+            vb_cursor_pack_shared(cursor, data, bytes, VB_STORE_FOREIGN_LINES);
         vb_shared_post(shared, shared->step + 1, total);
         vb_shared_finish_step(shared);
     } while (vb_cursor_remaining(cursor));
     return MPI_SUCCESS;
+}
+
+// The member halfway round from the root holds its trials, as the likeliest to be far from it.
+static void read_piece(struct vb_shared_coll *shared, struct vb_slot *slot,
+                       struct vb_cursor *cursor, int64_t bytes, int root)
+{
+    bool judges = bytes == PIECE && shared->rank == (root + shared->size / 2) % shared->size;
+    int64_t started = judges ? vb_bypass_start_reading(slot->stamp) : 0;
+    vb_cursor_unpack(cursor, vb_slot_data(slot, bytes), bytes);
+    if (judges)
+        vb_bypass_end_reading(&shared->bypass, slot->stamp, started,
+                              &shared->head->members[root].bypass_request);
 }
 
 // Follows the root's size, so that it keeps in step even if ours differs.
@@ -28,9 +55,9 @@ static int read_pieces(struct vb_shared_coll *shared, struct vb_cursor *cursor, 
         if (!slot)
             return shared->error;
         total = slot->total;
-        int64_t bytes = vb_min(total - done, VB_SLOT_BYTES);
+        int64_t bytes = vb_min(total - done, PIECE);
         if (total == cursor->size)
-            vb_cursor_unpack(cursor, vb_slot_data(slot, bytes), bytes);
+            read_piece(shared, slot, cursor, bytes, root);
         vb_shared_finish_step(shared);
         done += bytes;
     } while (done < total);

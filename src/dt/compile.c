@@ -80,12 +80,18 @@ static void place(struct vb_builder *builder, struct vb_step *step, int64_t *byt
         return;
     struct vb_table *table = &builder->tables[step->table];
     if (!table->placed_at) {
+        if (step->body == VB_BODY_BLOCKS)
+            vb_table_cut_into_units(table);
         table->placed_at = *bytes;
         *bytes += table->bytes;
         for (int64_t i = 0; step->body == VB_BODY_STEPS && i < step->length; i++)
             place(builder, (struct vb_step *)table->entries + i, bytes);
     }
     step->table = table->placed_at;
+    if (table->units) {
+        step->body = VB_BODY_UNITS;
+        step->length = table->units;
+    }
 }
 
 // Lays the program out in one piece, and frees the builder.

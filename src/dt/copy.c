@@ -137,44 +137,56 @@ void vb_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from
     variants[vb_simd_level()](&(struct strided){to, from, to_stride, from_stride, count, size});
 }
 
-// `width` is the length of every block, or 0 if the table must be asked.
-static VB_ALWAYS_INLINE void each_block(char *data, const struct vb_block *blocks, int64_t count,
-                                        char *packed, bool packing, int width)
+static VB_ALWAYS_INLINE void copy_blocks(char *data, const struct vb_block *blocks, int64_t count,
+                                         char *packed, bool packing)
 {
     for (const struct vb_block *block = blocks; block < blocks + count; block++) {
         char *run = vb_displace(data, block->offset);
-        int64_t size = width ? width : block[1].start - block->start;
-        if (width)
-            move(packing ? packed : run, packing ? run : packed, width);
-        else
-            move_any(packing ? packed : run, packing ? run : packed, size);
+        int64_t size = block[1].start - block->start;
+        move_any(packing ? packed : run, packing ? run : packed, size);
         packed += size;
     }
 }
 
-static VB_ALWAYS_INLINE void copy_blocks(char *data, const struct vb_block *blocks, int64_t count,
-                                         bool even, char *packed, bool packing)
-{
-    int64_t width = even ? blocks[1].start - blocks->start : 0;
-    if (width == 8)
-        each_block(data, blocks, count, packed, packing, 8);
-    else if (width == 4)
-        each_block(data, blocks, count, packed, packing, 4);
-    else
-        each_block(data, blocks, count, packed, packing, 0);
-}
-
 VB_SIMD_DEFINE(blocks,
-               (char *data, const struct vb_block *blocks, int64_t count, bool even, char *packed,
+               (char *data, const struct vb_block *blocks, int64_t count, char *packed,
                 bool packing),
-               packing ? copy_blocks(data, blocks, count, even, packed, true)
-                       : copy_blocks(data, blocks, count, even, packed, false));
+               packing ? copy_blocks(data, blocks, count, packed, true)
+                       : copy_blocks(data, blocks, count, packed, false));
 
-void vb_copy_blocks(char *data, const struct vb_block *blocks, int64_t count, bool even,
-                    char *packed, bool packing)
+void vb_copy_blocks(char *data, const struct vb_block *blocks, int64_t count, char *packed,
+                    bool packing)
 {
     static __typeof__(vb_copy_blocks) *const variants[] = VB_SIMD_VARIANTS(blocks);
-    variants[vb_simd_level()](data, blocks, count, even, packed, packing);
+    variants[vb_simd_level()](data, blocks, count, packed, packing);
+}
+
+static VB_ALWAYS_INLINE void each_unit(char *data, const int32_t *places, int64_t count,
+                                       char *packed, bool packing, int64_t unit)
+{
+    if (packing)
+#pragma GCC unroll 4
+        for (int64_t at = 0; at < count; at++)
+            memcpy(packed + at * unit, vb_displace(data, places[at] * unit), unit);
+    else
+#pragma GCC unroll 4
+        for (int64_t at = 0; at < count; at++)
+            memcpy(vb_displace(data, places[at] * unit), packed + at * unit, unit);
+}
+
+void vb_copy_units(char *data, const int32_t *places, int64_t count, int64_t unit, char *packed,
+                   bool packing)
+{
+    if (unit == 8)
+        each_unit(data, places, count, packed, packing, 8);
+    else if (unit == 4)
+        each_unit(data, places, count, packed, packing, 4);
+    else if (unit == 16)
+        each_unit(data, places, count, packed, packing, 16);
+    else if (unit == 2)
+        each_unit(data, places, count, packed, packing, 2);
+    else
+        each_unit(data, places, count, packed, packing, 1);
 }
 
 void *vb_copy_past_cache(void *to, const void *from, size_t size)

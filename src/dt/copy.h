@@ -11,8 +11,12 @@ void vb_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from
                      int64_t count, int64_t size);
 
 // `count` whole blocks of a table whose origin is `data`, to or from consecutive bytes.
-void vb_copy_blocks(char *data, const struct vb_block *blocks, int64_t count, bool even,
-                    char *packed, bool packing);
+void vb_copy_blocks(char *data, const struct vb_block *blocks, int64_t count, char *packed,
+                    bool packing);
+
+// The same for a table of units.
+void vb_copy_units(char *data, const int32_t *places, int64_t count, int64_t unit, char *packed,
+                   bool packing);
 
 // `iterations` of a table of `count` blocks, a cache line at a time, by AVX-512's byte masks.
 // Returns how many iterations it did, which is 0 where the processor or the layout does not suit.

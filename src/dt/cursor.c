@@ -1,7 +1,6 @@
 // Runs a loop program one run at a time, and copies between layouts and kinds of memory.
 #include "dt/cursor.h"
 #include "dt/copy.h"
-#include "dt/simd.h"
 #include "dt/walk.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
@@ -11,10 +10,9 @@
 #define LONG_RUN 512
 #define STAGE_BYTES 4096
 
-// Packed data of this size is a transport's piece, whose cache lines another core holds. Short
+// Packed data of this size is a transport's piece, whose cache lines another core may hold. Short
 // loads and stores fetch only a few such lines at a time. So a piece is prefetched whole, and is
 // packed in the L1 cache and moved by one memcpy, which takes lines over without reading them.
-// Between AMD cores that share no cache that is twice as fast; on a Xeon it is a tenth slower.
 #define MIN_PIECE (4 * VB_KIB)
 #define MAX_PIECE (64 * VB_KIB)
 #define PIECE_STAGE_BYTES (16 * VB_KIB)
@@ -39,9 +37,27 @@ static bool walk_run(struct walker *walker, char *run, int64_t bytes, uint8_t el
     return walker->left > 0;
 }
 
+// Adjacent units make one run.
+static bool walk_units(struct walker *walker, const struct vb_step *step, char *iteration,
+                       int64_t skip)
+{
+    const int32_t *places = vb_step_table(walker->program, step);
+    int64_t unit = vb_step_unit(step), first = skip / unit;
+    for (int64_t end = first + 1; first < step->length; first = end++, skip = first * unit) {
+        while (end < step->length && places[end] - (int64_t)places[end - 1] == 1)
+            end++;
+        if (!walk_run(walker, vb_displace(iteration, (places[first] - first) * unit + skip),
+                      end * unit - skip, step->element))
+            return false;
+    }
+    return true;
+}
+
 static bool walk_table(struct walker *walker, const struct vb_step *step, char *iteration,
                        int64_t skip)
 {
+    if (step->body == VB_BODY_UNITS)
+        return walk_units(walker, step, iteration, skip);
     const struct vb_block *blocks = vb_step_table(walker->program, step);
     const struct vb_step *steps = vb_step_table(walker->program, step);
     bool more = true;
@@ -134,8 +150,7 @@ static void move(const struct vb_cursor *cursor, char *packed, int64_t bytes, bo
 
 static bool is_piece(const struct vb_cursor *cursor, int64_t bytes)
 {
-    return vb_simd_stages_pieces && bytes > MIN_PIECE && bytes <= MAX_PIECE &&
-           vb_cursor_block_size(cursor) < MIN_PIECE;
+    return bytes > MIN_PIECE && bytes <= MAX_PIECE && vb_cursor_block_size(cursor) < MIN_PIECE;
 }
 
 static VB_NOINLINE void gather_staged(struct vb_cursor cursor, char *packed, int64_t bytes,
@@ -152,18 +167,22 @@ static VB_NOINLINE void gather_staged(struct vb_cursor cursor, char *packed, int
 
 void vb_cursor_gather(const struct vb_cursor *cursor, void *packed, int64_t bytes)
 {
-    if (is_piece(cursor, bytes))
-        gather_staged(*cursor, packed, bytes, vb_memcpy);
-    else
-        move(cursor, packed, bytes, true);
+    move(cursor, packed, bytes, true);
 }
 
-void vb_cursor_pack_past_cache(struct vb_cursor *cursor, void *packed, int64_t bytes)
+void vb_cursor_pack_shared(struct vb_cursor *cursor, void *packed, int64_t bytes,
+                           enum vb_store store)
 {
-    if (vb_cursor_is_plain(cursor))
+    if (store == VB_STORE_PAST_CACHE && vb_cursor_is_plain(cursor)) {
         vb_copy_past_cache(packed, vb_cursor_address(cursor), bytes);
-    else
+    } else if (store == VB_STORE_PAST_CACHE) {
         gather_staged(*cursor, packed, bytes, vb_copy_past_cache);
+    } else if (store == VB_STORE_FOREIGN_LINES && is_piece(cursor, bytes)) {
+        gather_staged(*cursor, packed, bytes, vb_memcpy);
+    } else {
+        vb_cursor_pack(cursor, packed, bytes);
+        return;
+    }
     cursor->position += bytes;
 }
 

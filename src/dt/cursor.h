@@ -113,8 +113,9 @@ static inline void vb_cursor_unpack(struct vb_cursor *cursor, const void *packed
     cursor->position += bytes;
 }
 
-// As vb_cursor_pack(), with stores that go straight to memory. `packed` starts a cache line.
-void vb_cursor_pack_past_cache(struct vb_cursor *cursor, void *packed, int64_t bytes);
+// As vb_cursor_pack(), into memory that another core is to read.
+void vb_cursor_pack_shared(struct vb_cursor *cursor, void *packed, int64_t bytes,
+                           enum vb_store store);
 
 // Lists the next runs, with adjacent ones joined, and moves past them: at most `capacity` runs,
 // holding at most `max_bytes`. Returns how many; `position` tells the bytes.

@@ -7,6 +7,11 @@
 // A pattern with other steps around it is worth a loop of its own from this many iterations.
 #define MIN_PARTIAL_ITERATIONS 8
 
+// Copying blocks of varying lengths costs a mispredicted branch each, about as much as so many
+// units. The lengths in a small table are soon learnt.
+#define UNITS_PER_BLOCK 8
+#define MIN_BLOCKS_FOR_UNITS 16
+
 static bool is_single_run(const struct vb_step *step)
 {
     return step->body == VB_BODY_RUN && step->count == 1;
@@ -24,7 +29,7 @@ static int64_t add_table(struct vb_builder *builder, void *entries, int64_t byte
         builder->tables =
             vb_realloc(builder->tables, builder->table_capacity, sizeof *builder->tables);
     }
-    builder->tables[builder->table_count] = (struct vb_table){entries, bytes, runs, 0};
+    builder->tables[builder->table_count] = (struct vb_table){entries, bytes, .runs = runs};
     return builder->table_count++;
 }
 
@@ -32,11 +37,9 @@ static struct vb_step make_blocks(struct vb_builder *builder, const struct vb_st
 {
     struct vb_step step = vb_step_run(runs->offset, 0, runs->element);
     struct vb_block *blocks = vb_alloc_zeroed(n + 1, sizeof *blocks);
-    step.even = true;
     for (int64_t i = 0; i < n; i++) {
         blocks[i] = (struct vb_block){runs[i].offset - step.offset, step.size};
         step.size += runs[i].size;
-        step.even &= runs[i].size == runs->size;
     }
     blocks[n].start = step.size;
     step.body = VB_BODY_BLOCKS;
@@ -217,4 +220,24 @@ struct vb_step vb_sequence_close(struct vb_builder *builder, struct vb_sequence 
         step = fold(builder, sequence->steps, sequence->length);
     free(sequence->steps);
     return step;
+}
+
+void vb_table_cut_into_units(struct vb_table *table)
+{
+    struct vb_block *blocks = table->entries;
+    int64_t count = table->runs, bits = VB_UNIT_MAX, farthest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        bits |= blocks[i].offset | blocks[i + 1].start;
+        farthest = vb_max(farthest, llabs(blocks[i].offset));
+    }
+    int64_t unit = bits & -bits, units = blocks[count].start / unit;
+    if (count < MIN_BLOCKS_FOR_UNITS || units > UNITS_PER_BLOCK * count ||
+        farthest / unit > INT32_MAX - units)
+        return;
+    table->bytes = (int64_t)vb_round_up(units * sizeof(int32_t), sizeof(int64_t));
+    int32_t *places = table->entries = vb_alloc_zeroed(table->bytes, 1);
+    for (int64_t i = 0; i < count; i++)
+        for (int64_t at = 0; at < blocks[i + 1].start - blocks[i].start; at += unit)
+            places[table->units++] = (int32_t)((blocks[i].offset + at) / unit);
+    free(blocks);
 }

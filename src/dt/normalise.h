@@ -14,6 +14,7 @@ struct vb_builder {
         int64_t bytes;
         int64_t runs;      // In one iteration.
         int64_t placed_at; // In the finished program; 0 until then.
+        int64_t units;     // Its entries, if it has become a table of units.
     } * tables;
     int64_t table_count, table_capacity;
 };
@@ -36,5 +37,8 @@ void vb_sequence_add(struct vb_builder *builder, struct vb_sequence *sequence, s
 
 // Turns the sequence into one step, and frees it.
 struct vb_step vb_sequence_close(struct vb_builder *builder, struct vb_sequence *sequence);
+
+// Last of all: turns a table of many short blocks into one of units, if that is possible.
+void vb_table_cut_into_units(struct vb_table *table);
 
 int64_t vb_step_runs(const struct vb_builder *builder, const struct vb_step *step);

@@ -34,10 +34,23 @@ static void move_part_of_blocks(struct mover *mover, const struct vb_step *step,
              vb_min(bytes, first[1].start - skip));
     if (first == last)
         return;
-    vb_copy_blocks(iteration, first + 1, last - first - 1, step->even, mover->packed,
-                   mover->packing);
+    vb_copy_blocks(iteration, first + 1, last - first - 1, mover->packed, mover->packing);
     mover->packed += last->start - first[1].start;
     move_run(mover, vb_displace(iteration, last->offset), skip + bytes - last->start);
+}
+
+static void move_part_of_units(struct mover *mover, const struct vb_step *step, char *iteration,
+                               int64_t skip, int64_t bytes)
+{
+    int64_t unit = vb_step_unit(step), head = vb_min(bytes, -skip & (unit - 1));
+    const int32_t *places = (const int32_t *)vb_step_table(mover->program, step) + skip / unit;
+    if (head)
+        move_run(mover, vb_displace(iteration, *places++ * unit + skip % unit), head);
+    int64_t count = (bytes - head) / unit, tail = (bytes - head) % unit;
+    vb_copy_units(iteration, places, count, unit, mover->packed, mover->packing);
+    mover->packed += count * unit;
+    if (tail)
+        move_run(mover, vb_displace(iteration, places[count] * unit), tail);
 }
 
 // Some of one iteration, or all of it.
@@ -48,6 +61,8 @@ static void move_part(struct mover *mover, const struct vb_step *step, char *ite
         move_run(mover, vb_displace(iteration, skip), bytes);
     } else if (step->body == VB_BODY_BLOCKS) {
         move_part_of_blocks(mover, step, iteration, skip, bytes);
+    } else if (step->body == VB_BODY_UNITS) {
+        move_part_of_units(mover, step, iteration, skip, bytes);
     } else {
         const struct vb_step *part = vb_step_table(mover->program, step);
         part += vb_step_find(mover->program, step, skip);
@@ -88,7 +103,7 @@ static int64_t move_some_iterations(const struct mover *mover, const struct vb_s
         int64_t footprint = vb_max(step->size, vb_min(llabs(step->stride), BATCH_BYTES / 8));
         iterations = vb_min(iterations, BATCH_BYTES / footprint);
         if (iterations < MIN_BATCH_ITERATIONS) {
-            vb_copy_blocks(iteration, blocks, count, step->even, mover->packed, mover->packing);
+            vb_copy_blocks(iteration, blocks, count, mover->packed, mover->packing);
             return 1;
         }
     }
@@ -106,6 +121,9 @@ static void move_iterations(struct mover *mover, const struct vb_step *step, cha
             const struct vb_step *parts = vb_step_table(mover->program, step);
             for (const struct vb_step *part = parts; part < parts + step->length; part++)
                 move_iterations(mover, part, vb_displace(iteration, part->offset), part->count);
+            done = 1;
+        } else if (step->body == VB_BODY_UNITS) {
+            move_part_of_units(mover, step, iteration, 0, step->size);
             done = 1;
         } else {
             done = move_some_iterations(mover, step, iteration, iterations);

@@ -8,6 +8,7 @@ enum vb_body {
     VB_BODY_RUN,    // `size` contiguous bytes.
     VB_BODY_BLOCKS, // A table of runs.
     VB_BODY_STEPS,  // A sequence of steps.
+    VB_BODY_UNITS,  // A table of int32_t: where each unit of the data lies, counted in units.
 };
 
 // A loop: its body at `offset`, then `stride` further on, `count` times in all.
@@ -15,9 +16,8 @@ struct vb_step {
     int64_t offset, count, stride;
     int64_t size;         // Bytes of data in one iteration; never 0.
     int64_t start;        // Bytes of data in the earlier steps of its sequence.
-    int64_t table;        // Where its blocks or steps are, in bytes from the start of the program.
-    int64_t length : 47;  // How many of them.
-    uint64_t even : 1;    // Its blocks all have the same length.
+    int64_t table;        // Where its table is, in bytes from the start of the program.
+    int64_t length : 48;  // The table's entries.
     uint64_t body : 8;    // enum vb_body
     uint64_t element : 8; // What its runs hold. Meaningful only in the typed form.
 };
@@ -26,6 +26,14 @@ struct vb_step {
 struct vb_block {
     int64_t offset, start;
 };
+
+#define VB_UNIT_MAX 16
+
+// Of a table of units: a power of two, up to VB_UNIT_MAX.
+static inline int64_t vb_step_unit(const struct vb_step *step)
+{
+    return step->size / step->length;
+}
 
 struct vb_program {
     int64_t bytes;                              // Of the program, this header included.

@@ -8,7 +8,7 @@ VB_SETTING(vb_simd_allowed, "DATATYPE_SIMD", VB_CHOICE,
                    "has them.");
 
 int64_t vb_simd_supported = VB_SIMD_PORTABLE;
-bool vb_simd_compresses_bytes, vb_simd_stages_pieces;
+bool vb_simd_compresses_bytes;
 
 #if defined(__x86_64__)
 __attribute__((constructor)) static void detect(void)
@@ -20,6 +20,5 @@ __attribute__((constructor)) static void detect(void)
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
         vb_simd_supported = VB_SIMD_AVX512;
     vb_simd_compresses_bytes = __builtin_cpu_supports("avx512vbmi2");
-    vb_simd_stages_pieces = __builtin_cpu_is("amd");
 }
 #endif

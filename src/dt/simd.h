@@ -8,7 +8,6 @@ enum vb_simd { VB_SIMD_PORTABLE, VB_SIMD_AVX2, VB_SIMD_AVX512, VB_SIMD_LEVELS };
 
 VB_EXTERN int64_t vb_simd_allowed, vb_simd_supported;
 VB_EXTERN bool vb_simd_compresses_bytes; // AVX-512 VBMI2, which the first such processors lack.
-VB_EXTERN bool vb_simd_stages_pieces;    // Whether packing by way of the L1 cache pays: see pack.c.
 
 static inline enum vb_simd vb_simd_level(void)
 {

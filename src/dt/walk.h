@@ -7,7 +7,7 @@
 void vb_program_move(const struct vb_program *program, char *base, int64_t position, char *packed,
                      int64_t bytes, bool packing);
 
-// The entry of the step's table that holds byte `position` of an iteration.
+// The block or step of the table that holds byte `position` of an iteration.
 static inline int64_t vb_step_find(const struct vb_program *program, const struct vb_step *step,
                                    int64_t position)
 {

@@ -11,16 +11,33 @@ struct byte_bounds {
 static bool add_iterations(const struct vb_program *program, const struct vb_step *step,
                            int64_t first, int64_t end, int depth, struct byte_bounds *range);
 
+static bool add_units(const struct vb_program *program, const struct vb_step *step,
+                      struct byte_bounds *range)
+{
+    const int32_t *places = vb_step_table(program, step);
+    int64_t unit = vb_step_unit(step);
+    if (unit * step->length != step->size || unit > VB_UNIT_MAX || unit & (unit - 1))
+        return false;
+    for (int64_t at = 0; at < step->length; at++) {
+        range->low = vb_min((int64_t)range->low, places[at] * unit);
+        range->high = vb_max((int64_t)range->high, places[at] * unit + unit);
+    }
+    return true;
+}
+
 static bool add_table(const struct vb_program *program, const struct vb_step *step, int depth,
                       struct byte_bounds *range)
 {
-    bool has_blocks = step->body == VB_BODY_BLOCKS;
+    bool has_blocks = step->body == VB_BODY_BLOCKS, has_units = step->body == VB_BODY_UNITS;
     int64_t length = step->length, size = 0;
-    int64_t bytes = has_blocks ? (length + 1) * (int64_t)sizeof(struct vb_block)
-                               : length * (int64_t)sizeof(struct vb_step);
-    if (step->body > VB_BODY_STEPS || length <= 0 || step->table < 0 || step->table % 8 ||
+    int64_t bytes = has_blocks
+                        ? (length + 1) * (int64_t)sizeof(struct vb_block)
+                        : length * (int64_t)(has_units ? sizeof(int32_t) : sizeof(struct vb_step));
+    if (step->body > VB_BODY_UNITS || length <= 0 || step->table < 0 || step->table % 8 ||
         step->table > program->bytes - bytes || depth == DEPTH_MAX)
         return false;
+    if (has_units)
+        return add_units(program, step, range);
     const struct vb_block *blocks = vb_step_table(program, step);
     const struct vb_step *steps = vb_step_table(program, step);
     for (int64_t at = 0; at < length; at++) {
@@ -30,7 +47,7 @@ static bool add_table(const struct vb_program *program, const struct vb_step *st
                                                      .size = vb_max(blocks[at + 1].start, 0) - size,
                                                      .start = blocks[at].start}
                                   : steps[at];
-        if (part.start != size || (has_blocks && step->even && part.size != blocks[1].start) ||
+        if (part.start != size ||
             !add_iterations(program, &part, 0, part.count, depth + 1, range) ||
             part.count > (step->size - size) / part.size)
             return false;

@@ -5,6 +5,7 @@
 #include "dt/cursor.h"
 #include "p2p/offers.h"
 #include "p2p/packet.h"
+#include "shm/large.h"
 #include "shm/shm.h"
 
 // The data that shares a ring's cache line with its frame and envelope.
@@ -125,7 +126,7 @@ static VB_ALWAYS_INLINE bool vb_eager_send(struct vb_peer *peer, uint8_t kind, c
             vb_memcpy(payload + VB_ONE_LINE, data->base + VB_ONE_LINE, size - VB_ONE_LINE);
         vb_copy_short(payload, data->base, vb_min(size, VB_ONE_LINE));
     } else {
-        vb_cursor_pack(data, payload, size);
+        vb_cursor_pack_shared(data, payload, size, vb_store_for(peer));
     }
     memcpy(packet, header, header_size);
     vb_count_sent(peer, VB_EAGER, size);

@@ -21,10 +21,11 @@ enum vb_packet_kind {
     VB_PACKET_OFFER,
     VB_PACKET_RETRACT,
     VB_PACKET_RETRACTED,
+    VB_PACKET_LEADING_RTS,
 
     // The first of each other user's kinds.
-    VB_PACKET_COLL = 15,
-    VB_PACKET_ZERO_COPY = 16,
+    VB_PACKET_COLL = 16,
+    VB_PACKET_ZERO_COPY = 24,
     VB_PACKET_COMM = 32,
     VB_PACKET_OSC = 40,
     VB_PACKET_IO = 62,

@@ -1,4 +1,5 @@
 #include "p2p/payload.h"
+#include "shm/large.h"
 
 static int64_t send_straight(struct vb_peer *peer, struct vb_payload_header header,
                              struct vb_cursor *data, int64_t bytes)
@@ -23,7 +24,7 @@ int64_t vb_payload_send(struct vb_peer *peer, struct vb_payload_header header,
     char *packet = vb_packet_reserve(peer, header.size + size);
     if (!packet)
         return 0;
-    vb_cursor_pack(data, packet + header.size, size);
+    vb_cursor_pack_shared(data, packet + header.size, size, vb_store_for(peer));
     memcpy(packet, header.bytes, header.size);
     vb_packet_commit(peer, header.kind, header.size + size, header.urgent && size == bytes);
     return size;

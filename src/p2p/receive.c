@@ -1,6 +1,7 @@
 #include "p2p/receive.h"
 #include "p2p/offered_buffer.h"
 #include "p2p/rendezvous.h"
+#include "p2p/stream.h"
 #include "p2p/unexpected.h"
 #include <inttypes.h>
 
@@ -74,6 +75,28 @@ static void arrive(struct vb_peer *from, uint8_t kind, const void *packet, size_
         vb_unexpected_keep(vb_unexpected_new(from, kind, packet, size, size));
 }
 
+static void arrive_with_lead(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *packet,
+                             size_t size)
+{
+    from->lead_receive = 0;
+    from->lead_send = ((const struct vb_rts *)packet)->send;
+    arrive(from, VB_PACKET_RTS, packet, VB_LEADING_RTS_SIZE);
+    from->lead_send = 0;
+    vb_stream_take_lead(from, 0, (const char *)packet + VB_LEADING_RTS_SIZE,
+                        size - VB_LEADING_RTS_SIZE);
+}
+
+bool vb_receive_large(void *buffer, uint64_t capacity, struct vb_shm_connection *connection,
+                      struct vb_envelope wanted, MPI_Status *status)
+{
+    struct vb_large_packet packet = vb_large_open(connection);
+    if (!packet.bytes || !vb_receive_packet(buffer, capacity, connection->peer->endpoint, wanted,
+                                            packet.bytes, packet.size, status))
+        return false;
+    vb_large_close(connection, &packet);
+    return true;
+}
+
 void vb_receive_take(struct vb_transfer *receive, struct vb_unexpected *message)
 {
     take(receive, message->from, message->kind, vb_unexpected_packet(message), message->size);
@@ -139,4 +162,5 @@ void vb_receive_listen(void)
     vb_packet_listen(VB_PACKET_EAGER, arrive, sizeof(struct vb_envelope));
     vb_packet_listen(VB_PACKET_SYNCHRONOUS, arrive, sizeof(struct vb_rts));
     vb_packet_listen(VB_PACKET_RTS, arrive, sizeof(struct vb_rts));
+    vb_packet_listen(VB_PACKET_LEADING_RTS, arrive_with_lead, VB_LEADING_RTS_SIZE);
 }

@@ -60,8 +60,28 @@ static VB_ALWAYS_INLINE bool vb_irecv_short(void *buffer, int count, MPI_Datatyp
     return true;
 }
 
-// Spins for a short while on the peer's ring, and takes its next packet straight from there if that
-// is the message, and no older receive's. After false, nothing was done.
+// Takes an eager packet if that is the message, and no older receive's.
+static VB_ALWAYS_INLINE bool vb_receive_packet(void *buffer, uint64_t capacity,
+                                               struct vb_endpoint *endpoint,
+                                               struct vb_envelope wanted, const void *packet,
+                                               size_t packet_size, MPI_Status *status)
+{
+    const struct vb_envelope *sent = packet;
+    int64_t size = (int64_t)(packet_size - sizeof *sent);
+    if (vb_unlikely(!vb_envelope_matches(&wanted, sent) || (uint64_t)size > capacity ||
+                    vb_posted_find(endpoint, sent)))
+        return false;
+    vb_copy_bytes(buffer, (const char *)(sent + 1), size);
+    vb_status_describe(status, sent->source, sent->tag, size);
+    return true;
+}
+
+// The same for the ring's next packet, which is large.
+bool vb_receive_large(void *buffer, uint64_t capacity, struct vb_shm_connection *connection,
+                      struct vb_envelope wanted, MPI_Status *status);
+
+// Spins for a short while on the peer's ring, and takes its next packet straight from there if it
+// can. After false, nothing was done.
 static VB_ALWAYS_INLINE bool vb_receive_from_ring(void *buffer, uint64_t capacity,
                                                   struct vb_peer *from, int rank, int tag,
                                                   struct vb_comm *comm, MPI_Status *status)
@@ -81,16 +101,14 @@ static VB_ALWAYS_INLINE bool vb_receive_from_ring(void *buffer, uint64_t capacit
     for (int spins = vb_spin_limit; !(frame = vb_ring_peek(at)); spins--)
         if (spins <= 0)
             return false;
-    const struct vb_envelope *sent = (const struct vb_envelope *)(frame + 1);
-    int64_t size = frame->size - (int64_t)sizeof *sent;
-    if (vb_unlikely(frame->kind != VB_PACKET_EAGER || !vb_envelope_matches(&wanted, sent) ||
-                    (uint64_t)size > capacity ||
-                    frame->size > vb_ring_packet_max(at.mask + VB_CACHE_LINE) ||
-                    vb_posted_find(comm->endpoint, sent)))
+    if (vb_unlikely(frame->kind != VB_PACKET_EAGER))
         return false;
-    vb_copy_bytes(buffer, (const char *)(sent + 1), size);
-    vb_status_describe(status, sent->source, sent->tag, size);
-    vb_shm_consume(connection, sizeof *sent + size);
+    size_t size = frame->size;
+    if (vb_unlikely(size >= VB_SHM_LARGE))
+        return vb_receive_large(buffer, capacity, connection, wanted, status);
+    if (!vb_receive_packet(buffer, capacity, comm->endpoint, wanted, frame + 1, size, status))
+        return false;
+    vb_shm_consume(connection, size);
     return true;
 }
 

@@ -22,10 +22,39 @@ static size_t describe_buffer(struct vb_transfer *send, void *description)
         return 0;
     if (vb_peer_has_rdma(send->peer))
         return vb_zero_copy_describe(send, description);
-    if (!send->peer->transport->is_local || !vb_cursor_is_plain(&send->cursor))
+    if (!vb_peer_shares_memory(send->peer))
         return 0;
-    memcpy(description, &send->cursor.base, sizeof send->cursor.base);
-    return sizeof send->cursor.base;
+    char *address = vb_cursor_is_plain(&send->cursor) ? send->cursor.base : NULL;
+    memcpy(description, &address, sizeof address);
+    return sizeof address;
+}
+
+// Without a core for each rank, a receiver is to take a long message by itself.
+static bool is_left_to_receiver(int64_t size)
+{
+    return vb_boot.oversubscribed && size > (int64_t)vb_shm_own_packet_max();
+}
+
+static bool sends_lead(const struct vb_transfer *send, size_t rts_size)
+{
+    if (!vb_peer_shares_memory(send->peer) || rts_size != VB_LEADING_RTS_SIZE)
+        return false;
+    if (copy_method != COPY_AUTO)
+        return copy_method == COPY_RING;
+    return send->size <= VB_LEAD || !is_left_to_receiver(send->size);
+}
+
+static bool send_rts(struct vb_transfer *send, const void *rts, size_t size)
+{
+    if (sends_lead(send, size) && vb_stream_lead(send, rts))
+        return true;
+    void *packet = vb_packet_reserve(send->peer, size);
+    if (!packet)
+        return false;
+    memcpy(packet, rts, size);
+    // Where the data goes to an offered buffer, the receiver has nothing to do for it.
+    vb_packet_commit(send->peer, VB_PACKET_RTS, size, !vb_offer_look_for(send));
+    return true;
 }
 
 bool vb_rendezvous_request(struct vb_transfer *send)
@@ -40,12 +69,8 @@ bool vb_rendezvous_request(struct vb_transfer *send)
     rts.header = (struct vb_rts){send->entry.envelope, send->id, send->size};
     vb_transfer_unpin(send); // From a try that found no room.
     size_t size = sizeof rts.header + describe_buffer(send, rts.description);
-    void *packet = vb_packet_reserve(send->peer, size);
-    if (!packet)
+    if (!send_rts(send, &rts, size))
         return false;
-    memcpy(packet, &rts, size);
-    // Where the data goes to an offered buffer, the receiver has nothing to do for it.
-    vb_packet_commit(send->peer, VB_PACKET_RTS, size, !vb_offer_look_for(send));
     vb_count_sent(send->peer, VB_RENDEZVOUS, send->size);
     send->stage = VB_STAGE_REQUESTED;
     return true;
@@ -56,17 +81,19 @@ static bool prefers_cma(const struct vb_transfer *receive)
 {
     if (copy_method != COPY_AUTO)
         return copy_method == COPY_CMA;
-    return vb_shm_is_away(receive->peer) ||
-           (vb_boot.oversubscribed && receive->size > (int64_t)vb_shm_own_packet_max());
+    if (receive->size <= VB_LEAD && vb_stream_can_take_lead(receive))
+        return false;
+    return vb_shm_is_away(receive->peer) || is_left_to_receiver(receive->size);
 }
 
-// `description` is the address of the sender's data, if that is contiguous.
 static bool read_from_sender(struct vb_transfer *receive, const void *description, size_t size)
 {
     char *source;
     if (size != sizeof source || !vb_cursor_is_plain(&receive->cursor) || !prefers_cma(receive))
         return false;
     memcpy(&source, description, sizeof source);
+    if (!source)
+        return false;
     for (int64_t at = 0; at < receive->size; at += VB_CMA_MAX) {
         size_t bytes = vb_min(VB_CMA_MAX, receive->size - at);
         if (!vb_cma_read(receive->peer, &(struct iovec){receive->cursor.base + at, bytes}, 1,

@@ -1,6 +1,13 @@
 #include "p2p/stream.h"
 #include "p2p/payload.h"
-#include "shm/spool.h"
+#include "shm/large.h"
+
+// Pieces are short enough that the receiver starts soon. A long message that needs no packing takes
+// longer ones, since each costs some crossings between the cores.
+#define PIECE (16 * VB_KIB)
+#define LONG_MESSAGE (128 * VB_KIB)
+
+#define AFTER_LEAD (-1) // In place of a position.
 
 struct clear_to_send {
     uint64_t send, receive;
@@ -10,64 +17,60 @@ struct clear_to_send {
 // Sized so that a piece starts on a cache line of a ring.
 struct piece_header {
     int64_t position;
-    uint64_t receive;
-    uint32_t spooled_size, slot; // With a size of 0, the piece follows in the packet.
-    uint64_t unused[4];
+    uint64_t receive; // 0 in a lead.
+    uint64_t unused[5];
 };
 
-VB_ENDPOINT_COUNTER(
-    spooled_bytes, "shm_spooled_bytes", VB_BYTES,
-    "Data of large messages that this rank sent through its spool, and not its rings.");
-VB_ENDPOINT_COUNTER(bypassing_bytes, "shm_bypass_bytes", VB_BYTES,
-                    "The part of shm_spooled_bytes that was stored past the cache.");
-
+// Within a host it overtakes our own pieces, so that both directions move at once.
 void vb_stream_ask(struct vb_transfer *receive)
 {
+    struct vb_peer *peer = receive->peer;
     struct clear_to_send cts = {receive->partner, receive->id, receive->cursor.position,
                                 receive->size};
-    vb_packet_send(receive->peer, VB_PACKET_CTS, &cts, sizeof cts, NULL, 0, false);
-}
-
-static void fill_slot(struct vb_transfer *send, struct vb_peer *peer, void *slot, int64_t size)
-{
-    struct vb_bypass *bypass = &peer->shm->bypass;
-    bool is_whole = size == VB_SPOOL_PIECE;
-    if (is_whole ? vb_bypass_begin(bypass) : vb_bypass_is_chosen(bypass)) {
-        vb_cursor_pack_past_cache(&send->cursor, slot, size);
-        bypassing_bytes[peer->endpoint_index].value += size;
-    } else {
-        vb_cursor_pack(&send->cursor, slot, size);
+    if (vb_stream_can_take_lead(receive)) {
+        peer->lead_receive = receive->id;
+        cts.position = AFTER_LEAD;
     }
-    if (is_whole)
-        vb_bypass_end(bypass);
-    spooled_bytes[peer->endpoint_index].value += size;
+    if (vb_peer_shares_memory(peer))
+        vb_packet_send_first(peer, VB_PACKET_CTS, &cts, sizeof cts);
+    else
+        vb_packet_send(peer, VB_PACKET_CTS, &cts, sizeof cts, NULL, 0, false);
 }
 
 // These two send the next piece and return its size, or 0 if there is no room.
-static int64_t emit_by_spool(struct vb_transfer *send, struct vb_peer *peer)
+static int64_t emit_by_spool(struct vb_transfer *send, struct vb_payload_header header)
 {
-    struct piece_header *header = vb_packet_reserve(peer, sizeof *header);
-    uint32_t number;
-    void *slot = header ? vb_spool_reserve(peer, &number) : NULL;
-    if (!slot)
+    if (!vb_packet_reserve(send->peer, header.size))
         return 0;
-    int64_t size = vb_min(VB_SPOOL_PIECE, send->size - send->cursor.position);
-    int64_t position = send->cursor.position;
-    fill_slot(send, peer, slot, size);
-    vb_spool_filled(number);
-    *header = (struct piece_header){position, send->partner, size, .slot = number};
-    vb_packet_commit(peer, VB_PACKET_DATA, sizeof *header, false);
+    bool is_long = send->size >= LONG_MESSAGE && vb_cursor_is_plain(&send->cursor);
+    int64_t size = vb_min(is_long ? VB_SPOOL_PIECE : PIECE, send->size - send->cursor.position);
+    struct vb_piece_room room = vb_shm_reserve_piece(send->peer, header.size, size);
+    if (!room.packet)
+        return 0;
+    memcpy(room.packet, header.bytes, header.size);
+    vb_cursor_pack_shared(&send->cursor, room.packet + header.size, size, room.store);
+    vb_packet_commit(send->peer, header.kind, header.size + size, header.urgent);
     return size;
 }
 
-static int64_t emit_in_packet(struct vb_transfer *send, struct vb_peer *peer)
+static int64_t emit_in_packet(struct vb_transfer *send, struct vb_payload_header header)
 {
-    struct piece_header header = {send->cursor.position, .receive = send->partner};
     int64_t left = send->size - send->cursor.position;
-    // In a ring, small enough that the receiver starts soon.
-    return vb_payload_send(
-        peer, (struct vb_payload_header){VB_PACKET_DATA, &header, .size = sizeof header},
-        &send->cursor, vb_peer_takes_payloads(peer) ? left : vb_min(VB_SPOOL_PIECE, left));
+    return vb_payload_send(send->peer, header, &send->cursor,
+                           vb_peer_takes_payloads(send->peer) ? left : vb_min(PIECE, left));
+}
+
+bool vb_stream_lead(struct vb_transfer *send, const void *rts)
+{
+    struct vb_payload_header first = {VB_PACKET_LEADING_RTS, rts, VB_LEADING_RTS_SIZE, true};
+    if (!emit_by_spool(send, first))
+        return false;
+    struct piece_header piece = {0};
+    struct vb_payload_header header = {VB_PACKET_DATA, &piece, .size = sizeof piece};
+    while ((piece.position = send->cursor.position) < vb_min(send->size, VB_LEAD) &&
+           emit_by_spool(send, header))
+        continue;
+    return true;
 }
 
 static bool is_packed(const struct vb_transfer *send)
@@ -75,15 +78,19 @@ static bool is_packed(const struct vb_transfer *send)
     return !vb_payload_goes_straight(send->peer, &send->cursor, send->size);
 }
 
+// False if there is no room, or the next piece is to wait for a round of progress.
 static bool emit_piece(struct vb_transfer *send)
 {
     struct vb_peer *peer = send->peer;
-    int64_t size = vb_peer_shares_memory(peer) ? emit_by_spool(send, peer) : 0;
+    bool is_local = vb_peer_shares_memory(peer);
+    struct piece_header piece = {send->cursor.position, .receive = send->partner};
+    struct vb_payload_header header = {VB_PACKET_DATA, &piece, .size = sizeof piece};
+    int64_t size = is_local ? emit_by_spool(send, header) : 0;
     if (!size)
-        size = emit_in_packet(send, peer);
+        size = emit_in_packet(send, header);
     if (is_packed(send))
         peer->sent[VB_PACKED].bytes += size;
-    return size > 0;
+    return size > 0 && !(is_local && vb_shm_should_read_first(peer));
 }
 
 static bool emit_pieces(struct vb_outgoing *outgoing, VB_UNUSED struct vb_peer *peer)
@@ -106,40 +113,52 @@ static void start_stream(struct vb_peer *from, VB_UNUSED uint8_t kind, const voi
     struct vb_transfer *send = vb_transfer_named(from, cts->send, VB_A_SEND);
     if (!send)
         return;
-    if (cts->position < 0 || cts->position > cts->size || cts->size > send->cursor.size) {
+    bool took_lead = cts->position == AFTER_LEAD && send->cursor.position > 0;
+    int64_t position = took_lead ? send->cursor.position : cts->position;
+    if (position < 0 || position > cts->size || cts->size > send->cursor.size) {
         vb_peer_reject(from, "a request for bytes outside a message");
         return;
     }
     send->partner = cts->receive;
     send->size = cts->size;
-    vb_cursor_seek(&send->cursor, cts->position);
+    vb_cursor_seek(&send->cursor, position);
     send->stage = VB_STAGE_STREAMING;
     from->sent[VB_PACKED].messages += is_packed(send);
+    from->sent[VB_PACKED].bytes += took_lead ? position : 0;
     send->outgoing = (struct vb_outgoing){.emit = emit_pieces, .left = pieces_left};
     vb_packet_queue(send->peer, &send->outgoing);
+}
+
+static void fill(struct vb_peer *from, uint64_t id, int64_t position, const void *data,
+                 int64_t size)
+{
+    struct vb_transfer *receive = vb_transfer_named(from, id, VB_A_RECEIVE);
+    if (!receive)
+        return;
+    if (position != receive->cursor.position || size > receive->size - position) {
+        vb_peer_reject(from, "bytes outside a message");
+        return;
+    }
+    vb_cursor_unpack(&receive->cursor, data, size);
+    vb_payload_read_on(from, &receive->cursor, receive->size - receive->cursor.position);
+    if (receive->cursor.position == receive->size)
+        vb_transfer_finish(receive, MPI_SUCCESS);
+}
+
+void vb_stream_take_lead(struct vb_peer *from, int64_t position, const void *data, size_t size)
+{
+    if (from->lead_receive)
+        fill(from, from->lead_receive, position, data, (int64_t)size);
 }
 
 static void take_piece(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes, size_t size)
 {
     const struct piece_header *header = bytes;
-    struct vb_transfer *receive = vb_transfer_named(from, header->receive, VB_A_RECEIVE);
-    if (!receive)
-        return;
-    bool is_spooled = header->spooled_size > 0;
-    int64_t piece_size = is_spooled ? header->spooled_size : (int64_t)(size - sizeof *header);
-    const void *piece = is_spooled ? vb_spool_piece(from, header->slot) : header + 1;
-    if (!piece || header->spooled_size > VB_SPOOL_PIECE ||
-        header->position != receive->cursor.position ||
-        piece_size > receive->size - header->position) {
-        vb_peer_reject(from, "bytes outside a message");
-        return;
-    }
-    vb_cursor_unpack(&receive->cursor, piece, piece_size);
-    if (is_spooled)
-        vb_spool_release(from, header->slot);
-    vb_payload_read_on(from, &receive->cursor, receive->size - receive->cursor.position);
-    if (receive->cursor.position == receive->size)
-        vb_transfer_finish(receive, MPI_SUCCESS);
+    size -= sizeof *header;
+    if (!header->receive)
+        vb_stream_take_lead(from, header->position, header + 1, size);
+    else
+        fill(from, header->receive, header->position, header + 1, (int64_t)size);
 }
 
 void vb_stream_listen(void)

@@ -3,6 +3,7 @@ libcore_a_SOURCES += \
 	src/shm/cma.c src/shm/cma.h \
 	src/shm/connection.h \
 	src/shm/datagram.c src/shm/datagram.h \
+	src/shm/large.c src/shm/large.h \
 	src/shm/owner.c src/shm/owner.h \
 	src/shm/polling.c src/shm/polling.h \
 	src/shm/ring.h \

@@ -1,47 +1,92 @@
+// A trial times the chosen way and then the other, at both ends, since bypassing spares the writer
+// at the reader's cost. Each way counts as its fastest run, which no interrupt has spoilt.
 #include "shm/bypass.h"
-#include "util/clock.h"
 #include "util/setting.h"
 
-// A prime, so that the trials fall on every piece of a message in turn.
-#define TURNS 127
-enum { CACHED_TRIAL, BYPASS_TRIAL };
+#define RUN 16
+#define TIMED (4 * RUN)
 
-// One trial alone, which an interrupt may have spoilt, changes nothing.
-#define VOTES_MAX 3
+// Over a lap of the spool: until then, a piece finds its lines where the other way left them.
+#define SETTLING 160
 
-// The writer's time flatters bypassing: the reader has further to go, and a cached trial among
-// bypassing pieces finds its lines in memory. On an EPYC that makes a factor of up to 3 between
-// neighbours, against 12 between cores that share no cache.
-#define MARGIN 4
+// In pieces. Rests grow while the verdict stands, until trials take under 1% of the pieces.
+#define SHORTEST_REST 256
+#define LONGEST_REST 32768
+
+#define LONGEST_TIME VB_MILLISECOND
 
 enum { AUTO, NEVER, ALWAYS };
 
 static int64_t policy = AUTO;
 VB_SETTING(policy, "SHM_BYPASS_CACHE", VB_CHOICE, .live = true,
            .choices = (const char *const[]){"auto", "never", "always", NULL},
-           .help = "Whether large messages are written to the spool with non-temporal stores, on "
-                   "x86-64. With auto, a rank times both ways for each peer.");
+           .help = "Whether large messages and broadcasts are written to shared memory with "
+                   "non-temporal stores, on x86-64. With auto, ranks time both ways.");
 
-bool vb_bypass_is_chosen(const struct vb_bypass *bypass)
+uint32_t vb_bypass_start_writing(const _Atomic uint8_t *request, bool is_whole, int64_t *started)
 {
-    return policy == AUTO ? bypass->votes > VOTES_MAX / 2 : policy == ALWAYS;
+    if (policy != AUTO)
+        return policy == ALWAYS ? VB_BYPASS : 0;
+    uint32_t way = atomic_load_explicit(request, memory_order_relaxed) &
+                   (is_whole ? VB_BYPASS | VB_BYPASS_TIMED : VB_BYPASS);
+    if (way & VB_BYPASS_TIMED)
+        *started = vb_now();
+    return way;
 }
 
-bool vb_bypass_begin(struct vb_bypass *bypass)
+uint32_t vb_bypass_end_writing(uint32_t way, int64_t started)
 {
-    if (bypass->turn > BYPASS_TRIAL)
-        return vb_bypass_is_chosen(bypass);
-    bypass->started = vb_now();
-    return policy == AUTO ? bypass->turn == BYPASS_TRIAL : policy == ALWAYS;
+    if (way & VB_BYPASS_TIMED)
+        way |= vb_min(vb_now() - started, LONGEST_TIME) << VB_BYPASS_TIME_SHIFT;
+    return way;
 }
 
-void vb_bypass_end(struct vb_bypass *bypass)
+static void add_time(struct vb_bypass *bypass, uint32_t stamp, int64_t read_time, bool ends_run)
 {
-    if (bypass->turn == CACHED_TRIAL) {
-        bypass->cached_time = vb_now() - bypass->started;
-    } else if (bypass->turn == BYPASS_TRIAL) {
-        bool wins = MARGIN * (vb_now() - bypass->started) < bypass->cached_time;
-        bypass->votes = wins ? vb_min(bypass->votes + 1, VOTES_MAX) : vb_max(bypass->votes - 1, 0);
+    uint32_t *best = &bypass->best_times[stamp & VB_BYPASS];
+    bypass->run_time += (stamp >> VB_BYPASS_TIME_SHIFT) + vb_min(read_time, LONGEST_TIME);
+    if (!ends_run)
+        return;
+    if (!*best || bypass->run_time < *best)
+        *best = bypass->run_time;
+    bypass->run_time = 0;
+}
+
+// Bypassing also takes memory's bandwidth from other ranks, so it must win by a tenth.
+static void conclude(struct vb_bypass *bypass)
+{
+    bool wins = bypass->best_times[VB_BYPASS] < bypass->best_times[0] / 10 * 9;
+    uint32_t rest = wins == bypass->chosen ? 4 * vb_max(bypass->rest, SHORTEST_REST) : 0;
+    *bypass = (struct vb_bypass){.rest = vb_min(rest, LONGEST_REST), .chosen = wins};
+}
+
+// By how many pieces the rest is over.
+static uint8_t request_at(const struct vb_bypass *bypass, int64_t at)
+{
+    if (at < TIMED)
+        return bypass->chosen | (at < 0 ? 0 : VB_BYPASS_TIMED);
+    return (bypass->chosen ^ VB_BYPASS) | (at < TIMED + SETTLING ? 0 : VB_BYPASS_TIMED);
+}
+
+void vb_bypass_count(struct vb_bypass *bypass, uint32_t stamp, int64_t read_time)
+{
+    if (stamp % (1 << VB_BYPASS_TIME_SHIFT) != bypass->request) // It left before the writer knew.
+        return;
+    int64_t at = ++bypass->pieces - vb_max(bypass->rest, SHORTEST_REST);
+    if (stamp & VB_BYPASS_TIMED)
+        add_time(bypass, stamp, read_time, at % RUN == 0);
+    if (at == 2 * TIMED + SETTLING) {
+        conclude(bypass);
+        at = -1;
     }
-    bypass->turn = (bypass->turn + 1) % TURNS;
+    bypass->request = request_at(bypass, at);
+}
+
+void vb_bypass_end_reading(struct vb_bypass *bypass, uint32_t stamp, int64_t started,
+                           _Atomic uint8_t *request)
+{
+    uint8_t before = bypass->request;
+    vb_bypass_count(bypass, stamp, started ? vb_now() - started : 0);
+    if (bypass->request != before)
+        atomic_store_explicit(request, bypass->request, memory_order_relaxed);
 }

@@ -3,7 +3,7 @@
 
 #include "shm/bypass.h"
 #include "shm/ring.h"
-#include "shm/segment.h"
+#include "shm/spool.h"
 #include "util/memory.h"
 #include <sys/types.h>
 
@@ -23,8 +23,10 @@ struct vb_shm_connection {
     struct vb_segment doorbell; // The peer's.
     uint64_t doorbell_bit;
 
-    struct vb_segment spool; // The peer's, once it has sent a large message.
-    bool was_offered_spool;
+    struct vb_spooling spooling;
+    bool has_heard_large; // A packet that a slot would have served came through the ring.
+    int pieces_ahead;     // Sent less read, from 0 to VB_SHM_PIECES_AHEAD.
+    int64_t piece_started;
     struct vb_bypass bypass;
 };
 
@@ -33,7 +35,7 @@ static inline struct vb_shm_connection *vb_shm_connection(struct vb_peer *peer)
     if (!peer->shm) {
         peer->shm = vb_alloc_apart(sizeof *peer->shm);
         peer->shm->peer = peer;
-        peer->shm->spool.fd = peer->shm->doorbell.fd = -1;
+        peer->shm->spooling.theirs.fd = peer->shm->doorbell.fd = -1;
     }
     return peer->shm;
 }

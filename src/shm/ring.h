@@ -22,6 +22,7 @@ struct vb_ring {
     _Alignas(VB_RING_APART) _Atomic uint32_t reader_wake;
     _Atomic uint32_t writer_wake;
     _Atomic bool reader_has_spool;            // See spool.h.
+    _Atomic uint8_t bypass_request;           // See bypass.h.
     uint64_t writer_secret, writer_secret_at; // As in its address, which the reader need not fetch.
     _Alignas(VB_RING_APART) char bytes[];
 };

@@ -1,8 +1,8 @@
 #include "shm/shm.h"
 #include "boot/boot.h"
 #include "shm/cma.h"
+#include "shm/large.h"
 #include "shm/polling.h"
-#include "shm/spool.h"
 #include "transport/counters.h"
 #include "transport/multiplex.h"
 #include "util/counter.h"
@@ -160,20 +160,28 @@ static bool finds_room_unpolled(struct vb_shm_connection *connection, size_t siz
 }
 
 // A writer learns of freed room only as long as it also listens.
-static void *reserve(struct vb_peer *peer, size_t size)
+static bool has_room(struct vb_shm_connection *connection, size_t size)
 {
-    struct vb_shm_connection *connection = vb_shm_connection(peer);
-    if (vb_unlikely(!connection->out.at.ring) && !make_ring(connection))
-        return NULL;
     if (vb_likely(vb_ring_has_room(&connection->out, size)))
-        return vb_ring_room(&connection->out);
+        return true;
     if (connection->room == VB_HAS_ROOM) {
         if (finds_room_unpolled(connection, size))
-            return vb_ring_room(&connection->out);
+            return true;
         connection->room = VB_MAY_LACK_ROOM;
         vb_shm_connections_add(&vb_polling_of(connection)->stalled, connection);
     }
-    return NULL;
+    return false;
+}
+
+static void *reserve(struct vb_peer *peer, size_t size)
+{
+    struct vb_shm_connection *connection = vb_shm_connection(peer);
+    vb_spool_unclaim(&connection->spooling);
+    if ((vb_unlikely(!connection->out.at.ring) && !make_ring(connection)) ||
+        !has_room(connection, size))
+        return NULL;
+    void *slot = size >= VB_SHM_LARGE ? vb_large_reserve(connection, size) : NULL;
+    return slot ? slot : vb_ring_room(&connection->out);
 }
 
 void vb_shm_wake_peer(struct vb_peer *peer)
@@ -225,22 +233,46 @@ static bool poll_stalled(struct vb_shm_connections *stalled)
     return stalled->count < before;
 }
 
-static inline bool deliver(struct vb_shm_connection *connection, int most)
+// A peer that trades slots with us may have sent its next message already, while it waits for ours.
+// That one would be unexpected and cost a further copy. So a poll ends after a slot, unless more of
+// a large message follows and we have none to send.
+static bool polls_on(const struct vb_shm_connection *connection,
+                     const struct vb_large_packet *packet, uint16_t kind)
+{
+    if (!packet->slot)
+        return true;
+    if (!packet->is_piece || (connection->peer->blocked & VB_BLOCKED_BY_BACKLOG))
+        return false;
+    const struct vb_frame *next = vb_ring_peek(connection->in.at);
+    return next && next->kind == kind;
+}
+
+// Gives how many packets it has delivered.
+static inline int deliver(struct vb_shm_connection *connection, int most)
 {
     int count = 0;
     for (const struct vb_frame *frame; count < most && (frame = vb_ring_peek(connection->in.at));
          count++) {
-        size_t size = frame->size;
-        if (vb_unlikely(size > vb_ring_packet_max(connection->in.at.mask + VB_CACHE_LINE))) {
-            vb_peer_reject(connection->peer, "a packet too large for its ring");
+        uint16_t size = frame->size, kind = frame->kind;
+        if (vb_likely(size < VB_SHM_LARGE)) {
+            vb_transport_deliver(receiver, connection->peer, kind, frame + 1, size);
+            vb_shm_consume(connection, size);
+            continue;
+        }
+        struct vb_large_packet packet = vb_large_open(connection);
+        if (!packet.bytes) {
+            vb_peer_reject(connection->peer, "a packet too large for its ring, or in no slot");
             break;
         }
-        vb_transport_deliver(receiver, connection->peer, frame->kind, frame + 1, size);
-        vb_shm_consume(connection, size);
+        vb_transport_deliver(receiver, connection->peer, kind, packet.bytes, packet.size);
+        vb_large_close(connection, &packet);
+        if (!polls_on(connection, &packet, kind))
+            most = count + 1;
     }
-    if (vb_unlikely(count == most)) // An urgent packet may lie deeper, its wake-up used already.
+    // An urgent packet may lie deeper, its wake-up used already.
+    if (vb_unlikely(count == most) && vb_watch_is_idle && vb_ring_peek(connection->in.at))
         vb_watch_note_work();
-    return count > 0;
+    return count;
 }
 
 static VB_ALWAYS_INLINE bool poll_with(struct vb_polling *polling)
@@ -248,7 +280,7 @@ static VB_ALWAYS_INLINE bool poll_with(struct vb_polling *polling)
     bool happened = vb_unlikely(polling->stalled.count) && poll_stalled(&polling->stalled);
     vb_polling_update(polling);
     for (int index = 0; index < polling->polled.count; index++)
-        happened |= deliver(polling->polled.all[index], PACKETS_PER_POLL);
+        happened |= deliver(polling->polled.all[index], PACKETS_PER_POLL) > 0;
     return happened;
 }
 
@@ -274,13 +306,15 @@ static void disconnect(struct vb_peer *peer)
     rings_for_siblings += peer != peer->main && peer->transport == &vb_shm_transport;
     if (!connection)
         return;
-    if (connection->in.at.ring)
-        deliver(connection, (int)(connection->in.at.mask / VB_CACHE_LINE + 1));
+    int left = connection->in.at.ring ? (int)(connection->in.at.mask / VB_CACHE_LINE + 1) : 0;
+    for (int count = 1; left > 0 && count > 0; left -= count)
+        count = deliver(connection, left);
     vb_polling_remove(connection);
     vb_shm_connections_remove(&vb_polling_of(connection)->stalled, connection);
     unmap_ring(connection->in.at);
     unmap_ring(connection->out.at);
-    vb_segment_destroy(&connection->spool);
+    vb_spool_unclaim(&connection->spooling);
+    vb_segment_destroy(&connection->spooling.theirs);
     vb_segment_destroy(&connection->doorbell);
     free(connection);
     peer->shm = NULL;
@@ -302,7 +336,13 @@ static void arm(enum vb_wake wake)
 static void commit(struct vb_peer *peer, vb_wire_kind kind, size_t size, bool urgent)
 {
     struct vb_shm_connection *connection = peer->shm;
-    vb_ring_publish(&connection->out, connection->out.at, kind, size, vb_ring_span(size));
+    uint64_t span = vb_ring_span(size);
+    if (connection->spooling.claimed) {
+        vb_large_refer(connection, size);
+        size = VB_FRAME_SPOOLED;
+        span = VB_CACHE_LINE;
+    }
+    vb_ring_publish(&connection->out, connection->out.at, kind, size, span);
     vb_shm_alert_reader(connection, connection->out.at.ring, urgent);
 }
 

@@ -43,6 +43,8 @@ struct vb_peer {
     struct vb_list backlog_link;      // Among the peers that have a backlog.
     struct vb_reassembly *reassembly; // p2p/fragments.h; made on first use.
     struct vb_offers *offers;         // p2p/offers.h; likewise.
+    uint64_t lead_send;               // p2p/stream.h: while a leading RTS is matched; else 0.
+    uint64_t lead_receive;            // The one that takes its latest lead, or 0.
     struct vb_sent sent[VB_PROTOCOLS];
     _Atomic uint16_t sleepers; // Threads that sleep until it acts.
     bool is_closed;            // It has failed, and so has all that waited for it.

@@ -1,4 +1,6 @@
 #include "util/copy.h"
+#include "util/clock.h"
+#include <stdatomic.h>
 
 #if defined(__x86_64__)
 typedef char vector __attribute__((vector_size(32), aligned(1), may_alias));
@@ -22,16 +24,49 @@ __attribute__((target("avx2"))) static void copy_reading_ahead(char *to, const c
     }
     memcpy(out, in, (size_t)(to + size - (char *)out));
 }
-#endif
+
+static void copy_by_library(char *to, const char *from, size_t size)
+{
+    memcpy(to, from, size);
+}
+
+typedef void copier(char *to, const char *from, size_t size);
+
+static int64_t best_time(copier *copy)
+{
+    enum { PAGE = 4096 };
+    _Alignas(VB_CACHE_LINE) char pages[2 * PAGE + 16] = {0};
+    int64_t best = INT64_MAX;
+    __asm__("" : "+r"(copy)); // So that the copies are neither left out nor made in line.
+    for (int attempt = 0; attempt < 4; attempt++) {
+        int64_t start = vb_now();
+        for (int repeat = 0; repeat < 4; repeat++)
+            copy(pages + PAGE + 16, pages, PAGE);
+        best = vb_min(best, vb_now() - start);
+    }
+    return best;
+}
+
+// Where `rep movsb` has no such stall it beats the loop on other cores' lines, which this trial
+// does not show. So the loop must win by far.
+static VB_COLD copier *choose_copier(void)
+{
+    bool stalls = __builtin_cpu_supports("avx2") &&
+                  best_time(copy_by_library) > 3 * best_time(copy_reading_ahead);
+    return stalls ? copy_reading_ahead : copy_by_library;
+}
 
 void vb_copy_aliased(char *to, const char *from, size_t size)
 {
-#if defined(__x86_64__)
-    // Intel's `rep movsb` has no such stall, and beats the loop.
-    if (!__builtin_cpu_is("intel") && __builtin_cpu_supports("avx2")) {
-        copy_reading_ahead(to, from, size);
-        return;
-    }
-#endif
+    static copier *_Atomic chosen;
+    copier *copy = atomic_load_explicit(&chosen, memory_order_relaxed);
+    if (vb_unlikely(!copy))
+        chosen = copy = choose_copier();
+    copy(to, from, size);
+}
+#else
+void vb_copy_aliased(char *to, const char *from, size_t size)
+{
     memcpy(to, from, size);
 }
+#endif

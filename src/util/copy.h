@@ -4,6 +4,13 @@
 #include "util/compiler.h"
 #include <string.h>
 
+// How data is best stored in memory that another core is to read.
+enum vb_store {
+    VB_STORE_OWN_LINES,     // Our cache has them.
+    VB_STORE_FOREIGN_LINES, // Another core's has.
+    VB_STORE_PAST_CACHE,    // By non-temporal stores, to memory that starts a line.
+};
+
 #define VB_ALIASING_DISTANCE 128
 
 // From about 2 KiB on, glibc's memcpy is `rep movsb`. On Zen 3 and 4 that is up to 30 times slower

@@ -106,13 +106,14 @@ static int64_t draw_piece(const struct vb_cursor *cursor)
 static void check_pack(const struct layout *layout, struct vb_cursor cursor)
 {
     enum { GUARD = 64 };
-    char *expected = layout_packed(layout), *packed = test_alloc(layout->size + GUARD);
+    char *expected = layout_packed(layout),
+         *packed = aligned_alloc(VB_CACHE_LINE, vb_round_up(layout->size + GUARD, VB_CACHE_LINE));
     for (int round = 0; round < 6; round++) {
         int64_t first = round ? rng_between(&rng, 0, layout->size) : 0;
         vb_cursor_seek(&cursor, first);
         int64_t bytes = round ? draw_piece(&cursor) : layout->size;
         pattern_fill(packed + bytes, GUARD, round);
-        vb_cursor_pack(&cursor, packed, bytes);
+        vb_cursor_pack_shared(&cursor, packed, bytes, rng_below(&rng, VB_STORE_PAST_CACHE + 1));
         CHECK_EQ(cursor.position, first + bytes);
         CHECK_BYTES(packed, expected + first, bytes);
         CHECK_PATTERN(packed + bytes, GUARD, round);
@@ -268,7 +269,6 @@ int main(void)
         test_case("round %lld", (long long)round);
         rng = rng_stream(round);
         vb_simd_allowed = round % VB_SIMD_LEVELS;
-        vb_simd_stages_pieces = round % 2;
         struct specimen sample = draw(0);
         struct vb_cursor cursor = cursor_of(&sample);
         check_measures(sample.model, sample.type);

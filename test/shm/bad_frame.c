@@ -1,8 +1,8 @@
-// A frame that is too large for its ring fails its writer, and is not delivered. A slot that the
-// writer's spool lacks gives no piece.
+// A frame that is too large for its ring fails its writer, and is not delivered. A reference to
+// a slot that the spools lack, or to more than one holds, finds none.
 //
 // build: unit
-// run: ranks=2 on=shm VERBATIM_SHM_SPOOL_SIZE=32K
+// run: ranks=2 on=shm VERBATIM_SHM_SPOOL_SIZE=64K
 #include "bare.h"
 #include "shm/spool.h"
 
@@ -17,22 +17,26 @@ static void receive(VB_UNUSED struct vb_peer *from, VB_UNUSED uint8_t kind,
 static void write_badly(struct vb_peer *reader)
 {
     send_word(reader->id, 0, false);
-    vb_spool_reserve(reader, &(uint32_t){0});
+    CHECK(!vb_spool_claim_next(reader->shm)); // It only offers the spool.
     vb_ring_publish(&reader->shm->out, reader->shm->out.at, 0, UINT16_MAX, VB_CACHE_LINE);
     send_delayed_datagrams();
 }
 
 static void read_all(struct vb_peer *writer)
 {
-    while (!writer->failure || !writer->shm->spool.base)
+    while (!writer->failure || !writer->shm->spooling.theirs.base)
         if (!vb_shm_transport.poll())
             await_datagrams();
     CHECK_CONTAINS(writer->failure, "too large for its ring");
-    CHECK(vb_spool_piece(writer, 1));
-    CHECK(!vb_spool_piece(writer, 2) && !vb_spool_piece(writer, UINT32_MAX));
+    const struct vb_spooling *spooling = &writer->shm->spooling;
+    typedef struct vb_spool_reference reference;
+    CHECK(vb_spool_find(spooling, (reference){1, .header_size = 8, .size = VB_SPOOL_PIECE + 8}));
+    CHECK(!vb_spool_find(spooling, (reference){1, .header_size = 8, .size = VB_SPOOL_PIECE + 9}));
+    CHECK(!vb_spool_find(spooling, (reference){1, .header_size = VB_SPOOL_HEADER_MAX + 8}));
+    CHECK(!vb_spool_find(spooling, (reference){.number = 2}));
+    CHECK(!vb_spool_find(spooling, (reference){.is_readers = true}));
     vb_shm_transport.disconnect(writer);
     CHECK_EQ(arrived, 1);
-    CHECK(!vb_spool_piece(writer, 0));
 }
 
 int main(void)

@@ -4,7 +4,8 @@
 // otherwise all. Rank 0 prints one line for each: NAME MICROSECONDS, and a bandwidth where the row
 // moves bytes. Senders write every message and receivers check it, within the time.
 //
-// With BENCH_PLACEMENT, for two ranks on one host with a core each, it prints a line for each batch.
+// With BENCH_PLACEMENT, for two ranks on one host with a core each, it prints a line for each
+// batch.
 #pragma once
 
 #include "pattern.h"

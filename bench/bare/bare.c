@@ -1,6 +1,5 @@
 // What the shared-memory rows cost with no MPI: two processes move the same data, with no matching,
-// no checks and no generality. Where there are two plausible ways, both are tried and the faster is
-// printed. `cache-line` is the time for one line to cross between the cores.
+// no checks and no generality. Where there are several plausible ways, the fastest counts.
 #include "rows.h"
 #include <sched.h>
 #include <sys/mman.h>
@@ -8,19 +7,20 @@
 #include <sys/wait.h>
 
 static const struct row rows[] = {
-    {"cache-line", word_ping_pong, 0, 2, 1},
-    {"latency-8B", word_ping_pong, 0, 2, 1},
-    {"latency-1KiB", ping_pong, KIB, 2, 1},
-    {"latency-64KiB", ping_pong, 64 * KIB, 2, 1},
-    {"latency-4MiB", ping_pong, 4 * MIB, 2, 1},
+    {"latency-", latency, LARGEST, 2, 4},
+    {"exchange-", exchange, LARGEST, 1, 3},
+    {"bcast-", latency, LARGEST, 2, 4},
+    {"allreduce-", allreduce, LARGEST, 1, 3},
     {"burst-8B", burst, 64, 64, 1},
     {"barrier", exchange_word, 0, 1, 1},
-    {"allreduce-8B", exchange_word, 0, 1, 1},
-    {"allreduce-1MiB", allreduce, MIB, 1, 1},
-    {"bcast-64KiB", ping_pong, 64 * KIB, 2, 1},
-    {"alltoall-1KiB", alltoall, KIB, 1, 1},
-    {"vector-128KiB", vector, 128 * KIB, 2, 1},
+    {"alltoall-1KiB", alltoall, KIB, 1, 3},
+    {"vector-128KiB", vector, 0, 2, 3},
+    {"halo-3d-x-128KiB", face_x, 0, 2, 3},
+    {"halo-3d-y-128KiB", face_y, 0, 2, 3},
+    {"pack-indexed-50000", pack_indexed, 0, 1, 1},
     {"put-flush-8B", put_flush, 0, 1, 1},
+    {"put-flush-4MiB", put_long, 4 * MIB, 1, 1},
+    {"get-flush-4MiB", get_long, 4 * MIB, 1, 1},
     {"fetch-add", fetch_add, 0, 1, 1},
     {"accumulate-64KiB", accumulate, 64 * KIB, 1, 1},
 };
@@ -44,8 +44,8 @@ int main(int argc, char **argv)
 {
     struct queue *queues =
         mmap(NULL, 2 * sizeof *queues, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    outgoing = bench_alloc(4 * MIB);
-    incoming = bench_alloc(4 * MIB);
+    outgoing = bench_alloc(sizeof(double[130][130][130]));
+    incoming = bench_alloc(LARGEST);
     if (queues == MAP_FAILED || (other = fork()) < 0) {
         perror("bare");
         return 1;
@@ -53,8 +53,10 @@ int main(int argc, char **argv)
     rank = other == 0;
     other = rank ? getppid() : other;
     prctl(PR_SET_PTRACER, other);
-    out = &queues[rank];
-    in = &queues[!rank];
+    if (rank == 1)
+        prctl(PR_SET_PDEATHSIG, SIGTERM);
+    open_queues(queues);
+    shared_word = &queues->crossing_word;
     bind_to_own_core();
     run_chosen(rows, sizeof rows / sizeof *rows, argc, argv);
     return rank == 0 && wait(NULL) < 0;

@@ -5,6 +5,7 @@
 #include "../placement.h"
 
 #define LARGEST (16 * MIB)
+#define MOST_WAYS 4
 
 struct row {
     const char *name;
@@ -101,17 +102,18 @@ static long rounds_for(void (*round)(long), long argument)
 
 static void run(const struct row *row)
 {
-    long rounds = rounds_for(row->round, row->argument);
+    long rounds[MOST_WAYS];
+    for (way = 0; way < row->ways; way++)
+        rounds[way] = rounds_for(row->round, row->argument);
     double best = 0, before = shared_word ? bench_crossing(shared_word, rank) : 0;
     for (int batch = 0; batch < 5; batch++) {
-        uint64_t least = UINT64_MAX;
+        double microseconds = 0;
         for (way = 0; way < row->ways; way++) {
-            time_rounds(row->round, row->argument, row->ways > 1 ? rounds / 2 + 1 : 0);
-            uint64_t time = time_rounds(row->round, row->argument, rounds);
-            least = time < least ? time : least;
+            time_rounds(row->round, row->argument, row->ways > 1 ? rounds[way] / 4 + 1 : 0);
+            double own = (double)time_rounds(row->round, row->argument, rounds[way]) / 1e3 /
+                         (double)(rounds[way] * row->operations);
+            microseconds = way == 0 || own < microseconds ? own : microseconds;
         }
-        way = 0;
-        double microseconds = (double)least / 1e3 / (double)(rounds * row->operations);
         double after = shared_word ? bench_crossing(shared_word, rank) : 0;
         if (rank == 0 && shared_word)
             bench_print_batch(row->name, microseconds, before, after);

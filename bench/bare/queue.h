@@ -10,6 +10,10 @@
 #define PIECE (16 * KIB)
 #define SLOTS 4096
 
+// The ways to pass a piece: in the ring's next bytes; the same by non-temporal stores; or in the
+// piece that its writer has read last. Some rows also try cross-memory attach.
+enum { IN_TURN, PAST_CACHE, REUSING, BY_CMA };
+
 // Each message or piece has a line of its own, with its number and room for a word.
 struct slot {
     _Alignas(64) _Atomic uint64_t number;
@@ -19,7 +23,9 @@ struct slot {
 struct queue {
     struct slot slots[SLOTS];
     _Alignas(128) _Atomic uint64_t consumed;
+    _Alignas(128) _Atomic uint64_t crossing_word;
     _Alignas(4096) char ring[RING];
+    char reusable[LARGEST];
 };
 
 static struct queue *out, *in;
@@ -50,9 +56,22 @@ static inline void check(bool holds)
     exit(1);
 }
 
-// `bytes` is a power of two, at most PIECE.
+static char *reusable[2 * LARGEST / PIECE], *piece; // A stack of ours; the one in hand.
+static int reusable_count;
+
+static inline void open_queues(struct queue *queues)
+{
+    out = &queues[rank];
+    in = &queues[!rank];
+    for (long at = 0; at < LARGEST; at += PIECE)
+        reusable[reusable_count++] = out->reusable + at;
+}
+
+// `bytes` is a power of two, at most PIECE. Both processes have the queues at the same address.
 static inline void *start_piece(long bytes)
 {
+    if (way == REUSING)
+        return piece = reusable[--reusable_count];
     written = (written + bytes - 1) / bytes * bytes;
     while (written + bytes > atomic_load(&out->consumed) + RING)
         continue;
@@ -61,11 +80,13 @@ static inline void *start_piece(long bytes)
 
 static inline void post_piece(long bytes)
 {
-    post(written += bytes);
+    post(way == REUSING ? (uintptr_t)piece : (written += bytes));
 }
 
 static inline const void *await_piece(long bytes)
 {
+    if (way == REUSING)
+        return reusable[reusable_count++] = (char *)(uintptr_t)await();
     taken = await();
     return in->ring + (taken - bytes) % RING;
 }

@@ -1,25 +1,43 @@
 // Each row's movement of data through shared memory, written and checked as its MPI program does.
 #pragma once
 
+#include "../mesh.h"
 #include "queue.h"
 #include <sys/uio.h>
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#endif
 
-#define STRIDE 4
+#define INLINE static inline __attribute__((always_inline))
+#define LEAD (64 * KIB) // How far an exchange sends ahead of what it has received.
+
+static void store(void *to, const void *from, long bytes)
+{
+#if defined(__x86_64__)
+    if (way == PAST_CACHE && bytes >= 64) {
+        for (long at = 0; at < bytes / 16; at++)
+            _mm_stream_si128((__m128i *)to + at, _mm_loadu_si128((const __m128i *)from + at));
+        _mm_sfence();
+        return;
+    }
+#endif
+    memcpy(to, from, bytes);
+}
 
 static void send_bytes(const void *data, long bytes)
 {
-    long piece = bytes < PIECE ? bytes : PIECE;
-    for (long at = 0; at < bytes; at += piece) {
-        memcpy(start_piece(piece), (const char *)data + at, piece);
-        post_piece(piece);
+    long size = bytes < PIECE ? bytes : PIECE;
+    for (long at = 0; at < bytes; at += size) {
+        store(start_piece(size), (const char *)data + at, size);
+        post_piece(size);
     }
 }
 
 static void receive_bytes(void *data, long bytes)
 {
-    long piece = bytes < PIECE ? bytes : PIECE;
-    for (long at = 0; at < bytes; at += piece) {
-        memcpy((char *)data + at, await_piece(piece), piece);
+    long size = bytes < PIECE ? bytes : PIECE;
+    for (long at = 0; at < bytes; at += size) {
+        memcpy((char *)data + at, await_piece(size), size);
         end_piece();
     }
 }
@@ -35,8 +53,12 @@ static void copy_half(bool sends, long bytes)
     barrier();
 }
 
-static void by_cma(long bytes)
+static void latency(long bytes)
 {
+    if (way != BY_CMA) {
+        (bytes == 8 ? word_ping_pong : ping_pong)(bytes);
+        return;
+    }
     for (int sender = 0; sender < 2; sender++) {
         if (rank == sender)
             bench_write(outgoing, bytes, ++serial);
@@ -44,6 +66,23 @@ static void by_cma(long bytes)
         if (rank != sender)
             check(bench_holds(incoming, bytes, ++serial));
     }
+}
+
+static void exchange(long bytes)
+{
+    long size = bytes < PIECE ? bytes : PIECE;
+    serial += 2;
+    bench_write(outgoing, bytes, serial + rank);
+    for (long to_send = 0, to_receive = 0; to_receive < bytes;) {
+        if (to_send < bytes && to_send - to_receive < LEAD) {
+            send_bytes((char *)outgoing + to_send, size);
+            to_send += size;
+        } else {
+            receive_bytes((char *)incoming + to_receive, size);
+            to_receive += size;
+        }
+    }
+    check(bench_holds(incoming, bytes, serial + !rank));
 }
 
 static void burst(long count)
@@ -60,51 +99,89 @@ static void burst(long count)
     }
 }
 
-static void send_vector(long count)
+// As in bench/datatypes.c: 128 planes of 128 doubles, at these distances in doubles.
+struct grid {
+    long plane_pitch, pitch;
+};
+
+#define SIDE 128
+#define PLANES_PER_PIECE (PIECE / 8 / SIDE)
+#define EACH_CELL(first, planes, statement)                                                        \
+    for (long plane = (first), at = 0; plane < (first) + (planes); plane++)                        \
+        for (long column = 0; column < SIDE; column++, at++) {                                     \
+            uint64_t *cell = cells + plane * grid.plane_pitch + column * grid.pitch;               \
+            statement;                                                                             \
+        }
+
+INLINE void send_grid(struct grid grid)
 {
-    serial++;
-    for (long at = 0; at < count; at++)
-        outgoing[at * STRIDE] = serial + at;
-    for (long first = 0; first < count; first += PIECE / 8) {
-        uint64_t *restrict piece = start_piece(PIECE);
-        for (long at = 0; at < PIECE / 8; at++)
-            piece[at] = outgoing[(first + at) * STRIDE];
+    uint64_t *restrict cells = outgoing, value = ++serial, stage[PIECE / 8];
+    EACH_CELL(0, SIDE, *cell = value + at)
+    for (long first = 0; first < SIDE; first += PLANES_PER_PIECE) {
+        uint64_t *room = start_piece(PIECE), *restrict packed = way == REUSING ? room : stage;
+        EACH_CELL(first, PLANES_PER_PIECE, packed[at] = *cell)
+        if (way != REUSING)
+            store(room, packed, PIECE);
         post_piece(PIECE);
     }
 }
 
-static void receive_vector(long count)
+INLINE void receive_grid(struct grid grid)
 {
-    for (long first = 0; first < count; first += PIECE / 8) {
-        const uint64_t *restrict piece = await_piece(PIECE);
-        for (long at = 0; at < PIECE / 8; at++)
-            outgoing[(first + at) * STRIDE] = piece[at];
+    uint64_t *restrict cells = outgoing, difference = 0, value = ++serial;
+    for (long first = 0; first < SIDE; first += PLANES_PER_PIECE) {
+        const uint64_t *restrict packed = await_piece(PIECE);
+        EACH_CELL(first, PLANES_PER_PIECE, *cell = packed[at])
         end_piece();
     }
-    uint64_t difference = 0, value = ++serial;
-    for (long at = 0; at < count; at++)
-        difference |= outgoing[at * STRIDE] ^ (value + at);
+    EACH_CELL(0, SIDE, difference |= *cell ^ (value + at))
     check(difference == 0);
 }
 
-static void vector(long bytes)
+#define GRID(name, ...)                                                                            \
+    static void name(long unused)                                                                  \
+    {                                                                                              \
+        (void)unused;                                                                              \
+        for (int sender = 0; sender < 2; sender++) {                                               \
+            if (rank == sender)                                                                    \
+                send_grid((struct grid){__VA_ARGS__});                                             \
+            else                                                                                   \
+                receive_grid((struct grid){__VA_ARGS__});                                          \
+        }                                                                                          \
+    }
+
+GRID(vector, 4L * SIDE, 4)
+GRID(face_x, 130L * 130, 130)
+GRID(face_y, 130L * 130, 1)
+
+static void pack_indexed(long unused)
 {
-    for (int sender = 0; sender < 2; sender++)
-        (rank == sender ? send_vector : receive_vector)(bytes / 8);
+    (void)unused;
+    if (!mesh.count)
+        mesh_make();
+    uint64_t *restrict cells = outgoing, *restrict packed = incoming;
+    MESH_EACH(cells, packed[at] = *cell)
+    __asm__("" : : "r"(packed), "r"(cells) : "memory");
+    MESH_EACH(cells, *cell = packed[at])
 }
 
 // Both send all, and both add.
 static void allreduce(long bytes)
 {
+    if (bytes == 8) {
+        exchange_word(bytes);
+        return;
+    }
     double *own = (double *)outgoing, *sums = (double *)incoming, base = (double)++serial;
     for (long at = 0; at < bytes / 8; at++)
         own[at] = base + rank;
-    send_bytes(own, PIECE);
-    for (long first = 0; first < bytes / 8; first += PIECE / 8) {
-        if (first + PIECE / 8 < bytes / 8)
-            send_bytes(own + first + PIECE / 8, PIECE);
-        const double *restrict theirs = await_piece(PIECE);
-        for (long at = 0; at < PIECE / 8; at++)
+    long size = bytes < PIECE ? bytes : PIECE, count = size / 8;
+    send_bytes(own, size);
+    for (long first = 0; first < bytes / 8; first += count) {
+        if (first + count < bytes / 8)
+            send_bytes(own + first + count, size);
+        const double *restrict theirs = await_piece(size);
+        for (long at = 0; at < count; at++)
             sums[first + at] = own[first + at] + theirs[at];
         end_piece();
     }
@@ -114,7 +191,7 @@ static void allreduce(long bytes)
     check(!wrong);
 }
 
-// The one-sided rows use the idle process's ring as their window.
+// The one-sided rows use the idle process's memory as their window.
 static void put_flush(long unused)
 {
     (void)unused;
@@ -124,6 +201,26 @@ static void put_flush(long unused)
     } else {
         serial++;
     }
+}
+
+static void put_long(long bytes)
+{
+    if (rank == 0) {
+        bench_write(outgoing, bytes, serial);
+        memcpy(in->reusable, outgoing, bytes);
+    }
+}
+
+static void get_long(long bytes)
+{
+    static bool is_written;
+    if (rank != 0)
+        return;
+    if (!is_written)
+        bench_write((uint64_t *)(in->reusable + bytes), bytes, 1);
+    is_written = true;
+    memcpy(incoming, in->reusable + bytes, bytes);
+    check(bench_holds(incoming, bytes, 1));
 }
 
 static void fetch_add(long unused)

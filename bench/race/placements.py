@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from race import results
 from race.results import Batch
 
-SAME_WITHIN = 1.5  # Crossings within this factor of a placement's belong to it.
+SAME_WITHIN = 1.8  # Crossings within this factor of a placement's belong to it.
 LEAST_SHARE = 0.03  # Of the batches, for a placement to count.
 ENOUGH_BATCHES = 10
 LONG_MICROSECONDS = 10_000

@@ -5,6 +5,7 @@ libcore_a_SOURCES += \
 	src/io/disk.c src/io/disk.h src/io/disk_thread.c \
 	src/io/error.c \
 	src/io/file.c src/io/file.h \
+	src/io/file_system.c src/io/file_system.h \
 	src/io/image.c src/io/image.h \
 	src/io/nfs.c src/io/nfs.h \
 	src/io/open.c \
@@ -14,5 +15,6 @@ libcore_a_SOURCES += \
 	src/io/representation.c src/io/representation.h \
 	src/io/size.c \
 	src/io/subgroups.c src/io/subgroups.h \
+	src/io/transfer.c src/io/transfer.h \
 	src/io/two_phase.c \
 	src/io/view.c src/io/view.h

@@ -20,11 +20,6 @@ int vb_disk_write(const struct vb_file *file, const char *data, int64_t bytes, i
 int vb_disk_read(const struct vb_file *file, char *data, int64_t bytes, int64_t offset,
                  int64_t *done);
 
-// One rank's access of some bytes, atomic if the file is. `memory` moves past the bytes done. A
-// write touches only the portion's own bytes: it never reads the holes to write them back.
-int vb_disk_transfer(struct vb_file *file, const struct vb_portion *portion,
-                     struct vb_cursor *memory, bool writing);
-
 struct vb_disk_results {
     struct vb_list jobs;
     _Atomic bool any;

@@ -4,6 +4,7 @@
 
 #include "core/comm.h"
 #include "core/info.h"
+#include "io/file_system.h"
 #include "io/subgroups.h"
 #include "io/view.h"
 #include "util/list.h"
@@ -21,13 +22,12 @@ struct vb_file {
     struct vb_endpoint *endpoint;
     int fd; // -1 once it is closed.
     int amode;
-    bool on_nfs;         // For this rank. Another may run on the server.
-    bool on_local_disk;  // Likewise.
-    bool has_long_runs;  // In all ranks' views, so no collective access need ask whether to
-                         // aggregate.
-    int64_t size_limit;  // "ulimit -f" when it was opened.
-    char *name;          // As the user gave it.
-    char *path_to_erase; // With MPI_MODE_DELETE_ON_CLOSE.
+    enum vb_file_system system; // For this rank. Another may run on the server.
+    bool has_long_runs;         // In all ranks' views, so no collective access need ask whether to
+                                // aggregate.
+    int64_t size_limit;         // "ulimit -f" when it was opened.
+    char *name;                 // As the user gave it.
+    char *path_to_erase;        // With MPI_MODE_DELETE_ON_CLOSE.
     struct vb_file_hints hints;
     struct vb_view view;
     int64_t pointer; // In etypes.
@@ -105,7 +105,7 @@ int vb_file_communicated(struct vb_file *file, int error);
 // no client takes a lock from another.
 static inline int64_t vb_file_long_run(const struct vb_file *file)
 {
-    return (file->on_local_disk ? 16 : 256) * VB_KIB;
+    return (file->system == VB_FS_LOCAL ? 16 : 256) * VB_KIB;
 }
 
 // Gives every rank one rank's error and its text; or else MPI_ERR_NOT_SAME unless all passed the

@@ -2,9 +2,7 @@
 #include "util/memory.h"
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 // If the server's attributes differ from the cached ones, the client drops the cached contents.
@@ -15,22 +13,9 @@ static int ask_server(int fd, const char *path)
     return TEMP_FAILURE_RETRY(statx(fd, path, flags, STATX_SIZE, &status)) == 0 ? 0 : errno;
 }
 
-// Judges by the longest part of the path that exists, as far as this host knows.
-static bool leads_to_nfs(const char *path)
-{
-    char *known = vb_format("%s%s", *path == '/' ? "/" : "./", path);
-    struct statfs system = {0};
-    for (char *slash; TEMP_FAILURE_RETRY(statfs(known, &system)) && (slash = strrchr(known, '/'));)
-        *slash = '\0';
-    free(known);
-    return system.f_type == NFS_SUPER_MAGIC;
-}
-
 // Any folder on the way may have gained or changed an entry.
-bool vb_nfs_refresh_name(const char *path)
+void vb_nfs_refresh_name(const char *path)
 {
-    if (!leads_to_nfs(path))
-        return false;
     ask_server(AT_FDCWD, *path == '/' ? "/" : ".");
     for (const char *end = path; *end;) {
         end = strchrnul(end + 1, '/');
@@ -38,18 +23,15 @@ bool vb_nfs_refresh_name(const char *path)
         ask_server(AT_FDCWD, part);
         free(part);
     }
-    return true;
 }
 
 // A cached write sends its whole page (nfs_can_extend_write), and so undoes what other hosts wrote
 // there, through this open or another. A direct one sends its own bytes, and needs neither
 // alignment nor locks, which many mounts lack.
-int vb_nfs_prepare(struct vb_file *file)
+int vb_nfs_prepare(const struct vb_file *file)
 {
-    struct statfs system;
-    if (TEMP_FAILURE_RETRY(fstatfs(file->fd, &system)) != 0 || system.f_type != NFS_SUPER_MAGIC)
+    if (file->system != VB_FS_NFS)
         return 0;
-    file->on_nfs = true;
     bool is_private = (file->amode & MPI_MODE_UNIQUE_OPEN) && file->comm->size == 1;
     if (is_private || (file->amode & MPI_MODE_RDONLY))
         return vb_nfs_refresh_data(file);
@@ -58,12 +40,12 @@ int vb_nfs_prepare(struct vb_file *file)
 
 int vb_nfs_refresh_size(const struct vb_file *file)
 {
-    return file->on_nfs ? ask_server(file->fd, "") : 0;
+    return file->system == VB_FS_NFS ? ask_server(file->fd, "") : 0;
 }
 
 // The attributes may not show a change that came within one tick of the server's clock.
 int vb_nfs_refresh_data(const struct vb_file *file)
 {
-    int number = file->on_nfs ? posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED) : 0;
+    int number = file->system == VB_FS_NFS ? posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED) : 0;
     return number ? number : vb_nfs_refresh_size(file);
 }

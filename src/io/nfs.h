@@ -5,11 +5,11 @@
 
 #include "io/file.h"
 
-// Before a name is used. True if it is on NFS.
-bool vb_nfs_refresh_name(const char *path);
+// Before a name on NFS is used.
+void vb_nfs_refresh_name(const char *path);
 
-// For a regular file that has just been opened: sets `on_nfs`, and chooses how to access it.
-int vb_nfs_prepare(struct vb_file *file);
+// For a regular file that has just been opened: chooses how to access it.
+int vb_nfs_prepare(const struct vb_file *file);
 
 int vb_nfs_refresh_size(const struct vb_file *file);
 

@@ -9,9 +9,7 @@
 #include "util/memory.h"
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/resource.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #define ACCESS_MODES (MPI_MODE_RDONLY | MPI_MODE_RDWR | MPI_MODE_WRONLY)
@@ -51,18 +49,6 @@ static mode_t permissions(const struct vb_info *info)
     return bits >= 0 && bits <= 0777 && end != text && !*end ? (mode_t)bits : 0666;
 }
 
-static bool is_on_local_disk(int fd)
-{
-    static const uint32_t kinds[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
-                                     TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC};
-    struct statfs system = {0};
-    fstatfs(fd, &system);
-    for (size_t at = 0; at < VB_LENGTH(kinds); at++)
-        if ((uint32_t)system.f_type == kinds[at])
-            return true;
-    return false;
-}
-
 // Returns an errno.
 static int examine(struct vb_file *file)
 {
@@ -73,12 +59,21 @@ static int examine(struct vb_file *file)
         return number ? number : S_ISDIR(status.st_mode) ? EISDIR : 0;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < INT64_MAX)
         file->size_limit = (int64_t)limit.rlim_cur;
-    file->on_local_disk = is_on_local_disk(file->fd);
+    file->system = vb_file_system_of(file->fd);
     if ((number = vb_nfs_prepare(file)) || !(file->amode & MPI_MODE_APPEND))
         return number;
     number = vb_disk_status(file, &status);
     file->pointer = file->shared.value = status.st_size;
     return number;
+}
+
+// Before a name is used.
+static enum vb_file_system look_up(const char *path)
+{
+    enum vb_file_system system = vb_file_system_at(path);
+    if (system == VB_FS_NFS)
+        vb_nfs_refresh_name(path);
+    return system;
 }
 
 static int open_here(struct vb_file *file, const struct vb_info *info)
@@ -89,9 +84,10 @@ static int open_here(struct vb_file *file, const struct vb_info *info)
     bool first = file->comm->rank == 0;
     mode_t mode = permissions(info);
     vb_unlock();
+    enum vb_file_system system = look_up(path);
     // A folder's attributes may not show that rank 0 has just added the name, but an NFS client
     // that is to create it asks the server in any case.
-    bool may_create = vb_nfs_refresh_name(path) || first;
+    bool may_create = system == VB_FS_NFS || first;
     if (may_create && (amode & MPI_MODE_CREATE))
         flags |= O_CREAT | (first && (amode & MPI_MODE_EXCL) ? O_EXCL : 0);
     file->fd = (int)TEMP_FAILURE_RETRY(open(path, flags | O_CLOEXEC | O_NOCTTY, mode));
@@ -195,7 +191,7 @@ int vb_file_open(struct vb_comm *comm, const char *name, int amode, const struct
 static int erase(const char *path, const char *name)
 {
     vb_unlock();
-    vb_nfs_refresh_name(path);
+    look_up(path);
     int number = TEMP_FAILURE_RETRY(unlink(path)) == 0 ? 0 : errno;
     vb_lock();
     return vb_file_error(number, "delete", name);

@@ -2,6 +2,7 @@
 // endpoint, and looks only at those whose work has ended, however many are under way.
 #include "core/status.h"
 #include "io/access.h"
+#include "io/transfer.h"
 #include "p2p/p2p.h"
 #include "util/memory.h"
 #include "util/watch.h"
@@ -82,8 +83,8 @@ void vb_io_use_disk(struct vb_io_access *access, vb_io_state *work)
 
 static void transfer(struct vb_io_access *access)
 {
-    access->disk_error = vb_disk_transfer(access->file, &access->portion, &access->memory,
-                                          access->mode & VB_IO_WRITE);
+    access->disk_error =
+        vb_io_transfer(access->file, &access->portion, &access->memory, access->mode & VB_IO_WRITE);
 }
 
 void vb_io_independent(struct vb_io_access *access)

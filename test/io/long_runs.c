@@ -32,7 +32,7 @@ int main(void)
     CHECK_OK(MPI_Init(NULL, NULL));
     MPI_File file = scratch_file(MPI_COMM_WORLD, "runs");
     struct vb_file *inside = (struct vb_file *)file;
-    if (!inside->on_local_disk)
+    if (inside->system != VB_FS_LOCAL)
         test_skip("the scratch folder is on no local disk of a known kind");
     CHECK_EQ(aggregated_calls(file, 16 << 10), 0);
     CHECK(inside->has_long_runs);
@@ -40,7 +40,7 @@ int main(void)
     CHECK(!inside->has_long_runs);
 
     test_case("one rank sees the file over a network");
-    inside->on_local_disk = rank_in(MPI_COMM_WORLD) == 0;
+    inside->system = rank_in(MPI_COMM_WORLD) == 0 ? VB_FS_LOCAL : VB_FS_OTHER;
     CHECK_EQ(aggregated_calls(file, 255 << 10), 1);
     CHECK_EQ(aggregated_calls(file, 256 << 10), 0);
     CHECK_OK(MPI_File_close(&file));

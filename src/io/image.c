@@ -1,5 +1,6 @@
 #include "io/image.h"
 #include "io/disk.h"
+#include "io/mapping.h"
 #include "util/memory.h"
 
 char *vb_io_buffer_reserve(struct vb_io_buffer *buffer, int64_t size)
@@ -56,8 +57,30 @@ static bool next_run(const struct vb_io_image *image, struct vb_io_run *run)
     return true;
 }
 
+static void store_runs(const void *source, char *memory, VB_UNUSED int64_t first)
+{
+    const struct vb_io_image *image = source;
+    for (struct vb_io_run run = {0}; next_run(image, &run);)
+        memcpy(memory + run.start, image->data.bytes + run.start, run.length);
+}
+
+static bool write_mapped(const struct vb_io_image *image, const struct vb_file *file)
+{
+    struct vb_mapped_write write = {image->first, image->end, image->data.bytes[size_of(image) - 1],
+                                    store_runs, image};
+    struct vb_io_run run = {0};
+    for (int64_t runs = 1; next_run(image, &run); runs++)
+        if (vb_mapping_pays(file, size_of(image), runs))
+            return vb_mapping_write(file, &write);
+    return false;
+}
+
 int vb_io_image_write(const struct vb_io_image *image, const struct vb_file *file)
 {
+    if (!memchr(image->marks.bytes, 0, size_of(image)))
+        return vb_disk_write(file, image->data.bytes, size_of(image), image->first);
+    if (write_mapped(image, file))
+        return 0;
     int number = 0;
     for (struct vb_io_run run = {0}; !number && next_run(image, &run);)
         number = vb_disk_write(file, image->data.bytes + run.start, run.length,

@@ -43,8 +43,8 @@ void vb_io_image_clear(struct vb_io_image *image);
 void vb_io_image_unmark(struct vb_io_image *image);
 void vb_io_image_mark(struct vb_io_image *image, struct vb_cursor place);
 
-// Both give an errno. The first writes only the marked bytes: the others may be anybody's to change
-// at this moment. The second gives zeros for what it cannot read.
+// Both give an errno. The first writes only the marked bytes, which must include the last: the
+// others may be anybody's to change at this moment. The second gives zeros for what it cannot read.
 int vb_io_image_write(const struct vb_io_image *image, const struct vb_file *file);
 int vb_io_image_read(struct vb_io_image *image, const struct vb_file *file);
 

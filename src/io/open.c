@@ -76,6 +76,21 @@ static enum vb_file_system look_up(const char *path)
     return system;
 }
 
+static int open_path(const char *path, int flags, mode_t mode)
+{
+    return (int)TEMP_FAILURE_RETRY(open(path, flags | O_CLOEXEC | O_NOCTTY, mode));
+}
+
+// Only a file that is open for reading too can be mapped (io/mapping.h). It does without if it
+// must.
+static int open_mappable(const char *path, int flags, mode_t mode)
+{
+    struct stat status;
+    bool tries = (flags & O_WRONLY) && (stat(path, &status) != 0 || S_ISREG(status.st_mode));
+    int fd = tries ? open_path(path, (flags & ~O_WRONLY) | O_RDWR, mode) : -1;
+    return fd >= 0 ? fd : open_path(path, flags, mode);
+}
+
 static int open_here(struct vb_file *file, const struct vb_info *info)
 {
     const char *path = path_of(file->name);
@@ -90,7 +105,7 @@ static int open_here(struct vb_file *file, const struct vb_info *info)
     bool may_create = system == VB_FS_NFS || first;
     if (may_create && (amode & MPI_MODE_CREATE))
         flags |= O_CREAT | (first && (amode & MPI_MODE_EXCL) ? O_EXCL : 0);
-    file->fd = (int)TEMP_FAILURE_RETRY(open(path, flags | O_CLOEXEC | O_NOCTTY, mode));
+    file->fd = (system == VB_FS_LOCAL ? open_mappable : open_path)(path, flags, mode);
     int number = file->fd < 0 ? errno : examine(file);
     vb_lock();
     return vb_file_error(number, "open", file->name);

@@ -1,9 +1,11 @@
 #include "io/transfer.h"
 #include "io/disk.h"
+#include "io/mapping.h"
 #include "util/memory.h"
 #include <fcntl.h>
 
 #define STAGE_BYTES VB_MIB
+#define MAPPED_BYTES (64 * VB_MIB)
 
 // Where runs start less than this far apart, reading the holes too costs less than a call for each.
 #define SIEVE_PITCH (16 * VB_KIB)
@@ -62,17 +64,58 @@ static int read_sieved(const struct vb_file *file, const struct vb_portion *port
     return error;
 }
 
+struct runs {
+    struct vb_cursor place, data;
+};
+
+static void store_runs(const void *source, char *memory, int64_t first)
+{
+    struct runs runs = *(const struct runs *)source;
+    struct vb_cursor mapped = vb_cursor_over(runs.place, memory, first);
+    vb_cursor_copy(&mapped, &runs.data, vb_cursor_remaining(&mapped));
+}
+
+static char byte_at(struct vb_cursor memory, int64_t position)
+{
+    char byte;
+    vb_cursor_seek(&memory, position);
+    vb_cursor_pack(&memory, &byte, 1);
+    return byte;
+}
+
+// Both cursors move past as much as it could write.
+static void write_mapped(const struct vb_file *file, struct vb_cursor *place,
+                         struct vb_cursor *memory)
+{
+    while (vb_cursor_remaining(place)) {
+        struct runs runs = {*place, *memory};
+        int64_t first = vb_offset_at(*place, place->position);
+        runs.place.size = vb_position_at(*place, first + vb_min(MAPPED_BYTES, INT64_MAX - first));
+        int64_t bytes = vb_cursor_remaining(&runs.place);
+        struct vb_mapped_write write = {first, vb_offset_at(*place, runs.place.size - 1) + 1,
+                                        byte_at(*memory, memory->position + bytes - 1), store_runs,
+                                        &runs};
+        if (!vb_mapping_write(file, &write))
+            return;
+        place->position += bytes;
+        memory->position += bytes;
+    }
+}
+
 static int transfer(const struct vb_file *file, const struct vb_portion *portion,
                     struct vb_cursor *memory, bool writing)
 {
     struct vb_cursor place = portion->cursor;
-    int64_t bytes = vb_cursor_remaining(&place), runs = bytes / portion->run_length, done;
-    if (!writing && portion->ascends && runs > 2 &&
-        (portion->end - portion->first) / runs < SIEVE_PITCH)
+    int64_t runs = vb_cursor_remaining(&place) / portion->run_length;
+    int64_t span = portion->end - portion->first, done;
+    if (!writing && portion->ascends && runs > 2 && span / runs < SIEVE_PITCH)
         return read_sieved(file, portion, memory);
+    if (writing && portion->ascends && vb_mapping_pays(file, span, runs))
+        write_mapped(file, &place, memory);
     if (!vb_cursor_is_plain(memory))
         return move_staged(file, place, memory, writing);
-    int error = move_runs(file, &place, vb_cursor_address(memory), bytes, writing, &done);
+    int error = move_runs(file, &place, vb_cursor_address(memory), vb_cursor_remaining(&place),
+                          writing, &done);
     memory->position += done;
     return error;
 }

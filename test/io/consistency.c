@@ -14,13 +14,6 @@
 
 static int rank, size;
 
-static MPI_File open_on(MPI_Comm comm, const char *name, int amode)
-{
-    MPI_File file;
-    CHECK_OK(MPI_File_open(comm, name, amode, MPI_INFO_NULL, &file));
-    return file;
-}
-
 static void barrier(void)
 {
     CHECK_OK(MPI_Barrier(MPI_COMM_WORLD));

@@ -22,18 +22,6 @@ static int try_open(const char *name, int amode)
     return code;
 }
 
-static void check_hint(MPI_File file, const char *key, const char *expected)
-{
-    MPI_Info info;
-    char value[64];
-    int found;
-    CHECK_OK(MPI_File_get_info(file, &info));
-    CHECK_OK(MPI_Info_get_string(info, key, &(int){sizeof value}, value, &found));
-    CHECK(found);
-    CHECK_TEXT(value, expected);
-    CHECK_OK(MPI_Info_free(&info));
-}
-
 static void check_sizes_and_hints(void)
 {
     MPI_File file;

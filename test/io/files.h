@@ -3,13 +3,17 @@
 
 #include "support/mpi_check.h"
 
+static inline MPI_File open_on(MPI_Comm comm, const char *name, int amode)
+{
+    MPI_File file;
+    CHECK_OK(MPI_File_open(comm, name, amode, MPI_INFO_NULL, &file));
+    return file;
+}
+
 // A file on all ranks, which goes when it is closed.
 static inline MPI_File scratch_file(MPI_Comm comm, const char *name)
 {
-    MPI_File file;
-    CHECK_OK(MPI_File_open(comm, name, MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
-                           MPI_INFO_NULL, &file));
-    return file;
+    return open_on(comm, name, MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE);
 }
 
 // Shows one `etype` in every `period`, starting with number `first`.
@@ -43,6 +47,18 @@ static inline void set_hint(MPI_File file, const char *key, const char *value)
     CHECK_OK(MPI_Info_create(&info));
     CHECK_OK(MPI_Info_set(info, key, value));
     CHECK_OK(MPI_File_set_info(file, info));
+    CHECK_OK(MPI_Info_free(&info));
+}
+
+// NULL if it should be absent.
+static inline void check_hint(MPI_File file, const char *key, const char *expected)
+{
+    MPI_Info info;
+    char value[64];
+    int found;
+    CHECK_OK(MPI_File_get_info(file, &info));
+    CHECK_OK(MPI_Info_get_string(info, key, &(int){sizeof value}, value, &found));
+    CHECK_TEXT(found ? value : "none", expected ?: "none");
     CHECK_OK(MPI_Info_free(&info));
 }
 

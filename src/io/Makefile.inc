@@ -19,4 +19,5 @@ libcore_a_SOURCES += \
 	src/io/subgroups.c src/io/subgroups.h \
 	src/io/transfer.c src/io/transfer.h \
 	src/io/two_phase.c \
-	src/io/view.c src/io/view.h
+	src/io/view.c src/io/view.h \
+	src/io/write_back.c src/io/write_back.h

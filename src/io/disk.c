@@ -1,5 +1,6 @@
 #include "io/disk.h"
 #include "io/nfs.h"
+#include "io/write_back.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -24,10 +25,12 @@ int vb_disk_write(const struct vb_file *file, const char *data, int64_t bytes, i
     for (int64_t done = 0; done < bytes;) {
         if (vb_disk_is_past_limit(file, offset + done))
             return EFBIG;
-        ssize_t written = pwrite(file->fd, data + done, bytes - done, offset + done);
+        int64_t piece = vb_min(bytes - done, file->write_back ? VB_WRITE_BACK_BATCH : INT64_MAX);
+        ssize_t written = pwrite(file->fd, data + done, piece, offset + done);
         if (written == 0 || (written < 0 && errno != EINTR))
             return written ? errno : ENOSPC;
         done += vb_max(written, 0);
+        vb_write_back_note(file->write_back, offset, offset + done);
     }
     return 0;
 }

@@ -28,6 +28,7 @@ struct vb_file {
     int64_t size_limit;         // "ulimit -f" when it was opened.
     char *name;                 // As the user gave it.
     char *path_to_erase;        // With MPI_MODE_DELETE_ON_CLOSE.
+    struct vb_write_back *write_back; // NULL unless it is on a local disk, and will be synced.
     struct vb_file_hints hints;
     struct vb_view view;
     int64_t pointer; // In etypes.

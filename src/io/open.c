@@ -5,6 +5,7 @@
 #include "comm/session.h"
 #include "io/disk.h"
 #include "io/nfs.h"
+#include "io/write_back.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <errno.h>
@@ -60,6 +61,9 @@ static int examine(struct vb_file *file)
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < INT64_MAX)
         file->size_limit = (int64_t)limit.rlim_cur;
     file->system = vb_file_system_of(file->fd);
+    if (file->system == VB_FS_LOCAL &&
+        !(file->amode & (MPI_MODE_RDONLY | MPI_MODE_DELETE_ON_CLOSE)))
+        file->write_back = vb_write_back_new(file->fd);
     if ((number = vb_nfs_prepare(file)) || !(file->amode & MPI_MODE_APPEND))
         return number;
     number = vb_disk_status(file, &status);
@@ -143,6 +147,8 @@ static int close_here(struct vb_file *file)
     int fd = file->fd;
     file->fd = -1;
     vb_unlock();
+    vb_write_back_free(file->write_back);
+    file->write_back = NULL;
     int number = fd < 0 || close(fd) == 0 || errno == EINTR ? 0 : errno;
     vb_lock();
     return number;
@@ -154,6 +160,7 @@ static void forget(struct vb_file *file)
     if (vb_open_files.count == 0) {
         vb_map_clear(&vb_open_files);
         vb_disk_stop();
+        vb_write_back_stop();
     }
     vb_file_release(file);
 }
@@ -168,6 +175,7 @@ static void finish_files(void)
             vb_warn("%s Close files before finalising, to be told so.", vb_failure());
     }
     vb_disk_stop();
+    vb_write_back_stop();
 }
 
 // No rank may wait in the new communicator for one that has failed to make it.
@@ -220,6 +228,7 @@ int vb_file_delete(const char *name)
 // Returns an errno. EINVAL is from a device that keeps nothing.
 static int store(const struct vb_file *file)
 {
+    vb_write_back_reset(file->write_back);
     bool stored = (file->amode & MPI_MODE_RDONLY) || TEMP_FAILURE_RETRY(fsync(file->fd)) == 0;
     return stored || errno == EINVAL ? 0 : errno;
 }

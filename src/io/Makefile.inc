@@ -7,6 +7,7 @@ libcore_a_SOURCES += \
 	src/io/error.c \
 	src/io/file.c src/io/file.h \
 	src/io/file_system.c src/io/file_system.h \
+	src/io/hints.c \
 	src/io/image.c src/io/image.h \
 	src/io/mapping.c src/io/mapping.h \
 	src/io/nfs.c src/io/nfs.h \
@@ -16,6 +17,7 @@ libcore_a_SOURCES += \
 	src/io/relay.c src/io/relay.h \
 	src/io/representation.c src/io/representation.h \
 	src/io/size.c \
+	src/io/stripes.c src/io/stripes.h \
 	src/io/subgroups.c src/io/subgroups.h \
 	src/io/transfer.c src/io/transfer.h \
 	src/io/two_phase.c \

@@ -1,72 +1,9 @@
-// Setting a file's hints and its view.
+// Setting a file's view.
 #include "boot/common.h"
 #include "coll/coll.h"
 #include "dt/op.h"
 #include "io/file.h"
 #include "util/diagnostic.h"
-#include <inttypes.h>
-#include <stdio.h>
-
-#define DEFAULT_CHUNK VB_MIB
-#define MIN_CHUNK 64
-#define MAX_CHUNK VB_GIB
-#define COLLECTED_CHUNKS INT64_C(8)
-
-static int64_t integer_hint(const struct vb_info *info, const char *key, int64_t least,
-                            int64_t most, int64_t otherwise)
-{
-    int64_t value = vb_info_integer(info, key, 0);
-    return value > 0 ? vb_max(vb_min(value, most), least) : otherwise;
-}
-
-// An eighth of the ranks, but not so many that a collector has to hold more than a few
-// chunks, unless that left subgroups without any.
-static int64_t default_aggregators(const struct vb_file *file)
-{
-    int64_t ranks = file->comm->size;
-    int64_t most = vb_max(COLLECTED_CHUNKS * file->subgroups.width, file->subgroups.count);
-    return vb_max(vb_min(ranks, 4), vb_min(ranks / 8, most));
-}
-
-// Rank 0's hints hold for all.
-int vb_file_set_hints(struct vb_file *file, const struct vb_info *info)
-{
-    vb_file_drain(file);
-    int ranks = file->subgroups.count * file->subgroups.width; // Those that can aggregate.
-    struct vb_file_hints hints = file->hints;
-    if (!hints.chunk)
-        hints =
-            (struct vb_file_hints){true, vb_min(default_aggregators(file), ranks), DEFAULT_CHUNK};
-    hints.collective_buffering =
-        vb_info_boolean(info, "collective_buffering", hints.collective_buffering);
-    hints.aggregators = integer_hint(info, "cb_nodes", 1, ranks, hints.aggregators);
-    hints.chunk = integer_hint(info, "cb_buffer_size", MIN_CHUNK, MAX_CHUNK, hints.chunk);
-    int error =
-        vb_file_communicated(file, vb_bcast(&hints, sizeof hints, vb_type_byte, 0, file->comm));
-    if (!error)
-        file->hints = hints;
-    vb_file_forget_views(file);
-    return error;
-}
-
-static void set_integer(struct vb_info *info, const char *key, int64_t value)
-{
-    char text[24];
-    snprintf(text, sizeof text, "%" PRId64, value);
-    vb_info_set(info, key, text);
-}
-
-struct vb_info *vb_file_hints(const struct vb_file *file)
-{
-    struct vb_info *info = vb_info_new();
-    vb_info_set(info, "collective_buffering", file->hints.collective_buffering ? "true" : "false");
-    set_integer(info, "cb_nodes", file->hints.aggregators);
-    set_integer(info, "cb_buffer_size", file->hints.chunk);
-    if (strlen(file->name) < MPI_MAX_INFO_VAL)
-        vb_info_set(info, "filename", file->name);
-    vb_info_set(info, "mpi_memory_alloc_kinds", VB_MEMORY_KINDS);
-    return info;
-}
 
 // A sequential file's new view starts where the shared pointer stands once all ranks have come.
 static int find_displacement(struct vb_file *file, MPI_Offset *displacement)

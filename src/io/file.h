@@ -4,7 +4,7 @@
 
 #include "core/comm.h"
 #include "core/info.h"
-#include "io/file_system.h"
+#include "io/stripes.h"
 #include "io/subgroups.h"
 #include "io/view.h"
 #include "util/list.h"
@@ -13,6 +13,7 @@
 // The same on every rank.
 struct vb_file_hints {
     int64_t collective_buffering, aggregators, chunk;
+    struct vb_stripes stripes;
 };
 
 struct vb_file {
@@ -83,9 +84,12 @@ int vb_file_resize(struct vb_file *file, MPI_Offset size, bool preallocating);
 // atomic.c
 int vb_file_set_atomicity(struct vb_file *file, int atomic);
 
-// control.c
+// hints.c
 int vb_file_set_hints(struct vb_file *file, const struct vb_info *info);
 struct vb_info *vb_file_hints(const struct vb_file *file);
+struct vb_stripes vb_file_hinted_stripes(const struct vb_info *info);
+
+// control.c
 int vb_file_set_view(struct vb_file *file, MPI_Offset displacement, struct vb_type *etype,
                      struct vb_type *filetype, const char *representation,
                      const struct vb_info *info);
@@ -103,10 +107,12 @@ int vb_file_take_unreported(struct vb_file *file);
 int vb_file_communicated(struct vb_file *file, int error);
 
 // Runs this long are worth a system call each. On a host's own disk that costs no round trip, and
-// no client takes a lock from another.
+// no client takes a lock from another. Elsewhere it does while runs share a stripe.
 static inline int64_t vb_file_long_run(const struct vb_file *file)
 {
-    return (file->system == VB_FS_LOCAL ? 16 : 256) * VB_KIB;
+    if (file->system == VB_FS_LOCAL)
+        return 16 * VB_KIB;
+    return vb_max(256 * VB_KIB, vb_min(file->hints.stripes.unit, file->hints.chunk));
 }
 
 // Gives every rank one rank's error and its text; or else MPI_ERR_NOT_SAME unless all passed the

@@ -80,9 +80,9 @@ static enum vb_file_system look_up(const char *path)
     return system;
 }
 
-static int open_path(const char *path, int flags, mode_t mode)
+static int open_plainly(const char *path, int flags, mode_t mode)
 {
-    return (int)TEMP_FAILURE_RETRY(open(path, flags | O_CLOEXEC | O_NOCTTY, mode));
+    return (int)TEMP_FAILURE_RETRY(open(path, flags, mode));
 }
 
 // Only a file that is open for reading too can be mapped (io/mapping.h). It does without if it
@@ -91,8 +91,8 @@ static int open_mappable(const char *path, int flags, mode_t mode)
 {
     struct stat status;
     bool tries = (flags & O_WRONLY) && (stat(path, &status) != 0 || S_ISREG(status.st_mode));
-    int fd = tries ? open_path(path, (flags & ~O_WRONLY) | O_RDWR, mode) : -1;
-    return fd >= 0 ? fd : open_path(path, flags, mode);
+    int fd = tries ? open_plainly(path, (flags & ~O_WRONLY) | O_RDWR, mode) : -1;
+    return fd >= 0 ? fd : open_plainly(path, flags, mode);
 }
 
 static int open_here(struct vb_file *file, const struct vb_info *info)
@@ -100,8 +100,10 @@ static int open_here(struct vb_file *file, const struct vb_info *info)
     const char *path = path_of(file->name);
     int amode = file->amode;
     int flags = amode & MPI_MODE_RDONLY ? O_RDONLY : amode & MPI_MODE_WRONLY ? O_WRONLY : O_RDWR;
+    flags |= O_CLOEXEC | O_NOCTTY;
     bool first = file->comm->rank == 0;
     mode_t mode = permissions(info);
+    struct vb_stripes stripes = vb_file_hinted_stripes(info);
     vb_unlock();
     enum vb_file_system system = look_up(path);
     // A folder's attributes may not show that rank 0 has just added the name, but an NFS client
@@ -109,8 +111,13 @@ static int open_here(struct vb_file *file, const struct vb_info *info)
     bool may_create = system == VB_FS_NFS || first;
     if (may_create && (amode & MPI_MODE_CREATE))
         flags |= O_CREAT | (first && (amode & MPI_MODE_EXCL) ? O_EXCL : 0);
-    file->fd = (system == VB_FS_LOCAL ? open_mappable : open_path)(path, flags, mode);
+    if (system == VB_FS_LUSTRE && (flags & O_CREAT) && (stripes.unit || stripes.factor))
+        file->fd = vb_stripes_create_on_lustre(path, flags, mode, stripes);
+    else
+        file->fd = (system == VB_FS_LOCAL ? open_mappable : open_plainly)(path, flags, mode);
     int number = file->fd < 0 ? errno : examine(file);
+    if (!number && first)
+        file->hints.stripes = vb_stripes_of(file->fd, file->system, stripes);
     vb_lock();
     return vb_file_error(number, "open", file->name);
 }

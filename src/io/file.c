@@ -1,4 +1,5 @@
 #include "io/file.h"
+#include "io/image.h"
 #include "p2p/wait.h"
 #include "util/memory.h"
 
@@ -43,6 +44,7 @@ void vb_file_release(struct vb_file *file)
     if (!vb_object_release(&file->object))
         return;
     vb_file_forget_views(file);
+    vb_io_room_free(file->room);
     vb_view_clear(&file->view);
     vb_comm_release(file->comm);
     vb_errhandler_release(file->errhandler);

@@ -52,6 +52,7 @@ struct vb_file {
     struct vb_subgroups subgroups;
     struct vb_rank_table views;        // On a collector, the others' loop programs, by place.
     struct vb_rank_table view_sent_to; // A set of collectors.
+    struct vb_io_room *room;           // NULL until a call has taken two phases.
 
     // Errors that no call has returned yet, for the next sync or close: the failed accesses whose
     // requests the program holds, and the first error of one that it has freed.

@@ -12,6 +12,17 @@ char *vb_io_buffer_reserve(struct vb_io_buffer *buffer, int64_t size)
     return buffer->bytes;
 }
 
+void vb_io_room_free(struct vb_io_room *room)
+{
+    if (!room)
+        return;
+    free(room->own.bytes);
+    free(room->others.bytes);
+    free(room->image.data.bytes);
+    free(room->image.marks.bytes);
+    free(room);
+}
+
 static int64_t size_of(const struct vb_io_image *image)
 {
     return image->end - image->first;
@@ -23,12 +34,6 @@ void vb_io_image_move(struct vb_io_image *image, int64_t first, int64_t end)
     image->end = end;
     vb_io_buffer_reserve(&image->data, size_of(image));
     vb_io_buffer_reserve(&image->marks, size_of(image));
-}
-
-void vb_io_image_clear(struct vb_io_image *image)
-{
-    free(image->data.bytes);
-    free(image->marks.bytes);
 }
 
 void vb_io_image_unmark(struct vb_io_image *image)

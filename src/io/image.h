@@ -18,6 +18,15 @@ struct vb_io_image {
     struct vb_io_buffer data, marks;
 };
 
+// What two-phase access keeps from one call to the next, since fresh memory costs a fault a page.
+struct vb_io_room {
+    struct vb_io_buffer own;    // This rank's packed data for a round, unless it is plain.
+    struct vb_io_buffer others; // On a collector, the other ranks' data in its chunks.
+    struct vb_io_image image;
+};
+
+void vb_io_room_free(struct vb_io_room *room); // Takes NULL.
+
 // What one subgroup has in one chunk. The runs' data may follow them.
 struct vb_io_piece {
     int32_t to, from; // Subgroups.
@@ -37,7 +46,6 @@ struct vb_io_piece {
 
 // Makes it stand for that range, whose data it does not have yet.
 void vb_io_image_move(struct vb_io_image *image, int64_t first, int64_t end);
-void vb_io_image_clear(struct vb_io_image *image);
 
 // Marks say which bytes count. The second marks those that remain in a cursor over the file.
 void vb_io_image_unmark(struct vb_io_image *image);

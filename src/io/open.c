@@ -85,8 +85,7 @@ static int open_plainly(const char *path, int flags, mode_t mode)
     return (int)TEMP_FAILURE_RETRY(open(path, flags, mode));
 }
 
-// Only a file that is open for reading too can be mapped (io/mapping.h). It does without if it
-// must.
+// Only a file that is open for reading too can be mapped, so that is tried first.
 static int open_mappable(const char *path, int flags, mode_t mode)
 {
     struct stat status;

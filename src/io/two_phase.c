@@ -50,9 +50,8 @@ struct vb_two_phase {
     __int128 sums[SUMS];
     int64_t maxima[MAXIMA];
     struct descriptor descriptor;
-    int64_t high;            // Where the data ends.
-    int64_t round_start;     // The offset of this round's first chunk.
-    struct vb_io_buffer own; // This rank's packed data for the round, unless it is plain.
+    int64_t high;        // Where the data ends.
+    int64_t round_start; // The offset of this round's first chunk.
 
     // On a collector.
     int collector;                  // Which one this rank is, or -1.
@@ -60,8 +59,6 @@ struct vb_two_phase {
     struct share *shares, *shares_end;
     struct chunk *chunks, *chunks_end; // Those of this round in which the subgroup has data.
     struct chunk_part *parts;
-    struct vb_io_buffer others; // Their data, but for this rank's own.
-    struct vb_io_image image;
     struct vb_io_relay relay;
 };
 
@@ -98,13 +95,10 @@ static int aggregating_subgroup(const struct vb_file *file, int64_t chunk)
 static void end_two_phase(struct vb_io_access *access)
 {
     struct vb_two_phase *job = access->two_phase;
-    free(job->own.bytes);
     free(job->descriptors);
     free(job->shares);
     free(job->chunks);
     free(job->parts);
-    free(job->others.bytes);
-    vb_io_image_clear(&job->image);
     vb_io_relay_clear(&job->relay);
     free(job);
     access->next = NULL;
@@ -186,7 +180,7 @@ static void find_chunks(struct vb_io_access *access)
             *job->chunks_end++ = chunk;
         end = chunk.parts_end;
     }
-    char *room = vb_io_buffer_reserve(&job->others, total);
+    char *room = vb_io_buffer_reserve(&access->file->room->others, total);
     for (struct chunk_part *part = job->parts; part < end; part++)
         if (part->rank == access->file->comm->rank) {
             part->data = own_data(access, &part->place);
@@ -215,7 +209,7 @@ static void move_own(struct vb_io_access *access, enum own_step step)
     const struct vb_file_hints *hints = &access->file->hints;
     bool plain = vb_cursor_is_plain(&access->memory);
     int64_t most = vb_min(access->memory.size, hints->aggregators * hints->chunk);
-    char *stage = plain ? NULL : vb_io_buffer_reserve(&job->own, most);
+    char *stage = plain ? NULL : vb_io_buffer_reserve(&access->file->room->own, most);
     for (int64_t number = 0; number < hints->aggregators; number++) {
         struct vb_cursor place = part_in_chunk(access, &access->portion, number);
         int64_t bytes = vb_cursor_remaining(&place);
@@ -237,7 +231,7 @@ static void move_own(struct vb_io_access *access, enum own_step step)
 // Between the image and the ranks' data.
 static void copy_parts(struct vb_io_access *access, const struct chunk *chunk)
 {
-    const struct vb_io_image *image = &access->two_phase->image;
+    const struct vb_io_image *image = &access->file->room->image;
     for (const struct chunk_part *part = chunk->parts; part < chunk->parts_end; part++) {
         struct vb_cursor place = vb_cursor_over(part->place, image->data.bytes, image->first);
         struct vb_cursor data = part->data;
@@ -251,7 +245,7 @@ static void copy_parts(struct vb_io_access *access, const struct chunk *chunk)
 // Has the image show which bytes the subgroup accesses, with their data for a write.
 static void assemble(struct vb_io_access *access, const struct chunk *chunk)
 {
-    struct vb_io_image *image = &access->two_phase->image;
+    struct vb_io_image *image = &access->file->room->image;
     vb_io_image_move(image, chunk->first, chunk->end);
     vb_io_image_unmark(image);
     for (const struct chunk_part *part = chunk->parts; part < chunk->parts_end; part++)
@@ -263,7 +257,7 @@ static void assemble(struct vb_io_access *access, const struct chunk *chunk)
 // The first error stays, and ends the writing.
 static void access_image(struct vb_io_access *access)
 {
-    struct vb_io_image *image = &access->two_phase->image;
+    struct vb_io_image *image = &access->file->room->image;
     if (!is_writing(access)) {
         int number = vb_io_image_read(image, access->file);
         access->disk_error = access->disk_error ?: number;
@@ -276,10 +270,11 @@ static void access_image(struct vb_io_access *access)
 static void access_chunk(struct vb_io_access *access)
 {
     struct vb_two_phase *job = access->two_phase;
+    struct vb_io_image *image = &access->file->room->image;
     if (is_writing(access))
         assemble(access, job->chunks);
     else
-        vb_io_image_move(&job->image, job->chunks->first, job->chunks->end);
+        vb_io_image_move(image, job->chunks->first, job->chunks->end);
     access_image(access);
     if (!is_writing(access))
         copy_parts(access, job->chunks);
@@ -288,12 +283,13 @@ static void access_chunk(struct vb_io_access *access)
 static void cut_pieces(struct vb_io_access *access)
 {
     struct vb_two_phase *job = access->two_phase;
+    struct vb_io_image *image = &access->file->room->image;
     for (const struct chunk *chunk = job->chunks; chunk < job->chunks_end; chunk++) {
         struct vb_io_piece label = {.to = aggregating_subgroup(access->file, chunk->number),
                                     .from = access->file->subgroups.ours,
                                     .chunk = chunk->number};
         assemble(access, chunk);
-        vb_io_image_cut(&job->image, &label, is_writing(access), &job->relay.pieces);
+        vb_io_image_cut(image, &label, is_writing(access), &job->relay.pieces);
     }
 }
 
@@ -301,6 +297,7 @@ static void cut_pieces(struct vb_io_access *access)
 static void access_pieces(struct vb_io_access *access)
 {
     struct vb_two_phase *job = access->two_phase;
+    struct vb_io_image *image = &access->file->room->image;
     struct vb_bytes pieces = job->relay.pieces;
     job->relay.pieces = (struct vb_bytes){0};
     int64_t first = INT64_MAX, end = 0;
@@ -308,27 +305,28 @@ static void access_pieces(struct vb_io_access *access)
         first = vb_min(first, piece->first);
         end = vb_max(end, piece->end);
     }
-    vb_io_image_move(&job->image, first, end);
+    vb_io_image_move(image, first, end);
     if (is_writing(access)) {
-        vb_io_image_unmark(&job->image);
+        vb_io_image_unmark(image);
         VB_EACH_PIECE (piece, &pieces)
-            vb_io_image_paste(&job->image, piece);
+            vb_io_image_paste(image, piece);
     }
     access_image(access);
     if (!is_writing(access))
         VB_EACH_PIECE (piece, &pieces)
-            vb_io_image_answer(&job->image, piece, &job->relay.pieces);
+            vb_io_image_answer(image, piece, &job->relay.pieces);
     vb_bytes_free(&pieces);
 }
 
 static void take_answers(struct vb_io_access *access)
 {
     struct vb_two_phase *job = access->two_phase;
+    struct vb_io_image *image = &access->file->room->image;
     for (const struct chunk *chunk = job->chunks; chunk < job->chunks_end; chunk++) {
-        vb_io_image_move(&job->image, chunk->first, chunk->end);
+        vb_io_image_move(image, chunk->first, chunk->end);
         VB_EACH_PIECE (piece, &job->relay.pieces)
             if (piece->chunk == chunk->number)
-                vb_io_image_paste(&job->image, piece);
+                vb_io_image_paste(image, piece);
         copy_parts(access, chunk);
     }
     vb_bytes_free(&job->relay.pieces);
@@ -516,7 +514,7 @@ static bool aggregating_pays(const struct vb_two_phase *job)
 
 static void decide(struct vb_io_access *access)
 {
-    const struct vb_file *file = access->file;
+    struct vb_file *file = access->file;
     const struct vb_portion *portion = &access->portion;
     struct vb_two_phase *job = access->two_phase;
     job->high = vb_min(job->maxima[END], job->maxima[FILE_SIZE]);
@@ -526,6 +524,7 @@ static void decide(struct vb_io_access *access)
         return;
     }
     two_phase_calls++;
+    file->room = file->room ?: VB_NEW(struct vb_io_room);
     int64_t round = file->hints.aggregators * file->hints.chunk;
     job->round_start = -job->maxima[NEGATED_FIRST] / round * round;
     job->descriptor = (struct descriptor){portion->first,          portion->end,

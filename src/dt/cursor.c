@@ -44,7 +44,8 @@ static bool walk_units(struct walker *walker, const struct vb_step *step, char *
     const int32_t *places = vb_step_table(walker->program, step);
     int64_t unit = vb_step_unit(step), first = skip / unit;
     for (int64_t end = first + 1; first < step->length; first = end++, skip = first * unit) {
-        while (end < step->length && places[end] - (int64_t)places[end - 1] == 1)
+        while (end < step->length && end * unit - skip < walker->left &&
+               places[end] - (int64_t)places[end - 1] == 1)
             end++;
         if (!walk_run(walker, vb_displace(iteration, (places[first] - first) * unit + skip),
                       end * unit - skip, step->element))

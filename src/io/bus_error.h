@@ -4,6 +4,7 @@
 
 #include "util/compiler.h"
 
-// Runs `work`, but breaks it off and returns false if an access to that memory raises the signal.
-// The program's own action for it is back in place afterwards, and gets any other meanwhile.
-bool vb_catch_bus_error(const char *memory, int64_t bytes, void (*work)(void *), void *argument);
+// Runs `work`, and returns false if an access to that mapping has raised the signal. Its stores
+// from then on went nowhere. The program's own action is back in place afterwards, and gets any
+// other such signal meanwhile.
+bool vb_catch_bus_error(char *memory, int64_t bytes, void (*work)(void *), void *argument);

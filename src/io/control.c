@@ -28,18 +28,6 @@ static int64_t signature(const struct vb_view *view)
     return (int64_t)(vb_hash_text(view->representation->name) + view->etype_extent);
 }
 
-// In a view without gaps, each access decides how long its runs are.
-static int compare_runs(struct vb_file *file)
-{
-    struct vb_type *tile = file->view.tile;
-    const struct vb_program *program =
-        tile->dense || tile->size == 0 ? NULL : vb_type_program(tile, VB_MERGED);
-    int own = program && program->size / program->blocks >= vb_file_long_run(file), all = false;
-    int error = vb_allreduce(&own, &all, 1, vb_type_of(MPI_INT), vb_op_of(MPI_LAND), file->comm);
-    file->has_long_runs = !error && all;
-    return vb_file_communicated(file, error);
-}
-
 int vb_file_set_view(struct vb_file *file, MPI_Offset displacement, struct vb_type *etype,
                      struct vb_type *filetype, const char *representation,
                      const struct vb_info *info)
@@ -58,8 +46,7 @@ int vb_file_set_view(struct vb_file *file, MPI_Offset displacement, struct vb_ty
         return error;
     file->view = view;
     file->pointer = file->shared.value = 0;
-    error = compare_runs(file); // That also tells that rank 0 has come this far.
-    return error ? error : vb_file_set_hints(file, info);
+    return vb_file_set_hints(file, info); // That also tells that rank 0 has come this far.
 }
 
 int vb_file_type_extent(struct vb_file *file, struct vb_type *type, int64_t *extent)

@@ -53,6 +53,18 @@ static int64_t default_aggregators(const struct vb_file *file)
 }
 
 // Rank 0's hints hold for all.
+// In a view without gaps, each access decides how long its runs are.
+static int compare_runs(struct vb_file *file)
+{
+    struct vb_type *tile = file->view.tile;
+    const struct vb_program *program =
+        tile->dense || tile->size == 0 ? NULL : vb_type_program(tile, VB_MERGED);
+    int own = program && program->size / program->blocks >= vb_file_long_run(file), all = false;
+    int error = vb_allreduce(&own, &all, 1, vb_type_of(MPI_INT), vb_op_of(MPI_LAND), file->comm);
+    file->has_long_runs = !error && all;
+    return vb_file_communicated(file, error);
+}
+
 int vb_file_set_hints(struct vb_file *file, const struct vb_info *info)
 {
     vb_file_drain(file);
@@ -74,7 +86,7 @@ int vb_file_set_hints(struct vb_file *file, const struct vb_info *info)
     if (!error)
         file->hints = hints;
     vb_file_forget_views(file);
-    return error;
+    return error ? error : compare_runs(file);
 }
 
 static void set_integer(struct vb_info *info, const char *key, int64_t value)

@@ -12,6 +12,22 @@ char *vb_io_buffer_reserve(struct vb_io_buffer *buffer, int64_t size)
     return buffer->bytes;
 }
 
+static void trim(struct vb_io_buffer *buffer, int64_t most)
+{
+    if (buffer->size <= most)
+        return;
+    free(buffer->bytes);
+    *buffer = (struct vb_io_buffer){0};
+}
+
+void vb_io_room_trim(struct vb_io_room *room, int64_t chunk)
+{
+    if (!room)
+        return;
+    trim(&room->own, 2 * chunk);
+    trim(&room->others, 2 * chunk);
+}
+
 void vb_io_room_free(struct vb_io_room *room)
 {
     if (!room)

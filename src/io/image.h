@@ -25,6 +25,8 @@ struct vb_io_room {
     struct vb_io_image image;
 };
 
+// After a call: frees what has grown beyond two chunks, as with the size of the job.
+void vb_io_room_trim(struct vb_io_room *room, int64_t chunk);
 void vb_io_room_free(struct vb_io_room *room); // Takes NULL.
 
 // What one subgroup has in one chunk. The runs' data may follow them.

@@ -101,6 +101,7 @@ static void end_two_phase(struct vb_io_access *access)
     free(job->parts);
     vb_io_relay_clear(&job->relay);
     free(job);
+    vb_io_room_trim(access->file->room, access->file->hints.chunk);
     access->next = NULL;
 }
 

@@ -31,7 +31,6 @@ struct vb_piece_room vb_shm_reserve_piece(struct vb_peer *peer, size_t header_si
 {
     struct vb_shm_connection *connection = peer->shm;
     struct vb_spooling *spooling = &connection->spooling;
-    vb_spool_unclaim(spooling);
     if (!vb_spool_claim_warm(connection) && !vb_spool_claim_next(connection))
         return (struct vb_piece_room){0};
     vb_prefetch_to_write(vb_ring_frame(connection->out.at));

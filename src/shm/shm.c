@@ -52,6 +52,7 @@ static void attach_ring(struct vb_peer *from, int fd, size_t capacity)
     }
     struct vb_shm_connection *connection = vb_shm_connection(from);
     connection->in = (struct vb_ring_reader){.at = vb_ring_start(segment.base, capacity)};
+    vb_spool_confirm(connection);
     vb_polling_add(connection);
 }
 
@@ -59,8 +60,8 @@ static void receive_datagram(struct vb_peer *from, const struct vb_datagram *dat
 {
     if (datagram->kind == VB_DATAGRAM_RING && !from->is_closed)
         attach_ring(from, fd, datagram->size);
-    else if (datagram->kind == VB_DATAGRAM_SPOOL && from->shm)
-        vb_spool_attach(from->shm, fd, datagram->size);
+    else if (datagram->kind == VB_DATAGRAM_SPOOL && !from->is_closed)
+        vb_spool_attach(vb_shm_connection(from), fd, datagram->size);
     else if (datagram->kind == VB_DATAGRAM_DOORBELL && from->shm)
         vb_doorbell_attach(from->shm, fd, datagram->token);
     else if (datagram->kind == VB_DATAGRAM_WAKE && from->shm)
@@ -234,8 +235,8 @@ static bool poll_stalled(struct vb_shm_connections *stalled)
 }
 
 // A peer that trades slots with us may have sent its next message already, while it waits for ours.
-// That one would be unexpected and cost a further copy. So a poll ends after a slot, unless more of
-// a large message follows and we have none to send.
+// That one would be unexpected and cost a further copy. So a poll ends after a slot, unless it has
+// a piece, more of its kind follows, and we have none to send.
 static bool polls_on(const struct vb_shm_connection *connection,
                      const struct vb_large_packet *packet, uint16_t kind)
 {

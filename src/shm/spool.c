@@ -8,7 +8,8 @@
 static int64_t spool_size = 2 * VB_MIB;
 VB_SETTING(spool_size, "SHM_SPOOL_SIZE", VB_SIZE, .max = SLOTS_MAX * VB_SPOOL_PIECE,
            .help = "Memory through which a rank sends large messages to all peers on its host. "
-                   "About twice a core's own cache is fastest. With 0 they use the rings.");
+                   "About twice a core's own cache is fastest. With 0 it uses its "
+                   "rings, and the slots in which peers have written to it.");
 
 static struct vb_segment own;
 static _Atomic uint32_t slot_count;
@@ -28,7 +29,13 @@ VB_NOINLINE static VB_COLD void offer_spool(struct vb_shm_connection *connection
 
 void vb_spool_attach(struct vb_shm_connection *connection, int fd, size_t size)
 {
-    if (connection->in.at.ring && vb_segment_map(&connection->spooling.theirs, fd, size))
+    vb_segment_map(&connection->spooling.theirs, fd, size);
+    vb_spool_confirm(connection);
+}
+
+void vb_spool_confirm(const struct vb_shm_connection *connection)
+{
+    if (connection->in.at.ring && connection->spooling.theirs.base)
         atomic_store_explicit(&connection->in.at.ring->reader_has_spool, true,
                               memory_order_release);
 }

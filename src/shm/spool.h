@@ -49,7 +49,7 @@ struct vb_spooling {
 
 struct vb_shm_connection;
 
-// Each sets `claimed` and gives true, or finds no slot. The peer must have our ring already.
+// Each sets `claimed` and gives true, or finds no slot.
 bool vb_spool_claim_warm(struct vb_shm_connection *connection);
 bool vb_spool_claim_next(struct vb_shm_connection *connection);
 
@@ -66,5 +66,6 @@ struct vb_spool_slot *vb_spool_find(const struct vb_spooling *spooling,
 void vb_spool_free(struct vb_spooling *spooling, struct vb_spool_slot *slot,
                    struct vb_spool_reference reference);
 
-// Maps the spool that a datagram brought.
+// Maps the spool that a datagram brought. It may overtake the ring, in which we tell its owner so.
 void vb_spool_attach(struct vb_shm_connection *connection, int fd, size_t size);
+void vb_spool_confirm(const struct vb_shm_connection *connection);

@@ -7,6 +7,7 @@
 #include "io/file.h"
 #include "support/limits.h"
 #include "support/random.h"
+#include <fenv.h>
 #include <linux/capability.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -82,7 +83,9 @@ static void check_way(enum way way, bool truncating)
         scratch_file(together ? MPI_COMM_WORLD : MPI_COMM_SELF, together ? "all" : name);
     view_every(file, MPI_INT, 2 * rank, 2 * size, "native");
     truncates = truncating && (rank == 0 || !together);
+    CHECK_EQ(fesetround(FE_UPWARD), 0);
     int calls = write_values(file, way, values);
+    CHECK_EQ(fegetround(), FE_UPWARD);
     CHECK(!truncates);
     CHECK_LE(truncating ? 0 : calls, FEW);
     check_values(file, values);

@@ -8,6 +8,7 @@
 
 #define RING (2 * MIB) // Larger than a core's own cache, which is faster.
 #define PIECE (16 * KIB)
+#define LONG_PIECE (32 * KIB)
 #define SLOTS 4096
 
 // The ways to pass a piece: in the ring's next bytes; the same by non-temporal stores; or in the
@@ -25,7 +26,7 @@ struct queue {
     _Alignas(128) _Atomic uint64_t consumed;
     _Alignas(128) _Atomic uint64_t crossing_word;
     _Alignas(4096) char ring[RING];
-    char reusable[LARGEST];
+    char reusable[LARGEST / PIECE * LONG_PIECE];
 };
 
 static struct queue *out, *in;
@@ -64,10 +65,16 @@ static inline void open_queues(struct queue *queues)
     out = &queues[rank];
     in = &queues[!rank];
     for (long at = 0; at < LARGEST; at += PIECE)
-        reusable[reusable_count++] = out->reusable + at;
+        reusable[reusable_count++] = out->reusable + at / PIECE * LONG_PIECE;
 }
 
-// `bytes` is a power of two, at most PIECE. Both processes have the queues at the same address.
+static inline long piece_for(long bytes)
+{
+    return bytes < PIECE ? bytes : bytes < 128 * KIB ? PIECE : LONG_PIECE;
+}
+
+// `bytes` is a power of two, at most LONG_PIECE. Both processes have the queues at the same
+// address.
 static inline void *start_piece(long bytes)
 {
     if (way == REUSING)

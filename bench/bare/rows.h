@@ -26,7 +26,7 @@ static void store(void *to, const void *from, long bytes)
 
 static void send_bytes(const void *data, long bytes)
 {
-    long size = bytes < PIECE ? bytes : PIECE;
+    long size = piece_for(bytes);
     for (long at = 0; at < bytes; at += size) {
         store(start_piece(size), (const char *)data + at, size);
         post_piece(size);
@@ -35,7 +35,7 @@ static void send_bytes(const void *data, long bytes)
 
 static void receive_bytes(void *data, long bytes)
 {
-    long size = bytes < PIECE ? bytes : PIECE;
+    long size = piece_for(bytes);
     for (long at = 0; at < bytes; at += size) {
         memcpy((char *)data + at, await_piece(size), size);
         end_piece();
@@ -70,7 +70,7 @@ static void latency(long bytes)
 
 static void exchange(long bytes)
 {
-    long size = bytes < PIECE ? bytes : PIECE;
+    long size = piece_for(bytes);
     serial += 2;
     bench_write(outgoing, bytes, serial + rank);
     for (long to_send = 0, to_receive = 0; to_receive < bytes;) {
@@ -175,7 +175,7 @@ static void allreduce(long bytes)
     double *own = (double *)outgoing, *sums = (double *)incoming, base = (double)++serial;
     for (long at = 0; at < bytes / 8; at++)
         own[at] = base + rank;
-    long size = bytes < PIECE ? bytes : PIECE, count = size / 8;
+    long size = piece_for(bytes), count = size / 8;
     send_bytes(own, size);
     for (long first = 0; first < bytes / 8; first += count) {
         if (first + count < bytes / 8)

@@ -2,10 +2,7 @@
 #include "p2p/payload.h"
 #include "shm/large.h"
 
-// Pieces are short enough that the receiver starts soon. A long message that needs no packing takes
-// longer ones, since each costs some crossings between the cores.
-#define PIECE (16 * VB_KIB)
-#define LONG_MESSAGE (128 * VB_KIB)
+#define SHORT_PIECE (16 * VB_KIB)
 
 #define AFTER_LEAD (-1) // In place of a position.
 
@@ -37,13 +34,20 @@ void vb_stream_ask(struct vb_transfer *receive)
         vb_packet_send(peer, VB_PACKET_CTS, &cts, sizeof cts, NULL, 0, false);
 }
 
+// A short one lets the receiver start soon. But each costs some crossings between the cores, so the
+// others are long, unless packing makes them slow.
+static int64_t next_piece(const struct vb_transfer *send)
+{
+    bool is_long = send->cursor.position > 0 && vb_cursor_is_plain(&send->cursor);
+    return vb_min(is_long ? VB_SPOOL_PIECE : SHORT_PIECE, send->size - send->cursor.position);
+}
+
 // These two send the next piece and return its size, or 0 if there is no room.
 static int64_t emit_by_spool(struct vb_transfer *send, struct vb_payload_header header)
 {
     if (!vb_packet_reserve(send->peer, header.size))
         return 0;
-    bool is_long = send->size >= LONG_MESSAGE && vb_cursor_is_plain(&send->cursor);
-    int64_t size = vb_min(is_long ? VB_SPOOL_PIECE : PIECE, send->size - send->cursor.position);
+    int64_t size = next_piece(send);
     struct vb_piece_room room = vb_shm_reserve_piece(send->peer, header.size, size);
     if (!room.packet)
         return 0;
@@ -57,7 +61,7 @@ static int64_t emit_in_packet(struct vb_transfer *send, struct vb_payload_header
 {
     int64_t left = send->size - send->cursor.position;
     return vb_payload_send(send->peer, header, &send->cursor,
-                           vb_peer_takes_payloads(send->peer) ? left : vb_min(PIECE, left));
+                           vb_peer_takes_payloads(send->peer) ? left : vb_min(SHORT_PIECE, left));
 }
 
 bool vb_stream_lead(struct vb_transfer *send, const void *rts)
@@ -67,8 +71,8 @@ bool vb_stream_lead(struct vb_transfer *send, const void *rts)
         return false;
     struct piece_header piece = {0};
     struct vb_payload_header header = {VB_PACKET_DATA, &piece, .size = sizeof piece};
-    while ((piece.position = send->cursor.position) < vb_min(send->size, VB_LEAD) &&
-           emit_by_spool(send, header))
+    while ((piece.position = send->cursor.position) < send->size &&
+           piece.position + next_piece(send) <= VB_LEAD && emit_by_spool(send, header))
         continue;
     return true;
 }

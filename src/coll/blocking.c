@@ -70,26 +70,26 @@ static int run_schedule(const struct vb_plan_key *key, uint64_t id)
     return error;
 }
 
-int vb_coll_run(struct vb_comm *comm, struct vb_coll_call call)
+int vb_coll_run_at(struct vb_comm *comm, const struct vb_coll_call *call)
 {
-    int error = vb_coll_check_aliases(comm, &call);
+    int error = vb_coll_check_aliases(comm, call);
     if (vb_unlikely(error))
         return error;
     struct vb_coll_state *state = vb_coll_state_of(comm);
     const struct vb_comm_layout *layout = &state->layout;
-    enum vb_algorithm wanted = vb_is_auto(call.kind) ? VB_AUTO : vb_wanted_algorithm(layout, &call);
-    bool shareable = wants_segment(layout, &call, wanted);
+    enum vb_algorithm wanted = vb_is_auto(call->kind) ? VB_AUTO : vb_wanted_algorithm(layout, call);
+    bool shareable = wants_segment(layout, call, wanted);
     uint64_t id = vb_next_coll_id(state, shareable ? VB_SEQUENCE_SHAREABLE : VB_SEQUENCE_BLOCKING);
     if (vb_unlikely(state->checks)) {
         struct vb_execution check = vb_execution(comm, id);
-        vb_plan_check(&check.schedule, layout, &call, VB_BLOCKING);
+        vb_plan_check(&check.schedule, layout, call, VB_BLOCKING);
         if ((error = vb_exec_to_end(&check)))
             return error;
     }
     struct vb_shared_coll *shared = shareable ? segment_for(comm, wanted) : NULL;
     if (shared && layout->on_one_host)
-        return run_on_segment(shared, &call);
-    struct vb_plan_key key = {comm, shared, call, wanted, (int)vb_coll_radix, vb_coll_flat_ranks};
+        return run_on_segment(shared, call);
+    struct vb_plan_key key = {comm, shared, *call, wanted, (int)vb_coll_radix, vb_coll_flat_ranks};
     return run_schedule(&key, id);
 }
 

@@ -56,7 +56,8 @@ struct vb_coll_call {
 // Before the transports open. Calling it twice is calling it once.
 void vb_coll_listen(void);
 
-int vb_coll_run(struct vb_comm *comm, struct vb_coll_call call);
+int vb_coll_run_at(struct vb_comm *comm, const struct vb_coll_call *call);
+#define vb_coll_run(comm, call) vb_coll_run_at(comm, (const struct vb_coll_call[]){call})
 int vb_coll_start(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request);
 int vb_coll_persist(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request);
 
@@ -76,10 +77,10 @@ int vb_allreduce(const void *send, void *receive, int64_t count, struct vb_type 
                  struct vb_op *op, struct vb_comm *comm);
 int vb_allgather_bytes(const void *send, void *receive, int64_t bytes_each, struct vb_comm *comm);
 
-static inline struct vb_blocks vb_blocks(const void *buffer, int64_t count, struct vb_type *type)
-{
-    return (struct vb_blocks){.buffer = (void *)buffer, .count = count, .type = type};
-}
+// Macros, like vb_coll_run(), so that a call is built in place. From inline functions gcc 12 copies
+// it through temporaries, and each copy stalls on the stores before it.
+#define vb_blocks(buffer_, count_, type_)                                                          \
+    ((struct vb_blocks){.buffer = (void *)(buffer_), .count = (count_), .type = (type_)})
 
 static inline struct vb_blocks vb_varied_blocks(const void *buffer, const int64_t *counts,
                                                 const int64_t *displacements, struct vb_type *type)
@@ -101,32 +102,22 @@ static inline struct vb_coll_call vb_barrier_call(void)
     return (struct vb_coll_call){.kind = VB_BARRIER};
 }
 
-static inline struct vb_coll_call vb_bcast_call(void *buffer, int64_t count, struct vb_type *type,
-                                                int root)
-{
-    return (struct vb_coll_call){
-        .kind = VB_BCAST, .root = root, .receive = vb_blocks(buffer, count, type)};
-}
+#define vb_bcast_call(buffer, count, type, root_)                                                  \
+    ((struct vb_coll_call){                                                                        \
+        .kind = VB_BCAST, .root = (root_), .receive = vb_blocks(buffer, count, type)})
 
 // For the kinds that only move data. Those without a root ignore it.
-static inline struct vb_coll_call vb_move_call(enum vb_coll_kind kind, struct vb_blocks send,
-                                               struct vb_blocks receive, int root)
-{
-    return (struct vb_coll_call){.kind = kind, .root = root, .send = send, .receive = receive};
-}
+#define vb_move_call(kind_, send_, receive_, root_)                                                \
+    ((struct vb_coll_call){                                                                        \
+        .kind = (kind_), .root = (root_), .send = (send_), .receive = (receive_)})
 
-// VB_REDUCE to VB_EXSCAN.
-static inline struct vb_coll_call vb_reduction_call(enum vb_coll_kind kind, const void *send,
-                                                    void *receive, int64_t count,
-                                                    struct vb_type *type, struct vb_op *op,
-                                                    int root)
-{
-    return (struct vb_coll_call){.kind = kind,
-                                 .root = root,
-                                 .send = vb_blocks(send, count, type),
-                                 .receive = vb_blocks(receive, count, type),
-                                 .op = op};
-}
+// VB_REDUCE to VB_EXSCAN. `count` and `type` are evaluated twice.
+#define vb_reduction_call(kind_, send_, receive_, count, type, op_, root_)                         \
+    ((struct vb_coll_call){.kind = (kind_),                                                        \
+                           .root = (root_),                                                        \
+                           .send = vb_blocks(send_, count, type),                                  \
+                           .receive = vb_blocks(receive_, count, type),                            \
+                           .op = (op_)})
 
 static inline struct vb_coll_call vb_reduce_scatter_call(const void *send, void *receive,
                                                          const int64_t *counts,

@@ -5,13 +5,17 @@
 // In place of a broadcast's size: its root has nothing but an error to pass on.
 #define FAILED (-1)
 
-#define PIECE VB_BYPASS_PIECE // Less than a slot, so that the readers start sooner.
+// The first is short, so that the readers start soon.
+static int64_t piece_at(int64_t position, int64_t total)
+{
+    return vb_min(total - position, position ? VB_SLOT_BYTES : VB_BYPASS_PIECE);
+}
 
 static void write_piece(const struct vb_shared_coll *shared, struct vb_slot *slot,
                         struct vb_cursor *cursor, int64_t bytes)
 {
     int64_t started = 0;
-    uint32_t way = vb_bypass_start_writing(&shared->own->bypass_request, bytes == PIECE, &started);
+    uint32_t way = vb_bypass_start_writing(&shared->own->bypass_request, bytes, &started);
     vb_cursor_pack_shared(cursor, slot->data, bytes,
                           way & VB_BYPASS ? VB_STORE_PAST_CACHE : VB_STORE_FOREIGN_LINES);
     slot->stamp = vb_bypass_end_writing(way, started);
@@ -20,11 +24,11 @@ static void write_piece(const struct vb_shared_coll *shared, struct vb_slot *slo
 static int post_pieces(struct vb_shared_coll *shared, struct vb_cursor *cursor, int64_t total)
 {
     do {
-        int64_t bytes = vb_min(vb_cursor_remaining(cursor), PIECE);
+        int64_t bytes = piece_at(cursor->position, cursor->size);
         char *data = vb_shared_claim(shared, shared->step + 1, bytes);
         if (!data)
             return shared->error;
-        if (total >= PIECE && bytes > VB_CACHE_LINE)
+        if (total >= VB_BYPASS_PIECE && bytes > VB_CACHE_LINE)
             write_piece(shared, VB_CONTAINER(data, struct vb_slot, data), cursor, bytes);
         else
             vb_cursor_pack_shared(cursor, data, bytes, VB_STORE_FOREIGN_LINES);
@@ -38,11 +42,12 @@ static int post_pieces(struct vb_shared_coll *shared, struct vb_cursor *cursor, 
 static void read_piece(struct vb_shared_coll *shared, struct vb_slot *slot,
                        struct vb_cursor *cursor, int64_t bytes, int root)
 {
-    bool judges = bytes == PIECE && shared->rank == (root + shared->size / 2) % shared->size;
+    bool judges =
+        bytes >= VB_BYPASS_PIECE && shared->rank == (root + shared->size / 2) % shared->size;
     int64_t started = judges ? vb_bypass_start_reading(slot->stamp) : 0;
     vb_cursor_unpack(cursor, vb_slot_data(slot, bytes), bytes);
     if (judges)
-        vb_bypass_end_reading(&shared->bypass, slot->stamp, started,
+        vb_bypass_end_reading(&shared->bypass, slot->stamp, bytes, started,
                               &shared->head->members[root].bypass_request);
 }
 
@@ -55,7 +60,7 @@ static int read_pieces(struct vb_shared_coll *shared, struct vb_cursor *cursor, 
         if (!slot)
             return shared->error;
         total = slot->total;
-        int64_t bytes = vb_min(total - done, PIECE);
+        int64_t bytes = piece_at(done, total);
         if (total == cursor->size)
             read_piece(shared, slot, cursor, bytes, root);
         vb_shared_finish_step(shared);
@@ -75,9 +80,10 @@ int vb_shared_bcast(struct vb_shared_coll *shared, struct vb_items data, int roo
                                 : read_pieces(shared, &cursor, root);
 }
 
-static VB_ALWAYS_INLINE struct vb_cursor cursor_on_blocks(const struct vb_blocks *blocks, int count)
+static VB_ALWAYS_INLINE void start_on_blocks(struct vb_cursor *cursor,
+                                             const struct vb_blocks *blocks, int count)
 {
-    return vb_items_cursor((struct vb_items){blocks->buffer, count * blocks->count, blocks->type});
+    vb_cursor_init(cursor, blocks->buffer, count * blocks->count, blocks->type);
 }
 
 // In one step. Each posts one block for all, or one for each of the others.
@@ -91,8 +97,10 @@ int vb_shared_exchange(struct vb_shared_coll *shared, const struct vb_coll_call 
     int64_t given = in_place ? bytes : call->send.count * call->send.type->size;
     if (vb_unlikely(given != bytes))
         return vb_shared_abort(shared, vb_coll_size_differs(rank, given, bytes));
-    struct vb_cursor to = cursor_on_blocks(&call->receive, size);
-    struct vb_cursor from = in_place ? to : cursor_on_blocks(&call->send, one_for_each ? size : 1);
+    struct vb_cursor to, from;
+    start_on_blocks(&to, &call->receive, size);
+    start_on_blocks(&from, in_place ? &call->receive : &call->send,
+                    in_place || one_for_each ? size : 1);
     uint64_t step = shared->step + 1;
     char *slot = vb_shared_claim(shared, step, posted);
     if (!slot)

@@ -23,12 +23,12 @@ VB_SETTING(policy, "SHM_BYPASS_CACHE", VB_CHOICE, .live = true,
            .help = "Whether large messages and broadcasts are written to shared memory with "
                    "non-temporal stores, on x86-64. With auto, ranks time both ways.");
 
-uint32_t vb_bypass_start_writing(const _Atomic uint8_t *request, bool is_whole, int64_t *started)
+uint32_t vb_bypass_start_writing(const _Atomic uint8_t *request, int64_t bytes, int64_t *started)
 {
     if (policy != AUTO)
         return policy == ALWAYS ? VB_BYPASS : 0;
     uint32_t way = atomic_load_explicit(request, memory_order_relaxed) &
-                   (is_whole ? VB_BYPASS | VB_BYPASS_TIMED : VB_BYPASS);
+                   (bytes >= VB_BYPASS_PIECE ? VB_BYPASS | VB_BYPASS_TIMED : VB_BYPASS);
     if (way & VB_BYPASS_TIMED)
         *started = vb_now();
     return way;
@@ -41,10 +41,10 @@ uint32_t vb_bypass_end_writing(uint32_t way, int64_t started)
     return way;
 }
 
-static void add_time(struct vb_bypass *bypass, uint32_t stamp, int64_t read_time, bool ends_run)
+static void add_time(struct vb_bypass *bypass, int way, int64_t time, bool ends_run)
 {
-    uint32_t *best = &bypass->best_times[stamp & VB_BYPASS];
-    bypass->run_time += (stamp >> VB_BYPASS_TIME_SHIFT) + vb_min(read_time, LONGEST_TIME);
+    uint32_t *best = &bypass->best_times[way];
+    bypass->run_time += time;
     if (!ends_run)
         return;
     if (!*best || bypass->run_time < *best)
@@ -68,13 +68,14 @@ static uint8_t request_at(const struct vb_bypass *bypass, int64_t at)
     return (bypass->chosen ^ VB_BYPASS) | (at < TIMED + SETTLING ? 0 : VB_BYPASS_TIMED);
 }
 
-void vb_bypass_count(struct vb_bypass *bypass, uint32_t stamp, int64_t read_time)
+void vb_bypass_count(struct vb_bypass *bypass, uint32_t stamp, int64_t bytes, int64_t read_time)
 {
     if (stamp % (1 << VB_BYPASS_TIME_SHIFT) != bypass->request) // It left before the writer knew.
         return;
     int64_t at = ++bypass->pieces - vb_max(bypass->rest, SHORTEST_REST);
+    int64_t time = (stamp >> VB_BYPASS_TIME_SHIFT) + vb_min(read_time, LONGEST_TIME);
     if (stamp & VB_BYPASS_TIMED)
-        add_time(bypass, stamp, read_time, at % RUN == 0);
+        add_time(bypass, stamp & VB_BYPASS ? 1 : 0, time * VB_BYPASS_PIECE / bytes, at % RUN == 0);
     if (at == 2 * TIMED + SETTLING) {
         conclude(bypass);
         at = -1;
@@ -82,11 +83,11 @@ void vb_bypass_count(struct vb_bypass *bypass, uint32_t stamp, int64_t read_time
     bypass->request = request_at(bypass, at);
 }
 
-void vb_bypass_end_reading(struct vb_bypass *bypass, uint32_t stamp, int64_t started,
+void vb_bypass_end_reading(struct vb_bypass *bypass, uint32_t stamp, int64_t bytes, int64_t started,
                            _Atomic uint8_t *request)
 {
     uint8_t before = bypass->request;
-    vb_bypass_count(bypass, stamp, started ? vb_now() - started : 0);
+    vb_bypass_count(bypass, stamp, bytes, started ? vb_now() - started : 0);
     if (bypass->request != before)
         atomic_store_explicit(request, bypass->request, memory_order_relaxed);
 }

@@ -24,7 +24,7 @@ struct vb_bypass {
 
 // Around the writing of a piece. The first gives the bits that the writer follows, by the request
 // and its own setting; the second, the stamp.
-uint32_t vb_bypass_start_writing(const _Atomic uint8_t *request, bool is_whole, int64_t *started);
+uint32_t vb_bypass_start_writing(const _Atomic uint8_t *request, int64_t bytes, int64_t *started);
 uint32_t vb_bypass_end_writing(uint32_t way, int64_t started);
 
 // Around the reading of a whole piece.
@@ -33,8 +33,8 @@ static inline int64_t vb_bypass_start_reading(uint32_t stamp)
     return stamp & VB_BYPASS_TIMED ? vb_now() : 0;
 }
 
-void vb_bypass_end_reading(struct vb_bypass *bypass, uint32_t stamp, int64_t started,
+void vb_bypass_end_reading(struct vb_bypass *bypass, uint32_t stamp, int64_t bytes, int64_t started,
                            _Atomic uint8_t *request);
 
 // The same without a clock, given the reader's nanoseconds for a timed piece.
-void vb_bypass_count(struct vb_bypass *bypass, uint32_t stamp, int64_t read_time);
+void vb_bypass_count(struct vb_bypass *bypass, uint32_t stamp, int64_t bytes, int64_t read_time);

@@ -35,13 +35,12 @@ struct vb_piece_room vb_shm_reserve_piece(struct vb_peer *peer, size_t header_si
         return (struct vb_piece_room){0};
     vb_prefetch_to_write(vb_ring_frame(connection->out.at));
     connection->pieces_ahead += connection->pieces_ahead < VB_SHM_PIECES_AHEAD;
-    bool is_whole = size >= VB_BYPASS_PIECE;
-    uint32_t way = vb_bypass_start_writing(&connection->out.at.ring->bypass_request, is_whole,
+    uint32_t way = vb_bypass_start_writing(&connection->out.at.ring->bypass_request, (int64_t)size,
                                            &connection->piece_started);
     spooled_bytes[peer->endpoint_index].value += size;
     bypassing_bytes[peer->endpoint_index].value += way & VB_BYPASS ? size : 0;
     return (struct vb_piece_room){
-        start_packet(spooling, header_size, way | (is_whole ? WHOLE_PIECE : 0)),
+        start_packet(spooling, header_size, way | (size >= VB_BYPASS_PIECE ? WHOLE_PIECE : 0)),
         way & VB_BYPASS ? VB_STORE_PAST_CACHE : vb_store_for(peer)};
 }
 
@@ -118,7 +117,8 @@ void vb_large_close(struct vb_shm_connection *connection, const struct vb_large_
     connection->pieces_ahead -= connection->pieces_ahead > 0;
     if (packet->is_piece)
         vb_bypass_end_reading(&connection->bypass, packet->slot->stamp - WHOLE_PIECE,
-                              packet->started, &connection->in.at.ring->bypass_request);
+                              (int64_t)packet->size, packet->started,
+                              &connection->in.at.ring->bypass_request);
     if (packet->slot)
         vb_spool_free(&connection->spooling, packet->slot, packet->reference);
     else

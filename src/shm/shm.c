@@ -248,26 +248,36 @@ static bool polls_on(const struct vb_shm_connection *connection,
     return next && next->kind == kind;
 }
 
+enum delivery { POLL_ON, END_POLL, REJECTED };
+
+static VB_NOINLINE enum delivery deliver_large(struct vb_shm_connection *connection, uint16_t kind)
+{
+    struct vb_large_packet packet = vb_large_open(connection);
+    if (!packet.bytes) {
+        vb_peer_reject(connection->peer, "a packet too large for its ring, or in no slot");
+        return REJECTED;
+    }
+    vb_transport_deliver(receiver, connection->peer, kind, packet.bytes, packet.size);
+    vb_large_close(connection, &packet);
+    return polls_on(connection, &packet, kind) ? POLL_ON : END_POLL;
+}
+
 // Gives how many packets it has delivered.
-static inline int deliver(struct vb_shm_connection *connection, int most)
+static VB_ALWAYS_INLINE int deliver(struct vb_shm_connection *connection, int most)
 {
     int count = 0;
     for (const struct vb_frame *frame; count < most && (frame = vb_ring_peek(connection->in.at));
          count++) {
-        uint16_t size = frame->size, kind = frame->kind;
+        size_t size = frame->size;
         if (vb_likely(size < VB_SHM_LARGE)) {
-            vb_transport_deliver(receiver, connection->peer, kind, frame + 1, size);
+            vb_transport_deliver(receiver, connection->peer, frame->kind, frame + 1, size);
             vb_shm_consume(connection, size);
             continue;
         }
-        struct vb_large_packet packet = vb_large_open(connection);
-        if (!packet.bytes) {
-            vb_peer_reject(connection->peer, "a packet too large for its ring, or in no slot");
+        enum delivery outcome = deliver_large(connection, frame->kind);
+        if (outcome == REJECTED)
             break;
-        }
-        vb_transport_deliver(receiver, connection->peer, kind, packet.bytes, packet.size);
-        vb_large_close(connection, &packet);
-        if (!polls_on(connection, &packet, kind))
+        if (outcome == END_POLL)
             most = count + 1;
     }
     // An urgent packet may lie deeper, its wake-up used already.

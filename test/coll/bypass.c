@@ -19,7 +19,7 @@ int main(void)
     static char data[MOST], buffer[2 * MOST];
     struct counter shared = counter_start("coll_bcast_shared");
     struct rng rng = rng_stream(0);
-    int rounds = 100 * size; // Over a trial's pieces from each root.
+    int rounds = 200 * size; // Over a trial's pieces from each root.
     for (int round = 0; round < rounds; round++) {
         int root = round % size, has_gaps = rng_one_in(&rng, 8) && rank == root;
         int bytes = PIECE * (int)rng_between(&rng, 1, 22) + (int)rng_between(&rng, -70, 70);

@@ -34,10 +34,11 @@ static int64_t pass(const struct cores *cores, int64_t pieces)
             way = judge.request;
         }
         int kind = way & VB_BYPASS ? 1 : 0;
-        int64_t write = settled++ < LAP ? 100 : cores->write[kind];
-        int64_t read = cores->read[kind] + (rng_one_in(&rng, 500) ? 50 * VB_MILLISECOND : 0);
+        int64_t scale = rng_between(&rng, 1, 2); // Of the piece's size.
+        int64_t write = scale * (settled++ < LAP ? 100 : cores->write[kind]);
+        int64_t read = scale * cores->read[kind] + rng_one_in(&rng, 500) * 50 * VB_MILLISECOND;
         vb_bypass_count(&judge, way | (way & VB_BYPASS_TIMED ? write << VB_BYPASS_TIME_SHIFT : 0),
-                        read);
+                        scale * VB_BYPASS_PIECE, read);
         worse += kind != cores->bypassing_wins;
     }
     return worse;

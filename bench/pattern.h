@@ -19,8 +19,8 @@ static inline void *bench_alloc(size_t bytes)
         perror("a buffer");
         exit(1);
     }
-    __asm__("" : "+r"(memory)); // Or the compiler makes it a calloc, which touches nothing.
-    return memset(memory, 0, bytes);
+    explicit_bzero(memory, bytes); // A memset would become a calloc, which touches nothing.
+    return memory;
 }
 
 static inline void bench_write(uint64_t *words, long bytes, uint64_t value)

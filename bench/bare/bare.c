@@ -18,6 +18,8 @@ static const struct row rows[] = {
     {"halo-3d-x-128KiB", face_x, 0, 2, 3},
     {"halo-3d-y-128KiB", face_y, 0, 2, 3},
     {"pack-indexed-50000", pack_indexed, 0, 1, 1},
+    {"write-all-64KiB", write_all, 64 * KIB, 1, 1},
+    {"write-all-contiguous", write_all, 8 * MIB, 1, 1},
     {"put-flush-8B", put_flush, 0, 1, 1},
     {"put-flush-4MiB", put_long, 4 * MIB, 1, 1},
     {"get-flush-4MiB", get_long, 4 * MIB, 1, 1},
@@ -46,7 +48,9 @@ int main(int argc, char **argv)
         mmap(NULL, 2 * sizeof *queues, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     outgoing = bench_alloc(sizeof(double[130][130][130]));
     incoming = bench_alloc(LARGEST);
-    if (queues == MAP_FAILED || (other = fork()) < 0) {
+    char name[] = "bench-bare-XXXXXX";
+    if (queues == MAP_FAILED || (file = mkstemp(name)) < 0 || unlink(name) != 0 ||
+        (other = fork()) < 0) {
         perror("bare");
         return 1;
     }

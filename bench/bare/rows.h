@@ -191,6 +191,17 @@ static void allreduce(long bytes)
     check(!wrong);
 }
 
+static int file; // In the working directory, without a name.
+
+// 16 MiB, in which the processes' blocks take turns.
+static void write_all(long block)
+{
+    bench_write(outgoing, 8 * MIB, ++serial);
+    barrier();
+    for (long at = 0; at < 8 * MIB; at += block)
+        check(pwrite(file, (char *)outgoing + at, block, 2 * at + rank * block) == block);
+}
+
 // The one-sided rows use the idle process's memory as their window.
 static void put_flush(long unused)
 {

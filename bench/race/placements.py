@@ -1,4 +1,4 @@
-"""The race on one host: batches are sorted by how far apart the cores were, and compared so."""
+"""Batches on one host, sorted by how far apart the cores were, and compared within that."""
 
 import re
 import statistics
@@ -74,7 +74,8 @@ class Batches:
             for row, samples in found.samples.items()
             for name in found.peers(row)
             if min(samples[name]) > LONG_MICROSECONDS
-            and min(samples[name]) > 2 * min(statistics.median(samples[p]) for p in found.peers(row))
+            and min(samples[name])
+            > 2 * min(statistics.median(samples[p]) for p in found.peers(row))
         }
 
     def lacking(self) -> set[tuple[str, str]]:
@@ -99,8 +100,8 @@ def report(batches: Batches) -> str:
         parts.append(results.table(found))
         if ratios := found.ratios():
             core = {row: ratio for row, ratio in ratios.items() if CORE_ROWS.fullmatch(row)}
-            lines = [results.headline(f"{title}, all", ratios)]
-            lines += [results.headline(f"{title}, core", core)] if core and core != ratios else []
+            lines = [results.headlines("All", ratios)]
+            lines += [results.headline("Core", core)] if core and core != ratios else []
             parts.append("\n".join(lines))
     if lacking:
         names = ", ".join(f"{row} of {name}" for row, name in sorted(lacking))

@@ -12,6 +12,7 @@ from race.contestants import VERBATIM
 ROW = re.compile(r"^(\S+)\s+([\d.]+) us", re.MULTILINE)  # As the programs print one.
 # Not MPIs: what the same movement of data costs without one.
 FLOORS = ("no MPI", "perftest")
+ARBITRARY = "passive-after-"  # Without asynchronous progress these take as long as we choose.
 CROSSINGS = re.compile(r"between crossings of ([\d.]+) and ([\d.]+)")
 
 
@@ -85,6 +86,14 @@ def headline(title: str, ratios: dict[str, float]) -> str:
         f"geometric mean {statistics.geometric_mean(ratios.values()):.2f}, "
         f"median {statistics.median(ratios.values()):.2f}, worst {ratios[worst]:.2f} ({worst})."
     )
+
+
+def headlines(title: str, ratios: dict[str, float]) -> str:
+    lines = [headline(title, ratios)]
+    rest = {row: ratio for row, ratio in ratios.items() if not row.startswith(ARBITRARY)}
+    if rest and rest != ratios:
+        lines.append(headline(f"Without {ARBITRARY}*", rest))
+    return "\n".join(lines)
 
 
 def table(results: Results) -> str:

@@ -70,7 +70,7 @@ static int run_schedule(const struct vb_plan_key *key, uint64_t id)
     return error;
 }
 
-int vb_coll_run_at(struct vb_comm *comm, const struct vb_coll_call *call)
+int vb_coll_run(struct vb_comm *comm, const struct vb_coll_call *call)
 {
     int error = vb_coll_check_aliases(comm, call);
     if (vb_unlikely(error))
@@ -95,22 +95,22 @@ int vb_coll_run_at(struct vb_comm *comm, const struct vb_coll_call *call)
 
 int vb_barrier(struct vb_comm *comm)
 {
-    return vb_barrier_short((MPI_Comm)comm) ? MPI_SUCCESS : vb_coll_run(comm, vb_barrier_call());
+    return vb_barrier_short((MPI_Comm)comm) ? MPI_SUCCESS : vb_coll_run(comm, &vb_barrier_call());
 }
 
 int vb_allreduce(const void *send, void *receive, int64_t count, struct vb_type *type,
                  struct vb_op *op, struct vb_comm *comm)
 {
-    return vb_coll_run(comm, vb_reduction_call(VB_ALLREDUCE, send, receive, count, type, op, 0));
+    return vb_coll_run(comm, &vb_reduction_call(VB_ALLREDUCE, send, receive, count, type, op, 0));
 }
 
 int vb_bcast(void *buffer, int64_t count, struct vb_type *type, int root, struct vb_comm *comm)
 {
-    return vb_coll_run(comm, vb_bcast_call(buffer, count, type, root));
+    return vb_coll_run(comm, &vb_bcast_call(buffer, count, type, root));
 }
 
 int vb_allgather_bytes(const void *send, void *receive, int64_t bytes_each, struct vb_comm *comm)
 {
-    return vb_coll_run(comm, vb_move_call(VB_ALLGATHER, vb_blocks(send, bytes_each, vb_type_byte),
-                                          vb_blocks(receive, bytes_each, vb_type_byte), 0));
+    return vb_coll_run(comm, &vb_move_call(VB_ALLGATHER, vb_blocks(send, bytes_each, vb_type_byte),
+                                           vb_blocks(receive, bytes_each, vb_type_byte), 0));
 }

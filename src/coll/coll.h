@@ -1,7 +1,7 @@
 // Collectives, for the MPI entry points and for the layers above. A call is described first, and
 // then run in one of four ways:
 //
-//     int error = vb_coll_run(comm, vb_bcast_call(&word, 8, vb_type_byte, root));
+//     int error = vb_coll_run(comm, &vb_bcast_call(&word, 8, vb_type_byte, root));
 //     vb_coll_start_then(comm, vb_barrier_call(), barrier_passed, file);
 //
 // Arguments mean what they do in MPI, with MPI_IN_PLACE, MPI_ROOT and MPI_PROC_NULL. Arrays of
@@ -56,8 +56,7 @@ struct vb_coll_call {
 // Before the transports open. Calling it twice is calling it once.
 void vb_coll_listen(void);
 
-int vb_coll_run_at(struct vb_comm *comm, const struct vb_coll_call *call);
-#define vb_coll_run(comm, call) vb_coll_run_at(comm, (const struct vb_coll_call[]){call})
+int vb_coll_run(struct vb_comm *comm, const struct vb_coll_call *call);
 int vb_coll_start(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request);
 int vb_coll_persist(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request);
 
@@ -77,7 +76,7 @@ int vb_allreduce(const void *send, void *receive, int64_t count, struct vb_type 
                  struct vb_op *op, struct vb_comm *comm);
 int vb_allgather_bytes(const void *send, void *receive, int64_t bytes_each, struct vb_comm *comm);
 
-// Macros, like vb_coll_run(), so that a call is built in place. From inline functions gcc 12 copies
+// Macros, so that a call is built in place. From inline functions gcc 12 copies
 // it through temporaries, and each copy stalls on the stores before it.
 #define vb_blocks(buffer_, count_, type_)                                                          \
     ((struct vb_blocks){.buffer = (void *)(buffer_), .count = (count_), .type = (type_)})
@@ -97,10 +96,7 @@ static inline struct vb_blocks vb_typed_blocks(const void *buffer, const int64_t
         .buffer = (void *)buffer, .counts = counts, .displacements = displacements, .types = types};
 }
 
-static inline struct vb_coll_call vb_barrier_call(void)
-{
-    return (struct vb_coll_call){.kind = VB_BARRIER};
-}
+#define vb_barrier_call() ((struct vb_coll_call){.kind = VB_BARRIER})
 
 #define vb_bcast_call(buffer, count, type, root_)                                                  \
     ((struct vb_coll_call){                                                                        \
@@ -119,11 +115,8 @@ static inline struct vb_coll_call vb_barrier_call(void)
                            .receive = vb_blocks(receive_, count, type),                            \
                            .op = (op_)})
 
-static inline struct vb_coll_call vb_reduce_scatter_call(const void *send, void *receive,
-                                                         const int64_t *counts,
-                                                         struct vb_type *type, struct vb_op *op)
-{
-    struct vb_coll_call call = vb_reduction_call(VB_REDUCE_SCATTER, send, receive, 0, type, op, 0);
-    call.receive.counts = counts;
-    return call;
-}
+#define vb_reduce_scatter_call(send_, receive_, counts, type, op_)                                 \
+    ((struct vb_coll_call){.kind = VB_REDUCE_SCATTER,                                              \
+                           .send = vb_blocks(send_, 0, type),                                      \
+                           .receive = vb_varied_blocks(receive_, counts, NULL, type),              \
+                           .op = (op_)})

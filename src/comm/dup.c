@@ -35,7 +35,8 @@ static uint64_t shared_context(const struct vb_comm *comm, const struct sharing 
 static int share_context(struct vb_comm *comm, bool stays_on_main, uint64_t *context)
 {
     struct sharing sharing = start_sharing(comm, stays_on_main);
-    int across = comm->is_inter ? vb_coll_run(comm, call_across(comm, &sharing)) : MPI_SUCCESS;
+    struct vb_coll_call call = call_across(comm, &sharing);
+    int across = comm->is_inter ? vb_coll_run(comm, &call) : MPI_SUCCESS;
     int within = vb_bcast(&sharing.within, sizeof(uint64_t), vb_type_byte, 0, comm->local ?: comm);
     *context = shared_context(comm, &sharing);
     return within ? within : across;

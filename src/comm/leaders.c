@@ -154,9 +154,10 @@ static int learn_addresses(struct leader_exchange *exchange, struct vb_group_bui
     int64_t our_bytes = leads(exchange) ? exchange->ours.size * (int64_t)sizeof own : 0;
     int64_t their_bytes = exchange->theirs.size * (int64_t)sizeof own;
     struct vb_named_address *ours = vb_alloc_zeroed(1, our_bytes), *theirs = vb_alloc(their_bytes);
-    int error = vb_coll_run(
-        exchange->local, vb_move_call(VB_GATHER, vb_blocks(&own, sizeof own, vb_type_byte),
-                                      vb_blocks(ours, sizeof own, vb_type_byte), exchange->leader));
+    int error =
+        vb_coll_run(exchange->local,
+                    &vb_move_call(VB_GATHER, vb_blocks(&own, sizeof own, vb_type_byte),
+                                  vb_blocks(ours, sizeof own, vb_type_byte), exchange->leader));
     if (error && !exchange->contact.error) {
         swap(exchange, NULL, 0, theirs, their_bytes); // Too short, which tells the other leader.
         exchange->contact.error = error;

@@ -199,8 +199,8 @@ int vb_file_take_ordered(struct vb_file *file, int64_t amount, int64_t *start)
     struct vb_type *integer = vb_type_of(MPI_INT64_T);
     int64_t through_mine, base;
     int last = comm->size - 1;
-    int error = vb_coll_run(
-        comm, vb_reduction_call(VB_SCAN, &amount, &through_mine, 1, integer, vb_op_of(MPI_SUM), 0));
+    int error = vb_coll_run(comm, &vb_reduction_call(VB_SCAN, &amount, &through_mine, 1, integer,
+                                                     vb_op_of(MPI_SUM), 0));
     if (!error && comm->rank == last)
         error = vb_file_take_shared(file, through_mine, &base);
     if (!error)

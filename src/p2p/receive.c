@@ -93,7 +93,7 @@ bool vb_receive_large(void *buffer, uint64_t capacity, struct vb_shm_connection 
     if (!packet.bytes || !vb_receive_packet(buffer, capacity, connection->peer->endpoint, wanted,
                                             packet.bytes, packet.size, status))
         return false;
-    vb_large_close(connection, &packet);
+    vb_shm_consume(connection, vb_large_close(connection, &packet));
     return true;
 }
 

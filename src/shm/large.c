@@ -1,5 +1,4 @@
 #include "shm/large.h"
-#include "shm/shm.h"
 #include "util/counter.h"
 
 // How much of a slot is fetched along with its header. A long copy soon fetches ahead by itself.
@@ -112,7 +111,7 @@ struct vb_large_packet vb_large_open(struct vb_shm_connection *connection)
                                     vb_bypass_start_reading(slot->stamp)};
 }
 
-void vb_large_close(struct vb_shm_connection *connection, const struct vb_large_packet *packet)
+size_t vb_large_close(struct vb_shm_connection *connection, const struct vb_large_packet *packet)
 {
     connection->pieces_ahead -= connection->pieces_ahead > 0;
     if (packet->is_piece)
@@ -123,5 +122,5 @@ void vb_large_close(struct vb_shm_connection *connection, const struct vb_large_
         vb_spool_free(&connection->spooling, packet->slot, packet->reference);
     else
         connection->has_heard_large = true;
-    vb_shm_consume(connection, packet->slot ? sizeof packet->reference : packet->size);
+    return packet->slot ? sizeof packet->reference : packet->size;
 }

@@ -54,6 +54,7 @@ struct vb_large_packet {
     int64_t started;
 };
 
-// For the ring's next frame, whose size is at least VB_SHM_LARGE. Closing consumes it.
+// For the ring's next frame, whose size is at least VB_SHM_LARGE. Closing gives the size with
+// which to consume that frame.
 struct vb_large_packet vb_large_open(struct vb_shm_connection *connection);
-void vb_large_close(struct vb_shm_connection *connection, const struct vb_large_packet *packet);
+size_t vb_large_close(struct vb_shm_connection *connection, const struct vb_large_packet *packet);

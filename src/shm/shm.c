@@ -258,7 +258,7 @@ static VB_NOINLINE enum delivery deliver_large(struct vb_shm_connection *connect
         return REJECTED;
     }
     vb_transport_deliver(receiver, connection->peer, kind, packet.bytes, packet.size);
-    vb_large_close(connection, &packet);
+    vb_shm_consume(connection, vb_large_close(connection, &packet));
     return polls_on(connection, &packet, kind) ? POLL_ON : END_POLL;
 }
 

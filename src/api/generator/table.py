@@ -165,7 +165,7 @@ def _forms(function: Function) -> Iterator[Function]:
         yield function
         return
     described = f"comm, {expression(function)}"
-    yield replace(function, body=f"vb_coll_run({described})")
+    yield replace(function, body=f"vb_coll_run(comm, &{expression(function)})")
     request = Parameter("request", "request", "out")
     info = Parameter("info", "info", optional=True)
     for name, more, run in (

@@ -8,14 +8,17 @@
 #define MOST_BLOCKS (1L << 18)
 #define NAME_BYTES 64
 
+enum kind { COLLECTIVE_WRITES, INDEPENDENT_WRITES, READS, KINDS };
+
 static MPI_File file = MPI_FILE_NULL;
 static uint64_t *words;
 static uint64_t serial;
 
 static MPI_File create(const char *purpose, int amode, char name[static NAME_BYTES])
 {
+    static int count;
     MPI_File created;
-    snprintf(name, NAME_BYTES, "bench-%s-%d.tmp", purpose, (int)getpid());
+    snprintf(name, NAME_BYTES, "bench-%s-%d-%d.tmp", purpose, (int)getpid(), count++);
     MPI_Bcast(name, NAME_BYTES, MPI_CHAR, 0, MPI_COMM_WORLD);
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
     MPI_File_open(MPI_COMM_WORLD, name, MPI_MODE_CREATE | MPI_MODE_EXCL | amode, MPI_INFO_NULL,
@@ -25,11 +28,22 @@ static MPI_File create(const char *purpose, int amode, char name[static NAME_BYT
     return created;
 }
 
-// Returns the bytes that each rank has.
-static long interleave(long block)
+static void close_file(void)
 {
-    if (file == MPI_FILE_NULL)
+    if (file != MPI_FILE_NULL)
+        MPI_File_close(&file);
+}
+
+// Returns the bytes that each rank has. Each row gets a new file, since the writes that filled the
+// page cache decide the size of its pages, and so the cost of later ones.
+static long interleave(long block, enum kind kind)
+{
+    static long row;
+    if (row != block * KINDS + kind) {
+        close_file();
         file = create("files", MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, (char[NAME_BYTES]){0});
+        row = block * KINDS + kind;
+    }
     long blocks = FILE_BYTES / bench_size / block;
     int length = (int)block / 8;
     MPI_Datatype mine;
@@ -54,7 +68,7 @@ static void write_all(long bytes)
 
 static void writes(long rounds, long block)
 {
-    long bytes = interleave(block);
+    long bytes = interleave(block, COLLECTIVE_WRITES);
     for (long round = 0; round < rounds; round++)
         write_all(bytes);
 }
@@ -62,7 +76,7 @@ static void writes(long rounds, long block)
 // Some libraries make a system call for each block, so there is a limit to those.
 static void independent_writes(long rounds, long block)
 {
-    long bytes = interleave(block);
+    long bytes = interleave(block, INDEPENDENT_WRITES);
     if (bytes > MOST_BLOCKS / bench_size * block)
         bytes = MOST_BLOCKS / bench_size * block;
     for (long round = 0; round < rounds; round++) {
@@ -104,7 +118,7 @@ static void checkpoints(long rounds, long most)
 static void reads(long rounds, long block)
 {
     static long written_with;
-    long bytes = interleave(block);
+    long bytes = interleave(block, READS);
     if (written_with != block)
         write_all(bytes);
     written_with = block;
@@ -113,12 +127,6 @@ static void reads(long rounds, long block)
         MPI_File_read_at_all(file, 0, words, (int)bytes / 8, MPI_UINT64_T, MPI_STATUS_IGNORE);
         bench_check(bench_holds(words, bytes, serial), "the file");
     }
-}
-
-static void close_file(void)
-{
-    if (file != MPI_FILE_NULL)
-        MPI_File_close(&file);
 }
 
 int main(int argc, char **argv)

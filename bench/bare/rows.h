@@ -24,22 +24,28 @@ static void store(void *to, const void *from, long bytes)
     memcpy(to, from, bytes);
 }
 
+static void send_piece(const void *data, long size)
+{
+    store(start_piece(size), data, size);
+    post_piece(size);
+}
+
+static void receive_piece(void *data, long size)
+{
+    memcpy(data, await_piece(size), size);
+    end_piece();
+}
+
 static void send_bytes(const void *data, long bytes)
 {
-    long size = piece_for(bytes);
-    for (long at = 0; at < bytes; at += size) {
-        store(start_piece(size), (const char *)data + at, size);
-        post_piece(size);
-    }
+    for (long at = 0; at < bytes; at += piece_for(bytes))
+        send_piece((const char *)data + at, piece_for(bytes));
 }
 
 static void receive_bytes(void *data, long bytes)
 {
-    long size = piece_for(bytes);
-    for (long at = 0; at < bytes; at += size) {
-        memcpy((char *)data + at, await_piece(size), size);
-        end_piece();
-    }
+    for (long at = 0; at < bytes; at += piece_for(bytes))
+        receive_piece((char *)data + at, piece_for(bytes));
 }
 
 // Each rank copies half, by cross-memory attach. The buffers have the same addresses in both.
@@ -75,10 +81,10 @@ static void exchange(long bytes)
     bench_write(outgoing, bytes, serial + rank);
     for (long to_send = 0, to_receive = 0; to_receive < bytes;) {
         if (to_send < bytes && to_send - to_receive < LEAD) {
-            send_bytes((char *)outgoing + to_send, size);
+            send_piece((char *)outgoing + to_send, size);
             to_send += size;
         } else {
-            receive_bytes((char *)incoming + to_receive, size);
+            receive_piece((char *)incoming + to_receive, size);
             to_receive += size;
         }
     }
@@ -176,10 +182,10 @@ static void allreduce(long bytes)
     for (long at = 0; at < bytes / 8; at++)
         own[at] = base + rank;
     long size = piece_for(bytes), count = size / 8;
-    send_bytes(own, size);
+    send_piece(own, size);
     for (long first = 0; first < bytes / 8; first += count) {
         if (first + count < bytes / 8)
-            send_bytes(own + first + count, size);
+            send_piece(own + first + count, size);
         const double *restrict theirs = await_piece(size);
         for (long at = 0; at < count; at++)
             sums[first + at] = own[first + at] + theirs[at];
@@ -196,6 +202,10 @@ static int file; // In the working directory, without a name.
 // 16 MiB, in which the processes' blocks take turns.
 static void write_all(long block)
 {
+    static long written_with;
+    if (rank == 0 && written_with != block)
+        check(ftruncate(file, 0) == 0);
+    written_with = block;
     bench_write(outgoing, 8 * MIB, ++serial);
     barrier();
     for (long at = 0; at < 8 * MIB; at += block)

@@ -22,6 +22,8 @@ def run_bare(job: Job, folder: Path) -> dict[str, list[Batch]]:
         return {}
     command, environment = [str(folder / "bare"), *job.rows], os.environ | job.environment
     done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
+    if done.returncode != 0:
+        print(f"{BARE} failed: {results.cause(done)}", file=sys.stderr)
     return {row + job.suffix: own for row, own in results.batches_in(done.stdout).items()}
 
 

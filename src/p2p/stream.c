@@ -34,11 +34,12 @@ void vb_stream_ask(struct vb_transfer *receive)
         vb_packet_send(peer, VB_PACKET_CTS, &cts, sizeof cts, NULL, 0, false);
 }
 
-// A short one lets the receiver start soon. But each costs some crossings between the cores, so the
-// others are long, unless packing makes them slow.
+// Short ones let the receiver start soon, but each costs some crossings between the cores. So they
+// are for the start of a medium message, and for data that packing makes slow.
 static int64_t next_piece(const struct vb_transfer *send)
 {
-    bool is_long = send->cursor.position > 0 && vb_cursor_is_plain(&send->cursor);
+    bool is_long = (send->cursor.position > 0 || send->size > 2 * VB_LEAD) &&
+                   vb_cursor_is_plain(&send->cursor);
     return vb_min(is_long ? VB_SPOOL_PIECE : SHORT_PIECE, send->size - send->cursor.position);
 }
 

@@ -16,6 +16,8 @@ struct vb_shm_connection {
     pid_t cma_pid;     // 0 until tried, -1 if refused.
 
     uint64_t polled_until; // Tells whether we have polled or received since looking for room.
+    uint64_t sent_until;   // Where the outgoing ring stood after the last poll that found a packet.
+    unsigned short_polls;
 
     // See polling.h.
     bool is_polled;

@@ -16,6 +16,7 @@ _Static_assert(RING_MAX < 512 * VB_KIB, "an address has nine bits for it");
 
 // So that one busy peer does not starve the others, or the caller.
 #define PACKETS_PER_POLL 32
+#define SHORT_POLLS_IN_A_ROW 16
 
 static int64_t ring_budget = 4 * VB_MIB;
 VB_SETTING(ring_budget, "SHM_RING_BUDGET", VB_SIZE,
@@ -286,12 +287,25 @@ static VB_ALWAYS_INLINE int deliver(struct vb_shm_connection *connection, int mo
     return count;
 }
 
+// After we have sent, the first packet is likely to be the awaited answer, and a look at the next
+// line would take it from its writer. Now and then a whole poll keeps a backlog from growing.
+static inline int packets_for(struct vb_shm_connection *connection)
+{
+    bool has_sent = connection->out.at.position != connection->sent_until;
+    return has_sent && ++connection->short_polls % SHORT_POLLS_IN_A_ROW ? 1 : PACKETS_PER_POLL;
+}
+
 static VB_ALWAYS_INLINE bool poll_with(struct vb_polling *polling)
 {
     bool happened = vb_unlikely(polling->stalled.count) && poll_stalled(&polling->stalled);
     vb_polling_update(polling);
-    for (int index = 0; index < polling->polled.count; index++)
-        happened |= deliver(polling->polled.all[index], PACKETS_PER_POLL) > 0;
+    for (int index = 0; index < polling->polled.count; index++) {
+        struct vb_shm_connection *connection = polling->polled.all[index];
+        if (!vb_ring_peek(connection->in.at))
+            continue;
+        happened |= deliver(connection, packets_for(connection)) > 0;
+        connection->sent_until = connection->out.at.position;
+    }
     return happened;
 }
 

@@ -120,7 +120,7 @@ static void check_counts(void)
     test_case("counts");
     int is_sender = rank == 0;
     CHECK_EQ(spooled_for(LARGE, false), is_sender * LARGE);
-    CHECK_EQ(spooled_for(LARGE, true), is_sender * (LARGE + (48 << 10))); // Two pieces.
+    CHECK_EQ(spooled_for(LARGE, true), is_sender * (LARGE + LEAD));
 }
 
 int main(int argc, char **argv)

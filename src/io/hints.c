@@ -52,7 +52,6 @@ static int64_t default_aggregators(const struct vb_file *file)
     return vb_max(vb_min(ranks, 4), vb_min(ranks / 8, most));
 }
 
-// Rank 0's hints hold for all.
 // In a view without gaps, each access decides how long its runs are.
 static int compare_runs(struct vb_file *file)
 {
@@ -65,6 +64,7 @@ static int compare_runs(struct vb_file *file)
     return vb_file_communicated(file, error);
 }
 
+// Rank 0's hints hold for all.
 int vb_file_set_hints(struct vb_file *file, const struct vb_info *info)
 {
     vb_file_drain(file);

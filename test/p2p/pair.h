@@ -73,3 +73,13 @@ static inline bool is_done(MPI_Request *request)
     CHECK_OK(MPI_Test(request, &flag, MPI_STATUS_IGNORE));
     return flag;
 }
+
+static inline bool cancels(MPI_Request *request)
+{
+    MPI_Status status;
+    int cancelled;
+    CHECK_OK(MPI_Cancel(request));
+    CHECK_OK(MPI_Wait(request, &status));
+    CHECK_OK(MPI_Test_cancelled(&status, &cancelled));
+    return cancelled;
+}

@@ -86,16 +86,6 @@ static MPI_Request make(int tag, MPI_Comm comm)
     return request;
 }
 
-static bool cancels(MPI_Request *request)
-{
-    MPI_Status status;
-    int cancelled;
-    CHECK_OK(MPI_Cancel(request));
-    CHECK_OK(MPI_Wait(request, &status));
-    CHECK_OK(MPI_Test_cancelled(&status, &cancelled));
-    return cancelled;
-}
-
 // The receiver's first round is cancelled before the sender exists.
 static void cancelled_rounds(void)
 {

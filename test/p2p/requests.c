@@ -76,16 +76,6 @@ static void all_with_an_error(void)
     CHECK_OK(MPI_Request_free(&requests[3]));
 }
 
-static bool cancels(MPI_Request *request)
-{
-    MPI_Status status;
-    int cancelled;
-    CHECK_OK(MPI_Cancel(request));
-    CHECK_OK(MPI_Wait(request, &status));
-    CHECK_OK(MPI_Test_cancelled(&status, &cancelled));
-    return cancelled;
-}
-
 static void cancelling(int size)
 {
     test_case("cancelling %d bytes", size);

@@ -49,16 +49,6 @@ static void check_received(const struct message *message, uint64_t key)
     free(data);
 }
 
-static void cancel(MPI_Request *request)
-{
-    MPI_Status status;
-    int cancelled;
-    CHECK_OK(MPI_Cancel(request));
-    CHECK_OK(MPI_Wait(request, &status));
-    CHECK_OK(MPI_Test_cancelled(&status, &cancelled));
-    CHECK(cancelled);
-}
-
 // Both ranks send the same kinds of message at once.
 static void exchange_window(struct rng *rng, MPI_Comm comm)
 {
@@ -74,7 +64,7 @@ static void exchange_window(struct rng *rng, MPI_Comm comm)
         message->sent = filled(message->size, key + 2L * at + rank);
         CHECK_OK(MPI_Isend(message->sent, message->size, MPI_BYTE, 1 - rank, at, comm, &sends[at]));
         if (message->is_cancelled)
-            cancel(&sends[at]);
+            CHECK(cancels(&sends[at]));
     }
     if (rng_one_in(rng, 2)) // Else a late receive races its message.
         meet();

@@ -149,13 +149,18 @@ static VB_ALWAYS_INLINE bool vb_shared_arrive(struct vb_shared_coll *shared, vb_
             memcpy(&ours->values[round % 2], own, bytes);
         vb_shared_store(shared, &ours->round, shared->arrived = round);
     }
+    // A value is taken as soon as its flag shows, before a neighbour takes the line back.
     const char *operands[VB_FLAT_RANKS];
+    uint64_t values[VB_FLAT_RANKS];
     int size = shared->size;
     for (int member = 0; member < size; member++) {
-        operands[member] = (const char *)&arrivals[member].values[round % 2];
+        operands[member] = member == shared->rank ? own : (const char *)&values[member];
+        if (member == shared->rank)
+            continue;
         if (vb_unlikely(
                 !vb_shared_await(shared, member, &arrivals[member].round, round, only_spins)))
             return false;
+        values[member] = arrivals[member].values[round % 2];
     }
     shared->round = round;
     if (kernel)

@@ -34,13 +34,14 @@ void vb_stream_ask(struct vb_transfer *receive)
         vb_packet_send(peer, VB_PACKET_CTS, &cts, sizeof cts, NULL, 0, false);
 }
 
-// Short ones let the receiver start soon, but each costs some crossings between the cores. So they
-// are for the start of a medium message, and for data that packing makes slow.
+// Short ones let the receiver start soon, but each costs some crossings between the cores. So
+// contiguous data goes in halves, after a first quarter, as far as slots are that long.
 static int64_t next_piece(const struct vb_transfer *send)
 {
-    bool is_long = (send->cursor.position > 0 || send->size > 2 * VB_LEAD) &&
-                   vb_cursor_is_plain(&send->cursor);
-    return vb_min(is_long ? VB_SPOOL_PIECE : SHORT_PIECE, send->size - send->cursor.position);
+    int64_t position = send->cursor.position, piece = SHORT_PIECE;
+    if (vb_cursor_is_plain(&send->cursor))
+        piece = vb_round_up(send->size / (position ? 2 : 4), SHORT_PIECE);
+    return vb_min(vb_min(vb_max(piece, SHORT_PIECE), VB_SPOOL_PIECE), send->size - position);
 }
 
 // These two send the next piece and return its size, or 0 if there is no room.

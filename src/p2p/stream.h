@@ -12,7 +12,7 @@ void vb_stream_ask(struct vb_transfer *receive);
 
 // Within a host a message's first pieces, its lead, leave with the RTS, so that no round trip
 // passes before data moves. They are dropped unless a receive is there to take the whole message.
-#define VB_LEAD (64 * VB_KIB) // At most.
+#define VB_LEAD (128 * VB_KIB) // At most.
 
 // Its description is the data's address, or NULL unless that is plain. The first piece follows.
 #define VB_LEADING_RTS_SIZE (sizeof(struct vb_rts) + sizeof(char *))

@@ -7,7 +7,7 @@
 #define TIMED (4 * RUN)
 
 // Over a lap of the spool: until then, a piece finds its lines where the other way left them.
-#define SETTLING 160
+#define SETTLING 80
 
 // In pieces. Rests grow while the verdict stands, until trials take under 1% of the pieces.
 #define SHORTEST_REST 256

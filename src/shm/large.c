@@ -1,9 +1,8 @@
 #include "shm/large.h"
 #include "util/counter.h"
 
-// How much of a slot is fetched along with its header. A long copy soon fetches ahead by itself.
-#define PREFETCH_OF_PACKET (4 * VB_KIB)
-#define PREFETCH_OF_PIECE VB_KIB
+// How much of a slot is fetched along with its header: about what a core can have on its way.
+#define PREFETCH (4 * VB_KIB)
 
 // A bit of a slot's stamp, beside those of bypass.h: it has a whole piece of a large message.
 #define WHOLE_PIECE (1U << 31)
@@ -82,11 +81,15 @@ static struct vb_spool_slot *prefetch_slot(const struct vb_shm_connection *conne
     if (!frame || frame->size != VB_FRAME_SPOOLED)
         return NULL;
     struct vb_spool_slot *slot = vb_spool_find(&connection->spooling, reference_in(frame));
-    int64_t size = reference_in(frame).size;
-    size = vb_min(size, size < VB_BYPASS_PIECE ? PREFETCH_OF_PACKET : PREFETCH_OF_PIECE);
+    int64_t size = vb_min(reference_in(frame).size, PREFETCH);
     for (int at = 0; slot && at <= size; at += VB_CACHE_LINE)
         __builtin_prefetch((const char *)slot + at);
     return slot;
+}
+
+static struct vb_ring_place after_reference(struct vb_ring_place at)
+{
+    return (struct vb_ring_place){at.ring, at.mask, at.position + VB_CACHE_LINE};
 }
 
 struct vb_large_packet vb_large_open(struct vb_shm_connection *connection)
@@ -98,9 +101,8 @@ struct vb_large_packet vb_large_open(struct vb_shm_connection *connection)
         return (struct vb_large_packet){(const char *)(frame + 1), .size = size};
     struct vb_spool_reference reference = reference_in(frame);
     struct vb_spool_slot *slot = prefetch_slot(connection, frame);
-    at.position += VB_CACHE_LINE;
-    if (reference.size >= VB_BYPASS_PIECE) // The next piece's start crosses while this one is read.
-        prefetch_slot(connection, vb_ring_peek(at));
+    if (reference.size >= VB_BYPASS_PIECE)
+        __builtin_prefetch(vb_ring_frame(after_reference(at)));
     if (!slot || !atomic_load_explicit(&slot->is_full, memory_order_acquire))
         return (struct vb_large_packet){0};
     return (struct vb_large_packet){packet_in(slot, reference.header_size),
@@ -114,10 +116,13 @@ struct vb_large_packet vb_large_open(struct vb_shm_connection *connection)
 size_t vb_large_close(struct vb_shm_connection *connection, const struct vb_large_packet *packet)
 {
     connection->pieces_ahead -= connection->pieces_ahead > 0;
-    if (packet->is_piece)
+    if (packet->is_piece) {
         vb_bypass_end_reading(&connection->bypass, packet->slot->stamp - WHOLE_PIECE,
                               (int64_t)packet->size, packet->started,
                               &connection->in.at.ring->bypass_request);
+        // The next piece's start crosses while we write one of ours.
+        prefetch_slot(connection, vb_ring_peek(after_reference(connection->in.at)));
+    }
     if (packet->slot)
         vb_spool_free(&connection->spooling, packet->slot, packet->reference);
     else

@@ -3,7 +3,7 @@
 #include "shm/datagram.h"
 #include "util/setting.h"
 
-#define SLOTS_MAX 256
+#define SLOTS_MAX 128
 
 static int64_t spool_size = 2 * VB_MIB;
 VB_SETTING(spool_size, "SHM_SPOOL_SIZE", VB_SIZE, .max = SLOTS_MAX * VB_SPOOL_PIECE,

@@ -11,7 +11,7 @@
 #include "shm/segment.h"
 #include <stdatomic.h>
 
-#define VB_SPOOL_PIECE (32 * VB_KIB) // The data in a slot, behind a header of up to:
+#define VB_SPOOL_PIECE (64 * VB_KIB) // The data in a slot, behind a header of up to:
 #define VB_SPOOL_HEADER_MAX 56
 
 #define VB_SPOOL_WARM_SLOTS 16
@@ -27,8 +27,9 @@ struct vb_spool_slot {
 // As a ring carries it.
 struct vb_spool_reference {
     uint16_t number;
-    uint16_t is_readers; // Whose spool has that slot.
-    uint16_t header_size, size;
+    uint8_t is_readers; // Whose spool has that slot.
+    uint8_t header_size;
+    uint32_t size;
 };
 
 // One connection's. Zeroed, but for the segment's descriptor, it has nothing.

@@ -230,16 +230,21 @@ static inline void vb_shared_finish_step(struct vb_shared_coll *shared)
     vb_shared_store(shared, &shared->own->finished_step, ++shared->step);
 }
 
-// The same for a step in which we read from everybody, none of whom posts more than a step
-// ahead. The next call is likely to be as small, so this fetches its lines while the caller works.
+// The same in a call that moves `bytes`. After a small one the next is likely to be as small, so
+// this takes the lines for its data from their last readers, while the caller works.
+static inline void vb_shared_finish_call(struct vb_shared_coll *shared, int64_t bytes)
+{
+    vb_shared_finish_step(shared);
+    if (bytes > 2 * VB_KIB || !vb_shared_has_room(shared, shared->step + 1))
+        return;
+    const char *next = vb_slot_data(vb_shared_slot(shared, shared->rank, shared->step + 1), bytes);
+    for (int64_t at = 0; at < bytes; at += VB_CACHE_LINE)
+        vb_prefetch_to_write(next + at);
+}
+
+// The same where we have read from everybody, none of whom posts more than a step ahead.
 static inline void vb_shared_finish_exchange(struct vb_shared_coll *shared, int64_t bytes)
 {
     shared->all_finished = shared->step - (shared->step > 0);
-    vb_shared_finish_step(shared);
-    if (bytes > 4 * VB_KIB)
-        return;
-    struct vb_slot *next = vb_shared_slot(shared, shared->rank, shared->step + 1);
-    const char *end = vb_slot_data(next, bytes) + bytes;
-    for (const char *line = (const char *)next; line < end; line += VB_CACHE_LINE)
-        vb_prefetch_to_write(line);
+    vb_shared_finish_call(shared, bytes);
 }

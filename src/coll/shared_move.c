@@ -33,7 +33,7 @@ static int post_pieces(struct vb_shared_coll *shared, struct vb_cursor *cursor, 
         else
             vb_cursor_pack_shared(cursor, data, bytes, VB_STORE_FOREIGN_LINES);
         vb_shared_post(shared, shared->step + 1, total);
-        vb_shared_finish_step(shared);
+        vb_shared_finish_call(shared, total);
     } while (vb_cursor_remaining(cursor));
     return MPI_SUCCESS;
 }
@@ -63,7 +63,7 @@ static int read_pieces(struct vb_shared_coll *shared, struct vb_cursor *cursor, 
         int64_t bytes = piece_at(done, total);
         if (total == cursor->size)
             read_piece(shared, slot, cursor, bytes, root);
-        vb_shared_finish_step(shared);
+        vb_shared_finish_call(shared, total);
         done += bytes;
     } while (done < total);
     if (vb_likely(total == cursor->size))

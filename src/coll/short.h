@@ -67,6 +67,6 @@ static VB_ALWAYS_INLINE bool vb_bcast_short(void *buffer, int count, MPI_Datatyp
             return false;
         vb_copy_short(buffer, vb_slot_data(slot, bytes), bytes);
     }
-    vb_shared_finish_step(shared);
+    vb_shared_finish_call(shared, bytes);
     return vb_short_count(shared, VB_BCAST);
 }

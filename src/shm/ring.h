@@ -116,10 +116,12 @@ static inline void vb_ring_publish(struct vb_ring_writer *writer, struct vb_ring
 {
     struct vb_frame *frame = vb_ring_frame(at);
     uint64_t end = at.position + span;
-    // Old payload could pass for a frame. A run of one-line packets leaves none to clear.
+    // Old payload could pass for a frame. A run of one-line packets leaves none. A store
+    // would take the line from the reader and hold up this frame's, so it is made only at need.
     if (vb_unlikely(end < writer->stale_until)) {
         struct vb_frame *next = vb_ring_frame((struct vb_ring_place){at.ring, at.mask, end});
-        atomic_store_explicit(&next->position, 0, memory_order_relaxed);
+        if (atomic_load_explicit(&next->position, memory_order_relaxed) == (uint32_t)end)
+            atomic_store_explicit(&next->position, 0, memory_order_relaxed);
     }
     if (span > VB_CACHE_LINE)
         writer->stale_until = end + at.mask + VB_CACHE_LINE;

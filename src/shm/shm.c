@@ -271,6 +271,8 @@ static VB_ALWAYS_INLINE int deliver(struct vb_shm_connection *connection, int mo
          count++) {
         size_t size = frame->size;
         if (vb_likely(size < VB_SHM_LARGE)) {
+            for (size_t at = VB_CACHE_LINE; at < VB_FRAME_SIZE + size; at += VB_CACHE_LINE)
+                __builtin_prefetch((const char *)frame + at);
             vb_transport_deliver(receiver, connection->peer, frame->kind, frame + 1, size);
             vb_shm_consume(connection, size);
             continue;

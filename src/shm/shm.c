@@ -18,6 +18,8 @@ _Static_assert(RING_MAX < 512 * VB_KIB, "an address has nine bits for it");
 #define PACKETS_PER_POLL 32
 #define SHORT_POLLS_IN_A_ROW 16
 
+#define BURST_LOOKAHEAD (4L * VB_CACHE_LINE)
+
 static int64_t ring_budget = 4 * VB_MIB;
 VB_SETTING(ring_budget, "SHM_RING_BUDGET", VB_SIZE,
            .help = "Memory for a rank's rings if it sends to every rank on its host. Each ring "
@@ -263,6 +265,15 @@ static VB_NOINLINE enum delivery deliver_large(struct vb_shm_connection *connect
     return polls_on(connection, &packet, kind) ? POLL_ON : END_POLL;
 }
 
+// The rest of a packet crosses while it is matched. In a burst, so does a later one.
+static inline void prefetch_after(const struct vb_frame *frame, bool is_in_burst)
+{
+    for (size_t at = VB_CACHE_LINE; at < VB_FRAME_SIZE + (size_t)frame->size; at += VB_CACHE_LINE)
+        __builtin_prefetch((const char *)frame + at);
+    if (is_in_burst)
+        __builtin_prefetch((const char *)frame + BURST_LOOKAHEAD);
+}
+
 // Gives how many packets it has delivered.
 static VB_ALWAYS_INLINE int deliver(struct vb_shm_connection *connection, int most)
 {
@@ -271,8 +282,7 @@ static VB_ALWAYS_INLINE int deliver(struct vb_shm_connection *connection, int mo
          count++) {
         size_t size = frame->size;
         if (vb_likely(size < VB_SHM_LARGE)) {
-            for (size_t at = VB_CACHE_LINE; at < VB_FRAME_SIZE + size; at += VB_CACHE_LINE)
-                __builtin_prefetch((const char *)frame + at);
+            prefetch_after(frame, count > 1);
             vb_transport_deliver(receiver, connection->peer, frame->kind, frame + 1, size);
             vb_shm_consume(connection, size);
             continue;

@@ -90,8 +90,9 @@ bool vb_receive_large(void *buffer, uint64_t capacity, struct vb_shm_connection 
                       struct vb_envelope wanted, MPI_Status *status)
 {
     struct vb_large_packet packet = vb_large_open(connection);
-    if (!packet.bytes || !vb_receive_packet(buffer, capacity, connection->peer->endpoint, wanted,
-                                            packet.bytes, packet.size, status))
+    if (!packet.bytes || vb_ring_frame(connection->in.at)->kind != VB_PACKET_EAGER ||
+        !vb_receive_packet(buffer, capacity, connection->peer->endpoint, wanted, packet.bytes,
+                           packet.size, status))
         return false;
     vb_shm_consume(connection, vb_large_close(connection, &packet));
     return true;

@@ -76,7 +76,8 @@ static VB_ALWAYS_INLINE bool vb_receive_packet(void *buffer, uint64_t capacity,
     return true;
 }
 
-// The same for the ring's next packet, which is large.
+// The same for the ring's next packet, which is large. One of another kind is at least fetched, while
+// the caller posts its receive.
 bool vb_receive_large(void *buffer, uint64_t capacity, struct vb_shm_connection *connection,
                       struct vb_envelope wanted, MPI_Status *status);
 
@@ -101,12 +102,11 @@ static VB_ALWAYS_INLINE bool vb_receive_from_ring(void *buffer, uint64_t capacit
     for (int spins = vb_spin_limit; !(frame = vb_ring_peek(at)); spins--)
         if (spins <= 0)
             return false;
-    if (vb_unlikely(frame->kind != VB_PACKET_EAGER))
-        return false;
     size_t size = frame->size;
     if (vb_unlikely(size >= VB_SHM_LARGE))
         return vb_receive_large(buffer, capacity, connection, wanted, status);
-    if (!vb_receive_packet(buffer, capacity, comm->endpoint, wanted, frame + 1, size, status))
+    if (vb_unlikely(frame->kind != VB_PACKET_EAGER) ||
+        !vb_receive_packet(buffer, capacity, comm->endpoint, wanted, frame + 1, size, status))
         return false;
     vb_shm_consume(connection, size);
     return true;

@@ -8,7 +8,7 @@
 
 #define RING (2 * MIB) // Larger than a core's own cache, which is faster.
 #define PIECE (16 * KIB)
-#define LONG_PIECE (32 * KIB)
+#define LONG_PIECE (64 * KIB)
 #define SLOTS 4096
 
 // The ways to pass a piece: in the ring's next bytes; the same by non-temporal stores; or in the
@@ -70,7 +70,10 @@ static inline void open_queues(struct queue *queues)
 
 static inline long piece_for(long bytes)
 {
-    return bytes < PIECE ? bytes : bytes < 128 * KIB ? PIECE : LONG_PIECE;
+    return bytes < PIECE            ? bytes
+           : bytes < 4 * PIECE      ? PIECE
+           : bytes < 4 * LONG_PIECE ? bytes / 4
+                                    : LONG_PIECE;
 }
 
 // `bytes` is a power of two, at most LONG_PIECE. Both processes have the queues at the same

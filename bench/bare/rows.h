@@ -9,7 +9,7 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
-#define LEAD (64 * KIB) // How far an exchange sends ahead of what it has received.
+#define LEAD (128 * KIB) // How far an exchange sends ahead of what it has received.
 
 static void store(void *to, const void *from, long bytes)
 {

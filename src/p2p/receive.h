@@ -76,8 +76,8 @@ static VB_ALWAYS_INLINE bool vb_receive_packet(void *buffer, uint64_t capacity,
     return true;
 }
 
-// The same for the ring's next packet, which is large. One of another kind is at least fetched, while
-// the caller posts its receive.
+// The same for the ring's next packet, which is large. One of another kind is at least fetched,
+// while the caller posts its receive.
 bool vb_receive_large(void *buffer, uint64_t capacity, struct vb_shm_connection *connection,
                       struct vb_envelope wanted, MPI_Status *status);
 

@@ -3,6 +3,7 @@
 #include "shm/large.h"
 
 #define SHORT_PIECE (16 * VB_KIB)
+#define PIPELINE 4 // Pieces of a message that would fit in fewer slots.
 
 #define AFTER_LEAD (-1) // In place of a position.
 
@@ -34,14 +35,24 @@ void vb_stream_ask(struct vb_transfer *receive)
         vb_packet_send(peer, VB_PACKET_CTS, &cts, sizeof cts, NULL, 0, false);
 }
 
-// Short ones let the receiver start soon, but each costs some crossings between the cores. So
-// contiguous data goes in halves, after a first quarter, as far as slots are that long.
+static bool last_posted_for(const struct vb_peer *peer)
+{
+    const struct vb_list *posted = &peer->endpoint->posted;
+    return !vb_list_is_empty(posted) &&
+           VB_CONTAINER(posted->previous, struct vb_transfer, entry.in_order)->peer == peer;
+}
+
+// Short pieces let the receiver start soon, but each costs some crossings between the cores. They
+// pay where packing is slow, and not in an exchange, which keeps both cores busy anyway. They are
+// of one size, so that each finds the whole of a slot that another has left warm.
 static int64_t next_piece(const struct vb_transfer *send)
 {
-    int64_t position = send->cursor.position, piece = SHORT_PIECE;
-    if (vb_cursor_is_plain(&send->cursor))
-        piece = vb_round_up(send->size / (position ? 2 : 4), SHORT_PIECE);
-    return vb_min(vb_min(vb_max(piece, SHORT_PIECE), VB_SPOOL_PIECE), send->size - position);
+    int64_t size = send->size, left = size - send->cursor.position;
+    if (!vb_cursor_is_plain(&send->cursor))
+        return vb_min(SHORT_PIECE, left);
+    int64_t pipelined = last_posted_for(send->peer) ? 1 : vb_min(size / SHORT_PIECE, PIPELINE);
+    int64_t count = vb_max(pipelined, (size - 1) / VB_SPOOL_PIECE + 1);
+    return vb_min(vb_round_up((size - 1) / count + 1, VB_CACHE_LINE), left);
 }
 
 // These two send the next piece and return its size, or 0 if there is no room.

@@ -7,7 +7,7 @@
 // run: ranks=3 on=shm deny=membarrier VERBATIM_P2P_SLEEP_AFTER=0
 // run: ranks=3 on=shm VERBATIM_P2P_UNEXPECTED_BUDGET=4K VERBATIM_SHM_RING_BUDGET=0
 // run: ranks=2 on=shm VERBATIM_P2P_SHM_COPY=cma
-// run: ranks=3 on=shm VERBATIM_P2P_SHM_COPY=ring VERBATIM_SHM_SPOOL_SIZE=48K
+// run: ranks=3 on=shm VERBATIM_P2P_SHM_COPY=ring VERBATIM_SHM_SPOOL_SIZE=96K
 // run: ranks=2 on=shm VERBATIM_SHM_SPOOL_SIZE=0
 // run: ranks=3 on=ib
 // run: ranks=2 on=ib device=meagre VERBATIM_P2P_IB_EAGER_LIMIT=256K VERBATIM_IB_BUFFERS=24

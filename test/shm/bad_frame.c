@@ -2,7 +2,7 @@
 // a slot that the spools lack, or to more than one holds, finds none.
 //
 // build: unit
-// run: ranks=2 on=shm VERBATIM_SHM_SPOOL_SIZE=64K
+// run: ranks=2 on=shm VERBATIM_SHM_SPOOL_SIZE=128K
 #include "bare.h"
 #include "shm/spool.h"
 

@@ -3,11 +3,11 @@
 //
 // run: ranks=2 on=shm VERBATIM_P2P_SHM_COPY=ring args=counted
 // run: ranks=2 on=shm
-// run: ranks=2 on=shm VERBATIM_SHM_SPOOL_SIZE=64K VERBATIM_SHM_RING_BUDGET=0
+// run: ranks=2 on=shm VERBATIM_SHM_SPOOL_SIZE=128K VERBATIM_SHM_RING_BUDGET=0
 // run: ranks=2 on=shm VERBATIM_SHM_BYPASS_CACHE=always args=unlike
 #include "p2p/pair.h"
 
-#define LEAD (64 << 10)
+#define LEAD (128 << 10)
 #define WINDOW 6
 #define COMMS 8
 
@@ -21,14 +21,16 @@ static MPI_Datatype every_other;
 
 static struct message draw(struct rng *rng)
 {
-    static const int edges[] = {496, 4 << 10, 16 << 10, 32 << 10, LEAD, 2 * LEAD, 5 * LEAD};
+    static const int edges[] = {496, 4 << 10, 16 << 10, 32 << 10, LEAD / 2, LEAD, 3 * LEAD};
     int size = edges[rng_below(rng, LENGTH(edges))] + (int)rng_between(rng, -9, 9);
+    if (rng_one_in(rng, 3)) // Pieces are equal shares of a message.
+        size = (int)rng_between(rng, 16 << 10, 3L * LEAD);
     struct message message = {.size = size, .capacity = size};
     if (rng_one_in(rng, 8))
         message.capacity = (int)rng_below(rng, size);
     message.is_late = rng_one_in(rng, 3);
     message.has_gaps = rng_one_in(rng, 6);
-    message.is_cancelled = message.is_late && size > LEAD / 2 && rng_one_in(rng, 4);
+    message.is_cancelled = message.is_late && size > LEAD / 4 && rng_one_in(rng, 4);
     return message;
 }
 
@@ -109,8 +111,8 @@ static void check_counts(void)
 {
     test_case("counts");
     int is_sender = rank == 0;
-    CHECK_EQ(spooled_for(LARGE, false), is_sender * LARGE);
-    CHECK_EQ(spooled_for(LARGE, true), is_sender * (LARGE + LEAD));
+    CHECK_EQ(spooled_for(4 * LEAD, false), is_sender * 4 * LEAD);
+    CHECK_EQ(spooled_for(4 * LEAD, true), is_sender * 5 * LEAD);
 }
 
 int main(int argc, char **argv)

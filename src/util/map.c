@@ -29,7 +29,11 @@ static inline struct vb_map_bucket *find_or_add(struct vb_map *map, struct vb_ke
         grow(map);
     struct vb_map_bucket *bucket = find(map, key);
     if (!bucket->value) {
-        *bucket = (struct vb_map_bucket){key, value};
+        // Else gcc 12 joins the key's halves through the stack, which stalls every search.
+        bucket->key.low = key.low;
+        __asm__("" ::: "memory");
+        bucket->key.high = key.high;
+        bucket->value = value;
         map->count++;
     }
     return bucket;

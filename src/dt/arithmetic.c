@@ -144,7 +144,7 @@ static const uint8_t rows[VB_OP_NULL + VB_OP_IDS] = {
 };
 // clang-format on
 
-vb_kernel *vb_arithmetic_kernel(enum vb_op_id op, uint8_t element)
+vb_kernel *const *vb_arithmetic_kernels(enum vb_op_id op, uint8_t element)
 {
     const struct vb_element *about = &vb_elements[element];
     int row = rows[op];
@@ -152,5 +152,5 @@ vb_kernel *vb_arithmetic_kernel(enum vb_op_id op, uint8_t element)
         row += ROW_COMPLEX_SUM - ROW_SUM;
     else if (vb_unlikely(about->index) && vb_elements[about->index].group == VB_GROUP_FLOATING)
         row += ROW_REAL_PAIR_MINLOC - ROW_PAIR_MINLOC;
-    return kernels[row][about->format][vb_simd_level()];
+    return kernels[row][about->format];
 }

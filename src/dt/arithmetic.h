@@ -3,8 +3,14 @@
 
 #include "dt/op.h"
 
-// For an operation that computes and allows the element. NULL if the compiler lacks its format.
-vb_kernel *vb_arithmetic_kernel(enum vb_op_id op, uint8_t element);
+// For an operation that computes and allows the element: one for each level of dt/simd.h, or NULLs
+// if the compiler lacks its format.
+vb_kernel *const *vb_arithmetic_kernels(enum vb_op_id op, uint8_t element);
+
+static inline vb_kernel *vb_arithmetic_kernel(enum vb_op_id op, uint8_t element)
+{
+    return vb_arithmetic_kernels(op, element)[vb_simd_level()];
+}
 
 // IEEE 754's 128-bit format.
 #if defined(__x86_64__)

@@ -72,10 +72,15 @@ void vb_op_release(struct vb_op *op)
     }
 }
 
-vb_kernel *vb_op_kernel(const struct vb_op *op, uint8_t element)
+vb_kernel *const *_Atomic vb_op_kernels[VB_OP_NULL + VB_OP_IDS][VB_ELEMENT_IDS];
+
+vb_kernel *const *vb_op_look_up_kernels(const struct vb_op *op, uint8_t element)
 {
+    static vb_kernel *const none[VB_SIMD_LEVELS];
     bool allowed = groups_of[op->id] >> vb_elements[element].group & 1;
-    return vb_likely(allowed) ? vb_arithmetic_kernel(op->id, element) : NULL;
+    vb_kernel *const *kernels = allowed ? vb_arithmetic_kernels(op->id, element) : none;
+    vb_op_kernels[op->id][element] = kernels;
+    return kernels;
 }
 
 static bool only_moves(const struct vb_op *op)

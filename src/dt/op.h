@@ -3,6 +3,8 @@
 #pragma once
 
 #include "dt/cursor.h"
+#include "dt/simd.h"
+#include <stdatomic.h>
 
 enum vb_op_id {
     VB_OP_USER = 0,
@@ -84,9 +86,18 @@ void vb_op_combine(const struct vb_op *op, const void *a, const void *b, void *o
 // out = a op b over `count` packed elements, at any alignment. `out` may be `a` or `b`.
 typedef void vb_kernel(const void *a, const void *b, void *out, int64_t count);
 
+// By operation and element, the kernels of all levels of dt/simd.h, once they have been looked up.
+VB_EXTERN vb_kernel *const *_Atomic vb_op_kernels[VB_OP_NULL + VB_OP_IDS][VB_ELEMENT_IDS];
+VB_COLD vb_kernel *const *vb_op_look_up_kernels(const struct vb_op *op, uint8_t element);
+
 // For hot paths, in the host's memory. NULL unless the operation is predefined, computes (so not
 // MPI_REPLACE or MPI_NO_OP) and allows the element.
-vb_kernel *vb_op_kernel(const struct vb_op *op, uint8_t element);
+static inline vb_kernel *vb_op_kernel(const struct vb_op *op, uint8_t element)
+{
+    vb_kernel *const *known =
+        atomic_load_explicit(&vb_op_kernels[op->id][element], memory_order_relaxed);
+    return (vb_likely(known) ? known : vb_op_look_up_kernels(op, element))[vb_simd_level()];
+}
 
 // target = packed op target over the target's next `bytes`, a whole number of elements, and moves
 // past them. For any predefined operation. `packed` is in the host's memory; with MPI_NO_OP, it is

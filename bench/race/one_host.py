@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import random
 import subprocess
 import sys
 from collections import defaultdict
@@ -50,8 +51,11 @@ class Race:
         self.hopeless[name] -= {row for row in self.found.all if name in self.found.all[row]}
 
     def run_round(self, wanted: set[tuple[str, str]]) -> None:
+        """A run is slower by up to a tenth after some others', so turns are drawn by lot. The
+        first round keeps the order, which the table takes from it."""
+        names, is_first = [*self.mpis, BARE], not self.found.all
         for job in self.jobs:
-            for name in [*self.mpis, BARE]:
+            for name in names if is_first else random.sample(names, len(names)):
                 if rows := [row for row in job.rows or [""] if (row + job.suffix, name) in wanted]:
                     self.run(replace(job, rows=rows) if job.rows else job, name)
 

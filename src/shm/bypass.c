@@ -6,8 +6,9 @@
 #define RUN 16
 #define TIMED (4 * RUN)
 
-// Over a lap of the spool: until then, a piece finds its lines where the other way left them.
-#define SETTLING 80
+// Over a lap of the slots, of which a broadcast has the most: until then, a piece finds its lines
+// where the other way left them.
+#define SETTLING 160
 
 // In pieces. Rests grow while the verdict stands, until trials take under 1% of the pieces.
 #define SHORTEST_REST 256

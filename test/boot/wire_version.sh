@@ -8,7 +8,7 @@
 
 scenario=$(command -v scenario)
 library=$(ldd "$scenario" | awk '$1 ~ /^libmpi/ { print $3; exit }')
-LC_ALL=C sed -E 's/verbatim[0-9]:/verbatim0:/g' "$library" >other.so
+LC_ALL=C sed -E 's/verbatim[1-9]([0-9]*):/verbatim0\1:/g' "$library" >other.so
 check_fails cmp -s "$library" other.so
 other=(env "LD_PRELOAD=$PWD/other.so")
 

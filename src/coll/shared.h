@@ -153,14 +153,15 @@ static VB_ALWAYS_INLINE bool vb_shared_arrive(struct vb_shared_coll *shared, vb_
     const char *operands[VB_FLAT_RANKS];
     uint64_t values[VB_FLAT_RANKS];
     int size = shared->size;
+    operands[shared->rank] = own;
     for (int member = 0; member < size; member++) {
-        operands[member] = member == shared->rank ? own : (const char *)&values[member];
         if (member == shared->rank)
             continue;
         if (vb_unlikely(
                 !vb_shared_await(shared, member, &arrivals[member].round, round, only_spins)))
             return false;
         values[member] = arrivals[member].values[round % 2];
+        operands[member] = (const char *)&values[member];
     }
     shared->round = round;
     if (kernel)

@@ -59,6 +59,10 @@ m4_include([src/boot/configure.m4])
 AC_ARG_ENABLE([mpich-abi],
     [AS_HELP_STRING([--disable-mpich-abi], [leave out the libraries for programs built with MPICH])])
 AM_CONDITIONAL([MPICH_ABI], [test "$enable_mpich_abi" != no])
+AC_ARG_ENABLE([openmpi-abi],
+    [AS_HELP_STRING([--disable-openmpi-abi], [leave out those for programs built with Open MPI])])
+AM_CONDITIONAL([OPENMPI_ABI], [test "$enable_openmpi_abi" != no])
+AM_CONDITIONAL([FOREIGN_ABI], [test "$enable_mpich_abi,$enable_openmpi_abi" != no,no])
 
 dnl The modules use gfortran's directives, and their procedures read its array descriptors.
 # On x86, gcc would clear each small struct by `rep stos`, which takes tens of cycles to start.

@@ -30,6 +30,7 @@ GENERATOR = \
 	src/api/generator/ctext.py \
 	src/api/generator/entries.py \
 	src/api/generator/foreign.py \
+	src/api/generator/foreign_headers.py \
 	src/api/generator/fortran.py \
 	src/api/generator/fortran_calls.py \
 	src/api/generator/fortran_modules.py \
@@ -42,29 +43,34 @@ TEMPLATES = \
 	src/api/fortran/modules.f90.in \
 	src/api/fortran/mpif.h.in \
 	src/api/mpi.h.in \
-	src/api/mpich/values.txt
+	src/api/mpich/unserved.txt \
+	src/api/mpich/values.txt \
+	src/api/openmpi/cxx.txt \
+	src/api/openmpi/unserved.txt \
+	src/api/openmpi/values.txt
 GENERATOR_INPUTS = $(GENERATOR) $(CHAPTER_TABLES) $(TEMPLATES)
 GENERATED_LIBRARY = \
 	$(CHAPTER_SOURCES) $(CHAPTER_SOURCES:.c=.h) \
 	src/generated/calls.h \
 	src/generated/exports.map \
 	src/generated/mpi.h
+GENERATED_FOREIGN = calls.c fortran_calls.c modules.h mpi.h values.h
 GENERATED_BINDINGS = \
+	$(GENERATED_FOREIGN:%=src/generated/mpich/%) \
+	$(GENERATED_FOREIGN:%=src/generated/openmpi/%) \
+	src/generated/foreign_renames.h \
 	src/generated/fortran_calls.c \
 	src/generated/modules.f90 \
-	src/generated/mpich/mpi.h \
-	src/generated/mpich_calls.c \
-	src/generated/mpich_f08_handles.h \
-	src/generated/mpich_renames.h \
-	src/generated/mpich_values.h \
-	src/generated/mpif.h
+	src/generated/mpif.h \
+	src/generated/openmpi/cxx.h
 
 # The generator rewrites only what changes, so a stamp stands for each part's outputs. Tarballs
 # carry them all, and there $(PYTHON) may be ":".
 GENERATE = $(MKDIR_P) $(@D) && $(PYTHON) -B $(srcdir)/src/api/generator $(basename $(@F)) $(@D)
 src/generated/library.stamp: $(GENERATOR_INPUTS) Makefile.in $(libcore_a_SOURCES) $(API_SOURCES)
 	$(AM_V_GEN)$(GENERATE) && touch $@
-src/generated/bindings.stamp: $(GENERATOR_INPUTS) src/api/fortran/special.h src/api/mpich/special.h
+src/generated/bindings.stamp: $(GENERATOR_INPUTS) src/api/fortran/special.h \
+		src/api/foreign/special.h src/api/openmpi/extensions.h
 	$(AM_V_GEN)$(GENERATE) && touch $@
 $(GENERATED_LIBRARY): | src/generated/library.stamp
 $(GENERATED_BINDINGS): | src/generated/bindings.stamp
@@ -141,7 +147,9 @@ uninstall-library-links:
 	rm -f $(LIBRARY_LINKS:lib/%="$(DESTDIR)$(libdir)/%")
 
 include src/api/fortran/Makefile.inc
+include src/api/foreign/Makefile.inc
 include src/api/mpich/Makefile.inc
+include src/api/openmpi/Makefile.inc
 include src/wrappers/Makefile.inc
 
 install-exec-hook: $(INSTALL_STEPS)

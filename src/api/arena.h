@@ -1,4 +1,4 @@
-// Memory for the converted arguments of one call to the MPICH or the Fortran interface.
+// Memory for the converted arguments of one call to a foreign ABI or to the Fortran interface.
 #pragma once
 
 #include <stdint.h>

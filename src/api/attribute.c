@@ -12,7 +12,7 @@ int vb_keyval_destroy(enum vb_kind serves, int *key)
     return error;
 }
 
-// Users and the MPICH ABI read the value with no lock, so it is written only when it changes.
+// Users and the foreign ABIs read the value with no lock, so it is written only when it changes.
 static int refresh(struct vb_attribute_value *value, int integer)
 {
     if (__atomic_load_n(&value->integer, __ATOMIC_ACQUIRE) != integer)

@@ -30,9 +30,8 @@ int vb_api_op_use_fortran(struct vb_op *op)
 
 static void call_errhandler(vb_callback *function, enum vb_kind kind, void *handle, int *code)
 {
-    typedef void handler_function(int64_t * handle, int *code, ...);
-    int64_t their_handle = vb_abi_handle(handle, kind); // MPICH's MPI_File has 64 bits.
-    int their_code = vb_abi_code(*code);
+    typedef void handler_function(int *handle, int *code, ...);
+    int their_handle = vb_abi_handle(handle, kind), their_code = vb_abi_code(*code);
     ((handler_function *)function)(&their_handle, &their_code);
     *code = vb_standard_code(their_code);
 }

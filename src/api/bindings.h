@@ -4,7 +4,7 @@
 #include "util/object.h"
 #include <mpi.h>
 
-// How callbacks see handles and error codes. Each library links the definitions for its own ABI.
+// How Fortran sees handles and error codes. Each library links the definitions for its own ABI.
 int vb_abi_handle(void *handle, enum vb_kind kind);
 int vb_abi_code(int standard_code);
 int vb_standard_code(int abi_code);

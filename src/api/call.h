@@ -7,7 +7,7 @@
 
 #define VB_EXPORT __attribute__((visibility("default")))
 
-// The MPICH library has the same entry points, hidden and under other names.
+// A foreign ABI's library has the same entry points, hidden and under other names.
 #ifndef VB_ENTRY
 #define VB_ENTRY VB_EXPORT
 // Weak, so that a profiling tool can define the name itself.

@@ -1,4 +1,4 @@
-// What the MPICH and the Fortran interface must know of a communicator to convert arrays. A bad one
+// What the foreign ABIs and Fortran must know of a communicator to convert arrays. A bad one
 // gives 0, and the call itself then refuses it.
 #pragma once
 

@@ -1,4 +1,5 @@
 // Subarrays and distributed arrays, built one dimension at a time from vectors.
+#include "dt/construct.h"
 #include "dt/definition.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
@@ -110,14 +111,15 @@ static int64_t saturated_product(int64_t a, int64_t b)
 // The block length of a distribution over `processes`; 0 if its arguments are bad.
 static int64_t block_length(int64_t size, int64_t distribution, int64_t given, int64_t processes)
 {
+    int64_t length = given == VB_DARG_19 ? MPI_DISTRIBUTE_DFLT_DARG : given;
     int64_t even = vb_max(size / processes + (size % processes != 0), 1);
     switch (distribution) {
     case MPI_DISTRIBUTE_NONE:
         return processes == 1 ? even : 0;
     case MPI_DISTRIBUTE_BLOCK:
-        return given == MPI_DISTRIBUTE_DFLT_DARG ? even : given >= even ? given : 0;
+        return given == MPI_DISTRIBUTE_DFLT_DARG ? even : length >= even ? length : 0;
     case MPI_DISTRIBUTE_CYCLIC:
-        return given == MPI_DISTRIBUTE_DFLT_DARG ? 1 : vb_max(given, 0);
+        return given == MPI_DISTRIBUTE_DFLT_DARG ? 1 : vb_max(length, 0);
     default:
         return 0;
     }

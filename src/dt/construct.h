@@ -14,6 +14,10 @@ int vb_type_create_list(int combiner, bool large, int64_t count, const int64_t *
 int vb_type_create_subarray(bool large, int ndims, const int64_t *sizes, const int64_t *subsizes,
                             const int64_t *starts, int order, struct vb_type *old,
                             struct vb_type **type);
+// A block size of 19 in `dargs`, where 19 itself is MPI_DISTRIBUTE_DFLT_DARG. Only other ABIs can
+// ask for it.
+#define VB_DARG_19 INT32_MIN
+
 int vb_type_create_darray(bool large, int size, int rank, int ndims, const int64_t *sizes,
                           const int *distributions, const int *dargs, const int *grid, int order,
                           struct vb_type *old, struct vb_type **type);

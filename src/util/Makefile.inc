@@ -44,4 +44,5 @@ configured.h: Makefile
 	define CFLAGS "$$(printf '%s ' $(CFLAGS) | sed 's/ $$//')"; \
 	define VERBS "$$(pkg-config --modversion libibverbs 2>/dev/null)"; \
 	define FORTRAN $(if $(filter verbatim-fortran.pc,$(PKGCONFIG_FILES)),yes,no); \
-	define MPICH_ABI $(if $(mpichexec_PROGRAMS),yes,no); } >$@
+	define MPICH_ABI $(if $(mpichexec_PROGRAMS),yes,no); \
+	define OPENMPI_ABI $(if $(openmpiexec_PROGRAMS),yes,no); } >$@

@@ -7,8 +7,6 @@
 #include <link.h>
 #include <string.h>
 
-#define MPICH_FOLDER "/verbatim/mpich"
-
 static const struct vb_layout configured = {CONFIGURED_PREFIX, CONFIGURED_BINDIR, CONFIGURED_LIBDIR,
                                             CONFIGURED_SYSCONFDIR};
 
@@ -37,7 +35,8 @@ static bool leads_to(const char *path, const char *real_path)
 char *vb_layout_prefix(const struct vb_layout *layout, const char *folder)
 {
     char *path = vb_format("%s", folder);
-    cut_ending(path, MPICH_FOLDER);
+    if (!cut_ending(path, "/verbatim/mpich"))
+        cut_ending(path, "/verbatim/openmpi");
     if (leads_to(layout->libdir, path) || leads_to(layout->bindir, path)) {
         free(path);
         return vb_format("%s", layout->prefix);

@@ -1,6 +1,6 @@
 # The Fortran interfaces. See docs/fortran.md.
 
-# These are compiled for the MPICH ABI too.
+# These are compiled for each foreign ABI too.
 FORTRAN_SHARED = \
 	src/api/fortran/arrays.c src/api/fortran/arrays.h \
 	src/api/fortran/attributes.c \
@@ -8,8 +8,7 @@ FORTRAN_SHARED = \
 	src/api/fortran/convert.c src/api/fortran/convert.h \
 	src/api/fortran/extras.c \
 	src/api/fortran/sections.c src/api/fortran/sections.h \
-	src/api/fortran/special.h \
-	src/generated/fortran_calls.c
+	src/api/fortran/special.h
 
 real8includedir = $(includedir)/verbatim-real8
 if FORTRAN
@@ -20,7 +19,8 @@ nodist_include_HEADERS += include/mpif.h include/mpif-kinds.h include/mpi.mod in
 nodist_real8include_HEADERS = include/verbatim-real8/mpi.mod include/verbatim-real8/mpi_f08.mod
 endif
 
-lib_libverbatim_fortran_so_1_SOURCES = $(FORTRAN_SHARED) src/api/fortran/sentinels.c
+lib_libverbatim_fortran_so_1_SOURCES = $(FORTRAN_SHARED) src/api/fortran/sentinels.c \
+	src/generated/fortran_calls.c
 lib_libverbatim_fortran_so_1_LDADD = include/modules.o lib/libmpi_abi.so.1
 lib_libverbatim_fortran_so_1_LDFLAGS = $(AS_SHARED) $(BESIDE_OTHERS)
 

@@ -67,8 +67,8 @@ VB_FORTRAN_ENTRY(void, mpi_conversion_fn_null_, (void))
 {
 }
 VB_FORTRAN_ALIAS(mpi_conversion_fn_null_c_, mpi_conversion_fn_null_);
-VB_MPICH_NAME(__mpi_f08_callbacks_MOD_mpi_conversion_fn_null, mpi_conversion_fn_null_);
-VB_MPICH_NAME(__mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c, mpi_conversion_fn_null_);
+VB_FOREIGN_NAME(__mpi_f08_callbacks_MOD_mpi_conversion_fn_null, mpi_conversion_fn_null_);
+VB_FOREIGN_NAME(__mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c, mpi_conversion_fn_null_);
 
 static bool converts(any_function *function)
 {

@@ -20,14 +20,18 @@
     VB_FORTRAN_EXPORT extern __typeof__(p##target) p##name __attribute__((alias("p" #target)));    \
     VB_FORTRAN_NAME(name, p##target)
 
+#ifdef VERBATIM_FOREIGN_ABI
+#define VB_FOREIGN_NAME(name, target) VB_FORTRAN_NAME(name, p##target)
+#else
+#define VB_FOREIGN_NAME(name, target) extern int vb_unused
+#endif
+
 #ifdef VERBATIM_MPICH_ABI
 #define VB_IS_MPICH true
-#define VB_MPICH_NAME(name, target) VB_FORTRAN_NAME(name, p##target)
 #define VB_F2C(kind, value) ((__typeof__(PMPI_##kind##_f2c(0)))(intptr_t)(value))
 #define VB_C2F(kind, handle) ((MPI_Fint)(intptr_t)(handle))
 #else
 #define VB_IS_MPICH false
-#define VB_MPICH_NAME(name, target) extern int vb_unused
 #define VB_F2C(kind, value) PMPI_##kind##_f2c(value)
 #define VB_C2F(kind, handle) PMPI_##kind##_c2f(handle)
 #endif

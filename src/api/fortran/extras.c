@@ -16,6 +16,7 @@ VB_FORTRAN_ENTRY(void, mpi_f_sync_reg_, (__attribute__((unused)) void *buffer))
 {
 }
 VB_FORTRAN_ALIAS(mpi_f_sync_reg_f08ts_, mpi_f_sync_reg_);
+VB_FOREIGN_NAME(mpi_f_sync_reg_f08_, mpi_f_sync_reg_);
 
 VB_FORTRAN_ENTRY(void, mpi_status_f2f08_, (const void *from, void *to, MPI_Fint *ierror))
 {
@@ -25,8 +26,8 @@ VB_FORTRAN_ENTRY(void, mpi_status_f2f08_, (const void *from, void *to, MPI_Fint 
 VB_FORTRAN_ALIAS(mpi_status_f082f_, mpi_status_f2f08_);
 VB_FORTRAN_ALIAS(mpi_status_f2f08_f08_, mpi_status_f2f08_);
 VB_FORTRAN_ALIAS(mpi_status_f082f_f08_, mpi_status_f2f08_);
-VB_MPICH_NAME(__mpi_f08_types_MOD_mpi_status_f2f08, mpi_status_f2f08_);
-VB_MPICH_NAME(__mpi_f08_types_MOD_mpi_status_f082f, mpi_status_f2f08_);
+VB_FOREIGN_NAME(__mpi_f08_types_MOD_mpi_status_f2f08, mpi_status_f2f08_);
+VB_FOREIGN_NAME(__mpi_f08_types_MOD_mpi_status_f082f, mpi_status_f2f08_);
 
 // These took addresses as plain integers. Differences between them are right modulo 2^32.
 VB_FORTRAN_ENTRY(void, mpi_address_, (void *location, MPI_Fint *address, MPI_Fint *ierror))

@@ -13,13 +13,13 @@ import abis
 import constants
 import entries
 import foreign
+import foreign_headers
 import fortran_calls
 import fortran_modules
 import headers
 import lists
 import table
-
-API = Path(__file__).resolve().parent.parent
+from abis import API
 
 
 def library(chapters: list[table.Chapter], found: headers.Headers) -> Iterator[tuple[str, str]]:
@@ -35,19 +35,20 @@ def library(chapters: list[table.Chapter], found: headers.Headers) -> Iterator[t
 def bindings(chapters: list[table.Chapter], found: headers.Headers) -> Iterator[tuple[str, str]]:
     functions, template = table.functions(chapters), (API / "mpi.h.in").read_text()
     standard = constants.standard(template)
+    yield "foreign_renames.h", foreign_headers.renames(functions)
+    yield "openmpi/cxx.h", foreign_headers.cxx_objects(abis.OPENMPI)
     for abi in abis.FOREIGN:
-        values = constants.foreign(API / abi.name / "values.txt")
-        yield f"{abi.name}/mpi.h", foreign.header(abi, template, values, functions)
-        yield f"{abi.name}_renames.h", foreign.renames(functions)
-        yield f"{abi.name}_values.h", foreign.translations(abi, standard, values)
-        yield f"{abi.name}_calls.c", foreign.definitions(abi, functions, found)
-        yield f"{abi.name}_f08_handles.h", foreign.f08_handles(abi, standard)
+        yield f"{abi.name}/mpi.h", foreign_headers.header(abi, template, functions)
+        yield f"{abi.name}/values.h", foreign_headers.values(abi, standard)
+        yield f"{abi.name}/modules.h", foreign_headers.modules(abi, standard)
+        yield f"{abi.name}/calls.c", foreign.definitions(abi, functions, found)
+        yield f"{abi.name}/fortran_calls.c", fortran_calls.definitions(abi, functions, found)
 
     include_file = (API / "fortran/mpif.h.in").read_text()
     modules = (API / "fortran/modules.f90.in").read_text()
     yield "mpif.h", fortran_modules.include_file(include_file, standard)
     yield "modules.f90", fortran_modules.modules(modules, standard, functions)
-    yield "fortran_calls.c", fortran_calls.definitions(functions, found)
+    yield "fortran_calls.c", fortran_calls.definitions(None, functions, found)
 
 
 def write_if_changed(path: Path, text: str) -> None:

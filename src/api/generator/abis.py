@@ -1,60 +1,102 @@
 """Describes the foreign ABIs: those of other MPI libraries, which foreign.py writes."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
-import binding
+API = Path(__file__).resolve().parent.parent
+
+# Patterns with their replacements.
+Edits = tuple[tuple[str, str], ...]
+
+
+def rows(path: Path) -> list[list[str]]:
+    """The words of each line, where indented lines continue the one before."""
+    text = re.sub(r"\n +", " ", re.sub(r"#.*", "", path.read_text()))
+    return [line.split() for line in text.splitlines() if line]
+
+
+def other_names(name: str, aliases: Edits) -> list[str]:
+    return [re.sub(old, new, name) for old, new in aliases if re.search(old, name)]
 
 
 @dataclass(frozen=True)
 class Abi:
-    # As in vb_from_NAME_handle. The folder src/api/NAME has the conversions that the entry points
-    # call, and in values.txt the constants that differ from the standard ABI's.
+    # The folder src/api/NAME has the layout of its handles and statuses, and its lists.
     name: str
-    handle_type: str  # A handle's C type,
-    other_handle_types: dict[str, str]  # but for these kinds.
-    # Datatypes that the standard has removed.
-    extra_datatypes: tuple[str, ...]
-    # Turn the standard's mpi.h into its own: patterns with their replacements, and further lines.
-    header_edits: tuple[tuple[str, str], ...]
-    header_additions: tuple[str, ...]
-    # Whole entry points, in place of those with this implementation. {} is the arguments.
-    replacements: dict[str, str]
-    # What its entry points do after the call, as in binding.FORTRAN_CALLBACKS.
-    follow_ups: dict[str, str]
-    # Its other names for the procedures of mpi_f08: patterns with their replacements.
-    f08_aliases: tuple[tuple[str, str], ...]
+    title: str
+    # Turn the standard's mpi.h into its own.
+    header_edits: Edits
+    # Its other names for functions in C, and for procedures in Fortran.
+    c_aliases: Edits
+    fortran_aliases: Edits
+    # Whether its Fortran modules pass buffers by descriptor.
+    has_descriptors: bool
+    # Goes before the name of the C function that a Fortran procedure calls. Tools rely on it.
+    fortran_calls_prefix: str
+    # The Fortran modules that define the derived types of handles and statuses.
+    type_modules: tuple[str, ...]
 
+    @cached_property
+    def values(self) -> dict[str, int]:
+        """Of its constants, where they differ from the standard ABI's. A handle's is Fortran's."""
+        found = {row[0]: int(row[1], 0) for row in rows(API / self.name / "values.txt")}
+        return {name: value - (value >= 1 << 31) * (1 << 32) for name, value in found.items()}
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """Those whose addresses are its predefined handles in C."""
+        return {row[0]: row[2] for row in rows(API / self.name / "values.txt") if row[2:]}
+
+    @cached_property
+    def unserved(self) -> dict[str, int | None]:
+        """Its extensions that only raise an error, with their numbers of arguments in Fortran."""
+        found = rows(API / self.name / "unserved.txt")
+        return {row[0]: int(row[1]) if row[1:] else None for row in found}
+
+
+_STATUS = r"(typedef struct \{)[^}]*(\} MPI_Status;)"
+_PUBLIC = "int MPI_SOURCE, MPI_TAG, MPI_ERROR;"
+_DUP_FN = r"(#define MPI(\w*)_DUP_FN \(\((\w+) \*\))1"
+
+# What MPI removed in favour of a new name.
+_REMOVED = (
+    ("^MPI_Get_address$", "MPI_Address"),
+    ("^MPI_Comm_(create|get|set)_errhandler$", r"MPI_Errhandler_\1"),
+    ("^MPI_Type_create_(hindexed|hvector|struct)$", r"MPI_Type_\1"),
+)
+
+# Open MPI 4 has persistent collectives as an extension.
+_COLLECTIVE = "(?i)^(mpi)(_(neighbor_)?(all|barrier|bcast|exscan|gather|reduce|sca)[a-z_]*_init"
 
 MPICH = Abi(
     name="mpich",
-    handle_type="int",
-    other_handle_types={"file": "intptr_t"},
-    extra_datatypes=("MPI_LB", "MPI_UB"),
+    title="MPICH",
     header_edits=(
         (r"typedef struct MPI_ABI_(?!File)\w+ \*", "typedef int "),
-        (
-            r"typedef struct \{[^}]*\} MPI_Status;",
-            "typedef struct {\n    int MPI_internal[2];\n    int MPI_SOURCE;\n    int MPI_TAG;\n"
-            "    int MPI_ERROR;\n} MPI_Status;",
-        ),
-        (r"(_DUP_FN \(\(\w+ \*\))1", r"\1MPIR_Dup_fn"),
+        (_STATUS, rf"\1 int MPI_internal[2]; {_PUBLIC} \2"),
+        (_DUP_FN, r"\3 MPIR_Dup_fn;\n\1MPIR_Dup_fn"),
     ),
-    header_additions=("MPI_Comm_copy_attr_function MPIR_Dup_fn;",),
-    replacements={
-        "vb_status_convert": "vb_mpich_status_copy({})",
-        "vb_handle_to_int": "(int){}",
-        "vb_handle_from_int": "(int){}",
-    },
-    follow_ups={
-        **binding.FORTRAN_CALLBACKS,
-        r"in \w+: (\w+_copy_attr|Copy)_function": "vb_mpich_adapt_keyval({keyval}_)",
-        r"out \w+: \w*attribute": "vb_mpich_translate_attribute({keyval}_, attribute_val, flag)",
-        "out array_of_integers: int": "vb_mpich_translate_contents(datatype_, array_of_integers)",
-        "out buffer_addr: pointer": "vb_mpich_translate_detached(buffer_addr)",
-        # The standard's way to say that this is not its ABI.
-        "out abi_major: int": "*abi_major = *abi_minor = -1",
-    },
-    f08_aliases=((r"^mpi_", "pmpir_"), (r"_c_(f08(?:ts)?_)$", r"_\1large_")),
+    c_aliases=(*_REMOVED, ("^MPI_Remove_error", "MPIX_Delete_error")),
+    fortran_aliases=((r"^mpi_(?=.*_f08(ts)?_$)", "pmpir_"), (r"_c_(f08(?:ts)?_)$", r"_\1large_")),
+    has_descriptors=True,
+    fortran_calls_prefix="",
+    type_modules=("mpi_constants", "mpi_f08_types"),
 )
 
-FOREIGN = [MPICH]
+OPENMPI = Abi(
+    name="openmpi",
+    title="Open MPI",
+    header_edits=(
+        (_STATUS, rf"\1 {_PUBLIC} int MPI_internal[3]; \2"),
+        (_DUP_FN, r"\3 OMPI_C_MPI\2_DUP_FN;\n\1OMPI_C_MPI\2_DUP_FN"),
+    ),
+    c_aliases=(*_REMOVED, (_COLLECTIVE + ")$", r"MPIX\2")),
+    fortran_aliases=((_COLLECTIVE + "(_f08)?_)$", r"mpix\2"),),
+    has_descriptors=False,
+    fortran_calls_prefix="P",
+    type_modules=("mpi_types", "mpi_f08_types"),
+)
+
+FOREIGN = [MPICH, OPENMPI]

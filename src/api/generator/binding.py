@@ -1,4 +1,4 @@
-"""What the MPICH and the Fortran interface share: each converts, calls down and converts back."""
+"""What the foreign ABIs and Fortran share: each converts, calls down and converts back."""
 
 import re
 from collections.abc import Callable
@@ -10,13 +10,6 @@ LENGTHS = {
     "peers": "vb_length_peers(comm_)",
     "inward": "vb_length_neighbors(comm_, true)",
     "outward": "vb_length_neighbors(comm_, false)",
-}
-
-# What follows a successful call, by the pattern of a parameter. {KIND} is the name of the parameter
-# of that kind. These make callbacks get their handles as integers, by address.
-FORTRAN_CALLBACKS = {
-    r"in \w+: User_function(_c)?": "code = PMPIX_Op_use_fortran({op}_)",
-    r"in \w+: \w+_errhandler_function": "code = PMPIX_Errhandler_use_fortran({errhandler}_)",
 }
 
 
@@ -41,6 +34,8 @@ def length(p: Parameter, given: str) -> str:
 
 
 def follow_up(function: Function, rules: dict[str, str]) -> list[str]:
+    """What follows a successful call, by the pattern of a parameter. In a rule's statement, {KIND}
+    is the name of the parameter of that kind."""
     names = {p.kind_name: p.name for p in function.parameters}
     return [
         line

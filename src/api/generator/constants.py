@@ -1,8 +1,7 @@
-"""Reads the constants of the standard ABI from mpi.h.in, and a foreign ABI's values."""
+"""Reads the constants of the standard ABI from mpi.h.in."""
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 DEFINITION = re.compile(r"^#define (MPIX?_\w+) \(*(?:(MPI_\w+)\))?\(?(-?\w+)\)*$", re.MULTILINE)
 ENUMERATOR = re.compile(r"^    (MPI_\w+) = (\d+)", re.MULTILINE)
@@ -25,11 +24,3 @@ def standard(template: str) -> list[Constant]:
         )
     enumerators = [Constant(name, "", int(text)) for name, text in ENUMERATOR.findall(template)]
     return [*found.values(), *enumerators]
-
-
-def foreign(path: Path) -> dict[str, int]:
-    rows = re.findall(r"^(\w+) (\S+)$", path.read_text(), re.MULTILINE)
-    values = {name: int(text, 0) for name, text in rows}
-    return {
-        name: value - (1 << 32) if value >= 1 << 31 else value for name, value in values.items()
-    }

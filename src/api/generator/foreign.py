@@ -1,117 +1,38 @@
-"""Writes a foreign ABI: its entry points, which call the standard ABI's, and its header."""
+"""Writes a foreign ABI's entry points, which call the standard ABI's."""
 
-import re
-from collections.abc import Iterator
-
+import abis
 import binding
 import ctext
 import kinds
-import lists
 from abis import Abi
 from binding import Conversion
-from constants import Constant
 from headers import Headers
-from table import Function, Parameter
+from table import Function, Parameter, expression
 
-HANDLES = {kind.handle.name: kind for kind in kinds.HANDLES.values() if kind.handle}
-BIT_SETS = ("amode", "assert")
-BY_HAND = ("errorcode", "keyval")  # Only part of their values are constants.
+# These implementations take the foreign values as they are.
+UNCONVERTED = ("vb_status_convert", "vb_handle_to_int", "vb_handle_from_int")
 
+# Kinds whose special values are addresses, and the function of foreign/convert.h for each.
+SENTINELS = {**dict.fromkeys(kinds.BUFFERS, "buffer"), **{k: k for k in ("address", "weights", "pvar")}}
 
-def _constants(template: str, values: dict[str, int]) -> str:
-    def definition(match: re.Match[str]) -> str:
-        name, cast = match.groups("")
-        return f"#define {name} ({cast}({values[name]}))" if name in values else match[0]
-
-    text = re.sub(r"^#define (\w+) (?:\((\([\w *]+\)))?.*", definition, template, flags=re.M)
-    return re.sub(
-        r"(\w+) = \d+", lambda m: f"{m[1]} = {values[m[1]]}" if m[1] in values else m[0], text
-    )
-
-
-def header(abi: Abi, template: str, values: dict[str, int], functions: list[Function]) -> str:
-    """mpi.h for this ABI. The Fortran library and the tests are compiled with it."""
-    text = _constants(template, values)
-    for pattern, replacement in abi.header_edits:
-        text = re.sub(pattern, replacement, text)
-    extras = [
-        f"#define VERBATIM_{abi.name.upper()}_ABI 1",
-        *(f"#define {name} ((MPI_Datatype){values[name]})" for name in abi.extra_datatypes),
-        *abi.header_additions,
-    ]
-    return lists.header(text.replace(lists.MARK, "\n".join([*extras, "", lists.MARK])), functions)
+# See binding.follow_up.
+FOLLOW_UPS = {
+    r"in \w+: User_function(_c)?": "vb_foreign_adapt_op({op}_)",
+    r"in \w+: \w+_errhandler_function": "vb_foreign_adapt_errhandler({errhandler}_)",
+    r"in \w+: (\w+_copy_attr|Copy)_function": "vb_foreign_adapt_keyval({keyval}_)",
+    r"out \w+: \w*attribute": "vb_foreign_translate_attribute({keyval}_, attribute_val, flag)",
+    "out array_of_integers: int": "vb_foreign_translate_contents(datatype_, array_of_integers)",
+    "out buffer_addr: pointer": "vb_foreign_translate_detached(buffer_addr)",
+    # The standard's way to say that this is not its ABI.
+    "out abi_major: int": "*abi_major = *abi_minor = -1",
+}
 
 
-def renames(functions: list[Function]) -> str:
-    """Read before any other header, so that the standard's entry points make way for this ABI's."""
-    lines = [f"#define P{f.c_name} vb_standard_{f.c_name}" for f in functions]
-    return ctext.file(
-        [
-            "#pragma once",
-            "",
-            "#define VB_ENTRY",
-            "#define VB_PROFILED(name) extern int vb_unused",
-            "",
-            *lines,
-        ]
-    )
-
-
-def _switch(head: str, pairs: list[tuple[str, str]], otherwise: str) -> list[str]:
-    cases = [f"case {old}: return {new};" for old, new in pairs]
-    return ctext.block(
-        f"static inline {head}", ["switch (value) {", *cases, f"default: return {otherwise};", "}"]
-    )
-
-
-def _bits(head: str, pairs: list[tuple[str, str]]) -> list[str]:
-    known = " | ".join(old for old, _ in pairs)
-    moves = [f"result |= value & {old} ? {new} : 0;" for old, new in pairs]
-    return ctext.block(
-        f"static inline {head}", [f"int result = value & ~({known});", *moves, "return result;"]
-    )
-
-
-def _family(abi: Abi, name: str, members: list[str]) -> Iterator[str]:
-    suffix = name + "_constant" * (name in BY_HAND)
-    for way, pairs in (
-        ("from", [(f"VB_{abi.name.upper()}_{member}", member) for member in members]),
-        ("to", [(member, f"VB_{abi.name.upper()}_{member}") for member in members]),
-    ):
-        head = f"int vb_{way}_{abi.name}_{suffix}(int value)"
-        yield from _bits(head, pairs) if name in BIT_SETS else _switch(head, pairs, "value")
-
-
-def translations(abi: Abi, standard: list[Constant], values: dict[str, int]) -> str:
-    both = {c.name: c.value for c in standard} | values
-    lines = ["#pragma once", "", "#include <mpi.h>", ""]
-    lines += [f"#define VB_{abi.name.upper()}_{name} ({value})" for name, value in both.items()]
-    for name, kind in HANDLES.items():
-        members = [c.name for c in standard if c.c_type == kind.c and c.name in values]
-        lines.append(
-            f"#define VB_EACH_PREDEFINED_{name.upper()}(X) " + " ".join(f"X({m})" for m in members)
-        )
-    lines.append("")
-    for name, kind in kinds.KINDS.items():
-        if kind.family:
-            members = [c.name for c in standard if re.fullmatch(kind.family, c.name)]
-            lines += _family(abi, name, members)
-    return ctext.file(lines)
-
-
-def f08_handles(abi: Abi, standard: list[Constant]) -> str:
-    """Programs that use its mpi_f08 take the predefined handles from its library."""
-    types = {kind.c for kind in HANDLES.values()}
-    names = [c.name for c in standard if c.c_type in types and c.name != "MPI_FILE_NULL"]
-    lines = [f"VB_F08_HANDLE({name.lower()}, {name});" for name in [*names, *abi.extra_datatypes]]
-    return ctext.file([*lines, "VB_F08_HANDLE(mpi_file_null, 0);"])
-
-
-def _their_type(abi: Abi, function: Function, p: Parameter) -> str:
+def _their_type(function: Function, p: Parameter) -> str:
     if p.kind.handle:
-        return abi.other_handle_types.get(p.kind.handle.name, abi.handle_type)
+        return "intptr_t" if p.kind.handle.name == "file" else "vb_foreign_handle"
     if p.kind_name in ("status", "f08_status"):
-        return f"struct vb_{abi.name}_status *"
+        return "vb_foreign_status *"
     return ctext.value_type(p, function.is_twin)
 
 
@@ -121,44 +42,44 @@ def _length(function: Function, p: Parameter) -> str:
     return f"int64_t {p.name}_length = {binding.length(p, given)};"
 
 
-def _handle(abi: Abi, function: Function, p: Parameter) -> Conversion:
+def _handle(function: Function, p: Parameter) -> Conversion:
     assert p.kind.handle
     name, kind, null = p.name, f"VB_KIND_{p.kind.handle.name.upper()}", p.kind.handle.null
     if p.is_array:
         both = f"{name}, {name}_length"
-        take = f"vb_from_{abi.name}_handles(&arena, {both}, {kind})"
+        take = f"vb_from_foreign_handles(&arena, {both}, {kind})"
         if p.direction == "out":
-            take = f"vb_{abi.name}_blank_handles(&arena, {both})"
+            take = f"vb_foreign_blank_handles(&arena, {both})"
         after = {
-            "out": [f"vb_to_{abi.name}_handles({both}, {name}_, {kind});"],
-            "inout": [f"vb_{abi.name}_requests_end({both}, {name}_);"],
+            "out": [f"vb_to_foreign_handles({both}, {name}_, {kind});"],
+            "inout": [f"vb_foreign_requests_end({both}, {name}_);"],
         }.get(p.direction, [])
         before = [_length(function, p), f"void *{name}_ = {take};"]
         return Conversion(f"{name}_", before, after, late=True)
     if p.direction == "in":
-        value = f"vb_from_{abi.name}_handle(({abi.handle_type}){name}, {kind})"
+        value = f"vb_from_foreign_handle((vb_foreign_handle){name}, {kind})"
         return Conversion(f"{name}_", [f"{p.kind.c} {name}_ = {value};"])
     if p.direction == "out":
         start = "NULL"
-        end = [f"if ({name}_)", f"    *{name} = vb_to_{abi.name}_handle({name}_, {kind});"]
+        end = [f"if ({name}_)", f"    *{name} = vb_to_foreign_handle({name}_, {kind});"]
     else:  # No call changes a handle but to the null one.
-        start = f"{name} ? vb_from_{abi.name}_handle(({abi.handle_type})*{name}, {kind}) : NULL"
-        end = [f"if ({name}_ == {null})", f"    *{name} = VB_{abi.name.upper()}_{null};"]
+        start = f"{name} ? vb_from_foreign_handle((vb_foreign_handle)*{name}, {kind}) : NULL"
+        end = [f"if ({name}_ == {null})", f"    *{name} = VB_FOREIGN_{null};"]
         end *= p.direction == "inout"
     return Conversion(f"{name} ? &{name}_ : NULL", [f"{p.kind.c} {name}_ = {start};"], end)
 
 
-def _constant(abi: Abi, function: Function, p: Parameter) -> Conversion:
+def _constant(function: Function, p: Parameter) -> Conversion:
     name = p.name
-    into, back = f"vb_from_{abi.name}_{p.kind_name}", f"vb_to_{abi.name}_{p.kind_name}"
+    into, back = f"vb_from_foreign_{p.kind_name}", f"vb_to_foreign_{p.kind_name}"
     if p.length == "*":
         return Conversion(name)
     if p.is_array and p.direction == "in":
-        values = f"vb_from_{abi.name}_values(&arena, {name}, {name}_length, {into})"
+        values = f"vb_from_foreign_values(&arena, {name}, {name}_length, {into})"
         return Conversion(f"{name}_", [_length(function, p), f"int *{name}_ = {values};"])
     if p.is_array:
         return Conversion(
-            name, [], ["if (!code)", f"    vb_to_{abi.name}_values({name}, {p.length}, {back});"]
+            name, [], ["if (!code)", f"    vb_to_foreign_values({name}, {p.length}, {back});"]
         )
     if p.direction == "in":
         return Conversion(f"{name}_", [f"int {name}_ = {into}({name});"])
@@ -167,58 +88,76 @@ def _constant(abi: Abi, function: Function, p: Parameter) -> Conversion:
     return Conversion(f"{name} ? &{name}_ : NULL", [f"{p.kind.c} {name}_ = {start};"], end)
 
 
-def _status(abi: Abi, p: Parameter) -> Conversion:
+def _status(p: Parameter) -> Conversion:
     name = p.name
     if p.is_array:
-        before = f"MPI_Status *{name}_ = vb_{abi.name}_blank_statuses(&arena, {name}, {p.length});"
+        before = f"MPI_Status *{name}_ = vb_foreign_blank_statuses(&arena, {name}, {p.length});"
         return Conversion(
-            f"{name}_", [before], [f"vb_to_{abi.name}_statuses({name}, {name}_, {p.length});"]
+            f"{name}_", [before], [f"vb_to_foreign_statuses({name}, {name}_, {p.length});"]
         )
-    fill = f"vb_{abi.name}_blank_status" if p.direction == "out" else f"vb_from_{abi.name}_status"
+    fill = f"vb_foreign_blank_status" if p.direction == "out" else f"vb_from_foreign_status"
     before = f"MPI_Status {name}_storage, *{name}_ = {fill}({name}, &{name}_storage);"
-    after = [f"if ({name}_)", f"    vb_to_{abi.name}_status({name}, {name}_);"] * (
+    after = [f"if ({name}_)", f"    vb_to_foreign_status({name}, {name}_);"] * (
         p.direction != "in"
     )
     return Conversion(f"{name}_", [before], after)
 
 
+def _text(function: Function, p: Parameter) -> Conversion:
+    """The standard's function may write more than this ABI's buffer holds."""
+    length = "resultlen" if any(q.name == "resultlen" for q in function.parameters) else "NULL"
+    copy = f"    vb_to_foreign_text({p.name}, VB_FOREIGN_{p.length}, {p.name}_, {length});"
+    before = [f"char {p.name}_[{p.length}];"]
+    return Conversion(f"{p.name} ? {p.name}_ : NULL", before, ["if (!code)", copy])
+
+
 def _convert(abi: Abi, function: Function, p: Parameter) -> Conversion:
+    name = p.name
     if p.kind.handle:
-        return _handle(abi, function, p)
+        return _handle(function, p)
     if p.kind.family:
-        return _constant(abi, function, p)
+        return _constant(function, p)
     if p.kind_name == "status":
-        return _status(abi, p)
-    if p.kind_name in (*kinds.BUFFERS, "address") and not function.only_locates:
-        return Conversion(f"{p.name}_", [f"void *{p.name}_ = vb_from_{abi.name}_buffer({p.name});"])
+        return _status(p)
+    if p.kind_name == "string" and p.direction == "out" and p.length in abi.values:
+        return _text(function, p)
+    if p.kind_name in SENTINELS and not p.by_address and not function.only_locates:
+        value = f"vb_from_foreign_{SENTINELS[p.kind_name]}({name})"
+        return Conversion(f"{name}_", [f"void *{name}_ = {value};"])
     if p.kind_name == "any_handle":
-        return Conversion(
-            f"vb_from_{abi.name}_any_handle({p.name}, &{p.name}_)", [f"void *{p.name}_;"]
-        )
-    return Conversion(p.name)
+        return Conversion(f"vb_from_foreign_any_handle({name}, &{name}_)", [f"void *{name}_;"])
+    return Conversion(name)
 
 
 def _body(abi: Abi, function: Function, headers: Headers) -> list[str]:
-    if replacement := abi.replacements.get(function.body.split("(")[0]):
-        return [f"return {replacement.format(ctext.arguments(function))};"]
-    own = f"vb_{abi.name}_{function.c_name.removeprefix('MPI_').lower()}"
-    target = own if own in headers else f"P{function.c_name}"
+    if function.body.startswith(UNCONVERTED):
+        return [f"return {expression(function).replace('vb_', 'vb_foreign_', 1)};"]
+    short = function.c_name.removeprefix("MPI_").lower()
+    own = (f"vb_{abi.name}_{short}", f"vb_foreign_{short}")
+    target = next((name for name in own if name in headers), f"P{function.c_name}")
     if function.result:
         return [f"return {target}({ctext.arguments(function)});"]
     conversions = [_convert(abi, function, p) for p in function.parameters]
-    then = binding.follow_up(function, abi.follow_ups)
+    then = binding.follow_up(function, FOLLOW_UPS)
     lines = binding.statements(conversions, lambda given: [f"int code = {target}({given});", *then])
-    return [*lines, f"return vb_to_{abi.name}_errorcode(code);"]
+    return [*lines, "return vb_to_foreign_errorcode(code);"]
 
 
 def definitions(abi: Abi, functions: list[Function], headers: Headers) -> str:
-    lines = [f'#include "api/{abi.name}/special.h"', '#include "api/lengths.h"', ""]
+    own = {header for name, header in headers.items() if name.startswith(f"vb_{abi.name}_")}
+    needed = [*sorted(own), "api/foreign/special.h", "api/lengths.h"]
+    lines = [f'#include "{header}"' for header in needed] + [""]
     for function in functions:
-        result = ctext.result_type(function)
+        name, result = function.c_name, ctext.result_type(function)
         if function.result in kinds.HANDLES:
-            result = _their_type(abi, function, Parameter("", function.result))
-        items = [ctext.shaped(p, _their_type(abi, function, p)) for p in function.parameters]
+            result = _their_type(function, Parameter("", function.result))
+        items = [ctext.shaped(p, _their_type(function, p)) for p in function.parameters]
         parameters = ", ".join(items + ["..."] * ("variadic" in function.flags)) or "void"
-        head = f"VB_{abi.name.upper()}_ENTRY({result}, {function.c_name}, ({parameters}))"
+        head = f"VB_FOREIGN_ENTRY({result}, {name}, ({parameters}))"
         lines += ctext.block(head, _body(abi, function, headers))
+        for alias in abis.other_names(name, abi.c_aliases):
+            lines += [f"VB_FOREIGN_ALIAS({alias}, {name});", ""]
+    for name in abi.unserved:
+        head = f"VB_FOREIGN_ENTRY(int, {name}, (void))"
+        lines += ctext.block(head, [f'return vb_foreign_unserved("{name}");'])
     return ctext.file(lines)

@@ -1,6 +1,5 @@
-"""Writes the C functions behind the Fortran interfaces. They are compiled once for each ABI."""
+"""Writes the C functions behind the Fortran interfaces. Each ABI has its own."""
 
-import re
 from collections.abc import Iterator
 
 import abis
@@ -9,11 +8,18 @@ import ctext
 import fortran
 import fortran_sections
 import kinds
+from abis import Abi
 from binding import Conversion
 from headers import Headers
 from table import Function, Parameter
 
 BY_ADDRESS = (*kinds.OPAQUE, "extra_state", "old_state")
+
+# See binding.follow_up. These make callbacks get their handles as integers, by address.
+FOLLOW_UPS = {
+    r"in \w+: User_function(_c)?": "code = PMPIX_Op_use_fortran({op}_)",
+    r"in \w+: \w+_errhandler_function": "code = PMPIX_Errhandler_use_fortran({errhandler}_)",
+}
 
 
 def _declaration(function: Function, p: Parameter, f08: bool) -> str:
@@ -123,20 +129,18 @@ def _convert(function: Function, p: Parameter, f08: bool) -> Conversion:
     return Conversion(f"{name}_", [f"{c_type} {name}_ = *{name};"])
 
 
-def _definition(function: Function, name: str, f08: bool, headers: Headers) -> list[str]:
+def _definition(function: Function, name: str, f08: bool, target: str) -> list[str]:
     parameters = fortran.parameters(function)
     items = [_declaration(function, p, f08) for p in parameters]
     items += ["MPI_Fint *ierror"] * fortran.has_ierror(function)
     items += [f"size_t {p.name}_size" for p in parameters if fortran.is_text(p)]
-    own = f"vb_fortran_{function.c_name.removeprefix('MPI_').lower()}"
-    target = own if own in headers else function.c_name
     conversions = [_convert(function, p, f08) for p in function.parameters]
     start = "int code = " if fortran.has_ierror(function) else "return " * bool(function.result)
 
     def call(arguments: str) -> list[str]:
         text = f"{target}({arguments})"
         made = fortran_sections.around(function, start, text) if f08 else [f"{start}{text};"]
-        return made + binding.follow_up(function, binding.FORTRAN_CALLBACKS)
+        return made + binding.follow_up(function, FOLLOW_UPS)
 
     lines = binding.statements(conversions, call)
     lines += ["vb_report(ierror, code);"] * fortran.has_ierror(function)
@@ -144,31 +148,54 @@ def _definition(function: Function, name: str, f08: bool, headers: Headers) -> l
     return ctext.block(f"VB_FORTRAN_ENTRY({result}, {name}, ({', '.join(items) or 'void'}))", lines)
 
 
-def _entries(function: Function, headers: Headers) -> Iterator[str]:
+def _names(function: Function, has_descriptors: bool) -> dict[str, str]:
+    """Each name of its procedures, with that of the one which has the code."""
     old, new = function.c_name.lower() + "_", fortran.f08_name(function).lower() + "_"
-    differs = any(fortran.is_choice(p) or p.name == "buffer_addr" for p in function.parameters)
-    if not fortran.is_large(function):
-        yield from _definition(function, old, False, headers)
-    if differs or fortran.is_large(function):
-        yield from _definition(function, new, True, headers)
+    if fortran.is_large(function):
+        return {new: new} if has_descriptors else {}
+    names = {old: old}
+    if not fortran.has_choice(function):
+        names[new] = new if any(p.name == "buffer_addr" for p in function.parameters) else old
+    elif has_descriptors:
+        names |= {new: new, fortran.mpi_name(function).lower() + "_": new}
     else:
-        yield f"VB_FORTRAN_ALIAS({new}, {old});"
-    if fortran.has_choice(function) and not fortran.is_large(function):
-        yield f"VB_FORTRAN_ALIAS({fortran.mpi_name(function).lower()}_, {new});"
-    if any(p.name == "baseptr" for p in function.parameters) and not fortran.is_large(function):
-        yield f"VB_FORTRAN_ALIAS({old}cptr_, {old});"
+        names[old + "f08_"] = old
+    if any(p.name == "baseptr" for p in function.parameters):
+        names[old + "cptr_"] = old
     if function.option("formerly"):
-        yield f"VB_FORTRAN_ALIAS(mpi_{function.option('formerly').lower()}_, {old});"
-    for abi in abis.FOREIGN:
-        for pattern, replacement in abi.f08_aliases:
-            if (alias := re.sub(pattern, replacement, new)) != new:
-                yield f"VB_{abi.name.upper()}_NAME({alias}, {new});"
+        names[f"mpi_{function.option('formerly').lower()}_"] = old
+    return names
+
+
+def _entries(abi: Abi | None, function: Function, headers: Headers) -> Iterator[str]:
+    own = f"vb_fortran_{function.c_name.removeprefix('MPI_').lower()}"
+    target = own if own in headers else (abi.fortran_calls_prefix if abi else "") + function.c_name
+    for name, defined in _names(function, not abi or abi.has_descriptors).items():
+        if name == defined:
+            yield from _definition(function, name, name != function.c_name.lower() + "_", target)
+        else:
+            yield f"VB_FORTRAN_ALIAS({name}, {defined});"
+        for alias in abis.other_names(name, abi.fortran_aliases) if abi else ():
+            macro = "VB_FOREIGN_NAME" if alias.startswith("p") else "VB_FORTRAN_ALIAS"
+            yield f"{macro}({alias}, {defined});"
     yield ""
 
 
-def definitions(functions: list[Function], headers: Headers) -> str:
+def _unserved(abi: Abi) -> Iterator[str]:
+    for name, count in abi.unserved.items():
+        if count is not None:
+            ignored = "".join(f"__attribute__((unused)) void *_{at}, " for at in range(count))
+            own = name.lower() + "_"
+            yield f"int {name}(void);"
+            head = f"VB_FORTRAN_ENTRY(void, {own}, ({ignored}MPI_Fint *ierror))"
+            yield from ctext.block(head, [f"vb_report(ierror, {name}());"])
+            yield from (f"VB_FORTRAN_ALIAS({own}{end}, {own});" for end in ("f08_", "f08ts_"))
+
+
+def definitions(abi: Abi | None, functions: list[Function], headers: Headers) -> str:
+    """For a foreign ABI, or for the standard's."""
     needed = ("fortran/convert.h", "fortran/sections.h", "fortran/special.h", "lengths.h")
     lines = [f'#include "api/{header}"' for header in needed] + [""]
     for function in fortran.functions(functions):
-        lines += _entries(function, headers)
-    return ctext.file(lines)
+        lines += _entries(abi, function, headers)
+    return ctext.file([*lines, *(_unserved(abi) if abi else ())])

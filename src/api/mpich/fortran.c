@@ -2,31 +2,29 @@
 // names that gfortran gives them.
 #include "generated/mpich/mpi.h" // In place of <mpi.h>.
 
-#include "api/fortran/convert.h"
-
-#define NAMED(name) __asm__(name) VB_FORTRAN_EXPORT
+#include "api/foreign/fortran.h"
 
 // Common blocks.
 struct {
     MPI_Fint bottom, in_place;
     MPI_Status status;
-} vb_private_1 NAMED("mpipriv1_");
+} vb_private_1 VB_NAMED("mpipriv1_");
 struct {
     MPI_Status statuses;
     MPI_Fint errcodes;
-} vb_private_2 NAMED("mpipriv2_");
+} vb_private_2 VB_NAMED("mpipriv2_");
 struct {
     char argvs, argv;
-} vb_private_c NAMED("mpiprivc_");
-MPI_Fint vb_unweighted NAMED("mpifcmb5_");
-MPI_Fint vb_weights_empty NAMED("mpifcmb9_");
-MPI_Fint vb_automatic NAMED("mpifcmba_");
+} vb_private_c VB_NAMED("mpiprivc_");
+MPI_Fint vb_unweighted VB_NAMED("mpifcmb5_");
+MPI_Fint vb_weights_empty VB_NAMED("mpifcmb9_");
+MPI_Fint vb_automatic VB_NAMED("mpifcmba_");
 
-#define LINK_CONSTANT(name) NAMED("__mpi_f08_link_constants_MOD_mpi_" name)
-MPI_Fint vb_f08_bottom NAMED("MPIR_F08_MPI_BOTTOM");
-MPI_Fint vb_f08_in_place NAMED("MPIR_F08_MPI_IN_PLACE");
-MPI_Status vb_f08_status NAMED("MPIR_F08_MPI_STATUS_IGNORE_OBJ");
-MPI_Status vb_f08_statuses NAMED("MPIR_F08_MPI_STATUSES_IGNORE_OBJ");
+#define LINK_CONSTANT(name) VB_NAMED("__mpi_f08_link_constants_MOD_mpi_" name)
+MPI_Fint vb_f08_bottom VB_NAMED("MPIR_F08_MPI_BOTTOM");
+MPI_Fint vb_f08_in_place VB_NAMED("MPIR_F08_MPI_IN_PLACE");
+MPI_Status vb_f08_status VB_NAMED("MPIR_F08_MPI_STATUS_IGNORE_OBJ");
+MPI_Status vb_f08_statuses VB_NAMED("MPIR_F08_MPI_STATUSES_IGNORE_OBJ");
 MPI_Fint vb_f08_automatic LINK_CONSTANT("buffer_automatic");
 MPI_Fint vb_f08_errcodes LINK_CONSTANT("errcodes_ignore");
 MPI_Fint vb_f08_unweighted LINK_CONSTANT("unweighted");
@@ -42,33 +40,19 @@ const struct vb_sentinels vb_sentinels[2] = {
      &vb_f08_errcodes, &vb_f08_unweighted, &vb_f08_weights_empty, &vb_f08_argv, &vb_f08_argvs},
 };
 
-#define VB_F08_HANDLE(name, value)                                                                 \
-    const MPI_Fint vb_##name NAMED("__mpi_f08_compile_constants_MOD_" #name) = (value)
-#include "generated/mpich_f08_handles.h"
-
-#define PROCEDURE(module, name, target)                                                            \
-    extern __typeof__(target) vb_##module##_##name NAMED("__mpi_" #module "_MOD_" #name)           \
-        __attribute__((alias(#target)))
-
-static int same(const MPI_Fint *a, const MPI_Fint *b)
-{
-    return *a == *b;
-}
-
-static int differ(const MPI_Fint *a, const MPI_Fint *b)
-{
-    return *a != *b;
-}
+#define F08_HANDLE(name, value)                                                                 \
+    const MPI_Fint vb_##name VB_NAMED("__mpi_f08_compile_constants_MOD_" #name) = (value)
+#include "generated/mpich/modules.h"
 
 #define COMPARISONS(kind)                                                                          \
-    PROCEDURE(constants, kind##eq, same);                                                          \
-    PROCEDURE(constants, kind##neq, differ);                                                       \
-    PROCEDURE(f08_types, mpi_##kind##_eq, same);                                                   \
-    PROCEDURE(f08_types, mpi_##kind##_neq, differ);                                                \
-    PROCEDURE(f08_types, mpi_##kind##_f08_eq_f, same);                                             \
-    PROCEDURE(f08_types, mpi_##kind##_f08_neq_f, differ);                                          \
-    PROCEDURE(f08_types, mpi_##kind##_f_eq_f08, same);                                             \
-    PROCEDURE(f08_types, mpi_##kind##_f_neq_f08, differ)
+    VB_MODULE_PROCEDURE(mpi_constants, kind##eq, same);                                                          \
+    VB_MODULE_PROCEDURE(mpi_constants, kind##neq, differ);                                                       \
+    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_eq, same);                                                   \
+    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_neq, differ);                                                \
+    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_f08_eq_f, same);                                             \
+    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_f08_neq_f, differ);                                          \
+    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_f_eq_f08, same);                                             \
+    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_f_neq_f08, differ)
 COMPARISONS(comm);
 COMPARISONS(datatype);
 COMPARISONS(errhandler);
@@ -81,23 +65,10 @@ COMPARISONS(request);
 COMPARISONS(session);
 COMPARISONS(win);
 
-#define SIZE_OF(bytes)                                                                             \
-    static void size_##bytes(__attribute__((unused)) void *x, MPI_Fint *size, MPI_Fint *ierror)    \
-    {                                                                                              \
-        *size = (bytes);                                                                           \
-        vb_report(ierror, MPI_SUCCESS);                                                            \
-    }
-SIZE_OF(1)
-SIZE_OF(2)
-SIZE_OF(4)
-SIZE_OF(8)
-SIZE_OF(16)
-SIZE_OF(32)
-
 // The module mpi has one for scalars and one for vectors, which MPICH has named in two ways.
 #define OLD_SIZEOF(type, bytes)                                                                    \
-    PROCEDURE(sizeofs, mpi_sizeof_##type, size_##bytes);                                           \
-    PROCEDURE(sizeofs, mpi_sizeof_##type##v, size_##bytes)
+    VB_MODULE_PROCEDURE(mpi_sizeofs, mpi_sizeof_##type, size_##bytes);                                           \
+    VB_MODULE_PROCEDURE(mpi_sizeofs, mpi_sizeof_##type##v, size_##bytes)
 OLD_SIZEOF(ch, 1);
 OLD_SIZEOF(ch1, 1);
 OLD_SIZEOF(cx, 8);
@@ -115,7 +86,7 @@ OLD_SIZEOF(r, 4);
 OLD_SIZEOF(r4, 4);
 OLD_SIZEOF(r8, 8);
 
-#define F08_SIZEOF(type, bytes) PROCEDURE(f08_types, mpi_sizeof_##type, size_##bytes)
+#define F08_SIZEOF(type, bytes) VB_MODULE_PROCEDURE(mpi_f08_types, mpi_sizeof_##type, size_##bytes)
 F08_SIZEOF(character, 1);
 F08_SIZEOF(logical, 4);
 F08_SIZEOF(xint8, 1);

@@ -58,6 +58,7 @@ const struct build_fact *build_fact_at(size_t index)
         {"configure flags", sizeof CONFIGURED_FLAGS > 1 ? CONFIGURED_FLAGS : "none"},
         {"Fortran", CONFIGURED_FORTRAN},
         {"MPICH ABI", CONFIGURED_MPICH_ABI},
+        {"Open MPI ABI", CONFIGURED_OPENMPI_ABI},
         {"PMIx headers", HAS_PMIX},
     };
     if (!facts[PREFIX].value) {

@@ -1,47 +1,67 @@
-// Callbacks get this ABI's handles, statuses and error codes. Those of operations and error
-// handlers take integer handles by address, just as Fortran's do.
-#include "api/mpich/special.h"
+// Callbacks get a foreign ABI's handles, statuses and error codes.
+#include "api/foreign/special.h"
 #include "core/attribute.h"
+#include "dt/op.h"
 #include "util/memory.h"
 
-typedef int copy_function(int handle, int key, void *state, void *value, void *copy, int *keep);
-typedef int delete_function(int handle, int key, void *value, void *state);
-
-// What MPI_COMM_DUP_FN and its like stand for.
-VB_EXPORT copy_function MPIR_Dup_fn;
-int MPIR_Dup_fn(VB_UNUSED int handle, VB_UNUSED int key, VB_UNUSED void *state, void *value,
-                void *copy, int *keep)
+// On a little-endian machine the address of a wide integer serves a callback that reads a narrow
+// one, here a count or a handle.
+static void call_op(vb_any_function *function, const void *in, void *inout, int64_t count,
+                    struct vb_type *type)
 {
-    *(void **)copy = value;
-    *keep = true;
-    return MPI_SUCCESS;
+    typedef void user_function(const void *in, void *inout, int64_t *count, intptr_t *datatype);
+    intptr_t datatype = vb_to_foreign_handle(vb_type_handle(type), VB_KIND_TYPE);
+    ((user_function *)function)(in, inout, &count, &datatype);
 }
+
+// Open MPI's handlers may read a text and a NULL after the code.
+static void call_errhandler(vb_callback *function, enum vb_kind kind, void *handle, int *code)
+{
+    typedef void handler_function(intptr_t * handle, int *code, ...);
+    intptr_t their_handle = vb_to_foreign_handle(handle, kind);
+    int their_code = vb_to_foreign_errorcode(*code), given = their_code;
+    ((handler_function *)function)(&their_handle, &their_code, "", NULL);
+    if (their_code != given)
+        *code = vb_from_foreign_errorcode(their_code);
+}
+
+// No other thread knows these objects yet.
+void vb_foreign_adapt_op(MPI_Op op)
+{
+    ((struct vb_op *)op)->adapter = call_op;
+}
+
+void vb_foreign_adapt_errhandler(MPI_Errhandler errhandler)
+{
+    ((struct vb_errhandler *)errhandler)->adapter = call_errhandler;
+}
+
+typedef int copy_function(vb_foreign_handle handle, int key, void *state, void *value, void *copy,
+                          int *keep);
+typedef int delete_function(vb_foreign_handle handle, int key, void *value, void *state);
 
 static int copy_attribute(const struct vb_keyval *keyval, void *handle,
                           struct vb_attribute_value *value, struct vb_attribute_value *copy,
                           int *keep)
 {
-    copy_function *function = (copy_function *)keyval->copy;
-    if (function == MPIR_Dup_fn) { // A value from Fortran stays one.
+    void *original = vb_attribute_for_c(value);
+    int code = ((copy_function *)keyval->copy)(
+        vb_to_foreign_handle(handle, keyval->serves), keyval->key, keyval->extra_state, original,
+        &copy->pointer, keep);
+    if (copy->pointer == original) // A value from Fortran stays one.
         *copy = *value;
-        *keep = true;
-        return MPI_SUCCESS;
-    }
-    return vb_from_mpich_errorcode(function(vb_to_mpich_handle(handle, keyval->serves), keyval->key,
-                                            keyval->extra_state, vb_attribute_for_c(value),
-                                            &copy->pointer, keep));
+    return vb_from_foreign_errorcode(code);
 }
 
 static int delete_attribute(const struct vb_keyval *keyval, void *handle,
                             struct vb_attribute_value *value)
 {
     delete_function *function = (delete_function *)keyval->delete;
-    return vb_from_mpich_errorcode(function(vb_to_mpich_handle(handle, keyval->serves), keyval->key,
+    return vb_from_foreign_errorcode(function(vb_to_foreign_handle(handle, keyval->serves), keyval->key,
                                             vb_attribute_for_c(value), keyval->extra_state));
 }
 
-// No other thread knows the key yet.
-void vb_mpich_adapt_keyval(int key)
+void vb_foreign_adapt_keyval(int key)
 {
     static const struct vb_keyval_adapter adapter = {copy_attribute, delete_attribute};
     ((struct vb_keyval *)vb_object_at(key, VB_KIND_KEYVAL))->adapter = &adapter;
@@ -57,28 +77,28 @@ struct grequest {
 static int query_grequest(void *argument, MPI_Status *status)
 {
     struct grequest *user = argument;
-    struct vb_mpich_status theirs = {0};
-    vb_to_mpich_status(&theirs, status);
+    vb_foreign_status theirs = {0};
+    vb_to_foreign_status(&theirs, status);
     int code = user->query ? user->query(user->state, (void *)&theirs) : MPI_SUCCESS;
-    vb_from_mpich_status(&theirs, status);
-    return vb_from_mpich_errorcode(code);
+    vb_from_foreign_status(&theirs, status);
+    return vb_from_foreign_errorcode(code);
 }
 
 static int release_grequest(void *argument)
 {
     struct grequest user = *(struct grequest *)argument;
     free(argument);
-    return user.release ? vb_from_mpich_errorcode(user.release(user.state)) : MPI_SUCCESS;
+    return user.release ? vb_from_foreign_errorcode(user.release(user.state)) : MPI_SUCCESS;
 }
 
 static int cancel_grequest(void *argument, int complete)
 {
     struct grequest *user = argument;
-    return user->cancel ? vb_from_mpich_errorcode(user->cancel(user->state, complete))
+    return user->cancel ? vb_from_foreign_errorcode(user->cancel(user->state, complete))
                         : MPI_SUCCESS;
 }
 
-int vb_mpich_grequest_start(MPI_Grequest_query_function *query, MPI_Grequest_free_function *release,
+int vb_foreign_grequest_start(MPI_Grequest_query_function *query, MPI_Grequest_free_function *release,
                             MPI_Grequest_cancel_function *cancel, void *state, MPI_Request *request)
 {
     struct grequest *user = VB_NEW(struct grequest);
@@ -91,9 +111,9 @@ int vb_mpich_grequest_start(MPI_Grequest_query_function *query, MPI_Grequest_fre
 }
 
 // A count is passed in a register, so the 64-bit type serves functions that take an int.
-typedef int conversion_function(void *user_buffer, int type, MPI_Count count, void *file_buffer,
+typedef int conversion_function(void *user_buffer, vb_foreign_handle type, MPI_Count count, void *file_buffer,
                                 MPI_Offset position, void *state);
-typedef int extent_function(int type, MPI_Aint *extent, void *state);
+typedef int extent_function(vb_foreign_handle type, MPI_Aint *extent, void *state);
 
 struct datarep {
     vb_callback *read, *write, *extent;
@@ -103,8 +123,8 @@ struct datarep {
 static int convert(vb_callback *function, void *user_buffer, MPI_Datatype type, MPI_Count count,
                    void *file_buffer, MPI_Offset position, const struct datarep *user)
 {
-    return vb_from_mpich_errorcode(
-        ((conversion_function *)function)(user_buffer, vb_to_mpich_handle(type, VB_KIND_TYPE),
+    return vb_from_foreign_errorcode(
+        ((conversion_function *)function)(user_buffer, vb_to_foreign_handle(type, VB_KIND_TYPE),
                                           count, file_buffer, position, user->state));
 }
 
@@ -125,8 +145,8 @@ static int write_datarep(void *user_buffer, MPI_Datatype type, MPI_Count count, 
 static int measure_datarep(MPI_Datatype type, MPI_Aint *extent, void *argument)
 {
     const struct datarep *user = argument;
-    return vb_from_mpich_errorcode(((extent_function *)user->extent)(
-        vb_to_mpich_handle(type, VB_KIND_TYPE), extent, user->state));
+    return vb_from_foreign_errorcode(((extent_function *)user->extent)(
+        vb_to_foreign_handle(type, VB_KIND_TYPE), extent, user->state));
 }
 
 static int register_datarep(const char *name, struct datarep functions)
@@ -140,7 +160,7 @@ static int register_datarep(const char *name, struct datarep functions)
     return error;
 }
 
-int vb_mpich_register_datarep(const char *name, MPI_Datarep_conversion_function *read,
+int vb_foreign_register_datarep(const char *name, MPI_Datarep_conversion_function *read,
                               MPI_Datarep_conversion_function *write,
                               MPI_Datarep_extent_function *extent, void *state)
 {
@@ -148,7 +168,7 @@ int vb_mpich_register_datarep(const char *name, MPI_Datarep_conversion_function 
                                                    (vb_callback *)extent, state});
 }
 
-int vb_mpich_register_datarep_c(const char *name, MPI_Datarep_conversion_function_c *read,
+int vb_foreign_register_datarep_c(const char *name, MPI_Datarep_conversion_function_c *read,
                                 MPI_Datarep_conversion_function_c *write,
                                 MPI_Datarep_extent_function *extent, void *state)
 {

@@ -1,0 +1,61 @@
+// What Open MPI's C library has beyond the standard, where it is neither an alias nor unserved.
+#include "api/openmpi/extensions.h"
+#include "api/foreign/special.h"
+#include "boot/boot.h"
+
+#define CALLBACKS(prefix)                                                                          \
+    VB_FOREIGN_DUP_FN(prefix##_DUP_FN)                                                             \
+    VB_EXPORT __typeof__(copy_nothing) prefix##_NULL_COPY_FN                                       \
+        __attribute__((alias("copy_nothing")));                                                    \
+    VB_EXPORT __typeof__(delete_nothing) prefix##_NULL_DELETE_FN                                   \
+        __attribute__((alias("delete_nothing")))
+
+static int copy_nothing(VB_UNUSED intptr_t handle, VB_UNUSED int key, VB_UNUSED void *state,
+                        VB_UNUSED void *value, VB_UNUSED void *copy, int *keep)
+{
+    *keep = false;
+    return MPI_SUCCESS;
+}
+
+static int delete_nothing(VB_UNUSED intptr_t handle, VB_UNUSED int key, VB_UNUSED void *value,
+                          VB_UNUSED void *state)
+{
+    return MPI_SUCCESS;
+}
+
+CALLBACKS(OMPI_C_MPI);
+CALLBACKS(OMPI_C_MPI_COMM);
+CALLBACKS(OMPI_C_MPI_TYPE);
+CALLBACKS(OMPI_C_MPI_WIN);
+
+VB_FOREIGN_CXX_CALLBACK(ompi_op_set_cxx_callback)
+
+// The key MPIX_FT tells whether the job goes on after a rank fails.
+int vb_openmpi_comm_get_attr(MPI_Comm comm, int key, void *value, int *flag)
+{
+    static const int answers[] = {false, true};
+    bool is_ft = key == VB_FOREIGN_MPIX_FT;
+    int error = PMPI_Comm_get_attr(comm, is_ft ? MPI_TAG_UB : key, value, flag);
+    if (!error && is_ft)
+        *(const int **)value = &answers[vb_boot.fault_tolerant];
+    return error;
+}
+
+// OMPI_COMM_TYPE_HWTHREAD is 1, and the others follow up to OMPI_COMM_TYPE_CLUSTER. Open MPI too
+// takes a board for a host, and a computing unit for the cluster.
+int vb_openmpi_comm_split_type(MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm *made)
+{
+    static const char *const resources[] = {
+        "PU",      "Core",     "L1Cache",           "L2Cache",          "L3Cache",
+        "Package", "NUMANode", "mpi_shared_memory", "mpi_shared_memory"};
+    enum { COMPUTING_UNIT = VB_LENGTH(resources) + 1, CLUSTER };
+    if (type == COMPUTING_UNIT || type == CLUSTER)
+        return PMPI_Comm_split(comm, 0, key, made);
+    if (type < 1 || type > CLUSTER)
+        return PMPI_Comm_split_type(comm, type, key, info, made);
+    PMPI_Info_create(&info);
+    PMPI_Info_set(info, "mpi_hw_resource_type", resources[type - 1]);
+    int error = PMPI_Comm_split_type(comm, MPI_COMM_TYPE_HW_GUIDED, key, info, made);
+    PMPI_Info_free(&info);
+    return error;
+}

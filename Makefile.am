@@ -20,6 +20,7 @@ CORE_LIBS = $(RDMACM_LIBS) $(VERBS_LIBS) $(HWLOC_LIBS) $(PMI2_LIBS) -ldl -lm
 
 include src/util/Makefile.inc
 include src/boot/Makefile.inc
+include src/loader/Makefile.inc
 include src/transport/Makefile.inc
 include src/core/Makefile.inc
 include src/dt/Makefile.inc

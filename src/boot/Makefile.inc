@@ -15,6 +15,7 @@ libcore_a_SOURCES += \
 	src/boot/place.c src/boot/place.h \
 	src/boot/pmi2.c \
 	src/boot/pmix.c \
+	src/boot/rank_mark.c src/boot/rank_mark.h \
 	src/boot/report.c \
 	src/boot/spawn.c src/boot/spawn.h \
 	src/boot/transport_table.h \

@@ -1,9 +1,12 @@
 #include "boot/launcher.h"
+#include "boot/mpirun.h"
+#include "boot/rank_mark.h"
 #include "util/counter.h"
 #include "util/diagnostic.h"
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 const struct vb_launcher *vb_launcher; // NULL in a singleton.
@@ -40,6 +43,12 @@ sigset_t vb_block_signals(void)
     return before;
 }
 
+// Our mpirun sets Open MPI's variables too, and one of Hydra's that Open MPI does not.
+static bool is_only_for_scripts(const char *variable)
+{
+    return strncmp(variable, "OMPI_", 5) == 0 && getenv("MPI_LOCALNRANKS");
+}
+
 bool vb_check_alone(void)
 {
     static const struct {
@@ -55,11 +64,14 @@ bool vb_check_alone(void)
                               "mpirun, or Hydra 4 without -pmi-port.");
     for (size_t index = 0; index < VB_LENGTH(signs); index++) {
         long tasks = number_in(signs[index].variable);
-        if (tasks > 1)
+        if (tasks > 1 && !is_only_for_scripts(signs[index].variable))
             return vb_fail(false,
                            "this is one of %ld tasks, but their launcher offers neither PMI-2 nor "
                            "PMIx. %s If each is meant to be a job of its own, unset %s.",
                            tasks, signs[index].remedy, signs[index].variable);
     }
+    if (!getenv("MPI_LOCALNRANKS") && vb_rank_mark_is_inherited())
+        vb_warn("this runs as a job of one rank, since a wrapper such as \"env -i\" has dropped "
+                "mpirun's variables. To join the job, pass on PMI_* and " VB_MPIRUN_VARIABLE ".");
     return true;
 }

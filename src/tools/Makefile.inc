@@ -10,7 +10,6 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/connect_back.c src/tools/mpirun/connect_back.h \
 	src/tools/mpirun/controller.c src/tools/mpirun/controller.h \
 	src/tools/mpirun/dispatch.c \
-	src/tools/mpirun/elf.c src/tools/mpirun/elf.h \
 	src/tools/mpirun/exec.c \
 	src/tools/mpirun/failures.c \
 	src/tools/mpirun/hang.c \

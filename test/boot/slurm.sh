@@ -57,6 +57,17 @@ if is_full; then
     check_output '^rank '{0,1,254,255}' of 256, program 0, 128 on its host$'
 fi
 
+# A program whose RPATH leads to another library of the same name.
+if [ -e "$TEST_BUILD/lib/verbatim/mpich" ]; then
+    cc -shared -o libmpi.so.12 -Wl,-soname,libmpi.so.12 -x c - <<<'int MPI_Init(void) { return 1; } int MPI_Finalize(void) { return 1; }'
+    cc -w -o foreign -x c - -x none libmpi.so.12 -Wl,--disable-new-dtags,-rpath,"$PWD" \
+        <<<'int MPI_Init(void *, void *), MPI_Finalize(void); int main(void) { return MPI_Init(0, 0) || MPI_Finalize(); }'
+    check_fails ./foreign
+    LD_AUDIT=$TEST_BUILD/lib/verbatim/loader.so check_ok srun --mpi=pmi2 -N 2 -n 2 nice ./foreign
+    LD_AUDIT=$TEST_BUILD/lib/verbatim/loader.so check_fails srun --mpi=none -N 2 -n 2 ./foreign
+    check_output 'one of 2 tasks'
+fi
+
 check_fails srun --mpi=none -n 4 scenario ring
 check_output 'one of 4 tasks.*srun --mpi=pmi2'
 check_no_output '^rank'

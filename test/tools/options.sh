@@ -13,6 +13,8 @@ check_sorted() {
 
 check_sorted '0/2 1/2' mpiexec -np 2 sh -c 'echo $PMI_RANK/$PMI_SIZE'
 check_sorted '0/2 1/2' mpirun --n=2 -- sh -c 'echo $MPI_LOCALRANKID/$MPI_LOCALNRANKS'
+check_sorted '0/2,0/2,0 1/2,1/2,1' mpirun -n 2 sh -c 'echo $OMPI_COMM_WORLD_RANK/$OMPI_COMM_WORLD_SIZE,\
+$OMPI_COMM_WORLD_LOCAL_RANK/$OMPI_COMM_WORLD_LOCAL_SIZE,$OMPI_COMM_WORLD_NODE_RANK'
 check_sorted 'a0 b1 b2' mpirun -n 1 sh -c 'echo a$PMI_RANK' : -n 2 sh -c 'echo b$PMI_RANK'
 check_ok mpirun -n 1 printf '[%s]' '' -n 'a  b' '"$c'
 check_equal "$output" '[][-n][a  b]["$c]'
@@ -97,7 +99,7 @@ refused 2 'number of seconds' --timeout soon true
 refused 2 'none, hwthread' --bind-to chair true
 refused 2 'slot, node' --map-by ppr:2 true
 refused 2 'PE=N' --map-by core:sideways true
-refused 2 'mpich or standard' --abi openmpi true
+refused 2 'mpich, openmpi or standard' --abi lam true
 refused 2 'port_min_v4 is "low", but must be a number' --mca btl_tcp_port_min_v4 low true
 refused 2 'LOW:HIGH' -genv MPIEXEC_PORT_RANGE 50000 true
 refused 2 'only 2' --stdin 2 -n 2 true

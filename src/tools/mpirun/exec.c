@@ -1,4 +1,5 @@
 // A new process's last steps before it is a rank: its directory, environment and program.
+#include "boot/rank_mark.h"
 #include "tools/mpirun/abi.h"
 #include "tools/mpirun/agent.h"
 #include "util/diagnostic.h"
@@ -31,6 +32,21 @@ static void put_number(const char *name, int number)
     putenv(vb_format("%s=%d", name, number));
 }
 
+// By Hydra's names and by Open MPI's, for scripts.
+static void put_place_in_job(const struct plan *plan, int index)
+{
+    put_number("PMI_RANK", plan->ranks[index].rank);
+    put_number("PMI_SIZE", plan->size);
+    put_number("MPI_LOCALRANKID", index);
+    put_number("MPI_LOCALNRANKS", plan->rank_count);
+    put_number("OMPI_COMM_WORLD_RANK", plan->ranks[index].rank);
+    put_number("OMPI_COMM_WORLD_SIZE", plan->size);
+    put_number("OMPI_COMM_WORLD_LOCAL_RANK", index);
+    put_number("OMPI_COMM_WORLD_LOCAL_SIZE", plan->rank_count);
+    put_number("OMPI_COMM_WORLD_NODE_RANK", index);
+    put_number("OMPI_UNIVERSE_SIZE", plan->universe_size);
+}
+
 // mpirun may itself be a task of another launcher, which its ranks must not find.
 static void forget_other_launchers(void)
 {
@@ -44,7 +60,7 @@ static void forget_other_launchers(void)
 // Our own descriptors may lie above the limit that the rank gets back.
 static int pass_descriptor(const char *variable, int fd, int still_needed)
 {
-    int number = 10; // Scripts use those up to 9, and inherited ones are the user's.
+    int number = VB_FIRST_RANK_FD; // Inherited ones are the user's.
     while (number != fd && (number == still_needed || fcntl(number, F_GETFD) == 0))
         number++;
     dup2(fd, number);
@@ -57,7 +73,9 @@ static int pass_descriptor(const char *variable, int fd, int still_needed)
 // rank would take itself for a whole job. Apptainer warns of one that has only the older prefix.
 static void pass_into_container(const char *file)
 {
-    static const char *const ours[] = {"PMI_", "MPI_LOCAL", VB_MPIRUN_VARIABLE, VB_SETTING_PREFIX};
+    static const char *const ours[] = {
+        "PMI_",           "MPI_LOCAL",        "OMPI_COMM_WORLD_", "OMPI_UNIVERSE_SIZE",
+        OPEN_MPI_STOPPER, VB_MPIRUN_VARIABLE, VB_SETTING_PREFIX};
     if (strcmp(basename(file), "apptainer") != 0 && strcmp(basename(file), "singularity") != 0)
         return;
     for (size_t entry = 0; environ[entry]; entry++)
@@ -104,10 +122,7 @@ void exec_rank(const struct plan *plan, int index, int pmi_fd, int control_fd)
     put_variables(plan->environment);
     put_variables(program->environment);
     forget_other_launchers();
-    put_number("PMI_RANK", plan->ranks[index].rank);
-    put_number("PMI_SIZE", plan->size);
-    put_number("MPI_LOCALRANKID", index);
-    put_number("MPI_LOCALNRANKS", plan->rank_count);
+    put_place_in_job(plan, index);
 
     if (chdir(program->directory) == 0)
         setenv("PWD", program->directory, true);
@@ -119,8 +134,11 @@ void exec_rank(const struct plan *plan, int index, int pmi_fd, int control_fd)
         give_up(control_fd, 127,
                 vb_format("there is no program \"%s\" on PATH or in %s", program->argv[0],
                           get_current_dir_name()));
-    if (!abi_prepare(file, plan->abi))
-        give_up(control_fd, 126, vb_failure());
+    abi_use_loader(plan->abi);
+    if (plan->size > 1 || *plan->port) {
+        abi_stop_open_mpi();
+        vb_rank_mark_set(control_fd);
+    }
 
     control_fd = pass_descriptor(VB_MPIRUN_VARIABLE, control_fd, pmi_fd);
     pass_descriptor("PMI_FD", pmi_fd, -1);

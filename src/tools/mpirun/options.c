@@ -259,8 +259,8 @@ static void set_ssh(char **values)
 
 static void set_abi(char **values)
 {
-    if (!is_among(values[0], strlen(values[0]), "auto mpich standard", strncmp))
-        refuse(values[0], "auto, mpich or standard");
+    if (!is_among(values[0], strlen(values[0]), "auto mpich openmpi standard", strncmp))
+        refuse(values[0], "auto, mpich, openmpi or standard");
     options.abi = values[0];
 }
 
@@ -320,7 +320,8 @@ static const struct option {
     {"with-ft", MAYBE_FT_MODE, set_ft, NULL, "--with-ft", "let the job go on when a rank fails"},
     {"stats", 0, ask_for_stats, NULL, "--stats", "summarise the time spent in MPI"},
     {"trace", 1, ask_for_trace, NULL, "--trace FILE", "write a timeline for Perfetto"},
-    {"abi", 1, set_abi, NULL, "--abi mpich", "for a script that loads an MPICH-built module"},
+    {"abi", 1, set_abi, NULL, "--abi mpich",
+     "what a plain libmpi.so is: mpich, openmpi or standard"},
     {"launcher bootstrap", 1, set_launcher, NULL, "--launcher ssh|srun",
      "how to reach other hosts"},
     {"ssh launcher-exec bootstrap-exec", 1, set_ssh, NULL, "--ssh COMMAND",

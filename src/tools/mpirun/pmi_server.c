@@ -53,8 +53,9 @@ static void greet(struct child *child, const struct pmi_request *request)
 {
     static const char answer[] = "cmd=response_to_init pmi_version=2 pmi_subversion=0 rc=0\n";
     if (strcmp(pmi_field(request, "pmi_version"), "2") != 0)
-        refuse(child, "the program has loaded another MPI library, which speaks PMI-1. If it is "
-                      "MPICH, MVAPICH or Intel MPI, add \"--abi mpich\" to run it on Verbatim");
+        refuse(child, "the program has loaded another MPI library, which speaks PMI-1. Link it "
+                      "dynamically and let LD_AUDIT reach it (in a container, by \"--abi mpich\"), "
+                      "or compile it again with Verbatim's mpicc");
     else
         channel_write(&child->pmi, answer, strlen(answer));
 }

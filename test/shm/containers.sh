@@ -76,6 +76,7 @@ exec env -i PATH="$PATH" "${kept[@]}" "$@"
 END
     chmod +x apptainer
     check_work mpirun ./apptainer "${apart[@]}"
+    check_equal "$(mpirun -n 1 ./apptainer printenv OMPI_COMM_WORLD_LOCAL_SIZE)" 1
 
     check_status 3 mpirun -n 2 "${sealed[@]}" sh -c 'contained lose || exit; exec sleep 60'
     check_output '^rank 1 is gone'

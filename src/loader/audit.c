@@ -53,10 +53,8 @@ static struct renamed *renamed_in(uintptr_t cookie)
     return cookie & 1 ? (struct renamed *)(cookie - 1) : NULL;
 }
 
-static bool clashes(const char *ours, uintptr_t requester)
+static bool clashes(const char *ours, const struct link_map *map)
 {
-    const struct link_map *map =
-        renamed_in(requester) ? renamed_in(requester)->map : (struct link_map *)requester;
     if (!is_adding || !program_abi || abi_at(ours) == program_abi || abi_at(map->l_name))
         return false;
     REFUSE(is_starting, *map->l_name ? map->l_name : "the program", " needs the ",
@@ -67,13 +65,16 @@ static bool clashes(const char *ours, uintptr_t requester)
 
 EXPORT char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
 {
-    const char *lacking, *ours = redirect(name, flag != LA_SER_ORIG, &lacking);
+    const struct link_map *requester =
+        renamed_in(*cookie) ? renamed_in(*cookie)->map : (struct link_map *)*cookie;
+    const char *wanted = flag == LA_SER_ORIG ? without_unused_cxx(name, requester) : name;
+    const char *lacking, *ours = redirect(wanted, flag != LA_SER_ORIG, &lacking);
     substitute = NULL;
     if (lacking)
         REFUSE(is_starting, "the program needs ", lacking,
                ", an MPI library that this Verbatim cannot stand in for. Compile the program "
                "again with Verbatim's mpicc");
-    if (lacking || (ours && clashes(ours, *cookie)))
+    if (lacking || (ours && clashes(ours, requester)))
         return NULL;
     substitute = flag == LA_SER_ORIG ? NULL : ours;
     return (char *)(ours ? ours : name);

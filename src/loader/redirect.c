@@ -8,8 +8,8 @@
 const struct abi abis[ABI_COUNT] = {
     {"mpich", "/verbatim/mpich", "libmpi.so.12", "libmpi"},
     {"openmpi", "/verbatim/openmpi", "libmpi.so.40", "libmpi"},
-    {"standard", "", "libmpi_abi.so.1",
-     "libmpi_abi.so."}, // It may share /usr/lib with another MPI.
+    // It may share /usr/lib with another MPI.
+    {"standard", "", "libmpi_abi.so.1", "libmpi_abi.so."},
 };
 
 static char folder[PATH_MAX];
@@ -61,6 +61,18 @@ static bool is_c_library(const char *soname)
 {
     return after(soname, "libmpi.so.") || after(soname, "libmpich.so.") ||
            after(soname, "libmpi_abi.so.");
+}
+
+const char *without_unused_cxx(const char *name, const struct link_map *requester)
+{
+    if (!after(name, "libmpicxx.so.") && !after(name, "libmpichcxx.so."))
+        return name;
+    for (const struct link_map *map = requester; map; map = map->l_next) {
+        const char *file = *map->l_name ? map->l_name : "/proc/self/exe";
+        if (elf_has_symbol(file, "_ZN3MPI") || elf_has_symbol(file, "_ZNK3MPI"))
+            return name;
+    }
+    return "libmpi.so.12";
 }
 
 const char *redirect(const char *name, bool is_candidate, const char **lacking)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "util/compiler.h"
+#include <link.h>
 
 struct abi {
     const char *name;    // For --abi.
@@ -19,6 +20,11 @@ const char *library_folder(void);
 
 // The ABI whose folder holds a library at this path, or NULL.
 const struct abi *abi_at(const char *path);
+
+// MPICH's C++ wrapper links its library of the removed C++ bindings to every program. Unless the
+// requester or a later library uses them, this gives the C library's name in place of that one.
+// Otherwise MPICH's own is loaded, which only calls the C library.
+const char *without_unused_cxx(const char *name, const struct link_map *requester);
 
 // For a name or a path that ld.so is about to look for: the path of our library, which lasts until
 // the next call, or NULL. Then `lacking` is the soname if it is that of an MPI, else NULL.

@@ -14,6 +14,10 @@ int vb_type_create_list(int combiner, bool large, int64_t count, const int64_t *
 int vb_type_create_subarray(bool large, int ndims, const int64_t *sizes, const int64_t *subsizes,
                             const int64_t *starts, int order, struct vb_type *old,
                             struct vb_type **type);
+// Whether a new type's extent covers the padding of its parts, as in Open MPI, and not only their
+// data, as in the standard. It matters only with unaligned displacements.
+VB_EXTERN bool vb_type_nests_padding;
+
 // A block size of 19 in `dargs`, where 19 itself is MPI_DISTRIBUTE_DFLT_DARG. Only other ABIs can
 // ask for it.
 #define VB_DARG_19 INT32_MIN

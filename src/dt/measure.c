@@ -1,8 +1,11 @@
 // Sizes, bounds and element counts, as the standard defines them on the type map. Sums are taken
 // in 128 bits and checked as they grow.
+#include "dt/construct.h"
 #include "dt/definition.h"
 #include "util/diagnostic.h"
 #include <inttypes.h>
+
+bool vb_type_nests_padding;
 
 struct bound {
     bool known;
@@ -10,7 +13,7 @@ struct bound {
 };
 
 struct type_totals {
-    struct bound data_low, data_high, lb_marker, ub_marker;
+    struct bound data_low, data_high, padded_high, lb_marker, ub_marker;
     __int128 size, elements;
     bool contiguous, ascending, overflows;
     uint8_t element, alignment;
@@ -62,6 +65,7 @@ static void cover(struct type_totals *tally, const struct vb_type *type, int64_t
     if (type->size) {
         lower(&tally->data_low, low + type->true_lb);
         lift(&tally->data_high, high + type->true_lb + type->true_extent);
+        lift(&tally->padded_high, high + type->lb + type->extent);
     }
 }
 
@@ -123,7 +127,8 @@ static void tally_strided(struct type_totals *tally, const struct vb_type_layout
 // Markers decide where there are any. Otherwise the data does, padded to its alignment.
 static void find_bounds(const struct type_totals *tally, __int128 *lb, __int128 *ub)
 {
-    struct bound low = tally->data_low, high = tally->data_high;
+    struct bound low = tally->data_low;
+    struct bound high = vb_type_nests_padding ? tally->padded_high : tally->data_high;
     if (tally->ub_marker.known)
         lower(&low, tally->ub_marker.at);
     if (tally->lb_marker.known)

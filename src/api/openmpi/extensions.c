@@ -30,6 +30,32 @@ CALLBACKS(OMPI_C_MPI_WIN);
 
 VB_FOREIGN_CXX_CALLBACK(ompi_op_set_cxx_callback)
 
+// A program's buffers and files are laid out by the extents that Open MPI gave it.
+__attribute__((constructor)) static void measure_as_open_mpi(void)
+{
+    vb_type_nests_padding = true;
+}
+
+// Programs take the version to tell which constants they have, and its header lacks those of 4.1.
+int vb_openmpi_get_version(int *version, int *subversion)
+{
+    int error = PMPI_Get_version(version, subversion);
+    if (!error)
+        *version = 4, *subversion = 0;
+    return error;
+}
+
+// Its header has no handles for these.
+int vb_openmpi_abi_get_fortran_info(MPI_Info *info)
+{
+    static const char *const keys[] = {"mpi_logical16_supported", "mpi_integer16_supported",
+                                       "mpi_real2_supported", "mpi_complex4_supported"};
+    int error = PMPI_Abi_get_fortran_info(info);
+    for (size_t at = 0; !error && at < VB_LENGTH(keys); at++)
+        PMPI_Info_set(*info, keys[at], "false");
+    return error;
+}
+
 // The key MPIX_FT tells whether the job goes on after a rank fails.
 int vb_openmpi_comm_get_attr(MPI_Comm comm, int key, void *value, int *flag)
 {

@@ -1,17 +1,20 @@
 #!/bin/bash
-# Debian's own binaries for MPICH run unchanged: NetPIPE, and ScaLAPACK's test of LU in Fortran.
+# Debian's own binaries for MPICH and for Open MPI run unchanged: NetPIPE, and ScaLAPACK's test of LU
+# in Fortran.
 #
-# run: on=shm,ib sanitize=no limit=120
+# run: on=shm,ib sanitize=no limit=120 args=mpich
+# run: on=shm,ib sanitize=no limit=120 args=openmpi
 . "$TEST_ROOT/test/support/check.sh"
 
-[ -d "$TEST_BUILD/lib/verbatim/mpich" ] || skip "this build has no MPICH ABI"
-need_command NPmpich2
-solver=$(find /usr/lib/*/scalapack/mpich-tests -name xdlu) || skip "scalapack-mpi-test is not installed"
+[ -d "$TEST_BUILD/lib/verbatim/$1" ] || skip "this build has no ABI for $1"
+netpipe=NP${1/mpich/mpich2}
+need_command "$netpipe"
+solver=$(find /usr/lib/*/scalapack/"$1"-tests -name xdlu) || skip "scalapack-mpi-test is not installed"
 
 # Only Verbatim warns of this, which shows that it is what runs.
 export VERBATIM_NO_SUCH_SETTING=1
 
-check_ok mpirun -n 2 NPmpich2 -i -n 2 -u "$(quick_or_full 100000 4000000)"
+check_ok mpirun -n 2 "$netpipe" -i -n 2 -u "$(quick_or_full 100000 4000000)"
 check_output VERBATIM_NO_SUCH_SETTING 'Integrity check passed'
 check_no_output failed
 
@@ -35,5 +38,5 @@ cat >LU.dat <<'END'
 1.0    threshold
 F      no refinement: PDGERFS reads unset variables, and hangs with any MPI
 END
-check_ok mpirun -n 2 "$solver"
+check_ok mpirun -n 2 nice "$solver"
 check_output VERBATIM_NO_SUCH_SETTING ' 2 tests completed and passed residual' ' 0 tests completed and failed'

@@ -24,11 +24,14 @@ char COMMON(argvs_null);
 
 const struct vb_sentinels vb_sentinels[2] = {{SENTINELS}, {SENTINELS}};
 
-// Version 4.0 has the second names.
+// Programs built with version 4.0 refer to the second names.
 #define F08_HANDLE(name, value)                                                                    \
     const MPI_Fint vb_##name VB_NAMED("__mpi_f08_types_MOD_" #name) = (value);                     \
     VB_FORTRAN_EXPORT const MPI_Fint ompi_f08_##name = (value)
 #include "generated/openmpi/modules.h"
+F08_HANDLE(mpi_2complex, 26);
+F08_HANDLE(mpi_2double_complex, 27);
+F08_HANDLE(mpi_cxx_complex, 55);
 
 // Version 5 moved the types to a module that the module mpi uses too.
 #define COMPARISONS(kind)                                                                          \

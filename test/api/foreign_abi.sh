@@ -1,0 +1,88 @@
+#!/bin/bash
+# Programs that another MPI's own compilers built, in C, C++ and each Fortran interface, run on
+# Verbatim.
+#
+# run: on=shm sanitize=no args=mpich
+# run: on=shm sanitize=no args=openmpi
+. "$TEST_ROOT/test/support/check.sh"
+. "$TEST_ROOT/test/api/support/foreign.sh" "$1"
+
+programs=$TEST_ROOT/test/api/programs
+flags=(-w -D_GNU_SOURCE -I"$TEST_ROOT/test")
+if [ "$abi" = mpich ]; then
+    check cc "${flags[@]}" "$programs/removed.c" "$our_c" -o removed -lm
+    check_ok mpirun -n 1 ./removed
+fi
+for source in threaded_handles.c programs/numbering.c; do
+    check cc "${flags[@]}" -I"$TEST_BUILD/src/generated/$abi" "$TEST_ROOT/test/api/$source" "$our_c" \
+        -o "$(basename $source .c)" -pthread -lm
+done
+check_ok mpirun -n 2 ./threaded_handles
+check_ok mpirun -n 1 ./numbering
+
+need_their_compilers
+
+# With an RPATH that leads to the real library. Without PIE, the program has copies of its variables.
+check "mpicc.$abi" "${flags[@]}" "$TEST_ROOT/test/api/abi_values.c" -o abi_values -lm -no-pie -fno-pie \
+    -Wl,--disable-new-dtags,-rpath,"$(dirname "$their_c")"
+check_ok mpirun -n 2 nice sh -c ./abi_values
+check_equal "$output" ''
+check_ok mpirun -n 2 env -u LD_AUDIT LD_PRELOAD="$(echo "$folder"/*)" ./abi_values
+
+check "mpicc.$abi" "${flags[@]}" -fPIC "$programs/foreign.c" -o foreign -lm
+check_ok mpirun -n 2 env -u LD_AUDIT LD_LIBRARY_PATH="$folder" ./foreign
+
+# Open MPI takes no array sections, and its version 4 lacks one procedure that old.f calls.
+sources=(old.f module.f90 plain_f08.f90) newer=()
+if [ "$abi" = mpich ]; then sources+=(modern.f90); else newer=("$folder/libmpi_mpifh.so.40"); fi
+for source in "${sources[@]}"; do
+    check_ok "mpifort.$abi" -w "$programs/$source" "${newer[@]}" -o "${source%.*}"
+    newer=()
+    check_ok mpirun -n 2 "./${source%.*}"
+done
+
+# A profiling library sees each call once, whether it is linked or preloaded.
+cat >tool.c <<'END'
+#include <mpi.h>
+#include <stdio.h>
+int MPI_Finalize(void) { puts("tool in C"); return PMPI_Finalize(); }
+void pmpi_finalize_(int *), mpi_finalize_(int *code) { puts("tool in Fortran"); pmpi_finalize_(code); }
+END
+check "mpifort.$abi" -shared -fPIC tool.c -o libtool.so
+check "mpicc.$abi" "${flags[@]}" "$TEST_ROOT/examples/hello.c" -o hello -L. -ltool -Wl,-rpath,"$PWD"
+check_ok mpirun -n 1 --abi "$abi" nice ./hello
+check_equal "$(grep tool <<<"$output")" 'tool in C'
+check_ok mpirun -n 2 -x LD_PRELOAD="$PWD/libtool.so" ./old
+check_equal "$(grep -c 'tool in Fortran' <<<"$output")" 2
+[ "$abi" = mpich ] || check_no_output 'tool in C' # Open MPI's Fortran calls PMPI_Finalize.
+
+# The C++ wrappers link a library of the removed bindings, which few programs use.
+cat >bindings.cc <<'END'
+#include <cstdio>
+#include <mpi.h>
+__attribute__((noinline)) static int add(const MPI::Comm &comm, int value, const MPI::Datatype &type)
+{
+    comm.Allreduce(MPI::IN_PLACE, &value, 1, type, MPI::SUM);
+    return value;
+}
+int main(int argc, char **argv)
+{
+    MPI::Init(argc, argv);
+    MPI::Intracomm copy = MPI::COMM_WORLD.Dup();
+    MPI::Datatype pair = MPI::INT.Create_contiguous(2);
+    int size = pair.Get_size();
+    pair.Free();
+    std::printf("%d %d %d\n", add(MPI::COMM_WORLD, size, MPI::INT), add(copy, 1, MPI::INT),
+                pair == MPI::DATATYPE_NULL);
+    MPI::Finalize();
+}
+END
+check "mpicxx.$abi" -w bindings.cc -o bindings
+check_ok env VERBATIM_NO_SUCH_SETTING=1 mpirun -n 2 ./bindings
+check_output VERBATIM_NO_SUCH_SETTING '^16 2 1$'
+check "mpicxx.$abi" -w -x c++ - -o linked -Wl,--no-as-needed <<<'#include <mpi.h>
+int main() { return MPI_Init(0, 0) || MPI_Finalize(); }'
+check grep -q cxx.so <(readelf -d linked)
+check_ok mpirun -n 2 ./linked
+check_ok mpirun -n 1 ldd ./linked
+check_equal "$(grep libmpi <<<"$output" | grep -v "$folder")" ''

@@ -34,7 +34,7 @@ check_ok mpirun -n 2 env -u LD_AUDIT LD_LIBRARY_PATH="$folder" ./foreign
 
 # Open MPI takes no array sections, and its version 4 lacks one procedure that old.f calls.
 sources=(old.f module.f90 plain_f08.f90) newer=()
-if [ "$abi" = mpich ]; then sources+=(modern.f90); else newer=("$folder/libmpi_mpifh.so.40"); fi
+if [ "$abi" = mpich ]; then sources+=(modern.f90); else newer=("$folder/libmpi_mpifh.so.40" "$our_c"); fi
 for source in "${sources[@]}"; do
     check_ok "mpifort.$abi" -w "$programs/$source" "${newer[@]}" -o "${source%.*}"
     newer=()
@@ -46,7 +46,8 @@ cat >tool.c <<'END'
 #include <mpi.h>
 #include <stdio.h>
 int MPI_Finalize(void) { puts("tool in C"); return PMPI_Finalize(); }
-void pmpi_finalize_(int *), mpi_finalize_(int *code) { puts("tool in Fortran"); pmpi_finalize_(code); }
+void pmpi_finalize_(int *);
+void mpi_finalize_(int *code) { puts("tool in Fortran"); pmpi_finalize_(code); }
 END
 check "mpifort.$abi" -shared -fPIC tool.c -o libtool.so
 check "mpicc.$abi" "${flags[@]}" "$TEST_ROOT/examples/hello.c" -o hello -L. -ltool -Wl,-rpath,"$PWD"

@@ -33,7 +33,7 @@
     X(COMPLEX,                 0x1b, float,       2,  8, COMPLEX,         VB_F32) \
     X(DOUBLE_PRECISION,        0x1c, double,      1,  8, FLOATING,        VB_F64) \
     X(DOUBLE_COMPLEX,          0x1d, double,      2, 16, COMPLEX,         VB_F64) \
-    X(CHARACTER,               0x1e, char,        1,  1, TEXT,            VB_U8) \
+    X(CHARACTER,               0x1e, char,        1,  1, BYTE,            VB_U8) \
     X(LONG_DOUBLE,             0x20, long double, 1, 16, FLOATING,        VB_LONG_DOUBLE) \
     X(C_LONG_DOUBLE_COMPLEX,   0x24, long double, 2, 32, COMPLEX,         VB_LONG_DOUBLE) \
     X(CXX_LONG_DOUBLE_COMPLEX, 0x25, long double, 2, 32, COMPLEX,         VB_LONG_DOUBLE) \
@@ -117,6 +117,7 @@ const struct vb_element vb_elements[VB_ELEMENT_IDS] = {
 struct vb_type vb_element_types[VB_ELEMENT_IDS] = {
     BASIC_ELEMENTS(BASIC_TYPE)
     PAIR_ELEMENTS(PAIR_TYPE)
+    [VB_ELEMENT_NONE] = {.dense = true, .contiguous = true, .ascending = true, .alignment = 1},
     TYPE(VB_ELEMENT_LB, .dense = true, .contiguous = true, .alignment = 1, .has_lb_marker = true)
     TYPE(VB_ELEMENT_UB, .dense = true, .contiguous = true, .alignment = 1, .has_ub_marker = true)
 };

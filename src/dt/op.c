@@ -10,22 +10,23 @@
 #define ALIGN_FROM 2048 // Bytes from which it pays to align the stores to cache lines.
 
 #define GROUP(name) (1U << VB_GROUP_##name)
-#define INTEGERS (GROUP(C_INTEGER) | GROUP(FORTRAN_INTEGER))
+#define INTEGERS (GROUP(C_INTEGER) | GROUP(FORTRAN_INTEGER) | GROUP(BYTE))
 #define ORDERED (INTEGERS | GROUP(FLOATING))
 
-// Each predefined operation, with the groups of elements that it computes on.
+// Each predefined operation, with the groups of elements that it computes on. The standard gives
+// bytes and Fortran's integers fewer, but programs rely on what other libraries allow.
 // clang-format off
 #define OPERATIONS(X) \
     X(SUM, ORDERED | GROUP(COMPLEX)) \
     X(PROD, ORDERED | GROUP(COMPLEX)) \
     X(MIN, ORDERED) \
     X(MAX, ORDERED) \
-    X(BAND, INTEGERS | GROUP(BYTE)) \
-    X(BOR, INTEGERS | GROUP(BYTE)) \
-    X(BXOR, INTEGERS | GROUP(BYTE)) \
-    X(LAND, GROUP(C_INTEGER) | GROUP(LOGICAL)) \
-    X(LOR, GROUP(C_INTEGER) | GROUP(LOGICAL)) \
-    X(LXOR, GROUP(C_INTEGER) | GROUP(LOGICAL)) \
+    X(BAND, INTEGERS) \
+    X(BOR, INTEGERS) \
+    X(BXOR, INTEGERS) \
+    X(LAND, INTEGERS | GROUP(LOGICAL)) \
+    X(LOR, INTEGERS | GROUP(LOGICAL)) \
+    X(LXOR, INTEGERS | GROUP(LOGICAL)) \
     X(MINLOC, GROUP(PAIR)) \
     X(MAXLOC, GROUP(PAIR)) \
     X(REPLACE, 0) \

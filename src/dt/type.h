@@ -30,7 +30,7 @@ VB_EXTERN struct vb_type vb_element_types[VB_ELEMENT_IDS];
 
 #define vb_type_byte (&vb_element_types[VB_ELEMENT_BYTE])
 
-// Does not check the handle. MPI_DATATYPE_NULL gives a type that is not committed.
+// Does not check the handle. MPI_DATATYPE_NULL gives an empty type that is not committed.
 static inline struct vb_type *vb_type_of(MPI_Datatype handle)
 {
     uintptr_t id = (uintptr_t)handle - VB_ELEMENT_HANDLES;

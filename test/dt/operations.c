@@ -1,5 +1,5 @@
-// Every predefined operation on every predefined type: the right values where the standard allows
-// it, and MPI_ERR_OP elsewhere. Then users' operations.
+// Every predefined operation on every predefined type: the right values where it is allowed,
+// and MPI_ERR_OP elsewhere. Then users' operations.
 //
 // run: on=host
 // run: on=host VERBATIM_DATATYPE_SIMD=avx2
@@ -129,8 +129,7 @@ PAIR(long_double_ints, long double, int)
 PAIR(float_floats, float, float)
 PAIR(double_doubles, double, double)
 
-#define C_INTEGER (ARITHMETIC | ORDER | BITWISE | LOGIC)
-#define FORTRAN_INTEGER (ARITHMETIC | ORDER | BITWISE)
+#define WHOLE (ARITHMETIC | ORDER | BITWISE | LOGIC)
 #define REAL (ARITHMETIC | ORDER)
 #define ROW(type, size, ...)                                                                       \
     {                                                                                              \
@@ -144,35 +143,36 @@ static const struct row {
     int allowed;
     reference *draw;
 } rows[] = {
-    ROW(CHAR, 1, C_INTEGER, CHAR_MIN ? signeds : unsigneds),
-    ROW(SIGNED_CHAR, 1, C_INTEGER, signeds),
-    ROW(UNSIGNED_CHAR, 1, C_INTEGER, unsigneds),
-    ROW(SHORT, 2, C_INTEGER, signeds),
-    ROW(UNSIGNED_SHORT, 2, C_INTEGER, unsigneds),
-    ROW(INT, 4, C_INTEGER, signeds),
-    ROW(UNSIGNED, 4, C_INTEGER, unsigneds),
-    ROW(LONG, 8, C_INTEGER, signeds),
-    ROW(UNSIGNED_LONG, 8, C_INTEGER, unsigneds),
-    ROW(LONG_LONG_INT, 8, C_INTEGER, signeds),
-    ROW(UNSIGNED_LONG_LONG, 8, C_INTEGER, unsigneds),
-    ROW(INT8_T, 1, C_INTEGER, signeds),
-    ROW(UINT8_T, 1, C_INTEGER, unsigneds),
-    ROW(INT16_T, 2, C_INTEGER, signeds),
-    ROW(UINT16_T, 2, C_INTEGER, unsigneds),
-    ROW(INT32_T, 4, C_INTEGER, signeds),
-    ROW(UINT32_T, 4, C_INTEGER, unsigneds),
-    ROW(INT64_T, 8, C_INTEGER, signeds),
-    ROW(UINT64_T, 8, C_INTEGER, unsigneds),
-    ROW(AINT, 8, C_INTEGER, signeds),
-    ROW(COUNT, 8, C_INTEGER, signeds),
-    ROW(OFFSET, 8, C_INTEGER, signeds),
-    ROW(INTEGER, 4, FORTRAN_INTEGER, signeds),
-    ROW(INTEGER1, 1, FORTRAN_INTEGER, signeds),
-    ROW(INTEGER2, 2, FORTRAN_INTEGER, signeds),
-    ROW(INTEGER4, 4, FORTRAN_INTEGER, signeds),
-    ROW(INTEGER8, 8, FORTRAN_INTEGER, signeds),
-    ROW(INTEGER16, 16, FORTRAN_INTEGER, signeds),
-    ROW(BYTE, 1, BITWISE, unsigneds),
+    ROW(CHAR, 1, WHOLE, CHAR_MIN ? signeds : unsigneds),
+    ROW(SIGNED_CHAR, 1, WHOLE, signeds),
+    ROW(UNSIGNED_CHAR, 1, WHOLE, unsigneds),
+    ROW(SHORT, 2, WHOLE, signeds),
+    ROW(UNSIGNED_SHORT, 2, WHOLE, unsigneds),
+    ROW(INT, 4, WHOLE, signeds),
+    ROW(UNSIGNED, 4, WHOLE, unsigneds),
+    ROW(LONG, 8, WHOLE, signeds),
+    ROW(UNSIGNED_LONG, 8, WHOLE, unsigneds),
+    ROW(LONG_LONG_INT, 8, WHOLE, signeds),
+    ROW(UNSIGNED_LONG_LONG, 8, WHOLE, unsigneds),
+    ROW(INT8_T, 1, WHOLE, signeds),
+    ROW(UINT8_T, 1, WHOLE, unsigneds),
+    ROW(INT16_T, 2, WHOLE, signeds),
+    ROW(UINT16_T, 2, WHOLE, unsigneds),
+    ROW(INT32_T, 4, WHOLE, signeds),
+    ROW(UINT32_T, 4, WHOLE, unsigneds),
+    ROW(INT64_T, 8, WHOLE, signeds),
+    ROW(UINT64_T, 8, WHOLE, unsigneds),
+    ROW(AINT, 8, WHOLE, signeds),
+    ROW(COUNT, 8, WHOLE, signeds),
+    ROW(OFFSET, 8, WHOLE, signeds),
+    ROW(INTEGER, 4, WHOLE, signeds),
+    ROW(INTEGER1, 1, WHOLE, signeds),
+    ROW(INTEGER2, 2, WHOLE, signeds),
+    ROW(INTEGER4, 4, WHOLE, signeds),
+    ROW(INTEGER8, 8, WHOLE, signeds),
+    ROW(INTEGER16, 16, WHOLE, signeds),
+    ROW(BYTE, 1, WHOLE, unsigneds),
+    ROW(CHARACTER, 1, WHOLE, unsigneds),
     ROW(C_BOOL, 1, LOGIC, unsigneds),
     ROW(CXX_BOOL, 1, LOGIC, unsigneds),
     ROW(LOGICAL, 4, LOGIC, signeds),
@@ -214,7 +214,6 @@ static const struct row {
     ROW(2REAL, 8, LOCATION, float_floats),
     ROW(2DOUBLE_PRECISION, 16, LOCATION, double_doubles),
     ROW(WCHAR, 4, 0, NULL),
-    ROW(CHARACTER, 1, 0, NULL),
     ROW(PACKED, 1, 0, NULL),
 };
 

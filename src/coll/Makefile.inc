@@ -1,6 +1,7 @@
 libcore_a_SOURCES += \
 	src/coll/active.c src/coll/active.h \
 	src/coll/algorithms.h \
+	src/coll/aliases.c src/coll/aliases.h \
 	src/coll/allgather.c \
 	src/coll/alltoall.c \
 	src/coll/bcast.c \

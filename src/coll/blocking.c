@@ -1,5 +1,6 @@
 // The general way of the collectives that finish within their call: straight through shared memory
 // where that serves, and otherwise by a schedule, which the calling thread runs.
+#include "coll/aliases.h"
 #include "coll/recent.h"
 #include "coll/shared_algorithms.h"
 #include "coll/short.h"
@@ -70,9 +71,9 @@ static int run_schedule(const struct vb_plan_key *key, uint64_t id)
     return error;
 }
 
-int vb_coll_run(struct vb_comm *comm, const struct vb_coll_call *call)
+int vb_coll_run(struct vb_comm *comm, struct vb_coll_call *call)
 {
-    int error = vb_coll_check_aliases(comm, call);
+    int error = vb_coll_resolve_aliases(comm, call);
     if (vb_unlikely(error))
         return error;
     struct vb_coll_state *state = vb_coll_state_of(comm);

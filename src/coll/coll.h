@@ -56,7 +56,7 @@ struct vb_coll_call {
 // Before the transports open. Calling it twice is calling it once.
 void vb_coll_listen(void);
 
-int vb_coll_run(struct vb_comm *comm, const struct vb_coll_call *call);
+int vb_coll_run(struct vb_comm *comm, struct vb_coll_call *call);
 int vb_coll_start(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request);
 int vb_coll_persist(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request);
 

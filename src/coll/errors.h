@@ -5,9 +5,6 @@
 #include "core/comm.h"
 #include "p2p/p2p.h"
 
-// MPI_ERR_BUFFER for a call that should have used MPI_IN_PLACE.
-int vb_coll_check_aliases(const struct vb_comm *comm, const struct vb_coll_call *call);
-
 // These return an error class, with vb_failure().
 VB_COLD int vb_coll_failed_upstream(struct vb_comm *comm, int rank);
 VB_COLD int vb_coll_size_differs(int rank, int64_t theirs, int64_t ours);

@@ -1,5 +1,6 @@
 // Collectives that go on after their call. One that waits costs progress nothing: the message that
 // it needs makes it ready.
+#include "coll/aliases.h"
 #include "coll/state.h"
 #include "core/request.h"
 #include "p2p/wait.h"
@@ -170,7 +171,7 @@ static struct coll_request *make(struct vb_comm *comm, const struct vb_coll_call
 
 int vb_coll_start(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request)
 {
-    int error = vb_coll_check_aliases(comm, &call);
+    int error = vb_coll_resolve_aliases(comm, &call);
     if (error)
         return error;
     *request = &make(comm, &call, VB_NONBLOCKING)->request;
@@ -179,7 +180,7 @@ int vb_coll_start(struct vb_comm *comm, struct vb_coll_call call, struct vb_requ
 
 int vb_coll_persist(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request)
 {
-    int error = vb_coll_check_aliases(comm, &call);
+    int error = vb_coll_resolve_aliases(comm, &call);
     if (!error)
         *request = &make(comm, &call, VB_PERSISTENT)->request;
     return error;

@@ -107,17 +107,8 @@ static void check_overlapping_buffers(void)
 {
     MPI_Request request;
     test_case("overlapping buffers");
-    CHECK_CLASS(MPI_Allreduce(in, in, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
-    CHECK_CLASS(MPI_Allgather(&in[rank], 1, MPI_INT, in, 1, MPI_INT, WORLD), MPI_ERR_BUFFER);
+    CHECK_CLASS(MPI_Alltoall(in, 1, MPI_INT, in, 1, MPI_INT, WORLD), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Ialltoall(in, 1, MPI_INT, in, 1, MPI_INT, WORLD, &request), MPI_ERR_BUFFER);
-    CHECK_CLASS(MPI_Scan_init(in, in, 1, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &request),
-                MPI_ERR_BUFFER);
-    if (rank == 0)
-        CHECK_CLASS(MPI_Scatter(in, 1, MPI_INT, in, 1, MPI_INT, 0, WORLD), MPI_ERR_BUFFER);
-    // On rank 0 too, or it would go on alone.
-    CHECK_CLASS(MPI_Exscan(in, in, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
-    CHECK_OK(MPI_Allreduce(in, in, 0, MPI_INT, MPI_SUM, WORLD));
-    CHECK_OK(MPI_Reduce(in, rank == 0 ? out : in, 1, MPI_INT, MPI_SUM, 0, WORLD));
     check_sum(WORLD);
 }
 

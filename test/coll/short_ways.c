@@ -13,7 +13,6 @@ static void check_refusals(MPI_Comm comm)
     CHECK_CLASS(MPI_Allreduce(NULL, &sum, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Allreduce(&own, NULL, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Allreduce(&own, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER);
-    CHECK_CLASS(MPI_Allreduce(&own, &own, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Allreduce(&own, &sum, -1, MPI_INT, MPI_SUM, comm), MPI_ERR_COUNT);
     CHECK_CLASS(MPI_Allreduce(&own, &sum, 1, MPI_DATATYPE_NULL, MPI_SUM, comm), MPI_ERR_TYPE);
     CHECK_CLASS(MPI_Allreduce(&own, &sum, 1, MPI_INT, MPI_OP_NULL, comm), MPI_ERR_OP);

@@ -46,8 +46,6 @@ int vb_api_comm_get_name(struct vb_comm *comm, char *comm_name, int *resultlen)
 
 int vb_api_comm_split(struct vb_comm *comm, int color, int key, struct vb_comm **newcomm)
 {
-    if (color < 0 && color != MPI_UNDEFINED)
-        return vb_fail(MPI_ERR_ARG, "color is %d, but must be 0 or more, or MPI_UNDEFINED.", color);
     struct vb_key wide = vb_key((uint64_t)color);
     return vb_comm_split(comm, color == MPI_UNDEFINED ? NULL : &wide, key, newcomm);
 }

@@ -25,7 +25,7 @@ static struct vb_key key_of(const char *name)
 struct vb_representation *vb_representation_find(const char *name)
 {
     for (size_t at = 0; at < VB_LENGTH(predefined); at++)
-        if (strcmp(predefined[at].name, name) == 0)
+        if (strcasecmp(predefined[at].name, name) == 0)
             return &predefined[at];
     struct vb_representation *found = vb_map_get(&registered, key_of(name));
     if (found)

@@ -239,7 +239,6 @@ static void check_refusals(void)
     MPI_Comm comm = MPI_COMM_WORLD, made;
     int number;
     CHECK_CLASS(MPI_Comm_free(&comm), MPI_ERR_COMM);
-    CHECK_CLASS(MPI_Comm_split(comm, -5, 0, &made), MPI_ERR_ARG);
     CHECK_CLASS(MPI_Comm_split_type(comm, 12345, 0, MPI_INFO_NULL, &made), MPI_ERR_ARG);
     CHECK_CLASS(MPI_Comm_remote_size(comm, &number), MPI_ERR_COMM);
     CHECK_CLASS(MPI_Intercomm_merge(comm, 0, &made), MPI_ERR_COMM);

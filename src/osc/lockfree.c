@@ -55,14 +55,14 @@ static VB_ALWAYS_INLINE void note(struct vb_win *win, _Atomic uint64_t *count, i
     vb_tally_add(count, amount);
 }
 
-// What an entry point checks.
+// What an entry point checks. With a count of 0 the handle may point anywhere.
 static bool resolve(struct side side, bool is_local, struct vb_rma_buffer *buffer)
 {
     struct vb_type *type = vb_type_of(side.type);
-    if (!vb_type_is_element(type) && !vb_object_of(side.type, VB_KIND_TYPE))
+    if (side.count <= 0 || (!vb_type_is_element(type) && !vb_object_of(side.type, VB_KIND_TYPE)))
         return false;
     *buffer = (struct vb_rma_buffer){side.address, side.count, type};
-    return type->committed && side.count > 0 && !vb_type_check_count(type, side.count) &&
+    return type->committed && !vb_type_check_count(type, side.count) &&
            (!is_local || vb_is_buffer(side.address) || (!side.address && type->true_lb));
 }
 

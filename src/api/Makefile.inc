@@ -11,6 +11,7 @@ CHAPTER_SOURCES = \
 	src/generated/errors.c \
 	src/generated/faults.c \
 	src/generated/files.c \
+	src/generated/gpus.c \
 	src/generated/groups.c \
 	src/generated/info.c \
 	src/generated/operations.c \
@@ -77,11 +78,13 @@ $(GENERATED_BINDINGS): | src/generated/bindings.stamp
 
 include/mpi.h: src/generated/mpi.h src/generated/library.stamp
 	$(AM_V_at)$(MKDIR_P) $(@D) && { cmp -s $< $@ || cp $< $@; }
+include/mpi-ext.h: src/api/mpi-ext.h
+	$(AM_V_at)$(MKDIR_P) $(@D) && cp -f $< $@
 
-nodist_include_HEADERS = include/mpi.h
-BUILT_SOURCES += include/mpi.h
-CLEANFILES += include/mpi.h $(LIBRARY_LINKS)
-EXTRA_DIST += $(GENERATOR_INPUTS) $(GENERATED_LIBRARY) $(GENERATED_BINDINGS) \
+nodist_include_HEADERS = include/mpi.h include/mpi-ext.h
+BUILT_SOURCES += include/mpi.h include/mpi-ext.h
+CLEANFILES += include/mpi.h include/mpi-ext.h $(LIBRARY_LINKS)
+EXTRA_DIST += $(GENERATOR_INPUTS) $(GENERATED_LIBRARY) $(GENERATED_BINDINGS) src/api/mpi-ext.h \
 	src/generated/bindings.stamp src/generated/library.stamp
 
 # The hand-written halves of the entry points.

@@ -35,6 +35,17 @@ static void statuses(void)
     CHECK(MPI_##Kind##_fromint(MPI_##Kind##_toint(handle)) == (handle) &&                          \
           MPI_##Kind##_f2c(MPI_##Kind##_c2f(handle)) == (handle))
 
+// Libraries ask before MPI_Init too.
+static void gpus(void)
+{
+    test_case("GPUs");
+    int is_supported = true;
+    CHECK_OK(MPIX_GPU_query_support(MPIX_GPU_SUPPORT_HIP, &is_supported));
+    CHECK(!is_supported);
+    CHECK(!MPIX_Query_cuda_support() && !MPIX_Query_hip_support());
+    CHECK(!MPIX_Query_rocm_support() && !MPIX_Query_ze_support());
+}
+
 static void handles(void)
 {
     test_case("handles");
@@ -146,6 +157,7 @@ static void handlers(void)
 
 int main(int argc, char **argv)
 {
+    gpus();
     MPI_Init(&argc, &argv);
     statuses();
     handles();

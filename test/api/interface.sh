@@ -1,6 +1,6 @@
 #!/bin/bash
 # The library exports what mpi.h declares and nothing else, all of it is defined, a tool can wrap it,
-# and mpi.h is plain C and C++.
+# and the headers are plain C and C++.
 #
 # run: on=host sanitize=no
 . "$TEST_ROOT/test/support/check.sh"
@@ -20,7 +20,10 @@ check_no_output 'undefined symbol'
 
 check_equal "$(grep '#include' "$TEST_BUILD/include/mpi.h" | xargs)" '#include <stddef.h> #include <stdint.h>'
 cat >tool.c <<'END'
-#include <mpi.h>
+#include <mpi-ext.h>
+#if !OMPI_HAVE_MPI_EXT_FTMPI || !defined(MPIX_CUDA_AWARE_SUPPORT) || MPIX_ROCM_AWARE_SUPPORT
+#error
+#endif
 static int barriers;
 int MPI_Barrier(MPI_Comm comm) { barriers++; return PMPI_Barrier(comm); }
 int main(void)

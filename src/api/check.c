@@ -110,14 +110,10 @@ void vb_check_blocks(struct vb_call *call, const char *name, const void *buffer,
     static const char anywhere;
     if (types && !buffer)
         buffer = &anywhere;
-    for (int block = 0; block < blocks && !call->error; block++) {
-        if (counts[block] == 0)
-            continue;
-        if (types && !types[block]->committed)
-            vb_check_fail(call, MPI_ERR_TYPE, name, "has MPI_DATATYPE_NULL for block %d.", block);
-        vb_check_buffer(call, name, buffer, may_be_in_place, way, counts[block],
-                        types ? types[block] : type);
-    }
+    for (int block = 0; block < blocks && !call->error; block++)
+        if (counts[block] != 0)
+            vb_check_buffer(call, name, buffer, may_be_in_place, way, counts[block],
+                            types ? types[block] : type);
 }
 
 bool vb_check_array(struct vb_call *call, const char *name, const void *array, int64_t length)
@@ -126,6 +122,14 @@ bool vb_check_array(struct vb_call *call, const char *name, const void *array, i
         vb_check_fail(call, MPI_ERR_ARG, name, "is NULL, but must have %" PRId64 " elements.",
                       length);
     return !call->error;
+}
+
+bool vb_are_all_zero(const int64_t *values, int64_t length)
+{
+    for (int64_t at = 0; at < length; at++)
+        if (values[at] != 0)
+            return false;
+    return true;
 }
 
 void vb_check_none_negative(struct vb_call *call, const char *name, const int64_t *values,

@@ -64,6 +64,7 @@ void vb_check_blocks(struct vb_call *call, const char *name, const void *buffer,
 // True if the call has no error.
 bool vb_check_array(struct vb_call *call, const char *name, const void *array, int64_t length);
 
+bool vb_are_all_zero(const int64_t *values, int64_t length);
 void vb_check_none_negative(struct vb_call *call, const char *name, const int64_t *values,
                             int64_t length, int error);
 void vb_check_requests(struct vb_call *call, const char *name, const MPI_Request *handles,
@@ -74,7 +75,8 @@ int64_t *vb_widen(struct vb_call *call, const char *name, const int *values, int
 struct vb_type **vb_check_types(struct vb_call *call, const char *name, const MPI_Datatype *handles,
                                 int64_t length);
 struct vb_type **vb_check_datatypes(struct vb_call *call, const char *name,
-                                    const MPI_Datatype *handles, int64_t length);
+                                    const MPI_Datatype *handles, int64_t length,
+                                    const int64_t *counts);
 struct vb_info **vb_check_infos(struct vb_call *call, const char *name, const MPI_Info *handles,
                                 int64_t length);
 
@@ -100,6 +102,13 @@ static inline struct vb_type *vb_quick_datatype(MPI_Datatype handle)
 {
     uintptr_t id = (uintptr_t)handle - VB_ELEMENT_HANDLES;
     return id < VB_ELEMENT_IDS && vb_element_types[id].committed ? &vb_element_types[id] : NULL;
+}
+
+// For a count of 0. Programs then pass any handle, even one that was never set, so only a
+// predefined one is believed.
+static inline struct vb_type *vb_unused_datatype(MPI_Datatype handle)
+{
+    return vb_quick_datatype(handle) ?: vb_type_of(MPI_DATATYPE_NULL);
 }
 
 static inline struct vb_op *vb_quick_op(MPI_Op handle)

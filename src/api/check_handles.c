@@ -200,39 +200,34 @@ void vb_check_requests(struct vb_call *call, const char *name, const MPI_Request
     }
 }
 
-typedef struct vb_type *type_check(struct vb_call *call, const char *name, MPI_Datatype handle);
-
-static struct vb_type **check_each_type(struct vb_call *call, const char *name,
-                                        const MPI_Datatype *handles, int64_t length,
-                                        type_check *check)
+struct vb_type **vb_check_types(struct vb_call *call, const char *name, const MPI_Datatype *handles,
+                                int64_t length)
 {
     if (!vb_check_array(call, name, handles, length))
         return NULL;
     struct vb_type **types = vb_call_alloc(call, length, sizeof(void *));
     for (int64_t at = 0; at < length && !call->error; at++) {
-        types[at] = check(call, name, handles[at]);
+        types[at] = vb_check_type(call, name, handles[at]);
         if (call->error)
             name_element(name, at);
     }
     return types;
 }
 
-struct vb_type **vb_check_types(struct vb_call *call, const char *name, const MPI_Datatype *handles,
-                                int64_t length)
-{
-    return check_each_type(call, name, handles, length, vb_check_type);
-}
-
-// Programs commonly give no type for a block that is empty.
-static struct vb_type *check_block_type(struct vb_call *call, const char *name, MPI_Datatype handle)
-{
-    return handle == MPI_DATATYPE_NULL ? vb_type_of(handle) : vb_check_datatype(call, name, handle);
-}
-
 struct vb_type **vb_check_datatypes(struct vb_call *call, const char *name,
-                                    const MPI_Datatype *handles, int64_t length)
+                                    const MPI_Datatype *handles, int64_t length,
+                                    const int64_t *counts)
 {
-    return check_each_type(call, name, handles, length, check_block_type);
+    if (!vb_check_array(call, name, handles, length))
+        return NULL;
+    struct vb_type **types = vb_call_alloc(call, length, sizeof(void *));
+    for (int64_t at = 0; at < length && !call->error; at++) {
+        types[at] = counts[at] == 0 ? vb_unused_datatype(handles[at])
+                                    : vb_check_datatype(call, name, handles[at]);
+        if (call->error)
+            name_element(name, at);
+    }
+    return types;
 }
 
 struct vb_info **vb_check_infos(struct vb_call *call, const char *name, const MPI_Info *handles,

@@ -94,6 +94,12 @@ static void collectives(void)
             "recvcounts has -4 at index 1");
     REFUSED(MPI_Allgatherv(data, 1, MPI_INT, other, NULL, places, MPI_INT, world), MPI_ERR_ARG,
             "recvcounts is NULL");
+    int ones[] = {1, 1};
+    MPI_Datatype types[] = {MPI_INT, MPI_DATATYPE_NULL};
+    REFUSED(MPI_Allgatherv(data, 1, MPI_INT, other, places, places, MPI_DATATYPE_NULL, world),
+            MPI_ERR_TYPE, "recvtype is MPI_DATATYPE_NULL");
+    REFUSED(MPI_Alltoallw(data, ones, places, types, other, ones, places, types, world),
+            MPI_ERR_TYPE, "sendtypes[1] is MPI_DATATYPE_NULL");
     REFUSED(MPI_Neighbor_alltoall(data, 1, MPI_INT, other, 1, MPI_INT, world), MPI_ERR_TOPOLOGY,
             "no topology");
 

@@ -6,7 +6,7 @@
 . "$TEST_ROOT/test/support/check.sh"
 
 [ -x "$TEST_BUILD/bin/mpifort" ] || skip "this build has no Fortran"
-for source in old.f module.f90 modern.f90; do
+for source in old.f module.f90 modern.f90 lenient.f90; do
     check_ok mpifort "$TEST_ROOT/test/api/programs/$source" -o program
     check_ok mpirun -n 2 ./program
 done

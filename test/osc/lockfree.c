@@ -53,6 +53,9 @@ static void check_errors(void)
     CHECK_CLASS(MPI_Put(ones, 3, MPI_INT, other, 0, 1, evens, win), MPI_ERR_TRUNCATE);
     CHECK_CLASS(MPI_Put(ones, -1, MPI_INT, other, 0, -1, MPI_INT, win), MPI_ERR_COUNT);
     CHECK_CLASS(MPI_Put(ones, 1, MPI_INT, 2, 0, 1, MPI_INT, win), MPI_ERR_RANK);
+    MPI_Datatype never_set;
+    memset(&never_set, 0x58, sizeof(MPI_Datatype));
+    CHECK_OK(MPI_Put(ones, 0, never_set, other, 0, 0, never_set, win));
     CHECK_CLASS(MPI_Get(NULL, 1, MPI_INT, other, 0, 1, MPI_INT, win), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Get(found, 1, MPI_INT, other, -1, 1, MPI_INT, win), MPI_ERR_DISP);
     CHECK_CLASS(MPI_Rget(found, 1, MPI_INT, other, 0, 1, MPI_INT, win, NULL), MPI_ERR_ARG);

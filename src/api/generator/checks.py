@@ -3,6 +3,8 @@
 A converted argument lives in a variable that has the parameter's name and an underscore.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 
@@ -118,9 +120,24 @@ def results(function: Function) -> Iterator[str]:
             yield f"*{p.name} = {value} ? {handle.to_handle.format(v=value)} : {handle.null};"
 
 
+def _count_of(function: Function, datatype: Parameter) -> Parameter | None:
+    before = function.parameters[: function.parameters.index(datatype)]
+    return next((p for p in reversed(before) if p.kind_name in COUNTS), None)
+
+
+def _is_empty(function: Function, count: Parameter) -> str:
+    """True of a call that moves no data. Its datatype and its buffer may then be anything."""
+    if count.is_array:
+        return f"vb_are_all_zero({converted(function, count)}, {length(function, count)})"
+    return f"{count.name} == 0"
+
+
 def _buffer(function: Function, p: Parameter) -> Iterator[str]:
     count, datatype = function.after(p, *COUNTS), function.after(p, "datatype")
     assert datatype
+    if count and p.kind_name == "buffer":
+        yield f"if ({p.name} == MPI_IN_PLACE && {_is_empty(function, count)})"
+        yield f"    {p.name} = NULL;"
     in_place = {
         "buffer": "false",
         "place": "!{comm}->is_inter",
@@ -144,6 +161,8 @@ def _array(function: Function, p: Parameter) -> Iterator[str]:
     handle = p.kind.handle
     if handle and handle.name == "request":
         yield f"vb_check_requests({start}, {str(p.optional).lower()});"
+    elif p.kind_name == "datatype" and (counts := _count_of(function, p)):
+        yield f"{p.name}_ = vb_check_datatypes({start}, {converted(function, counts)});"
     elif handle and p.direction == "in":
         yield f"{p.name}_ = vb_check_{p.kind_name}s({start});"
     elif is_widened(function, p):
@@ -159,6 +178,8 @@ def _handle(function: Function, p: Parameter) -> Iterator[str]:
     assert p.kind.handle
     value = "*" * p.by_address + p.name
     check = fill(function, p.kind.check, value, p.name)
+    if p.kind_name == "datatype" and (count := _count_of(function, p)):
+        check = f"{_is_empty(function, count)} ? vb_unused_datatype({value}) : {check}"
     statement = f"{check};" if stays_handle(p) else f"{p.name}_ = {check};"
     guards = [f'vb_check_pointer(&call, "{p.name}", {p.name})'] * p.by_address
     guards += [f"{value} != {p.kind.handle.null}"] * p.optional

@@ -3,9 +3,11 @@
 
 # Meson takes the newest of all three C++ names on PATH, so each must hide another MPI's.
 WRAPPERS = mpicc mpicxx mpic++ mpiCC
-mpicc_SETTINGS = -e 's|@VARIABLE[@]|MPI_CC|; s|@COMPILER[@]|$(CC)|; s|@LIBRARIES[@]|mpi_abi|'
-mpicxx_SETTINGS = -e 's|@VARIABLE[@]|MPI_CXX|; s|@COMPILER[@]|$(CXX)|; s|@LIBRARIES[@]|mpi_abi|'
-mpifort_SETTINGS = -e 's|@VARIABLE[@]|MPI_FC|; s|@COMPILER[@]|$(FC)|' \
+mpicc_SETTINGS = -e 's|@NAMES[@]|CC|; s|@FLAGS_VARIABLE[@]|OMPI_CFLAGS|; s|@COMPILER[@]|$(CC)|' \
+	-e 's|@LIBRARIES[@]|mpi_abi|'
+mpicxx_SETTINGS = -e 's|@NAMES[@]|CXX|; s|@FLAGS_VARIABLE[@]|OMPI_CXXFLAGS|; s|@COMPILER[@]|$(CXX)|' \
+	-e 's|@LIBRARIES[@]|mpi_abi|'
+mpifort_SETTINGS = -e 's|@NAMES[@]|FC F90 F77|; s|@FLAGS_VARIABLE[@]|OMPI_FCFLAGS|; s|@COMPILER[@]|$(FC)|' \
 	-e 's|@LIBRARIES[@]|verbatim_fortran mpi_abi|; s|@FLAGS[@]|-fallow-argument-mismatch|'
 if FORTRAN
 WRAPPERS += mpifort mpif90 mpif77
@@ -33,3 +35,31 @@ $(WRAPPERS:%=install-%): install-%:
 UNINSTALL_STEPS += uninstall-wrappers
 uninstall-wrappers:
 	rm -f $(WRAPPERS:%="$(DESTDIR)$(bindir)/%")
+
+# The names by which makefiles link MPICH and Open MPI, as links to our libraries. They are in libdir
+# for plain compilers, and alone in a folder that the wrappers search before any other.
+C_LINK_NAMES = mpi mpi++ mpi_cxx mpich mpichcxx mpicxx open-pal open-rte
+FORTRAN_LINK_NAMES = fmpich mpi_f77 mpi_f90 mpi_mpifh mpi_usempi mpi_usempi_ignore_tkr mpi_usempif08 \
+	mpichf90 mpichfort mpifort
+if FORTRAN
+FORTRAN_LINK_TARGET = libverbatim_fortran.so.1
+else
+FORTRAN_LINK_TARGET = libmpi_abi.so.1
+endif
+
+# $(call link_names,add|remove,LIBRARY_DIR)
+link_names = $(SHELL) $(srcdir)/src/wrappers/link-names $(1) "$(2)" libmpi_abi.so.1 mpi_abi $(C_LINK_NAMES) && \
+	$(SHELL) $(srcdir)/src/wrappers/link-names $(1) "$(2)" $(FORTRAN_LINK_TARGET) $(FORTRAN_LINK_NAMES)
+EXTRA_DIST += src/wrappers/link-names
+
+noinst_DATA += lib/link-names.stamp
+lib/link-names.stamp: src/wrappers/link-names Makefile | $(LIBRARY_LINKS)
+	$(AM_V_at)$(call link_names,add,lib) && touch $@
+CLEANFILES += lib/link-names.stamp lib/*.so lib/verbatim/link/*.so
+
+INSTALL_STEPS += install-link-names
+install-link-names: install-library-links
+	$(call link_names,add,$(DESTDIR)$(libdir))
+UNINSTALL_STEPS += uninstall-link-names
+uninstall-link-names:
+	$(call link_names,remove,$(DESTDIR)$(libdir))

@@ -5,7 +5,16 @@
 . "$TEST_ROOT/test/support/check.sh"
 
 check_ok make -C "$TEST_BUILD" install DESTDIR="$PWD/stage"
-mv "$(dirname "$(find stage -path '*/bin' -type d)")" moved
+staged=$(dirname "$(find stage -path '*/bin' -type d)")
+cp -a "$staged" moved
+
+# As with the prefix /usr, another MPI has one of the names that we link by.
+ln -sf libmpich.so.12 "$staged/lib/libmpich.so"
+check_ok make -C "$TEST_BUILD" install-link-names DESTDIR="$PWD/stage"
+check_output 'libmpich.so is another'
+check_ok make -C "$TEST_BUILD" uninstall DESTDIR="$PWD/stage"
+check_equal "$(find stage ! -type d -printf '%f %l')" 'libmpich.so libmpich.so.12'
+
 prefix=$PWD/moved
 PATH=$prefix/bin:$PATH
 unset LD_LIBRARY_PATH
@@ -26,10 +35,8 @@ check_runs "$odd shown"
 read -ra flags <<<"$(mpicc --showme:compile) $(mpicc --showme:link)"
 check_ok cc hello.c "${flags[@]}" -o by_parts
 check_runs ./by_parts
-check_ok env MPI_CC='echo other' mpicc -c hello.c
-check_output '^other -I'
-check_no_output -lmpi
-check_ok env MPI_CC=mpicc mpicc -c hello.c
+check_ok mpicc hello.c -lmpi -lmpich -o with_names
+check_runs ./with_names
 
 read -ra flags <<<"$(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs verbatim)"
 check_ok cc hello.c "${flags[@]}" -o by_pkg_config
@@ -76,8 +83,8 @@ check_ok meson compile -C by_meson
 check_runs by_meson/hello
 check_runs by_meson/other
 
-modules=$(find /usr/lib /usr/share -maxdepth 3 -name modulecmd.tcl -print -quit)
-[ -n "$modules" ] || skip "environment-modules is not installed"
 PATH=/usr/bin:/bin
-eval "$(MODULEPATH=$prefix/share/modulefiles tclsh "$modules" bash load verbatim)"
+load_module "$prefix/share/modulefiles" verbatim
 check_equal "$(command -v mpicc)" "$prefix/bin/mpicc"
+check_ok cc -I"$MPI_INCLUDE" hello.c -L"$MPI_LIB" -lmpi -o by_name
+check_runs ./by_name

@@ -22,6 +22,14 @@ need_command() {
     command -v "$1" >/dev/null || skip "$1 is not installed"
 }
 
+# load_module FOLDER NAME
+load_module() {
+    local program
+    program=$(find /usr/lib /usr/share -maxdepth 3 -name modulecmd.tcl -print -quit)
+    [ -n "$program" ] || skip "environment-modules is not installed"
+    eval "$(MODULEPATH=$1 tclsh "$program" bash load "$2")"
+}
+
 limits_connections() {
     [ -n "${VERBATIM_IB_MAX_CONNECTIONS-}" ]
 }

@@ -4,6 +4,7 @@
 # run: on=host only=full sanitize=no limit=1200 args=tarball
 # run: on=host only=full sanitize=no limit=1200 args=git
 # run: on=host only=full sanitize=no limit=1200 args=debian
+# run: on=host only=full sanitize=no limit=1200 args=rpm
 # run: on=host only=full sanitize=no limit=1200 args=distcheck
 . "$TEST_ROOT/test/support/check.sh"
 
@@ -50,10 +51,42 @@ from_debian() {
     check test -x root/usr/bin/mpirun.verbatim
 }
 
-from_distcheck() {
+configure_clone() {
     clone
     check_ok source/autogen.sh
     check_ok env -C source ./configure
+}
+
+# With --nodeps, since this need not be a system whose packages rpm knows.
+from_rpm() {
+    need_command rpmbuild
+    configure_clone
+    check_ok make -C source dist
+    check_ok rpmbuild -tb --nodeps --define "_topdir $PWD/top" --define "_tmppath $PWD" \
+        --define "_dbpath $PWD/database" --define 'optflags -O0' source/verbatim-*.tar.gz
+    local package name
+    package=$(echo top/RPMS/*/verbatim-[0-9]*.rpm)
+    mkdir root
+    rpm2archive - <"$package" | tar -xz -C root
+    prefix=$(echo "$PWD"/root/usr/lib*/verbatim)
+
+    check_ok rpm -qp --dbpath "$PWD/database" --provides "$package"
+    check_no_output '\.so|pkgconfig'
+    check_ok rpm -qp --dbpath "$PWD/database" --requires "$package"
+    check_output '^libibverbs\.so'
+    check_no_output verbatim
+    while read -r name; do
+        check_no_output "^$name"
+    done < <(find "$prefix" -name '*.so*' -printf '%f\n')
+
+    load_module "$PWD/root/usr/share/modulefiles" mpi/verbatim
+    check_equal "$(command -v mpicc)" "$prefix/bin/mpicc"
+    unset LD_LIBRARY_PATH
+    rm -rf top
+}
+
+from_distcheck() {
+    configure_clone
     check_ok make -C source distcheck DISTCHECK_CONFIGURE_FLAGS=CFLAGS=-O0
     exit
 }

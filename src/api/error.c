@@ -60,7 +60,8 @@ int vb_error_code(int error, const char *function)
         error += index * VB_ERROR_CLASS_LIMIT;
     }
     free(detail->text);
-    *detail = (struct detail){error, vb_format("%s%s%s", function, *function ? ": " : "", vb_failure())};
+    *detail =
+        (struct detail){error, vb_format("%s%s%s", function, *function ? ": " : "", vb_failure())};
     return error;
 }
 

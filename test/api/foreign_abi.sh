@@ -31,15 +31,19 @@ check_ok mpirun -n 2 env -u LD_AUDIT LD_PRELOAD="$(echo "$folder"/*)" ./abi_valu
 
 check "mpicc.$abi" "${flags[@]}" -fPIC "$programs/foreign.c" -o foreign -lm
 check_ok mpirun -n 2 env -u LD_AUDIT LD_LIBRARY_PATH="$folder" ./foreign
+check "mpicc.$abi" "${flags[@]}" "$TEST_ROOT/test/api/lenient.c" "$our_c" -o lenient -lm
+check_ok mpirun -n 2 ./lenient
 
-# Open MPI takes no array sections, and its version 4 lacks one procedure that old.f calls.
-sources=(old.f module.f90 plain_f08.f90) newer=()
-if [ "$abi" = mpich ]; then sources+=(modern.f90); else newer=("$folder/libmpi_mpifh.so.40" "$our_c"); fi
-for source in "${sources[@]}"; do
-    check_ok "mpifort.$abi" -w "$programs/$source" "${newer[@]}" -o "${source%.*}"
-    newer=()
-    check_ok mpirun -n 2 "./${source%.*}"
-done
+fortran() {
+    check_ok "mpifort.$abi" -w "$programs/$1" "${@:2}" -o "${1%.*}"
+    check_ok mpirun -n 2 "./${1%.*}"
+}
+fortran module.f90
+fortran plain_f08.f90
+[ "$abi" = openmpi ] || fortran modern.f90 # Open MPI takes no array sections.
+# These call procedures that Open MPI 4 lacks.
+fortran old.f "$our_fortran" "$our_c"
+fortran lenient.f90 "$our_fortran" "$our_c"
 
 # A profiling library sees each call once, whether it is linked or preloaded.
 cat >tool.c <<'END'

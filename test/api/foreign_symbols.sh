@@ -13,14 +13,15 @@ header=$TEST_BUILD/src/generated/$abi/mpi.h
 "mpicc.$abi" -E -dD -x c - <<<'#include <mpi.h>' | grep -oP '^(#define| +) ?\KMPI_[A-Z0-9_]+\b' | sort -u >theirs
 {
     printf '#include <mpi.h>\n#include <stdio.h>\nint main(void) {\n'
+    printf '#define SHOW(name, value) printf(name " %%ld\\n", (long)(value))\n'
     sed -En -e 's/^#define (MPI_\w+) \(\(MPI_(Comm|Errhandler|File|Group|Info|Message|Op|Request|Win)\).*/\1 MPI_\2_c2f/p' \
         -e 's/^#define (MPI_\w+) \(\(MPI_Datatype\).*/\1 MPI_Type_c2f/p' \
         -e 's/^#define (MPI_\w+) \(*-?[0-9].*/\1/p' "$header" | sort | join - theirs |
         grep -vE '^MPI_((SUB)?VERSION|[LU]B|INTEGER16|MAX_LIBRARY.*)\b' |
         while read -r name conversion; do
-            echo "printf(\"$name %ld\\n\", (long)$conversion($name));"
+            echo "SHOW(\"$name\", $conversion($name));"
         done
-    echo 'printf("%zu %zu\n", sizeof(MPI_Status), offsetof(MPI_Status, MPI_SOURCE)); }'
+    echo 'SHOW("status", sizeof(MPI_Status)); SHOW("source", offsetof(MPI_Status, MPI_SOURCE)); }'
 } >values.c
 check "mpicc.$abi" -w -include stddef.h values.c -o their_values
 check cc -w -I"${header%/*}" values.c "$our_c" -o our_values
@@ -41,8 +42,8 @@ check diff <(grep -P "^$handle " values) <(mpirun -n 1 ./fortran_values)
 # Functions, procedures, the variables behind handles, and what modules define.
 symbols() {
     readelf -W --dyn-syms "$@" | awk '$7 ~ /^[0-9]+$/ { print $8, $8 ~ /^ompi_/ ? $3 : "" }' |
-        grep -P '^(P?MPIX?_(T_)?[A-Z]?[a-z]\w*(?<!_f|_f08) |p?mpix?_\w*[a-z0-9]_ |OMPI_C_|__mpi_\w+_MOD_|ompi_\w+ (256|512|1024|1536|2048)$)' |
-        grep -vP '^(ompi_(?!mpi_|request_null|message_n)|ompi_\w+_f |__mpi_c_|.*iso_c_binding|.*_[cf]2[cf]|.*_status_[cf]|.*mpi_delete_error|.*_f90_ )' |
+        grep -P '^(P?MPIX?_(T_)?[A-Z]?[a-z]\w*(?<!_f|_f08) |p?mpix?r?_\w*[a-z0-9]_ |OMPI_C_|__mpi_\w+_MOD_|ompi_\w+ (256|512|1024|1536|2048)$)' |
+        grep -vP '^(ompi_(?!mpi_|request_null|message_n)|ompi_\w+_f |__mpi_c_|.*iso_c_binding|.*_[cf]2[cf]|.*_status_[cf]|.*mpir?_delete_error|.*_f90_ )' |
         sort -u
 }
 check_equal "$(comm -23 <(symbols "$their_c" "${their_fortran[@]}") <(symbols "$folder"/*) | xargs)" ''

@@ -45,9 +45,9 @@ static int copy_attribute(const struct vb_keyval *keyval, void *handle,
                           int *keep)
 {
     void *original = vb_attribute_for_c(value);
-    int code = ((copy_function *)keyval->copy)(
-        vb_to_foreign_handle(handle, keyval->serves), keyval->key, keyval->extra_state, original,
-        &copy->pointer, keep);
+    int code =
+        ((copy_function *)keyval->copy)(vb_to_foreign_handle(handle, keyval->serves), keyval->key,
+                                        keyval->extra_state, original, &copy->pointer, keep);
     if (copy->pointer == original) // A value from Fortran stays one.
         *copy = *value;
     return vb_from_foreign_errorcode(code);
@@ -57,8 +57,9 @@ static int delete_attribute(const struct vb_keyval *keyval, void *handle,
                             struct vb_attribute_value *value)
 {
     delete_function *function = (delete_function *)keyval->delete;
-    return vb_from_foreign_errorcode(function(vb_to_foreign_handle(handle, keyval->serves), keyval->key,
-                                            vb_attribute_for_c(value), keyval->extra_state));
+    return vb_from_foreign_errorcode(function(vb_to_foreign_handle(handle, keyval->serves),
+                                              keyval->key, vb_attribute_for_c(value),
+                                              keyval->extra_state));
 }
 
 void vb_foreign_adapt_keyval(int key)
@@ -98,8 +99,10 @@ static int cancel_grequest(void *argument, int complete)
                         : MPI_SUCCESS;
 }
 
-int vb_foreign_grequest_start(MPI_Grequest_query_function *query, MPI_Grequest_free_function *release,
-                            MPI_Grequest_cancel_function *cancel, void *state, MPI_Request *request)
+int vb_foreign_grequest_start(MPI_Grequest_query_function *query,
+                              MPI_Grequest_free_function *release,
+                              MPI_Grequest_cancel_function *cancel, void *state,
+                              MPI_Request *request)
 {
     struct grequest *user = VB_NEW(struct grequest);
     *user = (struct grequest){query, release, cancel, state};
@@ -111,8 +114,8 @@ int vb_foreign_grequest_start(MPI_Grequest_query_function *query, MPI_Grequest_f
 }
 
 // A count is passed in a register, so the 64-bit type serves functions that take an int.
-typedef int conversion_function(void *user_buffer, vb_foreign_handle type, MPI_Count count, void *file_buffer,
-                                MPI_Offset position, void *state);
+typedef int conversion_function(void *user_buffer, vb_foreign_handle type, MPI_Count count,
+                                void *file_buffer, MPI_Offset position, void *state);
 typedef int extent_function(vb_foreign_handle type, MPI_Aint *extent, void *state);
 
 struct datarep {
@@ -161,16 +164,16 @@ static int register_datarep(const char *name, struct datarep functions)
 }
 
 int vb_foreign_register_datarep(const char *name, MPI_Datarep_conversion_function *read,
-                              MPI_Datarep_conversion_function *write,
-                              MPI_Datarep_extent_function *extent, void *state)
+                                MPI_Datarep_conversion_function *write,
+                                MPI_Datarep_extent_function *extent, void *state)
 {
     return register_datarep(name, (struct datarep){(vb_callback *)read, (vb_callback *)write,
                                                    (vb_callback *)extent, state});
 }
 
 int vb_foreign_register_datarep_c(const char *name, MPI_Datarep_conversion_function_c *read,
-                                MPI_Datarep_conversion_function_c *write,
-                                MPI_Datarep_extent_function *extent, void *state)
+                                  MPI_Datarep_conversion_function_c *write,
+                                  MPI_Datarep_extent_function *extent, void *state)
 {
     return register_datarep(name, (struct datarep){(vb_callback *)read, (vb_callback *)write,
                                                    (vb_callback *)extent, state});

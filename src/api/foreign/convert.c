@@ -2,8 +2,8 @@
 #include "api/bindings.h"
 #include "api/error.h"
 
-void *vb_from_foreign_handles(struct vb_arena *arena, const vb_foreign_handle *handles, int64_t length,
-                            enum vb_kind kind)
+void *vb_from_foreign_handles(struct vb_arena *arena, const vb_foreign_handle *handles,
+                              int64_t length, enum vb_kind kind)
 {
     if (!handles)
         return NULL;
@@ -13,7 +13,8 @@ void *vb_from_foreign_handles(struct vb_arena *arena, const vb_foreign_handle *h
     return standard;
 }
 
-void *vb_foreign_blank_handles(struct vb_arena *arena, const vb_foreign_handle *handles, int64_t length)
+void *vb_foreign_blank_handles(struct vb_arena *arena, const vb_foreign_handle *handles,
+                               int64_t length)
 {
     if (!handles)
         return NULL;
@@ -23,14 +24,16 @@ void *vb_foreign_blank_handles(struct vb_arena *arena, const vb_foreign_handle *
     return standard;
 }
 
-void vb_to_foreign_handles(vb_foreign_handle *handles, int64_t length, void *const *standard, enum vb_kind kind)
+void vb_to_foreign_handles(vb_foreign_handle *handles, int64_t length, void *const *standard,
+                           enum vb_kind kind)
 {
     for (int64_t at = 0; handles && at < length; at++)
         if (standard[at])
             handles[at] = vb_to_foreign_handle(standard[at], kind);
 }
 
-void vb_foreign_requests_end(vb_foreign_handle *handles, int64_t length, const MPI_Request *standard)
+void vb_foreign_requests_end(vb_foreign_handle *handles, int64_t length,
+                             const MPI_Request *standard)
 {
     for (int64_t at = 0; handles && at < length; at++)
         if (standard[at] == MPI_REQUEST_NULL)
@@ -38,7 +41,7 @@ void vb_foreign_requests_end(vb_foreign_handle *handles, int64_t length, const M
 }
 
 int *vb_from_foreign_values(struct vb_arena *arena, const int *values, int64_t length,
-                          int (*translate)(int))
+                            int (*translate)(int))
 {
     if (!values)
         return NULL;
@@ -98,7 +101,8 @@ int vb_to_foreign_failure(int code)
 
 int vb_foreign_detailed_code(int standard_code)
 {
-    int latest = (unsigned)standard_code < VB_ERROR_CLASS_LIMIT ? latest_of_class[standard_code] : 0;
+    int latest =
+        (unsigned)standard_code < VB_ERROR_CLASS_LIMIT ? latest_of_class[standard_code] : 0;
     return latest ? latest : standard_code;
 }
 
@@ -116,7 +120,7 @@ MPI_Status *vb_from_foreign_status(const vb_foreign_status *theirs, MPI_Status *
 }
 
 MPI_Status *vb_foreign_blank_statuses(struct vb_arena *arena, const vb_foreign_status *theirs,
-                                    int length)
+                                      int length)
 {
     if (vb_foreign_is_ignored(theirs))
         return MPI_STATUSES_IGNORE;

@@ -18,13 +18,16 @@
 #include <limits.h>
 
 // Arrays. Each gives NULL for NULL, and vb_to_foreign_handles() leaves alone what the call did.
-void *vb_from_foreign_handles(struct vb_arena *arena, const vb_foreign_handle *handles, int64_t length,
-                            enum vb_kind kind);
-void *vb_foreign_blank_handles(struct vb_arena *arena, const vb_foreign_handle *handles, int64_t length);
-void vb_to_foreign_handles(vb_foreign_handle *handles, int64_t length, void *const *standard, enum vb_kind kind);
-void vb_foreign_requests_end(vb_foreign_handle *handles, int64_t length, const MPI_Request *standard);
+void *vb_from_foreign_handles(struct vb_arena *arena, const vb_foreign_handle *handles,
+                              int64_t length, enum vb_kind kind);
+void *vb_foreign_blank_handles(struct vb_arena *arena, const vb_foreign_handle *handles,
+                               int64_t length);
+void vb_to_foreign_handles(vb_foreign_handle *handles, int64_t length, void *const *standard,
+                           enum vb_kind kind);
+void vb_foreign_requests_end(vb_foreign_handle *handles, int64_t length,
+                             const MPI_Request *standard);
 int *vb_from_foreign_values(struct vb_arena *arena, const int *values, int64_t length,
-                          int (*translate)(int));
+                            int (*translate)(int));
 void vb_to_foreign_values(int *values, int64_t length, int (*translate)(int));
 
 // For MPI_T, whose variables are bound to communicators or to nothing.
@@ -92,7 +95,7 @@ static inline bool vb_foreign_is_ignored(const void *status)
 
 // A status whose public fields show whether the call wrote them.
 static inline MPI_Status *vb_foreign_blank_status(const vb_foreign_status *theirs,
-                                                MPI_Status *storage)
+                                                  MPI_Status *storage)
 {
     if (vb_foreign_is_ignored(theirs))
         return MPI_STATUS_IGNORE;
@@ -113,6 +116,6 @@ static inline void vb_to_foreign_status(vb_foreign_status *theirs, const MPI_Sta
 
 MPI_Status *vb_from_foreign_status(const vb_foreign_status *theirs, MPI_Status *storage);
 MPI_Status *vb_foreign_blank_statuses(struct vb_arena *arena, const vb_foreign_status *theirs,
-                                    int length);
+                                      int length);
 void vb_to_foreign_statuses(vb_foreign_status *theirs, const MPI_Status *statuses, int length);
 int vb_foreign_status_convert(const void *from, void *to);

@@ -43,7 +43,7 @@ static int differ(const MPI_Fint *a, const MPI_Fint *b)
 }
 
 // MPI_Sizeof.
-#define VB_SIZE_OF(bytes)                                                                             \
+#define VB_SIZE_OF(bytes)                                                                          \
     static void size_##bytes(__attribute__((unused)) void *x, MPI_Fint *size, MPI_Fint *ierror)    \
     {                                                                                              \
         *size = (bytes);                                                                           \

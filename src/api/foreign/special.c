@@ -49,7 +49,7 @@ int vb_foreign_info_get_nthkey(MPI_Info info, int n, char *key)
 }
 
 int vb_foreign_file_set_view(MPI_File file, MPI_Offset disp, MPI_Datatype etype,
-                           MPI_Datatype filetype, const char *datarep, MPI_Info info)
+                             MPI_Datatype filetype, const char *datarep, MPI_Info info)
 {
     if (disp == VB_FOREIGN_MPI_DISPLACEMENT_CURRENT)
         disp = MPI_DISPLACEMENT_CURRENT;

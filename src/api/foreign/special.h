@@ -32,18 +32,19 @@ int vb_foreign_info_get_nkeys(MPI_Info info, int *count);
 int vb_foreign_info_get_nthkey(MPI_Info info, int n, char *key);
 
 int vb_foreign_file_set_view(MPI_File file, MPI_Offset disp, MPI_Datatype etype,
-                           MPI_Datatype filetype, const char *datarep, MPI_Info info);
+                             MPI_Datatype filetype, const char *datarep, MPI_Info info);
 
-int vb_foreign_grequest_start(MPI_Grequest_query_function *query, MPI_Grequest_free_function *release,
-                            MPI_Grequest_cancel_function *cancel, void *state,
-                            MPI_Request *request);
+int vb_foreign_grequest_start(MPI_Grequest_query_function *query,
+                              MPI_Grequest_free_function *release,
+                              MPI_Grequest_cancel_function *cancel, void *state,
+                              MPI_Request *request);
 
 int vb_foreign_register_datarep(const char *name, MPI_Datarep_conversion_function *read,
-                              MPI_Datarep_conversion_function *write,
-                              MPI_Datarep_extent_function *extent, void *state);
-int vb_foreign_register_datarep_c(const char *name, MPI_Datarep_conversion_function_c *read,
-                                MPI_Datarep_conversion_function_c *write,
+                                MPI_Datarep_conversion_function *write,
                                 MPI_Datarep_extent_function *extent, void *state);
+int vb_foreign_register_datarep_c(const char *name, MPI_Datarep_conversion_function_c *read,
+                                  MPI_Datarep_conversion_function_c *write,
+                                  MPI_Datarep_extent_function *extent, void *state);
 
 // After a successful call, where generator/foreign.py says so.
 void vb_foreign_adapt_op(MPI_Op op);

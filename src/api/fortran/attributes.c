@@ -123,8 +123,8 @@ VB_FORTRAN_ALIAS(mpi_win_dup_fn_, mpi_comm_dup_fn_);
 #define CALLBACKS(kind)                                                                            \
     VB_FORTRAN_ALIAS(mpi_##kind##_null_copy_fn_, mpi_null_copy_fn_);                               \
     VB_FORTRAN_ALIAS(mpi_##kind##_null_delete_fn_, mpi_null_delete_fn_);                           \
-    VB_FOREIGN_NAME(__mpi_f08_callbacks_MOD_mpi_##kind##_null_copy_fn, mpi_null_copy_fn_);           \
-    VB_FOREIGN_NAME(__mpi_f08_callbacks_MOD_mpi_##kind##_null_delete_fn, mpi_null_delete_fn_);       \
+    VB_FOREIGN_NAME(__mpi_f08_callbacks_MOD_mpi_##kind##_null_copy_fn, mpi_null_copy_fn_);         \
+    VB_FOREIGN_NAME(__mpi_f08_callbacks_MOD_mpi_##kind##_null_delete_fn, mpi_null_delete_fn_);     \
     VB_FOREIGN_NAME(__mpi_f08_callbacks_MOD_mpi_##kind##_dup_fn, mpi_comm_dup_fn_)
 CALLBACKS(comm);
 CALLBACKS(type);

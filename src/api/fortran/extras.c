@@ -17,6 +17,7 @@ VB_FORTRAN_ENTRY(void, mpi_f_sync_reg_, (__attribute__((unused)) void *buffer))
 }
 VB_FORTRAN_ALIAS(mpi_f_sync_reg_f08ts_, mpi_f_sync_reg_);
 VB_FORTRAN_ALIAS(mpi_f_sync_reg_f08_, mpi_f_sync_reg_);
+VB_FOREIGN_NAME(pmpir_f_sync_reg_f08ts_, mpi_f_sync_reg_);
 
 VB_FORTRAN_ENTRY(void, mpi_status_f2f08_, (const void *from, void *to, MPI_Fint *ierror))
 {

@@ -18,7 +18,11 @@ def rows(path: Path) -> list[list[str]]:
 
 
 def other_names(name: str, aliases: Edits) -> list[str]:
-    return [re.sub(old, new, name) for old, new in aliases if re.search(old, name)]
+    """Each pattern also applies to what those before it gave."""
+    names = [name]
+    for old, new in aliases:
+        names += [re.sub(old, new, known) for known in names if re.search(old, known)]
+    return names[1:]
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,10 @@ MPICH = Abi(
         (_DUP_FN, r"\3 MPIR_Dup_fn;\n\1MPIR_Dup_fn"),
     ),
     c_aliases=(*_REMOVED, ("^MPI_Remove_error", "MPIX_Delete_error")),
-    fortran_aliases=((r"^mpi_(?=.*_f08(ts)?_$)", "pmpir_"), (r"_c_(f08(?:ts)?_)$", r"_\1large_")),
+    fortran_aliases=(
+        (r"^(mpix?)_(?=.*_f08(ts)?_$)", r"p\1r_"),
+        (r"_c_(f08(?:ts)?_)$", r"_\1large_"),
+    ),
     has_descriptors=True,
     fortran_calls_prefix="",
     type_modules=("mpi_constants", "mpi_f08_types"),

@@ -13,7 +13,10 @@ from table import Function, Parameter, expression
 UNCONVERTED = ("vb_status_convert", "vb_handle_to_int", "vb_handle_from_int")
 
 # Kinds whose special values are addresses, and the function of foreign/convert.h for each.
-SENTINELS = {**dict.fromkeys(kinds.BUFFERS, "buffer"), **{k: k for k in ("address", "weights", "pvar")}}
+SENTINELS = {
+    **dict.fromkeys(kinds.BUFFERS, "buffer"),
+    **{k: k for k in ("address", "weights", "pvar")},
+}
 
 # See binding.follow_up.
 FOLLOW_UPS = {
@@ -97,9 +100,7 @@ def _status(p: Parameter) -> Conversion:
         )
     fill = f"vb_foreign_blank_status" if p.direction == "out" else f"vb_from_foreign_status"
     before = f"MPI_Status {name}_storage, *{name}_ = {fill}({name}, &{name}_storage);"
-    after = [f"if ({name}_)", f"    vb_to_foreign_status({name}, {name}_);"] * (
-        p.direction != "in"
-    )
+    after = [f"if ({name}_)", f"    vb_to_foreign_status({name}, {name}_);"] * (p.direction != "in")
     return Conversion(f"{name}_", [before], after)
 
 

@@ -40,18 +40,18 @@ const struct vb_sentinels vb_sentinels[2] = {
      &vb_f08_errcodes, &vb_f08_unweighted, &vb_f08_weights_empty, &vb_f08_argv, &vb_f08_argvs},
 };
 
-#define F08_HANDLE(name, value)                                                                 \
+#define F08_HANDLE(name, value)                                                                    \
     const MPI_Fint vb_##name VB_NAMED("__mpi_f08_compile_constants_MOD_" #name) = (value)
 #include "generated/mpich/modules.h"
 
 #define COMPARISONS(kind)                                                                          \
-    VB_MODULE_PROCEDURE(mpi_constants, kind##eq, same);                                                          \
-    VB_MODULE_PROCEDURE(mpi_constants, kind##neq, differ);                                                       \
-    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_eq, same);                                                   \
-    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_neq, differ);                                                \
-    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_f08_eq_f, same);                                             \
-    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_f08_neq_f, differ);                                          \
-    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_f_eq_f08, same);                                             \
+    VB_MODULE_PROCEDURE(mpi_constants, kind##eq, same);                                            \
+    VB_MODULE_PROCEDURE(mpi_constants, kind##neq, differ);                                         \
+    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_eq, same);                                     \
+    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_neq, differ);                                  \
+    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_f08_eq_f, same);                               \
+    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_f08_neq_f, differ);                            \
+    VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_f_eq_f08, same);                               \
     VB_MODULE_PROCEDURE(mpi_f08_types, mpi_##kind##_f_neq_f08, differ)
 COMPARISONS(comm);
 COMPARISONS(datatype);
@@ -67,7 +67,7 @@ COMPARISONS(win);
 
 // The module mpi has one for scalars and one for vectors, which MPICH has named in two ways.
 #define OLD_SIZEOF(type, bytes)                                                                    \
-    VB_MODULE_PROCEDURE(mpi_sizeofs, mpi_sizeof_##type, size_##bytes);                                           \
+    VB_MODULE_PROCEDURE(mpi_sizeofs, mpi_sizeof_##type, size_##bytes);                             \
     VB_MODULE_PROCEDURE(mpi_sizeofs, mpi_sizeof_##type##v, size_##bytes)
 OLD_SIZEOF(ch, 1);
 OLD_SIZEOF(ch1, 1);

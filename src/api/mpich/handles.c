@@ -4,7 +4,8 @@
 #define USER_BIT INT_MIN
 #define INDEX_BITS 0xffffff
 
-#define TYPE_ROW(name) [VB_MPICH_TYPE_KEY(VB_FOREIGN_##name)] = {VB_FOREIGN_##name, (intptr_t)(name)},
+#define TYPE_ROW(name)                                                                             \
+    [VB_MPICH_TYPE_KEY(VB_FOREIGN_##name)] = {VB_FOREIGN_##name, (intptr_t)(name)},
 const struct vb_mpich_type vb_mpich_types[256] = {VB_EACH_PREDEFINED_TYPE(TYPE_ROW)};
 
 // The null handle comes first.
@@ -23,16 +24,11 @@ struct predefined {
         }                                                                                          \
     }
 static const struct predefined *const predefined_by_kind[] = {
-    LIST(COMM, VB_EACH_PREDEFINED_COMM),
-    LIST(GROUP, VB_EACH_PREDEFINED_GROUP),
-    LIST(TYPE, VB_EACH_PREDEFINED_TYPE),
-    LIST(OP, VB_EACH_PREDEFINED_OP),
-    LIST(REQUEST, VB_EACH_PREDEFINED_REQUEST),
-    LIST(MESSAGE, VB_EACH_PREDEFINED_MESSAGE),
-    LIST(INFO, VB_EACH_PREDEFINED_INFO),
-    LIST(ERRHANDLER, VB_EACH_PREDEFINED_ERRHANDLER),
-    LIST(WIN, VB_EACH_PREDEFINED_WIN),
-    LIST(FILE, VB_EACH_PREDEFINED_FILE),
+    LIST(COMM, VB_EACH_PREDEFINED_COMM),       LIST(GROUP, VB_EACH_PREDEFINED_GROUP),
+    LIST(TYPE, VB_EACH_PREDEFINED_TYPE),       LIST(OP, VB_EACH_PREDEFINED_OP),
+    LIST(REQUEST, VB_EACH_PREDEFINED_REQUEST), LIST(MESSAGE, VB_EACH_PREDEFINED_MESSAGE),
+    LIST(INFO, VB_EACH_PREDEFINED_INFO),       LIST(ERRHANDLER, VB_EACH_PREDEFINED_ERRHANDLER),
+    LIST(WIN, VB_EACH_PREDEFINED_WIN),         LIST(FILE, VB_EACH_PREDEFINED_FILE),
     LIST(SESSION, VB_EACH_PREDEFINED_SESSION),
 };
 

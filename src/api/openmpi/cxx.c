@@ -95,6 +95,9 @@ REFUSED(cancel_grequest, "ompi_mpi_cxx_grequest_cancel_fn_intercept");
 REFUSED(comm_errhandler, "_ZN3MPI4Comm17Create_errhandlerEPFvRS0_PizE");
 REFUSED(file_errhandler, "_ZN3MPI4File17Create_errhandlerEPFvRS0_PizE");
 REFUSED(win_errhandler, "_ZN3MPI3Win17Create_errhandlerEPFvRS0_PizE");
-REFUSED(comm_keyval, "_ZN3MPI4Comm16do_create_keyvalEPFiP19ompi_communicator_tiPvS3_S3_PiEPFiS2_iS3_S3_EPFiRKS0_iS3_S3_S3_RbEPFiRS0_iS3_S3_ES3_Ri");
-REFUSED(type_keyval, "_ZN3MPI8Datatype16do_create_keyvalEPFiP15ompi_datatype_tiPvS3_S3_PiEPFiS2_iS3_S3_EPFiRKS0_iS3_PKvS3_RbEPFiRS0_iS3_S3_ES3_Ri");
-REFUSED(win_keyval, "_ZN3MPI3Win16do_create_keyvalEPFiP10ompi_win_tiPvS3_S3_PiEPFiS2_iS3_S3_EPFiRKS0_iS3_S3_S3_RbEPFiRS0_iS3_S3_ES3_Ri");
+REFUSED(comm_keyval, "_ZN3MPI4Comm16do_create_keyvalEPFiP19ompi_communicator_tiPvS3_S3_PiEPFiS2_"
+                     "iS3_S3_EPFiRKS0_iS3_S3_S3_RbEPFiRS0_iS3_S3_ES3_Ri");
+REFUSED(type_keyval, "_ZN3MPI8Datatype16do_create_keyvalEPFiP15ompi_datatype_tiPvS3_S3_PiEPFiS2_"
+                     "iS3_S3_EPFiRKS0_iS3_PKvS3_RbEPFiRS0_iS3_S3_ES3_Ri");
+REFUSED(win_keyval, "_ZN3MPI3Win16do_create_keyvalEPFiP10ompi_win_tiPvS3_S3_PiEPFiS2_iS3_S3_"
+                    "EPFiRKS0_iS3_S3_S3_RbEPFiRS0_iS3_S3_ES3_Ri");

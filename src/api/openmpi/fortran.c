@@ -18,9 +18,9 @@ char COMMON(argvs_null);
 
 #define SENTINELS                                                                                  \
     &mpi_fortran_bottom_, &mpi_fortran_in_place_, &mpi_fortran_buffer_automatic_,                  \
-        &mpi_fortran_status_ignore_, &mpi_fortran_statuses_ignore_,                                \
-        &mpi_fortran_errcodes_ignore_, &mpi_fortran_unweighted_, &mpi_fortran_weights_empty_,      \
-        &mpi_fortran_argv_null_, &mpi_fortran_argvs_null_
+        &mpi_fortran_status_ignore_, &mpi_fortran_statuses_ignore_, &mpi_fortran_errcodes_ignore_, \
+        &mpi_fortran_unweighted_, &mpi_fortran_weights_empty_, &mpi_fortran_argv_null_,            \
+        &mpi_fortran_argvs_null_
 
 const struct vb_sentinels vb_sentinels[2] = {{SENTINELS}, {SENTINELS}};
 
@@ -56,21 +56,21 @@ COMPARISONS(win);
     VB_FORTRAN_NAME(mpi_sizeof_##type##_##shape##_, size_##bytes);                                 \
     VB_FORTRAN_NAME(pmpi_sizeof_##type##_##shape##_, size_##bytes)
 #define SIZEOFS(type, bytes)                                                                       \
-    SIZEOF(type, scalar, bytes); \
-    SIZEOF(type, r1, bytes); \
-    SIZEOF(type, r2, bytes); \
-    SIZEOF(type, r3, bytes); \
-    SIZEOF(type, r4, bytes); \
-    SIZEOF(type, r5, bytes); \
-    SIZEOF(type, r6, bytes); \
-    SIZEOF(type, r7, bytes); \
-    SIZEOF(type, r8, bytes); \
-    SIZEOF(type, r9, bytes); \
-    SIZEOF(type, r10, bytes); \
-    SIZEOF(type, r11, bytes); \
-    SIZEOF(type, r12, bytes); \
-    SIZEOF(type, r13, bytes); \
-    SIZEOF(type, r14, bytes); \
+    SIZEOF(type, scalar, bytes);                                                                   \
+    SIZEOF(type, r1, bytes);                                                                       \
+    SIZEOF(type, r2, bytes);                                                                       \
+    SIZEOF(type, r3, bytes);                                                                       \
+    SIZEOF(type, r4, bytes);                                                                       \
+    SIZEOF(type, r5, bytes);                                                                       \
+    SIZEOF(type, r6, bytes);                                                                       \
+    SIZEOF(type, r7, bytes);                                                                       \
+    SIZEOF(type, r8, bytes);                                                                       \
+    SIZEOF(type, r9, bytes);                                                                       \
+    SIZEOF(type, r10, bytes);                                                                      \
+    SIZEOF(type, r11, bytes);                                                                      \
+    SIZEOF(type, r12, bytes);                                                                      \
+    SIZEOF(type, r13, bytes);                                                                      \
+    SIZEOF(type, r14, bytes);                                                                      \
     SIZEOF(type, r15, bytes)
 SIZEOFS(character, 1);
 SIZEOFS(logical, 4);

@@ -30,7 +30,7 @@ contains
     end subroutine
 
     subroutine messages()
-        use, intrinsic :: iso_c_binding, only: c_associated, c_loc, c_ptr
+        use, intrinsic :: iso_c_binding, only: c_intptr_t, c_ptr
         integer, target, asynchronous :: space(200), in(4)
         integer :: count
         type(c_ptr) :: detached
@@ -45,7 +45,7 @@ contains
         if (any(in(:3) /= [peer, 8, 9]) .or. count /= 3 .or. requests(2) /= MPI_REQUEST_NULL) stop 5
         if (statuses(2)%MPI_SOURCE /= peer .or. statuses(2)%MPI_TAG /= 7) stop 6
         call MPI_Buffer_detach(detached, count)
-        if (.not. c_associated(detached, c_loc(space)) .or. count /= 800) stop 7
+        if (transfer(detached, 0_c_intptr_t) /= loc(space) .or. count /= 800) stop 7
     end subroutine
 
     subroutine callbacks()

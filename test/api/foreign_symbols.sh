@@ -49,11 +49,12 @@ symbols() {
 check_equal "$(comm -23 <(symbols "$their_c" "${their_fortran[@]}") <(symbols "$folder"/*) | xargs)" ''
 
 if [ "$abi" = mpich ]; then # MVAPICH's names.
+    check cc -c -I"${header%/*}" "$TEST_ROOT/examples/hello.c"
+    nm -u hello.o | sed -En 's/.* (MPI_\w+)/void \1(void) {}/p' >stand_in.c
     for name in libmpi.so.0 libmpifort.so.0 libmpicxx.so.0; do
-        cc -shared -o $name -Wl,-soname,$name -x c /dev/null
+        cc -shared -o $name -Wl,-soname,$name stand_in.c
     done
-    check cc -I"${header%/*}" "$TEST_ROOT/examples/hello.c" -o hello -Wl,--no-as-needed ./libmpi*.so.0 \
-        -Wl,--unresolved-symbols=ignore-all,--warn-unresolved-symbols -fno-plt -fPIC 2>/dev/null
+    check cc hello.o -o hello -Wl,--no-as-needed ./libmpi*.so.0
     rm ./libmpi*.so.0
     check_ok mpirun -n 2 ./hello
     check_output 'add up to 1'

@@ -98,7 +98,7 @@ def _status(p: Parameter) -> Conversion:
         return Conversion(
             f"{name}_", [before], [f"vb_to_foreign_statuses({name}, {name}_, {p.length});"]
         )
-    fill = f"vb_foreign_blank_status" if p.direction == "out" else f"vb_from_foreign_status"
+    fill = "vb_foreign_blank_status" if p.direction == "out" else "vb_from_foreign_status"
     before = f"MPI_Status {name}_storage, *{name}_ = {fill}({name}, &{name}_storage);"
     after = [f"if ({name}_)", f"    vb_to_foreign_status({name}, {name}_);"] * (p.direction != "in")
     return Conversion(f"{name}_", [before], after)

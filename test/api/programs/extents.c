@@ -37,7 +37,7 @@ static MPI_Datatype random_type(int depth)
 int main(void)
 {
     MPI_Init(NULL, NULL);
-    srandom((unsigned)strtoul(getenv("TEST_SEED"), NULL, 0));
+    srandom((unsigned)test_seed());
     for (int round = 0; round < 2000; round++) {
         MPI_Aint lb, extent;
         MPI_Type_get_extent(random_type(between(1, 3)), &lb, &extent);

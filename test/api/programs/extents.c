@@ -1,10 +1,12 @@
 // Prints the bounds of random datatypes with unaligned displacements, to compare two libraries by.
-#include "support/check.h"
+#include "support/random.h"
 #include <mpi.h>
+
+static struct rng rng;
 
 static int between(int low, int high)
 {
-    return low + (int)(random() % (high - low + 1));
+    return low + (int)(rng_next(&rng) % (unsigned)(high - low + 1));
 }
 
 static MPI_Datatype random_type(int depth)
@@ -37,7 +39,7 @@ static MPI_Datatype random_type(int depth)
 int main(void)
 {
     MPI_Init(NULL, NULL);
-    srandom((unsigned)test_seed());
+    rng = rng_stream(0);
     for (int round = 0; round < 2000; round++) {
         MPI_Aint lb, extent;
         MPI_Type_get_extent(random_type(between(1, 3)), &lb, &extent);

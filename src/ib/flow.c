@@ -58,6 +58,7 @@ void vb_ib_flow_clear(struct vb_ib_flow *flow)
     drop_assembly(flow);
     flow->unsent = NULL;
     flow->in_flight = 0;
+    flow->outstanding = 0;
 }
 
 bool vb_ib_flow_is_relied_on(const struct vb_ib_flow *flow)
@@ -106,9 +107,15 @@ void vb_ib_flow_time_out(struct vb_ib_flow *flow)
     set_lost(flow, flow->oldest, true);
 }
 
+static uint32_t first_unsent(const struct vb_ib_flow *flow)
+{
+    return flow->next_sequence - flow->queued + flow->in_flight;
+}
+
 struct vb_ib_flow_report vb_ib_flow_report(struct vb_ib_flow *flow)
 {
     struct vb_ib_flow_report report = {.header = {.key = flow->far_key,
+                                                  .sequence = first_unsent(flow),
                                                   .acknowledged = flow->expected,
                                                   .stamp = flow->last_stamp,
                                                   .flags = VB_IB_FLOW_IS_REPORT}};
@@ -149,8 +156,22 @@ static void take_report(struct vb_ib_flow *flow, const struct vb_ib_flow_report 
     }
     if (has_loss) {
         flow->window = (int)vb_max(flow->window / 2, LEAST_WINDOW);
-        flow->recovered_at = flow->next_sequence - flow->queued + flow->in_flight;
+        flow->recovered_at = first_unsent(flow);
     }
+}
+
+// All segments before `end` have left the other end.
+static void note_sent(struct vb_ib_flow *flow, uint32_t end)
+{
+    uint32_t count = end - flow->expected;
+    if (count <= VB_IB_FLOW_WINDOW && count > flow->outstanding) // Otherwise the news is old.
+        flow->outstanding = count;
+}
+
+static inline void count_delivered(struct vb_ib_flow *flow)
+{
+    flow->expected++;
+    flow->outstanding -= flow->outstanding > 0;
 }
 
 // If there is no room, it is as good as lost.
@@ -182,7 +203,7 @@ static bool assemble(struct vb_ib_flow *flow, const struct vb_ib_flow_header *da
     if (flow->is_violated)
         return false;
     memcpy(flow->assembly + flow->assembled, datagram + 1, size);
-    flow->expected++;
+    count_delivered(flow);
     return (flow->assembled += size) == flow->assembly_size;
 }
 
@@ -206,6 +227,7 @@ struct iovec vb_ib_flow_receive(struct vb_ib_flow *flow, const struct vb_ib_flow
     take_acknowledgement(flow, datagram->acknowledged);
     if (datagram->flags & VB_IB_FLOW_IS_REPORT) {
         flow->is_violated |= size != sizeof(struct vb_ib_flow_report);
+        note_sent(flow, datagram->sequence);
         if (!flow->is_violated && flow->in_flight)
             take_report(flow, (const struct vb_ib_flow_report *)datagram);
         return (struct iovec){0};
@@ -218,12 +240,13 @@ struct iovec vb_ib_flow_receive(struct vb_ib_flow *flow, const struct vb_ib_flow
                                                                         : VB_IB_OWES_ACK_LATER;
     flow->debt = vb_max(flow->debt, debt);
     if (vb_unlikely(ahead)) {
+        note_sent(flow, datagram->sequence + 1);
         if (ahead < VB_IB_FLOW_WINDOW) // Otherwise it has been delivered.
             keep_early(flow, datagram, size);
         return (struct iovec){0};
     }
     if (vb_likely(!flow->assembly && size > HEADER && datagram->message_size == size - HEADER)) {
-        flow->expected++;
+        count_delivered(flow);
         return (struct iovec){(void *)(datagram + 1), size - HEADER};
     }
     return assemble(flow, datagram, size) ? (struct iovec){flow->assembly, flow->assembly_size}

@@ -26,7 +26,7 @@ enum vb_ib_flow_flags {
 // It travels.
 struct vb_ib_flow_header {
     uint64_t key;          // Random, and chosen by the receiver.
-    uint32_t sequence;     // Of this segment.
+    uint32_t sequence;     // Of this segment. In a report: the first that has never left.
     uint32_t acknowledged; // The first that the sender has not delivered.
     uint32_t message_size;
     uint16_t stamp; // Numbers the transmissions. In a report: the one that arrived last.
@@ -75,6 +75,7 @@ struct vb_ib_flow {
     uint8_t debt;     // enum vb_ib_flow_debt
     uint16_t last_stamp;
     uint32_t expected;
+    uint32_t outstanding;        // Segments from that one on that are known to have left.
     struct vb_ib_segment *early; // In order.
     char *assembly;              // The message that is being put together, or was just given out.
     uint32_t assembled, assembly_size;
@@ -95,11 +96,12 @@ void vb_ib_flow_init(struct vb_ib_flow *flow);
 // Frees all that it holds, after which it only makes reports.
 void vb_ib_flow_clear(struct vb_ib_flow *flow);
 
-// Senders keep to this, but a flow takes any message.
+// Senders keep to this, but a flow takes any message. While a segment from the other end is missing
+// they send one message at a time: it may tell them to stop, and acknowledgements still come.
 static inline bool vb_ib_flow_has_room(const struct vb_ib_flow *flow, int segments_max)
 {
-    return flow->queued == 0 ||
-           (flow->queued < segments_max && vb_ib_flows.kept_bytes < VB_IB_FLOWS_BYTES);
+    return flow->queued == 0 || (flow->queued < segments_max && !flow->outstanding &&
+                                 vb_ib_flows.kept_bytes < VB_IB_FLOWS_BYTES);
 }
 
 // Whether it keeps anything but notices.

@@ -214,11 +214,33 @@ static void check_violation(const char *name, struct vb_ib_flow_header header, s
     finish();
 }
 
+// What is lost may tell an end to stop sending, while its own messages are still acknowledged.
+static void check_gap_slows_sender(void)
+{
+    test_case("a gap");
+    struct vb_ib_flow near, far;
+    vb_ib_flow_init(&near);
+    vb_ib_flow_init(&far);
+    vb_ib_flow_add(&far, "stop", 4, 0);
+    const struct vb_ib_segment *lost = vb_ib_flow_take(&far);
+    struct vb_ib_flow_report report = vb_ib_flow_report(&far);
+    vb_ib_flow_receive(&near, &report.header, sizeof report);
+    CHECK(vb_ib_flow_has_room(&near, VB_IB_FLOW_WINDOW));
+    vb_ib_flow_add(&near, "data", 4, 0);
+    CHECK(!vb_ib_flow_has_room(&near, VB_IB_FLOW_WINDOW));
+    CHECK(vb_ib_flow_receive(&near, &lost->header, lost->size).iov_base);
+    vb_ib_flow_receive(&near, &report.header, sizeof report); // A late copy.
+    CHECK(vb_ib_flow_has_room(&near, VB_IB_FLOW_WINDOW));
+    vb_ib_flow_clear(&near);
+    vb_ib_flow_clear(&far);
+}
+
 int main(void)
 {
     rng = rng_stream(0);
     check_ping_pong();
     check_bound();
+    check_gap_slows_sender();
     check_violation("what was never sent is acknowledged",
                     (struct vb_ib_flow_header){.acknowledged = 1, .message_size = 8}, 8);
     check_violation("more than its message", (struct vb_ib_flow_header){.message_size = 4}, 8);

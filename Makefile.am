@@ -20,7 +20,6 @@ CORE_LIBS = $(RDMACM_LIBS) $(VERBS_LIBS) $(HWLOC_LIBS) $(PMI2_LIBS) -ldl -lm
 
 include src/util/Makefile.inc
 include src/boot/Makefile.inc
-include src/loader/Makefile.inc
 include src/transport/Makefile.inc
 include src/core/Makefile.inc
 include src/dt/Makefile.inc
@@ -34,6 +33,7 @@ include src/io/Makefile.inc
 include src/osc/Makefile.inc
 include src/mpit/Makefile.inc
 include src/api/Makefile.inc
+include src/loader/Makefile.inc
 include src/tools/Makefile.inc
 include packaging/Makefile.inc
 

@@ -118,6 +118,7 @@ API_SOURCES = \
 	src/api/topology.c \
 	src/api/type_create.c \
 	src/api/type_query.c \
+	src/api/unaudited.c \
 	src/api/window.c
 
 # Without libtool, a shared library is a program that is linked with -shared.

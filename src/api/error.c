@@ -2,6 +2,7 @@
 // what went wrong until a later error takes it over. Users' classes and codes follow
 // MPI_ERR_LASTCODE.
 #include "api/error.h"
+#include "api/bindings.h"
 #include "api/error_classes.h"
 #include "core/call.h"
 #include "generated/errors.h"
@@ -115,7 +116,8 @@ int vb_error_raise(struct vb_errhandler *handler, void *handle, int code)
     write_text(code, text, sizeof text);
     if (detail_of(code))
         vb_die("%s", text);
-    vb_die("%s: error code %d%s%s", vb_call_name(vb_current_call()), code, *text ? ": " : "", text);
+    vb_die("%s: error code %d%s%s", vb_call_name(vb_current_call()), vb_abi_code(code),
+           *text ? ": " : "", text);
 }
 
 static int fail_unknown(int code)

@@ -4,5 +4,6 @@
 #include "coll/coll.h"
 #include "core/comm.h"
 
-// Turns such a call into the one that was meant. An alltoall gives MPI_ERR_BUFFER.
-int vb_coll_resolve_aliases(const struct vb_comm *comm, struct vb_coll_call *call);
+// Turns such a call into the one that was meant. Where that cannot be done: MPI_ERR_BUFFER.
+int vb_coll_resolve_aliases(const struct vb_comm *comm, struct vb_coll_call *call,
+                            bool is_persistent);

@@ -73,7 +73,7 @@ static int run_schedule(const struct vb_plan_key *key, uint64_t id)
 
 int vb_coll_run(struct vb_comm *comm, struct vb_coll_call *call)
 {
-    int error = vb_coll_resolve_aliases(comm, call);
+    int error = vb_coll_resolve_aliases(comm, call, false);
     if (vb_unlikely(error))
         return error;
     struct vb_coll_state *state = vb_coll_state_of(comm);

@@ -171,7 +171,7 @@ static struct coll_request *make(struct vb_comm *comm, const struct vb_coll_call
 
 int vb_coll_start(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request)
 {
-    int error = vb_coll_resolve_aliases(comm, &call);
+    int error = vb_coll_resolve_aliases(comm, &call, false);
     if (error)
         return error;
     *request = &make(comm, &call, VB_NONBLOCKING)->request;
@@ -180,7 +180,7 @@ int vb_coll_start(struct vb_comm *comm, struct vb_coll_call call, struct vb_requ
 
 int vb_coll_persist(struct vb_comm *comm, struct vb_coll_call call, struct vb_request **request)
 {
-    int error = vb_coll_resolve_aliases(comm, &call);
+    int error = vb_coll_resolve_aliases(comm, &call, true);
     if (!error)
         *request = &make(comm, &call, VB_PERSISTENT)->request;
     return error;

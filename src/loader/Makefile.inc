@@ -25,3 +25,18 @@ EXTRA_DIST += src/loader/loader.supp
 CLEANFILES += $(loaderexec_DATA)
 lib/verbatim/loader.supp: src/loader/loader.supp
 	$(AM_V_at)$(MKDIR_P) $(@D) && cp -f $< $@
+
+# The standard ABI's library alone in a folder, for LD_LIBRARY_PATH.
+STANDARD_LINK = verbatim/standard/libmpi_abi.so.1
+link_standard = $(MKDIR_P) "$(1)/verbatim/standard" && ln -sf ../../libmpi_abi.so.1 "$(1)/$(STANDARD_LINK)"
+noinst_DATA += lib/$(STANDARD_LINK)
+CLEANFILES += lib/$(STANDARD_LINK)
+lib/$(STANDARD_LINK): | lib/libmpi_abi.so.1
+	$(AM_V_at)$(call link_standard,lib)
+
+INSTALL_STEPS += install-standard-link
+install-standard-link:
+	$(call link_standard,$(DESTDIR)$(libdir))
+UNINSTALL_STEPS += uninstall-standard-link
+uninstall-standard-link:
+	rm -f "$(DESTDIR)$(libdir)/$(STANDARD_LINK)"

@@ -1,4 +1,5 @@
 // The calls that ld.so makes of an auditor, one at a time.
+#include "loader/elf.h"
 #include "loader/environment.h"
 #include "loader/loader.h"
 #include "loader/redirect.h"
@@ -35,6 +36,21 @@ static bool starts_containers(const char *name)
         if (same(name, runtimes[index]))
             return true;
     return same(after_first(name, ".sif") ?: name, "");
+}
+
+// Behind "env -i" neither we nor mpirun can reach another MPI. Verbatim's own library warns itself.
+static void warn_of_empty_environment(void)
+{
+    char **word = initial_arguments + 1;
+    if (!same(base_name(program_path()), "env") || !*word || !same(value_of("PMI_RANK"), "0") ||
+        number_at(value_of("PMI_SIZE")) < 2 ||
+        !(same(*word, "-i") || same(*word, "-") || same(*word, "--ignore-environment")))
+        return;
+    for (; *word && !after(*word, "LD_AUDIT="); word++)
+        if ((elf_has_symbol(*word, "MPI_Init") || elf_has_symbol(*word, "mpi_init")) &&
+            !elf_has_symbol(*word, "libmpi_abi"))
+            REFUSE(false, "behind \"env -i\", ", *word,
+                   " keeps its own MPI, and each rank runs as a job of one. Leave out the \"-i\"");
 }
 
 EXPORT unsigned la_version(unsigned version)
@@ -103,6 +119,7 @@ EXPORT unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cookie)
         return 0;
     if (!program) {
         program = map;
+        warn_of_empty_environment();
         if (!*value_of(VB_LOADER_ABI_VARIABLE) && starts_containers(base_name(program_path())))
             leave_ld_audit();
     } else if (is_starting) {

@@ -3,12 +3,13 @@
 #include "loader/text.h"
 #include <link.h>
 
-char **initial_environment;
+char **initial_arguments, **initial_environment;
 
 // glibc gives a constructor the arguments of main.
-__attribute__((constructor)) static void remember(VB_UNUSED int count, VB_UNUSED char **arguments,
+__attribute__((constructor)) static void remember(VB_UNUSED int count, char **arguments,
                                                   char **environment)
 {
+    initial_arguments = arguments;
     initial_environment = environment;
 }
 

@@ -4,7 +4,7 @@
 
 #include "util/compiler.h"
 
-VB_EXTERN char **initial_environment;
+VB_EXTERN char **initial_arguments, **initial_environment;
 
 // "" if it is not set.
 char *value_of(const char *name);

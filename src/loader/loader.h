@@ -1,5 +1,5 @@
-// What the loader and mpirun agree on. The loader is an auditor of ld.so (see rtld-audit(7)) that
-// gives a process Verbatim in place of the MPI library that it asks for.
+// What the loader, mpirun and the library agree on. The loader is an auditor of ld.so (see
+// rtld-audit(7)) that gives a process Verbatim in place of the MPI library that it asks for.
 #pragma once
 
 // Below the folder of libraries.
@@ -7,6 +7,10 @@
 
 // Holds the value of --abi.
 #define VB_LOADER_ABI_VARIABLE "MPIRUN_ABI"
+
+// Before the names LD_AUDIT and LD_PRELOAD: their values before an MPI program was restarted
+// without the loader. The library puts them back, for the programs that this one starts.
+#define VB_LOADER_SAVED "MPIRUN_SAVED_"
 
 // In GLIBC_TUNABLES: spare bytes of static thread-local storage (TLS), and their default.
 #define VB_LOADER_TLS_TUNABLE "glibc.rtld.optional_static_tls="

@@ -6,10 +6,10 @@
 #include "loader/text.h"
 
 const struct abi abis[ABI_COUNT] = {
-    {"mpich", "/verbatim/mpich", "libmpi.so.12", "libmpi"},
-    {"openmpi", "/verbatim/openmpi", "libmpi.so.40", "libmpi"},
+    [MPICH] = {"mpich", "/verbatim/mpich", "libmpi.so.12", "libmpi"},
+    [OPENMPI] = {"openmpi", "/verbatim/openmpi", "libmpi.so.40", "libmpi"},
     // It may share /usr/lib with another MPI.
-    {"standard", "", "libmpi_abi.so.1", "libmpi_abi.so."},
+    [STANDARD] = {"standard", "", "libmpi_abi.so.1", "libmpi_abi.so."},
 };
 
 static char folder[PATH_MAX];
@@ -72,7 +72,7 @@ const char *without_unused_cxx(const char *name, const struct link_map *requeste
         if (elf_has_symbol(file, "_ZN3MPI") || elf_has_symbol(file, "_ZNK3MPI"))
             return name;
     }
-    return "libmpi.so.12";
+    return abis[MPICH].library;
 }
 
 const char *redirect(const char *name, bool is_candidate, const char **lacking)

@@ -11,7 +11,7 @@ struct abi {
     const char *start;   // Of all names in the folder that are ours.
 };
 
-enum { ABI_COUNT = 3 };
+enum { MPICH, OPENMPI, STANDARD, ABI_COUNT };
 VB_EXTERN const struct abi abis[ABI_COUNT];
 
 // Finds the installation by our entry in LD_AUDIT.

@@ -118,20 +118,33 @@ static void preload_against_rpath(char *preload, const struct link_map *first)
     }
 }
 
+static bool uses_mpi(const struct link_map *program)
+{
+    for (const struct link_map *map = program; map; map = map->l_next)
+        if (abi_at(map->l_name))
+            return true;
+    return false;
+}
+
 static void restart_unaudited(const struct link_map *map)
 {
     char *path = begin_list("LD_LIBRARY_PATH"), *preload = begin_list("LD_PRELOAD");
-    if (!path || !preload)
+    char *old_preload = begin_list(VB_LOADER_SAVED "LD_PRELOAD");
+    char *old_audit = begin_list(VB_LOADER_SAVED "LD_AUDIT");
+    if (!path || !preload || !old_preload || !old_audit)
         return;
+    // The standard ABI's own folder may hold any other library, so this one has a link.
     for (const struct abi *abi = abis; abi < abis + ABI_COUNT; abi++)
-        extend_list(path, library_folder(), abi->folder);
+        extend_list(path, library_folder(), *abi->folder ? abi->folder : "/verbatim/standard");
+    extend_list(old_preload, value_of("LD_PRELOAD"), "");
+    extend_list(old_audit, value_of("LD_AUDIT"), "");
     extend_list(path, value_of("LD_LIBRARY_PATH"), "");
     extend_list(preload, value_of("LD_PRELOAD"), "");
     while (map->l_prev)
         map = map->l_prev;
     preload_against_rpath(preload, map);
     leave_ld_audit();
-    restart_with((char *[]){path, preload}, 2);
+    restart_with((char *[]){path, preload, old_preload, old_audit}, uses_mpi(map) ? 4 : 2);
 }
 
 // The last setting counts.
@@ -181,10 +194,7 @@ void restart_check_program(const struct link_map *program, bool is_glibc_old)
 {
     if (same(base_name(program_path()), "valgrind"))
         restart_valgrind();
-    bool uses_mpi = false;
-    for (const struct link_map *map = program; map; map = map->l_next)
-        uses_mpi |= abi_at(map->l_name) != NULL;
     if (may_restart() && (tls_modules > MOST_TLS_MODULES || has_recursive_malloc ||
-                          (is_glibc_old && (uses_mpi || OLD_GLIBC_LOSES_REGISTERS))))
+                          (is_glibc_old && (uses_mpi(program) || OLD_GLIBC_LOSES_REGISTERS))))
         restart_unaudited(program);
 }

@@ -166,6 +166,14 @@ static int *blocks(int count, bool all)
     return data;
 }
 
+static int *own_block_first(int count)
+{
+    int *data = blocks(count, false);
+    for (int at = 0; at < size * count; at++)
+        data[at] = at < count ? rank + 1 : 0;
+    return data;
+}
+
 static void check_blocks(const int *data, int count)
 {
     for (int at = 0; at < size * count; at++)
@@ -199,6 +207,14 @@ static void one_buffer_twice(int count)
     CHECK_OK(MPI_Gather(data + own, count, MPI_INT, data, count, MPI_INT, 0, WORLD));
     if (rank == 0)
         check_blocks(data, count);
+    data = own_block_first(count);
+    CHECK_OK(MPI_Gather(data, count, MPI_INT, data, count, MPI_INT, size - 1, WORLD));
+    if (rank == size - 1)
+        check_blocks(data, count);
+    data = own_block_first(count);
+    CHECK_OK(MPI_Iallgather(data, count, MPI_INT, data, count, MPI_INT, WORLD, &request));
+    complete(&request);
+    check_blocks(data, count);
     data = blocks(count, rank == 0);
     data[own] = rank == 0;
     CHECK_OK(MPI_Scatter(data, count, MPI_INT, data + own, count, MPI_INT, 0, WORLD));

@@ -23,5 +23,9 @@ openmpi)
         skip "libopenmpi-dev is not installed"
     check_fails mpirun -n 2 env -u LD_AUDIT ./hello
     check_output "Verbatim's mpirun cannot run Open MPI's own library.*mpicc"
+    check_ok mpirun -n 2 env -i test -x ./hello
+    check_output 'env -i.*hello.*job of one'
+    check_ok mpirun -n 2 env -i /bin/true
+    check_equal "$output" ''
     ;;
 esac

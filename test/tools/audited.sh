@@ -65,6 +65,9 @@ for tags in enable disable; do
     check_program ./small{30..59}.so
 done
 
+# Other libraries beside ours do not outrank the user's.
+check_equal "$(mpirun -n 1 -x LD_PRELOAD=./counting.so sh -c 'echo "$LD_LIBRARY_PATH"' | tr : '\n' | sed '\|/verbatim/|d')" ''
+
 # A restart keeps the arguments, also a script's, and those of ld.so as a command.
 printf '#!/bin/sh\nprintf "[%%s]" "$0" "$@"\n' >script
 chmod +x script

@@ -6,11 +6,14 @@
 #include "api/call.h"
 #include "dt/element.h"
 
-#define VB_FOREIGN_ENTRY(result, name, parameters)                                                 \
+#define VB_FOREIGN_PMPI_ENTRY(result, name, parameters)                                            \
     VB_EXPORT result vb_entry_##name parameters __asm__("P" #name);                                \
+    result vb_entry_##name parameters
+
+#define VB_FOREIGN_ENTRY(result, name, parameters)                                                 \
     VB_EXPORT result vb_weak_##name parameters __asm__(#name)                                      \
         __attribute__((weak, alias("P" #name)));                                                   \
-    result vb_entry_##name parameters
+    VB_FOREIGN_PMPI_ENTRY(result, name, parameters)
 
 #define VB_FOREIGN_ALIAS(name, target)                                                             \
     VB_EXPORT __typeof__(vb_entry_##target) vb_entry_##name __asm__("P" #name)                     \

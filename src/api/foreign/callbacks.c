@@ -1,7 +1,6 @@
 // Callbacks get a foreign ABI's handles, statuses and error codes.
 #include "api/foreign/special.h"
 #include "core/attribute.h"
-#include "dt/op.h"
 #include "util/memory.h"
 
 // On a little-endian machine the address of a wide integer serves a callback that reads a narrow
@@ -29,6 +28,25 @@ static void call_errhandler(vb_callback *function, enum vb_kind kind, void *hand
 void vb_foreign_adapt_op(MPI_Op op)
 {
     ((struct vb_op *)op)->adapter = call_op;
+}
+
+// The C++ library's function, which turns the datatype into an object and calls the user's.
+static vb_any_function *_Atomic cxx_caller;
+
+static void call_cxx_op(vb_any_function *function, const void *in, void *inout, int64_t count,
+                        struct vb_type *type)
+{
+    typedef void caller(const void *in, void *inout, int count, vb_foreign_handle datatype,
+                        vb_any_function *function);
+    ((caller *)cxx_caller)(in, inout, (int)count,
+                           vb_to_foreign_handle(vb_type_handle(type), VB_KIND_TYPE), function);
+}
+
+void vb_foreign_adapt_cxx_op(struct vb_op *op, vb_any_function *caller, vb_any_function *function)
+{
+    cxx_caller = caller;
+    op->function = function;
+    op->adapter = call_cxx_op;
 }
 
 void vb_foreign_adapt_errhandler(MPI_Errhandler errhandler)

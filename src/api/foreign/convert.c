@@ -1,6 +1,7 @@
 #include "api/foreign/convert.h"
 #include "api/bindings.h"
 #include "api/error.h"
+#include "api/error_classes.h"
 
 void *vb_from_foreign_handles(struct vb_arena *arena, const vb_foreign_handle *handles,
                               int64_t length, enum vb_kind kind)
@@ -81,8 +82,10 @@ int vb_from_foreign_errorcode(int code)
 {
     if (code >= VB_FOREIGN_MPI_ERR_LASTCODE)
         return code - VB_FOREIGN_MPI_ERR_LASTCODE + MPI_ERR_LASTCODE;
-    int error_class = code % VB_ERROR_CLASS_LIMIT;
-    return code - error_class + vb_from_foreign_errorcode_constant(error_class);
+    int error_class = vb_from_foreign_errorcode_constant(code % VB_ERROR_CLASS_LIMIT);
+    if (CODES_ARE_CLASSES && code > 0 && !vb_error_class_text(error_class))
+        return MPI_ERR_UNKNOWN; // Programs list them all, up to the last.
+    return code - code % VB_ERROR_CLASS_LIMIT + error_class;
 }
 
 int vb_to_foreign_failure(int code)
@@ -130,11 +133,15 @@ MPI_Status *vb_foreign_blank_statuses(struct vb_arena *arena, const vb_foreign_s
     return statuses;
 }
 
+// Unlike the standard, the other libraries also set the error of a request that succeeded.
 void vb_to_foreign_statuses(vb_foreign_status *theirs, const MPI_Status *statuses, int length)
 {
-    for (int at = 0; statuses && at < length; at++)
-        if (statuses[at].MPI_SOURCE != VB_UNWRITTEN || statuses[at].MPI_ERROR != VB_UNWRITTEN)
+    for (int at = 0; statuses && at < length; at++) {
+        if (statuses[at].MPI_SOURCE != VB_UNWRITTEN || statuses[at].MPI_ERROR != VB_UNWRITTEN) {
+            theirs[at].error = MPI_SUCCESS;
             vb_to_foreign_status(&theirs[at], &statuses[at]);
+        }
+    }
 }
 
 int vb_foreign_status_convert(const void *from, void *to)

@@ -1,6 +1,7 @@
 // Constants that travel inside other values, and limits that differ.
 #include "api/foreign/special.h"
 #include "generated/calls.h"
+#include "util/diagnostic.h"
 #include <pthread.h>
 
 int vb_foreign_unserved(const char *name)
@@ -12,6 +13,12 @@ int vb_foreign_unserved(const char *name)
                          "program that uses it.",
                          name, VB_FOREIGN_TITLE);
     return vb_to_foreign_errorcode(vb_call_leave(&call));
+}
+
+void vb_foreign_refuse_cxx_callback(void)
+{
+    vb_die("the program sets a callback through MPI's removed C++ interface, where Verbatim serves "
+           "only those of operations. Use the C function instead.");
 }
 
 int vb_foreign_error_string(int code, char *text, int *length)

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "api/foreign/convert.h"
-#include "util/diagnostic.h"
+#include "dt/op.h"
 
 // Defines what MPI_COMM_DUP_FN and its like stand for.
 #define VB_FOREIGN_DUP_FN(name)                                                                    \
@@ -16,13 +16,12 @@
         return MPI_SUCCESS;                                                                        \
     }
 
-// Defines a function by which the removed C++ bindings set a callback. It has no result to fail by.
-#define VB_FOREIGN_CXX_CALLBACK(name)                                                              \
-    VB_EXPORT void name(void)                                                                      \
-    {                                                                                              \
-        vb_die("the program sets a callback through MPI's removed C++ interface, which Verbatim "  \
-               "lacks. Use the C function instead.");                                              \
-    }
+// For the removed C++ bindings, with an operation that they have just made. `caller` gets a user
+// function's arguments by value, and then `function`.
+void vb_foreign_adapt_cxx_op(struct vb_op *op, vb_any_function *caller, vb_any_function *function);
+
+// For their other callbacks, where there is no result to fail by.
+_Noreturn void vb_foreign_refuse_cxx_callback(void);
 
 // Raises the error for an extension that Verbatim lacks, and gives its code in the foreign ABI.
 int vb_foreign_unserved(const char *name);

@@ -37,7 +37,8 @@ static MPI_Aint predefined_value(int key, void *pointer)
     {                                                                                              \
         bool predefined = is_predefined(&key);                                                     \
         void *pointer;                                                                             \
-        int is_fortran = false, error = MPI_##Name##_get_attr(handle, key, &pointer, flag);        \
+        int is_fortran = false,                                                                    \
+            error = VB_IN_C(MPI_##Name##_get_attr)(handle, key, &pointer, flag);                   \
         if (error || !*flag)                                                                       \
             return error;                                                                          \
         if (predefined) {                                                                          \
@@ -58,7 +59,7 @@ static MPI_Aint predefined_value(int key, void *pointer)
                                           MPI_##Name##_delete_attr_function *delete, int *key,     \
                                           void *const *state)                                      \
     {                                                                                              \
-        int error = MPI_##Name##_create_keyval(copy, delete, key, *state);                         \
+        int error = VB_IN_C(MPI_##Name##_create_keyval)(copy, delete, key, *state);                \
         return error ? error : PMPIX_Keyval_use_fortran(*key, false);                              \
     }
 
@@ -84,7 +85,7 @@ int vb_fortran_keyval_create(MPI_Copy_function *copy, MPI_Delete_function *delet
                              const MPI_Fint *state)
 {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the state is an integer.
-    int error = MPI_Keyval_create(copy, delete, key, (void *)(intptr_t)*state);
+    int error = VB_IN_C(MPI_Keyval_create)(copy, delete, key, (void *)(intptr_t)*state);
     return error ? error : PMPIX_Keyval_use_fortran(*key, true);
 }
 

@@ -53,8 +53,8 @@ int vb_fortran_grequest_start(MPI_Grequest_query_function *query,
 {
     struct closure *user = new_closure((struct closure){
         {(any_function *)query, (any_function *)release, (any_function *)cancel}, *state, state});
-    int error =
-        MPI_Grequest_start(query_grequest, release_grequest, cancel_grequest, user, request);
+    int error = VB_IN_C(MPI_Grequest_start)(query_grequest, release_grequest, cancel_grequest, user,
+                                            request);
     if (error)
         free(user);
     return error;
@@ -112,9 +112,9 @@ static int measure_datarep(MPI_Datatype type, MPI_Aint *extent, void *argument)
 static int register_datarep(const char *name, struct closure content)
 {
     struct closure *user = new_closure(content); // Kept until exit.
-    int error = MPI_Register_datarep_c(name, converts(user->functions[READ]) ? read_datarep : NULL,
-                                       converts(user->functions[WRITE]) ? write_datarep : NULL,
-                                       measure_datarep, user);
+    int error = VB_IN_C(MPI_Register_datarep_c)(
+        name, converts(user->functions[READ]) ? read_datarep : NULL,
+        converts(user->functions[WRITE]) ? write_datarep : NULL, measure_datarep, user);
     if (error)
         free(user);
     return error;

@@ -26,6 +26,13 @@
 #define VB_FOREIGN_NAME(name, target) extern int vb_unused
 #endif
 
+// The C function that does a procedure's work. Tools for Open MPI count on its being the PMPI_ one.
+#ifdef VERBATIM_OPENMPI_ABI
+#define VB_IN_C(name) P##name
+#else
+#define VB_IN_C(name) name
+#endif
+
 #ifdef VERBATIM_MPICH_ABI
 #define VB_IS_MPICH true
 #define VB_F2C(kind, value) ((__typeof__(PMPI_##kind##_f2c(0)))(intptr_t)(value))

@@ -40,7 +40,7 @@ VB_FORTRAN_ENTRY(void, mpi_address_, (void *location, MPI_Fint *address, MPI_Fin
 static int measure(MPI_Fint type, int lb_weight, int extent_weight, MPI_Fint *result)
 {
     MPI_Aint lb = 0, extent = 0;
-    int error = MPI_Type_get_extent(VB_F2C(Type, type), &lb, &extent);
+    int error = VB_IN_C(MPI_Type_get_extent)(VB_F2C(Type, type), &lb, &extent);
     *result = (MPI_Fint)(lb_weight * lb + extent_weight * extent);
     return error;
 }
@@ -73,7 +73,7 @@ VB_FORTRAN_ENTRY(void, mpi_type_hvector_,
                   MPI_Fint *made, MPI_Fint *ierror))
 {
     MPI_Datatype type = MPI_DATATYPE_NULL;
-    *ierror = MPI_Type_create_hvector(*count, *length, *stride, VB_F2C(Type, *old), &type);
+    *ierror = VB_IN_C(MPI_Type_create_hvector)(*count, *length, *stride, VB_F2C(Type, *old), &type);
     *made = VB_C2F(Type, type);
 }
 
@@ -83,8 +83,8 @@ VB_FORTRAN_ENTRY(void, mpi_type_hindexed_,
 {
     VB_ARENA(arena);
     MPI_Datatype type = MPI_DATATYPE_NULL;
-    *ierror = MPI_Type_create_hindexed(*count, lengths, widen(&arena, displacements, *count),
-                                       VB_F2C(Type, *old), &type);
+    *ierror = VB_IN_C(MPI_Type_create_hindexed)(
+        *count, lengths, widen(&arena, displacements, *count), VB_F2C(Type, *old), &type);
     *made = VB_C2F(Type, type);
 }
 
@@ -95,7 +95,7 @@ VB_FORTRAN_ENTRY(void, mpi_type_struct_,
     VB_ARENA(arena);
     MPI_Datatype type = MPI_DATATYPE_NULL;
     const MPI_Aint *wide = widen(&arena, displacements, *count);
-    *ierror = MPI_Type_create_struct(*count, lengths, wide,
-                                     vb_from_fortran_Types(&arena, types, *count), &type);
+    *ierror = VB_IN_C(MPI_Type_create_struct)(*count, lengths, wide,
+                                              vb_from_fortran_Types(&arena, types, *count), &type);
     *made = VB_C2F(Type, type);
 }

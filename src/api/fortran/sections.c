@@ -221,8 +221,8 @@ int vb_sections_fetch(const struct vb_descriptor *origin, const struct vb_descri
     MPI_Datatype types[2] = {type, type};
     void *from = vb_section_describe(&sections, origin, 0, &counts[0], &types[0]);
     void *to = vb_section_describe(&sections, result, VB_WRITTEN, &counts[1], &types[1]);
-    int code = MPI_Get_accumulate_c(from, counts[0], types[0], to, counts[1], types[1], rank,
-                                    displacement, 1, type, op, win);
+    int code = VB_IN_C(MPI_Get_accumulate_c)(from, counts[0], types[0], to, counts[1], types[1],
+                                             rank, displacement, 1, type, op, win);
     vb_sections_end(&sections, MPI_REQUEST_NULL);
     return code;
 }

@@ -37,8 +37,9 @@ class Abi:
     fortran_aliases: Edits
     # Whether its Fortran modules pass buffers by descriptor.
     has_descriptors: bool
-    # Goes before the name of the C function that a Fortran procedure calls. Tools rely on it.
-    fortran_calls_prefix: str
+    # Without them, only the PMPI_ names of the large-count twins exist, for the Fortran library.
+    # Programs that find a twin take MPI_Get_version to give 4 or more.
+    has_large_counts: bool
     # The Fortran modules that define the derived types of handles and statuses.
     type_modules: tuple[str, ...]
 
@@ -88,7 +89,7 @@ MPICH = Abi(
         (r"_c_(f08(?:ts)?_)$", r"_\1large_"),
     ),
     has_descriptors=True,
-    fortran_calls_prefix="",
+    has_large_counts=True,
     type_modules=("mpi_constants", "mpi_f08_types"),
 )
 
@@ -102,7 +103,7 @@ OPENMPI = Abi(
     c_aliases=(*_REMOVED, (_COLLECTIVE + ")$", r"MPIX\2")),
     fortran_aliases=((_COLLECTIVE + "(_f08)?_)$", r"mpix\2"),),
     has_descriptors=False,
-    fortran_calls_prefix="P",
+    has_large_counts=False,
     type_modules=("mpi_types", "mpi_f08_types"),
 )
 

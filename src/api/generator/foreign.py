@@ -154,7 +154,8 @@ def definitions(abi: Abi, functions: list[Function], headers: Headers) -> str:
             result = _their_type(function, Parameter("", function.result))
         items = [ctext.shaped(p, _their_type(function, p)) for p in function.parameters]
         parameters = ", ".join(items + ["..."] * ("variadic" in function.flags)) or "void"
-        head = f"VB_FOREIGN_ENTRY({result}, {name}, ({parameters}))"
+        is_hidden = name.endswith("_c") and not abi.has_large_counts
+        head = f"VB_FOREIGN_{'PMPI_' * is_hidden}ENTRY({result}, {name}, ({parameters}))"
         lines += ctext.block(head, _body(abi, function, headers))
         for alias in abis.other_names(name, abi.c_aliases):
             lines += [f"VB_FOREIGN_ALIAS({alias}, {name});", ""]

@@ -169,7 +169,7 @@ def _names(function: Function, has_descriptors: bool) -> dict[str, str]:
 
 def _entries(abi: Abi | None, function: Function, headers: Headers) -> Iterator[str]:
     own = f"vb_fortran_{function.c_name.removeprefix('MPI_').lower()}"
-    target = own if own in headers else (abi.fortran_calls_prefix if abi else "") + function.c_name
+    target = own if own in headers else f"VB_IN_C({function.c_name})"
     for name, defined in _names(function, not abi or abi.has_descriptors).items():
         if name == defined:
             yield from _definition(function, name, name != function.c_name.lower() + "_", target)

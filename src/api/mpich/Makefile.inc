@@ -12,8 +12,7 @@ CLEANFILES += $(mpichexec_DATA)
 lib_verbatim_mpich_libmpi_so_12_SOURCES = \
 	$(FOREIGN_SOURCES) \
 	src/api/mpich/extensions.c \
-	src/api/mpich/handles.c \
-	src/api/mpich/layout.h \
+	src/api/mpich/layout.c src/api/mpich/layout.h \
 	src/generated/mpich/calls.c
 lib_verbatim_mpich_libmpi_so_12_DEPENDENCIES = $(FOREIGN_INPUTS)
 lib_verbatim_mpich_libmpi_so_12_LDFLAGS = $(AS_SHARED) $(WHOLE_CORE)

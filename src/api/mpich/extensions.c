@@ -23,6 +23,18 @@ VB_FOREIGN_ENTRY(int, MPIX_Comm_test_threadcomm, (VB_UNUSED int comm, int *flag)
 }
 
 // MPICH's C++ library, which programs that use the removed bindings still load, needs these.
-VB_FOREIGN_CXX_CALLBACK(MPII_Errhandler_set_cxx)
-VB_FOREIGN_CXX_CALLBACK(MPII_Keyval_set_proxy)
-VB_FOREIGN_CXX_CALLBACK(MPII_Op_set_cxx)
+VB_EXPORT void MPII_Op_set_cxx(int handle, vb_any_function *caller)
+{
+    struct vb_op *op = vb_from_foreign_handle(handle, VB_KIND_OP);
+    vb_foreign_adapt_cxx_op(op, caller, op->function);
+}
+
+VB_EXPORT void MPII_Errhandler_set_cxx(void)
+{
+    vb_foreign_refuse_cxx_callback();
+}
+
+VB_EXPORT void MPII_Keyval_set_proxy(void)
+{
+    vb_foreign_refuse_cxx_callback();
+}

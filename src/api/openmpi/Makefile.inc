@@ -16,8 +16,7 @@ CLEANFILES += $(openmpiexec_DATA)
 lib_verbatim_openmpi_libmpi_so_40_SOURCES = \
 	$(FOREIGN_SOURCES) \
 	src/api/openmpi/extensions.c src/api/openmpi/extensions.h \
-	src/api/openmpi/handles.c \
-	src/api/openmpi/layout.h \
+	src/api/openmpi/layout.c src/api/openmpi/layout.h \
 	src/generated/openmpi/calls.c
 lib_verbatim_openmpi_libmpi_so_40_CPPFLAGS = $(AM_CPPFLAGS) -DVB_FOR_OPENMPI
 lib_verbatim_openmpi_libmpi_so_40_DEPENDENCIES = $(FOREIGN_INPUTS)

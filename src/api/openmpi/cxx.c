@@ -38,6 +38,7 @@ static void construct(struct cxx_object *object, void (*const *table)(void), voi
     }
 #include "generated/openmpi/cxx.h"
 
+int last_error NAMED("_ZN3MPI9mpi_errnoE") = MPI_SUCCESS;
 void *bottom NAMED("_ZN3MPI6BOTTOME") = MPI_BOTTOM;
 void *in_place NAMED("_ZN3MPI8IN_PLACEE") = MPI_IN_PLACE;
 char **argv_null NAMED("_ZN3MPI9ARGV_NULLE") = MPI_ARGV_NULL;
@@ -79,25 +80,41 @@ FUNCTION(prepare_callbacks, "_ZN3MPI20InitializeInterceptsEv", (void))
 {
 }
 
-// It ends the job with a message.
-void ompi_op_set_cxx_callback(void);
-
-FUNCTION(refuse_callback, "ompi_mpi_cxx_op_intercept", (void))
+// Only our C library calls it, so its arguments need not be Open MPI's.
+FUNCTION(call_op, "ompi_mpi_cxx_op_intercept",
+         (const void *in, void *inout, int count, MPI_Datatype type,
+          void (*function)(const void *, void *, int, const struct cxx_object *)))
 {
-    ompi_op_set_cxx_callback();
+    struct cxx_object datatype;
+    construct(&datatype, methods_of_Datatype, type);
+    function(in, inout, count, &datatype);
 }
 
+// It ends the job with a message.
+void ompi_refuse_cxx_callback(void);
+
 #define REFUSED(name, symbol)                                                                      \
-    void name(void) NAMED(symbol) __attribute__((alias("ompi_mpi_cxx_op_intercept")))
-REFUSED(query_grequest, "ompi_mpi_cxx_grequest_query_fn_intercept");
-REFUSED(free_grequest, "ompi_mpi_cxx_grequest_free_fn_intercept");
-REFUSED(cancel_grequest, "ompi_mpi_cxx_grequest_cancel_fn_intercept");
-REFUSED(comm_errhandler, "_ZN3MPI4Comm17Create_errhandlerEPFvRS0_PizE");
-REFUSED(file_errhandler, "_ZN3MPI4File17Create_errhandlerEPFvRS0_PizE");
-REFUSED(win_errhandler, "_ZN3MPI3Win17Create_errhandlerEPFvRS0_PizE");
+    FUNCTION(name, symbol, (void))                                                                 \
+    {                                                                                              \
+        ompi_refuse_cxx_callback();                                                                \
+    }
+REFUSED(query_grequest, "ompi_mpi_cxx_grequest_query_fn_intercept")
+REFUSED(free_grequest, "ompi_mpi_cxx_grequest_free_fn_intercept")
+REFUSED(cancel_grequest, "ompi_mpi_cxx_grequest_cancel_fn_intercept")
+REFUSED(comm_errhandler, "_ZN3MPI4Comm17Create_errhandlerEPFvRS0_PizE")
+REFUSED(file_errhandler, "_ZN3MPI4File17Create_errhandlerEPFvRS0_PizE")
+REFUSED(win_errhandler, "_ZN3MPI3Win17Create_errhandlerEPFvRS0_PizE")
 REFUSED(comm_keyval, "_ZN3MPI4Comm16do_create_keyvalEPFiP19ompi_communicator_tiPvS3_S3_PiEPFiS2_"
-                     "iS3_S3_EPFiRKS0_iS3_S3_S3_RbEPFiRS0_iS3_S3_ES3_Ri");
+                     "iS3_S3_EPFiRKS0_iS3_S3_S3_RbEPFiRS0_iS3_S3_ES3_Ri")
 REFUSED(type_keyval, "_ZN3MPI8Datatype16do_create_keyvalEPFiP15ompi_datatype_tiPvS3_S3_PiEPFiS2_"
-                     "iS3_S3_EPFiRKS0_iS3_PKvS3_RbEPFiRS0_iS3_S3_ES3_Ri");
+                     "iS3_S3_EPFiRKS0_iS3_PKvS3_RbEPFiRS0_iS3_S3_ES3_Ri")
 REFUSED(win_keyval, "_ZN3MPI3Win16do_create_keyvalEPFiP10ompi_win_tiPvS3_S3_PiEPFiS2_iS3_S3_"
-                    "EPFiRKS0_iS3_S3_S3_RbEPFiRS0_iS3_S3_ES3_Ri");
+                    "EPFiRKS0_iS3_S3_S3_RbEPFiRS0_iS3_S3_ES3_Ri")
+REFUSED(datarep_0, "_ZN3MPI16Register_datarepEPKcPFiPvP15ompi_datatype_tiS2_xS2_EPFvS2_RNS_"
+                   "8DatatypeEiS2_xS2_EPFvRKS7_RlS2_ES2_")
+REFUSED(
+    datarep_1,
+    "_ZN3MPI16Register_datarepEPKcPFiPvP15ompi_datatype_tiS2_xS2_ES6_PFvRKNS_8DatatypeERlS2_ES2_")
+REFUSED(datarep_2, "_ZN3MPI16Register_datarepEPKcPFvPvRNS_8DatatypeEiS2_xS2_EPFiS2_P15ompi_"
+                   "datatype_tiS2_xS2_EPFvRKS3_RlS2_ES2_")
+REFUSED(datarep_3, "_ZN3MPI16Register_datarepEPKcPFvPvRNS_8DatatypeEiS2_xS2_ES6_PFvRKS3_RlS2_ES2_")

@@ -28,7 +28,16 @@ CALLBACKS(OMPI_C_MPI_COMM);
 CALLBACKS(OMPI_C_MPI_TYPE);
 CALLBACKS(OMPI_C_MPI_WIN);
 
-VB_FOREIGN_CXX_CALLBACK(ompi_op_set_cxx_callback)
+// The operation was made with the function of cxx.c that calls the user's.
+VB_EXPORT void ompi_op_set_cxx_callback(struct vb_op *op, vb_any_function *function)
+{
+    vb_foreign_adapt_cxx_op(op, op->function, function);
+}
+
+VB_EXPORT void ompi_refuse_cxx_callback(void)
+{
+    vb_foreign_refuse_cxx_callback();
+}
 
 // A program's buffers and files are laid out by the extents that Open MPI gave it.
 __attribute__((constructor)) static void measure_as_open_mpi(void)
@@ -36,12 +45,12 @@ __attribute__((constructor)) static void measure_as_open_mpi(void)
     vb_type_nests_padding = true;
 }
 
-// Programs take the version to tell which constants they have, and its header lacks those of 4.1.
+// That of its header. Programs take a later version to mean that they have its constants.
 int vb_openmpi_get_version(int *version, int *subversion)
 {
     int error = PMPI_Get_version(version, subversion);
     if (!error)
-        *version = 4, *subversion = 0;
+        *version = 3, *subversion = 1;
     return error;
 }
 

@@ -68,6 +68,15 @@ static void check_ignored_handles(void)
     CHECK(all[0] == 5 && all[1] == 6);
 }
 
+static void check_error_field(void)
+{
+    MPI_Request request;
+    MPI_Status status = {.MPI_ERROR = GUARD};
+    MPI_Ibarrier(MPI_COMM_WORLD, &request);
+    MPI_Waitall(1, &request, &status); // NOLINT(clang-analyzer-optin.mpi.MPI-Checker)
+    CHECK_EQ(status.MPI_ERROR, MPI_SUCCESS);
+}
+
 static void check_error(int code, int error_class, const char *words)
 {
     char text[MPI_MAX_ERROR_STRING];
@@ -86,6 +95,10 @@ static void check_extensions(void)
     CHECK_EQ(code, MPI_ERR_RANK);
     check_error(code, MPI_ERR_RANK, "MPI_Send: dest is 7");
     check_error(OMPI_Affinity_str(), MPI_ERR_UNSUPPORTED_OPERATION, "OMPI_Affinity_str is an");
+    for (code = 0; code <= MPI_ERR_LASTCODE; code++)
+        CHECK_EQ(MPI_Error_class(code, &size), MPI_SUCCESS);
+    MPI_Get_version(&code, &size);
+    CHECK(code == MPI_VERSION && size == MPI_SUBVERSION);
 
     MPI_Request request;
     MPIX_Barrier_init(MPI_COMM_WORLD, MPI_INFO_NULL, &request);
@@ -116,6 +129,7 @@ int main(void)
     check_texts_fit();
     check_block_size();
     check_ignored_handles();
+    check_error_field();
     check_extensions();
     return MPI_Finalize();
 }

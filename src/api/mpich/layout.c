@@ -45,8 +45,24 @@ static int user_bits(enum vb_kind kind)
 // MPICH has two handles for our MPI_REAL2. A program that has used this one gets it back.
 static _Atomic bool uses_float16;
 
+// MPICH's C++ library throws after a call has returned an error, if the object has this handler.
+#define THROW_EXCEPTIONS 0x54000002
+
+static void do_nothing(VB_UNUSED vb_callback *function, VB_UNUSED enum vb_kind kind,
+                       VB_UNUSED void *handle, VB_UNUSED int *code)
+{
+}
+
+static struct vb_errhandler throw_exceptions = {
+    .object = {.kind = VB_KIND_ERRHANDLER, .references = 1},
+    .function = (vb_callback *)do_nothing,
+    .adapter = do_nothing,
+};
+
 void *vb_mpich_find_handle(int handle, enum vb_kind kind)
 {
+    if (kind == VB_KIND_ERRHANDLER && handle == THROW_EXCEPTIONS)
+        return &throw_exceptions;
     if (kind == VB_KIND_TYPE && handle == VB_FOREIGN_MPIX_C_FLOAT16) {
         if (!uses_float16) // Threads then only read its line.
             uses_float16 = true;
@@ -63,6 +79,8 @@ void *vb_mpich_find_handle(int handle, enum vb_kind kind)
 
 int vb_to_foreign_handle(void *handle, enum vb_kind kind)
 {
+    if (handle == &throw_exceptions)
+        return THROW_EXCEPTIONS;
     if (handle == MPI_REAL2 && uses_float16)
         return VB_FOREIGN_MPIX_C_FLOAT16;
     if (vb_handle_is_predefined(handle)) {

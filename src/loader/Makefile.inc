@@ -19,6 +19,8 @@ lib_verbatim_loader_so_LDADD = -lc -lgcc
 
 # After the builder's own flags. An auditor gets a second copy of every library that it needs.
 $(LOADER): override CFLAGS += -ffreestanding -fno-stack-protector -fno-sanitize=all
+# clang warns of -pthread beside -nostdlib.
+$(LOADER): AM_CFLAGS := $(filter-out -pthread,$(AM_CFLAGS))
 
 loaderexec_DATA = lib/verbatim/loader.supp
 EXTRA_DIST += src/loader/loader.supp

@@ -36,6 +36,13 @@ install_release() {
     check_ok make -C source -j2 install
 }
 
+# Two tests insist on errors for mistakes that are accepted, which the changelog's upgrade steps name.
+expect_accepted_mistakes() {
+    sed -i '/MPI_Comm_split(comm, -5, /d' source/test/comm/create.c
+    sed -i -e 's/, FORTRAN_INTEGER,/, C_INTEGER,/' \
+        -e 's/ROW(\(BYTE\|CHARACTER\), .*/ROW(\1, 1, C_INTEGER, unsigneds),/' source/test/dt/operations.c
+}
+
 build_programs() {
     local name mpicc=("$prefix/bin/mpicc" -D_GNU_SOURCE -Isource/test)
     mkdir programs
@@ -85,6 +92,7 @@ check_loads_this_build() {
 
 unset LD_LIBRARY_PATH
 install_release
+expect_accepted_mistakes
 build_programs
 (unset VERBATIM_DEFAULTS && interface >released) # The release would warn of that setting.
 for line in 'libmpi_abi.so.1 PMPI_Send' 'libmpi.so.12 MPI_Address' 'fortran.so.1 mpi_send_' \

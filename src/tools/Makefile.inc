@@ -29,6 +29,7 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/protocol.h \
 	src/tools/mpirun/relay.c \
 	src/tools/mpirun/remote.c src/tools/mpirun/remote.h \
+	src/tools/mpirun/scheduler.c src/tools/mpirun/scheduler.h \
 	src/tools/mpirun/spawn.c \
 	src/tools/mpirun/store.c src/tools/mpirun/store.h \
 	src/tools/mpirun/supervise.c \

@@ -1,6 +1,7 @@
 // The hosts in use, by name.
 #include "boot/common.h"
 #include "tools/mpirun/controller.h"
+#include "tools/mpirun/scheduler.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <string.h>
@@ -21,7 +22,7 @@ static struct host *add_host(const char *name)
 
 struct host *hosts_add_local(void)
 {
-    local_host = add_host(getenv("SLURMD_NODENAME") ? getenv("SLURMD_NODENAME") : vb_host_name());
+    local_host = add_host(scheduler_host_name() ?: vb_host_name());
     local_host->state = HOST_IN_TREE;
     return local_host;
 }

@@ -2,6 +2,7 @@
 #include "boot/common.h"
 #include "tools/mpirun/agent.h"
 #include "tools/mpirun/controller.h"
+#include "tools/mpirun/scheduler.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <stdio.h>
@@ -11,28 +12,14 @@
 static struct host_list default_hosts;
 static bool is_only_this_host; // Nobody has named any.
 
-static bool find_schedulers_hosts(struct host_list *list)
-{
-    const char *nodes = getenv("SLURM_JOB_NODELIST");
-    // Within a step, SLURM_TASKS_PER_NODE is the step's and may cover fewer nodes.
-    const char *tasks = getenv("SLURM_STEP_NUM_TASKS") ? NULL : getenv("SLURM_TASKS_PER_NODE");
-    const char *slots = tasks ? tasks : getenv("SLURM_JOB_CPUS_PER_NODE");
-    const char *file =
-        getenv("PBS_NODEFILE") ? getenv("PBS_NODEFILE") : getenv("LSB_DJOB_HOSTFILE");
-    if (nodes)
-        return host_list_parse(list, nodes) && (!slots || host_list_set_slurm_slots(list, slots));
-    if (file)
-        return host_list_read(list, file);
-    is_only_this_host = true;
-    return host_list_parse(list, "localhost");
-}
-
 void jobs_use_hosts(struct host_list *list)
 {
     default_hosts = *list;
     *list = (struct host_list){0};
-    if (!default_hosts.count && !find_schedulers_hosts(&default_hosts))
+    if (!default_hosts.count && !scheduler_find_hosts(&default_hosts))
         quit(1, "cannot read the scheduler's list of hosts: %s.", vb_failure());
+    if ((is_only_this_host = !default_hosts.count))
+        host_list_parse(&default_hosts, "localhost");
 }
 
 static struct host_list *hosts_for(struct command *command)
@@ -108,30 +95,6 @@ static void place_ranks(struct job *job, struct command *commands, int count)
     vb_host_map_compress(&job->host_map);
 }
 
-static bool starts_with_any(const char *text, const char *const *prefixes)
-{
-    while (*prefixes && strncmp(text, *prefixes, strlen(*prefixes)) != 0)
-        prefixes++;
-    return *prefixes;
-}
-
-// Ours, but for what describes this host.
-static char **environment_for_other_hosts(void)
-{
-    static const char *const local[] = {
-        "HOSTNAME=",    "HOST=",       "DISPLAY=", "SSH_",  "XDG_RUNTIME_DIR=",
-        "XDG_SESSION_", "KRB5CCNAME=", "TMPDIR=",  "SLURM", NULL};
-    static const char *const from_slurm[] = {"CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=",
-                                             "GPU_DEVICE_ORDINAL=", "ZE_AFFINITY_MASK=", NULL};
-    bool in_allocation = getenv("SLURM_JOB_ID");
-    char **variables = NULL;
-    for (char **entry = environ; *entry; entry++)
-        if (!starts_with_any(*entry, local) &&
-            !(in_allocation && starts_with_any(*entry, from_slurm)))
-            append_text(&variables, *entry);
-    return variables;
-}
-
 static enum input input_of(const struct rank *rank)
 {
     // Only the terminal's foreground group may read it, and the ranks are not in that.
@@ -175,21 +138,21 @@ struct job *job_start(struct command *commands, int count, const char *port)
                                     is_only_this_host ? binding_count_processors() : 0);
     int outside_parents = !options.commands;
     char *host_map = vb_host_map_text(&job->host_map);
-    struct plan plan = {.id = job->id,
-                        .size = job->size,
-                        .universe_size =
-                            (int)vb_max(universe_size, running_ranks + outside_parents),
-                        .fault_tolerant = options.fault_tolerant,
-                        .eager_output = isatty(STDOUT_FILENO),
-                        .host_map = host_map,
-                        .port = port,
-                        .abi = options.abi,
-                        .remote_environment = host_count > 1 ? environment_for_other_hosts() : NULL,
-                        .environment = options.environment,
-                        .input_rank = port ? -1 : options.input_rank,
-                        .binding = options.binding,
-                        .program_count = count,
-                        .programs = vb_alloc_zeroed((size_t)count, sizeof(struct program))};
+    struct plan plan = {
+        .id = job->id,
+        .size = job->size,
+        .universe_size = (int)vb_max(universe_size, running_ranks + outside_parents),
+        .fault_tolerant = options.fault_tolerant,
+        .eager_output = isatty(STDOUT_FILENO),
+        .host_map = host_map,
+        .port = port,
+        .abi = options.abi,
+        .remote_environment = host_count > 1 ? scheduler_environment_for_other_hosts() : NULL,
+        .environment = options.environment,
+        .input_rank = port ? -1 : options.input_rank,
+        .binding = options.binding,
+        .program_count = count,
+        .programs = vb_alloc_zeroed((size_t)count, sizeof(struct program))};
     if (port) // The processors that an option would give them are their parents'.
         plan.binding = (struct binding){"none", "", .report = options.binding.report};
     if (plan.input_rank >= 0)

@@ -1,6 +1,7 @@
 #include "tools/mpirun/options.h"
 #include "config.h"
 #include "tools/mpirun/agent.h"
+#include "tools/mpirun/remote.h"
 #include "tools/mpirun/translate.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
@@ -245,9 +246,8 @@ static void set_input(char **values)
 
 static void set_launcher(char **values)
 {
-    if (!is(values[0], "ssh rsh srun slurm"))
-        refuse(values[0], "ssh or srun");
-    options.launcher = is(values[0], "ssh rsh") ? LAUNCHER_SSH : LAUNCHER_SRUN;
+    if (!remote_knows_launcher(options.launcher = values[0]))
+        refuse(values[0], LAUNCHER_NAMES);
 }
 
 static void set_ssh(char **values)

@@ -12,8 +12,6 @@ struct command {
     bool has_hostfile;
 };
 
-enum launcher { LAUNCHER_AUTO, LAUNCHER_SSH, LAUNCHER_SRUN };
-
 extern struct options {
     struct command *commands;
     int command_count;
@@ -21,8 +19,7 @@ extern struct options {
     int per_host;       // 0 if not said.
     bool by_host;       // Deal ranks out to the hosts one at a time.
     struct binding binding;
-    enum launcher launcher;
-    const char *ssh, *abi;
+    const char *launcher, *ssh, *abi;
     int64_t timeout; // In nanoseconds; 0 for none.
     int input_rank;  // Negative for none.
     bool tag_output, fault_tolerant;

@@ -1,4 +1,5 @@
 #include "tools/mpirun/remote.h"
+#include "boot/common.h"
 #include "tools/mpirun/abi.h"
 #include "tools/mpirun/connect_back.h"
 #include "tools/mpirun/plan.h"
@@ -15,6 +16,26 @@
 #include <unistd.h>
 
 struct tree_method tree_method;
+
+static bool is_srun(const char *name)
+{
+    return strcasecmp(name, "srun") == 0 || strcasecmp(name, "slurm") == 0;
+}
+
+bool remote_knows_launcher(const char *name)
+{
+    return is_srun(name) || strcasecmp(name, "ssh") == 0 || strcasecmp(name, "rsh") == 0;
+}
+
+void remote_choose_method(const char *launcher, const char *ssh, int fanout)
+{
+    tree_method = (struct tree_method){.fanout = fanout,
+                                       .timeout = vb_launch_timeout,
+                                       .uses_srun = launcher ? is_srun(launcher)
+                                                             : getenv("SLURM_JOB_ID") && !ssh,
+                                       .ssh = vb_format("%s", ssh ? ssh : ""),
+                                       .ports = vb_setting_text(vb_setting_find("TCP_PORTS"))};
+}
 
 // In a session of its own, it neither gets the terminal's signals nor can ask for a password.
 static pid_t run(char **argv, int stream_fd, void (*prepare)(void))

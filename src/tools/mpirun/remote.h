@@ -14,6 +14,14 @@ extern struct tree_method {
     bool is_inner; // This process is an agent.
 } tree_method;
 
+#define LAUNCHER_NAMES "ssh or srun"
+
+// Whether --launcher takes this name.
+bool remote_knows_launcher(const char *name);
+
+// Sets `tree_method`. `launcher` and `ssh` are those of the command line, or NULL.
+void remote_choose_method(const char *launcher, const char *ssh, int fanout);
+
 void remote_start(struct branch **list, int count);
 
 // In a new agent: reaches its starter, and gives the descriptors. `port` is NULL under ssh.

@@ -14,21 +14,6 @@
 // So that hosts which were missed at about the same time share an srun.
 #define TIME_TO_RETRY (200 * VB_MILLISECOND)
 
-static void choose_method(void)
-{
-    bool in_allocation = getenv("SLURM_JOB_ID") && !options.ssh;
-    // An inner host takes those beneath it along when it fails.
-    bool is_flat =
-        options.fault_tolerant && vb_setting_find("LAUNCH_FANOUT")->origin == VB_BUILT_IN;
-    tree_method =
-        (struct tree_method){.fanout = is_flat ? 0 : (int)vb_launch_fanout,
-                             .timeout = vb_launch_timeout,
-                             .uses_srun = options.launcher == LAUNCHER_SRUN ||
-                                          (options.launcher == LAUNCHER_AUTO && in_allocation),
-                             .ssh = vb_format("%s", options.ssh ? options.ssh : ""),
-                             .ports = vb_setting_text(vb_setting_find("TCP_PORTS"))};
-}
-
 void agents_fork_local(int fd_to_close)
 {
     int ends[2];
@@ -43,7 +28,10 @@ void agents_fork_local(int fd_to_close)
         agent_run(ends[1], ends[1]);
     }
     close(ends[1]);
-    choose_method();
+    // An inner host takes those beneath it along when it fails.
+    bool is_flat =
+        options.fault_tolerant && vb_setting_find("LAUNCH_FANOUT")->origin == VB_BUILT_IN;
+    remote_choose_method(options.launcher, options.ssh, is_flat ? 0 : (int)vb_launch_fanout);
     tree_adopt_local(hosts_add_local()->name, pid, ends[0]);
 }
 

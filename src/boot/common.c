@@ -64,13 +64,12 @@ static bool is_own_address(const char *name)
     return found;
 }
 
-// Either name may lack the domain.
+// With or without our domain.
 static bool is_own_name(const char *name)
 {
     const char *own = vb_host_name();
-    size_t common = (size_t)vb_min(strlen(own), strlen(name));
-    return strncasecmp(own, name, common) == 0 && strchr(".", own[common]) &&
-           strchr(".", name[common]);
+    return strcasecmp(own, name) == 0 ||
+           (strlen(name) == strcspn(own, ".") && strncasecmp(own, name, strlen(name)) == 0);
 }
 
 bool vb_is_this_host(const char *name)

@@ -7,7 +7,7 @@
 #define VB_MPIRUN_VARIABLE "MPIRUN_LINE_FD"
 
 // Changes with any message here or in tools/mpirun/protocol.h.
-#define VB_MPIRUN_VERSION 4
+#define VB_MPIRUN_VERSION 5
 
 enum vb_mpirun_kind {
     // To the rank.

@@ -3,12 +3,14 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/abi.c src/tools/mpirun/abi.h \
 	src/tools/mpirun/addresses.c src/tools/mpirun/addresses.h \
 	src/tools/mpirun/agent.c src/tools/mpirun/agent.h \
-	src/tools/mpirun/binding.c \
+	src/tools/mpirun/app_file.c src/tools/mpirun/app_file.h \
+	src/tools/mpirun/binding.c src/tools/mpirun/binding.h \
 	src/tools/mpirun/branch.c src/tools/mpirun/branch.h \
 	src/tools/mpirun/channel.c src/tools/mpirun/channel.h \
 	src/tools/mpirun/children.c \
 	src/tools/mpirun/connect_back.c src/tools/mpirun/connect_back.h \
 	src/tools/mpirun/controller.c src/tools/mpirun/controller.h \
+	src/tools/mpirun/core_list.c src/tools/mpirun/core_list.h \
 	src/tools/mpirun/dispatch.c \
 	src/tools/mpirun/exec.c \
 	src/tools/mpirun/failures.c \
@@ -20,22 +22,31 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/launch.c \
 	src/tools/mpirun/local_jobs.c \
 	src/tools/mpirun/loop.c src/tools/mpirun/loop.h \
+	src/tools/mpirun/machine.c src/tools/mpirun/machine.h \
 	src/tools/mpirun/main.c \
+	src/tools/mpirun/mapping.c src/tools/mpirun/mapping.h \
 	src/tools/mpirun/options.c src/tools/mpirun/options.h \
 	src/tools/mpirun/output.c \
+	src/tools/mpirun/parameters.c src/tools/mpirun/parameters.h \
+	src/tools/mpirun/placement.c src/tools/mpirun/placement.h \
 	src/tools/mpirun/plan.c src/tools/mpirun/plan.h \
 	src/tools/mpirun/pmi_parse.c src/tools/mpirun/pmi_parse.h \
 	src/tools/mpirun/pmi_server.c \
+	src/tools/mpirun/processors.c \
 	src/tools/mpirun/protocol.h \
+	src/tools/mpirun/rankfile.c src/tools/mpirun/rankfile.h \
+	src/tools/mpirun/ranking.c \
 	src/tools/mpirun/relay.c \
 	src/tools/mpirun/remote.c src/tools/mpirun/remote.h \
 	src/tools/mpirun/scheduler.c src/tools/mpirun/scheduler.h \
 	src/tools/mpirun/spawn.c \
 	src/tools/mpirun/store.c src/tools/mpirun/store.h \
 	src/tools/mpirun/supervise.c \
+	src/tools/mpirun/text_file.c src/tools/mpirun/text_file.h \
 	src/tools/mpirun/translate.c src/tools/mpirun/translate.h \
 	src/tools/mpirun/tree.c src/tools/mpirun/tree.h \
-	src/tools/mpirun/upstream.c
+	src/tools/mpirun/upstream.c \
+	src/tools/mpirun/usage.c src/tools/mpirun/usage.h
 bin_mpirun_LDADD = libcore.a $(HWLOC_LIBS)
 bin_mpirun_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR='"$(libdir)"'
 

@@ -1,4 +1,5 @@
 #include "tools/mpirun/agent.h"
+#include "tools/mpirun/binding.h"
 #include "tools/mpirun/tree.h"
 #include "util/clock.h"
 #include "util/memory.h"
@@ -15,6 +16,7 @@ static void count_missed_ping(void);
 
 static int own_host = EVERY; // Until the first message.
 static char *own_name;
+static char **bindings; // For our ranks in the next job, or NULL.
 static bool is_shutting_down, has_waited_for_output, must_quit;
 
 static struct timer ping_timer = {.expire = count_missed_ping};
@@ -38,6 +40,28 @@ static void answer_ping(int64_t interval)
     channel_send(&upstream, &message);
 }
 
+static void send_machine(void)
+{
+    struct vb_bytes message = vb_wire_begin(FROM_MACHINE);
+    vb_wire_put(&message, EVERY);
+    vb_wire_put(&message, own_host);
+    machine_put(&message, machine_own());
+    agent_send(&message);
+}
+
+static void start_ranks(struct local_job *job, struct plan *plan)
+{
+    // Where the ranks outnumber the processors, the machine need not even be read.
+    if (plan->shares_processors && plan->rank_count > 1 &&
+        (plan->rank_count <= machine_own_processors() || !machine_own_is_real()))
+        bindings = binding_share_out(machine_own(), NULL, plan->rank_count);
+    for (int index = 0; bindings && index < plan->rank_count && bindings[index]; index++)
+        plan->ranks[index].processors = bindings[index];
+    children_start(job, plan);
+    vb_texts_free(bindings);
+    bindings = NULL;
+}
+
 static void start(struct vb_reader *message)
 {
     int number = vb_wire_get_below(message, INT_MAX);
@@ -54,7 +78,7 @@ static void start(struct vb_reader *message)
         job->ranks_beneath =
             plan.rank_count + branches_start_job(number, &map, plan.size, for_branches);
         if (plan.rank_count)
-            children_start(job, &plan);
+            start_ranks(job, &plan);
     }
     vb_host_map_free(&map);
     plan_free(&plan);
@@ -123,6 +147,11 @@ static void handle(int64_t kind, struct vb_reader *message)
         own_name = vb_format("%s", vb_wire_get_text(message));
     } else if (kind == TO_GROW) {
         tree_grow_as_told(message);
+    } else if (kind == TO_SURVEY) {
+        send_machine();
+    } else if (kind == TO_BIND) {
+        while (vb_wire_has_more(message))
+            append_text(&bindings, vb_format("%s", vb_wire_get_text(message)));
     } else if (kind == TO_START) {
         start(message);
     } else if (kind == TO_FORGET || kind == TO_RELEASE || kind == TO_ADDRESSES) {

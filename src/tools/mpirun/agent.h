@@ -4,7 +4,6 @@
 
 #include "tools/mpirun/addresses.h"
 #include "tools/mpirun/plan.h"
-#include <sched.h>
 #include <sys/types.h>
 
 struct local_job {
@@ -58,16 +57,6 @@ void children_sweep(void); // Kills whatever is left, grandchildren too, and wai
 
 // exec.c: runs in the new process, whose descriptors `pmi_fd` and `control_fd` lead to the agent.
 _Noreturn void exec_rank(const struct plan *plan, int index, int pmi_fd, int control_fd);
-
-// binding.c: the processors for each of the plan's ranks, empty if it is not to be bound, and what
-// to say of them. False with vb_failure().
-struct place {
-    cpu_set_t processors;
-    char *text;
-};
-bool binding_choose(const struct plan *plan, struct place *places);
-int binding_count_processors(void);
-int binding_count_objects(const char *type);
 
 // pmi_server.c
 void pmi_serve(struct channel *channel);

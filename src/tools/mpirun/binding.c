@@ -1,150 +1,210 @@
-// Which processors each rank may use. Only those that the agent may use are given out.
-#include "tools/mpirun/agent.h"
-#include "util/diagnostic.h"
+#include "tools/mpirun/binding.h"
 #include "util/memory.h"
 #include <hwloc.h>
-#include <hwloc/glibc-sched.h>
+#include <limits.h>
 #include <string.h>
-#include <unistd.h>
 
-int binding_count_processors(void)
+#define UNUSABLE INT_MAX // As a load.
+
+void binder_open(struct binder *binder, const struct machine *machine)
 {
-    cpu_set_t own;
-    return sched_getaffinity(0, sizeof own, &own) == 0 ? CPU_COUNT(&own)
-                                                       : (int)sysconf(_SC_NPROCESSORS_ONLN);
+    *binder = (struct binder){machine, vb_alloc_zeroed((size_t)machine->count, sizeof(int)),
+                              vb_alloc_zeroed((size_t)machine->count, sizeof(int))};
 }
 
-// Most of a short job's time would go here: plug-ins and the x86 probe add nothing that we use.
-static hwloc_topology_t load_topology(void)
+void binder_close(struct binder *binder)
 {
-    hwloc_topology_t topology;
-    bool has_path = getenv("HWLOC_PLUGINS_PATH");
-    setenv("HWLOC_PLUGINS_PATH", "", false);
-    int failed = hwloc_topology_init(&topology);
-    if (!has_path)
-        unsetenv("HWLOC_PLUGINS_PATH");
-    if (failed)
-        return NULL;
-    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-    if (hwloc_topology_load(topology) != 0) {
-        hwloc_topology_destroy(topology);
-        return NULL;
-    }
-    hwloc_bitmap_t own = hwloc_bitmap_alloc();
-    if (hwloc_get_cpubind(topology, own, HWLOC_CPUBIND_PROCESS) == 0)
-        hwloc_topology_restrict(topology, own, HWLOC_RESTRICT_FLAG_REMOVE_CPULESS);
-    hwloc_bitmap_free(own);
-    return topology;
+    free(binder->load);
+    free(binder->starts);
+    *binder = (struct binder){0};
 }
 
-static hwloc_obj_type_t type_named(const char *name)
-{
-    hwloc_obj_type_t type = HWLOC_OBJ_MACHINE;
-    hwloc_type_sscanf(name, &type, NULL, 0);
-    return type;
-}
-
-int binding_count_objects(const char *type)
-{
-    hwloc_topology_t topology = load_topology();
-    int count = topology ? hwloc_get_nbobjs_by_type(topology, type_named(type)) : 0;
-    if (topology)
-        hwloc_topology_destroy(topology);
-    return (int)vb_max(count, 1);
-}
-
-// The default: equal shares, which suit a rank with threads as well as one without.
-static void share_out(hwloc_topology_t topology, int count, hwloc_bitmap_t *sets)
-{
-    int depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
-    if ((int)hwloc_get_nbobjs_by_depth(topology, depth) < count)
-        depth = hwloc_get_type_depth(topology, HWLOC_OBJ_PU);
-    hwloc_obj_t root = hwloc_get_root_obj(topology);
-    hwloc_distrib(topology, &root, 1, sets, (unsigned)count, depth, 0);
-}
-
-// Adds the `index`th object of a type that overlaps `within`, counting round and round.
-static void add_object(hwloc_topology_t topology, hwloc_obj_type_t type, hwloc_obj_t within,
-                       int index, hwloc_bitmap_t set)
+// NULL stands for all.
+static int count_in(const bool *set, struct span span)
 {
     int count = 0;
-    hwloc_obj_t object = NULL;
-    while ((object =
-                hwloc_get_next_obj_covering_cpuset_by_type(topology, within->cpuset, type, object)))
-        count++;
-    for (int step = 0; count && step <= index % count; step++)
-        object = hwloc_get_next_obj_covering_cpuset_by_type(topology, within->cpuset, type, object);
-    if (object)
-        hwloc_bitmap_or(set, set, object->cpuset);
+    for (int at = span.first; at < span.end; at++)
+        count += !set || set[at];
+    return count;
 }
 
-static bool follow_options(hwloc_topology_t topology, const struct binding *binding, int count,
-                           hwloc_bitmap_t *sets)
+static void add_usable(bool *chosen, const bool *usable, struct span span)
 {
-    const char *bind_to = *binding->bind_to ? binding->bind_to
-                          : binding->width  ? "core"
-                                            : binding->map_by;
-    hwloc_obj_type_t unit = type_named(bind_to), home = type_named(binding->map_by);
-    if (binding->width > 1 && hwloc_compare_types(home, unit) >= 0)
-        home = HWLOC_OBJ_MACHINE; // Several cores do not fit in one.
-    int homes = hwloc_get_nbobjs_by_type(topology, home);
-    if (homes <= 0 || hwloc_get_nbobjs_by_type(topology, unit) <= 0)
-        return vb_fail(false, "this host has no %s. Choose another --bind-to or --map-by",
-                       homes <= 0 ? binding->map_by : bind_to);
-    int width = (int)vb_max(binding->width, 1), run = (int)vb_max(binding->per_object, 1);
-    for (int index = 0; index < count; index++) {
-        hwloc_obj_t within = hwloc_get_obj_by_type(topology, home, index / run % homes);
-        int turn = index / run / homes * run + index % run;
-        sets[index] = hwloc_bitmap_alloc();
-        for (int part = 0; part < width; part++)
-            add_object(topology, unit, within, turn * width + part, sets[index]);
+    for (int at = span.first; at < span.end; at++)
+        chosen[at] |= !usable || usable[at];
+}
+
+static int count_usable(const struct machine *machine, enum level level, const bool *usable,
+                        struct span within)
+{
+    int count = 0;
+    EACH_OBJECT (object, machine, level, within)
+        count += count_in(usable, object) > 0;
+    return count;
+}
+
+int binding_count(const struct machine *machine, enum level level, const bool *usable)
+{
+    return count_usable(machine, level, usable, machine_span(machine));
+}
+
+static int load_of(const struct binder *binder, const bool *usable, struct span object)
+{
+    int load = -1;
+    for (int at = object.first; at < object.end; at++)
+        if (!usable || usable[at])
+            load = (int)vb_max(load, binder->load[at]);
+    return load < 0 ? UNUSABLE : load;
+}
+
+// Lower is better: one with enough idle units, then one with few ranks.
+static int64_t rate_home(const struct binder *binder, struct claim claim, struct span home)
+{
+    int idle = 0, ranks = 0;
+    EACH_OBJECT (unit, binder->machine, claim.unit, home)
+        idle += load_of(binder, claim.usable, unit) == 0;
+    for (int at = home.first; at < home.end; at++)
+        ranks += binder->starts[at];
+    return (idle < claim.width ? (int64_t)INT_MAX : 0) + ranks;
+}
+
+static struct span choose_home(const struct binder *binder, struct claim claim)
+{
+    struct span best = {0};
+    int64_t best_rating = INT64_MAX;
+    int index = 0;
+    EACH_OBJECT (home, binder->machine, claim.home, machine_span(binder->machine)) {
+        if (!count_in(claim.usable, home))
+            continue;
+        if (index++ == claim.home_index)
+            return home;
+        int64_t rating = claim.home_index < 0 ? rate_home(binder, claim, home) : INT64_MAX;
+        if (rating < best_rating) {
+            best = home;
+            best_rating = rating;
+        }
     }
-    return true;
+    return best;
 }
 
-static bool is_default(const struct binding *binding)
+bool binder_choose(const struct binder *binder, struct claim claim, bool *chosen)
 {
-    return !*binding->bind_to && !*binding->map_by && !binding->width;
-}
-
-static bool is_unbound(const struct plan *plan)
-{
-    if (!is_default(&plan->binding))
-        return strcmp(plan->binding.bind_to, "none") == 0;
-    // hwloc may be told to describe another machine, and then it must be asked.
-    bool is_crowded = plan->rank_count > binding_count_processors() && !getenv("HWLOC_SYNTHETIC");
-    return plan->rank_count == 1 || is_crowded;
-}
-
-static char *describe(const struct plan *plan, int index, hwloc_const_bitmap_t set)
-{
-    char list[256] = "";
-    if (set)
-        hwloc_bitmap_list_snprintf(list, sizeof list, set);
-    return vb_format("mpirun: rank %d on %s is %s%s\n", plan->ranks[index].rank, plan->host_name,
-                     set ? "bound to processors " : "not bound", list);
-}
-
-bool binding_choose(const struct plan *plan, struct place *places)
-{
-    hwloc_bitmap_t *sets = vb_alloc_zeroed((size_t)plan->rank_count, sizeof(hwloc_bitmap_t));
-    hwloc_topology_t topology = is_unbound(plan) ? NULL : load_topology();
-    bool good = true;
-    if (topology && is_default(&plan->binding))
-        share_out(topology, plan->rank_count, sets);
-    else if (topology)
-        good = follow_options(topology, &plan->binding, plan->rank_count, sets);
-    for (int index = 0; good && index < plan->rank_count; index++) {
-        cpu_set_t *processors = &places[index].processors;
-        if (sets[index] && hwloc_topology_is_thissystem(topology))
-            hwloc_cpuset_to_glibc_sched_affinity(topology, sets[index], processors,
-                                                 sizeof *processors);
-        if (plan->binding.report)
-            places[index].text = describe(plan, index, sets[index]);
-        hwloc_bitmap_free(sets[index]);
+    struct span home = choose_home(binder, claim);
+    int missing = claim.width;
+    for (int load = 0; missing && load != UNUSABLE && !(load && claim.is_exclusive);) {
+        int next_load = UNUSABLE;
+        EACH_OBJECT (unit, binder->machine, claim.unit, home) {
+            int found = load_of(binder, claim.usable, unit);
+            if (found == load && missing) {
+                add_usable(chosen, claim.usable, unit);
+                missing--;
+            } else if (found > load) {
+                next_load = (int)vb_min(next_load, found);
+            }
+        }
+        load = next_load;
     }
-    if (topology)
-        hwloc_topology_destroy(topology);
-    free(sets);
-    return good;
+    return !missing;
+}
+
+int binder_take(struct binder *binder, const bool *chosen)
+{
+    int first = 0;
+    for (int at = binder->machine->count - 1; at >= 0; at--) {
+        binder->load[at] += chosen[at];
+        first = chosen[at] ? at : first;
+    }
+    binder->starts[first]++;
+    return first;
+}
+
+void binding_widen(const struct machine *machine, enum level level, const bool *usable,
+                   bool *chosen)
+{
+    EACH_OBJECT (object, machine, level, machine_span(machine))
+        if (count_in(chosen, object))
+            add_usable(chosen, usable, object);
+}
+
+static char *text_of(const struct machine *machine, const bool *set, struct span span)
+{
+    hwloc_bitmap_t numbers = hwloc_bitmap_alloc();
+    for (int at = span.first; at < span.end; at++)
+        if (!set || set[at])
+            hwloc_bitmap_set(numbers, (unsigned)machine->processors[at].number);
+    char *text = NULL;
+    hwloc_bitmap_list_asprintf(&text, numbers);
+    hwloc_bitmap_free(numbers);
+    return text;
+}
+
+char *binding_text(const struct machine *machine, const bool *chosen)
+{
+    return text_of(machine, chosen, machine_span(machine));
+}
+
+struct sharing {
+    const struct machine *machine;
+    const bool *usable;
+    struct span *shares;
+    int count;
+};
+
+// The level that cuts these processors into the fewest parts, and leaves none out.
+static enum level coarsest_division(const struct machine *machine, struct span span)
+{
+    enum level best = LEVEL_THREAD;
+    for (enum level level = LEVEL_CORE; level > LEVEL_HOST; level--) {
+        int parts = 0, covered = 0;
+        EACH_OBJECT (object, machine, level, span) {
+            parts++;
+            covered += object.end - object.first;
+        }
+        if (parts > 1 && covered == span.end - span.first &&
+            parts <= machine_count(machine, best, span))
+            best = level;
+    }
+    return best;
+}
+
+// Ranks go by cores, which on a hybrid processor differ in their threads. Those beyond one for each
+// core go by the further threads. A part that gets no rank is added to the one before it.
+static void divide(struct sharing *sharing, struct span span, int ranks)
+{
+    if (ranks == 1) {
+        sharing->shares[sharing->count++] = span;
+        return;
+    }
+    const struct machine *machine = sharing->machine;
+    int cores = count_usable(machine, LEVEL_CORE, sharing->usable, span), given = 0;
+    int threads = count_in(sharing->usable, span);
+    EACH_OBJECT (part, machine, coarsest_division(machine, span), span) {
+        struct span so_far = {span.first, part.end};
+        int its_cores = count_usable(machine, LEVEL_CORE, sharing->usable, so_far);
+        int its_threads = count_in(sharing->usable, so_far);
+        int due = cores == 1       ? (its_threads * ranks + threads - 1) / threads
+                  : ranks <= cores ? (its_cores * ranks + cores - 1) / cores
+                                   : its_cores + (its_threads - its_cores) * (ranks - cores) /
+                                                     (threads - cores);
+        if (due > given)
+            divide(sharing, part, due - given);
+        else if (given)
+            sharing->shares[sharing->count - 1].end = part.end;
+        given = due;
+    }
+}
+
+char **binding_share_out(const struct machine *machine, const bool *usable, int ranks)
+{
+    if (ranks > count_in(usable, machine_span(machine)))
+        return NULL;
+    struct sharing sharing = {.machine = machine,
+                              .usable = usable,
+                              .shares = vb_alloc_zeroed((size_t)ranks, sizeof(struct span))};
+    divide(&sharing, machine_span(machine), ranks);
+    char **texts = vb_alloc_zeroed((size_t)ranks + 1, sizeof(char *));
+    for (int index = 0; index < ranks; index++)
+        texts[index] = text_of(machine, usable, sharing.shares[index]);
+    free(sharing.shares);
+    return texts;
 }

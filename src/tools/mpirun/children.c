@@ -2,6 +2,7 @@
 #include "boot/common.h"
 #include "boot/host_sockets.h"
 #include "tools/mpirun/agent.h"
+#include "tools/mpirun/machine.h"
 #include "tools/mpirun/store.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
@@ -116,15 +117,12 @@ static void close_ends(const struct ends *ends, int side)
             close(pairs[index][side]);
 }
 
-static _Noreturn void become_rank(const struct plan *plan, int index, const struct ends *ends,
-                                  const struct place *place, pid_t agent)
+static _Noreturn void become_rank(const struct plan *plan, int index, const struct ends *ends, pid_t agent)
 {
     setpgid(0, 0); // So that a script and what it runs can be signalled as one.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != agent)
         _exit(1);
-    if (CPU_COUNT(&place->processors))
-        sched_setaffinity(0, sizeof place->processors, &place->processors);
     if (ends->in[1] >= 0)
         dup2(ends->in[1], STDIN_FILENO);
     dup2(ends->out[1], STDOUT_FILENO);
@@ -132,13 +130,12 @@ static _Noreturn void become_rank(const struct plan *plan, int index, const stru
     exec_rank(plan, index, ends->pmi[1], ends->control[1]);
 }
 
-static bool start_child(struct child *child, const struct plan *plan, int index,
-                        const struct place *place)
+static bool start_child(struct child *child, const struct plan *plan, int index)
 {
     struct ends ends;
     pid_t agent = getpid(), pid = make_ends(&ends, plan->ranks[index].input) ? fork() : -1;
     if (pid == 0)
-        become_rank(plan, index, &ends, place, agent);
+        become_rank(plan, index, &ends, agent);
     if (pid < 0)
         vb_failure_set("%s. Start fewer ranks on this host, or raise \"ulimit %s\"",
                        strerror(errno), errno == EMFILE ? "-Hn" : "-u");
@@ -168,7 +165,7 @@ static void report_exit(struct child *child, int status)
 // Tells the ranks that already run, if so.
 static bool will_be_oversubscribed(int newcomers)
 {
-    int running = 0, processors = binding_count_processors();
+    int running = 0, processors = machine_own_processors();
     EACH_CHILD (child)
         running += child->pid != 0;
     if (running + newcomers <= processors)
@@ -207,6 +204,14 @@ static void forget_finished_children(void)
     }
 }
 
+static void report_binding(struct child *child, const char *host, const char *processors)
+{
+    char *line = vb_format("mpirun: rank %d on %s is %s%s\n", child->rank, host,
+                           *processors ? "bound to processors " : "not bound", processors);
+    relay_say(child, line);
+    free(line);
+}
+
 void children_start(struct local_job *job, const struct plan *plan)
 {
     forget_finished_children();
@@ -217,8 +222,7 @@ void children_start(struct local_job *job, const struct plan *plan)
     job->host_map = vb_format("%s", plan->host_map);
     job->references += plan->rank_count;
     bool oversubscribed = will_be_oversubscribed(plan->rank_count);
-    struct place *places = vb_alloc_zeroed((size_t)plan->rank_count, sizeof *places);
-    bool good = binding_choose(plan, places);
+    bool good = true;
     for (int index = 0; index < plan->rank_count; index++) {
         struct child *child = VB_NEW(struct child);
         *child = (struct child){.job = job,
@@ -227,10 +231,9 @@ void children_start(struct local_job *job, const struct plan *plan)
                                 .pmi.received = pmi_serve,
                                 .control.received = receive_from_control};
         vb_list_append(&children, &child->link);
-        if (places[index].text)
-            relay_say(child, places[index].text);
-        free(places[index].text);
-        good = good && start_child(child, plan, index, &places[index]);
+        if (plan->reports_bindings)
+            report_binding(child, plan->host_name, plan->ranks[index].processors);
+        good = good && start_child(child, plan, index);
         if (good) {
             send_job_info(child, plan, oversubscribed);
         } else {
@@ -238,7 +241,6 @@ void children_start(struct local_job *job, const struct plan *plan)
             report_exit(child, W_EXITCODE(1, 0));
         }
     }
-    free(places);
 }
 
 void children_note_exit(pid_t pid, int status)

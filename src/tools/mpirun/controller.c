@@ -1,7 +1,9 @@
 #include "tools/mpirun/controller.h"
 #include "boot/common.h"
+#include "tools/mpirun/placement.h"
 #include "tools/mpirun/tree.h"
 #include "util/clock.h"
+#include "util/diagnostic.h"
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -72,11 +74,29 @@ static void time_out(void)
     hang_ask(end_after_timeout);
 }
 
+static bool is_first_job_due(void)
+{
+    return options.commands && !job_count && !jobs_are_ending();
+}
+
+static void start_first_job(void)
+{
+    if (job_start_first())
+        return;
+    if (hosts_are_surveyed()) {
+        say("%s.", vb_failure());
+        jobs_end(2);
+    }
+    agents_start();
+}
+
 // Handlers only record that a job is to start or that all are to end. The agents follow here.
 static void update_agents(void)
 {
     static int jobs_started;
     static bool was_ending;
+    if (is_first_job_due() && hosts_are_surveyed())
+        start_first_job();
     if (jobs_started < job_count) {
         jobs_started = job_count;
         agents_start();
@@ -97,7 +117,7 @@ static void turn(void)
 
 static bool is_anything_running(void)
 {
-    return running_ranks > 0 || (parent_channel.is_open && !jobs_are_ending());
+    return running_ranks > 0 || is_first_job_due() || (parent_channel.is_open && !jobs_are_ending());
 }
 
 // A shell stops a loop only if its command died of the Ctrl-C.
@@ -122,13 +142,10 @@ void controller_run(int parent_fd)
     loop_catch_signals(
         (int[]){SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, 0},
         handle_signal);
+    placement_use_hosts(&options.hosts);
     if (parent_fd >= 0) {
-        jobs_use_hosts(&(struct host_list){0});
         parent_channel = (struct channel){.received = receive_from_parent, .closed = lose_parent};
         channel_open(&parent_channel, parent_fd, parent_fd);
-    } else {
-        jobs_use_hosts(&options.commands[0].hosts);
-        job_start(options.commands, options.command_count, NULL);
     }
     update_agents();
     if (options.timeout)

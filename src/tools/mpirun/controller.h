@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tools/mpirun/addresses.h"
+#include "tools/mpirun/binding.h"
 #include "tools/mpirun/options.h"
 
 struct host {
@@ -11,6 +12,17 @@ struct host {
     enum { HOST_IDLE, HOST_WANTED, HOST_IN_TREE, HOST_GONE } state;
     bool was_missed;        // An agent has failed to start its agent.
     int64_t output_written; // Since it was last told.
+    int running;            // Ranks, of all jobs.
+    bool is_surveyed;       // Its machine has been asked for.
+    const struct machine *machine;
+
+    struct host_use { // By the job that is being placed.
+        int placed, dealt; // All its ranks, and those under the mapping in hand.
+        int order;         // In the list of the program in hand, or negative.
+        struct binder binder;
+        const struct core_list *list; // The last that was followed here,
+        int listed;                   // and for how many ranks.
+    } use;
 };
 
 struct rank {
@@ -67,10 +79,12 @@ void agents_shut_down(void);
 void job_spawn(struct rank *parent, struct vb_reader *request);
 
 // launch.c
-void jobs_use_hosts(struct host_list *list); // The default; if it is empty, the scheduler's.
-// Whether it may be placed on another host than that of `parent`, which NULL puts on this one.
-bool command_may_leave(struct command *command, const struct rank *parent);
-struct job *job_start(struct command *commands, int count, const char *port);
+// Both return NULL with vb_failure(). The first is for the command line's job, and its NULL is no
+// failure while hosts_are_surveyed() is false.
+struct job *job_start_first(void);
+struct job *job_start_spawned(struct command *commands, int count, const char *port);
+
+// placement.h comes here.
 
 // failures.c
 void failure_judge_exit(struct rank *rank, int status);
@@ -108,4 +122,8 @@ struct rank_text {
 // hosts.c
 struct host *hosts_add_local(void);
 struct host *host_named(const char *name);
+// Until its agent has told us, a guess, which makes the host wanted and surveyed.
+const struct machine *host_machine(struct host *host);
+void host_take_machine(struct vb_reader *message);
+bool hosts_are_surveyed(void); // All that have been asked have answered.
 void hosts_hurry(void); // Has their agents send what they hold back, from now on.

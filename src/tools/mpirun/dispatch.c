@@ -69,6 +69,10 @@ static bool handle(struct branch *branch, struct vb_reader *message)
     enum from_agent kind = vb_wire_get(message);
     if (kind == FROM_INPUT_TAKEN) {
         input_read_more();
+    } else if (kind == FROM_MACHINE) {
+        vb_wire_get(message);
+        host_take_machine(message);
+        return !message->bad;
     } else if (kind == FROM_LOST) {
         agents_take_loss(branch, message);
     } else {

@@ -2,11 +2,14 @@
 #include "boot/rank_mark.h"
 #include "tools/mpirun/abi.h"
 #include "tools/mpirun/agent.h"
+#include "tools/mpirun/machine.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include "util/setting.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <hwloc.h>
+#include <hwloc/glibc-sched.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,6 +22,16 @@ static _Noreturn void give_up(int control_fd, int exit_code, const char *cause)
     vb_wire_end(&message);
     bool said = write(control_fd, message.data, vb_bytes_size(&message)) > 0;
     _exit(said ? exit_code : 1);
+}
+
+static bool bind_to(const char *processors)
+{
+    hwloc_bitmap_t numbers = hwloc_bitmap_alloc();
+    hwloc_bitmap_list_sscanf(numbers, processors);
+    int count = hwloc_bitmap_last(numbers) + 1;
+    cpu_set_t *set = CPU_ALLOC(count);
+    hwloc_cpuset_to_glibc_sched_affinity(NULL, numbers, set, CPU_ALLOC_SIZE(count));
+    return sched_setaffinity(0, CPU_ALLOC_SIZE(count), set) == 0;
 }
 
 static void put_variables(char **variables)
@@ -117,6 +130,10 @@ static const char *find_program(const struct program *program)
 void exec_rank(const struct plan *plan, int index, int pmi_fd, int control_fd)
 {
     const struct program *program = &plan->programs[plan->ranks[index].program];
+    const char *processors = plan->ranks[index].processors;
+    if (*processors && machine_own_is_real() && !bind_to(processors) && !plan->shares_processors)
+        give_up(control_fd, 1,
+                vb_format("cannot bind it to processors %s: %s", processors, strerror(errno)));
     if (plan->host != LOCAL_HOST)
         put_variables(plan->remote_environment);
     put_variables(plan->environment);

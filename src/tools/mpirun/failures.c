@@ -90,6 +90,7 @@ static void record_end(struct rank *rank)
     struct job *job = rank->job;
     rank->has_ended = true;
     running_ranks--;
+    rank->host->running--;
     if (!job->is_initialized && !job->left_early)
         job->left_early = rank;
     addresses_add(&job->addresses, rank->number, "");
@@ -176,6 +177,10 @@ static int lose_ranks(struct job *job, const struct host *host, const char *caus
 void failure_of_host(struct host *host, const char *cause)
 {
     host->state = HOST_GONE;
+    if (!job_count && !jobs_are_ending()) {
+        say("cannot place ranks on %s: %s.", host->name, cause);
+        jobs_end(1);
+    }
     int count = 0;
     for (int number = 0; number < job_count; number++)
         count += lose_ranks(jobs[number], host, cause);

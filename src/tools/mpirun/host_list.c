@@ -1,21 +1,15 @@
 #include "tools/mpirun/host_list.h"
-#include "boot/wire.h"
 #include "tools/mpirun/store.h"
+#include "tools/mpirun/text_file.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
-#define SPACE " \t"
-#define DIGITS "0123456789"
-
-enum { LONGEST_NAME = 255, LONGEST_FILE = 64 * VB_MIB };
+enum { LONGEST_NAME = 255 };
 
 int parse_count(const char *text)
 {
@@ -40,7 +34,7 @@ static bool is_ipv6_address(const char *name)
 }
 
 // A name goes to ssh and srun, and must look like nothing else to them.
-static bool check_name(const char *name)
+bool host_name_check(const char *name)
 {
     bool good = isalnum((unsigned char)*name) || *name == ':';
     for (const char *next = name; *next; next++)
@@ -49,29 +43,43 @@ static bool check_name(const char *name)
     return good || vb_fail(false, "\"%.80s\" is not a host name", name);
 }
 
-// `slots` is 0 if not said.
-static bool add_host(struct host_list *list, const char *name, const char *key, int slots)
+void *array_grown(void *array, int count, size_t size)
+{
+    return count & (count - 1) ? array : vb_realloc(array, count ? 2 * (size_t)count : 1, size);
+}
+
+// In `said`, what was not said is 0.
+static bool add_host(struct host_list *list, const char *name, const char *key,
+                     struct host_entry said)
 {
     const char *known = store_get(&list->by_name, key);
     if (!known && list->count == MOST_HOSTS)
         return vb_fail(false, "there are more than %d hosts", MOST_HOSTS);
+    if (list->sequence_length == MOST_RANKS)
+        return vb_fail(false, "hosts are named more than %d times", MOST_RANKS);
     int index = known ? (int)strtol(known, NULL, 10) : list->count++;
     if (!known) {
-        if ((index & (index - 1)) == 0) // Full, at each power of two.
-            list->entries = vb_realloc(list->entries, 2 * (size_t)index, sizeof *list->entries);
+        list->entries = array_grown(list->entries, index, sizeof *list->entries);
         list->entries[index] = (struct host_entry){.name = vb_format("%s", name)};
         char text[16];
         snprintf(text, sizeof text, "%d", index);
         store_put(&list->by_name, key, text);
     }
-    list->is_counted |= known || slots;
-    list->entries[index].slots += slots ? slots : 1;
-    return list->entries[index].slots <= MOST_RANKS ||
+    list->sequence = array_grown(list->sequence, list->sequence_length, sizeof *list->sequence);
+    list->sequence[list->sequence_length++] = index;
+    list->is_counted |= known || said.slots;
+    struct host_entry *entry = &list->entries[index];
+    if (said.processors && entry->processors)
+        return vb_fail(false, "%s has two bindings", name);
+    entry->processors = said.processors ?: entry->processors;
+    entry->most_slots = (int)vb_min(entry->most_slots + said.most_slots, MOST_RANKS);
+    entry->slots += said.slots ? said.slots : 1;
+    return entry->slots <= MOST_RANKS ||
            vb_fail(false, "%s has more than %d slots", name, MOST_RANKS);
 }
 
 // Expands the first "[01-04,7]" in the name, and the others in turn. `budget` bounds the work.
-static bool add_range(struct host_list *list, const char *name, int slots, int *budget)
+static bool add_range(struct host_list *list, const char *name, struct host_entry said, int *budget)
 {
     const char *open = strchr(name, '['), *close = open ? strchr(open, ']') : NULL;
     if (strlen(name) > LONGEST_NAME * 64 || (!close && strlen(name) > LONGEST_NAME))
@@ -80,7 +88,7 @@ static bool add_range(struct host_list *list, const char *name, int slots, int *
         return vb_fail(false, "there are more than %d hosts", MOST_HOSTS);
     if (!close) {
         char *key = host_key(name);
-        bool added = check_name(name) && add_host(list, name, key, slots);
+        bool added = host_name_check(name) && add_host(list, name, key, said);
         free(key);
         return added;
     }
@@ -95,7 +103,7 @@ static bool add_range(struct host_list *list, const char *name, int slots, int *
         for (long number = first; number <= last; number++) {
             char *one =
                 vb_format("%.*s%0*ld%s", (int)(open - name), name, width, number, close + 1);
-            bool added = add_range(list, one, slots, budget);
+            bool added = add_range(list, one, said, budget);
             free(one);
             if (!added)
                 return false;
@@ -112,18 +120,21 @@ static bool parse_slots(const char *text, int *slots)
 }
 
 // "name" or "name:4". With more than one colon it is an IPv6 address.
-static bool add_word(struct host_list *list, char *word, int slots)
+static bool add_word(struct host_list *list, char *word, struct host_entry said)
 {
     char *colon = strchr(word, ':');
     if (colon && colon == strrchr(word, ':')) {
         *colon = '\0';
-        if (slots)
+        if (said.slots)
             return vb_fail(false, "%.80s has two numbers of slots", word);
-        if (!parse_slots(colon + 1, &slots))
+        if (!parse_slots(colon + 1, &said.slots))
             return false;
     }
+    if (said.most_slots && said.slots > said.most_slots)
+        return vb_fail(false, "%.80s has more slots than its max_slots", word);
+    said.slots = said.slots ?: said.most_slots;
     int budget = 2 * MOST_HOSTS;
-    return add_range(list, word, slots, &budget);
+    return add_range(list, word, said, &budget);
 }
 
 static size_t length_to_comma(const char *text)
@@ -139,7 +150,7 @@ bool host_list_parse(struct host_list *list, const char *text)
     for (text += strspn(text, SPACE ","); *text; text += strspn(text, SPACE ",")) {
         size_t length = (size_t)vb_min(length_to_comma(text), strcspn(text, SPACE));
         char *word = vb_format("%.*s", (int)length, text);
-        bool added = add_word(list, word, 0);
+        bool added = add_word(list, word, (struct host_entry){0});
         free(word);
         if (!added)
             return false;
@@ -155,7 +166,19 @@ static bool is_one_of(const char *word, const char *const *words)
     return *words;
 }
 
-static bool parse_attribute(char *word, int *slots, int *most_slots)
+static bool parse_binding(struct host_list *list, const char *text, const char *where,
+                          struct host_entry *said)
+{
+    if (strncasecmp(text, "user:", strlen("user:")) != 0)
+        return vb_fail(false, "a host's binding must be a list, as in binding=user:0,1. For any "
+                              "other, use --bind-to");
+    said->processors = core_list_parse(text + strlen("user:"), PROCESSOR_GROUPS, where);
+    list->bindings = array_grown(list->bindings, list->binding_count, sizeof(struct core_list *));
+    return (list->bindings[list->binding_count++] = said->processors);
+}
+
+static bool parse_attribute(struct host_list *list, char *word, const char *where,
+                            struct host_entry *said)
 {
     char *equals = strchr(word, '=');
     if (!equals)
@@ -165,81 +188,41 @@ static bool parse_attribute(char *word, int *slots, int *most_slots)
                        word);
     *equals = '\0';
     if (is_one_of(word, (const char *[]){"slots", "cpu", "count", NULL}))
-        return parse_slots(equals + 1, slots);
+        return parse_slots(equals + 1, &said->slots);
     if (is_one_of(word, (const char *[]){"max_slots", "max-slots", NULL}))
-        return parse_slots(equals + 1, most_slots);
-    return is_one_of(word, (const char *[]){"ifhn", "binding", NULL}) ||
+        return parse_slots(equals + 1, &said->most_slots);
+    if (strcasecmp(word, "binding") == 0)
+        return parse_binding(list, equals + 1, where, said);
+    return strcasecmp(word, "ifhn") == 0 ||
            vb_fail(false, "\"%.80s\" is not an attribute of a host; did you mean slots?", word);
 }
 
-// "slots = 4" and "node1 : 4" mean what they would without the spaces.
-static void close_gaps(char *line)
+static bool parse_line(void *list, char *line, const char *where)
 {
-    char *kept = line;
-    for (const char *next = line; *next; next++) {
-        const char *after = next + strspn(next, SPACE);
-        if (after != next &&
-            ((*after && strchr("=:", *after)) || (kept > line && strchr("=:", kept[-1]))))
-            next = after - 1;
-        else
-            *kept++ = *next;
-    }
-    *kept = '\0';
-}
-
-static void blank_out(char *line, const char *character)
-{
-    for (char *at = line; (at = strstr(at, character));)
-        memset(at, ' ', strlen(character));
-}
-
-static bool parse_line(struct host_list *list, char *line)
-{
-    blank_out(line, "\ufeff"); // A byte order mark, on any line of files that were joined.
-    blank_out(line, "\u00a0"); // A no-break space, pasted from a web page.
-    line[strcspn(line, "#")] = '\0';
-    close_gaps(line);
+    text_file_tidy(line, "=:");
     char *rest, *name = strtok_r(line, SPACE, &rest);
-    int slots = 0, most_slots = 0;
+    struct host_entry said = {0};
     if (!name)
         return true;
     for (char *word; (word = strtok_r(NULL, SPACE, &rest));)
-        if (!parse_attribute(word, &slots, &most_slots))
+        if (!parse_attribute(list, word, where, &said))
             return false;
-    return add_word(list, name, slots || strchr(name, ':') ? slots : most_slots);
+    return add_word(list, name, said);
+}
+
+static bool has_hosts(const struct host_list *list, const char *file_name)
+{
+    return list->count > 0 || vb_fail(false, "%s names no host", file_name);
 }
 
 bool host_list_parse_file(struct host_list *list, const char *text, const char *file_name)
 {
-    for (int number = 1; *text; number++) {
-        size_t length = strcspn(text, "\r\n");
-        char *line = vb_format("%.*s", (int)length, text);
-        bool good = parse_line(list, line);
-        free(line);
-        if (!good)
-            return vb_fail(false, "%s, line %d: %s", file_name, number, vb_failure());
-        text += length;
-        text += *text == '\r';
-        text += *text == '\n';
-    }
-    return list->count > 0 || vb_fail(false, "%s names no host", file_name);
+    return text_file_parse(text, file_name, parse_line, list) && has_hosts(list, file_name);
 }
 
 bool host_list_read(struct host_list *list, const char *path)
 {
-    struct vb_bytes text = {0};
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    int64_t size = fd;
-    while (fd >= 0 && vb_bytes_size(&text) < LONGEST_FILE && (size = vb_bytes_read(&text, fd)) > 0)
-        continue;
-    bool good = size >= 0 || vb_fail(false, "cannot read %s: %s", path, strerror(errno));
-    if (good && (size > 0 || strlen(vb_bytes_text(&text)) != vb_bytes_size(&text)))
-        good = vb_fail(false, "%s is not plain text under 64 MiB; save it as UTF-8", path);
-    good = good && host_list_parse_file(list, vb_bytes_text(&text), path);
-    if (fd >= 0)
-        close(fd);
-    vb_bytes_free(&text);
-    return good;
+    return text_file_read(path, parse_line, list) && has_hosts(list, path);
 }
 
 bool host_list_set_slurm_slots(struct host_list *list, const char *text)
@@ -277,7 +260,11 @@ void host_list_free(struct host_list *list)
 {
     for (int index = 0; index < list->count; index++)
         free(list->entries[index].name);
+    for (int index = 0; index < list->binding_count; index++)
+        core_list_free(list->bindings[index]);
     free(list->entries);
+    free(list->sequence);
+    free(list->bindings);
     store_clear(&list->by_name);
     *list = (struct host_list){0};
 }

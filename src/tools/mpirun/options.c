@@ -1,29 +1,30 @@
 #include "tools/mpirun/options.h"
 #include "config.h"
-#include "tools/mpirun/agent.h"
+#include "tools/mpirun/app_file.h"
+#include "tools/mpirun/parameters.h"
 #include "tools/mpirun/remote.h"
+#include "tools/mpirun/text_file.h"
 #include "tools/mpirun/translate.h"
+#include "tools/mpirun/usage.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include "util/setting.h"
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
-#define USAGE_ERROR 2
 #define PORTS_VARIABLE VB_SETTING_PREFIX "TCP_PORTS="
 
-struct options options = {.binding = {.bind_to = "", .map_by = ""}, .abi = ""};
+struct options options = {.abi = ""};
 
-static const char *flag; // As the user wrote the one in hand.
+static struct command command, defaults; // The one being read, and what each starts from.
 static char *common_directory;
 
-static struct command *command(void)
-{
-    return &options.commands[options.command_count - 1];
-}
+static struct {
+    const char *path;
+    bool is_hydras; // Its first program's options are the default for the others, as with colons.
+} app_file;
 
 char *absolute_path(const char *directory, const char *path)
 {
@@ -35,75 +36,37 @@ char *absolute_path(const char *directory, const char *path)
     return result;
 }
 
-static _Noreturn void refuse(const char *value, const char *wanted)
-{
-    quit(USAGE_ERROR, "%s needs %s, not \"%s\".", flag, wanted, value);
-}
-
-static int count_in(const char *text)
-{
-    int count = parse_count(text);
-    if (!count)
-        refuse(text, "a whole number from 1 to 16777216");
-    return count;
-}
-
-// Whether `word` is among the names, which are separated by spaces.
-static bool is_among(const char *word, size_t length, const char *names,
-                     int (*compare)(const char *, const char *, size_t))
-{
-    for (; *names; names += strcspn(names, " "), names += *names == ' ')
-        if (strcspn(names, " ") == length && compare(names, word, length) == 0)
-            return true;
-    return false;
-}
-
-static bool is(const char *word, const char *names)
-{
-    return is_among(word, strlen(word), names, strncasecmp);
-}
-
 static void set_count(char **values)
 {
-    command()->count = count_in(values[0]);
-}
-
-static void set_per_host(char **values)
-{
-    options.per_host = count_in(values[0]);
-}
-
-static void set_one_per_host(VB_UNUSED char **values)
-{
-    options.per_host = 1;
+    command.count = usage_count_in(values[0]);
 }
 
 // Open MPI takes the hosts that are in both, and Hydra refuses. Adding them up would be neither.
 static void record_source_of_hosts(bool is_file)
 {
-    if (command()->hosts.count && command()->has_hostfile != is_file)
-        quit(USAGE_ERROR, "give either --host or --hostfile, not both.");
-    command()->has_hostfile = is_file;
+    if (command.hosts.count && command.has_hostfile != is_file)
+        usage_fail("give either --host or --hostfile, not both");
+    command.has_hostfile = is_file;
 }
 
 static void add_hosts(char **values)
 {
     record_source_of_hosts(false);
-    if (!host_list_parse(&command()->hosts, values[0]))
-        quit(USAGE_ERROR, "%s: %s.", flag, vb_failure());
+    if (!host_list_parse(&command.hosts, values[0]))
+        usage_fail("%s: %s", usage.flag, vb_failure());
 }
 
 static void add_hostfile(char **values)
 {
     record_source_of_hosts(true);
-    if (!host_list_read(&command()->hosts, values[0]))
-        quit(USAGE_ERROR, "%s.", vb_failure());
+    if (!host_list_read(&command.hosts, values[0]))
+        usage_fail("%s", vb_failure());
 }
 
 static void set_directory(char **values)
 {
-    command()->program.directory = absolute_path(NULL, values[0]);
-    command()->program.needs_directory = true;
+    command.program.directory = absolute_path(NULL, values[0]);
+    command.program.needs_directory = true;
 }
 
 static void set_common_directory(char **values)
@@ -113,14 +76,14 @@ static void set_common_directory(char **values)
 
 static void set_path(char **values)
 {
-    command()->program.path = values[0];
+    command.program.path = values[0];
 }
 
 // NAME=VALUE, NAME and VALUE apart, or NAME alone for mpirun's own value.
 static void add_variable(char ***list, const char *name, const char *value)
 {
     if (!*name || *name == '=')
-        refuse(name, "a variable's name");
+        usage_refuse(name, "a variable's name");
     if (strchr(name, '='))
         append_text(list, vb_format("%s", name));
     else if (value || (value = getenv(name)))
@@ -129,9 +92,8 @@ static void add_variable(char ***list, const char *name, const char *value)
 
 static void export(char **values)
 {
-    add_variable(options.command_count == 1 ? &options.environment
-                                            : &command()->program.environment,
-                 values[0], NULL);
+    bool is_for_all = !options.command_count && (!usage.where || !app_file.path);
+    add_variable(is_for_all ? &options.environment : &command.program.environment, values[0], NULL);
 }
 
 static void export_to_all(char **values)
@@ -141,7 +103,7 @@ static void export_to_all(char **values)
 
 static void export_to_one(char **values)
 {
-    add_variable(&command()->program.environment, values[0], values[1]);
+    add_variable(&command.program.environment, values[0], values[1]);
 }
 
 static void ask_for_stats(VB_UNUSED char **values)
@@ -156,124 +118,110 @@ static void ask_for_trace(char **values)
     free(path);
 }
 
-// In hwloc's words, or NULL.
-static const char *object_named(const char *word)
-{
-    static const char *const names[][2] = {
-        {"hwthread pu thread", "pu"}, {"core", "core"},          {"l1cache l1", "l1cache"},
-        {"l2cache l2", "l2cache"},    {"l3cache l3", "l3cache"}, {"numa numanode", "numanode"},
-        {"socket package", "package"}};
-    for (size_t index = 0; word && index < VB_LENGTH(names); index++)
-        if (is(word, names[index][0]))
-            return names[index][1];
-    return NULL;
-}
-
-#define OBJECTS "hwthread, core, l1cache, l2cache, l3cache, numa or socket"
-
-static void take_modifiers(char **rest)
-{
-    for (char *word; (word = strtok_r(NULL, ":,", rest));) {
-        if (strncasecmp(word, "pe=", 3) == 0)
-            options.binding.width = count_in(word + 3);
-        else if (parse_count(word))
-            options.binding.width = parse_count(word);
-        else if (!is(word, "oversubscribe nooversubscribe span overload-allowed if-supported"))
-            refuse(word, "PE=N after the colon");
-    }
-}
-
-static void set_bind_to(char **values)
-{
-    char *copy = vb_format("%s", values[0]), *rest, *word = strtok_r(copy, ":", &rest);
-    options.binding.bind_to = word && is(word, "none") ? "none" : object_named(word);
-    if (!options.binding.bind_to)
-        refuse(values[0], "none, " OBJECTS);
-    take_modifiers(&rest);
-    free(copy);
-}
-
-static void set_map_by(char **values)
-{
-    char *copy = vb_format("%s", values[0]), *rest;
-    const char *word = *copy == ':' ? "slot" : strtok_r(copy, ":", &rest);
-    if (*copy == ':')
-        rest = copy;
-    int each = 0;
-    if (word && is(word, "ppr")) {
-        const char *number = strtok_r(NULL, ":", &rest);
-        each = count_in(number ? number : "");
-        word = strtok_r(NULL, ":", &rest);
-    }
-    const char *object = object_named(word);
-    if (!object && !(word && is(word, "node slot")))
-        refuse(values[0], "slot, node, ppr:N:OBJECT, " OBJECTS);
-    options.binding.map_by = object ? object : "";
-    options.binding.per_object = object ? each : 0;
-    options.by_host = !each && is(word, "node");
-    if (each)
-        options.per_host =
-            (int)vb_min((int64_t)each * (object ? binding_count_objects(object) : 1), MOST_RANKS);
-    take_modifiers(&rest);
-    free(copy);
-}
-
-static void set_per_socket(char **values)
-{
-    char *mapping = vb_format("ppr:%d:socket", count_in(values[0]));
-    set_map_by(&mapping);
-    free(mapping);
-}
-
-static void set_width(char **values)
-{
-    options.binding.width = count_in(values[0]);
-}
-
 static void set_timeout(char **values)
 {
     char *end;
     double seconds = strtod(values[0], &end);
     if (end == values[0] || (*end && strcmp(end, "s") != 0) || !(seconds >= 0 && seconds < 1e9))
-        refuse(values[0], "a number of seconds");
+        usage_refuse(values[0], "a number of seconds");
     options.timeout = (int64_t)(seconds * VB_SECOND);
 }
 
 static void set_input(char **values)
 {
-    options.input_rank = is(values[0], "none") ? -1 : is(values[0], "0") ? 0 : count_in(values[0]);
+    options.input_rank = is_word(values[0], "none") ? -1 : is_word(values[0], "0") ? 0 : usage_count_in(values[0]);
 }
 
 static void set_launcher(char **values)
 {
     if (!remote_knows_launcher(options.launcher = values[0]))
-        refuse(values[0], LAUNCHER_NAMES);
+        usage_refuse(values[0], LAUNCHER_NAMES);
 }
 
 static void set_ssh(char **values)
 {
     if (!values[0][strspn(values[0], " ")])
-        refuse(values[0], "a command");
+        usage_refuse(values[0], "a command");
     options.ssh = values[0];
 }
 
 static void set_abi(char **values)
 {
-    if (!is_among(values[0], strlen(values[0]), "auto mpich openmpi standard", strncmp))
-        refuse(values[0], "auto, mpich, openmpi or standard");
+    if (!is_among(values[0], strlen(values[0]), "auto mpich openmpi standard"))
+        usage_refuse(values[0], "auto, mpich, openmpi or standard");
     options.abi = values[0];
 }
 
 static void set_ft(char **values)
 {
-    options.fault_tolerant = !values[0] || !is(values[0], "no");
+    options.fault_tolerant = !values[0] || !is_word(values[0], "no");
 }
+
+static void set_app_file(char **values)
+{
+    if (app_file.path || options.command_count)
+        usage_fail("%s must be given once, and in place of the programs", usage.flag);
+    app_file.path = values[0];
+    app_file.is_hydras = strstr(usage.flag, "configfile");
+}
+
+static void set_resource_manager(char **values)
+{
+    if (is_word(values[0], "user none"))
+        options.against_allocation = "-rmk";
+    else if (!is_word(values[0], "slurm pbs lsf sge"))
+        usage_refuse(values[0], "user, slurm, pbs, lsf or sge");
+}
+
+static bool take_as_option(const char *name, char *value);
+static char **take_option(char **words);
 
 static void take_mca(char **values)
 {
-    if (is(values[0], "plm_rsh_agent plm_ssh_agent orte_rsh_agent"))
+    const char *name = values[0];
+    usage.flag = vb_format("--mca %s", name);
+    if (is_word(name, "plm_rsh_agent plm_ssh_agent orte_rsh_agent"))
         set_ssh(values + 1);
-    translate_note("OMPI_MCA_", values[0], values[1]);
+    else if (is_word(name, "orte_default_hostfile prte_default_hostfile"))
+        add_hostfile(values + 1);
+    else if (is_word(name, "ras") && *values[1] == '^')
+        options.against_allocation = usage.flag;
+    else if (is_word(name, "rmaps") && is_word(values[1], "seq"))
+        mapping_take_map_by(values + 1);
+    else if (!take_as_option(name, values[1]) && parameter_places(name))
+        usage_fail("%s is not supported. Place the ranks with --map-by, --bind-to or --rankfile",
+                   usage.flag);
+    translate_note("OMPI_MCA_", name, values[1]);
+}
+
+// Options, or a parameter as NAME = VALUE.
+static void take_tuning(char **words)
+{
+    while (*words && **words == '-')
+        words = take_option(words);
+    struct vb_bytes line = {0};
+    for (; *words; words++)
+        vb_bytes_print(&line, "%s%s", *words, words[1] ? " " : "");
+    char *name = (char *)vb_bytes_text(&line);
+    text_file_tidy(name, "=");
+    char *equals = strchr(name, '=');
+    if (*name && !equals)
+        usage_fail("write options, or a parameter as NAME = VALUE");
+    if (equals) {
+        *equals = '\0';
+        take_mca((char *[]){name, equals + 1});
+    }
+}
+
+static void read_tuning(char **values)
+{
+    static bool is_reading;
+    if (is_reading)
+        usage_fail("one file of --tune cannot name another");
+    is_reading = true;
+    for (char *rest = vb_format("%s", values[0]), *path; (path = strsep(&rest, ","));)
+        app_file_read(path, take_tuning);
+    is_reading = false;
 }
 
 static void set_interface(char **values)
@@ -302,11 +250,21 @@ static const struct option {
     {"host H hosts hostlist", 1, add_hosts, NULL, "--host A,B:4", "on these hosts"},
     {"hostfile machinefile f default-hostfile", 1, add_hostfile, NULL, "--hostfile FILE",
      "on the hosts in FILE"},
-    {"ppn N npernode perhost", 1, set_per_host, NULL, "-ppn N", "N ranks on each host"},
-    {"map-by", 1, set_map_by, NULL, "--map-by WHAT",
-     "slot, node, core, socket, ppr:N:numa:PE=2..."},
-    {"bind-to", 1, set_bind_to, NULL, "--bind-to WHAT", "none, hwthread, core, l3cache, numa..."},
-    {"report-bindings print-rank-map display-map", 0, NULL, &options.binding.report,
+    {"ppn perhost", 1, mapping_take_per_host, NULL, "-ppn N", "N ranks on each host"},
+    {"map-by", 1, mapping_take_map_by, NULL, "--map-by WHAT",
+     "slot, node, seq, core, socket, ppr:N:numa:PE=2..."},
+    {"bind-to binding", 1, mapping_take_bind_to, NULL, "--bind-to WHAT",
+     "none, hwthread, core, l3cache, numa, user:0,2..."},
+    {"rank-by", 1, mapping_take_rank_by, NULL, "--rank-by WHAT",
+     "number the ranks by slot, node, fill, span..."},
+    {"cpu-list cpu-set", 1, mapping_take_cpu_list, NULL, "--cpu-list 0-3,8",
+     "use only these cores"},
+    {"use-hwthread-cpus", 0, NULL, &typed_mapping.counts_threads, "--use-hwthread-cpus",
+     "count hardware threads in place of cores"},
+    {"rankfile rf", 1, mapping_take_rankfile, NULL, "--rankfile FILE",
+     "each rank's host and cores are in FILE"},
+    {"app configfile", 1, set_app_file, NULL, "--app FILE", "each line of FILE is a program"},
+    {"report-bindings print-rank-map display-map", 0, NULL, &options.reports_bindings,
      "--report-bindings", "say where each rank runs"},
     {"x", 1, export, NULL, "-x NAME=VALUE", "set a variable"},
     {"genv", NAME_AND_VALUE, export_to_all, NULL, "-genv NAME VALUE", "set it for all programs"},
@@ -322,7 +280,7 @@ static const struct option {
     {"trace", 1, ask_for_trace, NULL, "--trace FILE", "write a timeline for Perfetto"},
     {"abi", 1, set_abi, NULL, "--abi mpich",
      "what a plain libmpi.so is: mpich, openmpi or standard"},
-    {"launcher bootstrap", 1, set_launcher, NULL, "--launcher ssh|srun",
+    {"launcher bootstrap", 1, set_launcher, NULL, "--launcher NAME",
      "how to reach other hosts"},
     {"ssh launcher-exec bootstrap-exec", 1, set_ssh, NULL, "--ssh COMMAND",
      "run it in place of ssh"},
@@ -332,19 +290,26 @@ static const struct option {
 
     // Other launchers' ways to say the same.
     {"gwdir", 1, .take = set_common_directory},
-    {"pernode", 0, .take = set_one_per_host},
-    {"npersocket", 1, .take = set_per_socket},
-    {"bynode rr", 0, .set = &options.by_host},
-    {"cpus-per-proc cpus-per-rank", 1, .take = set_width},
+    {"N npernode", 1, .take = mapping_take_most_per_host},
+    {"pernode", 0, .take = mapping_take_one_per_host},
+    {"npersocket", 1, .take = mapping_take_per_socket},
+    {"bynode rr", 0, .take = mapping_take_by_node},
+    {"byslot", 0, .take = mapping_take_by_slot},
+    {"cpus-per-proc cpus-per-rank", 1, .take = mapping_take_cores},
+    {"oversubscribe", 0, .take = mapping_take_oversubscribe},
+    {"nooversubscribe", 0, .take = mapping_take_no_oversubscribe},
+    {"nolocal", 0, .set = &typed_mapping.avoids_local_host},
+    {"rmk", 1, .take = set_resource_manager},
+    {"tune", 1, .take = read_tuning},
     {"disable-auto-cleanup enable-recovery", 0, .set = &options.fault_tolerant},
     {"mca gmca omca prtemca pmixmca", 2, .take = take_mca},
 
     // They ask for what we always do, or tune what we do not have.
-    {"oversubscribe allow-run-as-root use-hwthread-cpus genvall envall q quiet v verbose "
+    {"allow-run-as-root genvall envall q quiet v verbose "
      "print-all-exitcodes report-state-on-timeout get-stack-traces enable-x disable-x "
-     "enable-mpirun-prefix-by-default noprefix ordered-output byslot",
+     "enable-mpirun-prefix-by-default noprefix ordered-output",
      .value_count = 0},
-    {"prefix genvlist envlist rmk demux tune rank-by binding", .value_count = 1},
+    {"prefix genvlist envlist demux", .value_count = 1},
 };
 
 static void show_help(VB_UNUSED char **values)
@@ -359,9 +324,9 @@ static void show_help(VB_UNUSED char **values)
 static const struct option *option_named(const char *name, size_t length)
 {
     for (size_t index = 0; index < VB_LENGTH(table); index++)
-        if (is_among(name, length, table[index].names, strncmp))
+        if (is_among(name, length, table[index].names))
             return &table[index];
-    quit(USAGE_ERROR, "%s is not an option. \"mpirun --help\" lists them.", flag);
+    usage_fail("%s is not an option. \"mpirun --help\" lists them", usage.flag);
 }
 
 static int count_values(const struct option *option, const char *first)
@@ -369,57 +334,144 @@ static int count_values(const struct option *option, const char *first)
     if (option->value_count == NAME_AND_VALUE)
         return first && strchr(first, '=') ? 1 : 2;
     if (option->value_count == MAYBE_FT_MODE)
-        return first && is(first, "ulfm mpi yes no");
+        return first && is_word(first, "ulfm mpi yes no");
     return option->value_count;
+}
+
+static void apply(const struct option *option, char **values)
+{
+    if (option->set)
+        *option->set = true;
+    if (option->take)
+        option->take(values);
+}
+
+// False if the parameter of Open MPI's stands for no option.
+static bool take_as_option(const char *name, char *value)
+{
+    const char *ours = parameter_option(name);
+    const struct option *option = ours ? option_named(ours, strlen(ours)) : NULL;
+    if (option && *value && (option->value_count || !is_word(value, "0 false no")))
+        apply(option, &value);
+    return option;
 }
 
 // Returns the first word after the option.
 static char **take_option(char **words)
 {
-    flag = *words++;
-    const char *name = flag + (flag[1] == '-' ? 2 : 1);
+    const char *flag = usage.flag = *words++, *name = flag + (flag[1] == '-' ? 2 : 1);
     const struct option *option = option_named(name, strcspn(name, "="));
     char *attached = strchr(name, '='), *values[2] = {attached ? attached + 1 : NULL};
     int count = count_values(option, attached ? values[0] : *words);
     if (attached && count == 0)
-        quit(USAGE_ERROR, "%.*s takes no such value.", (int)(attached - flag), flag);
+        usage_fail("%.*s takes no such value", (int)(attached - flag), flag);
     for (int index = attached ? 1 : 0; index < count; index++)
         if (!(values[index] = *words++))
-            quit(USAGE_ERROR, "%s needs %s.", flag, count == 1 ? "a value" : "two values");
-    if (option->set)
-        *option->set = true;
-    if (option->take)
-        option->take(values);
+            usage_fail("%s needs %s", flag, count == 1 ? "a value" : "two values");
+    apply(option, values);
+    const char *sequence_file = mapping_take_sequence_file();
+    if (sequence_file) {
+        host_list_free(&command.hosts);
+        add_hostfile((char *[]){(char *)sequence_file});
+    }
     return words;
 }
 
-static char **take_command(char **words)
+static void begin_command(void)
 {
-    options.commands =
-        vb_realloc(options.commands, (size_t)++options.command_count, sizeof *options.commands);
-    *command() = (struct command){0};
-    while (*words && **words == '-' && strcmp(*words, "--") != 0)
-        words = take_option(words);
-    words += *words && strcmp(*words, "--") == 0;
-    for (; *words && strcmp(*words, ":") != 0; words++)
-        append_text(&command()->program.argv, *words);
-    if (!command()->program.argv)
-        quit(USAGE_ERROR,
-             "no program is named. Try \"mpirun -n 4 ./program\" or \"mpirun --help\".");
-    if (!command()->program.directory && common_directory)
+    command = (struct command){.program = defaults.program, .count = defaults.count};
+    command.program.environment = NULL;
+    for (char **each = defaults.program.environment; each && *each; each++)
+        append_text(&command.program.environment, *each);
+    typed_mapping = defaults.mapping;
+    typed_mapping.map.is_own = false;
+}
+
+static void make_hosts_the_default(void)
+{
+    if (!options.hosts.count) {
+        options.hosts = command.hosts;
+        command.hosts = (struct host_list){0};
+    }
+}
+
+// Options that precede no program are for all.
+static void take_defaults(void)
+{
+    make_hosts_the_default();
+    if (command.hosts.count)
+        usage_fail("the hosts are named already");
+    typed_mapping.map.is_own |= defaults.mapping.map.is_own;
+    defaults = command;
+    defaults.mapping = typed_mapping;
+}
+
+static void add_command(void)
+{
+    mapping_finish();
+    command.mapping = typed_mapping;
+    if (!command.program.directory && common_directory)
         set_directory(&common_directory);
-    if (!command()->program.directory)
-        command()->program.directory = absolute_path(NULL, "");
-    return words;
+    if (!command.program.directory)
+        command.program.directory = absolute_path(NULL, "");
+    if (!options.command_count && (!app_file.path || app_file.is_hydras)) {
+        make_hosts_the_default();
+        if (!app_file.path || !defaults.mapping.map.is_own)
+            defaults.mapping = typed_mapping;
+    }
+    options.commands = array_grown(options.commands, options.command_count, sizeof command);
+    options.commands[options.command_count++] = command;
+}
+
+// The command line, or a line of a file. There it may end with a colon.
+static void take_line(char **words)
+{
+    do {
+        begin_command();
+        while (*words && **words == '-' && strcmp(*words, "--") != 0)
+            words = take_option(words);
+        words += *words && strcmp(*words, "--") == 0;
+        for (; *words && strcmp(*words, ":") != 0; words++)
+            append_text(&command.program.argv, *words);
+        if (command.program.argv && app_file.path && !usage.where)
+            usage_fail("the programs are in %s, so name none here", app_file.path);
+        if (command.program.argv)
+            add_command();
+        else if (app_file.path && !options.command_count)
+            take_defaults();
+        else
+            usage_fail("no program is named. Try \"mpirun -n 4 ./program\" or \"mpirun --help\"");
+    } while (*words++ && (*words || !usage.where));
+}
+
+static void take_environment(void)
+{
+    char *timeout = getenv(usage.flag = "MPIEXEC_TIMEOUT");
+    if (timeout && *timeout)
+        set_timeout(&timeout);
+    for (char **entry = environ; *entry; entry++) {
+        const char *name = parameter_in_variable(*entry);
+        if (!name)
+            continue;
+        usage.flag = vb_format("%.*s", (int)strcspn(*entry, "="), *entry);
+        take_as_option(name, strchr(*entry, '=') + 1);
+    }
+    defaults.mapping = typed_mapping;
+    defaults.mapping.map.is_own = false;
 }
 
 void options_parse(char **arguments)
 {
-    char *timeout = getenv(flag = "MPIEXEC_TIMEOUT");
-    if (timeout && *timeout)
-        set_timeout(&timeout);
-    while (*(arguments = take_command(arguments)))
-        arguments++;
+    take_environment();
+    take_line(arguments);
+    if (app_file.path)
+        app_file_read(app_file.path, take_line);
+    if (!options.command_count)
+        usage_fail("%s names no program", app_file.path);
+    parameters_warn(environ, true);
+    parameters_warn(options.environment, false);
+    for (int index = 0; index < options.command_count; index++)
+        parameters_warn(options.commands[index].program.environment, false);
     for (char **added = translate_variables(options.environment); added && *added; added++)
         append_text(&options.environment, *added);
     // mpirun may listen too.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/mpirun/host_list.h"
+#include "tools/mpirun/mapping.h"
 #include "tools/mpirun/plan.h"
 
 // One program, as between colons.
@@ -10,19 +11,20 @@ struct command {
     int count;              // 0 if not said.
     struct host_list hosts; // Empty for the job's.
     bool has_hostfile;
+    struct mapping mapping;
+    int placed; // How many ranks it has got.
 };
 
 extern struct options {
     struct command *commands;
     int command_count;
     char **environment; // For all programs, on top of mpirun's own.
-    int per_host;       // 0 if not said.
-    bool by_host;       // Deal ranks out to the hosts one at a time.
-    struct binding binding;
+    struct host_list hosts; // For the programs that name none.
+    const char *against_allocation; // A flag that asks to ignore the scheduler's hosts, or NULL.
     const char *launcher, *ssh, *abi;
     int64_t timeout; // In nanoseconds; 0 for none.
     int input_rank;  // Negative for none.
-    bool tag_output, fault_tolerant;
+    bool reports_bindings, tag_output, fault_tolerant;
 } options;
 
 // Exits after --help, --version or a mistake.

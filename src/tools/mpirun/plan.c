@@ -17,11 +17,8 @@ void plan_put(struct vb_bytes *message, const struct plan *plan)
     vb_wire_put(message, plan->input_rank);
     vb_wire_put(message, plan->input);
 
-    vb_wire_put_text(message, plan->binding.bind_to);
-    vb_wire_put_text(message, plan->binding.map_by);
-    vb_wire_put(message, plan->binding.per_object);
-    vb_wire_put(message, plan->binding.width);
-    vb_wire_put(message, plan->binding.report);
+    vb_wire_put(message, plan->shares_processors);
+    vb_wire_put(message, plan->reports_bindings);
 
     vb_wire_put(message, plan->program_count);
     for (int index = 0; index < plan->program_count; index++) {
@@ -50,11 +47,8 @@ void plan_get(struct vb_reader *message, struct plan *plan)
     plan->input_rank = (int)vb_wire_get(message);
     plan->input = vb_wire_get_below(message, INPUT_RELAYED + 1);
 
-    plan->binding.bind_to = vb_wire_get_text(message);
-    plan->binding.map_by = vb_wire_get_text(message);
-    plan->binding.per_object = vb_wire_get_below(message, INT_MAX);
-    plan->binding.width = vb_wire_get_below(message, INT_MAX);
-    plan->binding.report = vb_wire_get(message);
+    plan->shares_processors = vb_wire_get(message);
+    plan->reports_bindings = vb_wire_get(message);
 
     int64_t size = 0;
     plan->program_count = vb_wire_get_below(message, message->end - message->next);
@@ -81,7 +75,7 @@ void plan_pick_ranks(struct plan *plan, const struct vb_host_map *map)
             plan->ranks =
                 vb_realloc(plan->ranks, (size_t)plan->rank_count + 1, sizeof *plan->ranks);
             plan->ranks[plan->rank_count++] = (struct planned_rank){
-                rank, program, rank == plan->input_rank ? plan->input : INPUT_NONE};
+                rank, program, rank == plan->input_rank ? plan->input : INPUT_NONE, ""};
         }
 }
 

@@ -4,14 +4,6 @@
 #include "boot/host_map.h"
 #include "boot/wire.h"
 
-struct binding {
-    const char *bind_to,
-        *map_by;    // In hwloc's words; "" for the default, and bind_to may be "none".
-    int per_object; // Consecutive ranks on each map_by object; 0 deals them out.
-    int width;      // How many bind_to objects each rank gets; 0 if not said.
-    bool report;
-};
-
 struct program {
     char **argv, **environment; // The second overrides the job's.
     const char *directory, *path;
@@ -24,6 +16,7 @@ enum input { INPUT_NONE, INPUT_INHERITED, INPUT_RELAYED };
 struct planned_rank {
     int rank, program;
     enum input input;
+    const char *processors; // As in "0-3", or "" if it is not bound.
 };
 
 struct plan {
@@ -36,7 +29,8 @@ struct plan {
     char **environment;        // On top of that.
     int input_rank;            // Negative for none.
     enum input input;
-    struct binding binding;
+    bool shares_processors; // Each agent binds its ranks to equal shares.
+    bool reports_bindings;
     int program_count;
     struct program *programs;
 

@@ -22,6 +22,8 @@ enum { PINGS_TO_MISS = 4 };
 enum to_agent {
     TO_NAME = 1,  // its host's name
     TO_GROW,      // struct tree_method, then a number and a name for each host to be started
+    TO_SURVEY,    // It is to send its machine.
+    TO_BIND,      // for each of its ranks in the next job, the processors or ""
     TO_START,     // job, struct plan
     TO_FORGET,    // job: all its ranks have ended
     TO_RELEASE,   // job: all its ranks have entered the fence
@@ -46,6 +48,7 @@ enum from_agent {
     FROM_SUBSCRIBE,  // who: send the addresses of its block, now and as they come
     FROM_MERGED,     // whole messages that could wait
     FROM_LOST,       // whether its agent had come up, cause, a host, the hosts beneath it
+    FROM_MACHINE,    // EVERY for a job, its host, struct machine
     FROM_INPUT_TAKEN,
     FROM_PONG,
 };

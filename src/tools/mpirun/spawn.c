@@ -1,5 +1,5 @@
 // MPI_Comm_spawn, as a rank asks for it on its control channel.
-#include "tools/mpirun/controller.h"
+#include "tools/mpirun/placement.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 
@@ -45,7 +45,7 @@ void job_spawn(struct rank *parent, struct vb_reader *request)
 {
     if (jobs_are_ending())
         return;
-    int64_t request_id = vb_wire_get(request), size = 0;
+    int64_t request_id = vb_wire_get(request);
     bool only_here = vb_wire_get(request), may_leave = false;
     const char *port = vb_wire_get_text(request), *directory = vb_wire_get_text(request);
     int count = vb_wire_get_below(request, request->end - request->next);
@@ -53,15 +53,12 @@ void job_spawn(struct rank *parent, struct vb_reader *request)
     bool good = count > 0 || vb_fail(false, "there is no command");
     for (int index = 0; good && index < count; index++) {
         good = read_command(request, directory, &commands[index]);
-        size += commands[index].count;
-        may_leave |= good && command_may_leave(&commands[index], parent);
+        may_leave |= good && placement_may_leave(&commands[index], parent);
     }
-    if (good && size > MOST_RANKS)
-        good = vb_fail(false, "a job can have at most %d ranks", MOST_RANKS);
+    struct job *job = NULL;
     if (good && only_here && may_leave) {
         rank_answer_spawn(parent, request_id, 0, NULL);
-    } else if (good) {
-        struct job *job = job_start(commands, count, port);
+    } else if (good && (job = job_start_spawned(commands, count, port))) {
         job->parent = parent;
         job->request_id = request_id;
     } else {

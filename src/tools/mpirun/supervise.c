@@ -49,6 +49,12 @@ static void start_wanted_hosts(void)
             list[count++] = (struct tree_host){number, hosts[number]->name};
     }
     tree_grow(list, count);
+    for (int index = 0; index < count; index++) {
+        if (!hosts[list[index].number]->is_surveyed)
+            continue;
+        struct vb_bytes message = branches_begin(TO_SURVEY, list[index].number);
+        branches_send(&message);
+    }
     free(list);
 }
 

@@ -1,0 +1,63 @@
+#include "tools/mpirun/parameters.h"
+#include "tools/mpirun/usage.h"
+#include "util/memory.h"
+#include <stdio.h>
+#include <string.h>
+
+const char *parameter_option(const char *name)
+{
+    static const char *const options[][2] = {
+        {"rmaps_base_mapping_policy rmaps_default_mapping_policy", "map-by"},
+        {"rmaps_base_ranking_policy rmaps_default_ranking_policy", "rank-by"},
+        {"hwloc_base_binding_policy hwloc_default_binding_policy", "bind-to"},
+        {"rmaps_rank_file_path orte_rankfile", "rankfile"},
+        {"hwloc_base_cpu_list hwloc_base_cpu_set hwloc_default_cpu_list", "cpu-list"},
+        {"hwloc_base_use_hwthreads_as_cpus", "use-hwthread-cpus"},
+        {"hwloc_base_report_bindings", "report-bindings"},
+        {"rmaps_base_display_map", "report-bindings"},
+        {"rmaps_base_oversubscribe", "oversubscribe"},
+        {"rmaps_base_no_oversubscribe", "nooversubscribe"},
+        {"rmaps_base_no_schedule_local", "nolocal"}};
+    for (size_t index = 0; index < VB_LENGTH(options); index++)
+        if (is_word(name, options[index][0]))
+            return options[index][1];
+    return NULL;
+}
+
+// Spawned jobs are never bound, so whether they inherit a mapping changes nothing.
+bool parameter_places(const char *name)
+{
+    if (strstr(name, "_verbose") || strstr(name, "_inherit"))
+        return false;
+    return after_prefix(name, "rmaps") || after_prefix(name, "hwloc_base_bind") ||
+           is_word(name, "hwloc_base_slot_list mpi_paffinity_alone opal_paffinity_alone "
+                         "orte_default_hostfile prte_default_hostfile orte_default_dash_host "
+                         "prte_default_dash_host orte_set_default_slots prte_set_default_slots");
+}
+
+char *parameter_in_variable(const char *variable)
+{
+    const char *name = after_prefix(variable, "OMPI_MCA_") ?: after_prefix(variable, "PRTE_MCA_");
+    return name && strchr(name, '=') ? vb_format("%.*s", (int)strcspn(name, "="), name) : NULL;
+}
+
+void parameters_warn(char *const *variables, bool are_read)
+{
+    for (; variables && *variables; variables++) {
+        const char *parameter = parameter_in_variable(*variables);
+        size_t length = strcspn(*variables, "=");
+        bool is_ignored =
+            parameter ? parameter_places(parameter) && !(are_read && parameter_option(parameter)) &&
+                            !strstr(parameter, "oversubscribe")
+                      : is_among(*variables, length,
+                                 "I_MPI_PIN_DOMAIN I_MPI_PIN_PROCESSOR_LIST I_MPI_PIN_ORDER "
+                                 "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST I_MPI_PIN_CELL I_MPI_PERHOST "
+                                 "I_MPI_HYDRA_HOST_FILE HYDRA_HOST_FILE HYDRA_BINDING "
+                                 "HYDRA_MAPPING MV2_CPU_MAPPING MVP_CPU_MAPPING");
+        if (is_ignored && (*variables)[length] && (*variables)[length + 1])
+            fprintf(stderr,
+                    "mpirun: %.*s has no effect here. Unset it, and place the ranks with "
+                    "--hostfile, -ppn, --map-by or --bind-to.\n",
+                    (int)length, *variables);
+    }
+}

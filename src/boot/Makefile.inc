@@ -3,11 +3,13 @@ libcore_a_SOURCES += \
 	src/boot/boot.c src/boot/boot.h \
 	src/boot/common.c src/boot/common.h \
 	src/boot/containers.c src/boot/containers.h \
+	src/boot/descriptors.c src/boot/descriptors.h \
 	src/boot/directory.c src/boot/directory.h \
 	src/boot/events.h \
 	src/boot/host_map.c src/boot/host_map.h \
 	src/boot/host_sockets.c src/boot/host_sockets.h \
 	src/boot/hosts.c \
+	src/boot/join.c src/boot/join.h \
 	src/boot/launcher.c src/boot/launcher.h \
 	src/boot/mpirun.c src/boot/mpirun.h \
 	src/boot/names.c src/boot/names.h \

@@ -1,6 +1,7 @@
 #include "boot/boot.h"
 #include "boot/containers.h"
 #include "boot/events.h"
+#include "boot/join.h"
 #include "boot/launcher.h"
 #include "boot/mpirun.h"
 #include "util/clock.h"
@@ -18,11 +19,12 @@ struct vb_boot vb_boot;
 static pid_t started_in; // A forked child must not speak for its parent.
 static bool is_aborting;
 
+// Our mpirun removes PMIx's variables. So beside ours, they are of a launcher that a rank has run.
 static const struct vb_launcher *find_launcher(void)
 {
-    if (getenv("PMI_FD"))
-        return getenv(VB_MPIRUN_VARIABLE) ? &vb_mpirun_launcher : &vb_pmi2_launcher;
-    return getenv("PMIX_NAMESPACE") ? &vb_pmix_launcher : NULL;
+    if (getenv("PMIX_NAMESPACE") && (!getenv("PMI_FD") || getenv(VB_AGENT_VARIABLE)))
+        return &vb_pmix_launcher;
+    return vb_join_is_offered() ? &vb_mpirun_launcher : getenv("PMI_FD") ? &vb_pmi2_launcher : NULL;
 }
 
 bool vb_boot_start(void)
@@ -34,8 +36,13 @@ bool vb_boot_start(void)
     const struct vb_launcher *launcher = find_launcher();
     vb_boot.job = vb_random_word();
     vb_boot.size = 1;
-    if (!(launcher ? launcher->start() : vb_check_alone()))
+    vb_boot.is_ranks_child = launcher && vb_rank_is_taken();
+    if (!vb_boot.is_ranks_child && !(launcher ? launcher->start() : vb_check_alone()))
         return false;
+    if (vb_boot.is_ranks_child)
+        launcher = NULL;
+    if (launcher)
+        vb_rank_note_taken();
     vb_launcher = launcher;
     vb_boot.all_have_started = !launcher;
     started_in = getpid();

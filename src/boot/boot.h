@@ -9,8 +9,10 @@ VB_EXTERN struct vb_boot {
     int local_rank, local_size; // Among the job's ranks on this host, or pretend host.
     int host_count;
     int app_number, universe_size;
-    bool oversubscribed;      // Some of the job's ranks on the real host must share processors.
-    bool fault_tolerant;      // The launcher lets the job go on after a rank fails.
+    int launcher_pid;    // An ancestor of all ranks on this host; not above 0 if that is unknown.
+    bool is_ranks_child; // A running rank has started this program, which is a job of one.
+    bool oversubscribed; // Some of the job's ranks on the real host must share processors.
+    bool fault_tolerant; // The launcher lets the job go on after a rank fails.
     bool needs_all_addresses; // The launcher gives none once MPI has ended for the first time.
     bool needs_own_barrier;   // It has no fence: make a barrier before vb_boot_await_job().
     bool awaits_all;          // MPI_Init has begun to wait for that fence or barrier.

@@ -18,6 +18,11 @@ VB_SETTING(vb_launch_fanout, "LAUNCH_FANOUT", VB_INTEGER, .min = 0, .max = 65536
            .help = "How many hosts mpirun starts itself, and each of those in turn. With 0, and "
                    "under --with-ft unless this is set, mpirun starts them all.");
 
+int64_t vb_launch_grace = 300 * VB_SECOND;
+VB_SETTING(vb_launch_grace, "LAUNCH_GRACE", VB_DURATION,
+           .help = "How long ranks may take to end after a SIGTERM to mpirun, as to write a "
+                   "checkpoint. Then they are killed.");
+
 int64_t vb_stopwatch_read(struct vb_stopwatch *watch)
 {
     int64_t now = vb_now();

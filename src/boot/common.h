@@ -3,7 +3,7 @@
 
 #include "util/compiler.h"
 
-VB_EXTERN int64_t vb_launch_timeout; // In nanoseconds.
+VB_EXTERN int64_t vb_launch_timeout, vb_launch_grace; // In nanoseconds.
 VB_EXTERN int64_t vb_launch_fanout;
 
 // Time during which this process ran: read at least once a second, it counts a longer gap, as

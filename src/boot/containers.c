@@ -5,8 +5,8 @@
 #include "boot/containers.h"
 #include "boot/boot.h"
 #include "boot/host_sockets.h"
+#include "boot/join.h"
 #include "boot/launcher.h"
-#include "boot/mpirun.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
 #include "util/thread.h"
@@ -26,18 +26,6 @@ static struct pollfd listeners[VB_LENGTH(folders)];
 static struct sockaddr_un paths[VB_LENGTH(folders)];
 static nfds_t listener_count;
 static pthread_t lender;
-
-// The answer comes over PMI's connection, where nothing else can be on its way.
-static bool borrow_from_agent(int pmi)
-{
-    struct vb_bytes request = vb_wire_begin(VB_MPIRUN_BORROW);
-    vb_mpirun_send(&request);
-    return vb_host_sockets_borrow(pmi, false, &vb_own_address.host) ||
-           vb_fail(false,
-                   "this rank has a network namespace of its own, and cannot get sockets from "
-                   "mpirun: %s. Check the limit \"ulimit -n\" of both.",
-                   strerror(errno));
-}
 
 static struct sockaddr_un path_in(const char *folder, uint64_t number)
 {
@@ -150,11 +138,11 @@ static bool borrow_or_lend(int host_index)
 // PMIx needs its launcher's network anyway.
 bool vb_containers_begin(int host_index)
 {
-    int pmi = vb_launcher && vb_launcher != &vb_pmix_launcher ? vb_inherited_socket("PMI_FD") : -1;
-    if (pmi < 0 || !vb_is_from_other_network(pmi))
-        return true;
-    return vb_mpirun_is_open() ? borrow_from_agent(pmi)
-                               : vb_boot.local_size == 1 || borrow_or_lend(host_index);
+    if (vb_launcher == &vb_mpirun_launcher)
+        return vb_join_borrow_sockets();
+    int pmi = vb_launcher == &vb_pmi2_launcher ? vb_inherited_socket("PMI_FD") : -1;
+    return pmi < 0 || !vb_is_from_other_network(pmi) || vb_boot.local_size == 1 ||
+           borrow_or_lend(host_index);
 }
 
 void vb_containers_end(void)

@@ -1,5 +1,6 @@
 #include "boot/host_sockets.h"
 #include "boot/common.h"
+#include "boot/descriptors.h"
 #include "util/diagnostic.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -17,10 +18,7 @@ struct loan {
     int64_t error;
 };
 
-union loan_control {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(VB_HOST_SOCKETS * sizeof(int))];
-};
+_Static_assert((int)VB_HOST_SOCKETS <= VB_MOST_DESCRIPTORS, "a loan is one message");
 
 static int borrowed[VB_HOST_SOCKETS];
 static unsigned unused; // A bit for each of them.
@@ -70,25 +68,6 @@ bool vb_is_from_other_network(int stream)
     return differs;
 }
 
-static void close_all(const int *sockets, size_t count)
-{
-    for (size_t index = 0; index < count; index++)
-        close(sockets[index]);
-}
-
-static bool send_loan(int stream, struct loan loan, const int *sockets, size_t count)
-{
-    union loan_control control = {.header = {.cmsg_len = CMSG_LEN(count * sizeof(int)),
-                                             .cmsg_level = SOL_SOCKET,
-                                             .cmsg_type = SCM_RIGHTS}};
-    memcpy(control.bytes + CMSG_LEN(0), sockets, count * sizeof(int));
-    struct msghdr message = {.msg_iov = &(struct iovec){&loan, sizeof loan},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = CMSG_SPACE(count * sizeof(int))};
-    return sendmsg(stream, &message, MSG_NOSIGNAL) >= 0;
-}
-
 // The last, for diagnostics, may be missing: src/shm says so if it needs them.
 void vb_host_sockets_lend(int stream, uint64_t host)
 {
@@ -98,9 +77,10 @@ void vb_host_sockets_lend(int stream, uint64_t host)
         count++;
     bool has_enough =
         count == VB_HOST_SOCKETS || (count == VB_SOCKET_DIAGNOSTICS && errno != EMFILE);
-    if (!has_enough || !send_loan(stream, (struct loan){.host = host}, sockets, count))
+    if (!has_enough || !vb_descriptors_send(stream, &(struct loan){.host = host},
+                                            sizeof(struct loan), sockets, count))
         send(stream, &(struct loan){.error = errno}, sizeof(struct loan), MSG_NOSIGNAL);
-    close_all(sockets, count);
+    vb_descriptors_close(sockets, count);
 }
 
 // All users that a user namespace does not map have one number there, which may be ours too. But
@@ -114,24 +94,18 @@ static bool is_own(int fd)
 bool vb_host_sockets_borrow(int stream, bool needs_own_user, uint64_t *host)
 {
     struct loan loan = {0};
-    union loan_control control = {.header = {.cmsg_len = CMSG_LEN(0)}};
-    struct msghdr message = {.msg_iov = &(struct iovec){&loan, sizeof loan},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = CMSG_LEN(sizeof borrowed)};
-    ssize_t size = TEMP_FAILURE_RETRY(recvmsg(stream, &message, MSG_CMSG_CLOEXEC));
+    size_t count = VB_HOST_SOCKETS;
+    int64_t size = vb_descriptors_receive(stream, &loan, sizeof loan, borrowed, &count);
     if (size < 0)
         return false;
-    size_t count = (control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
-    memcpy(borrowed, control.bytes + CMSG_LEN(0), count * sizeof(int));
-    int error = size != sizeof loan                                               ? ECONNRESET
-                : loan.error                                                      ? (int)loan.error
-                : message.msg_flags & MSG_CTRUNC || count < VB_SOCKET_DIAGNOSTICS ? EMFILE
-                                                                                  : 0;
+    int error = size != sizeof loan             ? ECONNRESET
+                : loan.error                    ? (int)loan.error
+                : count < VB_SOCKET_DIAGNOSTICS ? EMFILE
+                                                : 0;
     for (size_t index = 0; index < count && needs_own_user; index++)
         error = is_own(borrowed[index]) ? error : EPERM;
     if (error) {
-        close_all(borrowed, count);
+        vb_descriptors_close(borrowed, count);
         errno = error;
         return false;
     }

@@ -1,4 +1,5 @@
 #include "boot/launcher.h"
+#include "boot/join.h"
 #include "boot/mpirun.h"
 #include "boot/rank_mark.h"
 #include "util/counter.h"
@@ -8,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 const struct vb_launcher *vb_launcher; // NULL in a singleton.
 
@@ -15,7 +17,7 @@ uint64_t vb_launcher_requests;
 VB_COUNTER(vb_launcher_requests, "launch_requests", VB_EVENTS,
            "Requests to the launcher: a few at start-up, then one for each peer's address.");
 
-static long number_in(const char *variable)
+long vb_number_in(const char *variable)
 {
     const char *text = getenv(variable);
     return text ? strtol(text, NULL, 10) : -1;
@@ -23,16 +25,43 @@ static long number_in(const char *variable)
 
 int vb_inherited_socket(const char *variable)
 {
-    long fd = number_in(variable);
+    long fd = vb_number_in(variable);
     struct stat status;
     if (fd < 0 || fd > INT_MAX || fstat((int)fd, &status) != 0 || !S_ISSOCK(status.st_mode))
         return vb_fail(-1,
                        "the launcher's connection (%s=%ld) is not open here. A wrapper such as "
-                       "sudo or Python's subprocess must pass descriptors on. To run this program "
+                       "sudo or Python's subprocess must pass descriptors on, unless Verbatim's "
+                       "mpirun starts it. To run this program "
                        "alone, unset PMI_FD and PMI_SIZE.",
                        variable, fd);
     fcntl((int)fd, F_SETFD, FD_CLOEXEC);
     return (int)fd;
+}
+
+static uint64_t hash_of_launch(void)
+{
+    static const char *const variables[] = {"PMI_FD",       "PMI_RANK",       "PMI_SIZE",
+                                            "PMI_JOBID",    "PMIX_NAMESPACE", "PMIX_RANK",
+                                            "SLURM_STEP_ID"};
+    uint64_t hash = 0;
+    for (size_t index = 0; index < VB_LENGTH(variables); index++)
+        hash = hash * 31 + vb_hash_text(getenv(variables[index]) ?: "");
+    return hash;
+}
+
+void vb_rank_note_taken(void)
+{
+    char text[48];
+    snprintf(text, sizeof text, "%d %" PRIx64, getpid(), hash_of_launch());
+    setenv(VB_RANK_TAKEN_VARIABLE, text, true);
+}
+
+// A program that has replaced the rank's by exec is the next in turn.
+bool vb_rank_is_taken(void)
+{
+    char *text = getenv(VB_RANK_TAKEN_VARIABLE);
+    return text && *text && strtol(text, &text, 10) != getpid() &&
+           strtoull(text, NULL, 16) == hash_of_launch();
 }
 
 sigset_t vb_block_signals(void)
@@ -63,7 +92,7 @@ bool vb_check_alone(void)
         return vb_fail(false, "the launcher offers PMI only on a port (PMI_PORT). Use Verbatim's "
                               "mpirun, or Hydra 4 without -pmi-port.");
     for (size_t index = 0; index < VB_LENGTH(signs); index++) {
-        long tasks = number_in(signs[index].variable);
+        long tasks = vb_number_in(signs[index].variable);
         if (tasks > 1 && !is_only_for_scripts(signs[index].variable))
             return vb_fail(false,
                            "this is one of %ld tasks, but their launcher offers neither PMI-2 nor "

@@ -6,12 +6,9 @@
 #include "boot/host_map.h"
 #include <signal.h>
 
-#define VB_SECOND_PROGRAM                                                                          \
-    "the launcher's connection is used up or closed. A rank cannot run a second MPI program: "     \
-    "start each with an mpirun or srun of its own."
-
 struct vb_launcher {
     // Sets vb_boot's rank and size, and those of job, app_number and universe_size that it knows.
+    // Or else it sets is_ranks_child.
     bool (*start)(void);
     // Fills an empty map, with any numbers for the hosts. vb_own_address.host is set by then.
     bool (*map_hosts)(struct vb_host_map *hosts);
@@ -48,11 +45,16 @@ void vb_directory_answer(int rank, const char *address, const char *failure);
 // mask to put back.
 sigset_t vb_block_signals(void);
 
-// Under PMI-2: waits for all ranks, and makes what they have put visible.
-bool vb_pmi2_fence(void);
-
 // Whether PMIx can be used here, else false with vb_failure().
 bool vb_pmix_load(void);
+
+// The number in an environment variable, or -1 if that is not set.
+long vb_number_in(const char *variable);
+
+// A program that has started MPI as a rank notes that in its environment. The second tells the
+// programs that it starts, unless a launcher has come between.
+void vb_rank_note_taken(void);
+bool vb_rank_is_taken(void);
 
 // The socket whose descriptor is in an environment variable, now closed on exec; or -1.
 int vb_inherited_socket(const char *variable);

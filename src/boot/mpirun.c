@@ -177,31 +177,3 @@ void vb_mpirun_adopt(int fd)
     fcntl(fd, F_SETFL, O_NONBLOCK);
     vb_watch_add(&channel);
 }
-
-bool vb_mpirun_open(void)
-{
-    int fd = vb_inherited_socket(VB_MPIRUN_VARIABLE);
-    if (fd < 0)
-        return false;
-    struct vb_reader message;
-    while (!vb_wire_take(&input, &message)) {
-        int64_t size = vb_bytes_read(&input, fd);
-        if (size == 0 || (size < 0 && errno != EINTR)) // An earlier program has taken it.
-            return vb_fail(false, VB_SECOND_PROGRAM);
-    }
-    if (vb_wire_get(&message) != VB_MPIRUN_JOB_INFO || vb_wire_get(&message) != VB_MPIRUN_VERSION)
-        return vb_fail(false, "this mpirun belongs to another version of Verbatim. Use the one "
-                              "installed with the library.");
-    vb_boot.job = (uint64_t)vb_wire_get(&message);
-    vb_boot.universe_size = (int)vb_wire_get(&message);
-    vb_boot.oversubscribed = vb_wire_get(&message);
-    vb_boot.fault_tolerant = vb_wire_get(&message);
-    vb_own_address.host = (uint64_t)vb_wire_get(&message);
-    vb_boot.host_map = vb_format("%s", vb_wire_get_text(&message));
-    const char *port = vb_wire_get_text(&message);
-    vb_boot.parent_port = *port ? vb_format("%s", port) : NULL;
-    vb_mpirun_adopt(fd);
-    if (vb_bytes_size(&input))
-        vb_timer_set(&soon, 0);
-    return true;
-}

@@ -1,4 +1,4 @@
-// The control channel between a rank and our own mpirun, for what PMI-2 cannot say. Messages are as
+// The control channel between a rank and our own mpirun, which boot/join.h opens. Messages are as
 // in boot/wire.h; a "name" is a job, a rank and the job's size.
 #pragma once
 
@@ -11,8 +11,12 @@
 
 enum vb_mpirun_kind {
     // To the rank.
-    VB_MPIRUN_JOB_INFO = 1,   // version, job, universe size, oversubscribed, fault-tolerant, host's
-                              // identity, host map, parent's port
+    // The first two fields are the same in all versions. The rank's inherited socket holds only
+    // those; the answer to VB_MPIRUN_JOIN goes on with an enum vb_join_answer. After a refusal
+    // comes
+    // its cause. If accepted: rank, size, program, job, universe size, oversubscribed,
+    // fault-tolerant, host's identity, agent's name, host map, parent's port.
+    VB_MPIRUN_JOB_INFO = 1,   // version
     VB_MPIRUN_OVERSUBSCRIBED, // The host has become oversubscribed.
     VB_MPIRUN_FAILED,         // name, cause
     VB_MPIRUN_DESCRIBE,
@@ -26,19 +30,22 @@ enum vb_mpirun_kind {
     // ticket, only here, port, directory, count, that many commands: processes, program, arguments,
     // wdir, path, host, hostfile
     VB_MPIRUN_SPAWN,
-    VB_MPIRUN_OWNS_FILE,    // path, whether it is to be removed when the rank ends
+    VB_MPIRUN_OWNS_FILE, // path, whether it is to be removed when the rank ends
+    VB_MPIRUN_PUBLISH,   // address
+    VB_MPIRUN_ASK,       // rank
+
+    // On the rank's inherited socket.
     VB_MPIRUN_CANNOT_START, // exit code, cause; sent in place of exec
-    VB_MPIRUN_BORROW,       // The agent lends sockets (boot/host_sockets.h) over PMI's connection.
-    VB_MPIRUN_PUBLISH,      // address
-    VB_MPIRUN_ASK,          // rank
+    VB_MPIRUN_JOIN,         // job, rank; with the sockets
+
+    // Single bytes, on the socket for requests.
+    VB_MPIRUN_FENCE,  // It comes back when all ranks have sent it.
+    VB_MPIRUN_BORROW, // The agent lends sockets (boot/host_sockets.h).
 };
 
 // The rest is for src/boot.
 
-// Reads our mpirun's first message into vb_boot.
-bool vb_mpirun_open(void);
-
-// Makes `fd` the control channel, to an mpirun that this process has started.
+// Makes `fd` the control channel.
 void vb_mpirun_adopt(int fd);
 
 bool vb_mpirun_is_open(void);

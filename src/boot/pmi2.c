@@ -1,8 +1,9 @@
-// PMI-2, as our mpirun, srun --mpi=pmi2 and Hydra serve it.
+// PMI-2, as srun --mpi=pmi2 and Hydra serve it.
 #include "boot/boot.h"
+#include "boot/descriptors.h"
 #include "boot/host_map.h"
 #include "boot/launcher.h"
-#include "boot/mpirun.h"
+#include "boot/wire.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
@@ -46,13 +47,12 @@ static void limit_waits(int64_t nanoseconds)
     setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
 }
 
-// Some launchers never answer. Ours does, unless it is stopped. Each signal would make libpmi2
-// start its wait again.
+// Some launchers never answer. Each signal would make libpmi2 start its wait again.
 static bool greet(void)
 {
     int spawned;
     sigset_t mask = vb_block_signals();
-    limit_waits(vb_mpirun_is_open() ? 0 : vb_launch_timeout);
+    limit_waits(vb_launch_timeout);
     int result = PMI2_Init(&spawned, &vb_boot.size, &vb_boot.rank, &vb_boot.app_number);
     limit_waits(0);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
@@ -74,9 +74,12 @@ static bool find_connection(void)
 {
     if ((connection = vb_inherited_socket("PMI_FD")) < 0)
         return false;
+    vb_boot.launcher_pid = vb_socket_peer(connection).pid;
     char byte;
     return recv(connection, &byte, 1, MSG_PEEK | MSG_DONTWAIT) != 0 ||
-           vb_fail(false, VB_SECOND_PROGRAM);
+           vb_fail(false,
+                   "the launcher's connection is used up or closed. Under this launcher a rank "
+                   "cannot run a second MPI program: use mpirun, or an srun for each.");
 }
 
 static bool start(void)
@@ -118,7 +121,7 @@ static bool get(const char *name, int number, char value[PMI2_MAX_VALLEN])
 }
 
 // Hydra answers a fence at once, but denies having a key only when all ranks have come to it.
-bool vb_pmi2_fence(void)
+static bool fence(void)
 {
     if (!is_success(PMI2_KVS_Fence(), "gather the ranks"))
         return false;
@@ -211,13 +214,13 @@ static bool get_map(struct vb_host_map *hosts)
 
 static bool exchange_hosts(struct vb_host_map *hosts)
 {
-    if (!put_identity() || !vb_pmi2_fence())
+    if (!put_identity() || !fence())
         return false;
-    if ((vb_boot.rank % GROUP == 0 && !put_group()) || !vb_pmi2_fence())
+    if ((vb_boot.rank % GROUP == 0 && !put_group()) || !fence())
         return false;
     if (vb_boot.rank == 0)
-        return get_groups(hosts) && put_map(hosts) && vb_pmi2_fence();
-    return vb_pmi2_fence() && get_map(hosts);
+        return get_groups(hosts) && put_map(hosts) && fence();
+    return fence() && get_map(hosts);
 }
 
 // Flux leaves a long map out. Slurm sends it, and its libpmi2 reads all of it and then fails, which
@@ -333,29 +336,8 @@ static void detach(bool is_exiting)
 const struct vb_launcher vb_pmi2_launcher = {.start = start,
                                              .map_hosts = map_hosts,
                                              .publish = publish,
-                                             .fence = vb_pmi2_fence,
+                                             .fence = fence,
                                              .ask = ask,
                                              .collect = collect,
                                              .abort = abort_job,
                                              .detach = detach};
-
-// Our mpirun greets and fences in PMI-2. All else takes the control channel.
-static bool start_under_mpirun(void)
-{
-    return find_connection() && vb_mpirun_open() && greet();
-}
-
-static bool read_mpiruns_map(struct vb_host_map *hosts)
-{
-    return vb_host_map_parse(hosts, vb_boot.host_map, vb_boot.size) ||
-           vb_fail(false, "mpirun's map of hosts is unreadable. Use the mpirun installed with "
-                          "the library.");
-}
-
-const struct vb_launcher vb_mpirun_launcher = {.start = start_under_mpirun,
-                                               .map_hosts = read_mpiruns_map,
-                                               .awaits_late_ranks = true,
-                                               .publish = vb_mpirun_publish,
-                                               .fence = vb_pmi2_fence,
-                                               .ask = vb_mpirun_ask,
-                                               .collect = vb_mpirun_collect};

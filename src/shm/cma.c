@@ -1,4 +1,5 @@
 #include "shm/cma.h"
+#include "boot/boot.h"
 #include "shm/connection.h"
 #include "shm/datagram.h"
 #include "util/counter.h"
@@ -21,8 +22,9 @@ typedef ssize_t copier(pid_t, const struct iovec *, unsigned long, const struct 
 void vb_cma_permit(void)
 {
     vb_own_address.secret_at = (uintptr_t)&vb_own_address.secret;
+    // Yama then lets that process's descendants attach. Without Yama this fails, harmlessly.
     if (enabled)
-        prctl(PR_SET_PTRACER, getppid()); // Fails, harmlessly, without Yama.
+        prctl(PR_SET_PTRACER, vb_boot.launcher_pid > 0 ? vb_boot.launcher_pid : getppid());
 }
 
 // Reading the peer's secret proves that the kernel lets us, and that the pid is still its own.

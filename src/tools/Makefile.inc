@@ -2,6 +2,7 @@ bin_PROGRAMS += bin/mpirun
 bin_mpirun_SOURCES = \
 	src/tools/mpirun/abi.c src/tools/mpirun/abi.h \
 	src/tools/mpirun/addresses.c src/tools/mpirun/addresses.h \
+	src/tools/mpirun/admission.c \
 	src/tools/mpirun/agent.c src/tools/mpirun/agent.h \
 	src/tools/mpirun/app_file.c src/tools/mpirun/app_file.h \
 	src/tools/mpirun/binding.c src/tools/mpirun/binding.h \
@@ -27,15 +28,19 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/mapping.c src/tools/mpirun/mapping.h \
 	src/tools/mpirun/options.c src/tools/mpirun/options.h \
 	src/tools/mpirun/output.c \
+	src/tools/mpirun/output_files.c \
+	src/tools/mpirun/output_lines.c \
+	src/tools/mpirun/output_options.c src/tools/mpirun/output_options.h \
 	src/tools/mpirun/parameters.c src/tools/mpirun/parameters.h \
 	src/tools/mpirun/placement.c src/tools/mpirun/placement.h \
 	src/tools/mpirun/plan.c src/tools/mpirun/plan.h \
-	src/tools/mpirun/pmi_parse.c src/tools/mpirun/pmi_parse.h \
-	src/tools/mpirun/pmi_server.c \
+	src/tools/mpirun/processes.c src/tools/mpirun/processes.h \
 	src/tools/mpirun/processors.c \
+	src/tools/mpirun/program.c \
 	src/tools/mpirun/protocol.h \
 	src/tools/mpirun/rankfile.c src/tools/mpirun/rankfile.h \
 	src/tools/mpirun/ranking.c \
+	src/tools/mpirun/readers.c \
 	src/tools/mpirun/relay.c \
 	src/tools/mpirun/remote.c src/tools/mpirun/remote.h \
 	src/tools/mpirun/scheduler.c src/tools/mpirun/scheduler.h \

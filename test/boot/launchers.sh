@@ -2,7 +2,7 @@
 # Other projects' launchers start our programs, and one that cannot is named. Under any, a rank
 # may leave as it likes once MPI has ended.
 #
-# uses: tools/scenario.c late_exit.c
+# uses: tools/scenario.c tools/parent.c late_exit.c
 # run: on=shm args=mpirun
 # run: on=shm args=hydra limit=40
 # run: on=shm args=pmix limit=40
@@ -25,6 +25,11 @@ check_launcher() {
     check_fails "$@" -n 2 "$scenario" exit 0
     check_output 'rank 1 .*without calling MPI_Finalize'
     check_late_exit "$@"
+    check_ok "$@" -n 2 "$(command -v parent)" during "$scenario" ring
+    check_output '^rank 0 of 1,'
+    check_ok mpirun -n 1 parent during env -u LD_AUDIT -u OMPI_MCA_backtrace -u OMPI_UNIVERSE_SIZE \
+        "$@" -n 2 "$scenario" ring
+    check_output '^rank '{0,1}' of 2,'
 }
 
 case $1 in

@@ -25,7 +25,7 @@ int main(void)
         }
     }
     CHECK_EQ(vb_p2p_await_job(), MPI_SUCCESS);
-    CHECK(vb_pmi2_fence());
+    CHECK(vb_launcher->fence());
     vb_unlock();
     CHECK_EQ(sched_getaffinity(0, sizeof after, &after), 0);
     CHECK(CPU_EQUAL(&before, &after));

@@ -21,10 +21,8 @@ for codes in 7:7 0:0 256:1 -1:255; do
 done
 check_job 1 mpirun -n 2 scenario ring : -n 1 true
 check_one_line 'rank 2 .* without calling MPI_Init'
-check_job 1 mpirun -n 1 sh -c 'scenario ring >/dev/null; scenario ring'
-check_output 'second MPI program'
 check_job 1 mpirun -n 1 bash -c 'echo nonsense >&$PMI_FD; sleep 60'
-check_one_line 'other than PMI-2'
+check_one_line 'another MPI library'
 check_job 137 env CHILD_DIES=1 mpirun -n 1 scenario spawn 1
 check_output 'rank 0 of spawned job 1 .* killed by signal 9'
 check_job 7 env CHILD_ABORTS_LATE=1 scenario spawn 1

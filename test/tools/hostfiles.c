@@ -1,7 +1,7 @@
 // Hostfiles and host lists in the forms that people write, bad ones, and damaged ones.
 //
 // build: unit src/tools/mpirun/host_list.c src/tools/mpirun/store.c
-// build: src/tools/mpirun/text_file.c src/tools/mpirun/core_list.c src/tools/mpirun/rankfile.c
+// build: src/tools/mpirun/text_file.c src/tools/mpirun/core_list.c
 // build: src/tools/mpirun/machine.c src/tools/mpirun/loop.c -lhwloc
 // run: on=host
 #include "boot/support/fuzz.h"
@@ -29,6 +29,8 @@ static const struct example files[] = {
     {"a:four", "\"four\" is not a number"},
     {"a slots=99999999999", "is not a number"},
     {"a slot=4", "did you mean slots"},
+    {"a slots=4 max_slots=2", "more slots than its max_slots"},
+    {"a:2 binding=user:0+1,2\nb binding=socket", "line 2: a host's binding must be a list"},
     {"a b", "one host a line"},
     {"a:2 slots=4", "two numbers"},
     {"a;reboot", "not a host name"},

@@ -1,64 +1,10 @@
-// What mpirun reads from sockets, PMI-2 requests and its own plans: whole, in pieces and damaged.
+// What mpirun reads from sockets, its plans and machines: whole, in pieces and damaged.
 //
-// build: unit src/tools/mpirun/pmi_parse.c src/tools/mpirun/plan.c
+// build: unit src/tools/mpirun/plan.c src/tools/mpirun/machine.c src/tools/mpirun/loop.c -lhwloc
 // run: on=host
 #include "boot/support/fuzz.h"
+#include "tools/mpirun/machine.h"
 #include "tools/mpirun/plan.h"
-#include "tools/mpirun/pmi_parse.h"
-
-static struct pmi_request request;
-
-static enum pmi_result parse(const char *bytes, size_t size)
-{
-    struct vb_bytes input = {0};
-    vb_bytes_append(&input, bytes, size);
-    enum pmi_result result = pmi_parse(&input, &request);
-    CHECK(result != PMI_COMPLETE || vb_bytes_size(&input) < size);
-    CHECK(result != PMI_INCOMPLETE || vb_bytes_size(&input) == size);
-    vb_bytes_free(&input);
-    return result;
-}
-
-static void check_examples(void)
-{
-    const char *line = "cmd=init pmi_version=2 pmi_subversion=0\n";
-    CHECK_EQ(parse(line, strlen(line)), PMI_COMPLETE);
-    CHECK(request.is_line);
-    CHECK_TEXT(pmi_field(&request, "pmi_version"), "2");
-    const char *put = "    30cmd=kvs-put;key=k;value=a;;=b;";
-    CHECK_EQ(parse(put, strlen(put)), PMI_COMPLETE);
-    CHECK_TEXT(pmi_field(&request, "value"), "a;=b");
-    const char *bad[] = {"5     cmd=x", "-1    cmd=x;", "999999cmd=x;", "6     key=x;",
-                         "six   cmd=x;"};
-    for (size_t index = 0; index < LENGTH(bad); index++)
-        CHECKF(parse(bad[index], strlen(bad[index])) == PMI_MALFORMED, "%s passed", bad[index]);
-    static char endless[2 * PMI_MOST_BYTES];
-    CHECK_EQ(parse(memset(endless, 'c', sizeof endless), sizeof endless), PMI_MALFORMED);
-}
-
-static void check_random_request(struct rng *rng)
-{
-    char value[24] = "";
-    for (int64_t index = rng_below(rng, sizeof value) - 1; index >= 0; index--)
-        value[index] = "a;= \n"[rng_below(rng, 5)];
-    struct vb_bytes message = {0};
-    pmi_format(&message, (const char *[]){"cmd", "kvs-put", "value", value, "key", "k", NULL});
-    size_t size = vb_bytes_size(&message);
-    CHECK_EQ(parse(message.data, (size_t)rng_below(rng, (int64_t)size)), PMI_INCOMPLETE);
-    CHECK_EQ(parse(message.data, size), PMI_COMPLETE);
-    CHECK_TEXT(pmi_field(&request, "value"), value);
-    CHECK_TEXT(pmi_field(&request, "key"), "k");
-
-    const char *line = "cmd=init pmi_version=2 pmi_subversion=0\n";
-    struct sample sample = rng_one_in(rng, 4) ? fuzz_damage(rng, line, strlen(line), "= \nc")
-                                              : fuzz_damage(rng, message.data, size, ";= 19c");
-    if (parse(sample.bytes, sample.size) == PMI_COMPLETE)
-        for (int index = 0; index < request.field_count; index++)
-            CHECK_LT(strlen(request.fields[index].key) + strlen(request.fields[index].value),
-                     sample.size);
-    free(sample.bytes);
-    vb_bytes_free(&message);
-}
 
 static bool read_plan(const char *bytes, size_t size)
 {
@@ -83,6 +29,7 @@ static void check_plans(struct rng *rng, int64_t rounds)
 {
     struct plan plan = {
         .size = 2,
+        .input_ranks = "0,2-4",
         .environment = (char *[]){"A=b", NULL},
         .program_count = 1,
         .programs = &(struct program){.argv = (char *[]){"echo", "", NULL}, .rank_count = 2}};
@@ -99,12 +46,31 @@ static void check_plans(struct rng *rng, int64_t rounds)
     vb_bytes_free(&message);
 }
 
+// Whatever is accepted can be walked.
+static void check_machines(struct rng *rng, int64_t rounds)
+{
+    struct vb_bytes message = {0};
+    machine_put(&message, machine_own());
+    struct vb_reader whole = vb_bytes_reader(&message);
+    const struct machine *copy = machine_get(&whole);
+    CHECK_EQ(copy->count, machine_own()->count);
+    CHECK_BYTES(copy->processors, machine_own()->processors,
+                copy->count * sizeof(struct processor));
+    while (rounds--) {
+        struct sample sample =
+            fuzz_damage(rng, message.data, vb_bytes_size(&message), "\1\2\x7f\xff");
+        copy = machine_get(&(struct vb_reader){sample.bytes, sample.bytes + sample.size, false});
+        for (enum level level = 0; copy && level < LEVEL_COUNT; level++)
+            CHECK_LE(machine_count(copy, level, machine_span(copy)), copy->count);
+        free(sample.bytes);
+    }
+    vb_bytes_free(&message);
+}
+
 int main(void)
 {
-    check_examples();
     struct rng rng = rng_stream(0);
-    for (int64_t round = quick_or_full(30000, 2000000); round > 0; round--)
-        check_random_request(&rng);
     check_plans(&rng, quick_or_full(30000, 2000000));
+    check_machines(&rng, quick_or_full(3000, 100000));
     return 0;
 }

@@ -81,6 +81,17 @@ check_output '^mpirun \(Verbatim\) [0-9]'
 check_ok mpirun --help
 check_output '^Usage' --hostfile
 
+# The manual's table has the options of --help, from which the man page is made, and no others.
+in_help=$(sed -n 's/^  \(-[^ ]*\).*/\1/p' <<<"$output" | sort)
+in_manual=$(sed -n '/^## Options/,/^## Hosts/s/^| \([^|]*\)|.*/\1/p' "$TEST_ROOT/docs/mpirun.md" |
+    grep -o '`-[^ `]*' | cut -c2- | sort -u)
+check_equal "$in_manual" "$in_help"
+# And mpirun knows each flag that the manual gives as another launcher's.
+for flag in $(sed -n '/^## Flags/,/^## TCP/p' "$TEST_ROOT/docs/migrating.md" | grep '^|' | grep -o '`-[^ `]*' | cut -c2- | sort -u); do
+    run mpirun "$flag"
+    check_no_output 'is not an option'
+done
+
 refused() {
     check_status "$1" mpirun "${@:3}"
     check_one_line "^mpirun: .*$2"
@@ -103,6 +114,9 @@ refused 2 'mpich, openmpi or standard' --abi lam true
 refused 2 'port_min_v4 is "low", but must be a number' --mca btl_tcp_port_min_v4 low true
 refused 2 'LOW:HIGH' -genv MPIEXEC_PORT_RANGE 50000 true
 refused 2 'only 2' --stdin 2 -n 2 true
+refused 2 'a list such as' --stdin 0,x true
+refused 2 'at each percent sign' -outfile-pattern 'out.%x' true
+refused 2 'dir=DIR' --output xml true
 refused 2 'cannot read absent' --hostfile absent true
 refused 2 'not a host name' --host -oProxyCommand=x true
 refused 127 'no program "absent"' -n 3 absent

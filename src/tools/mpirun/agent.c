@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define TIME_TO_END (2 * VB_SECOND) // After anything but a SIGTERM.
 #define TIME_TO_FINISH_OUTPUT (2 * VB_SECOND)
 
 static void count_missed_ping(void);
@@ -17,6 +18,7 @@ static void count_missed_ping(void);
 static int own_host = EVERY; // Until the first message.
 static char *own_name;
 static char **bindings; // For our ranks in the next job, or NULL.
+static int64_t grace;   // VERBATIM_LAUNCH_GRACE
 static bool is_shutting_down, has_waited_for_output, must_quit;
 
 static struct timer ping_timer = {.expire = count_missed_ping};
@@ -71,6 +73,8 @@ static void start(struct vb_reader *message)
     plan_get(message, &plan);
     message->bad = message->bad || !vb_host_map_parse(&map, plan.host_map, plan.size);
     if (!message->bad) {
+        grace = plan.grace;
+        plan.number = number;
         plan.host = own_host;
         plan.host_name = own_name;
         plan_pick_ranks(&plan, &map);
@@ -84,16 +88,30 @@ static void start(struct vb_reader *message)
     plan_free(&plan);
 }
 
+static void restart(struct local_job *job, uint64_t id)
+{
+    job->id = id;
+    job->in_fence = 0;
+    free(job->port); // Its parent has met the first programs.
+    job->port = NULL;
+    addresses_clear(&job->addresses);
+    EACH_CHILD (child)
+        if (child->job == job && child->awaits_restart)
+            program_accept(child);
+}
+
 static void handle_about_job(enum to_agent kind, struct vb_reader *message)
 {
     struct local_job *job = local_job_find(vb_wire_get(message));
     if (job && kind == TO_FORGET) {
         local_job_forget(job);
+    } else if (job && kind == TO_RESTART) {
+        restart(job, (uint64_t)vb_wire_get(message));
     } else if (job && kind == TO_RELEASE) {
         job->in_fence = 0;
         EACH_CHILD (child)
             if (child->job == job)
-                pmi_release(child);
+                program_release(child);
     } else {
         while (job && vb_wire_has_more(message)) {
             int rank = vb_wire_get_below(message, job->size);
@@ -106,7 +124,8 @@ static void pass_to_children(struct vb_reader *message)
 {
     int64_t job = vb_wire_get(message), rank = vb_wire_get(message);
     EACH_CHILD (child)
-        if ((job == EVERY || job == child->job->number) && (rank == EVERY || rank == child->rank))
+        if ((job == EVERY || job == child->job->number) && (rank == EVERY || rank == child->rank) &&
+            !child->awaits_restart)
             channel_write(&child->control, message->next, (size_t)(message->end - message->next));
 }
 
@@ -122,7 +141,7 @@ static void ask_for_reports(void)
 
 static void end_job(int job)
 {
-    children_end(job);
+    children_end(job, TIME_TO_END);
     if (job == EVERY)
         tree_abandon_unreached();
 }
@@ -154,7 +173,8 @@ static void handle(int64_t kind, struct vb_reader *message)
             append_text(&bindings, vb_format("%s", vb_wire_get_text(message)));
     } else if (kind == TO_START) {
         start(message);
-    } else if (kind == TO_FORGET || kind == TO_RELEASE || kind == TO_ADDRESSES) {
+    } else if (kind == TO_FORGET || kind == TO_RELEASE || kind == TO_RESTART ||
+               kind == TO_ADDRESSES) {
         handle_about_job(kind, message);
     } else if (kind == TO_HURRY) {
         upstream_hurry();
@@ -163,14 +183,17 @@ static void handle(int64_t kind, struct vb_reader *message)
     } else if (kind == TO_DESCRIBE) {
         ask_for_reports();
     } else if (kind == TO_INPUT) {
-        relay_input(message->next, (size_t)(message->end - message->next));
+        readers_give(message->next, (size_t)(message->end - message->next));
     } else if (kind == TO_CREDIT) {
         relay_credit(vb_wire_get(message));
     } else if (kind == TO_SIGNAL) {
         int signal = (int)vb_wire_get(message);
         if (signal == SIGSTOP) // mpirun stops too.
             loop_cancel_timer(&ping_timer);
-        children_signal(signal);
+        if (signal == SIGTERM)
+            children_end(EVERY, grace);
+        else
+            children_signal(signal);
     } else if (kind == TO_END) {
         end_job((int)vb_wire_get(message));
     } else if (kind == TO_PING) {
@@ -213,7 +236,7 @@ static void handle_signal(int signal)
     if (signal == SIGCHLD)
         reap();
     else if (signal == SIGTERM || signal == SIGHUP)
-        children_end(EVERY);
+        children_end(EVERY, signal == SIGTERM ? grace : TIME_TO_END);
 }
 
 static bool has_work(void)

@@ -9,8 +9,8 @@
 struct local_job {
     int number, size, universe_size;
     uint64_t id, host;
-    bool eager_output;
-    char *host_map;
+    bool eager_output, fault_tolerant, is_oversubscribed;
+    char *host_map, *port;
     struct address_book addresses;
     int ranks_beneath, in_fence, ended; // On this host and on those that it leads to.
     int references;                     // Its children, and one until mpirun has forgotten it.
@@ -26,16 +26,28 @@ struct child {
     struct vb_list link;
     struct local_job *job;
     int rank, program;
-    pid_t pid; // 0 once it has ended.
-    bool uses_mpi, is_ending;
-    struct channel pmi, control;
+    pid_t pid; // Also its process group; 0 once it has ended.
+    int status;
+    bool has_exited;          // That process has. The rank ends with it, unless it has time.
+    bool is_ending, has_time; // It has got SIGTERM, and not yet SIGKILL.
+    struct source entrance;   // Its inherited socket.
+    struct channel pmi;
     struct stream streams[2];
+    struct source input;
+    size_t input_taken; // Of what is held for the readers.
+
+    // Its MPI program, or the last one.
+    pid_t program_pid;
+    bool uses_mpi;
+    bool awaits_restart; // It is not the first, and other ranks' earlier ones still run.
+    struct channel control, requests;
     struct vb_map files;   // Paths to remove when it ends.
     struct vb_map awaited; // The ranks whose addresses it has yet to get.
 };
 
 extern struct channel upstream;
 extern struct vb_list children;
+extern uint64_t agent_name; // Of the socket at which programs may call.
 
 #define EACH_CHILD(child)                                                                          \
     for (struct child * (child) = VB_CONTAINER(children.next, struct child, link);                 \
@@ -51,25 +63,40 @@ _Noreturn void agent_run(int read_fd, int write_fd);
 void children_start(struct local_job *job, const struct plan *plan);
 void children_note_exit(pid_t pid, int status);
 void children_signal(int signal);
-void children_end(int job);
+void children_end(int job, int64_t time_to_end); // From SIGTERM to SIGKILL.
 bool children_may_write(void);
 void children_sweep(void); // Kills whatever is left, grandchildren too, and waits for it.
 
-// exec.c: runs in the new process, whose descriptors `pmi_fd` and `control_fd` lead to the agent.
-_Noreturn void exec_rank(const struct plan *plan, int index, int pmi_fd, int control_fd);
+// exec.c: runs in the new process, whose descriptors `pmi_fd` and `entrance_fd` lead to the agent.
+_Noreturn void exec_rank(const struct plan *plan, int index, int pmi_fd, int entrance_fd);
 
-// pmi_server.c
-void pmi_serve(struct channel *channel);
-void pmi_release(struct child *child);
+// admission.c
+void admission_listen(void);
+bool admission_make_entrance(int ends[2]); // The first is ours. False with errno.
+void admission_open(struct child *child, int entrance_fd, int pmi_fd);
+void admission_close(struct child *child);
+
+// program.c
+struct vb_bytes program_begin_answer(void);
+void program_begin(struct child *child, pid_t pid, const int *sockets); // As in boot/join.h.
+void program_accept(struct child *child);
+void program_release(struct child *child); // From the fence.
+bool program_is_running(struct child *child);
+void program_end(struct child *child);
+
+// readers.c
+void readers_add(struct child *child, int fd);
+void readers_start(const struct plan *plan);       // After all have been added.
+void readers_give(const char *bytes, size_t size); // None at the end of the input.
+void readers_remove(struct child *child);
 
 // relay.c
+bool relay_make_ends(struct planned_output output, int ends[2]); // The first is ours.
 void relay_open_output(struct child *child, int number, int fd);
 void relay_say(struct child *child, const char *line); // As if on its standard error.
 void relay_drain(struct child *child);
 void relay_finish(struct child *child);
 void relay_credit(int64_t bytes);
-void relay_open_input(int fd);
-void relay_input(const char *bytes, size_t size);
 
 // local_jobs.c
 enum urgency { MAY_WAIT, AT_ONCE };

@@ -182,10 +182,10 @@ static void divide(struct sharing *sharing, struct span span, int ranks)
         struct span so_far = {span.first, part.end};
         int its_cores = count_usable(machine, LEVEL_CORE, sharing->usable, so_far);
         int its_threads = count_in(sharing->usable, so_far);
-        int due = cores == 1       ? (its_threads * ranks + threads - 1) / threads
-                  : ranks <= cores ? (its_cores * ranks + cores - 1) / cores
-                                   : its_cores + (its_threads - its_cores) * (ranks - cores) /
-                                                     (threads - cores);
+        int due = cores == 1 ? (its_threads * ranks + threads - 1) / threads
+                  : ranks <= cores
+                      ? (its_cores * ranks + cores - 1) / cores
+                      : its_cores + (its_threads - its_cores) * (ranks - cores) / (threads - cores);
         if (due > given)
             divide(sharing, part, due - given);
         else if (given)

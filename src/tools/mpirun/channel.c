@@ -22,12 +22,14 @@ static void receive(struct source *source)
     receive_some(VB_CONTAINER(source, struct channel, reader));
 }
 
-// Bounded, since a process that the writer left behind may write for ever.
+// Bounded, since a process that the writer left behind may write for ever. A terminal holds more
+// than it counts.
 void channel_drain(struct channel *channel)
 {
     int waiting = 0;
     if (channel->is_open)
         ioctl(channel->reader.fd, FIONREAD, &waiting);
+    waiting += 128 * VB_KIB;
     for (int64_t size = 1; channel->is_open && size > 0 && waiting >= 0; waiting -= (int)size)
         size = receive_some(channel);
 }

@@ -4,15 +4,20 @@
 #include "tools/mpirun/tree.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
+#include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 // After the agents' own SIGKILL, with time to spare.
 #define TIME_TO_END (5 * VB_SECOND)
+#define TIME_TO_MENTION_GRACE (2 * VB_SECOND)
+// timeout(1) sends its signal to its command, and then to the whole group.
+#define TIME_FOR_ECHO (200 * VB_MILLISECOND)
 #define TIMEOUT_EXIT_CODE 124
 
 static int fatal_signal;
+static int64_t fatal_signal_time;
 static bool parent_uses_mpi, has_waited_enough;
 
 static void stop_waiting(void)
@@ -20,7 +25,7 @@ static void stop_waiting(void)
     has_waited_enough = true;
 }
 
-static struct timer grace_period = {.expire = stop_waiting};
+static struct timer deadline = {.expire = stop_waiting};
 
 static void receive_from_parent(struct channel *channel)
 {
@@ -40,6 +45,29 @@ static void lose_parent(VB_UNUSED struct channel *channel)
         jobs_end(1);
 }
 
+static void mention_grace(void)
+{
+    if (running_ranks)
+        say("%" PRId64 " rank%s not ended after SIGTERM, and may take %g s "
+            "(VERBATIM_LAUNCH_GRACE). A second signal ends the job at once.",
+            running_ranks, running_ranks == 1 ? " has" : "s have",
+            (double)vb_launch_grace / VB_SECOND);
+}
+
+static void end_by_signal(int signal)
+{
+    static struct timer reminder = {.expire = mention_grace};
+    fatal_signal = signal;
+    fatal_signal_time = vb_now();
+    if (signal == SIGTERM) {
+        branches_tell_number(TO_SIGNAL, SIGTERM);
+        loop_set_timer(&deadline, vb_launch_grace + TIME_TO_END);
+        if (vb_launch_grace > TIME_TO_MENTION_GRACE)
+            loop_set_timer(&reminder, TIME_TO_MENTION_GRACE);
+    }
+    jobs_end(128 + signal);
+}
+
 static void handle_signal(int signal)
 {
     if (signal == SIGCHLD) {
@@ -53,11 +81,10 @@ static void handle_signal(int signal)
         branches_tell_number(TO_SIGNAL, SIGSTOP);
         raise(SIGSTOP);
         branches_tell_number(TO_SIGNAL, SIGCONT);
-    } else if (fatal_signal) {
+    } else if (!fatal_signal) {
+        end_by_signal(signal);
+    } else if (signal != fatal_signal || vb_now() - fatal_signal_time > TIME_FOR_ECHO) {
         has_waited_enough = true;
-    } else {
-        fatal_signal = signal;
-        jobs_end(128 + signal);
     }
 }
 
@@ -104,7 +131,8 @@ static void update_agents(void)
     if (jobs_are_ending() && !was_ending) {
         was_ending = true;
         tree_abandon_unreached();
-        loop_set_timer(&grace_period, TIME_TO_END);
+        if (fatal_signal != SIGTERM)
+            loop_set_timer(&deadline, TIME_TO_END);
     }
 }
 
@@ -117,7 +145,8 @@ static void turn(void)
 
 static bool is_anything_running(void)
 {
-    return running_ranks > 0 || is_first_job_due() || (parent_channel.is_open && !jobs_are_ending());
+    return running_ranks > 0 || is_first_job_due() ||
+           (parent_channel.is_open && !jobs_are_ending());
 }
 
 // A shell stops a loop only if its command died of the Ctrl-C.
@@ -155,10 +184,10 @@ void controller_run(int parent_fd)
         turn();
     loop_cancel_timer(&timeout);
     agents_shut_down();
-    if (!jobs_are_ending())
-        loop_set_timer(&grace_period, vb_max(vb_launch_timeout, TIME_TO_END));
+    loop_set_timer(&deadline, vb_max(jobs_are_ending() ? 0 : vb_launch_timeout, TIME_TO_END));
     while (tree_has_agents() && !has_waited_enough)
         turn();
+    output_files_close();
     while (output_is_pending() && !(has_waited_enough && fatal_signal))
         turn();
 

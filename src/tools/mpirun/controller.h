@@ -5,6 +5,7 @@
 #include "tools/mpirun/addresses.h"
 #include "tools/mpirun/binding.h"
 #include "tools/mpirun/options.h"
+#include "tools/mpirun/output_options.h"
 
 struct host {
     char *name;
@@ -12,11 +13,12 @@ struct host {
     enum { HOST_IDLE, HOST_WANTED, HOST_IN_TREE, HOST_GONE } state;
     bool was_missed;        // An agent has failed to start its agent.
     int64_t output_written; // Since it was last told.
-    int running;            // Ranks, of all jobs.
-    bool is_surveyed;       // Its machine has been asked for.
+    bool reads_input, is_busy_with_input;
+    int running;      // Ranks, of all jobs.
+    bool is_surveyed; // Its machine has been asked for.
     const struct machine *machine;
 
-    struct host_use { // By the job that is being placed.
+    struct host_use {      // By the job that is being placed.
         int placed, dealt; // All its ranks, and those under the mapping in hand.
         int order;         // In the list of the program in hand, or negative.
         struct binder binder;
@@ -30,6 +32,8 @@ struct rank {
     struct host *host;
     int number;
     bool has_published, has_entered_init, in_use, has_used, has_ended;
+    bool awaits_restart; // In its next MPI program.
+    struct output_file *files[2];
     bool is_asked; // For its report.
     struct hang_report *report;
 };
@@ -37,11 +41,13 @@ struct rank {
 struct job {
     int number, size, running;
     uint64_t id;
+    int64_t start_time;
     struct rank *ranks;
     struct vb_host_map host_map; // These three are kept while any rank runs.
     struct vb_bytes plan;
     struct address_book addresses;
-    int in_fence;
+    int in_fence, awaiting_restart;
+    bool has_restarted;
     bool is_initialized;     // All its ranks have passed a fence: MPI_Init is behind them.
     struct rank *left_early; // The first that ended before that.
     int early_exit_code;     // Of that one, if it failed and the job went on.
@@ -88,6 +94,7 @@ struct job *job_start_spawned(struct command *commands, int count, const char *p
 
 // failures.c
 void failure_judge_exit(struct rank *rank, int status);
+void failure_judge_next_program(struct rank *rank);
 void failure_abort(struct rank *rank, int exit_code);
 void failure_to_start(struct rank *rank, int exit_code, const char *cause);
 void failure_of_host(struct host *host, const char *cause);
@@ -98,18 +105,34 @@ int failure_exit_code(void); // For a run that was not ended early.
 void hang_ask(void (*then)(void));
 void hang_take_report(struct rank *rank, struct vb_reader *message);
 
-// output.c
+// output_files.c
+void output_files_create(struct job *job); // Exits if it cannot.
 void output_from_rank(struct rank *rank, int fd, const char *bytes, size_t size);
+void output_files_close(void);
+
+// output.c
+void output_show(struct rank *rank, int fd, const char *bytes, size_t size);
+void output_give_credit(struct host *host, size_t bytes);
 void say(const char *format, ...) VB_PRINTF(1, 2);
 bool output_is_pending(void);
 
+// output_lines.c
+// Appends a pattern, with its %r and their like filled in.
+void output_expand(struct vb_bytes *text, const char *pattern, const struct rank *rank);
+// Adds a writer's bytes to what goes to one file, with the prefixes that the options ask for. No
+// two writers share a line: `unfinished` is that whose line the file ends in the middle of. `rank`
+// is NULL for mpirun itself.
+void output_add_lines(struct vb_bytes *lines, const struct rank **unfinished,
+                      const struct rank *rank, const char *bytes, size_t size);
+
 // input.c
 void input_relay_to(struct host *host);
-void input_read_more(void);
+void input_note_taken(struct host *host, bool reads_on);
 
 // jobs.c. Where a rank is told something, NULL stands for the process behind `parent_channel`.
 void jobs_end(int exit_code); // The first code counts.
 bool jobs_are_ending(void);
+void job_restart_if_due(struct job *job); // For its ranks' next MPI programs.
 void job_answer_parent(struct job *job, const char *failure);
 void rank_answer_spawn(const struct rank *parent, int64_t request_id, uint64_t id,
                        const char *failure);
@@ -126,4 +149,4 @@ struct host *host_named(const char *name);
 const struct machine *host_machine(struct host *host);
 void host_take_machine(struct vb_reader *message);
 bool hosts_are_surveyed(void); // All that have been asked have answered.
-void hosts_hurry(void); // Has their agents send what they hold back, from now on.
+void hosts_hurry(void);        // Has their agents send what they hold back, from now on.

@@ -55,6 +55,8 @@ static void handle_about_rank(struct branch *branch, enum from_agent kind, struc
     } else if (kind == FROM_FENCE) {
         rank->has_entered_init = true;
         enter_fence(rank->job);
+    } else if (kind == FROM_NEXT_PROGRAM) {
+        failure_judge_next_program(rank);
     } else if (kind == FROM_SUBSCRIBE && rank->job->running) {
         subscribe(branch, rank->job, rank->number);
     } else if (kind == FROM_CONTROL) {
@@ -68,7 +70,9 @@ static bool handle(struct branch *branch, struct vb_reader *message)
 {
     enum from_agent kind = vb_wire_get(message);
     if (kind == FROM_INPUT_TAKEN) {
-        input_read_more();
+        vb_wire_get(message);
+        struct host *host = hosts[vb_wire_get_below(message, host_count)];
+        input_note_taken(host, vb_wire_get(message));
     } else if (kind == FROM_MACHINE) {
         vb_wire_get(message);
         host_take_machine(message);

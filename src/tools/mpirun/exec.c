@@ -1,4 +1,5 @@
 // A new process's last steps before it is a rank: its directory, environment and program.
+#include "boot/join.h"
 #include "boot/rank_mark.h"
 #include "tools/mpirun/abi.h"
 #include "tools/mpirun/agent.h"
@@ -14,13 +15,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static _Noreturn void give_up(int control_fd, int exit_code, const char *cause)
+static _Noreturn void give_up(int entrance_fd, int exit_code, const char *cause)
 {
     struct vb_bytes message = vb_wire_begin(VB_MPIRUN_CANNOT_START);
     vb_wire_put(&message, exit_code);
     vb_wire_put_text(&message, cause);
     vb_wire_end(&message);
-    bool said = write(control_fd, message.data, vb_bytes_size(&message)) > 0;
+    bool said = write(entrance_fd, message.data, vb_bytes_size(&message)) > 0;
     _exit(said ? exit_code : 1);
 }
 
@@ -127,12 +128,12 @@ static const char *find_program(const struct program *program)
     return access(name, F_OK) == 0 ? vb_format("./%s", name) : NULL; // Running it tells why not.
 }
 
-void exec_rank(const struct plan *plan, int index, int pmi_fd, int control_fd)
+void exec_rank(const struct plan *plan, int index, int pmi_fd, int entrance_fd)
 {
     const struct program *program = &plan->programs[plan->ranks[index].program];
     const char *processors = plan->ranks[index].processors;
     if (*processors && machine_own_is_real() && !bind_to(processors) && !plan->shares_processors)
-        give_up(control_fd, 1,
+        give_up(entrance_fd, 1,
                 vb_format("cannot bind it to processors %s: %s", processors, strerror(errno)));
     if (plan->host != LOCAL_HOST)
         put_variables(plan->remote_environment);
@@ -144,26 +145,29 @@ void exec_rank(const struct plan *plan, int index, int pmi_fd, int control_fd)
     if (chdir(program->directory) == 0)
         setenv("PWD", program->directory, true);
     else if (program->needs_directory)
-        give_up(control_fd, 1,
+        give_up(entrance_fd, 1,
                 vb_format("cannot enter %s: %s", program->directory, strerror(errno)));
     const char *file = find_program(program);
     if (!file)
-        give_up(control_fd, 127,
+        give_up(entrance_fd, 127,
                 vb_format("there is no program \"%s\" on PATH or in %s", program->argv[0],
                           get_current_dir_name()));
     abi_use_loader(plan->abi);
     if (plan->size > 1 || *plan->port) {
         abi_stop_open_mpi();
-        vb_rank_mark_set(control_fd);
+        vb_rank_mark_set(entrance_fd);
     }
 
-    control_fd = pass_descriptor(VB_MPIRUN_VARIABLE, control_fd, pmi_fd);
-    pass_descriptor("PMI_FD", pmi_fd, -1);
+    entrance_fd = pass_descriptor(VB_MPIRUN_VARIABLE, entrance_fd, pmi_fd);
+    pmi_fd = pass_descriptor("PMI_FD", pmi_fd, -1);
+    putenv(vb_format(VB_AGENT_VARIABLE "=%" PRIx64 " %d %d %d %d", agent_name, plan->number,
+                     plan->ranks[index].rank, plan->size, pmi_fd));
+    putenv(VB_RANK_TAKEN_VARIABLE "="); // To set it then moves nothing under the program's threads.
     pass_into_container(file);
     loop_restore_for_child();
     execvp(file, program->argv);
     int error = errno;
-    give_up(control_fd, error == ENOENT ? 127 : 126,
+    give_up(entrance_fd, error == ENOENT ? 127 : 126,
             vb_format("cannot run %s: %s", file,
                       error == ENOENT && access(file, F_OK) == 0
                           ? "its interpreter is missing, or its #! line ends in CRLF"

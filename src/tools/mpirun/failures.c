@@ -85,15 +85,23 @@ static void fail_late(const struct rank *rank, int exit_code, const char *cause)
     loop_set_timer(&timer, TIME_TO_FINISH);
 }
 
+// It has ended, or gone on to another MPI program.
+static void record_departure(struct rank *rank)
+{
+    struct job *job = rank->job;
+    if (!job->is_initialized && !job->left_early)
+        job->left_early = rank;
+    addresses_add(&job->addresses, rank->number, "");
+}
+
 static void record_end(struct rank *rank)
 {
     struct job *job = rank->job;
     rank->has_ended = true;
     running_ranks--;
     rank->host->running--;
-    if (!job->is_initialized && !job->left_early)
-        job->left_early = rank;
-    addresses_add(&job->addresses, rank->number, "");
+    job->awaiting_restart -= rank->awaits_restart;
+    record_departure(rank);
     if (--job->running)
         return;
     addresses_clear(&job->addresses);
@@ -131,20 +139,37 @@ void failure_judge_exit(struct rank *rank, int status)
     record_end(rank);
     if (status != 0 || rank->in_use) {
         judge_failure(rank, status);
+    } else {
+        has_survivor = true;
+        failure_check_stragglers(rank->job);
+    }
+    job_restart_if_due(rank->job);
+}
+
+void failure_judge_next_program(struct rank *rank)
+{
+    if (rank->in_use || rank->has_ended) {
+        failure_judge_exit(rank, 0);
         return;
     }
-    has_survivor = true;
+    rank->awaits_restart = true;
+    rank->job->awaiting_restart++;
+    record_departure(rank);
     failure_check_stragglers(rank->job);
+    job_restart_if_due(rank->job);
 }
 
 void failure_check_stragglers(struct job *job)
 {
-    if (job->left_early && (job->in_fence || job->request_id))
-        fail_job(
-            job, job->early_exit_code ?: 1,
-            vb_format("%s %s MPI_Init, and %s for it.", rank_text(job->left_early).text,
-                      job->early_exit_code ? "failed before the end of" : "exited without calling",
-                      job->request_id ? "its parent waits" : "the other ranks wait"));
+    if (!job->left_early || !(job->in_fence || job->request_id))
+        return;
+    const char *deed = job->early_exit_code              ? "failed before the end of"
+                       : job->left_early->awaits_restart ? "went on to another program without"
+                                                         : "exited without calling";
+    fail_job(job, job->early_exit_code ?: 1,
+             vb_format("%s %s MPI_Init%s, and %s for it.", rank_text(job->left_early).text, deed,
+                       job->has_restarted ? " again" : "",
+                       job->request_id ? "its parent waits" : "the other ranks wait"));
 }
 
 void failure_abort(struct rank *rank, int exit_code)
@@ -171,12 +196,14 @@ static int lose_ranks(struct job *job, const struct host *host, const char *caus
         else if (count == 1)
             fail_job(job, 1, vb_format("%s is lost: %s.", rank_text(rank).text, cause));
     }
+    job_restart_if_due(job);
     return count;
 }
 
 void failure_of_host(struct host *host, const char *cause)
 {
     host->state = HOST_GONE;
+    input_note_taken(host, false);
     if (!job_count && !jobs_are_ending()) {
         say("cannot place ranks on %s: %s.", host->name, cause);
         jobs_end(1);

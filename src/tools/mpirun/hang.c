@@ -179,11 +179,12 @@ static void print_state(struct vb_bytes *text, const struct rank *rank)
         vb_bytes_print(text, "is in %s", report->call);
     else
         vb_bytes_print(text, "%s",
-                       report              ? "is outside MPI"
-                       : is_starting(rank) ? "is in MPI_Init"
-                       : !rank->has_used   ? "has not called MPI_Init or MPI_Session_init"
-                       : !rank->in_use     ? "has called MPI_Finalize"
-                                           : "does not answer: it may be stopped");
+                       report                 ? "is outside MPI"
+                       : rank->awaits_restart ? "waits to start MPI in its next program"
+                       : is_starting(rank)    ? "is in MPI_Init"
+                       : !rank->has_used      ? "has not called MPI_Init or MPI_Session_init"
+                       : !rank->in_use        ? "has called MPI_Finalize"
+                                              : "does not answer: it may be stopped");
 }
 
 static void say_rank(const struct rank *rank, struct vb_bytes *text)

@@ -17,6 +17,12 @@ int parse_count(const char *text)
     return count <= MOST_RANKS ? (int)count : 0;
 }
 
+int parse_index(const char *text)
+{
+    long index = *text && !text[strspn(text, DIGITS)] ? strtol(text, NULL, 10) : -1;
+    return index < MOST_RANKS ? (int)index : -1;
+}
+
 char *host_key(const char *name)
 {
     char *key = vb_format("%s", name), *at = strrchr(key, '@');

@@ -14,7 +14,7 @@ struct host_list {
         struct core_list *processors; // For its ranks in turn, or NULL.
     } * entries;
     int count;
-    bool is_counted;                 // Some host has a number, or is named twice.
+    bool is_counted;                // Some host has a number, or is named twice.
     int *sequence, sequence_length; // The entries, each time that one is named.
     struct vb_map by_name;
     struct core_list **bindings; // Those of the entries, which may share one.
@@ -41,6 +41,9 @@ char *host_key(const char *name);
 
 // A whole number from 1 to MOST_RANKS, or 0.
 int parse_count(const char *text);
+
+// A whole number below MOST_RANKS, or -1.
+int parse_index(const char *text);
 
 // Makes room for one more, in an array that only this has ever grown.
 void *array_grown(void *array, int count, size_t size);

@@ -57,7 +57,8 @@ struct host *host_named(const char *name)
     struct host *host = vb_map_get(&hosts_by_name, key);
     if (host && host->state != HOST_GONE)
         return host;
-    bool is_local = strcasecmp(name, local_host->name) == 0 || vb_is_this_host(name) || is_own_name_in_full(name);
+    bool is_local = strcasecmp(name, local_host->name) == 0 || vb_is_this_host(name) ||
+                    is_own_name_in_full(name);
     host = is_local && local_host->state != HOST_GONE ? local_host : add_host(name);
     vb_map_put(&hosts_by_name, key, host);
     return host;

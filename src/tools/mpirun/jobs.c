@@ -1,4 +1,5 @@
 // The jobs and their ranks: what they are called, and what they are told.
+#include "boot/common.h"
 #include "tools/mpirun/controller.h"
 #include <stdio.h>
 
@@ -30,6 +31,32 @@ void jobs_end(int exit_code)
         forced_exit_code = exit_code;
         branches_tell_number(TO_END, EVERY);
     }
+}
+
+// The next programs are a new job in the old one's place. Nothing of the old is still on its way:
+// each rank's messages came before the news of its next program, or of its end.
+void job_restart_if_due(struct job *job)
+{
+    if (!job->running || job->awaiting_restart < job->running)
+        return;
+    job->id = vb_random_word();
+    job->in_fence = job->awaiting_restart = job->early_exit_code = 0;
+    job->is_initialized = false;
+    job->has_restarted = true;
+    job->left_early = NULL;
+    addresses_clear(&job->addresses);
+    for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
+        rank->awaits_restart = rank->has_published = rank->has_entered_init = false;
+        rank->has_used = false;
+        if (rank->has_ended) {
+            job->left_early = job->left_early ?: rank;
+            addresses_add(&job->addresses, rank->number, "");
+        }
+    }
+    struct vb_bytes message = branches_begin(TO_RESTART, EVERY);
+    vb_wire_put(&message, job->number);
+    vb_wire_put(&message, (int64_t)job->id);
+    branches_send(&message);
 }
 
 static void tell(int host, int job, int rank, struct vb_bytes *message)

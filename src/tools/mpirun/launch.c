@@ -2,17 +2,36 @@
 #include "boot/common.h"
 #include "tools/mpirun/placement.h"
 #include "tools/mpirun/scheduler.h"
+#include "util/clock.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
+#include <sys/ioctl.h>
 #include <unistd.h>
 
-static enum input input_of(const struct rank *rank)
+static enum input connect_input(const struct job *job, const struct plan *plan)
 {
+    int readers = 0, local_readers = 0;
+    for (const struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
+        bool reads = plan_gives_input_to(plan, rank->number);
+        readers += reads;
+        local_readers += reads && rank->host->number == LOCAL_HOST;
+    }
     // Only the terminal's foreground group may read it, and the ranks are not in that.
-    if (rank->host->number == LOCAL_HOST && !isatty(STDIN_FILENO))
+    if (readers == 1 && local_readers == 1 && !isatty(STDIN_FILENO))
         return INPUT_INHERITED;
-    input_relay_to(rank->host);
+    for (const struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++)
+        if (plan_gives_input_to(plan, rank->number))
+            input_relay_to(rank->host);
     return INPUT_RELAYED;
+}
+
+// A file is to get what a pipe would, and no colours.
+static struct planned_output plan_output(int fd)
+{
+    struct winsize size;
+    if (output_options.file_patterns[fd] || ioctl(fd, TIOCGWINSZ, &size) != 0)
+        return (struct planned_output){0};
+    return (struct planned_output){true, size.ws_row, size.ws_col};
 }
 
 static struct job *make_job(const struct placement *placement)
@@ -23,6 +42,7 @@ static struct job *make_job(const struct placement *placement)
                         .size = size,
                         .running = size,
                         .id = vb_random_word(),
+                        .start_time = vb_now(),
                         .addresses = {.job = job_count, .size = size},
                         .ranks = vb_alloc_zeroed((size_t)size, sizeof *job->ranks)};
     for (int number = 0; number < size; number++) {
@@ -73,19 +93,20 @@ static struct job *start(const struct placement *placement, const struct command
         .size = job->size,
         .universe_size = (int)vb_max(universe_size, running_ranks + outside_parents),
         .fault_tolerant = options.fault_tolerant,
-        .eager_output = isatty(STDOUT_FILENO),
+        .grace = vb_launch_grace,
+        .outputs = {plan_output(STDOUT_FILENO), plan_output(STDERR_FILENO)},
+        .merges_errors = output_options.merges_errors,
         .host_map = host_map,
         .port = port,
         .abi = options.abi,
         .remote_environment = host_count > 1 ? scheduler_environment_for_other_hosts() : NULL,
         .environment = options.environment,
-        .input_rank = port ? -1 : options.input_rank,
+        .input_ranks = port ? "" : options.input_ranks,
         .shares_processors = placement->ranks[0].wants_share,
-.reports_bindings = options.reports_bindings,
+        .reports_bindings = options.reports_bindings,
         .program_count = count,
         .programs = vb_alloc_zeroed((size_t)count, sizeof(struct program))};
-    if (plan.input_rank >= 0)
-        plan.input = input_of(&job->ranks[plan.input_rank]);
+    plan.input = connect_input(job, &plan);
     for (int index = 0; index < count; index++) {
         plan.programs[index] = commands[index].program;
         plan.programs[index].rank_count = commands[index].placed;
@@ -100,13 +121,16 @@ static struct job *start(const struct placement *placement, const struct command
 struct job *job_start_first(void)
 {
     struct placement placement;
-    bool good = placement_make(&placement, options.commands, options.command_count) &&
-                hosts_are_surveyed();
-    if (good && options.input_rank >= placement.count)
-        good = vb_fail(false, "--stdin names rank %d, but the job has only %d", options.input_rank,
-                       placement.count);
-    struct job *job = good ? start(&placement, options.commands, options.command_count, NULL) : NULL;
+    bool good =
+        placement_make(&placement, options.commands, options.command_count) && hosts_are_surveyed();
+    if (good && options.last_input_rank >= placement.count)
+        good = vb_fail(false, "--stdin names rank %d, but the job has only %d",
+                       options.last_input_rank, placement.count);
+    struct job *job =
+        good ? start(&placement, options.commands, options.command_count, NULL) : NULL;
     placement_free(&placement);
+    if (job)
+        output_files_create(job);
     return job;
 }
 
@@ -114,7 +138,8 @@ struct job *job_start_first(void)
 // that its options would give them are their parents'.
 struct job *job_start_spawned(struct command *commands, int count, const char *port)
 {
-    struct map_rule first = options.commands ? options.commands[0].mapping.map : (struct map_rule){0};
+    struct map_rule first =
+        options.commands ? options.commands[0].mapping.map : (struct map_rule){0};
     for (int index = 0; index < count; index++)
         commands[index].mapping =
             (struct mapping){.map = {.order = first.order == BY_NODE ? BY_NODE : BY_SLOT,
@@ -122,8 +147,9 @@ struct job *job_start_spawned(struct command *commands, int count, const char *p
                                      .goes_round = true},
                              .bind.kind = BIND_NONE};
     struct placement placement;
-    struct job *job =
-        placement_make(&placement, commands, count) ? start(&placement, commands, count, port) : NULL;
+    struct job *job = placement_make(&placement, commands, count)
+                          ? start(&placement, commands, count, port)
+                          : NULL;
     placement_free(&placement);
     return job;
 }

@@ -26,6 +26,7 @@ void local_job_release(struct local_job *job)
     if (--job->references)
         return;
     free(job->host_map);
+    free(job->port);
     free(job);
 }
 

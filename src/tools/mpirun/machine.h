@@ -42,7 +42,8 @@ struct span machine_first_object(const struct machine *machine, enum level level
 
 #define EACH_OBJECT(object, machine, level, within)                                                \
     for (struct span object = machine_first_object(machine, level, within); (object).end;          \
-         (object) = machine_first_object(machine, level, (struct span){(object).end, (within).end}))
+         (object) =                                                                                \
+             machine_first_object(machine, level, (struct span){(object).end, (within).end}))
 
 int machine_count(const struct machine *machine, enum level level, struct span within);
 struct span machine_object(const struct machine *machine, enum level level, struct span within,

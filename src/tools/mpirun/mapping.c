@@ -22,8 +22,8 @@ static struct map_rule *own_map(void)
 // LEVEL_HOST if it is none.
 static enum level object_named(const char *word)
 {
-    static const char *const others[LEVEL_COUNT] = {
-        "", "package", "numanode", "l3", "l2", "l1", "", "pu thread"};
+    static const char *const others[LEVEL_COUNT] = {"",   "package", "numanode", "l3",
+                                                    "l2", "l1",      "",         "pu thread"};
     for (enum level level = LEVEL_SOCKET; level < LEVEL_COUNT; level++)
         if (is_word(word, level_names[level]) || is_word(word, others[level]))
             return level;

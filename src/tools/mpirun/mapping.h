@@ -9,9 +9,9 @@ struct mapping {
         enum { BY_SLOT, BY_NODE, BY_SPAN, IN_SEQUENCE } order;
         enum level object; // LEVEL_HOST if none is named.
         int per_host, per_object;
-        bool goes_round;   // Hydra's -ppn is no limit: when each host has so many, it starts again.
-        int cores;         // PE=N
-        int objects;       // Hydra's -map-by OBJECT:N
+        bool goes_round; // Hydra's -ppn is no limit: when each host has so many, it starts again.
+        int cores;       // PE=N
+        int objects;     // Hydra's -map-by OBJECT:N
         struct rankfile *rankfile;
         bool is_own; // Not inherited.
     } map;

@@ -1,6 +1,7 @@
 #include "tools/mpirun/options.h"
 #include "config.h"
 #include "tools/mpirun/app_file.h"
+#include "tools/mpirun/output_options.h"
 #include "tools/mpirun/parameters.h"
 #include "tools/mpirun/remote.h"
 #include "tools/mpirun/text_file.h"
@@ -14,9 +15,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define PORTS_VARIABLE VB_SETTING_PREFIX "TCP_PORTS="
-
-struct options options = {.abi = ""};
+struct options options = {.abi = "", .input_ranks = "0"};
 
 static struct command command, defaults; // The one being read, and what each starts from.
 static char *common_directory;
@@ -129,7 +128,18 @@ static void set_timeout(char **values)
 
 static void set_input(char **values)
 {
-    options.input_rank = is_word(values[0], "none") ? -1 : is_word(values[0], "0") ? 0 : usage_count_in(values[0]);
+    options.input_ranks = is_word(values[0], "none")  ? ""
+                          : is_word(values[0], "all") ? "0-2147483647"
+                                                      : values[0];
+    options.last_input_rank = 0;
+    if (options.input_ranks != values[0])
+        return;
+    for (char *rest = vb_format("%s", values[0]), *range; (range = strsep(&rest, ","));) {
+        int first = parse_index(strsep(&range, "-")), last = range ? parse_index(range) : first;
+        if (first < 0 || last < first)
+            usage_refuse(values[0], "a rank, a list such as 0,2-4, all or none");
+        options.last_input_rank = (int)vb_max(options.last_input_rank, last);
+    }
 }
 
 static void set_launcher(char **values)
@@ -271,17 +281,31 @@ static const struct option {
     {"env", NAME_AND_VALUE, export_to_one, NULL, "-env NAME VALUE", "set it for this program"},
     {"wdir wd", 1, set_directory, NULL, "--wdir DIR", "run in DIR"},
     {"path", 1, set_path, NULL, "--path DIR:DIR", "look for the program here first"},
-    {"tag-output l prepend-rank", 0, NULL, &options.tag_output, "--tag-output",
+    {"tag-output l prepend-rank", 0, NULL, &output_options.has_tags, "--tag-output",
      "start each line with its rank"},
-    {"stdin", 1, set_input, NULL, "--stdin RANK", "who reads the input (default: 0; or none)"},
+    {"timestamp-output prepend-timestamp", 0, NULL, &output_options.has_times, "--timestamp-output",
+     "start each line with the time"},
+    {"prepend-pattern", 1, output_take_prefix, NULL, "-prepend-pattern TEXT",
+     "or with TEXT: %r is the rank, %h the host"},
+    {"output-filename", 1, output_take_directory, NULL, "--output-filename DIR",
+     "copy each rank's output to DIR/1/rank.N"},
+    {"outfile-pattern", 1, output_take_out_pattern, NULL, "-outfile-pattern FILE",
+     "write the output to FILE, such as out.%r"},
+    {"errfile-pattern", 1, output_take_error_pattern, NULL, "-errfile-pattern FILE",
+     "the same for standard error"},
+    {"merge-stderr-to-stdout", 0, NULL, &output_options.merges_errors, "--merge-stderr-to-stdout",
+     "make the two one stream"},
+    {"output", 1, output_take_directives, NULL, "--output WHAT",
+     "tag, timestamp, merge, dir=DIR, file=NAME:nocopy..."},
+    {"stdin s", 1, set_input, NULL, "--stdin RANKS",
+     "who reads the input: 0 by default, 0,2-4, all or none"},
     {"timeout", 1, set_timeout, NULL, "--timeout SECONDS", "then say what each rank does, and end"},
     {"with-ft", MAYBE_FT_MODE, set_ft, NULL, "--with-ft", "let the job go on when a rank fails"},
     {"stats", 0, ask_for_stats, NULL, "--stats", "summarise the time spent in MPI"},
     {"trace", 1, ask_for_trace, NULL, "--trace FILE", "write a timeline for Perfetto"},
     {"abi", 1, set_abi, NULL, "--abi mpich",
      "what a plain libmpi.so is: mpich, openmpi or standard"},
-    {"launcher bootstrap", 1, set_launcher, NULL, "--launcher NAME",
-     "how to reach other hosts"},
+    {"launcher bootstrap", 1, set_launcher, NULL, "--launcher NAME", "how to reach other hosts"},
     {"ssh launcher-exec bootstrap-exec", 1, set_ssh, NULL, "--ssh COMMAND",
      "run it in place of ssh"},
     {"iface", 1, set_interface, NULL, "--iface eth1", "the interfaces or subnets for TCP"},
@@ -316,7 +340,7 @@ static void show_help(VB_UNUSED char **values)
 {
     puts("Usage: mpirun [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM ...]\n");
     for (const struct option *option = table; option->usage; option++)
-        printf("  %-22s%s\n", option->usage, option->help);
+        printf("  %-26s%s\n", option->usage, option->help);
     puts("\nCtrl-\\ (SIGQUIT) makes each rank say what it waits for.");
     exit(0);
 }
@@ -460,6 +484,17 @@ static void take_environment(void)
     defaults.mapping.map.is_own = false;
 }
 
+// For those that mpirun itself uses.
+static void follow_setting(const char *name)
+{
+    char *prefix = vb_format(VB_SETTING_PREFIX "%s=", name);
+    for (char **each = options.environment; each && *each; each++)
+        if (after_prefix(*each, prefix) &&
+            !vb_setting_parse(vb_setting_find(name), after_prefix(*each, prefix)))
+            quit(2, "%s", vb_failure());
+    free(prefix);
+}
+
 void options_parse(char **arguments)
 {
     take_environment();
@@ -474,8 +509,6 @@ void options_parse(char **arguments)
         parameters_warn(options.commands[index].program.environment, false);
     for (char **added = translate_variables(options.environment); added && *added; added++)
         append_text(&options.environment, *added);
-    // mpirun may listen too.
-    for (char **each = options.environment; each && *each; each++)
-        if (strncmp(*each, PORTS_VARIABLE, strlen(PORTS_VARIABLE)) == 0)
-            vb_setting_parse(vb_setting_find("TCP_PORTS"), *each + strlen(PORTS_VARIABLE));
+    follow_setting("TCP_PORTS");
+    follow_setting("LAUNCH_GRACE");
 }

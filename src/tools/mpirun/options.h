@@ -18,13 +18,14 @@ struct command {
 extern struct options {
     struct command *commands;
     int command_count;
-    char **environment; // For all programs, on top of mpirun's own.
-    struct host_list hosts; // For the programs that name none.
+    char **environment;             // For all programs, on top of mpirun's own.
+    struct host_list hosts;         // For the programs that name none.
     const char *against_allocation; // A flag that asks to ignore the scheduler's hosts, or NULL.
     const char *launcher, *ssh, *abi;
-    int64_t timeout; // In nanoseconds; 0 for none.
-    int input_rank;  // Negative for none.
-    bool reports_bindings, tag_output, fault_tolerant;
+    int64_t timeout;         // In nanoseconds; 0 for none.
+    const char *input_ranks; // As in "0,2-4".
+    int last_input_rank;     // The highest that was typed.
+    bool reports_bindings, fault_tolerant;
 } options;
 
 // Exits after --help, --version or a mistake.

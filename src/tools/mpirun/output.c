@@ -24,10 +24,10 @@ static void write_pieces(struct source *source);
 static struct vb_list queue = VB_LIST_INIT(queue);
 static struct source writer = {.ready = write_pieces};
 
-static struct output_file {
+static struct standard_stream {
     struct stat status;
     bool is_broken;
-    const void *unfinished; // Whose line it ends in the middle of.
+    const struct rank *unfinished;
 } files[STDERR_FILENO + 1];
 
 bool output_is_pending(void)
@@ -35,7 +35,7 @@ bool output_is_pending(void)
     return !vb_list_is_empty(&queue);
 }
 
-static void give_credit(struct host *host, size_t bytes)
+void output_give_credit(struct host *host, size_t bytes)
 {
     host->output_written += (int64_t)bytes;
     if (host->output_written < OUTPUT_WINDOW / 4)
@@ -82,7 +82,7 @@ static void write_pieces(struct source *source)
             if (!write_some(piece))
                 return;
         if (piece->host)
-            give_credit(piece->host, piece->credit);
+            output_give_credit(piece->host, piece->credit);
         vb_list_remove(&piece->link);
         vb_bytes_free(&piece->bytes);
         free(piece);
@@ -90,14 +90,13 @@ static void write_pieces(struct source *source)
     source->events = 0;
 }
 
-static struct output_file *file_of(int fd)
+static struct standard_stream *file_of(int fd)
 {
     const struct stat *out = &files[STDOUT_FILENO].status, *err = &files[STDERR_FILENO].status;
     return &files[out->st_dev == err->st_dev && out->st_ino == err->st_ino ? STDOUT_FILENO : fd];
 }
 
-// No two writers share a line.
-static struct output_piece *add_piece(int fd, const void *from, const char *tag, const char *bytes,
+static struct output_piece *add_piece(int fd, const struct rank *rank, const char *bytes,
                                       size_t size)
 {
     if (!writer.position) {
@@ -107,20 +106,7 @@ static struct output_piece *add_piece(int fd, const void *from, const char *tag,
     }
     struct output_piece *piece = VB_NEW(struct output_piece);
     piece->fd = fd;
-    struct output_file *file = file_of(fd);
-    if (file->unfinished && file->unfinished != from) {
-        vb_bytes_append(&piece->bytes, "\n", 1);
-        file->unfinished = NULL;
-    }
-    for (const char *end = bytes + size; bytes < end;) {
-        const char *newline = *tag ? memchr(bytes, '\n', (size_t)(end - bytes)) : NULL;
-        const char *next = newline ? newline + 1 : end;
-        if (!file->unfinished)
-            vb_bytes_append(&piece->bytes, tag, strlen(tag));
-        vb_bytes_append(&piece->bytes, bytes, (size_t)(next - bytes));
-        file->unfinished = next[-1] == '\n' ? NULL : from;
-        bytes = next;
-    }
+    output_add_lines(&piece->bytes, &file_of(fd)->unfinished, rank, bytes, size);
     if (!output_is_pending())
         writer.fd = fd;
     writer.events = POLLOUT;
@@ -128,14 +114,9 @@ static struct output_piece *add_piece(int fd, const void *from, const char *tag,
     return piece;
 }
 
-void output_from_rank(struct rank *rank, int fd, const char *bytes, size_t size)
+void output_show(struct rank *rank, int fd, const char *bytes, size_t size)
 {
-    char tag[32] = "";
-    if (options.tag_output && rank->job->number)
-        snprintf(tag, sizeof tag, "[%d,%d] ", rank->job->number, rank->number);
-    else if (options.tag_output)
-        snprintf(tag, sizeof tag, "[%d] ", rank->number);
-    struct output_piece *piece = add_piece(fd, rank, tag, bytes, size);
+    struct output_piece *piece = add_piece(fd, rank, bytes, size);
     piece->host = rank->host;
     piece->credit = size;
 }
@@ -150,7 +131,7 @@ void say(const char *format, ...)
     if (length < 0)
         return;
     char *line = vb_format("mpirun: %s\n", text);
-    add_piece(STDERR_FILENO, &queue, "", line, strlen(line));
+    add_piece(STDERR_FILENO, NULL, line, strlen(line));
     free(line);
     free(text);
 }

@@ -56,8 +56,8 @@ bool placement_may_leave(const struct command *command, const struct rank *paren
 // Hosts without numbers share the ranks evenly.
 static struct pool pool_of(const struct host_list *list, int ranks)
 {
-    struct pool pool = {.list = list,
-                        .candidates = vb_alloc_zeroed((size_t)list->count, sizeof *pool.candidates)};
+    struct pool pool = {
+        .list = list, .candidates = vb_alloc_zeroed((size_t)list->count, sizeof *pool.candidates)};
     for (int index = 0; index < list->count; index++)
         pool.candidates[index].slots =
             list->is_counted ? list->entries[index].slots
@@ -80,14 +80,15 @@ static void begin_program(struct pool *pool, const struct mapping *mapping)
     }
     if (mapping->map.is_own)
         pool->cursor = pool->round = pool->given_in_turn = 0;
-    for (int index = pool->list->count - 1; index >= 0; index--) {
+    for (int index = 0; index < pool->list->count; index++) {
         struct candidate *candidate = &pool->candidates[index];
         *candidate = (struct candidate){.host = host_named(pool->list->entries[index].name),
                                         .slots = candidate->slots,
                                         .taken = candidate->taken};
         candidate->is_passed_over =
             mapping->map.is_own && pool->list->is_counted && candidate->taken >= candidate->slots;
-        candidate->host->use.order = index;
+        if (candidate->host->use.order < 0)
+            candidate->host->use.order = index;
     }
 }
 
@@ -136,8 +137,9 @@ static enum claim_result put_on(struct pool *pool, int index, struct placed_rank
     rank->host_order = index;
     enum claim_result result = index < 0 ? CLAIM_MADE : check_slots(pool, rank);
     if (result == CLAIM_MADE)
-        result = processors_claim(rank, list ?: index < 0 ? NULL
-                                                          : pool->list->entries[index].processors);
+        result = processors_claim(rank, list
+                                            ?: index < 0 ? NULL
+                                                         : pool->list->entries[index].processors);
     if (result != CLAIM_MADE)
         return result;
     rank->host->use.placed++;
@@ -226,7 +228,8 @@ static enum claim_result place_in_rounds(struct pool *pool, const struct command
 static enum claim_result place_in_sequence(struct pool *pool, struct placed_rank *rank)
 {
     if (pool->position_in_sequence == pool->list->sequence_length)
-        return vb_fail(CLAIM_NO_ROOM, "--map-by seq takes a line of hosts for each, and has only %d",
+        return vb_fail(CLAIM_NO_ROOM,
+                       "--map-by seq takes a line of hosts for each, and has only %d",
                        pool->list->sequence_length);
     int index = pool->list->sequence[pool->position_in_sequence++];
     rank->host = pool->candidates[index].host;
@@ -258,9 +261,9 @@ static bool refuse(const struct placed_rank *rank, int number, enum claim_result
     if (result == CLAIM_IMPOSSIBLE)
         return vb_fail(false, "cannot place rank %d on %s: %s", number, rank->host->name,
                        vb_failure());
-    return vb_fail(false,
-                   "no host has room for rank %d. Not %s: %s. Start fewer ranks, or name more hosts",
-                   number, rank->host->name, vb_failure());
+    return vb_fail(
+        false, "no host has room for rank %d. Not %s: %s. Start fewer ranks, or name more hosts",
+        number, rank->host->name, vb_failure());
 }
 
 // With no count, it gets ranks until there is no room.

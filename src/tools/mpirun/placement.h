@@ -1,5 +1,5 @@
-// Which host each rank of a job gets (placement.c), which processors there (processors.c), and which
-// number (ranking.c). Failures return false with vb_failure().
+// Which host each rank of a job gets (placement.c), which processors there (processors.c), and
+// which number (ranking.c). Failures return false with vb_failure().
 #pragma once
 
 #include "tools/mpirun/controller.h"

@@ -8,13 +8,19 @@ void plan_put(struct vb_bytes *message, const struct plan *plan)
     vb_wire_put(message, plan->size);
     vb_wire_put(message, plan->universe_size);
     vb_wire_put(message, plan->fault_tolerant);
-    vb_wire_put(message, plan->eager_output);
+    vb_wire_put(message, plan->grace);
+    for (size_t index = 0; index < VB_LENGTH(plan->outputs); index++) {
+        vb_wire_put(message, plan->outputs[index].is_terminal);
+        vb_wire_put(message, plan->outputs[index].rows);
+        vb_wire_put(message, plan->outputs[index].columns);
+    }
+    vb_wire_put(message, plan->merges_errors);
     vb_wire_put_text(message, plan->host_map);
     vb_wire_put_text(message, plan->port);
     vb_wire_put_text(message, plan->abi);
     vb_wire_put_texts(message, plan->remote_environment);
     vb_wire_put_texts(message, plan->environment);
-    vb_wire_put(message, plan->input_rank);
+    vb_wire_put_text(message, plan->input_ranks);
     vb_wire_put(message, plan->input);
 
     vb_wire_put(message, plan->shares_processors);
@@ -38,13 +44,19 @@ void plan_get(struct vb_reader *message, struct plan *plan)
     plan->size = vb_wire_get_below(message, INT_MAX);
     plan->universe_size = vb_wire_get_below(message, INT_MAX);
     plan->fault_tolerant = vb_wire_get(message);
-    plan->eager_output = vb_wire_get(message);
+    plan->grace = vb_wire_get(message);
+    for (size_t index = 0; index < VB_LENGTH(plan->outputs); index++) {
+        plan->outputs[index].is_terminal = vb_wire_get(message);
+        plan->outputs[index].rows = (unsigned short)vb_wire_get(message);
+        plan->outputs[index].columns = (unsigned short)vb_wire_get(message);
+    }
+    plan->merges_errors = vb_wire_get(message);
     plan->host_map = vb_wire_get_text(message);
     plan->port = vb_wire_get_text(message);
     plan->abi = vb_wire_get_text(message);
     plan->remote_environment = vb_wire_get_texts(message);
     plan->environment = vb_wire_get_texts(message);
-    plan->input_rank = (int)vb_wire_get(message);
+    plan->input_ranks = vb_wire_get_text(message);
     plan->input = vb_wire_get_below(message, INPUT_RELAYED + 1);
 
     plan->shares_processors = vb_wire_get(message);
@@ -66,6 +78,18 @@ void plan_get(struct vb_reader *message, struct plan *plan)
     message->bad |= size != plan->size;
 }
 
+bool plan_gives_input_to(const struct plan *plan, int rank)
+{
+    for (char *next = (char *)plan->input_ranks; *next; next += *next != '\0') {
+        long first = strtol(next, &next, 10), last = first;
+        if (*next == '-')
+            last = strtol(next + 1, &next, 10);
+        if (rank >= first && rank <= last)
+            return true;
+    }
+    return false;
+}
+
 void plan_pick_ranks(struct plan *plan, const struct vb_host_map *map)
 {
     for (int program = 0, rank = 0; program < plan->program_count; program++)
@@ -75,7 +99,7 @@ void plan_pick_ranks(struct plan *plan, const struct vb_host_map *map)
             plan->ranks =
                 vb_realloc(plan->ranks, (size_t)plan->rank_count + 1, sizeof *plan->ranks);
             plan->ranks[plan->rank_count++] = (struct planned_rank){
-                rank, program, rank == plan->input_rank ? plan->input : INPUT_NONE, ""};
+                rank, program, plan_gives_input_to(plan, rank) ? plan->input : INPUT_NONE, ""};
         }
 }
 

@@ -19,15 +19,22 @@ struct planned_rank {
     const char *processors; // As in "0-3", or "" if it is not bound.
 };
 
+struct planned_output {
+    bool is_terminal; // Someone is watching: an unfinished line may be a prompt.
+    unsigned short rows, columns;
+};
+
 struct plan {
     uint64_t id;
     int size, universe_size;
     bool fault_tolerant;
-    bool eager_output; // Someone is watching: an unfinished line may be a prompt.
+    int64_t grace; // VERBATIM_LAUNCH_GRACE
+    struct planned_output outputs[2];
+    bool merges_errors;
     const char *host_map, *port, *abi;
     char **remote_environment; // What mpirun's own host has already.
     char **environment;        // On top of that.
-    int input_rank;            // Negative for none.
+    const char *input_ranks;   // As in "0,2-4".
     enum input input;
     bool shares_processors; // Each agent binds its ranks to equal shares.
     bool reports_bindings;
@@ -35,7 +42,7 @@ struct plan {
     struct program *programs;
 
     // An agent's own part, which does not travel.
-    int host;
+    int number, host;
     const char *host_name;
     int rank_count;
     struct planned_rank *ranks;
@@ -49,6 +56,8 @@ void plan_free(struct plan *plan);
 
 // Fills `ranks` with those that the map puts on the plan's `host`.
 void plan_pick_ranks(struct plan *plan, const struct vb_host_map *map);
+
+bool plan_gives_input_to(const struct plan *plan, int rank);
 
 // Appends to a list that ends with NULL, or starts one.
 void append_text(char ***texts, char *text);

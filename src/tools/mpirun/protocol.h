@@ -27,28 +27,30 @@ enum to_agent {
     TO_START,     // job, struct plan
     TO_FORGET,    // job: all its ranks have ended
     TO_RELEASE,   // job: all its ranks have entered the fence
+    TO_RESTART,   // job, its new id: all its ranks have come to their next MPI program, or ended
     TO_ADDRESSES, // job, then ranks, each with its address or with "" if it has ended without one
     TO_HURRY,     // Somebody waits for what agents hold back.
     TO_CONTROL,   // who, a whole message of boot/mpirun.h
     TO_DESCRIBE,  // The ranks that use MPI are to report what they wait for.
     TO_INPUT,     // bytes for the standard input; none at its end
     TO_CREDIT,    // bytes of output written
-    TO_SIGNAL,    // signal
+    TO_SIGNAL,    // signal; SIGTERM ends the ranks, with the plan's grace
     TO_END,       // job
     TO_PING,      // nanoseconds until the next
     TO_QUIT,
 };
 
 enum from_agent {
-    FROM_OUTPUT = 1, // who, descriptor, bytes
-    FROM_ADDRESS,    // who, its address
-    FROM_FENCE,      // who
-    FROM_CONTROL,    // who, the contents of a message of boot/mpirun.h
-    FROM_EXIT,       // who, wait status
-    FROM_SUBSCRIBE,  // who: send the addresses of its block, now and as they come
-    FROM_MERGED,     // whole messages that could wait
-    FROM_LOST,       // whether its agent had come up, cause, a host, the hosts beneath it
-    FROM_MACHINE,    // EVERY for a job, its host, struct machine
-    FROM_INPUT_TAKEN,
+    FROM_OUTPUT = 1,   // who, descriptor, bytes
+    FROM_ADDRESS,      // who, its address
+    FROM_FENCE,        // who
+    FROM_NEXT_PROGRAM, // who: it waits to start MPI in another program
+    FROM_CONTROL,      // who, the contents of a message of boot/mpirun.h
+    FROM_EXIT,         // who, wait status
+    FROM_SUBSCRIBE,    // who: send the addresses of its block, now and as they come
+    FROM_MERGED,       // whole messages that could wait
+    FROM_LOST,         // whether its agent had come up, cause, a host, the hosts beneath it
+    FROM_MACHINE,      // EVERY for a job, its host, struct machine
+    FROM_INPUT_TAKEN,  // EVERY for a job, its host, whether any of its ranks still reads
     FROM_PONG,
 };

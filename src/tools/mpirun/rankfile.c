@@ -13,13 +13,6 @@ static char *after(char *text, const char *word)
     return strncasecmp(text, word, strlen(word)) == 0 ? text + strlen(word) : NULL;
 }
 
-// From 0, or negative.
-static int parse_index(const char *text)
-{
-    long index = *text && !text[strspn(text, DIGITS)] ? strtol(text, NULL, 10) : -1;
-    return index < MOST_RANKS ? (int)index : -1;
-}
-
 static struct rankfile_line *line_of(struct rankfile *file, int rank)
 {
     if (rank >= file->size) {

@@ -7,7 +7,7 @@ struct rankfile {
     const char *path;
     int size; // One more than its highest rank.
     struct rankfile_line {
-        char *host;              // NULL for "+nINDEX", which counts in the job's list of hosts.
+        char *host; // NULL for "+nINDEX", which counts in the job's list of hosts.
         int host_index;
         struct core_list *cores; // NULL if the file lacks this rank.
     } * ranks;

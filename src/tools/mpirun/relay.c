@@ -1,7 +1,11 @@
-// The agent's side of the ranks' standard streams. Output goes to mpirun in whole lines.
+// The agent's side of the ranks' output, which goes to mpirun in whole lines.
 #include "tools/mpirun/agent.h"
 #include "util/clock.h"
+#include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <termios.h>
 #include <unistd.h>
 
 #define LONGEST_LINE VB_MIB
@@ -71,6 +75,31 @@ static void send_lines(struct channel *channel)
         loop_set_timer(&prompt_timer, PROMPT_DELAY);
 }
 
+// It passes bytes unchanged: mpirun's own terminal does the rest.
+static bool open_terminal(struct planned_output output, int ends[2])
+{
+    int flags = O_RDWR | O_NOCTTY | O_CLOEXEC, ours = posix_openpt(flags);
+    int theirs = ours >= 0 && unlockpt(ours) == 0 ? ioctl(ours, TIOCGPTPEER, flags) : -1;
+    struct termios modes;
+    if (theirs < 0 || tcgetattr(theirs, &modes) != 0) {
+        close(ours);
+        close(theirs);
+        return false;
+    }
+    cfmakeraw(&modes);
+    tcsetattr(theirs, TCSANOW, &modes);
+    ioctl(theirs, TIOCSWINSZ, &(struct winsize){.ws_row = output.rows, .ws_col = output.columns});
+    ends[0] = ours;
+    ends[1] = theirs;
+    return true;
+}
+
+// A host may have no terminal left.
+bool relay_make_ends(struct planned_output output, int ends[2])
+{
+    return (output.is_terminal && open_terminal(output, ends)) || pipe2(ends, O_CLOEXEC) == 0;
+}
+
 void relay_open_output(struct child *child, int number, int fd)
 {
     struct stream *stream = &child->streams[number - STDOUT_FILENO];
@@ -91,27 +120,4 @@ void relay_finish(struct child *child)
         send_all(&child->streams[index].channel);
         channel_close(&child->streams[index].channel);
     }
-}
-
-static void ask_for_input(VB_UNUSED struct channel *channel)
-{
-    struct vb_bytes message = agent_begin(FROM_INPUT_TAKEN, NULL);
-    agent_send(&message);
-}
-
-static struct channel input = {.flushed = ask_for_input};
-
-void relay_open_input(int fd)
-{
-    channel_open(&input, -1, fd);
-    ask_for_input(&input);
-}
-
-// mpirun sends a piece only when the one before it has been taken.
-void relay_input(const char *bytes, size_t size)
-{
-    if (size)
-        channel_write(&input, bytes, size);
-    else
-        channel_close(&input);
 }

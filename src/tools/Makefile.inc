@@ -30,6 +30,8 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/relay.c \
 	src/tools/mpirun/remote.c src/tools/mpirun/remote.h \
 	src/tools/mpirun/scheduler.c src/tools/mpirun/scheduler.h \
+	src/tools/mpirun/flux.c src/tools/mpirun/flux.h \
+	src/tools/mpirun/starter.c src/tools/mpirun/starter.h \
 	src/tools/mpirun/spawn.c \
 	src/tools/mpirun/store.c src/tools/mpirun/store.h \
 	src/tools/mpirun/supervise.c \

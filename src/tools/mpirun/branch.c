@@ -60,8 +60,8 @@ void branch_lose(struct branch *branch, const char *format, ...)
         if (branch_to(branch->hosts[index]) == branch)
             vb_wire_put(&message, branch->hosts[index]);
 
-    // An ssh that is still connecting has no agent to see the end of its input.
-    if (branch->starter && branch->hosts[0] != LOCAL_HOST && !branch->shares_starter)
+    // An ssh that is still connecting has no agent to see the end of its input. An srun is shared.
+    if (branch->starter && branch->hosts[0] != LOCAL_HOST && branch->started_by != SRUN)
         kill(branch->starter, SIGTERM);
     branch->starter = 0;
     branch->state = BRANCH_GONE;

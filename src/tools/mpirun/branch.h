@@ -5,6 +5,7 @@
 #include "boot/host_map.h"
 #include "tools/mpirun/channel.h"
 #include "tools/mpirun/protocol.h"
+#include "tools/mpirun/starter.h"
 #include <sys/types.h>
 
 struct branch {
@@ -14,8 +15,9 @@ struct branch {
     enum { BRANCH_STARTING, BRANCH_UP, BRANCH_GONE } state;
     struct channel channel;
     struct vb_bytes unsent; // Until it is up: an agent that was given up must start nothing.
-    pid_t starter;          // The ssh or srun that runs the agent, or the local agent itself.
-    bool shares_starter;    // It is srun.
+    pid_t starter;          // The command that runs the agent, or the local agent itself.
+    enum starter_kind started_by;
+    bool awaits_ssh; // Its scheduler has not started it.
     int missed_pings;
     int next_job; // It has been sent what it needs of those before.
 };

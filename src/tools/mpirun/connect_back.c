@@ -51,6 +51,12 @@ static uint64_t tag_of(const struct agent_proof *claim, enum sender sender)
     return vb_siphash(vb_secret_derive(secret, GREETING, sender), claim, sizeof *claim);
 }
 
+static bool is_awaited(const struct branch *branch)
+{
+    return branch->state == BRANCH_STARTING && starters[branch->started_by].calls_back &&
+           !branch->awaits_ssh;
+}
+
 static struct branch *branch_that_sent(const struct greeting *greeting, const struct client *client)
 {
     const struct agent_proof *claim = &greeting->claim;
@@ -59,16 +65,17 @@ static struct branch *branch_that_sent(const struct greeting *greeting, const st
         claim->version != VB_MPIRUN_VERSION || claim->port != own_port)
         return NULL;
     EACH_BRANCH (branch)
-        if (branch->state == BRANCH_STARTING && branch->shares_starter &&
-            strncmp(branch->name, claim->host, sizeof claim->host) == 0)
+        if (is_awaited(branch) && strncmp(branch->name, claim->host, sizeof claim->host) == 0)
             return branch;
     return NULL;
 }
 
-static void stop_listening_if_all_came(void)
+void connect_back_stop_if_all_came(void)
 {
+    if (!listener.position)
+        return;
     EACH_BRANCH (branch)
-        if (branch->state == BRANCH_STARTING && branch->shares_starter)
+        if (is_awaited(branch))
             return;
     loop_remove(&listener);
     close(listener.fd);
@@ -103,7 +110,7 @@ static void check_client(struct channel *channel)
     send_all(fd, &(uint64_t){tag_of(&greeting.claim, CONTROLLER)}, sizeof(uint64_t));
     channel_open(&branch->channel, fd, fd);
     branch_come_up(branch);
-    stop_listening_if_all_came();
+    connect_back_stop_if_all_came();
 }
 
 static void accept_client(struct source *source)
@@ -119,12 +126,29 @@ static void accept_client(struct source *source)
     channel_open(&client->channel, fd, -1);
 }
 
-int connect_back_listen(int count)
+static void set_key(struct vb_secret secret)
 {
-    if (!*key) {
-        struct vb_secret secret = vb_secret_new();
-        snprintf(key, sizeof key, "%016" PRIx64 "%016" PRIx64, secret.words[0], secret.words[1]);
-    }
+    snprintf(key, sizeof key, "%016" PRIx64 "%016" PRIx64, secret.words[0], secret.words[1]);
+}
+
+static bool make_key_from(const char *variable)
+{
+    const char *text = getenv(variable);
+    if (!text || !*text)
+        return vb_fail(false, "%s is not set, so this is no job of that scheduler.", variable);
+    struct vb_secret secret;
+    for (size_t index = 0; index < VB_LENGTH(secret.words); index++)
+        secret.words[index] = vb_siphash((struct vb_secret){{index}}, text, strlen(text));
+    set_key(secret);
+    return true;
+}
+
+int connect_back_listen(int count, const char *key_variable)
+{
+    if (key_variable && !make_key_from(key_variable))
+        return 0;
+    if (!*key)
+        set_key(vb_secret_new());
     if (!listener.position) {
         if ((listener.fd = vb_tcp_port_open(&own_port)) < 0)
             return 0;
@@ -163,23 +187,44 @@ static bool is_mpirun(int fd, int port, const char *host)
            answer == tag_of(claim, CONTROLLER);
 }
 
-int connect_back(const char *port)
+static bool take_exported_key(void)
 {
-    const char *address = getenv("SLURM_LAUNCH_NODE_IPADDR");
-    const char *given_key = getenv(KEY_VARIABLE), *host = getenv("SLURMD_NODENAME");
-    struct addrinfo *found, wanted = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST};
-    if (!address || !given_key || !host || getaddrinfo(address, port, &wanted, &found) != 0)
-        quit(2, "--agent is for mpirun's own use.");
-    snprintf(key, sizeof key, "%s", given_key);
+    snprintf(key, sizeof key, "%s", getenv(KEY_VARIABLE) ?: "");
     unsetenv(KEY_VARIABLE);
-    int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || connect(fd, found->ai_addr, found->ai_addrlen) != 0)
-        quit(1,
-             "%s cannot connect to port %s of mpirun's host %s: %s. Behind a firewall, set "
-             "VERBATIM_TCP_PORTS to ports that it lets through, or use "
-             "\"srun --mpi=pmi2\" or \"mpirun --launcher ssh\".",
-             vb_host_name(), port, address, strerror(errno));
+    return *key;
+}
+
+// -1 with vb_failure().
+static int call(const char *address, const char *port)
+{
+    struct addrinfo *found, wanted = {.ai_socktype = SOCK_STREAM};
+    int error = getaddrinfo(address, port, &wanted, &found), fd = -1;
+    if (error)
+        return vb_fail(-1, "%s. Let all hosts look that name up", gai_strerror(error));
+    for (struct addrinfo *next = found; next && fd < 0; next = next->ai_next) {
+        fd = socket(next->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        if (fd >= 0 && connect(fd, next->ai_addr, next->ai_addrlen) == 0)
+            break;
+        vb_failure_set(
+            "%s. Behind a firewall, set VERBATIM_TCP_PORTS to ports that it lets through",
+            strerror(errno));
+        close(fd);
+        fd = -1;
+    }
     freeaddrinfo(found);
+    return fd;
+}
+
+int connect_back(const char *address, const char *port, const char *host, const char *key_variable)
+{
+    if (!address || !host || !(key_variable ? make_key_from(key_variable) : take_exported_key()))
+        quit(2, "--agent is for mpirun's own use, and needs the variables that its starter sets.");
+    int fd = call(address, port);
+    if (fd < 0)
+        quit(1, "%s cannot connect to port %s of mpirun's host %s: %s, or use %s\"mpirun "
+             "--launcher ssh\".",
+             vb_host_name(), port, address, vb_failure(),
+             getenv("SLURM_JOB_ID") ? "\"srun --mpi=pmi2\" or " : "");
     send_without_delay(fd);
     if (!is_mpirun(fd, (int)strtol(port, NULL, 10), host))
         quit(1,

@@ -22,7 +22,7 @@ int main(int count, char **arguments)
     open_standard_streams();
     if (count > 1 && strcmp(arguments[1], "--agent") == 0) {
         int read_fd, write_fd;
-        remote_greet(arguments[2], &read_fd, &write_fd);
+        remote_greet(arguments + 2, &read_fd, &write_fd);
         agent_run(read_fd, write_fd);
     }
     if (!vb_settings_load())

@@ -3,6 +3,7 @@
 #include "tools/mpirun/abi.h"
 #include "tools/mpirun/connect_back.h"
 #include "tools/mpirun/plan.h"
+#include "tools/mpirun/scheduler.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include "util/setting.h"
@@ -17,28 +18,42 @@
 
 struct tree_method tree_method;
 
-static bool is_srun(const char *name)
-{
-    return strcasecmp(name, "srun") == 0 || strcasecmp(name, "slurm") == 0;
-}
-
 bool remote_knows_launcher(const char *name)
 {
-    return is_srun(name) || strcasecmp(name, "ssh") == 0 || strcasecmp(name, "rsh") == 0;
+    return starter_named(name) != STARTER_COUNT;
+}
+
+static enum starter_kind default_starter(void)
+{
+    const char *name = scheduler_launcher();
+    return name && starter_is_installed(starter_named(name)) ? starter_named(name) : SSH;
 }
 
 void remote_choose_method(const char *launcher, const char *ssh, int fanout)
 {
-    tree_method = (struct tree_method){.fanout = fanout,
+    enum starter_kind starter = launcher ? starter_named(launcher) : ssh ? SSH : default_starter();
+    // A site may have set its scheduler up to start nothing, and a host may be outside the job.
+    bool may_use_ssh = !launcher && starter != SSH && starter != SRUN;
+    tree_method = (struct tree_method){.fanout = starters[starter].is_flat ? 0 : fanout,
                                        .timeout = vb_launch_timeout,
-                                       .uses_srun = launcher ? is_srun(launcher)
-                                                             : getenv("SLURM_JOB_ID") && !ssh,
+                                       .starter = starter,
+                                       .may_use_ssh = may_use_ssh,
                                        .ssh = vb_format("%s", ssh ? ssh : ""),
                                        .ports = vb_setting_text(vb_setting_find("TCP_PORTS"))};
 }
 
+static void prepare_environment(enum starter_kind kind)
+{
+    if (kind == SRUN)
+        scheduler_unset_slurm_task_options();
+    else if (kind != SSH)
+        scheduler_unset_gpus();
+    if (starters[kind].calls_back && !starters[kind].key_variable)
+        connect_back_export_key();
+}
+
 // In a session of its own, it neither gets the terminal's signals nor can ask for a password.
-static pid_t run(char **argv, int stream_fd, void (*prepare)(void))
+static pid_t run(enum starter_kind kind, char **argv, int stream_fd)
 {
     pid_t pid = fork();
     if (pid != 0)
@@ -46,27 +61,75 @@ static pid_t run(char **argv, int stream_fd, void (*prepare)(void))
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     loop_restore_for_child();
-    if (stream_fd >= 0) {
-        dup2(stream_fd, STDIN_FILENO);
+    int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    dup2(stream_fd >= 0 ? stream_fd : null_fd, STDIN_FILENO);
+    if (stream_fd >= 0)
         dup2(stream_fd, STDOUT_FILENO);
-    }
     if (tree_method.is_inner) // If it fails, mpirun tries the same, and then shows why not.
-        dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
-    if (prepare)
-        prepare();
+        dup2(null_fd, STDERR_FILENO);
+    prepare_environment(kind);
+    if (kind != SSH)
+        argv[0] = starter_find(kind) ?: argv[0];
     execvp(argv[0], argv);
     quit(127, "cannot run %s: %s.", argv[0], strerror(errno));
 }
 
-// The one word that the remote shell sees; all else travels as data.
-static char *agent_command(void)
+// The one word that a remote shell sees; all else travels as data.
+static char *shell_command(char **words)
 {
     struct vb_bytes command = {0};
-    vb_bytes_print(&command, "exec '");
-    for (const char *next = own_path(); *next; next++)
-        vb_bytes_append(&command, *next == '\'' ? "'\\''" : next, *next == '\'' ? 4 : 1);
-    vb_bytes_print(&command, "' --agent");
+    vb_bytes_print(&command, "exec");
+    for (; *words; words++) {
+        vb_bytes_print(&command, " '");
+        for (const char *next = *words; *next; next++)
+            vb_bytes_append(&command, *next == '\'' ? "'\\''" : next, *next == '\'' ? 4 : 1);
+        vb_bytes_print(&command, "'");
+    }
     return (char *)vb_bytes_text(&command);
+}
+
+static const char *program_of(enum starter_kind kind)
+{
+    return kind == SSH && *tree_method.ssh ? tree_method.ssh : starters[kind].program;
+}
+
+// Returns 0 if the starter cannot run, or does not know the host.
+static pid_t run_on_host(const struct branch *branch, char **agent, int stream_fd)
+{
+    enum starter_kind kind = branch->started_by;
+    char *arguments = starter_arguments(kind, branch->name), *rest, **argv = NULL;
+    if (!arguments)
+        return 0;
+    char *words = vb_format("%s %s %s", program_of(kind),
+                            kind == SSH && !*tree_method.ssh ? "-x -T" : "", arguments);
+    for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
+        append_text(&argv, word);
+    char *command = starters[kind].runs_shell ? shell_command(agent) : NULL;
+    for (char **word = command ? (char *[]){command, NULL} : agent; *word; word++)
+        append_text(&argv, *word);
+    pid_t pid = run(kind, argv, stream_fd);
+    free(command);
+    free(argv);
+    free(words);
+    free(arguments);
+    return pid;
+}
+
+void remote_lose_unreached(struct branch *branch)
+{
+    enum starter_kind kind = branch->started_by;
+    char *arguments = starter_arguments(kind, branch->name);
+    if (arguments)
+        branch_lose(branch, "no agent came up there. Check that \"%s %s %s --version\" works %s",
+                    program_of(kind), arguments, own_path(),
+                    kind == SSH ? "without a question or a password"
+                                : "in this job, or use \"--launcher ssh\"");
+    else
+        branch_lose(branch,
+                    "%s knows no such host in this job. Name it as the scheduler does, or use "
+                    "\"--launcher ssh\"",
+                    program_of(kind));
+    free(arguments);
 }
 
 // The line's length with its newline, or 0 if it is not all there.
@@ -99,57 +162,24 @@ static void await_greeting(struct channel *channel)
     }
 }
 
-static void start_by_ssh(struct branch *branch)
+static void start_on_streams(struct branch *branch)
 {
-    char *words = vb_format("%s", *tree_method.ssh ? tree_method.ssh : "ssh -x -T"), *rest,
-         **argv = NULL;
-    for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
-        append_text(&argv, word);
-    char *command = agent_command();
-    append_text(&argv, branch->name);
-    append_text(&argv, command);
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
-        branch->starter = run(argv, ends[1], NULL);
-        close(ends[1]);
-        branch->channel.received = await_greeting;
-        channel_open(&branch->channel, ends[0], ends[0]);
-    } else {
-        branch_lose(branch, "mpirun is out of descriptors. Raise \"ulimit -Hn\"");
-    }
-    free(command);
-    free(argv);
-    free(words);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return branch_lose(branch, "mpirun is out of descriptors. Raise \"ulimit -Hn\"");
+    branch->starter = run_on_host(branch, (char *[]){(char *)own_path(), "--agent", NULL}, ends[1]);
+    close(ends[1]);
+    branch->channel.received = await_greeting;
+    channel_open(&branch->channel, ends[0], ends[0]);
 }
 
-// srun takes defaults from the allocation's variables, which describe ranks and not agents.
-static void prepare_srun(void)
+static pid_t run_srun(struct branch **list, int count, char *port)
 {
-    static const char *const variables[] = {
-        "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK",     "SLURM_TRES_PER_TASK",
-        "SLURM_DISTRIBUTION",  "SLURM_HOSTFILE",         "SLURM_EXCLUSIVE",
-        "SLURM_EXACT",         "SLURM_NTASKS_PER_CORE",  "SLURM_CPU_BIND",
-        "SLURM_HINT",          "SLURM_NTASKS_PER_SOCKET"};
-    for (size_t index = 0; index < VB_LENGTH(variables); index++)
-        unsetenv(variables[index]);
-    connect_back_export_key();
-}
-
-static void start_by_srun(struct branch **list, int count)
-{
-    if (tree_method.is_inner && *tree_method.ports) // An agent loads no settings.
-        vb_setting_parse(vb_setting_find("TCP_PORTS"), tree_method.ports);
-    int listening_port = connect_back_listen(count);
-    // A cause has no full stop.
-    char *cause = listening_port ? vb_format("mpirun could not start srun")
-                                 : vb_format("mpirun has no port for it: %.*s",
-                                             (int)strlen(vb_failure()) - 1, vb_failure());
     struct vb_bytes nodes = {0};
     for (int index = 0; index < count; index++)
         vb_bytes_print(&nodes, "%s%s", index ? "," : "--nodelist=", list[index]->name);
-    char number[16], port[16];
+    char number[16];
     snprintf(number, sizeof number, "%d", count);
-    snprintf(port, sizeof port, "%d", listening_port);
     char *argv[] = {"srun",
                     "--nodes",
                     number,
@@ -171,30 +201,72 @@ static void start_by_srun(struct branch **list, int count)
                     "--agent",
                     port,
                     NULL};
-    pid_t srun = listening_port ? run(argv, -1, prepare_srun) : 0;
+    pid_t pid = run(SRUN, argv, -1);
     vb_bytes_free(&nodes);
-    for (int index = 0; index < count; index++) {
-        list[index]->starter = srun;
-        list[index]->shares_starter = true;
-        if (!srun)
-            branch_lose(list[index], "%s", cause);
+    return pid;
+}
+
+static void start_calling_back(struct branch **list, int count)
+{
+    const struct starter *starter = &starters[tree_method.starter];
+    if (tree_method.is_inner && *tree_method.ports) // An agent loads no settings.
+        vb_setting_parse(vb_setting_find("TCP_PORTS"), tree_method.ports);
+    int listening_port = connect_back_listen(count, starter->key_variable);
+    if (!listening_port) { // A cause has no full stop.
+        char *cause = vb_format("%.*s", (int)strlen(vb_failure()) - 1, vb_failure());
+        for (int index = 0; index < count; index++)
+            branch_lose(list[index], "mpirun cannot await a call from there: %s", cause);
+        return free(cause);
     }
-    free(cause);
+    char port[16], *own_name = (char *)(scheduler_host_name() ?: vb_host_name());
+    snprintf(port, sizeof port, "%d", listening_port);
+    pid_t srun = tree_method.starter == SRUN ? run_srun(list, count, port) : 0;
+    for (int index = 0; index < count; index++) {
+        char *agent[] = {(char *)own_path(), "--agent",  port, own_name, list[index]->name,
+                         (char *)starter->program, NULL};
+        list[index]->starter =
+            tree_method.starter == SRUN ? srun : run_on_host(list[index], agent, -1);
+    }
 }
 
 void remote_start(struct branch **list, int count)
 {
-    if (tree_method.uses_srun)
-        start_by_srun(list, count);
+    for (int index = 0; index < count; index++)
+        list[index]->started_by = tree_method.starter;
+    if (starters[tree_method.starter].calls_back)
+        start_calling_back(list, count);
     else
         for (int index = 0; index < count; index++)
-            start_by_ssh(list[index]);
+            start_on_streams(list[index]);
 }
 
-void remote_greet(const char *port, int *read_fd, int *write_fd)
+void remote_start_again_by_ssh(struct branch *branch)
 {
-    *read_fd = port ? connect_back(port) : STDIN_FILENO;
-    *write_fd = port ? *read_fd : STDOUT_FILENO;
-    if (!port)
+    branch->started_by = SSH;
+    connect_back_stop_if_all_came();
+    start_on_streams(branch);
+}
+
+// The arguments are a port, the host that has it, this host and the starter. srun's agents all get
+// the same, so they have only the port.
+static int call_back(char **arguments)
+{
+    if (!arguments[1])
+        return connect_back(getenv("SLURM_LAUNCH_NODE_IPADDR"), arguments[0],
+                            getenv("SLURMD_NODENAME"), NULL);
+    enum starter_kind kind =
+        arguments[2] && arguments[3] ? starter_named(arguments[3]) : STARTER_COUNT;
+    if (kind == STARTER_COUNT)
+        quit(2, "--agent is for mpirun's own use.");
+    if (kind == FLUX_EXEC) // The parent is this host's broker.
+        scheduler_take_gpus_from_parent();
+    return connect_back(arguments[1], arguments[0], arguments[2], starters[kind].key_variable);
+}
+
+void remote_greet(char **arguments, int *read_fd, int *write_fd)
+{
+    *read_fd = *arguments ? call_back(arguments) : STDIN_FILENO;
+    *write_fd = *arguments ? *read_fd : STDOUT_FILENO;
+    if (!*arguments)
         dprintf(STDOUT_FILENO, "\n" GREETING " %d \n", VB_MPIRUN_VERSION);
 }

@@ -1,5 +1,5 @@
-// Starting agents on other hosts. Under ssh an agent talks through ssh's own streams, so nothing
-// listens. One srun starts many, which connect back.
+// Starting agents on other hosts. Under ssh and qrsh an agent talks through the starter's own
+// streams, so nothing listens. Under the others it connects back.
 #pragma once
 
 #include "tools/mpirun/branch.h"
@@ -8,13 +8,14 @@
 extern struct tree_method {
     int fanout;      // The most branches to other hosts; 0 for any number.
     int64_t timeout; // VERBATIM_LAUNCH_TIMEOUT
-    bool uses_srun;
+    enum starter_kind starter;
+    bool may_use_ssh; // Where the starter fails.
     char *ssh;     // --ssh, or "".
     char *ports;   // VERBATIM_TCP_PORTS
     bool is_inner; // This process is an agent.
 } tree_method;
 
-#define LAUNCHER_NAMES "ssh or srun"
+#define LAUNCHER_NAMES "ssh, srun, flux, pbs, lsf or sge"
 
 // Whether --launcher takes this name.
 bool remote_knows_launcher(const char *name);
@@ -24,5 +25,11 @@ void remote_choose_method(const char *launcher, const char *ssh, int fanout);
 
 void remote_start(struct branch **list, int count);
 
-// In a new agent: reaches its starter, and gives the descriptors. `port` is NULL under ssh.
-void remote_greet(const char *port, int *read_fd, int *write_fd);
+// For a branch whose starter has failed. Its channel must be closed.
+void remote_start_again_by_ssh(struct branch *branch);
+
+// Gives up a branch whose agent has not come up, and says what to check.
+void remote_lose_unreached(struct branch *branch);
+
+// In a new agent: reaches its starter, and gives the descriptors. `arguments` follow --agent.
+void remote_greet(char **arguments, int *read_fd, int *write_fd);

@@ -1,46 +1,288 @@
 #include "tools/mpirun/scheduler.h"
+#include "tools/mpirun/flux.h"
 #include "tools/mpirun/plan.h"
+#include "util/diagnostic.h"
+#include "util/memory.h"
+#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-bool scheduler_find_hosts(struct host_list *list)
+#define SPACE " \t\r\n"
+
+// Lists of variables have spaces between names, and a name that ends with * stands for many.
+#define SESSION_VARIABLES                                                                          \
+    "HOSTNAME HOST DISPLAY SSH_* XDG_RUNTIME_DIR XDG_SESSION_* KRB5CCNAME TMPDIR SLURM*"
+#define GPU_VARIABLES                                                                              \
+    "CUDA_VISIBLE_DEVICES* ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL "           \
+    "ZE_AFFINITY_MASK"
+
+// What the job asked for. An srun that has none of them gets all that the job has on a node.
+#define SLURM_REQUESTS                                                                             \
+    "SLURM_NTASKS_PER_* SLURM_CPUS_PER_* SRUN_CPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_GPUS "       \
+    "SLURM_GPUS_PER_* SLURM_MEM_PER_GPU SLURM_THREADS_PER_CORE SLURM_DISTRIBUTION"
+#define SLURM_STEP_OPTIONS                                                                         \
+    "SLURM_CPU_BIND* SLURM_MEM_BIND* SLURM_GPU_BIND SLURM_TRES_BIND SLURM_GRES SLURM_STEP_GRES "   \
+    "SLURM_HINT SLURM_HOSTFILE SLURM_EXCLUSIVE SLURM_EXACT"
+
+// `entry` is NAME=VALUE.
+static bool is_among(const char *entry, const char *names)
 {
-    const char *nodes = getenv("SLURM_JOB_NODELIST");
-    // Within a step, SLURM_TASKS_PER_NODE is the step's and may cover fewer nodes.
-    const char *tasks = getenv("SLURM_STEP_NUM_TASKS") ? NULL : getenv("SLURM_TASKS_PER_NODE");
-    const char *slots = tasks ? tasks : getenv("SLURM_JOB_CPUS_PER_NODE");
-    const char *file =
-        getenv("PBS_NODEFILE") ? getenv("PBS_NODEFILE") : getenv("LSB_DJOB_HOSTFILE");
-    if (nodes)
-        return host_list_parse(list, nodes) && (!slots || host_list_set_slurm_slots(list, slots));
-    return !file || host_list_read(list, file);
+    for (size_t length; (length = strcspn(names, " ")); names += length + !!names[length])
+        if (names[length - 1] == '*' ? strncmp(entry, names, length - 1) == 0
+                                     : strncmp(entry, names, length) == 0 && entry[length] == '=')
+            return true;
+    return false;
 }
 
-const char *scheduler_host_name(void)
+static bool has_value(const char *variable, const char *value)
+{
+    return value && getenv(variable) && strcmp(getenv(variable), value) == 0;
+}
+
+// The parts of a file, each with its separator. NULL with vb_failure().
+static char **read_parts(const char *path, char separator)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return vb_fail(NULL, "cannot read %s: %s", path, strerror(errno));
+    char **parts = NULL, *part = NULL;
+    for (size_t room = 0; getdelim(&part, &room, separator, file) > 0; part = NULL, room = 0)
+        append_text(&parts, part);
+    free(part);
+    fclose(file);
+    return parts ?: vb_fail(NULL, "%s is empty", path);
+}
+
+// Each line of a file that has a host first, cut down to that. NULL if there are none.
+static char **read_names(const char *path)
+{
+    char **lines = read_parts(path, '\n');
+    for (char **line = lines; line && *line; line++)
+        (*line)[strcspn(*line, SPACE)] = '\0';
+    return lines;
+}
+
+// Takes "HOST SLOTS" off the front of `text`.
+static bool add_host_and_slots(struct host_list *list, const char **text)
+{
+    char name[256], slots[16], entry[sizeof name + sizeof slots];
+    int end = 0;
+    if (sscanf(*text, "%255s %15s %n", name, slots, &end) != 2)
+        return vb_fail(false, "no number of slots follows \"%.*s\"", (int)strcspn(*text, "\r\n"),
+                       *text);
+    *text += end;
+    snprintf(entry, sizeof entry, "%s:%s", name, slots);
+    return host_list_parse(list, entry);
+}
+
+static bool is_in_slurm_job(void)
+{
+    return getenv("SLURM_JOB_ID");
+}
+
+static bool is_in_slurm(void)
+{
+    return is_in_slurm_job() || getenv("SLURM_JOB_NODELIST");
+}
+
+// Within a step, SLURM_TASKS_PER_NODE is the step's. That may cover fewer nodes, or be one task
+// that only holds mpirun. salloc's interactive step is shown the job's.
+static bool find_slurm_hosts(struct host_list *list)
+{
+    const char *nodes = getenv("SLURM_JOB_NODELIST"), *tasks = getenv("SLURM_TASKS_PER_NODE");
+    const char *processors = getenv("SLURM_JOB_CPUS_PER_NODE");
+    if (!nodes || !host_list_parse(list, nodes))
+        return !nodes;
+    bool is_step = getenv("SLURM_STEP_NUM_TASKS") && !has_value("SLURM_STEP_ID", "4294967290");
+    if (tasks && !is_step)
+        return host_list_set_slurm_slots(list, tasks);
+    if (tasks && strcmp(tasks, "1") != 0 && host_list_set_slurm_slots(list, tasks))
+        return true;
+    return !processors || host_list_set_slurm_slots(list, processors);
+}
+
+static const char *slurm_host_name(void)
 {
     return getenv("SLURMD_NODENAME");
 }
 
-static bool starts_with_any(const char *text, const char *const *prefixes)
+static bool is_in_pbs(void)
 {
-    while (*prefixes && strncmp(text, *prefixes, strlen(*prefixes)) != 0)
-        prefixes++;
-    return *prefixes;
+    return getenv("PBS_NODEFILE");
+}
+
+// PBS's starters find a host by its line in PBS_NODEFILE, and would go astray in the user's own.
+static bool has_nodes_from_pbs(void)
+{
+    return is_in_pbs() && getenv("PBS_JOBCOOKIE") &&
+           has_value("PBS_JOBID", basename(getenv("PBS_NODEFILE")));
+}
+
+static bool find_pbs_hosts(struct host_list *list)
+{
+    return host_list_read(list, getenv("PBS_NODEFILE"));
+}
+
+static char **pbs_nodes(void)
+{
+    static char **nodes;
+    if (!nodes && has_nodes_from_pbs())
+        nodes = read_names(getenv("PBS_NODEFILE"));
+    return nodes;
+}
+
+int scheduler_pbs_number(const char *host)
+{
+    char **nodes = pbs_nodes();
+    for (int index = 0; nodes && nodes[index]; index++)
+        if (strcasecmp(nodes[index], host) == 0)
+            return index;
+    return -1;
+}
+
+static const char *pbs_host_name(void)
+{
+    return has_value("PBS_NODENUM", "0") && pbs_nodes() ? pbs_nodes()[0] : NULL;
+}
+
+static bool is_in_lsf(void)
+{
+    return getenv("LSB_DJOB_HOSTFILE") || getenv("LSB_MCPU_HOSTS");
+}
+
+// The file comes first, since scripts point it at a part of the job. It may lie on another host.
+static bool find_lsf_hosts(struct host_list *list)
+{
+    const char *file = getenv("LSB_DJOB_HOSTFILE"), *pairs = getenv("LSB_MCPU_HOSTS");
+    if (file && (!pairs || access(file, F_OK) == 0))
+        return host_list_read(list, file);
+    while (*pairs)
+        if (!add_host_and_slots(list, &pairs))
+            return vb_fail(false, "LSB_MCPU_HOSTS: %s", vb_failure());
+    return true;
+}
+
+static bool is_in_grid_engine(void)
+{
+    return getenv("PE_HOSTFILE");
+}
+
+// A line has a host, slots, a queue and processors. A host has a line for each of its queues.
+static bool find_grid_engine_hosts(struct host_list *list)
+{
+    const char *path = getenv("PE_HOSTFILE");
+    char **lines = read_parts(path, '\n');
+    bool good = lines;
+    for (int index = 0; good && lines[index]; index++) {
+        const char *line = lines[index];
+        good = !line[strspn(line, SPACE)] || add_host_and_slots(list, &line) ||
+               vb_fail(false, "%s, line %d: %s", path, index + 1, vb_failure());
+    }
+    vb_texts_free(lines);
+    return good && (list->count || vb_fail(false, "%s names no host", path));
+}
+
+// The job's script has the file in its own spool folder, and runs on the first host.
+static const char *grid_engine_host_name(void)
+{
+    static char **names;
+    char *own_file = vb_format("%s/pe_hostfile", getenv("SGE_JOB_SPOOL_DIR") ?: "");
+    if (!names && has_value("PE_HOSTFILE", own_file))
+        names = read_names(own_file);
+    free(own_file);
+    return names ? names[0] : NULL;
+}
+
+// Flux is first, since its instances run inside the others' jobs.
+static const struct scheduler {
+    const char *launcher;
+    bool (*is_present)(void), (*can_start)(void); // Without the second, it always can.
+    bool (*find_hosts)(struct host_list *list);
+    const char *(*host_name)(void);
+    const char *host_variables;
+} schedulers[] = {
+    {"flux", flux_is_present, flux_is_allocation, flux_find_hosts, NULL, "FLUX_URI"},
+    {"slurm", is_in_slurm, is_in_slurm_job, find_slurm_hosts, slurm_host_name, ""},
+    {"pbs", is_in_pbs, has_nodes_from_pbs, find_pbs_hosts, pbs_host_name,
+     "PBS_NODENUM PBS_VNODENUM PBS_TASKNUM PBS_MOMPORT PBS_JOBCOOKIE PBS_JOBDIR NCPUS"},
+    {"lsf", is_in_lsf, NULL, find_lsf_hosts, NULL,
+     "LSF_PM_TASKID LS_JOBPID LSB_BIND_* RM_CPUTASK* RM_MEMTASK*"},
+    {"sge", is_in_grid_engine, NULL, find_grid_engine_hosts, grid_engine_host_name,
+     "SGE_HGR_* SGE_BINDING SGE_JOB_SPOOL_DIR QUEUE TMP"},
+};
+
+static const struct scheduler *innermost(void)
+{
+    for (size_t index = 0; index < VB_LENGTH(schedulers); index++)
+        if (schedulers[index].is_present())
+            return &schedulers[index];
+    return NULL;
+}
+
+bool scheduler_find_hosts(struct host_list *list)
+{
+    const struct scheduler *scheduler = innermost();
+    return !scheduler || scheduler->find_hosts(list);
+}
+
+const char *scheduler_host_name(void)
+{
+    const struct scheduler *scheduler = innermost();
+    return scheduler && scheduler->host_name ? scheduler->host_name() : NULL;
+}
+
+const char *scheduler_launcher(void)
+{
+    const struct scheduler *scheduler = innermost();
+    return scheduler && (!scheduler->can_start || scheduler->can_start()) ? scheduler->launcher
+                                                                          : NULL;
+}
+
+static bool describes_host(const char *entry, const struct scheduler *scheduler)
+{
+    return (is_among(entry, SESSION_VARIABLES) && !is_among(entry, SLURM_REQUESTS)) ||
+           (scheduler &&
+            (is_among(entry, GPU_VARIABLES) || is_among(entry, scheduler->host_variables)));
 }
 
 char **scheduler_environment_for_other_hosts(void)
 {
-    static const char *const local[] = {
-        "HOSTNAME=",    "HOST=",       "DISPLAY=", "SSH_",  "XDG_RUNTIME_DIR=",
-        "XDG_SESSION_", "KRB5CCNAME=", "TMPDIR=",  "SLURM", NULL};
-    static const char *const from_slurm[] = {"CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=",
-                                             "GPU_DEVICE_ORDINAL=", "ZE_AFFINITY_MASK=", NULL};
-    bool in_allocation = getenv("SLURM_JOB_ID");
+    const struct scheduler *scheduler = innermost();
     char **variables = NULL;
     for (char **entry = environ; *entry; entry++)
-        if (!starts_with_any(*entry, local) &&
-            !(in_allocation && starts_with_any(*entry, from_slurm)))
+        if (!describes_host(*entry, scheduler))
             append_text(&variables, *entry);
     return variables;
+}
+
+static void unset_all(const char *names)
+{
+    char **kept = environ;
+    for (char **entry = environ; *entry; entry++)
+        if (!is_among(*entry, names))
+            *kept++ = *entry;
+    *kept = NULL;
+}
+
+void scheduler_unset_gpus(void)
+{
+    unset_all(GPU_VARIABLES);
+}
+
+void scheduler_unset_slurm_task_options(void)
+{
+    unset_all(SLURM_REQUESTS " " SLURM_STEP_OPTIONS);
+}
+
+void scheduler_take_gpus_from_parent(void)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/environ", getppid());
+    char **entries = read_parts(path, '\0');
+    for (char **entry = entries; entry && *entry; entry++)
+        if (is_among(*entry, GPU_VARIABLES))
+            putenv(vb_format("%s", *entry));
+    vb_texts_free(entries);
 }

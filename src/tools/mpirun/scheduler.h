@@ -11,3 +11,16 @@ const char *scheduler_host_name(void);
 
 // Ours, but for what describes this host. The caller frees the list, and not the texts.
 char **scheduler_environment_for_other_hosts(void);
+
+// What --launcher calls the scheduler, if that can start processes for us. Else NULL.
+const char *scheduler_launcher(void);
+
+// PBS's number for a host of the job, or -1.
+int scheduler_pbs_number(const char *host);
+
+// Before a starter runs, these remove what it must not pass on, or take for its own options.
+void scheduler_unset_gpus(void);
+void scheduler_unset_slurm_task_options(void);
+
+// In an agent whose starter sets no such variables, though its parent has them.
+void scheduler_take_gpus_from_parent(void);

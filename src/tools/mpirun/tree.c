@@ -1,5 +1,5 @@
 #include "tools/mpirun/tree.h"
-#include "tools/mpirun/abi.h"
+#include "tools/mpirun/controller.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include <limits.h>
@@ -10,15 +10,45 @@ static void ping_branches(void);
 static struct timer ping_timer = {.expire = ping_branches};
 static bool expects_end;
 
-static void lose_unreached(struct branch *branch)
+// Past what is unsent: an agent watches for silence from its first ping on.
+static void ping(struct branch *branch)
 {
-    branch_lose(branch,
-                "no agent came up there. Check that \"%s %s %s --version\" works without a "
-                "question or a password",
-                branch->shares_starter ? "srun -N1 -w"
-                : *tree_method.ssh     ? tree_method.ssh
-                                       : "ssh",
-                branch->name, own_path());
+    struct vb_bytes message = branches_begin(TO_PING, branch->hosts[0]);
+    vb_wire_put(&message, tree_method.timeout / PINGS_TO_MISS);
+    channel_send(&branch->channel, &message);
+}
+
+static void try_ssh(void)
+{
+    static bool has_said;
+    EACH_BRANCH (branch) {
+        if (!branch->awaits_ssh || branch->state != BRANCH_STARTING)
+            continue;
+        if (!has_said)
+            say("%s did not start an agent on %s, so mpirun tries ssh, whose processes the "
+                "scheduler does not track. To skip such tries, use \"--launcher ssh\".",
+                starters[branch->started_by].program, branch->name);
+        has_said = true;
+        branch->awaits_ssh = false;
+        branch->missed_pings = 0;
+        channel_close(&branch->channel);
+        branch->channel = (struct channel){.closed = branch->channel.closed};
+        ping(branch);
+        remote_start_again_by_ssh(branch);
+    }
+}
+
+static void handle_failed_start(struct branch *branch)
+{
+    static struct timer timer = {.expire = try_ssh}; // A channel cannot open while it closes.
+    if (!tree_method.may_use_ssh || branch->started_by == SSH)
+        return remote_lose_unreached(branch);
+    if (branch->starter)
+        kill(branch->starter, SIGTERM);
+    branch->starter = 0;
+    branch->awaits_ssh = true;
+    if (!timer.deadline)
+        loop_set_timer(&timer, 1);
 }
 
 static void handle_close(struct channel *channel)
@@ -27,7 +57,7 @@ static void handle_close(struct channel *channel)
     if (expects_end)
         branch->state = BRANCH_GONE;
     else if (branch->state == BRANCH_STARTING)
-        lose_unreached(branch);
+        handle_failed_start(branch);
     else
         branch_lose(branch, "the connection to its host's agent closed. The host may have "
                             "crashed, or the agent was killed");
@@ -47,14 +77,6 @@ static bool is_remote_and_alive(const struct branch *branch)
     return branch->hosts[0] != LOCAL_HOST && branch->state != BRANCH_GONE;
 }
 
-// Past what is unsent: an agent watches for silence from its first ping on.
-static void ping(struct branch *branch)
-{
-    struct vb_bytes message = branches_begin(TO_PING, branch->hosts[0]);
-    vb_wire_put(&message, tree_method.timeout / PINGS_TO_MISS);
-    channel_send(&branch->channel, &message);
-}
-
 static void ping_branches(void)
 {
     EACH_BRANCH (branch) {
@@ -66,7 +88,7 @@ static void ping_branches(void)
         if (++branch->missed_pings < limit)
             ping(branch);
         else if (is_starting)
-            lose_unreached(branch);
+            remote_lose_unreached(branch);
         else
             branch_lose(branch,
                         "its host has stopped answering. It may be down or cut off; if it is only "
@@ -81,7 +103,7 @@ static void delegate(struct branch *branch, const struct tree_host *hosts, int c
     struct vb_bytes message = branches_begin(TO_GROW, branch->hosts[0]);
     vb_wire_put(&message, tree_method.fanout);
     vb_wire_put(&message, tree_method.timeout);
-    vb_wire_put(&message, tree_method.uses_srun);
+    vb_wire_put(&message, tree_method.starter);
     vb_wire_put_text(&message, tree_method.ssh);
     vb_wire_put_text(&message, tree_method.ports);
     for (int index = 0; index < count; index++) {
@@ -105,6 +127,9 @@ static void add_branches(int branch_count, const struct tree_host *hosts, int co
         hosts += share;
     }
     remote_start(added, branch_count);
+    for (int index = 0; index < branch_count; index++)
+        if (added[index]->state == BRANCH_STARTING && !added[index]->starter)
+            handle_failed_start(added[index]);
     free(added);
     if (!ping_timer.deadline)
         loop_set_timer(&ping_timer, tree_method.timeout / PINGS_TO_MISS);
@@ -134,7 +159,8 @@ void tree_grow_as_told(struct vb_reader *message)
     tree_method.is_inner = true;
     tree_method.fanout = vb_wire_get_below(message, INT_MAX);
     tree_method.timeout = vb_wire_get(message);
-    tree_method.uses_srun = vb_wire_get(message);
+    tree_method.starter = vb_wire_get_below(message, STARTER_COUNT);
+    tree_method.may_use_ssh = false;
     tree_method.ssh = vb_format("%s", vb_wire_get_text(message));
     tree_method.ports = vb_format("%s", vb_wire_get_text(message));
     struct tree_host *hosts = NULL;
@@ -156,7 +182,7 @@ void tree_note_exit(pid_t pid)
             continue;
         branch->starter = 0;
         if (branch->state == BRANCH_STARTING && !branch->channel.is_open)
-            lose_unreached(branch);
+            handle_failed_start(branch);
     }
 }
 
@@ -165,9 +191,9 @@ void tree_abandon_unreached(void)
     EACH_BRANCH (branch) {
         if (branch->state != BRANCH_STARTING)
             continue;
-        if (branch->starter && branch->shares_starter)
+        if (branch->starter && branch->started_by == SRUN)
             kill(branch->starter, SIGTERM);
-        lose_unreached(branch);
+        remote_lose_unreached(branch);
     }
 }
 

@@ -86,7 +86,41 @@ VERBATIM_LAUNCH_FANOUT=1 check_ok salloc -Q -N 2 --ntasks-per-node 2 sh job.sh
 check_output '^rank '{0..3}' of 4, program 0, 2 on its host$' '^1 on n2 has'
 check_no_output 'could not start an agent'
 
+# shellcheck disable=SC2016
+echo 'echo "$PMI_RANK on $SLURMD_NODENAME has GPUs ${CUDA_VISIBLE_DEVICES-none}, ${SLURM_GPUS_PER_TASK-no} a task"' >where.sh
+echo 'mpirun -n 4 sh where.sh' >interactive.sh
+two_by_two=('^'{0,1}' on n1 ' '^'{2,3}' on n2 ')
+
+# Given no command, salloc runs interactive.sh in its interactive step.
+check_ok salloc -Q -N 2 --ntasks-per-node 2 -c 2 --gpus-per-task 1
+check_output "${two_by_two[@]}" '^3 on n2 has GPUs 0,1, 1 a task$'
+check_ok salloc -Q -N 2 -n 4 --gpus 4 --ntasks-per-gpu 1 mpirun -ppn 2 sh where.sh
+check_output "${two_by_two[@]}" '^3 on n2 has GPUs 0,1,'
+
 if is_full; then
+    for request in '--gpus fake:4' '--gres gpu:2' '--gpus-per-node 2 --cpus-per-gpu 2' '--gpus-per-node 2 --gpu-bind single:1' \
+        '--gpus-per-socket 1 --sockets-per-node 2' '--gpus-per-task 1 -c 2 --threads-per-core 1'; do
+        # shellcheck disable=SC2086
+        check_ok sbatch -Q --wait -N 2 --ntasks-per-node 2 $request -o batch.out --wrap 'sh interactive.sh'
+        check_ok cat batch.out
+        check_output "${two_by_two[@]}" '^3 on n2 has GPUs 0,1,'
+    done
+    VERBATIM_LAUNCH_FANOUT=1 check_ok salloc -Q -N 2 --ntasks-per-node 2 --gpus-per-task 1 sh interactive.sh
+    check_output '^0 on n1 has GPUs 0,1,' '^3 on n2 has GPUs 0,1,'
+    check_no_output 'could not start an agent'
+
+    # A step's tasks count if it has all nodes, unless it is one task. Else the job's tasks or processors do.
+    # shellcheck disable=SC2016
+    check_ok srun -Q -N 2 --ntasks-per-node 2 -c 2 sh -c '[ $SLURM_PROCID != 0 ] || sh interactive.sh'
+    check_output "${two_by_two[@]}"
+    check_ok salloc -Q -N 2 --ntasks-per-node 2 -c 2 srun -Q -N 1 -n 1 sh interactive.sh
+    check_output "${two_by_two[@]}"
+    check_ok srun -Q -n 1 -c 3 mpirun sh where.sh
+    check_equal "$(wc -l <<<"$output")" 3
+    echo 'mpirun sh where.sh' >interactive.sh
+    check_ok salloc -Q -n 1 -c 3
+    check_equal "$(wc -l <<<"$output")" 1
+
     check_ok sbatch -Q --wait -N 2 --ntasks-per-node 2 -o batch.out --wrap 'sh job.sh'
     check_ok cat batch.out
     check_output '^rank '{0..3}' of 4, program 0, 2 on its host$' '^1 on n2 has'

@@ -221,7 +221,8 @@ int connect_back(const char *address, const char *port, const char *host, const 
         quit(2, "--agent is for mpirun's own use, and needs the variables that its starter sets.");
     int fd = call(address, port);
     if (fd < 0)
-        quit(1, "%s cannot connect to port %s of mpirun's host %s: %s, or use %s\"mpirun "
+        quit(1,
+             "%s cannot connect to port %s of mpirun's host %s: %s, or use %s\"mpirun "
              "--launcher ssh\".",
              vb_host_name(), port, address, vb_failure(),
              getenv("SLURM_JOB_ID") ? "\"srun --mpi=pmi2\" or " : "");

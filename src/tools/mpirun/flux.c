@@ -100,9 +100,9 @@ static bool add_hosts(struct host_list *list, char *resources)
     bool good = true;
     for (char *rest, *group = strtok_r(resources, " \n", &rest); good && group;
          group = strtok_r(NULL, " \n", &rest))
-        good = count_cores(group, cores) ||
-               vb_fail(false, "Flux's \"%.80s\" is not understood. Name the hosts with --host",
-                       group);
+        good =
+            count_cores(group, cores) ||
+            vb_fail(false, "Flux's \"%.80s\" is not understood. Name the hosts with --host", group);
     for (int rank = 0; good && rank < broker_count; rank++) {
         char *entry = vb_format("%s:%d", brokers[rank], cores[rank]);
         good = !cores[rank] || host_list_parse(list, entry);

@@ -45,7 +45,7 @@ void remote_choose_method(const char *launcher, const char *ssh, int fanout)
 static void prepare_environment(enum starter_kind kind)
 {
     if (kind == SRUN)
-        scheduler_unset_slurm_task_options();
+        scheduler_prepare_srun();
     else if (kind != SSH)
         scheduler_unset_gpus();
     if (starters[kind].calls_back && !starters[kind].key_variable)
@@ -222,7 +222,7 @@ static void start_calling_back(struct branch **list, int count)
     snprintf(port, sizeof port, "%d", listening_port);
     pid_t srun = tree_method.starter == SRUN ? run_srun(list, count, port) : 0;
     for (int index = 0; index < count; index++) {
-        char *agent[] = {(char *)own_path(), "--agent",  port, own_name, list[index]->name,
+        char *agent[] = {(char *)own_path(),       "--agent", port, own_name, list[index]->name,
                          (char *)starter->program, NULL};
         list[index]->starter =
             tree_method.starter == SRUN ? srun : run_on_host(list[index], agent, -1);

@@ -10,9 +10,9 @@ extern struct tree_method {
     int64_t timeout; // VERBATIM_LAUNCH_TIMEOUT
     enum starter_kind starter;
     bool may_use_ssh; // Where the starter fails.
-    char *ssh;     // --ssh, or "".
-    char *ports;   // VERBATIM_TCP_PORTS
-    bool is_inner; // This process is an agent.
+    char *ssh;        // --ssh, or "".
+    char *ports;      // VERBATIM_TCP_PORTS
+    bool is_inner;    // This process is an agent.
 } tree_method;
 
 #define LAUNCHER_NAMES "ssh, srun, flux, pbs, lsf or sge"

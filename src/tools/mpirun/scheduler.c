@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define SPACE " \t\r\n"
+#define INTERACTIVE_STEP "4294967290" // salloc's, which is shown the job's count of tasks.
 
 // Lists of variables have spaces between names, and a name that ends with * stands for many.
 #define SESSION_VARIABLES                                                                          \
@@ -18,7 +19,7 @@
     "CUDA_VISIBLE_DEVICES* ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL "           \
     "ZE_AFFINITY_MASK"
 
-// What the job asked for. An srun that has none of them gets all that the job has on a node.
+// What the job asked for. srun would apply it to agents as if they were ranks.
 #define SLURM_REQUESTS                                                                             \
     "SLURM_NTASKS_PER_* SLURM_CPUS_PER_* SRUN_CPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_GPUS "       \
     "SLURM_GPUS_PER_* SLURM_MEM_PER_GPU SLURM_THREADS_PER_CORE SLURM_DISTRIBUTION"
@@ -38,7 +39,8 @@ static bool is_among(const char *entry, const char *names)
 
 static bool has_value(const char *variable, const char *value)
 {
-    return value && getenv(variable) && strcmp(getenv(variable), value) == 0;
+    const char *found = getenv(variable);
+    return found && strcmp(found, value) == 0;
 }
 
 // The parts of a file, each with its separator. NULL with vb_failure().
@@ -87,20 +89,27 @@ static bool is_in_slurm(void)
     return is_in_slurm_job() || getenv("SLURM_JOB_NODELIST");
 }
 
-// Within a step, SLURM_TASKS_PER_NODE is the step's. That may cover fewer nodes, or be one task
-// that only holds mpirun. salloc's interactive step is shown the job's.
+// SLURM_TASKS_PER_NODE is the step's, which may have fewer nodes, or one task just for mpirun.
+static bool set_slots_within_step(struct host_list *list, const char *tasks)
+{
+    if (strcmp(tasks, "1") != 0 && host_list_set_slurm_slots(list, tasks))
+        return true;
+    const char *requested = getenv("SLURM_NTASKS_PER_NODE");
+    char on_all[32];
+    snprintf(on_all, sizeof on_all, "%.10s(x%d)", requested ?: "", list->count);
+    return requested && list->count > 1 && host_list_set_slurm_slots(list, on_all);
+}
+
 static bool find_slurm_hosts(struct host_list *list)
 {
     const char *nodes = getenv("SLURM_JOB_NODELIST"), *tasks = getenv("SLURM_TASKS_PER_NODE");
     const char *processors = getenv("SLURM_JOB_CPUS_PER_NODE");
     if (!nodes || !host_list_parse(list, nodes))
         return !nodes;
-    bool is_step = getenv("SLURM_STEP_NUM_TASKS") && !has_value("SLURM_STEP_ID", "4294967290");
-    if (tasks && !is_step)
+    if (tasks && (!getenv("SLURM_STEP_NUM_TASKS") || has_value("SLURM_STEP_ID", INTERACTIVE_STEP)))
         return host_list_set_slurm_slots(list, tasks);
-    if (tasks && strcmp(tasks, "1") != 0 && host_list_set_slurm_slots(list, tasks))
-        return true;
-    return !processors || host_list_set_slurm_slots(list, processors);
+    return (tasks && set_slots_within_step(list, tasks)) || !processors ||
+           host_list_set_slurm_slots(list, processors);
 }
 
 static const char *slurm_host_name(void)
@@ -116,8 +125,8 @@ static bool is_in_pbs(void)
 // PBS's starters find a host by its line in PBS_NODEFILE, and would go astray in the user's own.
 static bool has_nodes_from_pbs(void)
 {
-    return is_in_pbs() && getenv("PBS_JOBCOOKIE") &&
-           has_value("PBS_JOBID", basename(getenv("PBS_NODEFILE")));
+    const char *file = getenv("PBS_NODEFILE");
+    return file && getenv("PBS_JOBCOOKIE") && has_value("PBS_JOBID", basename(file));
 }
 
 static bool find_pbs_hosts(struct host_list *list)
@@ -271,9 +280,19 @@ void scheduler_unset_gpus(void)
     unset_all(GPU_VARIABLES);
 }
 
-void scheduler_unset_slurm_task_options(void)
+// A step that asks for no GPUs inherits the job's request, so one task's or all nodes' GPUs. One
+// that asks for some per socket gets all that the job has on each node, since steps cannot count
+// sockets.
+void scheduler_prepare_srun(void)
 {
+    bool must_ask = getenv("SLURM_GPUS") || getenv("SLURM_GPUS_PER_TASK") ||
+                    getenv("SLURM_GPUS_PER_SOCKET") ||
+                    strstr(getenv("SLURM_TRES_PER_TASK") ?: "", "gpu");
     unset_all(SLURM_REQUESTS " " SLURM_STEP_OPTIONS);
+    if (must_ask) {
+        setenv("SLURM_GPUS_PER_SOCKET", "1", true);
+        setenv("SLURM_NSOCKETS_PER_NODE", "1", true);
+    }
 }
 
 void scheduler_take_gpus_from_parent(void)

@@ -18,9 +18,11 @@ const char *scheduler_launcher(void);
 // PBS's number for a host of the job, or -1.
 int scheduler_pbs_number(const char *host);
 
-// Before a starter runs, these remove what it must not pass on, or take for its own options.
+// Before a starter runs that might pass this host's on.
 void scheduler_unset_gpus(void);
-void scheduler_unset_slurm_task_options(void);
+
+// srun takes defaults from variables. Sets them so that an agent gets all that the job has there.
+void scheduler_prepare_srun(void);
 
 // In an agent whose starter sets no such variables, though its parent has them.
 void scheduler_take_gpus_from_parent(void);

@@ -50,9 +50,17 @@ SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
 ReturnToService=2
 KillWait=1
-NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=${ports[1]} CPUs=4
-NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=${ports[2]} CPUs=4
+GresTypes=gpu
+LaunchParameters=use_interactive_step
+InteractiveStepOptions="--interactive --preserve-env sh $PWD/interactive.sh"
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=${ports[1]} CPUs=4 Gres=gpu:fake:2
+NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=${ports[2]} CPUs=4 Gres=gpu:fake:2
 PartitionName=all Nodes=n1,n2 Default=YES State=UP
+EOF
+# Any device can stand for a GPU.
+cat >gres.conf <<EOF
+Name=gpu Type=fake File=/dev/zero
+Name=gpu Type=fake File=/dev/full
 EOF
 # No cgroup is used, but slurmd loads a plugin, and the one for version 2 wants systemd and root.
 echo CgroupPlugin=cgroup/v1 >cgroup.conf

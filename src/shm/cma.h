@@ -19,5 +19,5 @@ bool vb_cma_write(struct vb_peer *peer, const struct iovec *local, size_t local_
                   const struct iovec *remote, size_t remote_count);
 
 // Fills vb_own_address.secret_at.
-// Lets the launcher's other children read this process where Yama would allow only ancestors.
+// Lets the launcher's other descendants read this process where Yama would allow only ancestors.
 void vb_cma_permit(void);

@@ -15,6 +15,7 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/dispatch.c \
 	src/tools/mpirun/exec.c \
 	src/tools/mpirun/failures.c \
+	src/tools/mpirun/flux.c src/tools/mpirun/flux.h \
 	src/tools/mpirun/hang.c \
 	src/tools/mpirun/host_list.c src/tools/mpirun/host_list.h \
 	src/tools/mpirun/hosts.c \
@@ -44,9 +45,8 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/relay.c \
 	src/tools/mpirun/remote.c src/tools/mpirun/remote.h \
 	src/tools/mpirun/scheduler.c src/tools/mpirun/scheduler.h \
-	src/tools/mpirun/flux.c src/tools/mpirun/flux.h \
-	src/tools/mpirun/starter.c src/tools/mpirun/starter.h \
 	src/tools/mpirun/spawn.c \
+	src/tools/mpirun/starter.c src/tools/mpirun/starter.h \
 	src/tools/mpirun/store.c src/tools/mpirun/store.h \
 	src/tools/mpirun/supervise.c \
 	src/tools/mpirun/text_file.c src/tools/mpirun/text_file.h \

@@ -11,7 +11,7 @@ static const char *range = "";
 VB_SETTING(range, "TCP_PORTS", VB_TEXT,
            .help =
                "The TCP ports to listen on, as in 50000-50999: one for each rank on a host, and "
-               "one for mpirun under Slurm. If empty, the kernel chooses.");
+               "one for mpirun under Slurm, Flux, PBS or LSF. If empty, the kernel chooses.");
 
 static bool read_range(unsigned *first, unsigned *last)
 {

@@ -2,7 +2,7 @@
 # Jobs across the two nodes of a real Slurm: by srun with each interface, and by mpirun within an
 # allocation. Shared memory joins a node's ranks, and verbs the nodes.
 #
-# uses: tools/scenario.c late_exit.c neighbours.c oversubscribed.c subset.c
+# uses: tools/scenario.c tools/parent.c tools/checkpoint.c late_exit.c neighbours.c oversubscribed.c subset.c
 # run: on=ib device=mlx5 limit=180
 . "$TEST_ROOT/test/support/check.sh"
 . "$TEST_ROOT/test/boot/support/slurm_cluster.sh"
@@ -17,6 +17,8 @@ for interface in pmi2 pmix; do
     check_output '^rank '{0..3}' of 4, program 0, 2 on its host$'
     check_late_exit srun --mpi=$interface --kill-on-bad-exit -N 2
     if is_full; then
+        check_ok srun --mpi=$interface -N 2 parent during scenario ring
+        check_output '^rank 0 of 1,'
         check_late_exit srun --mpi=$interface --kill-on-bad-exit -N 1 --overcommit
         check_fails srun --mpi=$interface -N 2 -n 2 scenario abort 7
         check_fails srun --mpi=$interface -N 1 -n 2 scenario raise 9
@@ -108,6 +110,20 @@ if is_full; then
     VERBATIM_LAUNCH_FANOUT=1 check_ok salloc -Q -N 2 --ntasks-per-node 2 --gpus-per-task 1 sh interactive.sh
     check_output '^0 on n1 has GPUs 0,1,' '^3 on n2 has GPUs 0,1,'
     check_no_output 'could not start an agent'
+
+    # Each node is asked for its cores before any rank is placed.
+    check_ok salloc -Q -N 2 -n 4 mpirun --map-by ppr:1:node:PE=1 --report-bindings scenario ring
+    check_output 'rank 0 on n1 is bound' 'rank 1 on n2 is bound'
+    check_ok salloc -Q -N 2 mpirun -n 1 parent during srun --overlap --mpi=pmi2 -N 2 scenario ring
+    check_output '^rank '{0,1}' of 2,'
+
+    have_both() {
+        [ "$(grep -sc "$1" saved.out)" = 2 ]
+    }
+    job=$(sbatch --parsable -N 2 -o saved.out --wrap 'exec mpirun -ppn 1 checkpoint 3000')
+    wait_until 30 have_both ready
+    scancel --batch --signal TERM "$job"
+    wait_until 30 have_both 'saved after'
 
     # A step's tasks count if it has all nodes, unless it is one task. Else the job's tasks or processors do.
     # shellcheck disable=SC2016

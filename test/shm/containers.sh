@@ -51,6 +51,8 @@ check_unmet() {
 
 case $1 in
 mpirun)
+    check_ok mpirun -n 2 "${sealed[@]}" sh -c 'scenario ring && scenario ring'
+    check_equal "$(grep -c '2 on its host' <<<"$output")" 4
     check_work mpirun env
     cma=$(grep -o 'with.* CMA' <<<"$output" | head -1)
     if [ "$(id -u)" = 0 ] && unshare -n true; then

@@ -87,7 +87,8 @@ in_manual=$(sed -n '/^## Options/,/^## Hosts/s/^| \([^|]*\)|.*/\1/p' "$TEST_ROOT
     grep -o '`-[^ `]*' | cut -c2- | sort -u)
 check_equal "$in_manual" "$in_help"
 # And mpirun knows each flag that the manual gives as another launcher's.
-for flag in $(sed -n '/^## Flags/,/^## TCP/p' "$TEST_ROOT/docs/migrating.md" | grep '^|' | grep -o '`-[^ `]*' | cut -c2- | sort -u); do
+flags=$(sed -n '/^## Flags/,/^## TCP/p' "$TEST_ROOT/docs/migrating.md" | grep '^|' | grep -o '`-[^ `]*' | cut -c2-)
+for flag in $flags; do
     run mpirun "$flag"
     check_no_output 'is not an option'
 done

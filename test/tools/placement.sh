@@ -23,10 +23,10 @@ refused() {
 
 # A line for each core, as PBS writes it.
 cores=$(mpirun true : -n 1 sh -c 'echo $((PMI_SIZE - 1))')
-for host in node2 node3; do yes $host | head -"$cores" || true; done >cores
-placed '2 3' --hostfile cores -n 2 --map-by "slot:PE=$cores" ./where
-placed '2 3' --hostfile cores --map-by "slot:PE=$cores" ./where
-refused 'no host has room for rank 2' --hostfile cores -n 3 --map-by "node:PE=$cores" ./where
+for host in node2 node3; do yes $host | head -"$cores" || true; done >nodes
+placed '2 3' --hostfile nodes -n 2 --map-by "slot:PE=$cores" ./where
+placed '2 3' --hostfile nodes --map-by "slot:PE=$cores" ./where
+refused 'no host has room for rank 2' --hostfile nodes -n 3 --map-by "node:PE=$cores" ./where
 check_status 1 mpirun --host node2,absent --bind-to core ./where
 check_output 'cannot place ranks on absent: no agent came up'
 check_no_output '^0 '

@@ -23,7 +23,8 @@
 
 static void print_launchers(void)
 {
-    puts("  PMI-2: yes (Verbatim's mpirun, srun --mpi=pmi2, Hydra 4)");
+    puts("  Verbatim's mpirun: yes");
+    puts("  PMI-2: yes (srun --mpi=pmi2, Hydra 4)");
     if (vb_pmix_load())
         puts("  PMIx: yes (srun --mpi=pmix, prterun)");
     else

@@ -1,4 +1,5 @@
 #include "tools/mpirun/binding.h"
+#include "util/diagnostic.h"
 #include "util/memory.h"
 #include <hwloc.h>
 #include <limits.h>
@@ -167,25 +168,33 @@ static enum level coarsest_division(const struct machine *machine, struct span s
     return best;
 }
 
-// Ranks go by cores, which on a hybrid processor differ in their threads. Those beyond one for each
-// core go by the further threads. A part that gets no rank is added to the one before it.
+// How many of a span's ranks belong before `end`. They go by cores, which on a hybrid processor
+// differ in their threads. Those beyond one for each core go by the further threads.
+static int ranks_before(const struct sharing *sharing, struct span span, int ranks, int end)
+{
+    struct span part = {span.first, end};
+    int cores = count_usable(sharing->machine, LEVEL_CORE, sharing->usable, span);
+    int its_cores = count_usable(sharing->machine, LEVEL_CORE, sharing->usable, part);
+    int threads = count_in(sharing->usable, span), its_threads = count_in(sharing->usable, part);
+    vb_assert(cores > 0 && threads > 0 && ranks <= threads);
+    if (cores == 1)
+        return (its_threads * ranks + threads - 1) / threads;
+    if (ranks <= cores)
+        return (its_cores * ranks + cores - 1) / cores;
+    return its_cores + (its_threads - its_cores) * (ranks - cores) / (threads - cores);
+}
+
+// A part that gets no rank is added to the one before it.
 static void divide(struct sharing *sharing, struct span span, int ranks)
 {
     if (ranks == 1) {
         sharing->shares[sharing->count++] = span;
         return;
     }
-    const struct machine *machine = sharing->machine;
-    int cores = count_usable(machine, LEVEL_CORE, sharing->usable, span), given = 0;
-    int threads = count_in(sharing->usable, span);
-    EACH_OBJECT (part, machine, coarsest_division(machine, span), span) {
-        struct span so_far = {span.first, part.end};
-        int its_cores = count_usable(machine, LEVEL_CORE, sharing->usable, so_far);
-        int its_threads = count_in(sharing->usable, so_far);
-        int due = cores == 1 ? (its_threads * ranks + threads - 1) / threads
-                  : ranks <= cores
-                      ? (its_cores * ranks + cores - 1) / cores
-                      : its_cores + (its_threads - its_cores) * (ranks - cores) / (threads - cores);
+    enum level level = coarsest_division(sharing->machine, span);
+    int given = 0;
+    EACH_OBJECT (part, sharing->machine, level, span) {
+        int due = ranks_before(sharing, span, ranks, part.end);
         if (due > given)
             divide(sharing, part, due - given);
         else if (given)

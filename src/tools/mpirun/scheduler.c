@@ -1,6 +1,7 @@
 #include "tools/mpirun/scheduler.h"
 #include "tools/mpirun/flux.h"
 #include "tools/mpirun/plan.h"
+#include "tools/mpirun/text_file.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <errno.h>
@@ -9,7 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SPACE " \t\r\n"
 #define INTERACTIVE_STEP "4294967290" // salloc's, which is shown the job's count of tasks.
 
 // Lists of variables have spaces between names, and a name that ends with * stands for many.
@@ -28,7 +28,7 @@
     "SLURM_HINT SLURM_HOSTFILE SLURM_EXCLUSIVE SLURM_EXACT"
 
 // `entry` is NAME=VALUE.
-static bool is_among(const char *entry, const char *names)
+static bool is_listed(const char *entry, const char *names)
 {
     for (size_t length; (length = strcspn(names, " ")); names += length + !!names[length])
         if (names[length - 1] == '*' ? strncmp(entry, names, length - 1) == 0
@@ -62,7 +62,7 @@ static char **read_names(const char *path)
 {
     char **lines = read_parts(path, '\n');
     for (char **line = lines; line && *line; line++)
-        (*line)[strcspn(*line, SPACE)] = '\0';
+        (*line)[strcspn(*line, SPACE "\r\n")] = '\0';
     return lines;
 }
 
@@ -179,18 +179,16 @@ static bool is_in_grid_engine(void)
 }
 
 // A line has a host, slots, a queue and processors. A host has a line for each of its queues.
+static bool read_queue(void *list, char *line, VB_UNUSED const char *where)
+{
+    return !line[strspn(line, SPACE)] || add_host_and_slots(list, &(const char *){line});
+}
+
 static bool find_grid_engine_hosts(struct host_list *list)
 {
     const char *path = getenv("PE_HOSTFILE");
-    char **lines = read_parts(path, '\n');
-    bool good = lines;
-    for (int index = 0; good && lines[index]; index++) {
-        const char *line = lines[index];
-        good = !line[strspn(line, SPACE)] || add_host_and_slots(list, &line) ||
-               vb_fail(false, "%s, line %d: %s", path, index + 1, vb_failure());
-    }
-    vb_texts_free(lines);
-    return good && (list->count || vb_fail(false, "%s names no host", path));
+    return text_file_read(path, read_queue, list) &&
+           (list->count || vb_fail(false, "%s names no host", path));
 }
 
 // The job's script has the file in its own spool folder, and runs on the first host.
@@ -251,9 +249,9 @@ const char *scheduler_launcher(void)
 
 static bool describes_host(const char *entry, const struct scheduler *scheduler)
 {
-    return (is_among(entry, SESSION_VARIABLES) && !is_among(entry, SLURM_REQUESTS)) ||
+    return (is_listed(entry, SESSION_VARIABLES) && !is_listed(entry, SLURM_REQUESTS)) ||
            (scheduler &&
-            (is_among(entry, GPU_VARIABLES) || is_among(entry, scheduler->host_variables)));
+            (is_listed(entry, GPU_VARIABLES) || is_listed(entry, scheduler->host_variables)));
 }
 
 char **scheduler_environment_for_other_hosts(void)
@@ -270,7 +268,7 @@ static void unset_all(const char *names)
 {
     char **kept = environ;
     for (char **entry = environ; *entry; entry++)
-        if (!is_among(*entry, names))
+        if (!is_listed(*entry, names))
             *kept++ = *entry;
     *kept = NULL;
 }
@@ -301,7 +299,7 @@ void scheduler_take_gpus_from_parent(void)
     snprintf(path, sizeof path, "/proc/%d/environ", getppid());
     char **entries = read_parts(path, '\0');
     for (char **entry = entries; entry && *entry; entry++)
-        if (is_among(*entry, GPU_VARIABLES))
+        if (is_listed(*entry, GPU_VARIABLES))
             putenv(vb_format("%s", *entry));
     vb_texts_free(entries);
 }

@@ -1,4 +1,5 @@
 """placement_model.py SEED CASES: compares mpirun's placement with the rules of docs/mpirun.md."""
+# mypy: ignore-errors
 
 import itertools
 import random
@@ -139,7 +140,7 @@ def run(hosts, words):
     ]
     Path("hosts").write_text("\n".join(lines))
     command = ["mpirun", "--ssh", "./ssh", "--hostfile", "hosts", "--report-bindings", *words]
-    print(*lines, " ".join(command), sep="\n", file=Path("case").open("w"))
+    Path("case").write_text("\n".join([*lines, " ".join(command)]))
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     found = re.findall(
         r"rank (\d+) on (\S+) is (?:not bound|bound to processors (.*))", result.stderr

@@ -11,7 +11,7 @@
 
 // `count` slices, `stride` bytes apart, of `bytes` bytes each. Those of level 0 are contiguous, and
 // those of a higher level are each the whole of the level below.
-struct level {
+struct section_level {
     int64_t count, stride, bytes;
 };
 
@@ -27,7 +27,7 @@ struct section_block {
 };
 
 struct composer {
-    struct level levels[MOST_DIMENSIONS + 1];
+    struct section_level levels[MOST_DIMENSIONS + 1];
     int depth;
     struct vb_map slices; // From (unit, level) to a type whose extent is the level's stride.
     struct section_block *blocks;
@@ -37,27 +37,27 @@ struct composer {
     int error;
 };
 
-static int64_t bytes_of(const struct level *level)
+static int64_t bytes_of(const struct section_level *level)
 {
     return level->count * level->bytes;
 }
 
 static void add_dimension(struct composer *composer, int64_t extent, int64_t stride)
 {
-    struct level *top = &composer->levels[composer->depth - 1];
+    struct section_level *top = &composer->levels[composer->depth - 1];
     if (extent == 1)
         return;
     if (top->count == 1 && stride == top->bytes)
         top->bytes *= extent;
     else if (top->count == 1)
-        *top = (struct level){extent, stride, top->bytes};
+        *top = (struct section_level){extent, stride, top->bytes};
     else if (stride == top->count * top->stride)
         top->count *= extent;
     else
-        composer->levels[composer->depth++] = (struct level){extent, stride, bytes_of(top)};
+        composer->levels[composer->depth++] = (struct section_level){extent, stride, bytes_of(top)};
 }
 
-static int64_t index_at(const struct level *level, int64_t at)
+static int64_t index_at(const struct section_level *level, int64_t at)
 {
     return at / level->bytes % level->count;
 }
@@ -82,7 +82,7 @@ static struct vb_type *slice_of(struct composer *composer, struct vb_type *unit,
     struct vb_type *row, *slice = vb_map_get(&composer->slices, key);
     if (slice)
         return slice;
-    const struct level *level = &composer->levels[d];
+    const struct section_level *level = &composer->levels[d];
     struct vb_type *part = d ? slice_of(composer, unit, d - 1) : unit;
     int64_t parts = d ? level[-1].count : level->bytes / unit->extent;
     int error = VB_TYPE_CREATE(&row, MPI_COMBINER_CONTIGUOUS, true, part, parts);
@@ -117,7 +117,7 @@ static void add_run(struct composer *composer, struct section_run run)
         while (d >= 0 &&
                (run.at % composer->levels[d].bytes || run.bytes < composer->levels[d].bytes))
             d--;
-        const struct level *level = &composer->levels[vb_max(d, 0)];
+        const struct section_level *level = &composer->levels[vb_max(d, 0)];
         if (d < 0) {
             taken = vb_min(run.bytes, level->bytes - run.at % level->bytes);
             add_block(composer, run.at, taken / run.unit->extent, run.unit);

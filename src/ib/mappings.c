@@ -23,7 +23,7 @@ struct range {
 // Another thread may unmap part of a mapping between its listing and the start of the watch, and
 // map something else there. But a mapping is watched whole or not at all, so one is certain once it
 // has been listed with a watched page in it.
-struct mapping {
+struct memory_mapping {
     struct vb_interval interval;
     bool is_certain; // Else only some of it may be watched.
 };
@@ -77,15 +77,15 @@ static bool is_private_and_anonymous(const char *fields)
                 : strncmp(fields + at, "00:00 0 ", strlen("00:00 0 ")) == 0;
 }
 
-static struct mapping *first_within(uintptr_t start, uintptr_t end)
+static struct memory_mapping *first_within(uintptr_t start, uintptr_t end)
 {
-    return (struct mapping *)vb_intervals_overlapping(&watched, start, end, NULL);
+    return (struct memory_mapping *)vb_intervals_overlapping(&watched, start, end, NULL);
 }
 
 static bool is_known_watched(struct range range)
 {
     while (range.start < range.end) {
-        const struct mapping *known = first_within(range.start, range.start + 1);
+        const struct memory_mapping *known = first_within(range.start, range.start + 1);
         if (!known || !known->is_certain)
             return false;
         range.start = known->interval.end;
@@ -95,7 +95,7 @@ static bool is_known_watched(struct range range)
 
 void vb_ib_mappings_forget(uintptr_t start, uintptr_t end)
 {
-    for (struct mapping *each; (each = first_within(start, end)); free(each))
+    for (struct memory_mapping *each; (each = first_within(start, end)); free(each))
         vb_intervals_remove(&watched, &each->interval);
 }
 
@@ -106,8 +106,8 @@ static bool watch_whole(struct range listed, vb_ib_watcher *start_watching)
         return true;
     if (!start_watching(listed.start, listed.end))
         return false;
-    const struct mapping *known = first_within(listed.start, listed.end);
-    struct mapping *mapping = VB_NEW(struct mapping);
+    const struct memory_mapping *known = first_within(listed.start, listed.end);
+    struct memory_mapping *mapping = VB_NEW(struct memory_mapping);
     mapping->interval = (struct vb_interval){.start = listed.start, .end = listed.end};
     mapping->is_certain = known && (known->is_certain || (known->interval.start >= listed.start &&
                                                           known->interval.end <= listed.end));

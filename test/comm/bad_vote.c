@@ -43,6 +43,6 @@ int main(void)
             CHECK_CONTAINS(vb_peer_get(rank)->failure, "a vote that does not fit");
     }
     vb_boot_end_use();
-    CHECK(vb_pmi2_fence());
+    CHECK(vb_launcher->fence());
     _exit(0);
 }

@@ -43,6 +43,6 @@ int main(void)
 {
     start_bare(receive);
     (vb_boot.rank ? read_all : write_badly)(vb_peer_get(1 - vb_boot.rank));
-    CHECK(vb_pmi2_fence());
+    CHECK(vb_launcher->fence());
     return 0;
 }

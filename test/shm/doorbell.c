@@ -178,6 +178,6 @@ int main(int count, char **arguments)
         be_writer();
         CHECK_EQ(vb_peer_get(0)->shm->doorbell.base == NULL, writers_lack_doorbell);
     }
-    CHECK(vb_pmi2_fence());
+    CHECK(vb_launcher->fence());
     return 0;
 }

@@ -40,6 +40,6 @@ int main(void)
         send_word(0, 0, false);
         send_delayed_datagrams();
     }
-    CHECK(vb_pmi2_fence());
+    CHECK(vb_launcher->fence());
     return 0;
 }

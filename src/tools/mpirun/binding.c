@@ -144,7 +144,7 @@ char *binding_text(const struct machine *machine, const bool *chosen)
     return text_of(machine, chosen, machine_span(machine));
 }
 
-struct sharing {
+struct division {
     const struct machine *machine;
     const bool *usable;
     struct span *shares;
@@ -170,12 +170,12 @@ static enum level coarsest_division(const struct machine *machine, struct span s
 
 // How many of a span's ranks belong before `end`. They go by cores, which on a hybrid processor
 // differ in their threads. Those beyond one for each core go by the further threads.
-static int ranks_before(const struct sharing *sharing, struct span span, int ranks, int end)
+static int ranks_before(const struct division *division, struct span span, int ranks, int end)
 {
     struct span part = {span.first, end};
-    int cores = count_usable(sharing->machine, LEVEL_CORE, sharing->usable, span);
-    int its_cores = count_usable(sharing->machine, LEVEL_CORE, sharing->usable, part);
-    int threads = count_in(sharing->usable, span), its_threads = count_in(sharing->usable, part);
+    int cores = count_usable(division->machine, LEVEL_CORE, division->usable, span);
+    int its_cores = count_usable(division->machine, LEVEL_CORE, division->usable, part);
+    int threads = count_in(division->usable, span), its_threads = count_in(division->usable, part);
     vb_assert(cores > 0 && threads > 0 && ranks <= threads);
     if (cores == 1)
         return (its_threads * ranks + threads - 1) / threads;
@@ -185,20 +185,20 @@ static int ranks_before(const struct sharing *sharing, struct span span, int ran
 }
 
 // A part that gets no rank is added to the one before it.
-static void divide(struct sharing *sharing, struct span span, int ranks)
+static void divide(struct division *division, struct span span, int ranks)
 {
     if (ranks == 1) {
-        sharing->shares[sharing->count++] = span;
+        division->shares[division->count++] = span;
         return;
     }
-    enum level level = coarsest_division(sharing->machine, span);
+    enum level level = coarsest_division(division->machine, span);
     int given = 0;
-    EACH_OBJECT (part, sharing->machine, level, span) {
-        int due = ranks_before(sharing, span, ranks, part.end);
+    EACH_OBJECT (part, division->machine, level, span) {
+        int due = ranks_before(division, span, ranks, part.end);
         if (due > given)
-            divide(sharing, part, due - given);
+            divide(division, part, due - given);
         else if (given)
-            sharing->shares[sharing->count - 1].end = part.end;
+            division->shares[division->count - 1].end = part.end;
         given = due;
     }
 }
@@ -207,13 +207,13 @@ char **binding_share_out(const struct machine *machine, const bool *usable, int 
 {
     if (ranks > count_in(usable, machine_span(machine)))
         return NULL;
-    struct sharing sharing = {.machine = machine,
-                              .usable = usable,
-                              .shares = vb_alloc_zeroed((size_t)ranks, sizeof(struct span))};
-    divide(&sharing, machine_span(machine), ranks);
+    struct division division = {.machine = machine,
+                                .usable = usable,
+                                .shares = vb_alloc_zeroed((size_t)ranks, sizeof(struct span))};
+    divide(&division, machine_span(machine), ranks);
     char **texts = vb_alloc_zeroed((size_t)ranks + 1, sizeof(char *));
     for (int index = 0; index < ranks; index++)
-        texts[index] = text_of(machine, usable, sharing.shares[index]);
-    free(sharing.shares);
+        texts[index] = text_of(machine, usable, division.shares[index]);
+    free(division.shares);
     return texts;
 }

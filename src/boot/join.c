@@ -108,7 +108,9 @@ static bool send_sockets(int agent, int ours[VB_JOIN_SOCKETS])
            errno == ETOOMANYREFS)
         poll(NULL, 0, 1);
     if (!is_sent) {
-        vb_failure_set("cannot call mpirun's agent: %s.", strerror(errno));
+        vb_failure_set(
+            "cannot call mpirun's agent: %s.%s", strerror(errno),
+            errno == EPIPE ? " A rank's script must wait for the programs that it starts." : "");
         vb_descriptors_close(ours, made);
     }
     vb_descriptors_close(theirs, made);

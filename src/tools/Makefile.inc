@@ -9,10 +9,12 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/branch.c src/tools/mpirun/branch.h \
 	src/tools/mpirun/channel.c src/tools/mpirun/channel.h \
 	src/tools/mpirun/children.c \
+	src/tools/mpirun/commands.c src/tools/mpirun/commands.h \
 	src/tools/mpirun/connect_back.c src/tools/mpirun/connect_back.h \
 	src/tools/mpirun/controller.c src/tools/mpirun/controller.h \
 	src/tools/mpirun/core_list.c src/tools/mpirun/core_list.h \
 	src/tools/mpirun/dispatch.c \
+	src/tools/mpirun/endings.c \
 	src/tools/mpirun/exec.c \
 	src/tools/mpirun/failures.c \
 	src/tools/mpirun/flux.c src/tools/mpirun/flux.h \

@@ -34,6 +34,10 @@ check_bound '0-1 2-3' -n 2 -binding core
 check_bound '0-1 8-9' -n 2 --mca rmaps_base_mapping_policy socket --mca hwloc_base_binding_policy core
 OMPI_MCA_hwloc_base_binding_policy=none check_bound 'bound bound' -n 2
 PRTE_MCA_rmaps_default_mapping_policy=numa check_bound '0-1 2-3' -n 2 --map-by core
+OMPI_MCA_rmaps_base_mapping_policy=socket:PE=2 check_bound '0-3 8-11' -N 2 --map-by :OVERSUBSCRIBE
+check_bound '0-3 8-11' --npersocket 1 --map-by slot:PE=2
+check_bound '0-7 8-15 0-7' -n 3 --map-by slot:PE=4:overload-allowed --bind-to core
+check_bound 'bound bound' -n 2 --bind-to l2cache:if-supported --mca mpi_paffinity_alone 0
 printf '# site\r\nrmaps_base_mapping_policy = socket\r\n-x A=b --mca hwloc_base_binding_policy core\r\n' >tuning
 check_bound '0-1 8-9' -n 2 --tune tuning
 
@@ -82,6 +86,7 @@ refused '-binding needs none' -binding 'pin=1;cell=core'
 refused '--mca rmaps is not supported' --mca rmaps mindist
 refused '--mca rmaps_rank_file_physical is not supported' --mca rmaps_rank_file_physical 1
 refused 'either a rankfile or' --rankfile ranks --map-by socket
+refused 'both by socket and by numa' --npersocket 1 --map-by numa
 refused 'either ranks per host or' -ppn 4 --npersocket 1
 refused 'rank 3.*ranks has no line for it' -n 4 --rankfile ranks
 refused_rankfile() {
@@ -97,8 +102,8 @@ refused_rankfile 'there is no core 2.* of that socket' 'rank 1=localhost slot=1:
 refused_rankfile 'there is no host [+]n1' 'rank 1=+n1 slot=0'
 refused_rankfile '.* is not a host name' 'rank 1=-oProxyCommand slot=0'
 
-check_ok env I_MPI_PIN_DOMAIN=omp mpirun -n 1 -genv I_MPI_PIN_PROCESSOR_LIST 0 true
-check_output 'I_MPI_PIN_DOMAIN has no effect' 'I_MPI_PIN_PROCESSOR_LIST has no effect'
+check_ok env I_MPI_PIN_DOMAIN=omp mpirun -n 1 -genv I_MPI_PIN off true
+check_output 'I_MPI_PIN_DOMAIN has no effect' 'I_MPI_PIN has no effect'
 
 # A hybrid processor: 6 cores of two threads, and 8 of one.
 need_command lstopo-no-graphics

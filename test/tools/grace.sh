@@ -3,6 +3,7 @@
 #
 # uses: checkpoint.c scenario.c
 # run: on=tcp
+# shellcheck disable=SC2016
 . "$TEST_ROOT/test/tools/support/jobs.sh"
 
 start_all() {
@@ -17,6 +18,14 @@ kill -TERM "$job"
 finish_job 143
 check has_printed 'saved after 1 signal' 3
 check_output '3 ranks have not ended after SIGTERM, and may take 300 s'
+
+# What reads the program's output must outlive it, but not by much.
+start_all 2 mpirun -n 1 sh -c 'checkpoint 300 | tee; touch went-on' : \
+    -n 1 bash -c 'while read -r line; do echo "$line"; done < <(exec checkpoint 300); sleep 600'
+kill -TERM "$job"
+finish_job 143
+check has_printed 'saved after 1 signal' 2
+check test ! -e went-on
 
 # timeout sends its signal twice.
 start_all 2 timeout 600 mpirun -n 2 checkpoint 300

@@ -8,6 +8,8 @@
 #include "boot/wire.h"
 #include "tools/mpirun/host_list.h"
 #include "util/diagnostic.h"
+#include <sys/mman.h>
+#include <unistd.h>
 
 struct example {
     const char *text, *expected; // The hosts, or a part of the complaint.
@@ -48,7 +50,15 @@ static const struct example lists[] = {
 
 static bool parse(struct host_list *list, const char *text, bool is_file)
 {
-    return is_file ? host_list_parse_file(list, text, "hosts") : host_list_parse(list, text);
+    if (!is_file)
+        return host_list_parse(list, text);
+    int fd = memfd_create("hosts", 0);
+    CHECK_EQ(write(fd, text, strlen(text)), strlen(text));
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    bool is_good = host_list_read(list, path);
+    close(fd);
+    return is_good;
 }
 
 static void check_hosts(struct host_list *list, const char *expected)
@@ -96,7 +106,7 @@ static void check_slurm_slots(struct rng *rng)
     CHECK(!host_list_set_slurm_slots(&list, "4(x2)") && !host_list_set_slurm_slots(&list, "4(x4)"));
     for (int round = 0; round < 5000; round++) {
         struct sample sample = fuzz_damage(rng, "4(x2),3", 7, "(x),-0");
-        CHECK(!host_list_set_slurm_slots(&list, sample.bytes) || host_list_slots(&list) >= 3);
+        CHECK(!host_list_set_slurm_slots(&list, sample.bytes) || list.entries[2].slots >= 1);
         free(sample.bytes);
     }
     host_list_free(&list);

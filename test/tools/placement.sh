@@ -37,6 +37,9 @@ printf '%s\n' 'node1 slots=2 max_slots=2' 'node2 slots=2 max_slots=5' >limits
 placed '1 1 2 2 2 2' --hostfile limits --oversubscribe -n 6 ./where
 refused 'its max_slots is 5' --hostfile limits --oversubscribe -n 8 ./where
 refused 'rank 2 on node1: its max_slots is 2' --hostfile limits -ppn 3 ./where
+refused 'its max_slots is 2' --hostfile limits -n 2 ./where : --host node1 ./where
+placed 3 --mca orte_default_hostfile limits --host node3 ./where
+placed '1 1 2 2' --default-hostfile limits ./where
 check_ok mpirun --hostfile limits -n 4 scenario spawn 3
 check_fails mpirun --hostfile limits -n 4 scenario spawn 4
 check_output 'MPI_Comm_spawn.*max_slots'
@@ -56,6 +59,7 @@ printf 'node2\r\n\r\nNODE1 # first\r\nnode2\r\nnode3' >sequence
 placed '2 1 2 3' --hostfile sequence --map-by seq ./where
 placed '2a 1b 2b' --map-by seq:file=sequence -n 1 ./where a : -n 2 ./where b
 placed '2 1' --hostfile sequence --mca rmaps seq -n 2 ./where
+refused 'either --map-by seq:file= or other hosts' --map-by seq:file=sequence --hostfile limits ./where
 refused 'rank 4.* has only 4' --hostfile sequence --map-by seq -n 5 ./where
 printf '%s\n' 'rank 1=node1 slot=0' 'rank 0=node3 slot=0' 'rank 2=node3 slot=0' >ranks
 placed '3a 1b 3b' --rankfile ranks -n 1 ./where a : ./where b

@@ -92,6 +92,10 @@ touch seen
 finish_job 0
 check_equal "$output" "$(echo columns 91 False && printf '\t\n%.0s' {1..20000} && echo last)"
 check_fails "${mpirun[@]}" -n 1 test -t 1
+# Lines stay whole while the terminal is slow.
+script -qec "stty -opost; ${mpirun[*]} -n 2 sh -c 'yes $(printf %0100d 0) | head -20000'" /dev/null <keys |
+    { sleep 0.5 && cat; } >lines
+check_equal "$(uniq -c lines | xargs)" "40000 $(printf %0100d 0)"
 
 check_job 141 bash -o pipefail -c "${mpirun[*]} -n 2 yes | head -1"
 check_equal "$output" y

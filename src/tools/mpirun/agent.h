@@ -19,7 +19,8 @@ struct local_job {
 struct stream {
     struct channel channel;
     struct child *child;
-    int number; // 1 or 2.
+    int number;         // 1 or 2.
+    int64_t line_began; // The unfinished one.
 };
 
 struct child {
@@ -30,6 +31,8 @@ struct child {
     int status;
     bool has_exited;          // That process has. The rank ends with it, unless it has time.
     bool is_ending, has_time; // It has got SIGTERM, and not yet SIGKILL.
+    pid_t signalled_first;    // Its program, while the rest of its group has yet to get SIGTERM.
+    int looks_since_end;      // Of that one.
     struct source entrance;   // Its inherited socket.
     struct channel pmi;
     struct stream streams[2];
@@ -61,11 +64,14 @@ _Noreturn void agent_run(int read_fd, int write_fd);
 
 // children.c
 void children_start(struct local_job *job, const struct plan *plan);
+bool children_may_write(void);
+
+// endings.c
 void children_note_exit(pid_t pid, int status);
 void children_signal(int signal);
 void children_end(int job, int64_t time_to_end); // From SIGTERM to SIGKILL.
-bool children_may_write(void);
 void children_sweep(void); // Kills whatever is left, grandchildren too, and waits for it.
+void child_report_exit(struct child *child, int status);
 
 // exec.c: runs in the new process, whose descriptors `pmi_fd` and `entrance_fd` lead to the agent.
 _Noreturn void exec_rank(const struct plan *plan, int index, int pmi_fd, int entrance_fd);

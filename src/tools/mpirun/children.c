@@ -1,8 +1,7 @@
-// The ranks' processes on this host, from fork to wait.
+// Starting the ranks' processes on this host.
 #include "boot/host_sockets.h"
 #include "tools/mpirun/agent.h"
 #include "tools/mpirun/machine.h"
-#include "tools/mpirun/processes.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <errno.h>
@@ -82,13 +81,6 @@ static bool start_child(struct child *child, const struct plan *plan, int index)
     return true;
 }
 
-static void report_exit(struct child *child, int status)
-{
-    struct vb_bytes message = agent_begin(FROM_EXIT, child);
-    vb_wire_put(&message, status);
-    local_jobs_report(&message, status == 0 && !child->uses_mpi ? MAY_WAIT : AT_ONCE);
-}
-
 // Tells the ranks that already run, if so.
 static bool will_be_oversubscribed(int newcomers)
 {
@@ -164,98 +156,8 @@ void children_start(struct local_job *job, const struct plan *plan)
         good = good && start_child(child, plan, index);
         if (!good) {
             agent_report_failed_start(child, vb_failure());
-            report_exit(child, W_EXITCODE(1, 0));
+            child_report_exit(child, W_EXITCODE(1, 0));
         }
     }
     readers_start(plan);
-}
-
-static void finish(struct child *child)
-{
-    if (child->status != 0) // Under --with-ft, a failed rank must not live on in its children.
-        kill(-child->pid, SIGKILL);
-    child->pid = 0;
-    admission_close(child);
-    program_end(child);
-    readers_remove(child);
-    relay_drain(child);
-    report_exit(child, child->status);
-}
-
-// A wrapper dies of SIGTERM at once, while its program may be writing a checkpoint.
-static void finish_exited_children(void)
-{
-    EACH_CHILD (child)
-        if (child->pid && child->has_exited &&
-            !(child->has_time && (kill(-child->pid, 0) == 0 || program_is_running(child))))
-            finish(child);
-}
-
-void children_note_exit(pid_t pid, int status)
-{
-    EACH_CHILD (child)
-        if (child->pid == pid && !child->has_exited) {
-            child->has_exited = true;
-            child->status = status;
-        }
-    finish_exited_children();
-}
-
-// A shell with job control, or setsid, takes a rank or its program out of the group that we made.
-static void signal_child(struct child *child, int signal)
-{
-    if (!child->pid)
-        return;
-    if (kill(-child->pid, signal) != 0 && !child->has_exited)
-        kill(child->pid, signal);
-    pid_t program = child->program_pid;
-    if (program > 0 && program != child->pid && getpgid(program) != child->pid &&
-        process_descends_from(program, getpid()))
-        kill(program, signal);
-}
-
-void children_signal(int signal)
-{
-    EACH_CHILD (child)
-        signal_child(child, signal);
-}
-
-static void kill_ending_children(void)
-{
-    EACH_CHILD (child) {
-        if (child->is_ending)
-            signal_child(child, SIGKILL);
-        child->has_time = false;
-    }
-    finish_exited_children();
-}
-
-void children_end(int job, int64_t time_to_end)
-{
-    static struct timer deadline = {.expire = kill_ending_children};
-    EACH_CHILD (child) {
-        if (child->is_ending || (job != EVERY && job != child->job->number))
-            continue;
-        child->is_ending = child->has_time = true;
-        signal_child(child, SIGTERM);
-        signal_child(child, SIGCONT);
-        loop_set_timer(&deadline, time_to_end);
-    }
-}
-
-// As their subreaper, we inherit each generation when the one before it has died.
-void children_sweep(void)
-{
-    children_signal(SIGKILL);
-    kill_ending_children();
-    for (int status;;) {
-        pid_t pid = waitpid(-1, &status, WNOHANG);
-        if (pid == 0 && processes_kill_children())
-            pid = waitpid(-1, &status, 0);
-        if (pid <= 0)
-            break;
-        children_note_exit(pid, status);
-    }
-    EACH_CHILD (child)
-        relay_finish(child);
 }

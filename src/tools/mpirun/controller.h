@@ -14,6 +14,7 @@ struct host {
     bool was_missed;        // An agent has failed to start its agent.
     int64_t output_written; // Since it was last told.
     bool reads_input, is_busy_with_input;
+    int most_slots;   // The lowest max_slots that any list gives it, or 0.
     int running;      // Ranks, of all jobs.
     bool is_surveyed; // Its machine has been asked for.
     const struct machine *machine;
@@ -106,7 +107,7 @@ void hang_ask(void (*then)(void));
 void hang_take_report(struct rank *rank, struct vb_reader *message);
 
 // output_files.c
-void output_files_create(struct job *job); // Exits if it cannot.
+bool output_files_create(struct job *job); // False with vb_failure().
 void output_from_rank(struct rank *rank, int fd, const char *bytes, size_t size);
 void output_files_close(void);
 

@@ -216,19 +216,10 @@ static bool parse_line(void *list, char *line, const char *where)
     return add_word(list, name, said);
 }
 
-static bool has_hosts(const struct host_list *list, const char *file_name)
-{
-    return list->count > 0 || vb_fail(false, "%s names no host", file_name);
-}
-
-bool host_list_parse_file(struct host_list *list, const char *text, const char *file_name)
-{
-    return text_file_parse(text, file_name, parse_line, list) && has_hosts(list, file_name);
-}
-
 bool host_list_read(struct host_list *list, const char *path)
 {
-    return text_file_read(path, parse_line, list) && has_hosts(list, path);
+    return text_file_read(path, parse_line, list) &&
+           (list->count || vb_fail(false, "%s names no host", path));
 }
 
 bool host_list_set_slurm_slots(struct host_list *list, const char *text)
@@ -252,14 +243,6 @@ bool host_list_set_slurm_slots(struct host_list *list, const char *text)
     list->is_counted = true;
     return index == list->count ||
            vb_fail(false, "\"%.80s\" does not give the tasks of %d nodes", text, list->count);
-}
-
-int host_list_slots(const struct host_list *list)
-{
-    int64_t slots = 0;
-    for (int index = 0; index < list->count; index++)
-        slots += list->entries[index].slots;
-    return (int)vb_min(slots, MOST_RANKS);
 }
 
 void host_list_free(struct host_list *list)

@@ -25,13 +25,11 @@ struct host_list {
 bool host_list_parse(struct host_list *list, const char *text);
 
 // Open MPI's "a slots=4" and Hydra's "a:4", one host a line.
-bool host_list_parse_file(struct host_list *list, const char *text, const char *file_name);
 bool host_list_read(struct host_list *list, const char *path);
 
 // Slurm's "4(x2),3", for the hosts already listed.
 bool host_list_set_slurm_slots(struct host_list *list, const char *text);
 
-int host_list_slots(const struct host_list *list);
 void host_list_free(struct host_list *list);
 
 bool host_name_check(const char *name);

@@ -66,9 +66,12 @@ struct host *host_named(const char *name)
 
 const struct machine *host_machine(struct host *host)
 {
-    if (host->number == LOCAL_HOST)
+    if (host->number == LOCAL_HOST) {
+        last_machine = last_machine ?: machine_own();
         return machine_own();
-    if (!host->is_surveyed) {
+    }
+    // A login node tells nothing of the others, so one is asked first.
+    if (!host->is_surveyed && (last_machine || !unanswered)) {
         host->is_surveyed = true;
         host->state = HOST_WANTED;
         unanswered++;

@@ -84,6 +84,12 @@ static struct job *start(const struct placement *placement, const struct command
 {
     static int universe_size;
     struct job *job = make_job(placement);
+    if (!output_files_create(job)) {
+        if (!port)
+            quit(1, "%s.", vb_failure());
+        say("%s.", vb_failure());
+        jobs_end(1);
+    }
     send_bindings(placement);
     universe_size = universe_size ?: placement_universe_size();
     int outside_parents = !options.commands;
@@ -129,8 +135,6 @@ struct job *job_start_first(void)
     struct job *job =
         good ? start(&placement, options.commands, options.command_count, NULL) : NULL;
     placement_free(&placement);
-    if (job)
-        output_files_create(job);
     return job;
 }
 

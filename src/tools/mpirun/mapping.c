@@ -10,13 +10,27 @@
 
 struct mapping typed_mapping;
 
-static char *sequence_file;
-
 static struct map_rule *own_map(void)
 {
-    if (!typed_mapping.map.is_own)
-        typed_mapping.map = (struct map_rule){.is_own = true};
+    if (!typed_mapping.map.is_own && !typed_mapping.map.is_from_variable)
+        typed_mapping.map = (struct map_rule){0};
+    typed_mapping.map.is_own = true;
     return &typed_mapping.map;
+}
+
+static void forget_variable(void)
+{
+    if (typed_mapping.map.is_from_variable && !typed_mapping.map.is_own)
+        typed_mapping.map = (struct map_rule){0};
+}
+
+static void map_to(enum level object)
+{
+    struct map_rule *map = own_map();
+    if (map->object && map->object != object)
+        usage_fail("ranks cannot be mapped both by %s and by %s", level_names[map->object],
+                   level_names[object]);
+    map->object = object;
 }
 
 // LEVEL_HOST if it is none.
@@ -62,8 +76,9 @@ void mapping_take_one_per_host(VB_UNUSED char **values)
 
 void mapping_take_per_socket(char **values)
 {
+    forget_variable();
     own_map()->per_object = usage_count_in(values[0]);
-    own_map()->object = LEVEL_SOCKET;
+    map_to(LEVEL_SOCKET);
 }
 
 void mapping_take_by_node(VB_UNUSED char **values)
@@ -83,6 +98,7 @@ void mapping_take_cores(char **values)
 
 void mapping_take_rankfile(char **values)
 {
+    forget_variable();
     if (!(own_map()->rankfile = rankfile_read(values[0])))
         usage_fail("%s", vb_failure());
 }
@@ -102,13 +118,6 @@ void mapping_take_oversubscribe(VB_UNUSED char **values)
 void mapping_take_no_oversubscribe(VB_UNUSED char **values)
 {
     typed_mapping.oversubscribe = OVERSUBSCRIBE_REFUSED;
-}
-
-char *mapping_take_sequence_file(void)
-{
-    char *path = sequence_file;
-    sequence_file = NULL;
-    return path;
 }
 
 // `count` is where a bare number goes. Returns the value of FILE=, if there is one.
@@ -139,8 +148,10 @@ static char *take_modifiers(char *rest, int *count)
         else if (is_word(word, "nolocal"))
             typed_mapping.avoids_local_host = true;
         else if (is_word(word, "overload-allowed"))
-            typed_mapping.bind.may_overload = true;
-        else if (*word && !is_word(word, "if-supported"))
+            typed_mapping.may_overload = true;
+        else if (is_word(word, "if-supported"))
+            typed_mapping.bind.is_optional = true;
+        else if (*word)
             usage_refuse(word, "PE=N or another modifier that the manual lists");
     }
     return file;
@@ -148,31 +159,36 @@ static char *take_modifiers(char *rest, int *count)
 
 void mapping_take_map_by(char **values)
 {
-    struct map_rule *map = own_map();
     char *rest = vb_format("%s", values[0]);
     const char *word = after_prefix(rest, "pe-list=") ? "" : next_part(&rest);
     int each = is_word(word, "ppr") ? usage_count_in(next_part(&rest)) : 0;
     word = each ? next_part(&rest) : word;
-    map->object = object_named(word);
+    enum level object = object_named(word);
     bool has_file = is_word(word, "rankfile seq sequential");
-    if (!map->object && !is_word(word, "node slot") && (each || (*word && !has_file)))
+    if (!object && !is_word(word, "node slot") && (each || (*word && !has_file)))
         usage_refuse(values[0], "slot, node, seq, rankfile:file=FILE, ppr:N:OBJECT, " OBJECTS);
+    if (*word)
+        forget_variable();
+    struct map_rule *map = own_map();
+    if (object)
+        map_to(object);
     if (*word)
         map->order = is_word(word, "seq sequential")  ? IN_SEQUENCE
                      : is_word(word, "node") && !each ? BY_NODE
                                                       : BY_SLOT;
-    map->per_object = map->object ? each : 0;
-    if (each && !map->object) {
+    if (each && object) {
+        map->per_object = each;
+    } else if (each) {
         map->per_host = each;
         map->goes_round = false;
     }
-    char *file = take_modifiers(rest, map->object ? &map->objects : &map->cores);
+    char *file = take_modifiers(rest, object ? &map->objects : &map->cores);
     if (file ? !has_file : is_word(word, "rankfile"))
         usage_refuse(values[0], "rankfile:file=FILE or seq:file=FILE");
     if (is_word(word, "rankfile"))
         mapping_take_rankfile(&file);
     else
-        sequence_file = file;
+        map->sequence_file = file;
 }
 
 void mapping_take_bind_to(char **values)

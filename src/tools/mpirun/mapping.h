@@ -13,7 +13,9 @@ struct mapping {
         int cores;       // PE=N
         int objects;     // Hydra's -map-by OBJECT:N
         struct rankfile *rankfile;
-        bool is_own; // Not inherited.
+        char *sequence_file;   // Until it has been read.
+        bool is_own;           // Not inherited.
+        bool is_from_variable; // Other options add to it, and only --map-by replaces it.
     } map;
 
     struct bind_rule {
@@ -21,7 +23,7 @@ struct mapping {
         enum level object;
         int objects;                  // Hydra's -bind-to OBJECT:N
         struct core_list *processors; // Hydra's -bind-to user:LIST
-        bool may_overload;
+        bool is_optional;             // A host that lacks the object binds nothing.
     } bind;
 
     struct rank_rule {
@@ -34,7 +36,7 @@ struct mapping {
     struct core_list *usable, *one_each; // Both from `cpu_list`; the second if it is ordered.
 
     bool counts_threads; // Where cores would be counted.
-    bool avoids_local_host;
+    bool avoids_local_host, may_overload;
     enum { OVERSUBSCRIBE_UNSAID, OVERSUBSCRIBE_ALLOWED, OVERSUBSCRIBE_REFUSED } oversubscribe;
 };
 
@@ -56,9 +58,6 @@ void mapping_take_rankfile(char **values);
 void mapping_take_cpu_list(char **values);
 void mapping_take_oversubscribe(char **values);
 void mapping_take_no_oversubscribe(char **values);
-
-// The file of "--map-by seq:file=", once.
-char *mapping_take_sequence_file(void);
 
 // After a program's last option: exits if they contradict each other.
 void mapping_finish(void);

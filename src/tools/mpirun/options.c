@@ -1,6 +1,7 @@
 #include "tools/mpirun/options.h"
 #include "config.h"
 #include "tools/mpirun/app_file.h"
+#include "tools/mpirun/commands.h"
 #include "tools/mpirun/output_options.h"
 #include "tools/mpirun/parameters.h"
 #include "tools/mpirun/remote.h"
@@ -15,105 +16,17 @@
 #include <string.h>
 #include <unistd.h>
 
-struct options options = {.abi = "", .input_ranks = "0"};
-
-static struct command command, defaults; // The one being read, and what each starts from.
-static char *common_directory;
-
-static struct {
-    const char *path;
-    bool is_hydras; // Its first program's options are the default for the others, as with colons.
-} app_file;
-
-char *absolute_path(const char *directory, const char *path)
-{
-    char *own = directory ? NULL : get_current_dir_name();
-    const char *base = directory ? directory : own ? own : ".";
-    char *result =
-        *path == '/' ? vb_format("%s", path) : vb_format("%s%s%s", base, *path ? "/" : "", path);
-    free(own);
-    return result;
-}
-
-static void set_count(char **values)
-{
-    command.count = usage_count_in(values[0]);
-}
-
-// Open MPI takes the hosts that are in both, and Hydra refuses. Adding them up would be neither.
-static void record_source_of_hosts(bool is_file)
-{
-    if (command.hosts.count && command.has_hostfile != is_file)
-        usage_fail("give either --host or --hostfile, not both");
-    command.has_hostfile = is_file;
-}
-
-static void add_hosts(char **values)
-{
-    record_source_of_hosts(false);
-    if (!host_list_parse(&command.hosts, values[0]))
-        usage_fail("%s: %s", usage.flag, vb_failure());
-}
-
-static void add_hostfile(char **values)
-{
-    record_source_of_hosts(true);
-    if (!host_list_read(&command.hosts, values[0]))
-        usage_fail("%s", vb_failure());
-}
-
-static void set_directory(char **values)
-{
-    command.program.directory = absolute_path(NULL, values[0]);
-    command.program.needs_directory = true;
-}
-
-static void set_common_directory(char **values)
-{
-    common_directory = values[0];
-}
-
-static void set_path(char **values)
-{
-    command.program.path = values[0];
-}
-
-// NAME=VALUE, NAME and VALUE apart, or NAME alone for mpirun's own value.
-static void add_variable(char ***list, const char *name, const char *value)
-{
-    if (!*name || *name == '=')
-        usage_refuse(name, "a variable's name");
-    if (strchr(name, '='))
-        append_text(list, vb_format("%s", name));
-    else if (value || (value = getenv(name)))
-        append_text(list, vb_format("%s=%s", name, value));
-}
-
-static void export(char **values)
-{
-    bool is_for_all = !options.command_count && (!usage.where || !app_file.path);
-    add_variable(is_for_all ? &options.environment : &command.program.environment, values[0], NULL);
-}
-
-static void export_to_all(char **values)
-{
-    add_variable(&options.environment, values[0], values[1]);
-}
-
-static void export_to_one(char **values)
-{
-    add_variable(&command.program.environment, values[0], values[1]);
-}
+static char *default_hostfile;
 
 static void ask_for_stats(VB_UNUSED char **values)
 {
-    add_variable(&options.environment, "VERBATIM_STATS", "1");
+    command_take_common_variable((char *[]){"VERBATIM_STATS", "1"});
 }
 
 static void ask_for_trace(char **values)
 {
     char *path = absolute_path(NULL, values[0]);
-    add_variable(&options.environment, "VERBATIM_TRACE", path);
+    command_take_common_variable((char *[]){"VERBATIM_TRACE", path});
     free(path);
 }
 
@@ -167,12 +80,9 @@ static void set_ft(char **values)
     options.fault_tolerant = !values[0] || !is_word(values[0], "no");
 }
 
-static void set_app_file(char **values)
+static void set_default_hostfile(char **values)
 {
-    if (app_file.path || options.command_count)
-        usage_fail("%s must be given once, and in place of the programs", usage.flag);
-    app_file.path = values[0];
-    app_file.is_hydras = strstr(usage.flag, "configfile");
+    default_hostfile = is_word(values[0], "none /dev/null") ? NULL : values[0];
 }
 
 static void set_resource_manager(char **values)
@@ -193,12 +103,12 @@ static void take_mca(char **values)
     if (is_word(name, "plm_rsh_agent plm_ssh_agent orte_rsh_agent"))
         set_ssh(values + 1);
     else if (is_word(name, "orte_default_hostfile prte_default_hostfile"))
-        add_hostfile(values + 1);
+        set_default_hostfile(values + 1);
     else if (is_word(name, "ras") && *values[1] == '^')
         options.against_allocation = usage.flag;
     else if (is_word(name, "rmaps") && is_word(values[1], "seq"))
         mapping_take_map_by(values + 1);
-    else if (!take_as_option(name, values[1]) && parameter_places(name))
+    else if (!take_as_option(name, values[1]) && parameter_places(name, values[1]))
         usage_fail("%s is not supported. Place the ranks with --map-by, --bind-to or --rankfile",
                    usage.flag);
     translate_note("OMPI_MCA_", name, values[1]);
@@ -256,9 +166,9 @@ static const struct option {
     bool *set;
     const char *usage, *help;
 } table[] = {
-    {"n np c", 1, set_count, NULL, "-n N", "start N ranks (default: one for each slot)"},
-    {"host H hosts hostlist", 1, add_hosts, NULL, "--host A,B:4", "on these hosts"},
-    {"hostfile machinefile f default-hostfile", 1, add_hostfile, NULL, "--hostfile FILE",
+    {"n np c", 1, command_take_count, NULL, "-n N", "start N ranks (default: one for each slot)"},
+    {"host H hosts hostlist", 1, command_take_hosts, NULL, "--host A,B:4", "on these hosts"},
+    {"hostfile machinefile f", 1, command_take_hostfile, NULL, "--hostfile FILE",
      "on the hosts in FILE"},
     {"ppn perhost", 1, mapping_take_per_host, NULL, "-ppn N", "N ranks on each host"},
     {"map-by", 1, mapping_take_map_by, NULL, "--map-by WHAT",
@@ -273,14 +183,16 @@ static const struct option {
      "count hardware threads in place of cores"},
     {"rankfile rf", 1, mapping_take_rankfile, NULL, "--rankfile FILE",
      "each rank's host and cores are in FILE"},
-    {"app configfile", 1, set_app_file, NULL, "--app FILE", "each line of FILE is a program"},
+    {"app configfile", 1, command_take_file, NULL, "--app FILE", "each line of FILE is a program"},
     {"report-bindings print-rank-map display-map", 0, NULL, &options.reports_bindings,
      "--report-bindings", "say where each rank runs"},
-    {"x", 1, export, NULL, "-x NAME=VALUE", "set a variable"},
-    {"genv", NAME_AND_VALUE, export_to_all, NULL, "-genv NAME VALUE", "set it for all programs"},
-    {"env", NAME_AND_VALUE, export_to_one, NULL, "-env NAME VALUE", "set it for this program"},
-    {"wdir wd", 1, set_directory, NULL, "--wdir DIR", "run in DIR"},
-    {"path", 1, set_path, NULL, "--path DIR:DIR", "look for the program here first"},
+    {"x", 1, command_take_export, NULL, "-x NAME=VALUE", "set a variable"},
+    {"genv", NAME_AND_VALUE, command_take_common_variable, NULL, "-genv NAME VALUE",
+     "set it for all programs"},
+    {"env", NAME_AND_VALUE, command_take_variable, NULL, "-env NAME VALUE",
+     "set it for this program"},
+    {"wdir wd", 1, command_take_directory, NULL, "--wdir DIR", "run in DIR"},
+    {"path", 1, command_take_path, NULL, "--path DIR:DIR", "look for the program here first"},
     {"tag-output l prepend-rank", 0, NULL, &output_options.has_tags, "--tag-output",
      "start each line with its rank"},
     {"timestamp-output prepend-timestamp", 0, NULL, &output_options.has_times, "--timestamp-output",
@@ -314,7 +226,8 @@ static const struct option {
     {"help h", 0, show_help, NULL, "--help", "show this"},
 
     // Other launchers' ways to say the same.
-    {"gwdir", 1, .take = set_common_directory},
+    {"default-hostfile", 1, .take = set_default_hostfile},
+    {"gwdir", 1, .take = command_take_common_directory},
     {"N npernode", 1, .take = mapping_take_most_per_host},
     {"pernode", 0, .take = mapping_take_one_per_host},
     {"npersocket", 1, .take = mapping_take_per_socket},
@@ -376,7 +289,7 @@ static bool take_as_option(const char *name, char *value)
 {
     const char *ours = parameter_option(name);
     const struct option *option = ours ? option_named(ours, strlen(ours)) : NULL;
-    if (option && *value && (option->value_count || !is_word(value, "0 false no")))
+    if (option && *value && (option->value_count || !parameter_is_off(value)))
         apply(option, &value);
     return option;
 }
@@ -394,78 +307,21 @@ static char **take_option(char **words)
         if (!(values[index] = *words++))
             usage_fail("%s needs %s", flag, count == 1 ? "a value" : "two values");
     apply(option, values);
-    const char *sequence_file = mapping_take_sequence_file();
-    if (sequence_file) {
-        host_list_free(&command.hosts);
-        add_hostfile((char *[]){(char *)sequence_file});
-    }
     return words;
-}
-
-static void begin_command(void)
-{
-    command = (struct command){.program = defaults.program, .count = defaults.count};
-    command.program.environment = NULL;
-    for (char **each = defaults.program.environment; each && *each; each++)
-        append_text(&command.program.environment, *each);
-    typed_mapping = defaults.mapping;
-    typed_mapping.map.is_own = false;
-}
-
-static void make_hosts_the_default(void)
-{
-    if (!options.hosts.count) {
-        options.hosts = command.hosts;
-        command.hosts = (struct host_list){0};
-    }
-}
-
-// Options that precede no program are for all.
-static void take_defaults(void)
-{
-    make_hosts_the_default();
-    if (command.hosts.count)
-        usage_fail("the hosts are named already");
-    typed_mapping.map.is_own |= defaults.mapping.map.is_own;
-    defaults = command;
-    defaults.mapping = typed_mapping;
-}
-
-static void add_command(void)
-{
-    mapping_finish();
-    command.mapping = typed_mapping;
-    if (!command.program.directory && common_directory)
-        set_directory(&common_directory);
-    if (!command.program.directory)
-        command.program.directory = absolute_path(NULL, "");
-    if (!options.command_count && (!app_file.path || app_file.is_hydras)) {
-        make_hosts_the_default();
-        if (!app_file.path || !defaults.mapping.map.is_own)
-            defaults.mapping = typed_mapping;
-    }
-    options.commands = array_grown(options.commands, options.command_count, sizeof command);
-    options.commands[options.command_count++] = command;
 }
 
 // The command line, or a line of a file. There it may end with a colon.
 static void take_line(char **words)
 {
     do {
-        begin_command();
+        command_begin();
         while (*words && **words == '-' && strcmp(*words, "--") != 0)
             words = take_option(words);
         words += *words && strcmp(*words, "--") == 0;
+        char **argv = NULL;
         for (; *words && strcmp(*words, ":") != 0; words++)
-            append_text(&command.program.argv, *words);
-        if (command.program.argv && app_file.path && !usage.where)
-            usage_fail("the programs are in %s, so name none here", app_file.path);
-        if (command.program.argv)
-            add_command();
-        else if (app_file.path && !options.command_count)
-            take_defaults();
-        else
-            usage_fail("no program is named. Try \"mpirun -n 4 ./program\" or \"mpirun --help\"");
+            append_text(&argv, *words);
+        command_end(argv);
     } while (*words++ && (*words || !usage.where));
 }
 
@@ -481,8 +337,8 @@ static void take_environment(void)
         usage.flag = vb_format("%.*s", (int)strcspn(*entry, "="), *entry);
         take_as_option(name, strchr(*entry, '=') + 1);
     }
-    defaults.mapping = typed_mapping;
-    defaults.mapping.map.is_own = false;
+    typed_mapping.map.is_from_variable = typed_mapping.map.is_own;
+    typed_mapping.map.is_own = false;
 }
 
 // For those that mpirun itself uses.
@@ -500,10 +356,13 @@ void options_parse(char **arguments)
 {
     take_environment();
     take_line(arguments);
-    if (app_file.path)
-        app_file_read(app_file.path, take_line);
+    if (command_file.path)
+        app_file_read(command_file.path, take_line);
     if (!options.command_count)
-        usage_fail("%s names no program", app_file.path);
+        usage_fail("%s names no program", command_file.path);
+    if (default_hostfile && !options.hosts.count &&
+        !host_list_read(&options.hosts, default_hostfile))
+        usage_fail("%s", vb_failure());
     parameters_warn(environ, true);
     parameters_warn(options.environment, false);
     for (int index = 0; index < options.command_count; index++)

@@ -59,8 +59,10 @@ static bool open_file(struct output_file *file)
         output_files_close();
     if (!file->exists)
         make_folders_for(file->path);
-    file->fd = open(file->path,
-                    O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (file->exists ? 0 : O_TRUNC), 0666);
+    // /dev/stderr may be a log that is appended to.
+    bool is_kept = file->exists || strncmp(file->path, "/dev/std", strlen("/dev/std")) == 0;
+    file->fd =
+        open(file->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (is_kept ? 0 : O_TRUNC), 0666);
     if (file->fd < 0)
         return false;
     file->exists = true;
@@ -88,14 +90,15 @@ static struct output_file *file_of(struct rank *rank, int fd)
 }
 
 // A silent rank must not leave an earlier run's file standing.
-void output_files_create(struct job *job)
+bool output_files_create(struct job *job)
 {
     for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++)
         for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
             struct output_file *file = file_of(rank, fd);
             if (file && !file->exists && !open_file(file))
-                quit(1, "cannot create %s: %s.", file->path, strerror(errno));
+                return vb_fail(false, "cannot create %s: %s", file->path, strerror(errno));
         }
+    return true;
 }
 
 static void write_to(struct output_file *file, const struct rank *rank, const char *bytes,

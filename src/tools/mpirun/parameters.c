@@ -24,10 +24,16 @@ const char *parameter_option(const char *name)
     return NULL;
 }
 
-// Spawned jobs are never bound, so whether they inherit a mapping changes nothing.
-bool parameter_places(const char *name)
+bool parameter_is_off(const char *value)
 {
-    if (strstr(name, "_verbose") || strstr(name, "_inherit"))
+    return is_word(value, "0 false no off disable");
+}
+
+// Spawned jobs are never bound, so whether they inherit a mapping changes nothing.
+bool parameter_places(const char *name, const char *value)
+{
+    if (strstr(name, "_verbose") || strstr(name, "_display") || strstr(name, "_inherit") ||
+        !*value || parameter_is_off(value))
         return false;
     return after_prefix(name, "rmaps") || after_prefix(name, "hwloc_base_bind") ||
            is_word(name, "hwloc_base_slot_list mpi_paffinity_alone opal_paffinity_alone "
@@ -41,23 +47,29 @@ char *parameter_in_variable(const char *variable)
     return name && strchr(name, '=') ? vb_format("%.*s", (int)strcspn(name, "="), name) : NULL;
 }
 
+static bool is_ignored(const char *variable, bool is_read)
+{
+    size_t length = strcspn(variable, "=");
+    const char *parameter = parameter_in_variable(variable);
+    const char *value = variable + length + (variable[length] == '=');
+    if (parameter)
+        return parameter_places(parameter, value) && !(is_read && parameter_option(parameter)) &&
+               !strstr(parameter, "oversubscribe");
+    if (is_among(variable, length, "I_MPI_PIN MV2_ENABLE_AFFINITY MVP_ENABLE_AFFINITY"))
+        return parameter_is_off(value);
+    return *value && is_among(variable, length,
+                              "I_MPI_PIN_DOMAIN I_MPI_PIN_PROCESSOR_LIST I_MPI_PIN_ORDER "
+                              "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST I_MPI_PIN_CELL I_MPI_PERHOST "
+                              "I_MPI_HYDRA_HOST_FILE HYDRA_HOST_FILE HYDRA_BINDING HYDRA_MAPPING "
+                              "MV2_CPU_MAPPING MVP_CPU_MAPPING");
+}
+
 void parameters_warn(char *const *variables, bool are_read)
 {
-    for (; variables && *variables; variables++) {
-        const char *parameter = parameter_in_variable(*variables);
-        size_t length = strcspn(*variables, "=");
-        bool is_ignored =
-            parameter ? parameter_places(parameter) && !(are_read && parameter_option(parameter)) &&
-                            !strstr(parameter, "oversubscribe")
-                      : is_among(*variables, length,
-                                 "I_MPI_PIN_DOMAIN I_MPI_PIN_PROCESSOR_LIST I_MPI_PIN_ORDER "
-                                 "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST I_MPI_PIN_CELL I_MPI_PERHOST "
-                                 "I_MPI_HYDRA_HOST_FILE HYDRA_HOST_FILE HYDRA_BINDING "
-                                 "HYDRA_MAPPING MV2_CPU_MAPPING MVP_CPU_MAPPING");
-        if (is_ignored && (*variables)[length] && (*variables)[length + 1])
+    for (; variables && *variables; variables++)
+        if (is_ignored(*variables, are_read))
             fprintf(stderr,
                     "mpirun: %.*s has no effect here. Unset it, and place the ranks with "
                     "--hostfile, -ppn, --map-by or --bind-to.\n",
-                    (int)length, *variables);
-    }
+                    (int)strcspn(*variables, "="), *variables);
 }

@@ -7,7 +7,9 @@
 const char *parameter_option(const char *name);
 
 // Whether it would place or bind ranks, or choose their hosts.
-bool parameter_places(const char *name);
+bool parameter_places(const char *name, const char *value);
+
+bool parameter_is_off(const char *value);
 
 // The parameter's name in a variable such as OMPI_MCA_NAME=VALUE, or NULL. It is never freed.
 char *parameter_in_variable(const char *variable);

@@ -116,12 +116,13 @@ static bool find_quota(const struct pool *pool, struct candidate *candidate,
 // The limits that hold whatever the mapping.
 static enum claim_result check_slots(const struct pool *pool, const struct placed_rank *rank)
 {
-    const struct candidate *candidate = &pool->candidates[rank->host_order];
-    int most = pool->list->entries[rank->host_order].most_slots, slots = candidate->slots;
+    int most = rank->host->most_slots;
     if (most && rank->host->running + rank->host->use.placed >= most)
         return vb_fail(CLAIM_NO_ROOM, "its max_slots is %d", most);
-    if (rank->mapping->oversubscribe != OVERSUBSCRIBE_REFUSED)
+    if (rank->mapping->oversubscribe != OVERSUBSCRIBE_REFUSED || rank->host_order < 0)
         return CLAIM_MADE;
+    const struct candidate *candidate = &pool->candidates[rank->host_order];
+    int slots = candidate->slots;
     if (!pool->list->is_counted && !count_cores(rank->host, rank->mapping, &slots))
         return CLAIM_IMPOSSIBLE;
     return candidate->taken < slots
@@ -135,7 +136,7 @@ static enum claim_result put_on(struct pool *pool, int index, struct placed_rank
                                 const struct core_list *list)
 {
     rank->host_order = index;
-    enum claim_result result = index < 0 ? CLAIM_MADE : check_slots(pool, rank);
+    enum claim_result result = check_slots(pool, rank);
     if (result == CLAIM_MADE)
         result = processors_claim(rank, list
                                             ?: index < 0 ? NULL
@@ -291,10 +292,22 @@ static bool place_program(struct placement *placement, struct pool *pool, struct
     return ranking_reorder(placement->ranks + placement->count - command->placed, command->placed);
 }
 
+static void note_limits(const struct host_list *list)
+{
+    for (int index = 0; index < list->count; index++) {
+        const struct host_entry *entry = &list->entries[index];
+        struct host *host = host_named(entry->name);
+        if (entry->most_slots)
+            host->most_slots = (int)vb_min(host->most_slots ?: MOST_RANKS, entry->most_slots);
+    }
+}
+
 bool placement_make(struct placement *placement, struct command *commands, int count)
 {
     int64_t sharing_default = 0, size = 0;
+    note_limits(&default_hosts);
     for (int index = 0; index < count; index++) {
+        note_limits(&commands[index].hosts);
         size += commands[index].count;
         sharing_default +=
             commands[index].hosts.count ? 0 : commands[index].count ?: default_hosts.count;

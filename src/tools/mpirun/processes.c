@@ -5,9 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-static pid_t parent_of(pid_t pid)
+pid_t process_parent(pid_t pid)
 {
     char path[32], text[512] = "";
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
@@ -21,10 +22,32 @@ static pid_t parent_of(pid_t pid)
 
 bool process_descends_from(pid_t pid, pid_t ancestor)
 {
-    while ((pid = parent_of(pid)) > 0)
+    while ((pid = process_parent(pid)) > 0)
         if (pid == ancestor)
             return true;
     return false;
+}
+
+ino_t process_pipe_at(pid_t pid, int fd)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, fd);
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode) ? status.st_ino : 0;
+}
+
+bool process_holds_pipe(pid_t pid, ino_t pipe)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    bool holds = false;
+    DIR *fds = pipe ? opendir(path) : NULL;
+    for (struct dirent *entry; fds && !holds && (entry = readdir(fds));)
+        holds = *entry->d_name != '.' &&
+                process_pipe_at(pid, (int)strtol(entry->d_name, NULL, 10)) == pipe;
+    if (fds)
+        closedir(fds);
+    return holds;
 }
 
 bool processes_kill_children(void)
@@ -33,7 +56,7 @@ bool processes_kill_children(void)
     DIR *processes = opendir("/proc");
     for (struct dirent *entry; processes && (entry = readdir(processes));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && parent_of(pid) == getpid())
+        if (pid > 0 && process_parent(pid) == getpid())
             killed |= kill(pid, SIGKILL) == 0;
     }
     if (processes)

@@ -2,6 +2,7 @@
 #include "tools/mpirun/placement.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
+#include <string.h>
 
 enum level processors_core_level(const struct mapping *mapping)
 {
@@ -59,7 +60,7 @@ static enum claim_result choose_by_list(struct placed_rank *rank, const struct c
     use->listed = use->list == list ? use->listed : 0;
     use->list = list;
     if (list->form == CORES_ONE_EACH && use->listed >= list->entry_count &&
-        !rank->mapping->bind.may_overload)
+        !rank->mapping->may_overload)
         return vb_fail(CLAIM_NO_ROOM, "each of the %d cores of --cpu-list has a rank there",
                        list->entry_count);
     return core_list_mark(list, use->listed++ % list->entry_count, host_machine(rank->host),
@@ -76,7 +77,7 @@ static struct claim claim_for(const struct mapping *mapping)
     struct claim claim = {.unit = bind->object ?: map->object,
                           .width = bind->objects ?: map->objects ?: 1};
     claim.is_exclusive = map->cores || (claim.width > 1 && claim.unit >= LEVEL_CORE);
-    claim.is_exclusive &= !bind->may_overload;
+    claim.is_exclusive &= !mapping->may_overload;
     if (map->cores) {
         claim.unit = processors_core_level(mapping);
         claim.width = map->cores;
@@ -122,6 +123,8 @@ enum claim_result processors_claim(struct placed_rank *rank, const struct core_l
         return CLAIM_MADE;
     }
     const struct machine *machine = host_machine(rank->host);
+    if (mapping->bind.is_optional && !binding_count(machine, mapping->bind.object, NULL))
+        return CLAIM_MADE;
     bool *usable = usable_on(rank->host, mapping), *chosen = new_set(machine);
     enum claim_result result = !usable ? CLAIM_IMPOSSIBLE
                                : list  ? choose_by_list(rank, list, chosen)
@@ -170,11 +173,10 @@ static bool share_out(struct placed_rank **ranks, int count)
 // By hosts; then by lists, with those that have none last.
 static int compare_groups(const struct placed_rank *one, const struct placed_rank *other)
 {
-    const struct core_list *lists[] = {one->mapping->usable, other->mapping->usable};
-    return one->host != other->host ? one->host->number - other->host->number
-           : lists[0] == lists[1]   ? 0
-           : !lists[0] || !lists[1] ? !lists[0] - !lists[1]
-                                    : (one > other) - (one < other);
+    const char *lists[] = {one->mapping->cpu_list, other->mapping->cpu_list};
+    if (one->host != other->host)
+        return one->host->number - other->host->number;
+    return lists[0] && lists[1] ? strcmp(lists[0], lists[1]) : !lists[0] - !lists[1];
 }
 
 static int compare_ranks(const void *one, const void *other)

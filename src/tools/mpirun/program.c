@@ -139,7 +139,10 @@ void program_begin(struct child *child, pid_t pid, const int *sockets)
     if (is_first) {
         program_accept(child);
     } else if (!child->awaits_restart) {
-        child->awaits_restart = true;
+        // If the last one has left MPI in use, the rank has failed, and must not live on.
+        child->awaits_restart = !child->uses_mpi;
+        if (child->uses_mpi)
+            kill(-child->pid, SIGKILL);
         struct vb_bytes message = agent_begin(FROM_NEXT_PROGRAM, child);
         agent_send(&message);
     }

@@ -45,8 +45,10 @@ void relay_say(struct child *child, const char *line)
 static void send_front(struct channel *channel, size_t size)
 {
     struct stream *stream = VB_CONTAINER(channel, struct stream, channel);
-    if (size)
-        send_output(stream->child, stream->number, vb_bytes_front(&channel->input), size);
+    if (!size)
+        return;
+    send_output(stream->child, stream->number, vb_bytes_front(&channel->input), size);
+    stream->line_began = 0;
     vb_bytes_consume(&channel->input, size);
 }
 
@@ -55,23 +57,36 @@ static void send_all(struct channel *channel)
     send_front(channel, vb_bytes_size(&channel->input));
 }
 
+static void send_prompts(void);
+
+static struct timer prompt_timer = {.expire = send_prompts};
+
+// A line whose rest has only yet to be read is no prompt.
 static void send_prompts(void)
 {
     EACH_CHILD (child)
-        for (int index = 0; index < 2; index++)
-            send_all(&child->streams[index].channel);
+        for (struct stream *stream = child->streams; stream < child->streams + 2; stream++) {
+            struct pollfd unread = {.fd = stream->channel.reader.fd, .events = POLLIN};
+            if (!child->job->eager_output || !vb_bytes_size(&stream->channel.input))
+                continue;
+            if (vb_now() - stream->line_began >= PROMPT_DELAY && poll(&unread, 1, 0) == 0)
+                send_all(&stream->channel);
+            else
+                loop_set_timer(&prompt_timer, PROMPT_DELAY / 4);
+        }
 }
 
 static void send_lines(struct channel *channel)
 {
-    static struct timer prompt_timer = {.expire = send_prompts};
     const char *front = vb_bytes_front(&channel->input);
     size_t held = vb_bytes_size(&channel->input);
     const char *last = memrchr(front, '\n', held);
     send_front(channel, last ? (size_t)(last + 1 - front) : held >= LONGEST_LINE ? held : 0);
     struct stream *stream = VB_CONTAINER(channel, struct stream, channel);
-    if (stream->child->job->eager_output && vb_bytes_size(&channel->input) &&
-        !prompt_timer.deadline)
+    if (!stream->child->job->eager_output || !vb_bytes_size(&channel->input))
+        return;
+    stream->line_began = stream->line_began ?: vb_now();
+    if (!prompt_timer.deadline)
         loop_set_timer(&prompt_timer, PROMPT_DELAY);
 }
 
@@ -103,7 +118,7 @@ bool relay_make_ends(struct planned_output output, int ends[2])
 void relay_open_output(struct child *child, int number, int fd)
 {
     struct stream *stream = &child->streams[number - STDOUT_FILENO];
-    *stream = (struct stream){{.received = send_lines, .closed = send_all}, child, number};
+    *stream = (struct stream){{.received = send_lines, .closed = send_all}, child, number, 0};
     channel_open(&stream->channel, fd, -1);
 }
 

@@ -29,7 +29,7 @@ static void blank_out(char *line, const char *character)
         memset(at, ' ', strlen(character));
 }
 
-bool text_file_parse(const char *text, const char *file_name, line_reader *read_line, void *state)
+static bool read_lines(const char *text, const char *file_name, line_reader *read_line, void *state)
 {
     bool good = true;
     for (int number = 1; good && *text; number++) {
@@ -58,7 +58,7 @@ bool text_file_read(const char *path, line_reader *read_line, void *state)
     bool good = size >= 0 || vb_fail(false, "cannot read %s: %s", path, strerror(errno));
     if (good && (size > 0 || strlen(vb_bytes_text(&text)) != vb_bytes_size(&text)))
         good = vb_fail(false, "%s is not plain text under 64 MiB; save it as UTF-8", path);
-    good = good && text_file_parse(vb_bytes_text(&text), path, read_line, state);
+    good = good && read_lines(vb_bytes_text(&text), path, read_line, state);
     if (fd >= 0)
         close(fd);
     vb_bytes_free(&text);

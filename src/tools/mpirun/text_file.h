@@ -10,9 +10,8 @@
 // `where` is "FILE, line N". It and the line, which may be changed, are good until this returns.
 typedef bool line_reader(void *state, char *line, const char *where);
 
-// Both take any ends of lines, and blank out the invisible characters that editors leave.
+// Takes any ends of lines, and blanks out the invisible characters that editors leave.
 bool text_file_read(const char *path, line_reader *read_line, void *state);
-bool text_file_parse(const char *text, const char *file_name, line_reader *read_line, void *state);
 
 // Cuts a comment off, and removes the spaces on either side of these signs.
 void text_file_tidy(char *line, const char *signs);

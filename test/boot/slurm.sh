@@ -114,7 +114,7 @@ if is_full; then
     # Each node is asked for its cores before any rank is placed.
     check_ok salloc -Q -N 2 -n 4 mpirun --map-by ppr:1:node:PE=1 --report-bindings scenario ring
     check_output 'rank 0 on n1 is bound' 'rank 1 on n2 is bound'
-    check_ok salloc -Q -N 2 mpirun -n 1 parent during srun --overlap --mpi=pmi2 -N 2 scenario ring
+    check_ok salloc -Q -N 2 mpirun -n 1 parent during srun --overlap --mpi=pmi2 -N 2 -n 2 scenario ring
     check_output '^rank '{0,1}' of 2,'
 
     have_both() {

@@ -179,6 +179,15 @@ static void collect_votes(struct vb_agreement *agreement, int parent)
         agreement->calls->decide(agreement);
 }
 
+// One that we count as failed on hearsay may be alive, and take us for its child.
+static void report_done(struct vb_agreement *agreement, int parent)
+{
+    tell(agreement, parent, VB_AGREE_DONE);
+    for (int at = 0; at < agreement->link_count; at++)
+        if (vb_member_set_has(&agreement->failed, agreement->links[at].member))
+            tell(agreement, agreement->links[at].member, VB_AGREE_DONE);
+}
+
 static void spread_decision(struct vb_agreement *agreement, int parent)
 {
     if (parent >= 0)
@@ -189,7 +198,7 @@ static void spread_decision(struct vb_agreement *agreement, int parent)
     if (silent_child(agreement, VB_AGREE_DONE) >= 0)
         return;
     if (parent >= 0)
-        tell(agreement, parent, VB_AGREE_DONE);
+        report_done(agreement, parent);
     else
         forget(agreement);
 }

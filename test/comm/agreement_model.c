@@ -307,7 +307,7 @@ static int run(int deaths)
 int main(void)
 {
     rng = rng_stream(0);
-    for (int round = 0; round < quick_or_full(3000, 100000); round++) {
+    for (int round = 0; round < quick_or_full(10000, 100000); round++) {
         size = 1 + (int)rng_size(&rng, round % 50 ? 40 : 600);
         radix = (int)rng_between(&rng, 2, 8);
         is_announcement = rng_one_in(&rng, 3);

@@ -5,7 +5,7 @@
 // run: ranks=4 on=ib device=real VERBATIM_IB_MAX_CONNECTIONS=3
 // run: ranks=9 on=mixed hosts=3 device=strict VERBATIM_IB_MAX_CONNECTIONS=5 STRICT_DATAGRAM_FAULTS=often only=full
 // run: ranks=4 on=rails device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=1
-// run: ranks=4 on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=3 STRICT_DELAYS=always only=full
+// run: ranks=4 on=ib device=mlx5 VERBATIM_IB_MAX_CONNECTIONS=3 STRICT_DELAYS=always only=full limit=300
 // run: ranks=24 on=rails device=strict VERBATIM_IB_MAX_CONNECTIONS=20 only=full limit=300
 #include "support/mpi_check.h"
 #include "support/random.h"

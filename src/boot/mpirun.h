@@ -13,8 +13,7 @@ enum vb_mpirun_kind {
     // To the rank.
     // The first two fields are the same in all versions. The rank's inherited socket holds only
     // those; the answer to VB_MPIRUN_JOIN goes on with an enum vb_join_answer. After a refusal
-    // comes
-    // its cause. If accepted: rank, size, program, job, universe size, oversubscribed,
+    // comes its cause. If accepted: rank, size, program, job, universe size, oversubscribed,
     // fault-tolerant, host's identity, agent's name, host map, parent's port.
     VB_MPIRUN_JOB_INFO = 1,   // version
     VB_MPIRUN_OVERSUBSCRIBED, // The host has become oversubscribed.

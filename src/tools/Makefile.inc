@@ -55,7 +55,8 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/translate.c src/tools/mpirun/translate.h \
 	src/tools/mpirun/tree.c src/tools/mpirun/tree.h \
 	src/tools/mpirun/upstream.c \
-	src/tools/mpirun/usage.c src/tools/mpirun/usage.h
+	src/tools/mpirun/usage.c src/tools/mpirun/usage.h \
+	src/tools/mpirun/words.c src/tools/mpirun/words.h
 bin_mpirun_LDADD = libcore.a $(HWLOC_LIBS)
 bin_mpirun_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR='"$(libdir)"'
 

@@ -1,7 +1,7 @@
 // Hostfiles and host lists in the forms that people write, bad ones, and damaged ones.
 //
 // build: unit src/tools/mpirun/host_list.c src/tools/mpirun/store.c
-// build: src/tools/mpirun/text_file.c src/tools/mpirun/core_list.c
+// build: src/tools/mpirun/text_file.c src/tools/mpirun/core_list.c src/tools/mpirun/words.c
 // build: src/tools/mpirun/machine.c src/tools/mpirun/loop.c -lhwloc
 // run: on=host
 #include "boot/support/fuzz.h"

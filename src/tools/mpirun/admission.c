@@ -102,18 +102,11 @@ static int64_t receive(int fd, struct child *child)
     return size;
 }
 
-static void close_source(struct source *source)
-{
-    if (source->position)
-        close(source->fd);
-    loop_remove(source);
-}
-
 static void serve_caller(struct source *source)
 {
     if (receive(source->fd, NULL) < 0 && errno == EAGAIN)
         return;
-    close_source(source);
+    loop_close(source);
     free(source);
 }
 
@@ -141,7 +134,7 @@ static void serve_entrance(struct source *source)
            (size < 0 && errno == ECONNRESET))
         continue;
     if (size == 0 || errno != EAGAIN)
-        close_source(source);
+        loop_close(source);
 }
 
 // Only another MPI writes there. Without PMI_FD it would run each rank as a job of one.
@@ -179,7 +172,7 @@ void admission_close(struct child *child)
 {
     if (child->entrance.position)
         serve_entrance(&child->entrance);
-    close_source(&child->entrance);
+    loop_close(&child->entrance);
     channel_drain(&child->pmi);
     channel_close(&child->pmi);
 }

@@ -44,8 +44,6 @@ static void flush(struct source *source)
     else if (errno != EAGAIN && errno != EINTR)
         vb_bytes_free(output); // The reader will see the end.
     source->events = vb_bytes_size(output) ? POLLOUT : 0;
-    if (!source->events && size >= 0 && channel->flushed)
-        channel->flushed(channel);
 }
 
 void channel_open(struct channel *channel, int read_fd, int write_fd)

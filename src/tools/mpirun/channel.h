@@ -8,7 +8,6 @@ struct channel {
     // Set before opening; either may be NULL. `closed` is called when the other side has closed.
     void (*received)(struct channel *channel);
     void (*closed)(struct channel *channel);
-    void (*flushed)(struct channel *channel);
 
     struct vb_bytes input, output;
     struct source reader, writer;

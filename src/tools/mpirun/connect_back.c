@@ -77,8 +77,7 @@ void connect_back_stop_if_all_came(void)
     EACH_BRANCH (branch)
         if (is_awaited(branch))
             return;
-    loop_remove(&listener);
-    close(listener.fd);
+    loop_close(&listener);
     for (size_t index = 0; index < client_count; index++)
         channel_close(&clients[index].channel);
 }

@@ -91,8 +91,6 @@ void job_spawn(struct rank *parent, struct vb_reader *request);
 struct job *job_start_first(void);
 struct job *job_start_spawned(struct command *commands, int count, const char *port);
 
-// placement.h comes here.
-
 // failures.c
 void failure_judge_exit(struct rank *rank, int status);
 void failure_judge_next_program(struct rank *rank);

@@ -1,13 +1,13 @@
 #include "tools/mpirun/host_list.h"
 #include "tools/mpirun/store.h"
 #include "tools/mpirun/text_file.h"
+#include "tools/mpirun/words.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 enum { LONGEST_NAME = 255 };
 
@@ -165,20 +165,14 @@ bool host_list_parse(struct host_list *list, const char *text)
     return list->count > 0 || vb_fail(false, "no host is named");
 }
 
-static bool is_one_of(const char *word, const char *const *words)
-{
-    while (*words && strcasecmp(word, *words) != 0)
-        words++;
-    return *words;
-}
-
 static bool parse_binding(struct host_list *list, const char *text, const char *where,
                           struct host_entry *said)
 {
-    if (strncasecmp(text, "user:", strlen("user:")) != 0)
+    const char *processors = after_prefix(text, "user:");
+    if (!processors)
         return vb_fail(false, "a host's binding must be a list, as in binding=user:0,1. For any "
                               "other, use --bind-to");
-    said->processors = core_list_parse(text + strlen("user:"), PROCESSOR_GROUPS, where);
+    said->processors = core_list_parse(processors, PROCESSOR_GROUPS, where);
     list->bindings = array_grown(list->bindings, list->binding_count, sizeof(struct core_list *));
     return (list->bindings[list->binding_count++] = said->processors);
 }
@@ -193,13 +187,13 @@ static bool parse_attribute(struct host_list *list, char *word, const char *wher
                        "\"node1 slots=4\" or \"node1:4\"",
                        word);
     *equals = '\0';
-    if (is_one_of(word, (const char *[]){"slots", "cpu", "count", NULL}))
+    if (is_word(word, "slots cpu count"))
         return parse_slots(equals + 1, &said->slots);
-    if (is_one_of(word, (const char *[]){"max_slots", "max-slots", NULL}))
+    if (is_word(word, "max_slots max-slots"))
         return parse_slots(equals + 1, &said->most_slots);
-    if (strcasecmp(word, "binding") == 0)
+    if (is_word(word, "binding"))
         return parse_binding(list, equals + 1, where, said);
-    return strcasecmp(word, "ifhn") == 0 ||
+    return is_word(word, "ifhn") ||
            vb_fail(false, "\"%.80s\" is not an attribute of a host; did you mean slots?", word);
 }
 

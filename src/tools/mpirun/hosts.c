@@ -2,7 +2,7 @@
 #include "boot/common.h"
 #include "tools/mpirun/controller.h"
 #include "tools/mpirun/scheduler.h"
-#include "tools/mpirun/usage.h"
+#include "tools/mpirun/words.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <netdb.h>

@@ -48,6 +48,13 @@ void loop_remove(struct source *source)
     source->position = 0;
 }
 
+void loop_close(struct source *source)
+{
+    if (source->position)
+        close(source->fd);
+    loop_remove(source);
+}
+
 // Timers do not run out while the job is suspended. Never 0, which marks a timer that is not set.
 static int64_t now(void)
 {

@@ -13,6 +13,7 @@ struct source {
 
 void loop_add(struct source *source);
 void loop_remove(struct source *source);
+void loop_close(struct source *source); // Also closes its descriptor, unless it was not added.
 
 // Fires once.
 struct timer {

@@ -2,6 +2,7 @@
 #include "tools/mpirun/mapping.h"
 #include "tools/mpirun/host_list.h"
 #include "tools/mpirun/usage.h"
+#include "tools/mpirun/words.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <string.h>

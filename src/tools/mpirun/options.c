@@ -8,6 +8,7 @@
 #include "tools/mpirun/text_file.h"
 #include "tools/mpirun/translate.h"
 #include "tools/mpirun/usage.h"
+#include "tools/mpirun/words.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"

@@ -1,6 +1,7 @@
 #include "tools/mpirun/output_options.h"
 #include "boot/wire.h"
 #include "tools/mpirun/usage.h"
+#include "tools/mpirun/words.h"
 #include "util/memory.h"
 #include <string.h>
 #include <unistd.h>

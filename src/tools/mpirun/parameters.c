@@ -1,5 +1,5 @@
 #include "tools/mpirun/parameters.h"
-#include "tools/mpirun/usage.h"
+#include "tools/mpirun/words.h"
 #include "util/memory.h"
 #include <stdio.h>
 #include <string.h>

@@ -1,16 +1,15 @@
 #include "tools/mpirun/rankfile.h"
 #include "tools/mpirun/host_list.h"
 #include "tools/mpirun/text_file.h"
+#include "tools/mpirun/words.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <string.h>
-#include <strings.h>
 
 // What follows this word, or NULL.
 static char *after(char *text, const char *word)
 {
-    text += strspn(text, SPACE);
-    return strncasecmp(text, word, strlen(word)) == 0 ? text + strlen(word) : NULL;
+    return after_prefix(text + strspn(text, SPACE), word);
 }
 
 static struct rankfile_line *line_of(struct rankfile *file, int rank)

@@ -37,13 +37,6 @@ static void complain(void)
     free(line);
 }
 
-static void close_reader(struct child *child)
-{
-    if (child->input.position)
-        close(child->input.fd);
-    loop_remove(&child->input);
-}
-
 static void answer(bool reads_on)
 {
     struct vb_bytes message = vb_wire_begin(FROM_INPUT_TAKEN);
@@ -66,7 +59,7 @@ static void update(void)
         child->input_taken -= taken_by_all;
         child->input.events = child->input_taken < vb_bytes_size(&held) ? POLLOUT : 0;
         if (has_ended && !child->input.events)
-            close_reader(child);
+            loop_close(&child->input);
     }
     if (owes_answer && vb_bytes_size(&held) <= (is_shared ? MOST_HELD : 0))
         answer(slowest);
@@ -82,7 +75,7 @@ static void write_some(struct source *source)
     if (size >= 0)
         child->input_taken += (size_t)size;
     else if (errno != EAGAIN && errno != EINTR)
-        close_reader(child);
+        loop_close(&child->input);
     update();
 }
 
@@ -113,6 +106,6 @@ void readers_remove(struct child *child)
 {
     if (!child->input.position)
         return;
-    close_reader(child);
+    loop_close(&child->input);
     update();
 }

@@ -3,8 +3,6 @@
 #include "tools/mpirun/loop.h"
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
-#include <strings.h>
 
 struct usage usage;
 
@@ -29,28 +27,4 @@ int usage_count_in(const char *text)
     if (!count)
         usage_refuse(text, "a whole number from 1 to 16777216");
     return count;
-}
-
-static bool matches(const char *word, size_t length, const char *names,
-                    int (*compare)(const char *, const char *, size_t))
-{
-    for (; *names; names += strcspn(names, " "), names += *names == ' ')
-        if (strcspn(names, " ") == length && compare(names, word, length) == 0)
-            return true;
-    return false;
-}
-
-bool is_among(const char *word, size_t length, const char *names)
-{
-    return matches(word, length, names, strncmp);
-}
-
-bool is_word(const char *word, const char *names)
-{
-    return matches(word, strlen(word), names, strncasecmp);
-}
-
-char *after_prefix(const char *word, const char *prefix)
-{
-    return strncasecmp(word, prefix, strlen(prefix)) == 0 ? (char *)word + strlen(prefix) : NULL;
 }

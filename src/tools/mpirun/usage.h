@@ -1,4 +1,4 @@
-// Mistakes in mpirun's options, and the words that they are made of.
+// Mistakes in mpirun's options.
 #pragma once
 
 #include "util/compiler.h"
@@ -13,10 +13,3 @@ _Noreturn void usage_fail(const char *format, ...) VB_PRINTF(1, 2);
 _Noreturn void usage_refuse(const char *value, const char *wanted);
 
 int usage_count_in(const char *text);
-
-// Whether a word is among the names, which are separated by spaces: exactly, or in any case.
-bool is_among(const char *word, size_t length, const char *names);
-bool is_word(const char *word, const char *names);
-
-// What follows a prefix, in any case, or NULL.
-char *after_prefix(const char *word, const char *prefix);

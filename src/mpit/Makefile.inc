@@ -3,6 +3,8 @@ libcore_a_SOURCES += \
 	src/mpit/category.c \
 	src/mpit/cvar.c \
 	src/mpit/event_type.c \
+	src/mpit/figures.c src/mpit/figures.h \
+	src/mpit/gather.c src/mpit/gather.h \
 	src/mpit/init.c \
 	src/mpit/interface.c src/mpit/interface.h \
 	src/mpit/mpit.h \

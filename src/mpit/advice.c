@@ -29,7 +29,7 @@ static int slowest_call(const struct vb_stats *stats)
 {
     int slowest = 0;
     for (int function = 0; function < vb_call_count(); function++)
-        if (stats->times[function].sum > stats->times[slowest].sum)
+        if (stats->functions[function].time.sum > stats->functions[slowest].time.sum)
             slowest = function;
     return slowest;
 }
@@ -38,11 +38,12 @@ static int slowest_call(const struct vb_stats *stats)
 
 static char *late_rank(const struct vb_stats *stats)
 {
-    struct vb_extreme late = stats->outside->most;
+    struct vb_extreme late = stats->of_ranks->outside.most;
     if (stats->ranks < 2)
         return NULL;
-    double others = (stats->outside->sum - late.value) / (stats->ranks - 1);
-    if (late.value - others < NOTABLE_DELAY || late.value - others < stats->elapsed->most.value / 5)
+    double others = (stats->of_ranks->outside.sum - late.value) / (stats->ranks - 1);
+    if (late.value - others < NOTABLE_DELAY ||
+        late.value - others < stats->of_ranks->elapsed.most.value / 5)
         return NULL;
     return vb_format("Rank %d is late: it spent %s outside MPI, and the others %s on average. Most "
                      "of the time in MPI went to %s. Share the work out more evenly, or see "

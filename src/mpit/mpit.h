@@ -8,5 +8,5 @@
 // For the end of an MPI call, on an application's thread, while VB_SLOW_EVENTS is set.
 void vb_mpit_deliver_events(void);
 
-// MPI_Pcontrol, without the lock: level 0 pauses the trace, and level 1 resumes it.
+// MPI_Pcontrol, without the lock: level 0 pauses the statistics and the trace; 1 resumes them.
 int vb_pcontrol(int level);

@@ -1,5 +1,7 @@
 #include "mpit/observe.h"
 #include "core/endpoint.h"
+#include "mpit/gather.h"
+#include "mpit/mpit.h"
 #include "mpit/stats.h"
 #include "mpit/trace.h"
 #include "util/clock.h"
@@ -18,13 +20,26 @@ VB_SETTING(trace_path, "TRACE", VB_TEXT, .uniform = true,
                    "same on all ranks.");
 
 static pid_t observed_process;
+static _Atomic bool is_paused;
+
+int vb_pcontrol(int level)
+{
+    if (level != 0 && level != 1)
+        return MPI_SUCCESS;
+    is_paused = level == 0;
+    if (vb_slow_flags() & VB_SLOW_OBSERVED) {
+        vb_lock();
+        vb_stats_pause(is_paused);
+        vb_unlock();
+    }
+    return MPI_SUCCESS;
+}
 
 static void enter(struct vb_observation *call)
 {
-    int64_t now = vb_now();
-    call->entered_at = now;
+    call->entered_at = vb_now();
     if (wants_stats)
-        vb_stats_enter(now);
+        vb_stats_enter(call);
 }
 
 static void leave(struct vb_observation *call, int error)
@@ -33,8 +48,8 @@ static void leave(struct vb_observation *call, int error)
         return;
     int64_t start = call->entered_at, end = vb_now();
     if (wants_stats)
-        vb_stats_leave(call, start, end);
-    if (*trace_path)
+        vb_stats_leave(end);
+    if (*trace_path && !is_paused)
         vb_trace_add(call, start, end, error);
 }
 
@@ -44,7 +59,7 @@ void vb_observe_finish(struct vb_comm *all)
         return;
     vb_slow_flag_set(VB_SLOW_OBSERVED, false);
     if (wants_stats)
-        vb_stats_report(all);
+        vb_gather_stats(all);
     if (*trace_path)
         vb_timeline_write(all);
 }
@@ -67,6 +82,7 @@ int vb_observe_start(void)
         return MPI_ERR_OTHER;
     if (wants_stats)
         vb_stats_start();
+    vb_stats_pause(is_paused);
     observed_process = getpid();
     atexit(finish_alone);
     vb_observer = (struct vb_observer){enter, leave};

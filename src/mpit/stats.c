@@ -1,60 +1,93 @@
 #include "mpit/stats.h"
 #include "boot/boot.h"
 #include "boot/launcher.h"
-#include "coll/coll.h"
-#include "core/comm.h"
-#include "dt/op.h"
-#include "dt/type.h"
 #include "generated/calls.h"
 #include "mpit/summary.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
+#include "util/list.h"
 #include "util/memory.h"
+#include "util/pool.h"
+#include <mpi.h>
 
-// This rank's figures, in one array so that one reduction combines them.
-static uint64_t *figures;
-static size_t figure_count;
-static uint64_t *calls, *times, *bytes, *sizes, *counters;
-enum { ELAPSED, INSIDE, OUTSIDE, TOTALS };
+struct open_call {
+    struct vb_list link;
+    struct open_call *outer; // The one whose callback made it, or NULL.
+    int function;
+    int64_t since; // Its time before that is counted, or was in a pause.
+};
 
-static int64_t started_at, left_at;
-static int calls_open; // On all threads, with those from callbacks.
+static struct vb_stats *own; // Only the sums, until it is closed.
+static bool is_running;
+static int64_t resumed_at, left_at;
+static uint64_t *counters_at_resume;
 
-static uint64_t own_value(size_t index)
+static struct vb_pool open_call_pool;
+static struct vb_list open_calls = VB_LIST_INIT(open_calls); // On all threads.
+static _Thread_local struct open_call *innermost;
+
+static void collect_counter(size_t index)
 {
     const struct vb_counter *counter = vb_counter_at(index);
+    double *kept = &own->counters[index].sum;
+    uint64_t value = counter->gauge ? vb_gauge_peak(counter->gauge) : vb_counter_read(counter);
     if (counter->gauge)
-        return vb_max((int64_t)counters[index], (int64_t)vb_gauge_peak(counter->gauge));
-    uint64_t value = vb_counter_read(counter);
-    return counter->type == VB_LEVEL ? value : value - vb_min(value, counters[index]);
-}
-
-void vb_stats_start(void)
-{
-    size_t functions = vb_call_count(), classes = (size_t)VB_TRAFFIC_KINDS * VB_SIZE_CLASSES;
-    figure_count = TOTALS + 3 * functions + classes + vb_counter_count();
-    figures = vb_alloc_zeroed(figure_count, sizeof *figures);
-    calls = figures + TOTALS;
-    times = calls + functions;
-    bytes = times + functions;
-    sizes = bytes + functions;
-    counters = sizes + classes;
-    for (size_t index = 0; index < vb_counter_count(); index++)
-        counters[index] = own_value(index); // A port has counted since its host started.
-    started_at = left_at = vb_now();
+        *kept = (double)vb_max((int64_t)*kept, (int64_t)value);
+    else if (counter->type == VB_LEVEL)
+        *kept = (double)value;
+    else // A port's counters can be cleared.
+        *kept += (double)(value - vb_min(value, counters_at_resume[index]));
 }
 
 void vb_stats_keep_peak(const struct vb_gauge *gauge)
 {
-    for (size_t index = 0; figures && index < vb_counter_count(); index++)
+    for (size_t index = 0; is_running && index < vb_counter_count(); index++)
         if (vb_counter_at(index)->gauge == gauge)
-            counters[index] = own_value(index);
+            collect_counter(index);
 }
 
-void vb_stats_enter(int64_t now)
+static void resume(void)
 {
-    if (calls_open++ == 0)
-        figures[OUTSIDE] += now - left_at;
+    for (size_t index = 0; index < vb_counter_count(); index++)
+        counters_at_resume[index] = vb_counter_read(vb_counter_at(index));
+    resumed_at = left_at = vb_now();
+    VB_LIST_EACH (link, &open_calls)
+        VB_CONTAINER(link, struct open_call, link)->since = resumed_at;
+}
+
+static void count_time(const struct open_call *call, int64_t now)
+{
+    own->functions[call->function].time.sum += (double)(now - call->since);
+}
+
+static void suspend(void)
+{
+    int64_t now = vb_now();
+    if (vb_list_is_empty(&open_calls))
+        own->of_ranks->outside.sum += (double)(now - left_at);
+    VB_LIST_EACH (link, &open_calls)
+        count_time(VB_CONTAINER(link, struct open_call, link), now);
+    own->of_ranks->elapsed.sum += (double)(now - resumed_at);
+    for (size_t index = 0; index < vb_counter_count(); index++)
+        collect_counter(index);
+}
+
+void vb_stats_pause(bool pauses)
+{
+    if (!own || own->ranks || pauses != is_running)
+        return;
+    is_running = !pauses;
+    if (pauses)
+        suspend();
+    else
+        resume();
+}
+
+void vb_stats_start(void)
+{
+    own = vb_figures_new();
+    counters_at_resume = vb_alloc(vb_counter_count() * sizeof *counters_at_resume);
+    vb_stats_pause(false);
 }
 
 static int size_class(uint64_t size)
@@ -79,90 +112,72 @@ static enum vb_traffic_kind traffic_kind(const struct vb_observation *call, int6
     return call->owner->kind == VB_KIND_COMM ? VB_COLLECTIVES : VB_TRAFFIC_KINDS;
 }
 
-void vb_stats_leave(const struct vb_observation *call, int64_t start, int64_t end)
+static void count_call(const struct vb_observation *call)
 {
-    if (--calls_open == 0)
-        left_at = end;
     int64_t size = call->bytes[call->bytes[VB_OUTGOING] ? VB_OUTGOING : VB_INCOMING];
     enum vb_traffic_kind kind = traffic_kind(call, size);
-    calls[call->function]++;
-    times[call->function] += end - start;
+    own->functions[call->function].calls.sum++;
     if (kind == VB_TRAFFIC_KINDS)
         return;
     if (kind == VB_SENDS && call->bytes[VB_OUTGOING] == 0)
         size = 0;
-    bytes[call->function] += size;
-    sizes[kind * VB_SIZE_CLASSES + size_class(size)]++;
+    own->functions[call->function].bytes.sum += (double)size;
+    own->of_ranks->sizes[kind][size_class(size)].sum++;
 }
 
-static void close_figures(void)
+void vb_stats_enter(const struct vb_observation *call)
 {
-    int64_t now = vb_now();
-    vb_stats_enter(now);
-    figures[ELAPSED] = now - started_at;
-    figures[INSIDE] = figures[ELAPSED] - figures[OUTSIDE];
-    for (size_t index = 0; index < vb_counter_count(); index++)
-        counters[index] = own_value(index);
+    if (is_running)
+        count_call(call);
+    if (is_running && vb_list_is_empty(&open_calls))
+        own->of_ranks->outside.sum += (double)(call->entered_at - left_at);
+    struct open_call *open = vb_pool_get(&open_call_pool, sizeof *open);
+    *open = (struct open_call){
+        .outer = innermost, .function = call->function, .since = call->entered_at};
+    vb_list_append(&open_calls, &open->link);
+    innermost = open;
 }
 
-static bool reduce(struct vb_comm *all, void *values, MPI_Datatype type, MPI_Op op)
+void vb_stats_leave(int64_t end)
 {
-    return vb_allreduce(MPI_IN_PLACE, values, (int64_t)figure_count, vb_type_of(type), vb_op_of(op),
-                        all) == MPI_SUCCESS;
+    struct open_call *open = innermost;
+    if (is_running)
+        count_time(open, end);
+    left_at = end;
+    innermost = open->outer;
+    vb_list_remove(&open->link);
+    vb_pool_put(&open_call_pool, open);
 }
 
-// NULL if the ranks cannot all be reached.
-static struct vb_figure *combine(struct vb_comm *all)
+struct vb_bytes vb_stats_close(void)
 {
-    double *sums = vb_alloc(figure_count * sizeof *sums);
-    struct vb_extreme *most = vb_alloc_zeroed(2 * figure_count, sizeof *most);
-    struct vb_extreme *least = most + figure_count;
-    for (size_t at = 0; at < figure_count; at++) {
-        sums[at] = most[at].value = least[at].value = (double)figures[at];
-        most[at].rank = least[at].rank = vb_boot.rank;
-    }
-    // Each is tried whatever became of the last, as other ranks may have seen no failure.
-    int failures = 0;
-    if (all) {
-        failures += !reduce(all, sums, MPI_DOUBLE, MPI_SUM);
-        failures += !reduce(all, most, MPI_DOUBLE_INT, MPI_MAXLOC);
-        failures += !reduce(all, least, MPI_DOUBLE_INT, MPI_MINLOC);
-    }
-    struct vb_figure *combined = failures ? NULL : vb_alloc(figure_count * sizeof *combined);
-    for (size_t at = 0; combined && at < figure_count; at++)
-        combined[at] = (struct vb_figure){sums[at], most[at], least[at]};
-    free(sums);
-    free(most);
-    return combined;
+    vb_stats_pause(true);
+    own->of_ranks->inside.sum = own->of_ranks->elapsed.sum - own->of_ranks->outside.sum;
+    vb_figures_attribute(own, vb_boot.rank);
+    return vb_figures_encode(own);
 }
 
-static void print(const struct vb_figure *combined, int ranks)
+void vb_stats_merge(struct vb_bytes *into, struct vb_reader other)
 {
-    struct vb_stats stats = {.ranks = ranks,
-                             .elapsed = &combined[ELAPSED],
-                             .inside = &combined[INSIDE],
-                             .outside = &combined[OUTSIDE],
-                             .calls = &combined[calls - figures],
-                             .times = &combined[times - figures],
-                             .bytes = &combined[bytes - figures],
-                             .counters = &combined[counters - figures]};
-    for (int kind = 0; kind < VB_TRAFFIC_KINDS; kind++)
-        stats.sizes[kind] = &combined[sizes - figures + kind * VB_SIZE_CLASSES];
+    struct vb_stats *stats = vb_figures_new();
+    vb_figures_add(stats, vb_bytes_reader(into));
+    vb_figures_add(stats, other);
+    vb_bytes_free(into);
+    *into = vb_figures_encode(stats);
+    vb_figures_free(stats);
+}
+
+void vb_stats_print(struct vb_reader merged, const char *ending)
+{
+    struct vb_stats *stats = vb_figures_new();
+    vb_figures_add(stats, merged);
     sigset_t mask = vb_block_signals(); // Or a profiler's timer loses lines to a full pipe.
-    fflush(stdout);
-    vb_summary_print(stderr, &stats);
-    vb_advice_print(stderr, &stats);
+    if (!ending) // Else the program may be inside printf, and hold the stream.
+        fflush(stdout);
+    if (stats->ranks > 0) {
+        vb_summary_print(stderr, stats, ending);
+        vb_advice_print(stderr, stats);
+    }
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
-}
-
-void vb_stats_report(struct vb_comm *all)
-{
-    close_figures();
-    struct vb_figure *combined = all ? combine(all) : NULL;
-    int ranks = combined ? all->size : 1;
-    if (!combined)
-        combined = combine(NULL);
-    if (vb_boot.rank == 0)
-        print(combined, ranks);
-    free(combined);
+    vb_figures_free(stats);
 }

@@ -1,16 +1,25 @@
-// Measures each rank's calls, and combines the ranks' figures for the summary at the end.
+// Measures this rank's calls, and gives its figures in a form that merges with other ranks'.
 #pragma once
 
+#include "boot/wire.h"
 #include "core/call.h"
 #include "util/counter.h"
-#include <mpi.h>
 
-struct vb_comm;
-
+// These need all locks. Each thread's calls nest, and are told of during a pause too.
 void vb_stats_start(void);
-void vb_stats_enter(int64_t now);
-void vb_stats_leave(const struct vb_observation *call, int64_t start, int64_t end);
+void vb_stats_enter(const struct vb_observation *call);
+void vb_stats_leave(int64_t end);
+void vb_stats_pause(bool pauses);
+
 // Before MPI_T starts a gauge's peak afresh.
 void vb_stats_keep_peak(const struct vb_gauge *gauge);
-// Rank 0 prints. With no communicator, or a broken one, it has only its own figures.
-void vb_stats_report(struct vb_comm *all);
+
+// Stops measuring, and gives this rank's figures. With all locks, from any thread; calls that are
+// still open count up to now.
+struct vb_bytes vb_stats_close(void);
+
+// These two need no lock. Figures merge in any order, into a bounded size; empty ones are no
+// rank's.
+void vb_stats_merge(struct vb_bytes *into, struct vb_reader other);
+// On standard error. `ending` is NULL, or a sentence on why the job ended early.
+void vb_stats_print(struct vb_reader merged, const char *ending);

@@ -20,16 +20,6 @@ struct vb_time_text vb_time_text(double nanoseconds)
     return time;
 }
 
-const struct vb_figure *vb_stats_counter(const struct vb_stats *stats, const char *name)
-{
-    const struct vb_counter *counter = vb_counter_find(name);
-    vb_assert(counter);
-    size_t index = 0;
-    while (vb_counter_at(index) != counter)
-        index++;
-    return &stats->counters[index];
-}
-
 static double percent(double part, double whole)
 {
     return whole > 0 ? 100 * part / whole : 0;
@@ -42,26 +32,31 @@ static void print_spread(FILE *out, const struct vb_stats *stats, const struct v
             vb_time_text(time->most.value).text, time->most.rank);
 }
 
-static void print_totals(FILE *out, const struct vb_stats *stats)
+static void print_totals(FILE *out, const struct vb_stats *stats, const char *ending)
 {
     fprintf(out, "\nVerbatim statistics: %d rank%s on %d host%s, %s, %.0f%% of it in MPI\n",
             vb_boot.size, vb_boot.size == 1 ? "" : "s", vb_boot.host_count,
-            vb_boot.host_count == 1 ? "" : "s", vb_time_text(stats->elapsed->most.value).text,
-            percent(stats->inside->sum, stats->elapsed->sum));
-    if (stats->ranks < vb_boot.size)
-        fprintf(out, "These are rank 0's alone: the ranks did not all meet in MPI_Finalize.\n");
+            vb_boot.host_count == 1 ? "" : "s",
+            vb_time_text(stats->of_ranks->elapsed.most.value).text,
+            percent(stats->of_ranks->inside.sum, stats->of_ranks->elapsed.sum));
+    if (ending)
+        fprintf(out, "%s\n", ending);
+    if (stats->ranks == 1 && vb_boot.size > 1)
+        fprintf(out, "These figures are rank %d's alone.\n", stats->lowest_rank);
+    else if (stats->ranks < vb_boot.size)
+        fprintf(out, "These figures cover %d of the %d ranks.\n", stats->ranks, vb_boot.size);
     fprintf(out, "\n%-28s %11s %10s %9s %9s %6s %9s %6s\n", "Time of a rank", "calls", "bytes",
             "mean", "least", "rank", "most", "rank");
     fprintf(out, "%-51s", "outside MPI");
-    print_spread(out, stats, stats->outside);
+    print_spread(out, stats, &stats->of_ranks->outside);
     fprintf(out, "%-51s", "in MPI");
-    print_spread(out, stats, stats->inside);
+    print_spread(out, stats, &stats->of_ranks->inside);
 }
 
-static int by_time(const void *a, const void *b, void *times)
+static int by_time(const void *a, const void *b, void *functions)
 {
-    double first = ((const struct vb_figure *)times)[*(const int *)a].sum;
-    double second = ((const struct vb_figure *)times)[*(const int *)b].sum;
+    double first = ((const struct vb_function_figures *)functions)[*(const int *)a].time.sum;
+    double second = ((const struct vb_function_figures *)functions)[*(const int *)b].time.sum;
     return (first < second) - (first > second);
 }
 
@@ -69,20 +64,20 @@ static void print_calls(FILE *out, const struct vb_stats *stats)
 {
     int *used = vb_alloc(vb_call_count() * sizeof *used), count = 0;
     for (int function = 0; function < vb_call_count(); function++)
-        if (stats->calls[function].sum > 0)
+        if (stats->functions[function].calls.sum > 0)
             used[count++] = function;
-    qsort_r(used, count, sizeof *used, by_time, (void *)stats->times);
+    qsort_r(used, count, sizeof *used, by_time, stats->functions);
     double other_calls = 0, other_time = 0;
     for (int place = 0; place < count; place++) {
         int function = used[place];
-        uint64_t bytes = (uint64_t)stats->bytes[function].sum;
+        uint64_t bytes = (uint64_t)stats->functions[function].bytes.sum;
         if (place < CALLS_SHOWN) {
-            fprintf(out, "  %-26s %11.0f %10s", vb_call_name(function), stats->calls[function].sum,
-                    bytes ? vb_size_text(bytes).text : "");
-            print_spread(out, stats, &stats->times[function]);
+            fprintf(out, "  %-26s %11.0f %10s", vb_call_name(function),
+                    stats->functions[function].calls.sum, bytes ? vb_size_text(bytes).text : "");
+            print_spread(out, stats, &stats->functions[function].time);
         } else {
-            other_calls += stats->calls[function].sum;
-            other_time += stats->times[function].sum;
+            other_calls += stats->functions[function].calls.sum;
+            other_time += stats->functions[function].time.sum;
         }
     }
     if (other_calls > 0)
@@ -95,9 +90,9 @@ static void print_sizes(FILE *out, const struct vb_stats *stats)
 {
     bool has_heading = false;
     for (int index = 0; index < VB_SIZE_CLASSES; index++) {
-        double sends = stats->sizes[VB_SENDS][index].sum;
-        double collectives = stats->sizes[VB_COLLECTIVES][index].sum;
-        double one_sided = stats->sizes[VB_ONE_SIDED][index].sum;
+        double sends = stats->of_ranks->sizes[VB_SENDS][index].sum;
+        double collectives = stats->of_ranks->sizes[VB_COLLECTIVES][index].sum;
+        double one_sided = stats->of_ranks->sizes[VB_ONE_SIDED][index].sum;
         if (sends + collectives + one_sided == 0)
             continue;
         if (!has_heading)
@@ -164,9 +159,9 @@ static void print_counters(FILE *out, const struct vb_stats *stats)
     }
 }
 
-void vb_summary_print(FILE *out, const struct vb_stats *stats)
+void vb_summary_print(FILE *out, const struct vb_stats *stats, const char *ending)
 {
-    print_totals(out, stats);
+    print_totals(out, stats, ending);
     print_calls(out, stats);
     print_sizes(out, stats);
     print_protocols(out, stats);

@@ -1,14 +1,12 @@
 #include "mpit/trace.h"
 #include "core/comm.h"
 #include "generated/calls.h"
-#include "mpit/mpit.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include "util/setting.h"
 #include <errno.h>
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,14 +25,6 @@ static const char *spool_folder;
 static struct vb_trace_record *held;
 static int64_t held_count;
 static struct vb_trace_totals totals; // Its `records` are those in the spool.
-static _Atomic bool is_paused;
-
-int vb_pcontrol(int level)
-{
-    if (level == 0 || level == 1)
-        atomic_store_explicit(&is_paused, level == 0, memory_order_relaxed);
-    return MPI_SUCCESS;
-}
 
 bool vb_trace_start(void)
 {
@@ -85,8 +75,6 @@ static bool repeats(const struct vb_trace_record *last, const struct vb_trace_re
 
 void vb_trace_add(const struct vb_observation *call, int64_t start, int64_t end, int error)
 {
-    if (atomic_load_explicit(&is_paused, memory_order_relaxed))
-        return;
     bool has_comm = call->owner && call->owner->kind == VB_KIND_COMM;
     struct vb_trace_record record = {
         .start = start,

@@ -19,6 +19,7 @@ check_output '^Verbatim statistics: 2 ranks on '"$hosts"', [0-9.]+ [um]?s, [0-9]
     '^  up to 1 KiB +10 +0 +0$' "^  $TEST_PLACE +eager " \
     '^  p2p_posted_queue_peak +[0-9]+ +40 +1$'
 check_equal "$(grep -c '^Verbatim statistics' <<<"$output")" 1
+check_no_output MPI_Barrier # MPI_Pcontrol leaves it out.
 advice
 check_no_output 'Unexpected|cache|refused|credits|packed|loses'
 
@@ -46,7 +47,7 @@ VERBATIM_STATS=1 check_ok mpirun -n 2 known session
 check_output "rank 0's alone" '^  MPI_Ssend +10 '
 
 check_status 0 mpirun -n 3 --with-ft --stats known die
-check_output "rank 0's alone"
+check_output "cover 2 of the 3 ranks"
 
 check_ok mpirun -n 2 known
 check_equal "$output" ""

@@ -53,6 +53,9 @@ AS_IF([test -n "$vb_lacking"], [AC_MSG_ERROR(
 
 VB_NEED([hwloc.h], [hwloc], [hwloc_topology_set_components],
         [libhwloc-dev], [hwloc-devel], [HWLOC_LIBS])
+VB_NEED([elfutils/libdwfl.h], [dw], [dwfl_attach_state], [libdw-dev], [elfutils-devel], [DW_LIBS])
+AC_CHECK_LIB([stdc++], [__cxa_demangle], [:], [AC_MSG_ERROR(
+    [libstdc++ is missing. Install the package g++ (Debian, Ubuntu) or gcc-c++ (RHEL, SUSE).])])
 VB_NEED([slurm/pmi2.h], [pmi2], [PMI2_Init], [libpmi2-0-dev], [slurm-devel], [PMI2_LIBS])
 m4_include([src/boot/configure.m4])
 

@@ -19,6 +19,7 @@ Source0:        %{name}-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64
 
 BuildRequires:  gcc gcc-c++ gcc-gfortran make pkgconfig
+BuildRequires:  elfutils-devel
 BuildRequires:  hwloc-devel >= 2.1
 BuildRequires:  pmix-devel
 BuildRequires:  rdma-core-devel >= 35

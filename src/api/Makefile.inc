@@ -125,7 +125,7 @@ API_SOURCES = \
 sharedexecdir = $(libdir)
 sharedexec_PROGRAMS = lib/libmpi_abi.so.1
 # It stays loaded after dlclose, since threads and callbacks of ours outlive MPI_Finalize.
-AS_SHARED = -shared -Wl,-z,nodelete -Wl,-soname,$(@F) \
+AS_SHARED = -shared -static-libgcc -Wl,-z,nodelete -Wl,-soname,$(@F) \
 	$(addprefix -Wl$(comma)--version-script=,$(filter %.map,$^))
 BESIDE_OTHERS = -Wl,--no-as-needed -Wl,-rpath,'$$ORIGIN'
 comma = ,

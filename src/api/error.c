@@ -4,6 +4,8 @@
 #include "api/error.h"
 #include "api/bindings.h"
 #include "api/error_classes.h"
+#include "boot/boot.h"
+#include "boot/crash.h"
 #include "core/call.h"
 #include "generated/errors.h"
 #include "util/diagnostic.h"
@@ -115,9 +117,13 @@ int vb_error_raise(struct vb_errhandler *handler, void *handle, int code)
     char text[2 * VB_DIAGNOSTIC_MAX] = "";
     write_text(code, text, sizeof text);
     if (detail_of(code))
-        vb_die("%s", text);
-    vb_die("%s: error code %d%s%s", vb_call_name(vb_current_call()), vb_abi_code(code),
-           *text ? ": " : "", text);
+        vb_warn("%s", text);
+    else
+        vb_warn("%s: error code %d%s%s", vb_call_name(vb_current_call()), vb_abi_code(code),
+                *text ? ": " : "", text);
+    if (vb_error_class(code) != MPIX_ERR_PROC_FAILED) // The stack to see is another rank's.
+        vb_crash_show_stack();
+    vb_boot_abort(1);
 }
 
 static int fail_unknown(int code)

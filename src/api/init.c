@@ -2,6 +2,7 @@
 // unlocked ones at any time, whatever the thread level.
 #include "api/call.h"
 #include "boot/boot.h"
+#include "boot/crash.h"
 #include "comm/session.h"
 #include "config.h"
 #include "generated/calls.h"
@@ -39,6 +40,7 @@ int vb_api_abort(MPI_Comm comm VB_UNUSED, int errorcode)
 {
     fflush(NULL);
     vb_warn("the program called MPI_Abort with error code %d.", errorcode);
+    vb_crash_show_stack();
     vb_boot_abort(errorcode);
 }
 

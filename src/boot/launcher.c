@@ -64,14 +64,6 @@ bool vb_rank_is_taken(void)
            strtoull(text, NULL, 16) == hash_of_launch();
 }
 
-sigset_t vb_block_signals(void)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    return before;
-}
-
 // Our mpirun sets Open MPI's variables too, and one of Hydra's that Open MPI does not.
 static bool is_only_for_scripts(const char *variable)
 {

@@ -4,6 +4,7 @@
 #include "boot/common.h"
 #include "boot/directory.h"
 #include "boot/host_map.h"
+#include "util/thread.h"
 #include <signal.h>
 
 struct vb_launcher {
@@ -40,10 +41,6 @@ VB_EXTERN uint64_t vb_launcher_requests;
 
 // A rank's address as text, or NULL and why there is none.
 void vb_directory_answer(int rank, const char *address, const char *failure);
-
-// For a short call into a library that a signal would disturb, or that starts threads. Returns the
-// mask to put back.
-sigset_t vb_block_signals(void);
 
 // Whether PMIx can be used here, else false with vb_failure().
 bool vb_pmix_load(void);

@@ -32,6 +32,11 @@ bool vb_mpirun_is_open(void)
     return channel.fd >= 0;
 }
 
+int vb_mpirun_fd(void)
+{
+    return channel.fd;
+}
+
 void vb_mpirun_send(struct vb_bytes *message)
 {
     vb_wire_end(message);

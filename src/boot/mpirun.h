@@ -7,7 +7,7 @@
 #define VB_MPIRUN_VARIABLE "MPIRUN_LINE_FD"
 
 // Changes with any message here or in tools/mpirun/protocol.h.
-#define VB_MPIRUN_VERSION 5
+#define VB_MPIRUN_VERSION 6
 
 enum vb_mpirun_kind {
     // To the rank.
@@ -32,6 +32,7 @@ enum vb_mpirun_kind {
     VB_MPIRUN_OWNS_FILE, // path, whether it is to be removed when the rank ends
     VB_MPIRUN_PUBLISH,   // address
     VB_MPIRUN_ASK,       // rank
+    VB_MPIRUN_STACK,     // what has happened, the stack
 
     // On the rank's inherited socket.
     VB_MPIRUN_CANNOT_START, // exit code, cause; sent in place of exec
@@ -48,6 +49,7 @@ enum vb_mpirun_kind {
 void vb_mpirun_adopt(int fd);
 
 bool vb_mpirun_is_open(void);
+int vb_mpirun_fd(void);
 
 // Ends, sends and frees the message. Without a control channel it is dropped.
 void vb_mpirun_send(struct vb_bytes *message);

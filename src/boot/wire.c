@@ -43,6 +43,14 @@ void vb_bytes_print(struct vb_bytes *buffer, const char *format, ...)
     buffer->end += size;
 }
 
+void vb_bytes_print_indented(struct vb_bytes *buffer, const char *indent, const char *lines)
+{
+    for (size_t length; *lines; lines += length + (lines[length] != '\0')) {
+        length = strcspn(lines, "\n");
+        vb_bytes_print(buffer, "%s%.*s\n", indent, (int)length, lines);
+    }
+}
+
 void vb_bytes_consume(struct vb_bytes *buffer, size_t size)
 {
     buffer->start += size;

@@ -24,6 +24,7 @@ static inline char *vb_bytes_front(const struct vb_bytes *buffer)
 
 void vb_bytes_append(struct vb_bytes *buffer, const void *bytes, size_t size);
 void vb_bytes_print(struct vb_bytes *buffer, const char *format, ...) VB_PRINTF(2, 3);
+void vb_bytes_print_indented(struct vb_bytes *buffer, const char *indent, const char *lines);
 void vb_bytes_consume(struct vb_bytes *buffer, size_t size);
 void vb_bytes_free(struct vb_bytes *buffer);
 

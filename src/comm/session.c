@@ -1,5 +1,6 @@
 #include "comm/session.h"
 #include "boot/boot.h"
+#include "boot/crash.h"
 #include "boot/directory.h"
 #include "boot/names.h"
 #include "boot/spawn.h"
@@ -77,6 +78,7 @@ static int start_runtime(void)
         return MPI_ERR_OTHER;
     if (has_started)
         return vb_p2p_start();
+    vb_crash_watch();
     if (vb_boot.rank == 0)
         vb_settings_warn_of_unknown();
     char size[16];

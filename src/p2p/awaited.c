@@ -11,6 +11,33 @@
 struct vb_peer vb_any_peer;
 _Atomic int vb_sleeping_call;
 
+static pthread_mutex_t blocked_mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct vb_list blocked_threads = VB_LIST_INIT(blocked_threads);
+static _Thread_local struct blocked_thread {
+    struct vb_list link;
+    int function;
+    struct vb_blocked_call call;
+} own_thread;
+
+void vb_blocked_call_begin(struct vb_blocked_call call)
+{
+    pthread_mutex_lock(&blocked_mutex);
+    if (!own_thread.link.next)
+        vb_list_append(&blocked_threads, &own_thread.link);
+    own_thread.function = vb_current_call();
+    own_thread.call = call;
+    pthread_mutex_unlock(&blocked_mutex);
+}
+
+void vb_blocked_call_end(void)
+{
+    pthread_mutex_lock(&blocked_mutex);
+    if (own_thread.link.next)
+        vb_list_remove(&own_thread.link);
+    own_thread.link.next = NULL;
+    pthread_mutex_unlock(&blocked_mutex);
+}
+
 typedef void peer_visitor(struct vb_peer *peer, void *context);
 
 // A wildcard receive is visited as NULL.

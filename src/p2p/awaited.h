@@ -15,4 +15,19 @@ VB_EXTERN _Atomic int vb_sleeping_call;
 bool vb_probe_awaited_peers(struct vb_peer *also);
 
 struct vb_report;
+struct vb_request;
+typedef void vb_explainer(const void *subject, struct vb_report *report);
+
+// What a thread waits for. Any of it may be NULL.
+struct vb_blocked_call {
+    struct vb_peer *peer;
+    const struct vb_request *request;
+    vb_explainer *explain; // Tells a report on a hung job what those two do not.
+    const void *subject;
+};
+
+// Around a wait of this thread's that takes long. A second beginning replaces the first.
+void vb_blocked_call_begin(struct vb_blocked_call call);
+void vb_blocked_call_end(void);
+
 void vb_describe_awaited(struct vb_report *report);

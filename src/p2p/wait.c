@@ -49,6 +49,12 @@ static _Thread_local struct {
     int yields_left; // Quick ones, until this thread spins without yielding again.
 } sharing;
 
+// This thread's wait, once its spins are over. Apart from the waiter, which every wait must clear.
+static _Thread_local struct {
+    const struct vb_waiter *waiter;
+    int64_t since, last_step, next_probe;
+} idle;
+
 VB_ENDPOINT_COUNTER(
     waited, "p2p_wait_time", VB_NANOSECONDS,
     "Time in blocked calls with nothing arriving, not counting each wait's first spins.");
@@ -144,6 +150,10 @@ static void note_long_wait(struct vb_waiter *waiter)
 void vb_wait_end_slowly(const struct vb_waiter *waiter)
 {
     vb_poller_resign();
+    if (idle.waiter == waiter) {
+        idle.waiter = NULL;
+        vb_blocked_call_end();
+    }
     if (waiter->counted)
         atomic_fetch_sub(waiter->sleepers, 1);
     if (!waiter->is_long)
@@ -186,24 +196,30 @@ VB_NOINLINE static void idle_step(struct vb_endpoint *endpoint, struct vb_waiter
                                   uint32_t idle_steps)
 {
     int64_t now = vb_now();
-    if (idle_steps == 0 || !waiter->idled_at)
-        waiter->idle_since = waiter->idled_at = now;
+    if (idle_steps == 0 || idle.waiter != waiter)
+        idle.since = idle.last_step = now;
+    if (idle.waiter != waiter) { // A callback may have waited within this wait.
+        idle.waiter = waiter;
+        idle.next_probe = 0;
+        vb_blocked_call_begin((struct vb_blocked_call){waiter->peer, waiter->request,
+                                                       waiter->explain, waiter->subject});
+    }
     if (vb_boot.oversubscribed && vb_spin_limit) // A spawn has brought more ranks.
         vb_wait_start();
-    waited[endpoint->index].value += now - waiter->idled_at;
-    waiter->idled_at = now;
+    waited[endpoint->index].value += now - idle.last_step;
+    idle.last_step = now;
     waiter->is_slow = true;
-    if (probe_if_due(now, &waiter->next_probe, waiter->peer))
+    if (probe_if_due(now, &idle.next_probe, waiter->peer))
         return;
     bool has_threads = vb_is_threaded();
-    if ((has_threads && !vb_poller_claim()) || now - waiter->idle_since >= sleep_after ||
+    if ((has_threads && !vb_poller_claim()) || now - idle.since >= sleep_after ||
         sharing.sleeps_left || vb_boot.is_fetching) {
-        sleep_step(endpoint, waiter, now - waiter->idle_since);
+        sleep_step(endpoint, waiter, now - idle.since);
         int64_t woken_at = vb_now();
         waited[endpoint->index].value += woken_at - now;
-        waiter->idled_at = woken_at;
+        idle.last_step = woken_at;
     } else if (has_threads && vb_progress_on(vb_awaited_endpoints() & ~vb_bit_of(endpoint))) {
-        waiter->idle_since = now;
+        idle.since = now;
     } else if (idle_steps % SERVE_EVERY != (vb_spin_limit ? 0 : SERVE_EVERY - 1) ||
                !vb_serve_events()) {
         yield(now);

@@ -15,6 +15,9 @@ struct vb_waiter {
     _Atomic uint32_t *sleepers;
     // Optional: the one request that it waits for, so that others do not end its sleep.
     const struct vb_request *request;
+    // Optional, as in struct vb_blocked_call.
+    vb_explainer *explain;
+    const void *subject;
     vb_endpoint_set also; // Further endpoints that it depends on.
 
     uint32_t idle_rounds;
@@ -22,7 +25,6 @@ struct vb_waiter {
     uint8_t busy_rounds;
     bool is_slow; // Its end has something to undo.
     bool counted, is_long;
-    int64_t idle_since, idled_at, next_probe;
 };
 
 static inline vb_endpoint_set vb_endpoints_of(const struct vb_request *request)

@@ -61,6 +61,7 @@ bin_mpirun_LDADD = libcore.a $(HWLOC_LIBS)
 bin_mpirun_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR='"$(libdir)"'
 
 include src/tools/info/Makefile.inc
+include src/tools/stack/Makefile.inc
 
 noinst_DATA += bin/mpiexec
 CLEANFILES += bin/mpiexec

@@ -1,4 +1,5 @@
 libcore_a_SOURCES += \
+	src/util/call_site.c src/util/call_site.h \
 	src/util/clock.h \
 	src/util/compiler.h \
 	src/util/copy.c src/util/copy.h \
@@ -25,6 +26,7 @@ libcore_a_SOURCES += \
 	src/util/setting_rules.c src/util/setting_rules.h \
 	src/util/setting_value.c \
 	src/util/sleep.c src/util/sleep.h \
+	src/util/stack_tool.c src/util/stack_tool.h \
 	src/util/sysfs.c src/util/sysfs.h \
 	src/util/tcp_port.c src/util/tcp_port.h \
 	src/util/thread.c src/util/thread.h \

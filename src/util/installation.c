@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <link.h>
 #include <string.h>
+#include <unistd.h>
 
 static const struct vb_layout configured = {CONFIGURED_PREFIX, CONFIGURED_BINDIR, CONFIGURED_LIBDIR,
                                             CONFIGURED_SYSCONFDIR};
@@ -90,4 +91,16 @@ char *vb_installation_file(const char *name)
     char *prefix = vb_installation_prefix(), *path = vb_layout_file(&configured, prefix, name);
     free(prefix);
     return path;
+}
+
+char *vb_installation_library_file(const char *name)
+{
+    char *prefix = vb_installation_prefix();
+    const char *folder = below(configured.prefix, configured.libdir);
+    char *path = vb_format("%s%s/%s", folder ? prefix : "", folder ?: configured.libdir, name);
+    char *built = vb_format("%s/lib/%s", prefix, name); // As in a build tree.
+    bool is_built = access(built, F_OK) == 0;
+    free(prefix);
+    free(is_built ? path : built);
+    return is_built ? built : path;
 }

@@ -8,6 +8,9 @@ char *vb_installation_prefix(void);
 // another, and /etc for a prefix of /usr.
 char *vb_installation_file(const char *name);
 
+// The path of a file in the folder of its libraries.
+char *vb_installation_library_file(const char *name);
+
 struct vb_layout {
     const char *prefix, *bindir, *libdir, *sysconfdir;
 };

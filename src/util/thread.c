@@ -5,11 +5,17 @@
 
 _Atomic unsigned vb_locking_threads;
 
-bool vb_thread_start(pthread_t *thread, const char *name, void *(*body)(void *), void *argument)
+sigset_t vb_block_signals(void)
 {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    return before;
+}
+
+bool vb_thread_start(pthread_t *thread, const char *name, void *(*body)(void *), void *argument)
+{
+    sigset_t before = vb_block_signals();
     int error = pthread_create(thread, NULL, body, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)

@@ -33,7 +33,8 @@ struct rank {
     struct host *host;
     int number;
     bool has_published, has_entered_init, in_use, has_used, has_ended;
-    bool awaits_restart; // In its next MPI program.
+    bool awaits_restart;  // In its next MPI program.
+    bool has_given_stack; // As it crashed.
     struct output_file *files[2];
     bool is_asked; // For its report.
     struct hang_report *report;
@@ -95,6 +96,7 @@ struct job *job_start_spawned(struct command *commands, int count, const char *p
 void failure_judge_exit(struct rank *rank, int status);
 void failure_judge_next_program(struct rank *rank);
 void failure_abort(struct rank *rank, int exit_code);
+void failure_show_stack(struct rank *rank, const char *event, const char *stack);
 void failure_to_start(struct rank *rank, int exit_code, const char *cause);
 void failure_of_host(struct host *host, const char *cause);
 void failure_check_stragglers(struct job *job);
@@ -113,6 +115,7 @@ void output_files_close(void);
 void output_show(struct rank *rank, int fd, const char *bytes, size_t size);
 void output_give_credit(struct host *host, size_t bytes);
 void say(const char *format, ...) VB_PRINTF(1, 2);
+void say_indented(const char *lines); // They go on from the last say().
 bool output_is_pending(void);
 
 // output_lines.c

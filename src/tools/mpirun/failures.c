@@ -1,5 +1,6 @@
 // What it means when a rank or a host ends, and the one line that says so.
 #include "tools/mpirun/controller.h"
+#include "tools/mpirun/store.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include <signal.h>
@@ -8,6 +9,8 @@
 
 // A rank that fails after MPI_Finalize holds nobody up, and the others may be writing results.
 #define TIME_TO_FINISH (2 * VB_SECOND)
+
+enum { MOST_STACKS = 8 };
 
 static int late_exit_code;      // Of the first such rank.
 static int tolerated_exit_code; // Of the first rank that the job went on without.
@@ -52,7 +55,7 @@ static void tell_survivors(const struct rank *rank, int exit_code, const char *c
     ranks_tell_all(&message);
 }
 
-static const char *advice_for(int signal)
+static const char *advice_for(const struct rank *rank, int signal)
 {
     switch (signal) {
     case SIGKILL:
@@ -62,7 +65,9 @@ static const char *advice_for(int signal)
     case SIGBUS:
     case SIGFPE:
     case SIGABRT:
-        return " To see where, set \"ulimit -c unlimited\" and open the core file in gdb.";
+        return rank->has_given_stack
+                   ? ""
+                   : " To see where, set \"ulimit -c unlimited\" and open the core file in gdb.";
     case SIGILL:
         return " The program may have been compiled for a newer processor.";
     default:
@@ -117,7 +122,7 @@ static void judge_failure(struct rank *rank, int status)
     char *cause = killed ? vb_format("was killed by signal %d (%s)", signal, strsignal(signal))
                   : code ? vb_format("exited with code %d", code)
                          : vb_format("exited without calling MPI_Finalize");
-    const char *advice = killed ? advice_for(signal) : "";
+    const char *advice = killed ? advice_for(rank, signal) : "";
     code = code ? code : 1;
     if (!killed && rank->has_used && !rank->in_use) {
         fail_late(rank, code, cause);
@@ -176,6 +181,18 @@ void failure_abort(struct rank *rank, int exit_code)
 {
     fail_job(rank->job, exit_code,
              vb_format("%s aborted the job with code %d.", rank_text(rank).text, exit_code));
+}
+
+// All ranks may crash at once, and most of them alike.
+void failure_show_stack(struct rank *rank, const char *event, const char *stack)
+{
+    static struct vb_map shown;
+    rank->has_given_stack = true;
+    if (jobs_are_ending() || shown.count == MOST_STACKS || store_get(&shown, stack))
+        return;
+    store_put(&shown, stack, "");
+    say("%s %s in:", rank_text(rank).text, event);
+    say_indented(stack);
 }
 
 void failure_to_start(struct rank *rank, int exit_code, const char *cause)

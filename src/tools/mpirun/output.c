@@ -135,3 +135,11 @@ void say(const char *format, ...)
     free(line);
     free(text);
 }
+
+void say_indented(const char *lines)
+{
+    struct vb_bytes text = {0};
+    vb_bytes_print_indented(&text, "    ", lines);
+    add_piece(STDERR_FILENO, NULL, vb_bytes_text(&text), vb_bytes_size(&text));
+    vb_bytes_free(&text);
+}

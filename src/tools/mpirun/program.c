@@ -49,7 +49,8 @@ static void handle_control(struct child *child, struct vb_reader whole)
     } else {
         if (kind == VB_MPIRUN_IN_USE)
             child->uses_mpi = vb_wire_get(&message);
-        if (kind == VB_MPIRUN_ABORT) // What it printed explains, and should come first.
+        // What it printed explains, and should come first.
+        if (kind == VB_MPIRUN_ABORT || kind == VB_MPIRUN_STACK)
             relay_drain(child);
         report(child, FROM_CONTROL, whole,
                kind == VB_MPIRUN_IN_USE || kind == VB_MPIRUN_REPORT ? MAY_WAIT : AT_ONCE);

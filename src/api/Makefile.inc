@@ -108,6 +108,7 @@ API_SOURCES = \
 	src/api/init.c \
 	src/api/lengths.h src/api/locks.h \
 	src/api/op.c \
+	src/api/origin.c src/api/origin.h \
 	src/api/pack.c src/api/pack.h \
 	src/api/process.c \
 	src/api/requests.c \

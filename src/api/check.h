@@ -4,6 +4,7 @@
 
 #include "api/call.h"
 #include "api/locks.h"
+#include "api/origin.h"
 #include "core/comm.h"
 #include "core/topology.h"
 #include "dt/op.h"

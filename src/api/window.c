@@ -72,7 +72,7 @@ int vb_api_win_shared_query(struct vb_win *win, int rank, MPI_Aint *size, int64_
 
 int vb_api_win_get_name(struct vb_win *win, char *name, int *length)
 {
-    const char *text = !win ? "MPI_WIN_NULL" : win->name ? win->name : "";
+    const char *text = !win ? "MPI_WIN_NULL" : win->comm->name ?: "";
     *length = snprintf(name, MPI_MAX_OBJECT_NAME, "%s", text);
     return MPI_SUCCESS;
 }

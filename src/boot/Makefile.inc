@@ -19,7 +19,7 @@ libcore_a_SOURCES += \
 	src/boot/pmi2.c \
 	src/boot/pmix.c \
 	src/boot/rank_mark.c src/boot/rank_mark.h \
-	src/boot/report.c \
+	src/boot/report.c src/boot/report.h \
 	src/boot/spawn.c src/boot/spawn.h \
 	src/boot/transport_table.h \
 	src/boot/trust.c src/boot/trust.h \

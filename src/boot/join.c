@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -163,6 +164,7 @@ static bool start(void)
     if (agent < 0)
         return false;
     vb_boot.launcher_pid = vb_socket_peer(agent).pid;
+    prctl(PR_SET_PTRACER, vb_boot.launcher_pid); // Under Yama, for our stack in a hang report.
     bool is_sent = send_sockets(agent, sockets);
     close(agent);
     if (!is_sent)

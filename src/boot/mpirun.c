@@ -2,6 +2,7 @@
 #include "boot/boot.h"
 #include "boot/events.h"
 #include "boot/launcher.h"
+#include "boot/report.h"
 #include "util/diagnostic.h"
 #include "util/lock.h"
 #include "util/map.h"

@@ -25,7 +25,7 @@ enum vb_mpirun_kind {
     // From the rank.
     VB_MPIRUN_IN_USE, // whether MPI is
     VB_MPIRUN_ABORT,  // exit code; also to a process that started its own mpirun
-    VB_MPIRUN_REPORT, // call, lines, any source, count, the names of that many awaited peers
+    VB_MPIRUN_REPORT, // as in boot/report.h
     // ticket, only here, port, directory, count, that many commands: processes, program, arguments,
     // wdir, path, host, hostfile
     VB_MPIRUN_SPAWN,
@@ -65,7 +65,3 @@ bool vb_mpirun_spawn(struct vb_bytes *request, int64_t ticket, uint64_t *job);
 
 // Tells an mpirun that this process started that nothing more will come.
 void vb_mpirun_hang_up(void);
-
-// The message VB_MPIRUN_REPORT.
-struct vb_report;
-struct vb_bytes vb_report_make(void (*describe)(struct vb_report *report));

@@ -1,43 +1,36 @@
-// This rank's part of mpirun's report on a hung job.
+#include "boot/report.h"
 #include "boot/directory.h"
-#include "boot/events.h"
 #include "boot/mpirun.h"
-#include "util/map.h"
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { MOST_LINES = 12 };
+enum { MOST_LINES = 8 };
 
-struct vb_report {
-    const char *call;
-    bool any_source;
-    struct vb_map awaited;
-    struct vb_bytes names, lines;
-    int line_count;
-};
-
-void vb_report_call(struct vb_report *report, const char *name)
+void vb_report_item(struct vb_report *report, enum vb_report_item item, uint64_t first,
+                    int64_t second)
 {
-    report->call = name;
+    vb_wire_put(&report->items, item);
+    vb_wire_put(&report->items, (int64_t)first);
+    vb_wire_put(&report->items, second);
 }
 
-void vb_report_awaits(struct vb_report *report, int id)
+void vb_report_peer(struct vb_report *report, int id)
 {
-    report->any_source |= id < 0;
-    if (id < 0 || vb_map_get(&report->awaited, vb_key((uint64_t)id)))
+    enum vb_report_item item = report->lists_alternatives ? VB_NEEDS_ONE_OF : VB_NEEDS_RANK;
+    struct vb_key key = {item, (uint64_t)id};
+    if (vb_map_get(&report->peers, key))
         return;
-    vb_map_put(&report->awaited, vb_key((uint64_t)id), report);
+    vb_map_put(&report->peers, key, report);
     struct vb_name name = vb_directory_name(id);
-    vb_wire_put(&report->names, (int64_t)name.job);
-    vb_wire_put(&report->names, name.rank);
-    vb_wire_put(&report->names, name.job_size);
+    vb_report_item(report, item, name.job, name.rank);
 }
 
 void vb_report_line(struct vb_report *report, const char *format, ...)
 {
     if (report->line_count++ >= MOST_LINES)
         return;
-    char line[256];
+    char line[2 * PATH_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
@@ -54,12 +47,17 @@ struct vb_bytes vb_report_make(void (*describe)(struct vb_report *report))
         vb_bytes_print(&report.lines, "and %d more\n", report.line_count - MOST_LINES);
     struct vb_bytes message = vb_wire_begin(VB_MPIRUN_REPORT);
     vb_wire_put_text(&message, report.call);
+    vb_wire_put(&message, report.kind);
+    vb_wire_put(&message, (int64_t)report.context);
+    vb_wire_put_text(&message, vb_bytes_text(&report.object));
+    vb_wire_put_text(&message, report.awaited);
     vb_wire_put_text(&message, vb_bytes_text(&report.lines));
-    vb_wire_put(&message, report.any_source);
-    vb_wire_put(&message, (int64_t)report.awaited.count);
-    vb_bytes_append(&message, vb_bytes_front(&report.names), vb_bytes_size(&report.names));
-    vb_map_clear(&report.awaited);
-    vb_bytes_free(&report.names);
+    vb_wire_put(&message, report.waited);
+    vb_wire_put(&message, report.has_threads);
+    vb_bytes_append(&message, vb_bytes_front(&report.items), vb_bytes_size(&report.items));
+    vb_map_clear(&report.peers);
+    vb_bytes_free(&report.object);
+    vb_bytes_free(&report.items);
     vb_bytes_free(&report.lines);
     return message;
 }

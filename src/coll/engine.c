@@ -1,6 +1,7 @@
 #include "coll/engine.h"
 #include "coll/shared_algorithms.h"
 #include "core/status.h"
+#include "p2p/explain.h"
 #include "p2p/receive.h"
 #include "p2p/send.h"
 
@@ -293,7 +294,8 @@ int vb_exec_run(struct vb_execution *exec)
     while (vb_exec_advance(exec, true) != VB_EXEC_DONE) {
         int awaited = exec->completed;
         VB_WAIT_UNTIL(exec->active.comm->endpoint, test_messages(exec) || exec->completed > awaited,
-                      .peer = peer_of(exec, &exec->schedule.steps[awaited]));
+                      .peer = peer_of(exec, &exec->schedule.steps[awaited]),
+                      .explain = vb_explain_collective, .subject = exec->active.comm);
     }
     vb_end_burst();
     return vb_exec_outcome(exec);

@@ -1,5 +1,6 @@
 #include "coll/shared.h"
 #include "coll/errors.h"
+#include "p2p/explain.h"
 #include "shm/shm.h"
 
 // A writer has no fence between its store and its look for sleepers, so its store may still be on
@@ -64,7 +65,9 @@ bool vb_shared_wait(struct vb_shared_coll *shared, int member, const _Atomic uin
                     uint64_t value)
 {
     struct vb_waiter waiter = {.peer = vb_shared_peer(shared, member),
-                               .sleepers = &shared->head->members[member].sleepers};
+                               .sleepers = &shared->head->members[member].sleepers,
+                               .explain = vb_explain_collective,
+                               .subject = shared->active.comm};
     bool was_active = shared->active.is_open, announced = false;
     if (!was_active)
         vb_active_begin(&shared->active);

@@ -1,5 +1,6 @@
 // Gives one host's ranks of a communicator their segment.
 #include "coll/state.h"
+#include "p2p/explain.h"
 #include "util/setting.h"
 
 // The numbers of VB_SEQUENCE_SEGMENT.
@@ -70,7 +71,7 @@ static bool share_segment(struct vb_shared_coll *shared, struct vb_team team, bo
     VB_WAIT_UNTIL(comm->endpoint,
                   is_leader || vb_segment_is_offered(leader, token_of(shared)) || leader->failure ||
                       comm->revoked,
-                  .peer = leader);
+                  .peer = leader, .explain = vb_explain_collective, .subject = comm);
     return agree(comm, team, ALL_HAVE_MAPPED, is_leader || take_segment(shared));
 }
 

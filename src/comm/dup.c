@@ -106,16 +106,10 @@ int vb_comm_dup_with_hints(struct vb_comm *comm, const struct vb_info *hints, st
     return error ? error : copy_hints_and_attributes(comm, hints, made);
 }
 
-static void destroy_request(struct vb_request *request)
+void vb_comm_request_destroy(struct vb_request *request)
 {
     vb_comm_release((struct vb_comm *)request->owner);
     free(request);
-}
-
-void vb_comm_request_init(struct vb_request *request, struct vb_comm *comm)
-{
-    static const struct vb_request_kind kind = {.destroy = destroy_request};
-    vb_request_init(request, &kind, comm->endpoint, &vb_comm_retain(comm)->object);
 }
 
 struct idup {
@@ -157,7 +151,8 @@ int vb_comm_idup(struct vb_comm *comm, const struct vb_info *hints, struct vb_co
 {
     *made = new_copy(comm);
     struct idup *idup = VB_NEW(struct idup);
-    vb_comm_request_init(&idup->request, comm);
+    static const struct vb_request_kind kind = {.destroy = vb_comm_request_destroy};
+    vb_request_init(&idup->request, &kind, comm->endpoint, &vb_comm_retain(comm)->object);
     idup->copy = vb_comm_retain(*made);
     idup->sharing = start_sharing(comm, false);
     idup->unfinished = 1 + comm->is_inter;

@@ -56,8 +56,8 @@ int vb_comm_share_context(struct vb_comm *comm, uint64_t *context);
 struct vb_comm *vb_comm_derive(const struct vb_comm *parent, struct vb_group *group,
                                struct vb_group *remote, uint64_t context);
 
-// For this folder: the start of a request that works on a communicator. Its memory is malloc's.
-void vb_comm_request_init(struct vb_request *request, struct vb_comm *comm);
+// For this folder: the end of a request that holds its communicator. Its memory is malloc's.
+void vb_comm_request_destroy(struct vb_request *request);
 
 // Collective over a new communicator: spreads its tags over endpoints, if all members assert that
 // they never receive with MPI_ANY_TAG.

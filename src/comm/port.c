@@ -6,6 +6,7 @@
 #include "boot/common.h"
 #include "boot/trust.h"
 #include "comm/packets.h"
+#include "p2p/explain.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
 #include "util/clock.h"
@@ -185,9 +186,11 @@ struct vb_contact vb_port_accept(const char *name, int expected, struct vb_comm 
     struct vb_key port;
     int error = find_own_port(name, &port);
     while (!error) {
-        VB_WAIT_UNTIL(comm->endpoint, (error = accept_error(
-                                           port, vb_waiter.peer = peer_to_watch(expected), comm)) ||
-                                          !vb_list_is_empty(vb_map_get(&vb_open_ports, port)));
+        VB_WAIT_UNTIL(
+            comm->endpoint,
+            (error = accept_error(port, vb_waiter.peer = peer_to_watch(expected), comm)) ||
+                !vb_list_is_empty(vb_map_get(&vb_open_ports, port)),
+            .explain = vb_explain_by_text, .subject = "a process to connect to its port");
         if (error)
             break;
         struct vb_list *callers = vb_map_get(&vb_open_ports, port);

@@ -2,6 +2,7 @@
 #include "comm/repair.h"
 #include "comm/consensus.h"
 #include "comm/make.h"
+#include "p2p/explain.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
 #include "util/memory.h"
@@ -18,11 +19,22 @@ static struct vb_comm *comm_of(const struct repair *repair)
     return (struct vb_comm *)repair->request.owner;
 }
 
+static void explain(const struct vb_request *request, struct vb_report *report)
+{
+    const struct repair *repair = (const struct repair *)request;
+    const struct vb_peer *peer = vb_consensus_awaited(comm_of(repair), repair->number);
+    vb_explain_collective(comm_of(repair), report);
+    if (peer)
+        vb_report_peer(report, peer->id);
+}
+
 static struct vb_request *start(struct vb_comm *comm, struct repair wanted,
                                 vb_decision_receiver *decided)
 {
     struct repair *repair = vb_duplicate(&wanted, sizeof wanted);
-    vb_comm_request_init(&repair->request, comm);
+    static const struct vb_request_kind kind = {.destroy = vb_comm_request_destroy,
+                                                .explain = explain};
+    vb_request_init(&repair->request, &kind, comm->endpoint, &vb_comm_retain(comm)->object);
     repair->number = comm->agreements;
     vb_consensus_start(comm, repair->flag ? *repair->flag : 0, decided, repair);
     return &repair->request;
@@ -34,7 +46,8 @@ static int finish(struct vb_request *request)
     const struct repair *repair = (struct repair *)request;
     VB_WAIT_UNTIL(request->endpoint,
                   (vb_waiter.peer = vb_consensus_awaited(comm_of(repair), repair->number),
-                   vb_request_is_done(request)));
+                   vb_request_is_done(request)),
+                  .explain = vb_explain_collective, .subject = comm_of(repair));
     return vb_wait(request, MPI_STATUS_IGNORE);
 }
 

@@ -5,6 +5,7 @@
 #include "coll/coll.h"
 #include "comm/connect.h"
 #include "dt/type.h"
+#include "p2p/explain.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <unistd.h>
@@ -35,7 +36,9 @@ static bool start_children(const struct vb_spawn_command *commands, int count, i
     char port[MPI_MAX_PORT_NAME];
     (only_here ? vb_port_open_for_this_host : vb_port_open)(port);
     struct vb_name leader = {.job_size = total};
+    vb_outer_wait_begin(vb_explain_collective, comm); // mpirun knows which children are late.
     bool has_answer = vb_boot_spawn(commands, count, port, only_here, &leader.job);
+    vb_outer_wait_end();
     if (has_answer && leader.job)
         *contact = vb_port_accept(port, vb_directory_id(leader), comm);
     vb_port_close(port);

@@ -7,6 +7,7 @@ libcore_a_SOURCES += \
 	src/core/group.c src/core/group.h \
 	src/core/group_sets.c \
 	src/core/info.c src/core/info.h \
+	src/core/origin.c src/core/origin.h \
 	src/core/request.c src/core/request.h \
 	src/core/session.c src/core/session.h \
 	src/core/status.h \

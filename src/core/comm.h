@@ -4,6 +4,7 @@
 #include "core/endpoint.h"
 #include "core/errhandler.h"
 #include "core/group.h"
+#include "core/origin.h"
 #include "transport/peer.h"
 
 // A communicator owns four consecutive contexts, one for each channel of p2p/p2p.h. Communicators
@@ -37,7 +38,8 @@ struct vb_comm {
     struct vb_list in_session;    // Among vb_session_comms(session).
     struct vb_topology *topology; // core/topology.h, or NULL.
     struct vb_info *hints;        // Or NULL.
-    char *name;                   // Or NULL.
+    char *name;                   // Or NULL. That of a window or a file is here too.
+    struct vb_origin origin;
 
     struct vb_group *failed; // See vb_comm_failed().
     int failures_seen;       // vb_peers.failures when `failed` was brought up to date.

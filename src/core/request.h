@@ -6,6 +6,7 @@
 #include "util/object.h"
 #include "util/sleep.h"
 
+struct vb_report;
 struct vb_request;
 
 struct vb_request_kind {
@@ -21,6 +22,9 @@ struct vb_request_kind {
     int (*dispose)(struct vb_request *request);
     // The receive that an active request waits for in its turn, or NULL.
     const struct vb_request *(*inner)(const struct vb_request *request);
+    // Tells a report on a hung job whom it waits for, unless those are the peers of the messages on
+    // its communicator (p2p/explain.h).
+    void (*explain)(const struct vb_request *request, struct vb_report *report);
     // Its parts are on other endpoints than its own, which is the main one.
     bool spans_endpoints;
 };

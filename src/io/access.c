@@ -112,7 +112,13 @@ static void destroy(struct vb_request *request)
 }
 
 // MPI_Cancel does nothing: every access completes.
-static const struct vb_request_kind access_kind = {.destroy = destroy, .query = mark_reported};
+static void explain(const struct vb_request *request, struct vb_report *report)
+{
+    vb_file_explain(((const struct vb_io_access *)request)->file, report);
+}
+
+static const struct vb_request_kind access_kind = {
+    .destroy = destroy, .query = mark_reported, .explain = explain};
 
 // An access with bad arguments has its error recorded, and goes on with no data: the other ranks of
 // a collective call are waiting for it.

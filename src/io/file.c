@@ -1,5 +1,6 @@
 #include "io/file.h"
 #include "io/image.h"
+#include "p2p/explain.h"
 #include "p2p/wait.h"
 #include "util/memory.h"
 
@@ -25,9 +26,15 @@ struct vb_file *vb_file_new(struct vb_comm *comm, const char *name, int amode,
     return file;
 }
 
+void vb_file_explain(const void *file, struct vb_report *report)
+{
+    if (!vb_explain_messages(report, ((const struct vb_file *)file)->comm))
+        report->awaited = "the file system";
+}
+
 void vb_file_drain(struct vb_file *file)
 {
-    VB_WAIT_UNTIL(file->endpoint, file->accesses == 0);
+    VB_WAIT_UNTIL(file->endpoint, file->accesses == 0, .explain = vb_file_explain, .subject = file);
 }
 
 void vb_file_forget_views(struct vb_file *file)

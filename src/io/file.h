@@ -144,3 +144,7 @@ int vb_file_take_ordered(struct vb_file *file, int64_t amount, int64_t *start);
 
 // Before a file is opened, since its ranks may then ask for the shared pointer.
 void vb_file_listen(void);
+
+// For a report on a hung job: whom the accesses to a file wait for.
+struct vb_report;
+void vb_file_explain(const void *file, struct vb_report *report);

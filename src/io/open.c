@@ -206,6 +206,7 @@ int vb_file_open(struct vb_comm *comm, const char *name, int amode, const struct
     if (error)
         return error;
     struct vb_file *file = vb_file_new(own, name, amode, errhandler);
+    own->name = vb_format("%s", name);
     vb_finish_files = finish_files;
     vb_map_put(&vb_open_files, vb_key(own->context), file);
     if ((error = open_everywhere(file, info))) {

@@ -201,7 +201,8 @@ void vb_io_launch(struct vb_io_access *access)
         return;
     }
     for (;;) {
-        VB_WAIT_UNTIL(file->endpoint, access->pending == 0);
+        VB_WAIT_UNTIL(file->endpoint, access->pending == 0, .explain = vb_file_explain,
+                      .subject = file);
         if (!access->next)
             break;
         run_state(access);

@@ -11,6 +11,7 @@ libcore_a_SOURCES += \
 	src/osc/describe.c src/osc/describe.h \
 	src/osc/dynamic.c src/osc/dynamic.h \
 	src/osc/epoch.c src/osc/epoch.h \
+	src/osc/explain.c src/osc/explain.h \
 	src/osc/flush.c src/osc/flush.h \
 	src/osc/free.c \
 	src/osc/handover.c src/osc/handover.h \

@@ -5,6 +5,7 @@
 #include "boot/directory.h"
 #include "coll/coll.h"
 #include "comm/repair.h"
+#include "osc/explain.h"
 #include "osc/handover.h"
 #include "osc/mode.h"
 #include "p2p/p2p.h"
@@ -377,6 +378,7 @@ int vb_win_create(int flavor, void *base, int64_t size, int64_t disp_unit,
     // No member has its window, and can send, before all have come this far.
     static struct vb_failure_listener listener = {.peer_failed = handle_failure};
     vb_listen_for_failures(&listener);
+    vb_explain_windows = vb_win_explain_held;
     vb_packet_listen(VB_PACKET_OSC_REQUEST, vb_am_receive_request, sizeof(struct vb_am_request));
     vb_packet_listen(VB_PACKET_OSC_REPLY, vb_am_receive_reply, sizeof(struct vb_am_reply));
     vb_packet_listen(VB_PACKET_OSC_LEASE, vb_handover_receive, sizeof(struct vb_lease_packet));

@@ -3,6 +3,7 @@
 #include "coll/coll.h"
 #include "comm/repair.h"
 #include "dt/op.h"
+#include "osc/explain.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
 #include "util/memory.h"
@@ -146,7 +147,8 @@ static int await_signals(struct vb_win *win, const struct vb_pscw_group *side)
     for (int index = 0; index < side->count; index++) {
         struct vb_request *signal = side->partners[index].signal;
         VB_WAIT_UNTIL(win->endpoint, vb_request_is_done(signal) || vb_win_failed_member(win),
-                      .peer = vb_win_peer(win, side->partners[index].rank));
+                      .peer = vb_win_peer(win, side->partners[index].rank),
+                      .explain = vb_win_explain_epoch, .subject = win);
         if (!vb_request_is_done(signal))
             vb_p2p_interrupt(win->comm, VB_CHANNEL_USER, vb_peer_error(vb_win_failed_member(win)));
         int outcome = vb_wait(signal, MPI_STATUS_IGNORE);

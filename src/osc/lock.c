@@ -14,6 +14,7 @@
 // draw a writer's ticket, and only a failure disables it.
 #include "boot/directory.h"
 #include "osc/epoch.h"
+#include "osc/explain.h"
 #include "osc/holders.h"
 #include "osc/members.h"
 #include "osc/mode.h"
@@ -84,8 +85,10 @@ static int take_ticket(struct vb_target *target, int64_t kind)
     int error = draw_ticket(target, kind, &ticket, &releases);
     if (!error && !is_served(ticket, kind, releases)) {
         lock_waits[win->endpoint->index].value++;
+        vb_outer_wait_begin(vb_win_explain_ticket, target);
         error = win->fault_tolerant ? vb_holders_await_turn(target, hold, ticket)
                                     : await_count(target, VB_SYNC_RELEASES, ticket, kind);
+        vb_outer_wait_end();
     }
     target->lock_is_lost = error;
     target->holds_ticket = !error;
@@ -109,8 +112,10 @@ static int drain_global(struct vb_win *win)
     win->global_is_disabled = true;
     if (!error && (global & READERS)) {
         lock_waits[win->endpoint->index].value++;
+        vb_outer_wait_begin(vb_win_explain_global, win);
         error = win->fault_tolerant ? vb_holders_await_global(first)
                                     : await_count(first, VB_SYNC_GLOBAL_LOCK, 0, 0);
+        vb_outer_wait_end();
     }
     if (error && win->sync_route != VB_SYNC_MAPPED && first->peer->failure) {
         vb_members_disable_global(win); // The count has gone with rank 0.

@@ -1,6 +1,7 @@
 #include "osc/mode.h"
 #include "comm/repair.h"
 #include "osc/am.h"
+#include "osc/explain.h"
 #include "osc/tree.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
@@ -109,7 +110,8 @@ int vb_win_mode_enter(struct vb_win *win, enum vb_win_mode_kind kind)
     int error = MPI_SUCCESS;
     mode->wanted = kind; // A process never wants both at once.
     mode->waiters++;
-    VB_WAIT_UNTIL(win->endpoint, is_admitted(win, admissions) || (error = vb_win_failure(win)));
+    VB_WAIT_UNTIL(win->endpoint, is_admitted(win, admissions) || (error = vb_win_failure(win)),
+                  .explain = vb_win_explain_global, .subject = win);
     if (mode->admissions != admissions)
         return MPI_SUCCESS;
     mode->waiters--;

@@ -1,4 +1,5 @@
 #include "osc/operation.h"
+#include "osc/explain.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
 #include <stdlib.h>
@@ -103,7 +104,8 @@ static void destroy_request(struct vb_request *request)
 
 struct vb_request *vb_operation_request(struct vb_operation *operation)
 {
-    static const struct vb_request_kind kind = {.destroy = destroy_request};
+    static const struct vb_request_kind kind = {.destroy = destroy_request,
+                                                .explain = vb_win_explain_request};
     struct vb_win *win = operation->target->win;
     vb_object_retain(&win->object);
     operation->request =

@@ -107,7 +107,6 @@ static void discard(struct vb_exclusive_call *call)
     vb_comm_release(win->comm);
     vb_errhandler_release(win->errhandler);
     vb_info_release(win->hints);
-    free(win->name);
     free(win->descriptors);
     vb_object_retire(&win->object);
     vb_pool_put(&pool, win);

@@ -105,7 +105,6 @@ struct vb_win {
 
     struct vb_endpoint *endpoint;
     struct vb_comm *comm; // The window's own, for its collectives and its epochs' messages.
-    char *name;           // Or NULL.
     struct vb_info *hints;
     unsigned ordering; // enum vb_order
     enum vb_sync_route sync_route;

@@ -5,6 +5,7 @@ libcore_a_SOURCES += \
 	src/p2p/eager.c src/p2p/eager.h \
 	src/p2p/error.c src/p2p/error.h \
 	src/p2p/exchange.c src/p2p/exchange.h \
+	src/p2p/explain.c src/p2p/explain.h \
 	src/p2p/failure.c src/p2p/failure.h \
 	src/p2p/fragments.c src/p2p/fragments.h \
 	src/p2p/generalized.c src/p2p/generalized.h \

@@ -1,5 +1,6 @@
 #include "p2p/completion.h"
 #include "core/call.h"
+#include "p2p/explain.h"
 #include "p2p/transfer.h"
 #include "p2p/wait.h"
 #include "util/memory.h"
@@ -166,8 +167,9 @@ VB_NOINLINE static int await_settled(int count, const MPI_Request *handles)
 {
     int found;
     struct places places = places_of(count, handles);
+    struct vb_awaited_handles awaited = {handles, count, .needs_one = true};
     VB_WAIT_UNTIL(places.first, (found = first_settled(count, handles)) != NONE_SETTLED,
-                  .also = places.all);
+                  .also = places.all, .explain = vb_explain_handles, .subject = &awaited);
     return found;
 }
 
@@ -288,7 +290,9 @@ int vb_complete_all(enum vb_completion how, int count, const MPI_Request *handle
         if (done == count)
             return MPI_SUCCESS;
         struct places places = places_of(count, handles);
-        VB_WAIT_UNTIL(places.first, all_are_settled(count, handles, &done), .also = places.all);
+        struct vb_awaited_handles awaited = {handles, count, .needs_one = false};
+        VB_WAIT_UNTIL(places.first, all_are_settled(count, handles, &done), .also = places.all,
+                      .explain = vb_explain_handles, .subject = &awaited);
     } else {
         if (!all_are_settled(count, handles, &done))
             test_once(count, handles);

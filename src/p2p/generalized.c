@@ -1,4 +1,5 @@
 #include "p2p/generalized.h"
+#include "p2p/explain.h"
 #include "util/diagnostic.h"
 
 struct generalized {
@@ -59,8 +60,13 @@ static int cancel(struct vb_request *request)
     return outcome_of("cancel_fn", code);
 }
 
+static void explain(VB_UNUSED const struct vb_request *request, struct vb_report *report)
+{
+    report->awaited = "its own call of MPI_Grequest_complete";
+}
+
 static const struct vb_request_kind kind = {
-    .destroy = destroy, .cancel = cancel, .query = query, .dispose = dispose};
+    .destroy = destroy, .cancel = cancel, .query = query, .dispose = dispose, .explain = explain};
 
 int vb_generalized_start(MPI_Grequest_query_function *query_fn, MPI_Grequest_free_function *free_fn,
                          MPI_Grequest_cancel_function *cancel_fn, void *state,

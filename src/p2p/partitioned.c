@@ -2,6 +2,7 @@
 // is made. p2p/partitions.h moves the data.
 #include "p2p/partitioned.h"
 #include "core/call.h"
+#include "p2p/explain.h"
 #include "p2p/partitions.h"
 #include "p2p/transfer.h"
 #include "p2p/unexpected.h"
@@ -157,8 +158,24 @@ static int cancel(struct vb_request *request)
     return MPI_SUCCESS;
 }
 
-static const struct vb_request_kind kind = {
-    .destroy = destroy, .start = start, .cancel = cancel, .spans_endpoints = true};
+static void explain(const struct vb_request *request, struct vb_report *report)
+{
+    const struct vb_partitioned *whole = (const struct vb_partitioned *)request;
+    bool is_ready = true;
+    for (int64_t index = 0; whole->is_send && index < whole->plan.parts; index++)
+        is_ready &= vb_run_is_open(whole->parts[index].run) && whole->parts[index].is_over;
+    vb_explain_kind(report, whole->is_send ? VB_WAITS_TO_SEND : VB_WAITS_TO_RECEIVE, whole->comm);
+    if (!is_ready)
+        report->awaited = "its own calls of MPI_Pready";
+    else if (whole->peer)
+        vb_report_peer(report, whole->peer->id);
+}
+
+static const struct vb_request_kind kind = {.destroy = destroy,
+                                            .start = start,
+                                            .cancel = cancel,
+                                            .explain = explain,
+                                            .spans_endpoints = true};
 
 static bool is_possible(const struct vb_partition_plan *plan)
 {

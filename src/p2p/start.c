@@ -1,6 +1,7 @@
 // Starting and stopping the transports and the protocols above them.
 #include "boot/boot.h"
 #include "boot/events.h"
+#include "p2p/explain.h"
 #include "p2p/failure.h"
 #include "p2p/fragments.h"
 #include "p2p/offered_buffer.h"
@@ -92,7 +93,7 @@ int vb_p2p_start(void)
     VB_EACH_ENDPOINT (endpoint)
         vb_transports.endpoints[endpoint->index] = endpoint;
     vb_transports.expects_threads = endpoints_setting ? endpoints_setting > 1 : vb_p2p_has_threads;
-    vb_boot_events.describe = vb_describe_awaited;
+    vb_boot_events.describe = vb_explain_rank;
     vb_failure_start();
     vb_receive_listen();
     vb_fragments_listen();

@@ -112,6 +112,8 @@ def results(function: Function) -> Iterator[str]:
         if not (p.by_address and is_converted(function, p)):
             continue
         handle, value = p.kind.handle, p.name + "_"
+        if p.direction == "out" and p.kind_name in (*COMMS, "win", "file"):
+            yield f"vb_api_note_origin({value}, VB_{function.c_name}, __builtin_return_address(0));"
         if not handle:
             yield f"*{p.name} = vb_narrow({value});"
         elif handle.stays_handle:

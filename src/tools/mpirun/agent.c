@@ -37,7 +37,10 @@ static void answer_ping(int64_t interval)
 {
     ping_interval = interval;
     missed_pings = 0;
-    loop_set_timer(&ping_timer, interval);
+    if (interval)
+        loop_set_timer(&ping_timer, interval);
+    else
+        loop_cancel_timer(&ping_timer);
     struct vb_bytes message = vb_wire_begin(FROM_PONG);
     channel_send(&upstream, &message);
 }
@@ -88,15 +91,16 @@ static void start(struct vb_reader *message)
     plan_free(&plan);
 }
 
-static void restart(struct local_job *job, uint64_t id)
+static void admit_programs(struct local_job *job, uint64_t id)
 {
     job->id = id;
     job->in_fence = 0;
+    job->holds_programs = false;
     free(job->port); // Its parent has met the first programs.
     job->port = NULL;
     addresses_clear(&job->addresses);
     EACH_CHILD (child)
-        if (child->job == job && child->awaits_restart)
+        if (child->job == job && child->is_held)
             program_accept(child);
 }
 
@@ -105,8 +109,8 @@ static void handle_about_job(enum to_agent kind, struct vb_reader *message)
     struct local_job *job = local_job_find(vb_wire_get(message));
     if (job && kind == TO_FORGET) {
         local_job_forget(job);
-    } else if (job && kind == TO_RESTART) {
-        restart(job, (uint64_t)vb_wire_get(message));
+    } else if (job && kind == TO_ADMIT) {
+        admit_programs(job, (uint64_t)vb_wire_get(message));
     } else if (job && kind == TO_RELEASE) {
         job->in_fence = 0;
         EACH_CHILD (child)
@@ -125,7 +129,7 @@ static void pass_to_children(struct vb_reader *message)
     int64_t job = vb_wire_get(message), rank = vb_wire_get(message);
     EACH_CHILD (child)
         if ((job == EVERY || job == child->job->number) && (rank == EVERY || rank == child->rank) &&
-            !child->awaits_restart)
+            !child->is_held)
             channel_write(&child->control, message->next, (size_t)(message->end - message->next));
 }
 
@@ -137,6 +141,7 @@ static void ask_for_reports(void)
         struct vb_bytes message = vb_wire_begin(VB_MPIRUN_DESCRIBE);
         channel_send(&child->control, &message);
     }
+    stacks_ask();
 }
 
 static void end_job(int job)
@@ -173,7 +178,7 @@ static void handle(int64_t kind, struct vb_reader *message)
             append_text(&bindings, vb_format("%s", vb_wire_get_text(message)));
     } else if (kind == TO_START) {
         start(message);
-    } else if (kind == TO_FORGET || kind == TO_RELEASE || kind == TO_RESTART ||
+    } else if (kind == TO_FORGET || kind == TO_RELEASE || kind == TO_ADMIT ||
                kind == TO_ADDRESSES) {
         handle_about_job(kind, message);
     } else if (kind == TO_HURRY) {

@@ -10,6 +10,7 @@ struct local_job {
     int number, size, universe_size;
     uint64_t id, host;
     bool eager_output, fault_tolerant, is_oversubscribed;
+    bool holds_programs; // Until a debugger has attached.
     char *host_map, *port;
     struct address_book addresses;
     int ranks_beneath, in_fence, ended; // On this host and on those that it leads to.
@@ -19,8 +20,9 @@ struct local_job {
 struct stream {
     struct channel channel;
     struct child *child;
-    int number;         // 1 or 2.
-    int64_t line_began; // The unfinished one.
+    int number;          // 1 or 2.
+    int64_t line_began;  // The unfinished one.
+    bool is_interactive; // Each byte leaves at once.
 };
 
 struct child {
@@ -33,7 +35,8 @@ struct child {
     bool is_ending, has_time; // It has got SIGTERM, and not yet SIGKILL.
     pid_t signalled_first;    // Its program, while the rest of its group has yet to get SIGTERM.
     int looks_since_end;      // Of that one.
-    struct source entrance;   // Its inherited socket.
+    bool awaits_stack;
+    struct source entrance; // Its inherited socket.
     struct channel pmi;
     struct stream streams[2];
     struct source input;
@@ -42,7 +45,7 @@ struct child {
     // Its MPI program, or the last one.
     pid_t program_pid;
     bool uses_mpi;
-    bool awaits_restart; // It is not the first, and other ranks' earlier ones still run.
+    bool is_held; // For a debugger, or since other ranks' earlier programs still run.
     struct channel control, requests;
     struct vb_map files;   // Paths to remove when it ends.
     struct vb_map awaited; // The ranks whose addresses it has yet to get.
@@ -76,6 +79,9 @@ void child_report_exit(struct child *child, int status);
 // exec.c: runs in the new process, whose descriptors `pmi_fd` and `entrance_fd` lead to the agent.
 _Noreturn void exec_rank(const struct plan *plan, int index, int pmi_fd, int entrance_fd);
 
+// stacks.c
+void stacks_ask(void);
+
 // admission.c
 void admission_listen(void);
 bool admission_make_entrance(int ends[2]); // The first is ours. False with errno.
@@ -97,7 +103,8 @@ void readers_give(const char *bytes, size_t size); // None at the end of the inp
 void readers_remove(struct child *child);
 
 // relay.c
-bool relay_make_ends(struct planned_output output, int ends[2]); // The first is ours.
+bool relay_make_ends(struct planned_output output, int ends[2]);     // The first is ours.
+bool relay_make_terminal(struct planned_output output, int ends[2]); // Likewise, for input too.
 void relay_open_output(struct child *child, int number, int fd);
 void relay_say(struct child *child, const char *line); // As if on its standard error.
 void relay_drain(struct child *child);

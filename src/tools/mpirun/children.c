@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -18,9 +19,13 @@ struct ends {
     int pmi[2], entrance[2], out[2], err[2], in[2];
 };
 
-static bool make_ends(struct ends *ends, const struct plan *plan, enum input input)
+static bool has_own_terminal(const struct plan *plan, int index)
 {
-    *ends = (struct ends){{-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}};
+    return plan->gdb_has_terminal && plan->ranks[index].rank == plan->gdb_rank;
+}
+
+static bool make_streams(struct ends *ends, const struct plan *plan, enum input input)
+{
     int in[2] = {-1, -1};
     if (input == INPUT_RELAYED ? pipe2(in, O_CLOEXEC) != 0
         : input == INPUT_NONE  ? (in[0] = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0
@@ -28,10 +33,24 @@ static bool make_ends(struct ends *ends, const struct plan *plan, enum input inp
         return false;
     ends->in[0] = in[1];
     ends->in[1] = in[0];
+    return relay_make_ends(plan->outputs[0], ends->out) &&
+           (plan->merges_errors || relay_make_ends(plan->outputs[1], ends->err));
+}
+
+static bool make_terminal(struct ends *ends, const struct plan *plan)
+{
+    return relay_make_terminal(plan->outputs[0], ends->out) &&
+           (ends->in[0] = fcntl(ends->out[0], F_DUPFD_CLOEXEC, 0)) >= 0 &&
+           (ends->in[1] = fcntl(ends->out[1], F_DUPFD_CLOEXEC, 0)) >= 0;
+}
+
+static bool make_ends(struct ends *ends, const struct plan *plan, int index)
+{
+    *ends = (struct ends){{-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}};
     return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends->pmi) == 0 &&
            admission_make_entrance(ends->entrance) &&
-           relay_make_ends(plan->outputs[0], ends->out) &&
-           (plan->merges_errors || relay_make_ends(plan->outputs[1], ends->err));
+           (has_own_terminal(plan, index) ? make_terminal(ends, plan)
+                                          : make_streams(ends, plan, plan->ranks[index].input));
 }
 
 static void close_ends(const struct ends *ends, int side)
@@ -45,7 +64,10 @@ static void close_ends(const struct ends *ends, int side)
 static _Noreturn void become_rank(const struct plan *plan, int index, const struct ends *ends,
                                   pid_t agent)
 {
-    setpgid(0, 0); // So that a script and what it runs can be signalled as one.
+    if (has_own_terminal(plan, index) && setsid() > 0)
+        ioctl(ends->in[1], TIOCSCTTY, 0);
+    setpgid(0, 0);                // So that a script and what it runs can be signalled as one.
+    prctl(PR_SET_PTRACER, agent); // Under Yama, for its stack in a hang report.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != agent)
         _exit(1);
@@ -59,7 +81,7 @@ static _Noreturn void become_rank(const struct plan *plan, int index, const stru
 static bool start_child(struct child *child, const struct plan *plan, int index)
 {
     struct ends ends;
-    pid_t agent = getpid(), pid = make_ends(&ends, plan, plan->ranks[index].input) ? fork() : -1;
+    pid_t agent = getpid(), pid = make_ends(&ends, plan, index) ? fork() : -1;
     if (pid == 0)
         become_rank(plan, index, &ends, agent);
     if (pid < 0)
@@ -71,9 +93,11 @@ static bool start_child(struct child *child, const struct plan *plan, int index)
         return false;
     }
     child->pid = pid;
-    setpgid(pid, pid); // It may not have got that far when we signal it.
+    if (!has_own_terminal(plan, index)) // A group's leader can start no session.
+        setpgid(pid, pid);              // It may not have got that far when we signal it.
     admission_open(child, ends.entrance[0], ends.pmi[0]);
     relay_open_output(child, STDOUT_FILENO, ends.out[0]);
+    child->streams[0].is_interactive = has_own_terminal(plan, index);
     if (ends.err[0] >= 0)
         relay_open_output(child, STDERR_FILENO, ends.err[0]);
     if (ends.in[0] >= 0)
@@ -141,6 +165,7 @@ void children_start(struct local_job *job, const struct plan *plan)
     job->host = vb_host_identity(plan->host_name);
     job->eager_output = plan->outputs[0].is_terminal;
     job->fault_tolerant = plan->fault_tolerant;
+    job->holds_programs = plan->holds_programs;
     job->port = vb_format("%s", plan->port);
     job->host_map = vb_format("%s", plan->host_map);
     job->references += plan->rank_count;

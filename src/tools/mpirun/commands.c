@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-struct options options = {.abi = "", .input_ranks = "0"};
+struct options options = {.abi = "", .input_ranks = "0", .gdb_rank = -1};
 struct command_file command_file;
 
 static struct command command, defaults; // The one being read, and what each starts from.

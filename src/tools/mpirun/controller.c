@@ -183,6 +183,7 @@ void controller_run(int parent_fd)
     while (is_anything_running() && !has_waited_enough)
         turn();
     loop_cancel_timer(&timeout);
+    debuggers_take_terminal_back();
     agents_shut_down();
     loop_set_timer(&deadline, vb_max(jobs_are_ending() ? 0 : vb_launch_timeout, TIME_TO_END));
     while (tree_has_agents() && !has_waited_enough)

@@ -36,8 +36,8 @@ struct rank {
     bool awaits_restart;  // In its next MPI program.
     bool has_given_stack; // As it crashed.
     struct output_file *files[2];
-    bool is_asked; // For its report.
-    struct hang_report *report;
+    bool is_in_mpir;            // Debuggers can find it.
+    struct hang_report *report; // See hang.h.
 };
 
 struct job {
@@ -105,6 +105,13 @@ int failure_exit_code(void); // For a run that was not ended early.
 // hang.c
 void hang_ask(void (*then)(void));
 void hang_take_report(struct rank *rank, struct vb_reader *message);
+void hang_take_stack(struct rank *rank, struct vb_reader *message);
+
+// debuggers.c
+void debuggers_plan(struct plan *plan); // The command line's job.
+void debuggers_note_program(struct rank *rank, struct vb_reader *message);
+void debuggers_note_exit(struct rank *rank);
+void debuggers_take_terminal_back(void);
 
 // output_files.c
 bool output_files_create(struct job *job); // False with vb_failure().
@@ -115,7 +122,7 @@ void output_files_close(void);
 void output_show(struct rank *rank, int fd, const char *bytes, size_t size);
 void output_give_credit(struct host *host, size_t bytes);
 void say(const char *format, ...) VB_PRINTF(1, 2);
-void say_indented(const char *lines); // They go on from the last say().
+void say_lines(const char *lines); // As they are.
 bool output_is_pending(void);
 
 // output_lines.c
@@ -134,7 +141,8 @@ void input_note_taken(struct host *host, bool reads_on);
 // jobs.c. Where a rank is told something, NULL stands for the process behind `parent_channel`.
 void jobs_end(int exit_code); // The first code counts.
 bool jobs_are_ending(void);
-void job_restart_if_due(struct job *job); // For its ranks' next MPI programs.
+void job_restart_if_due(struct job *job);       // For its ranks' next MPI programs.
+void job_admit_programs(const struct job *job); // Those that its agents hold.
 void job_answer_parent(struct job *job, const char *failure);
 void rank_answer_spawn(const struct rank *parent, int64_t request_id, uint64_t id,
                        const char *failure);

@@ -62,6 +62,10 @@ static void handle_about_rank(struct branch *branch, enum from_agent kind, struc
         failure_judge_next_program(rank);
     } else if (kind == FROM_SUBSCRIBE && rank->job->running) {
         subscribe(branch, rank->job, rank->number);
+    } else if (kind == FROM_PROGRAM) {
+        debuggers_note_program(rank, message);
+    } else if (kind == FROM_STACK) {
+        hang_take_stack(rank, message);
     } else if (kind == FROM_CONTROL) {
         handle_control(rank, message);
     } else if (kind == FROM_EXIT) {

@@ -128,6 +128,18 @@ static const char *find_program(const struct program *program)
     return access(name, F_OK) == 0 ? vb_format("./%s", name) : NULL; // Running it tells why not.
 }
 
+static char **in_gdb(const char *file, char **arguments)
+{
+    char **words = NULL;
+    append_text(&words, "gdb");
+    append_text(&words, "--quiet");
+    append_text(&words, "--args");
+    append_text(&words, (char *)file);
+    while (*++arguments)
+        append_text(&words, *arguments);
+    return words;
+}
+
 void exec_rank(const struct plan *plan, int index, int pmi_fd, int entrance_fd)
 {
     const struct program *program = &plan->programs[plan->ranks[index].program];
@@ -165,8 +177,12 @@ void exec_rank(const struct plan *plan, int index, int pmi_fd, int entrance_fd)
     putenv(VB_RANK_TAKEN_VARIABLE "="); // To set it then moves nothing under the program's threads.
     pass_into_container(file);
     loop_restore_for_child();
-    execvp(file, program->argv);
+    bool is_debugged = plan->ranks[index].rank == plan->gdb_rank;
+    execvp(is_debugged ? "gdb" : file, is_debugged ? in_gdb(file, program->argv) : program->argv);
     int error = errno;
+    if (is_debugged)
+        give_up(entrance_fd, 127,
+                vb_format("cannot run gdb: %s. Install it on that host", strerror(error)));
     give_up(entrance_fd, error == ENOENT ? 127 : 126,
             vb_format("cannot run %s: %s", file,
                       error == ENOENT && access(file, F_OK) == 0

@@ -107,7 +107,9 @@ static void record_end(struct rank *rank)
     rank->host->running--;
     job->awaiting_restart -= rank->awaits_restart;
     record_departure(rank);
-    if (--job->running)
+    job->running--;
+    debuggers_note_exit(rank);
+    if (job->running)
         return;
     addresses_clear(&job->addresses);
     vb_bytes_free(&job->plan);
@@ -191,8 +193,11 @@ void failure_show_stack(struct rank *rank, const char *event, const char *stack)
     if (jobs_are_ending() || shown.count == MOST_STACKS || store_get(&shown, stack))
         return;
     store_put(&shown, stack, "");
-    say("%s %s in:", rank_text(rank).text, event);
-    say_indented(stack);
+    struct vb_bytes text = {0};
+    vb_bytes_print(&text, "mpirun: %s %s in:\n", rank_text(rank).text, event);
+    vb_bytes_print_indented(&text, "    ", stack);
+    say_lines(vb_bytes_text(&text));
+    vb_bytes_free(&text);
 }
 
 void failure_to_start(struct rank *rank, int exit_code, const char *cause)

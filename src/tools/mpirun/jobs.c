@@ -33,6 +33,14 @@ void jobs_end(int exit_code)
     }
 }
 
+void job_admit_programs(const struct job *job)
+{
+    struct vb_bytes message = branches_begin(TO_ADMIT, EVERY);
+    vb_wire_put(&message, job->number);
+    vb_wire_put(&message, (int64_t)job->id);
+    branches_send(&message);
+}
+
 // The next programs are a new job in the old one's place. Nothing of the old is still on its way:
 // each rank's messages came before the news of its next program, or of its end.
 void job_restart_if_due(struct job *job)
@@ -53,10 +61,7 @@ void job_restart_if_due(struct job *job)
             addresses_add(&job->addresses, rank->number, "");
         }
     }
-    struct vb_bytes message = branches_begin(TO_RESTART, EVERY);
-    vb_wire_put(&message, job->number);
-    vb_wire_put(&message, (int64_t)job->id);
-    branches_send(&message);
+    job_admit_programs(job);
 }
 
 static void tell(int host, int job, int rank, struct vb_bytes *message)

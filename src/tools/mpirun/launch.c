@@ -110,8 +110,11 @@ static struct job *start(const struct placement *placement, const struct command
         .input_ranks = port ? "" : options.input_ranks,
         .shares_processors = placement->ranks[0].wants_share,
         .reports_bindings = options.reports_bindings,
+        .gdb_rank = -1,
         .program_count = count,
         .programs = vb_alloc_zeroed((size_t)count, sizeof(struct program))};
+    if (!port)
+        debuggers_plan(&plan);
     plan.input = connect_input(job, &plan);
     for (int index = 0; index < count; index++) {
         plan.programs[index] = commands[index].program;
@@ -130,8 +133,9 @@ struct job *job_start_first(void)
     bool good =
         placement_make(&placement, options.commands, options.command_count) && hosts_are_surveyed();
     if (good && options.last_input_rank >= placement.count)
-        good = vb_fail(false, "--stdin names rank %d, but the job has only %d",
-                       options.last_input_rank, placement.count);
+        good = vb_fail(false, "%s names rank %d, but the job has only %d",
+                       options.gdb_rank >= 0 ? "--gdb" : "--stdin", options.last_input_rank,
+                       placement.count);
     struct job *job =
         good ? start(&placement, options.commands, options.command_count, NULL) : NULL;
     placement_free(&placement);

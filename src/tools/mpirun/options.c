@@ -56,6 +56,12 @@ static void set_input(char **values)
     }
 }
 
+static void set_gdb(char **values)
+{
+    if ((options.gdb_rank = parse_index(values[0])) < 0)
+        usage_refuse(values[0], "a rank");
+}
+
 static void set_launcher(char **values)
 {
     if (!remote_knows_launcher(options.launcher = values[0]))
@@ -212,7 +218,9 @@ static const struct option {
      "tag, timestamp, merge, dir=DIR, file=NAME:nocopy..."},
     {"stdin s", 1, set_input, NULL, "--stdin RANKS",
      "who reads the input: 0 by default, 0,2-4, all or none"},
-    {"timeout", 1, set_timeout, NULL, "--timeout SECONDS", "then say what each rank does, and end"},
+    {"timeout", 1, set_timeout, NULL, "--timeout SECONDS",
+     "then show each rank's wait and stack, and end"},
+    {"gdb", 1, set_gdb, NULL, "--gdb RANK", "run that rank in gdb, on this terminal"},
     {"with-ft", MAYBE_FT_MODE, set_ft, NULL, "--with-ft", "let the job go on when a rank fails"},
     {"stats", 0, ask_for_stats, NULL, "--stats", "summarise the time spent in MPI"},
     {"trace", 1, ask_for_trace, NULL, "--trace FILE", "write a timeline for Perfetto"},
@@ -256,7 +264,7 @@ static void show_help(VB_UNUSED char **values)
     puts("Usage: mpirun [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM ...]\n");
     for (const struct option *option = table; option->usage; option++)
         printf("  %-26s%s\n", option->usage, option->help);
-    puts("\nCtrl-\\ (SIGQUIT) makes each rank say what it waits for.");
+    puts("\nCtrl-\\ (SIGQUIT) shows each rank's wait and stack.");
     exit(0);
 }
 
@@ -361,6 +369,10 @@ void options_parse(char **arguments)
         app_file_read(command_file.path, take_line);
     if (!options.command_count)
         usage_fail("%s names no program", command_file.path);
+    if (options.gdb_rank >= 0) {
+        options.input_ranks = vb_format("%d", options.gdb_rank);
+        options.last_input_rank = options.gdb_rank;
+    }
     if (default_hostfile && !options.hosts.count &&
         !host_list_read(&options.hosts, default_hostfile))
         usage_fail("%s", vb_failure());

@@ -25,6 +25,7 @@ extern struct options {
     int64_t timeout;         // In nanoseconds; 0 for none.
     const char *input_ranks; // As in "0,2-4".
     int last_input_rank;     // The highest that was typed.
+    int gdb_rank;            // Or -1.
     bool reports_bindings, fault_tolerant;
 } options;
 

@@ -121,6 +121,11 @@ void output_show(struct rank *rank, int fd, const char *bytes, size_t size)
     piece->credit = size;
 }
 
+void say_lines(const char *lines)
+{
+    add_piece(STDERR_FILENO, NULL, lines, strlen(lines));
+}
+
 void say(const char *format, ...)
 {
     va_list arguments;
@@ -131,15 +136,7 @@ void say(const char *format, ...)
     if (length < 0)
         return;
     char *line = vb_format("mpirun: %s\n", text);
-    add_piece(STDERR_FILENO, NULL, line, strlen(line));
+    say_lines(line);
     free(line);
     free(text);
-}
-
-void say_indented(const char *lines)
-{
-    struct vb_bytes text = {0};
-    vb_bytes_print_indented(&text, "    ", lines);
-    add_piece(STDERR_FILENO, NULL, vb_bytes_text(&text), vb_bytes_size(&text));
-    vb_bytes_free(&text);
 }

@@ -25,6 +25,9 @@ void plan_put(struct vb_bytes *message, const struct plan *plan)
 
     vb_wire_put(message, plan->shares_processors);
     vb_wire_put(message, plan->reports_bindings);
+    vb_wire_put(message, plan->holds_programs);
+    vb_wire_put(message, plan->gdb_rank);
+    vb_wire_put(message, plan->gdb_has_terminal);
 
     vb_wire_put(message, plan->program_count);
     for (int index = 0; index < plan->program_count; index++) {
@@ -61,6 +64,9 @@ void plan_get(struct vb_reader *message, struct plan *plan)
 
     plan->shares_processors = vb_wire_get(message);
     plan->reports_bindings = vb_wire_get(message);
+    plan->holds_programs = vb_wire_get(message);
+    plan->gdb_rank = (int)vb_wire_get(message);
+    plan->gdb_has_terminal = vb_wire_get(message);
 
     int64_t size = 0;
     plan->program_count = vb_wire_get_below(message, message->end - message->next);

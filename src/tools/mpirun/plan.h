@@ -38,6 +38,9 @@ struct plan {
     enum input input;
     bool shares_processors; // Each agent binds its ranks to equal shares.
     bool reports_bindings;
+    bool holds_programs; // In MPI_Init, for a parallel debugger.
+    int gdb_rank;        // Or -1.
+    bool gdb_has_terminal;
     int program_count;
     struct program *programs;
 

@@ -6,6 +6,7 @@
 #include "tools/mpirun/store.h"
 #include "util/memory.h"
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -108,7 +109,7 @@ void program_accept(struct child *child)
     vb_wire_put_text(&message, job->host_map);
     vb_wire_put_text(&message, job->port);
     channel_send(&child->requests, &message);
-    child->awaits_restart = false;
+    child->is_held = false;
 }
 
 // Its sockets close at an exec too, and may stay open in a process that it has forked.
@@ -128,6 +129,16 @@ void program_end(struct child *child)
     remove_files(child);
 }
 
+static void report_program(struct child *child)
+{
+    char path[PATH_MAX] = "", *link = vb_format("/proc/%d/exe", child->program_pid);
+    struct vb_bytes message = agent_begin(FROM_PROGRAM, child);
+    vb_wire_put_text(&message, readlink(link, path, sizeof path - 1) > 0 ? path : "");
+    vb_wire_put(&message, child->program_pid);
+    local_jobs_report(&message, child->job->holds_programs ? AT_ONCE : MAY_WAIT);
+    free(link);
+}
+
 void program_begin(struct child *child, pid_t pid, const int *sockets)
 {
     bool is_first = !child->program_pid;
@@ -137,11 +148,14 @@ void program_begin(struct child *child, pid_t pid, const int *sockets)
     child->requests.received = serve_requests;
     channel_open(&child->control, sockets[VB_JOIN_CONTROL], sockets[VB_JOIN_CONTROL]);
     channel_open(&child->requests, sockets[VB_JOIN_REQUESTS], sockets[VB_JOIN_REQUESTS]);
-    if (is_first) {
+    report_program(child);
+    if (is_first && child->job->holds_programs) {
+        child->is_held = true;
+    } else if (is_first) {
         program_accept(child);
-    } else if (!child->awaits_restart) {
+    } else if (!child->is_held) {
         // If the last one has left MPI in use, the rank has failed, and must not live on.
-        child->awaits_restart = !child->uses_mpi;
+        child->is_held = !child->uses_mpi;
         if (child->uses_mpi)
             kill(-child->pid, SIGKILL);
         struct vb_bytes message = agent_begin(FROM_NEXT_PROGRAM, child);

@@ -27,16 +27,16 @@ enum to_agent {
     TO_START,     // job, struct plan
     TO_FORGET,    // job: all its ranks have ended
     TO_RELEASE,   // job: all its ranks have entered the fence
-    TO_RESTART,   // job, its new id: all its ranks have come to their next MPI program, or ended
+    TO_ADMIT,     // job, its id from now on: the programs that are held may start MPI
     TO_ADDRESSES, // job, then ranks, each with its address or with "" if it has ended without one
     TO_HURRY,     // Somebody waits for what agents hold back.
     TO_CONTROL,   // who, a whole message of boot/mpirun.h
-    TO_DESCRIBE,  // The ranks that use MPI are to report what they wait for.
+    TO_DESCRIBE,  // It is to send its ranks' stacks, and those that use MPI what they wait for.
     TO_INPUT,     // bytes for the standard input; none at its end
     TO_CREDIT,    // bytes of output written
     TO_SIGNAL,    // signal; SIGTERM ends the ranks, with the plan's grace
     TO_END,       // job
-    TO_PING,      // nanoseconds until the next
+    TO_PING,      // nanoseconds until the next; 0 if a debugger may stop mpirun
     TO_QUIT,
 };
 
@@ -45,6 +45,8 @@ enum from_agent {
     FROM_ADDRESS,      // who, its address
     FROM_FENCE,        // who
     FROM_NEXT_PROGRAM, // who: it waits to start MPI in another program
+    FROM_PROGRAM,      // who, the path and the process id of its MPI program
+    FROM_STACK,        // who, the stack of its first thread, those of the others
     FROM_CONTROL,      // who, the contents of a message of boot/mpirun.h
     FROM_EXIT,         // who, wait status
     FROM_SUBSCRIBE,    // who: send the addresses of its block, now and as they come

@@ -81,8 +81,10 @@ static void send_lines(struct channel *channel)
     const char *front = vb_bytes_front(&channel->input);
     size_t held = vb_bytes_size(&channel->input);
     const char *last = memrchr(front, '\n', held);
-    send_front(channel, last ? (size_t)(last + 1 - front) : held >= LONGEST_LINE ? held : 0);
     struct stream *stream = VB_CONTAINER(channel, struct stream, channel);
+    if (stream->is_interactive)
+        return send_all(channel);
+    send_front(channel, last ? (size_t)(last + 1 - front) : held >= LONGEST_LINE ? held : 0);
     if (!stream->child->job->eager_output || !vb_bytes_size(&channel->input))
         return;
     stream->line_began = stream->line_began ?: vb_now();
@@ -90,8 +92,8 @@ static void send_lines(struct channel *channel)
         loop_set_timer(&prompt_timer, PROMPT_DELAY);
 }
 
-// It passes bytes unchanged: mpirun's own terminal does the rest.
-static bool open_terminal(struct planned_output output, int ends[2])
+// Its output passes unchanged: mpirun's own terminal does the rest.
+bool relay_make_terminal(struct planned_output output, int ends[2])
 {
     int flags = O_RDWR | O_NOCTTY | O_CLOEXEC, ours = posix_openpt(flags);
     int theirs = ours >= 0 && unlockpt(ours) == 0 ? ioctl(ours, TIOCGPTPEER, flags) : -1;
@@ -101,7 +103,7 @@ static bool open_terminal(struct planned_output output, int ends[2])
         close(theirs);
         return false;
     }
-    cfmakeraw(&modes);
+    modes.c_oflag &= ~OPOST;
     tcsetattr(theirs, TCSANOW, &modes);
     ioctl(theirs, TIOCSWINSZ, &(struct winsize){.ws_row = output.rows, .ws_col = output.columns});
     ends[0] = ours;
@@ -112,13 +114,14 @@ static bool open_terminal(struct planned_output output, int ends[2])
 // A host may have no terminal left.
 bool relay_make_ends(struct planned_output output, int ends[2])
 {
-    return (output.is_terminal && open_terminal(output, ends)) || pipe2(ends, O_CLOEXEC) == 0;
+    return (output.is_terminal && relay_make_terminal(output, ends)) || pipe2(ends, O_CLOEXEC) == 0;
 }
 
 void relay_open_output(struct child *child, int number, int fd)
 {
     struct stream *stream = &child->streams[number - STDOUT_FILENO];
-    *stream = (struct stream){{.received = send_lines, .closed = send_all}, child, number, 0};
+    *stream =
+        (struct stream){{.received = send_lines, .closed = send_all}, child, .number = number};
     channel_open(&stream->channel, fd, -1);
 }
 

@@ -1,5 +1,6 @@
 #include "tools/mpirun/tree.h"
 #include "tools/mpirun/controller.h"
+#include "tools/mpirun/mpir.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include <limits.h>
@@ -14,7 +15,7 @@ static bool expects_end;
 static void ping(struct branch *branch)
 {
     struct vb_bytes message = branches_begin(TO_PING, branch->hosts[0]);
-    vb_wire_put(&message, tree_method.timeout / PINGS_TO_MISS);
+    vb_wire_put(&message, mpir_is_debugged() ? 0 : tree_method.timeout / PINGS_TO_MISS);
     channel_send(&branch->channel, &message);
 }
 

@@ -58,12 +58,16 @@ bool vb_call_begin(struct vb_call *call)
     if (call->is_parallel)
         return !call->error;
     keep_owners_handler(call);
-    if (call->error)
-        return false;
-    call->observed = vb_slow_flags() & VB_SLOW_OBSERVED;
+    return !call->error && !(vb_slow_flags() & VB_SLOW_OBSERVED);
+}
+
+bool vb_call_observe(struct vb_call *call, const struct vb_handles *handles)
+{
+    static const struct vb_handles none;
+    call->observed = !call->error;
     if (call->observed)
-        vb_observer.enter(&call->facts);
-    return true;
+        vb_observer.enter(&call->facts, handles ?: &none);
+    return call->observed;
 }
 
 void *vb_call_alloc(struct vb_call *call, int64_t count, size_t size)

@@ -34,8 +34,10 @@ struct vb_call {
 // Takes those locks (api/locks.h), or all if anything unusual is on.
 void vb_call_enter(struct vb_call *call, int function, int flags, vb_endpoint_set locks);
 
-// Whether the arguments were good, so that the implementation may run.
+// The implementation runs if either is true. The first is for good arguments and no observer, so
+// that only the second, for good arguments, costs `handles`. That may be NULL.
 bool vb_call_begin(struct vb_call *call);
+bool vb_call_observe(struct vb_call *call, const struct vb_handles *handles);
 
 // Each raises any error, lets go of the locks and returns the error code.
 int vb_call_leave(struct vb_call *call);

@@ -8,7 +8,7 @@
 
 // Changes with anything that ranks say to each other: addresses, handshakes, packets, or the layout
 // of shared memory.
-#define VB_WIRE_VERSION "11"
+#define VB_WIRE_VERSION "12"
 
 #define VB_ADDRESS_TEXT_MAX 1000
 #define VB_ADDRESS_FIELD(name, words) uint64_t name[words];

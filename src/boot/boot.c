@@ -148,6 +148,8 @@ void vb_boot_abort(int exit_code)
         exit_code = 1; // Only the low byte reaches the shell, and must not say "success".
     if (ftrylockfile(stdout) == 0)
         fflush(stdout);
+    if (vb_boot_events.departing)
+        vb_boot_events.departing(true);
     if (started_in == getpid() && !is_aborting) {
         is_aborting = true;
         tell_mpirun(VB_MPIRUN_ABORT, exit_code & 255);
@@ -164,6 +166,8 @@ __attribute__((destructor)) static void leave(void)
 {
     if (started_in != getpid() || is_aborting)
         return;
+    if (vb_boot.is_in_use && vb_boot_events.departing)
+        vb_boot_events.departing(false);
     if (vb_boot.is_in_use && vb_launcher && !vb_boot.host_map && vb_boot.size > 1)
         vb_die("exited without calling MPI_Finalize, so the job ends.");
     if (vb_launcher && vb_launcher->detach)

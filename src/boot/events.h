@@ -13,4 +13,7 @@ VB_EXTERN struct vb_boot_events {
     void (*describe)(struct vb_report *report);
     // The mpirun that this process started ends the job. vb_boot_start() sets it.
     void (*aborted)(int exit_code);
+    // The process aborts the job, or exits while MPI is in use. Unlike the others, this runs on
+    // that thread, with whatever locks it has.
+    void (*departing)(bool aborts);
 } vb_boot_events;

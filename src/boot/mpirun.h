@@ -29,10 +29,12 @@ enum vb_mpirun_kind {
     // ticket, only here, port, directory, count, that many commands: processes, program, arguments,
     // wdir, path, host, hostfile
     VB_MPIRUN_SPAWN,
-    VB_MPIRUN_OWNS_FILE, // path, whether it is to be removed when the rank ends
-    VB_MPIRUN_PUBLISH,   // address
-    VB_MPIRUN_ASK,       // rank
-    VB_MPIRUN_STACK,     // what has happened, the stack
+    VB_MPIRUN_OWNS_FILE,  // path, whether it is to be removed when the rank ends
+    VB_MPIRUN_PUBLISH,    // address
+    VB_MPIRUN_ASK,        // rank
+    VB_MPIRUN_NEEDS_TIME, // Several times a second, while it makes statistics or a trace to end
+                          // with.
+    VB_MPIRUN_STACK,      // what has happened, the stack
 
     // On the rank's inherited socket.
     VB_MPIRUN_CANNOT_START, // exit code, cause; sent in place of exec

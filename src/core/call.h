@@ -3,6 +3,7 @@
 
 #include "util/endpoint_lock.h"
 #include "util/object.h"
+#include <mpi.h>
 
 // Functions are numbered in "generated/calls.h", which has VB_MPI_Send and so on. This is the one
 // that last took the biased lock.
@@ -51,9 +52,21 @@ struct vb_observation {
     int64_t entered_at; // Set by the observer in `enter`.
 };
 
+// Where a call's requests and results are. Each is NULL where it has none, and the places last
+// until `leave`.
+struct vb_handles {
+    const MPI_Request *requests; // Those that it may start, cancel, complete or free.
+    int request_count;
+    MPI_Request request;  // One that it was given by value.
+    MPI_Request *created; // The observer may put another finished request there.
+    const MPI_Message *message;
+    const MPI_Status *status; // Of a receive or a probe, even if the program ignores it.
+    const int *flag;
+};
+
 // While VB_SLOW_OBSERVED is set, these run under all locks around each call whose arguments pass
 // their checks. Calls that the table marks `raw` or `unlocked` are not seen.
 VB_EXTERN struct vb_observer {
-    void (*enter)(struct vb_observation *call);
+    void (*enter)(struct vb_observation *call, const struct vb_handles *handles);
     void (*leave)(struct vb_observation *call, int error);
 } vb_observer;

@@ -1,7 +1,14 @@
-// Brings the ranks' statistics to the rank that prints them.
+// Makes the job's report: its statistics and its trace. These need all locks.
 #pragma once
 
-struct vb_comm;
+#include "mpit/reporter.h"
 
-// Rank 0 prints those that reach it. With no communicator, that is only its own.
-void vb_gather_stats(struct vb_comm *all);
+VB_EXTERN struct vb_wanted {
+    bool stats, trace;
+} vb_wanted;
+
+// This rank's part, which ends once the whole report has been made. It lets go of the locks.
+void vb_gather(struct vb_gathering *gathering);
+
+// With no other rank. Only rank 0 prints its statistics.
+void vb_gather_alone(void);

@@ -1,8 +1,13 @@
 #include "mpit/observe.h"
-#include "core/endpoint.h"
+#include "boot/boot.h"
+#include "coll/coll.h"
+#include "comm/repair.h"
+#include "mpit/ending.h"
 #include "mpit/gather.h"
 #include "mpit/mpit.h"
+#include "mpit/operations.h"
 #include "mpit/stats.h"
+#include "mpit/timeline.h"
 #include "mpit/trace.h"
 #include "util/clock.h"
 #include "util/setting.h"
@@ -11,8 +16,8 @@
 
 static int64_t wants_stats;
 VB_SETTING(wants_stats, "STATS", VB_BOOLEAN, .uniform = true,
-           .help = "Print a summary of the job's MPI calls, with advice, in MPI_Finalize. The same "
-                   "on all ranks.");
+           .help = "Print a summary of the job's MPI calls, with advice, as it ends. The same on "
+                   "all ranks.");
 
 static const char *trace_path = "";
 VB_SETTING(trace_path, "TRACE", VB_TEXT, .uniform = true,
@@ -35,42 +40,51 @@ int vb_pcontrol(int level)
     return MPI_SUCCESS;
 }
 
-static void enter(struct vb_observation *call)
+static void enter(struct vb_observation *call, const struct vb_handles *handles)
 {
+    vb_ending_enter();
     call->entered_at = vb_now();
     if (wants_stats)
         vb_stats_enter(call);
+    if (*trace_path)
+        vb_operations_enter(call, handles);
 }
 
-static void leave(struct vb_observation *call, int error)
+static void leave(VB_UNUSED struct vb_observation *call, int error)
 {
     if (!(vb_slow_flags() & VB_SLOW_OBSERVED))
         return;
-    int64_t start = call->entered_at, end = vb_now();
+    int64_t end = vb_now();
     if (wants_stats)
         vb_stats_leave(end);
-    if (*trace_path && !is_paused)
-        vb_trace_add(call, start, end, error);
+    if (*trace_path)
+        vb_operations_leave(end, error, is_paused);
+    vb_ending_leave();
 }
 
+// The job may yet be ended early while this rank waits for the others.
 void vb_observe_finish(struct vb_comm *all)
 {
     if (!(vb_slow_flags() & VB_SLOW_OBSERVED))
         return;
+    vb_stats_pause(true);
+    if (vb_boot.fault_tolerant)
+        vb_comm_agree(all, &(int){0});
+    else if (vb_barrier(all))
+        return;
     vb_slow_flag_set(VB_SLOW_OBSERVED, false);
-    if (wants_stats)
-        vb_gather_stats(all);
-    if (*trace_path)
-        vb_timeline_write(all);
+    vb_ending_finalize();
 }
 
 // While MPI is open, this thread may be exiting from inside a call that holds the lock.
 static void finish_alone(void)
 {
-    if (getpid() != observed_process || !(vb_slow_flags() & VB_SLOW_CLOSED))
+    uint32_t flags = vb_slow_flags();
+    if (getpid() != observed_process || !(flags & VB_SLOW_CLOSED) || !(flags & VB_SLOW_OBSERVED))
         return;
     vb_lock();
-    vb_observe_finish(NULL);
+    vb_slow_flag_set(VB_SLOW_OBSERVED, false);
+    vb_gather_alone();
     vb_unlock();
 }
 
@@ -86,6 +100,8 @@ int vb_observe_start(void)
     observed_process = getpid();
     atexit(finish_alone);
     vb_observer = (struct vb_observer){enter, leave};
+    vb_wanted = (struct vb_wanted){.stats = wants_stats, .trace = *trace_path};
     vb_slow_flag_set(VB_SLOW_OBSERVED, true);
+    vb_ending_start();
     return MPI_SUCCESS;
 }

@@ -1,10 +1,12 @@
-// Writes the Trace Event Format, with a process for each rank. Rank 0 asks one rank at a time, for
-// one chunk at a time.
+// Each rank is a process. The writer asks one rank at a time, for one chunk at a time.
+#include "mpit/timeline.h"
 #include "boot/boot.h"
 #include "boot/directory.h"
 #include "boot/spawn.h"
+#include "core/comm.h"
+#include "generated/calls.h"
 #include "mpit/trace.h"
-#include "p2p/p2p.h"
+#include "mpit/trace_file.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
@@ -17,17 +19,15 @@
 
 #define CLOCK_TRIES 10
 
-// A question is one of these, or the number of a chunk's first record.
-enum { ASK_TOTALS = -1, ASK_TIME = -2, ASK_NOTHING_MORE = -3 };
-
-union answer {
-    struct vb_trace_totals totals;
-    int64_t time;
-    struct vb_trace_record records[VB_TRACE_CHUNK];
+struct writer {
+    struct vb_trace_file file;
+    struct vb_bytes event;
+    struct vb_bytes operations; // Those of the call that comes next.
+    int rank;
+    int64_t lead; // How far its clock is ahead of ours.
 };
 
 static char *path;
-static struct vb_trace_totals own_totals;
 
 static bool refuse_path(const char *name)
 {
@@ -59,186 +59,276 @@ bool vb_timeline_prepare(const char *given)
     return true;
 }
 
-static int64_t chunk_length(int64_t first, const struct vb_trace_totals *totals)
+// There are millions of numbers to write, and printf would take most of the time.
+static void put_text(struct vb_bytes *out, const char *text)
 {
-    return vb_min(totals->records - first, VB_TRACE_CHUNK);
+    vb_bytes_append(out, text, strlen(text));
 }
 
-// Returns the answer's size, which is 0 if there is none.
-static int64_t answer_to(int64_t question, union answer *answer)
+static void put_digits(struct vb_bytes *out, uint64_t value, unsigned base, int least)
 {
-    if (question == ASK_TOTALS) {
-        answer->totals = own_totals;
-        return sizeof answer->totals;
+    char digits[20], *end = digits + sizeof digits, *first = end;
+    for (; value || end - first < least; value /= base)
+        *--first = "0123456789abcdef"[value % base];
+    vb_bytes_append(out, first, end - first);
+}
+
+static void put_key(struct vb_bytes *out, const char *key)
+{
+    put_text(out, out->data[out->end - 1] == '{' ? "\"" : ",\"");
+    put_text(out, key);
+    put_text(out, "\":");
+}
+
+static void put_number(struct vb_bytes *out, const char *key, int64_t value)
+{
+    put_key(out, key);
+    put_text(out, value < 0 ? "-" : "");
+    put_digits(out, llabs(value), 10, 1);
+}
+
+static void put_string(struct vb_bytes *out, const char *key, const char *value)
+{
+    put_key(out, key);
+    put_text(out, "\"");
+    put_text(out, value);
+    put_text(out, "\"");
+}
+
+static void put_hex(struct vb_bytes *out, const char *key, const char *prefix, uint64_t value)
+{
+    put_key(out, key);
+    put_text(out, "\"");
+    put_text(out, prefix);
+    put_digits(out, value, 16, 1);
+    put_text(out, "\"");
+}
+
+static void put_flag(struct vb_bytes *out, const char *key, bool is_set)
+{
+    if (is_set) {
+        put_key(out, key);
+        put_text(out, "true");
     }
-    if (question == ASK_TIME) {
-        answer->time = vb_now();
-        return sizeof answer->time;
-    }
-    int64_t count = chunk_length(question, &own_totals);
-    if (vb_trace_read(question, answer->records, count))
-        return count * (int64_t)sizeof *answer->records;
-    vb_warn("%s", vb_failure());
-    return 0;
-}
-
-static bool send_to(struct vb_comm *all, int rank, const void *bytes, int64_t size)
-{
-    return !vb_wait(vb_isend(bytes, size, vb_type_byte, rank, 0, all, VB_CHANNEL_USER),
-                    MPI_STATUS_IGNORE);
-}
-
-// Returns the size, or 0 after a failure.
-static int64_t receive_from(struct vb_comm *all, int rank, void *bytes, int64_t room)
-{
-    MPI_Status status;
-    int error =
-        vb_wait(vb_irecv(bytes, room, vb_type_byte, rank, 0, all, VB_CHANNEL_USER), &status);
-    return error ? 0 : vb_status_bytes(&status);
-}
-
-static void serve_rank_0(struct vb_comm *all, union answer *answer)
-{
-    int64_t question;
-    while (receive_from(all, 0, &question, sizeof question) && question != ASK_NOTHING_MORE)
-        send_to(all, 0, answer, answer_to(question, answer));
-}
-
-static bool ask(struct vb_comm *all, int rank, int64_t question, union answer *answer)
-{
-    if (rank == vb_boot.rank)
-        return answer_to(question, answer);
-    return send_to(all, rank, &question, sizeof question) &&
-           receive_from(all, rank, answer, sizeof *answer);
-}
-
-// How far that rank's clock is ahead of ours, by the quickest of some round trips.
-static int64_t clock_lead(struct vb_comm *all, int rank, union answer *answer)
-{
-    int64_t lead = 0, quickest = INT64_MAX;
-    for (int attempt = 0; attempt < CLOCK_TRIES && !vb_directory_is_local(rank); attempt++) {
-        int64_t asked_at = vb_now();
-        bool has_answered = ask(all, rank, ASK_TIME, answer);
-        int64_t trip = vb_now() - asked_at;
-        if (has_answered && trip < quickest) {
-            quickest = trip;
-            lead = answer->time - (asked_at + trip / 2);
-        }
-    }
-    return lead;
-}
-
-static void write_argument(FILE *out, const char **comma, const char *name, int64_t value)
-{
-    fprintf(out, "%s\"%s\":%" PRId64, *comma, name, value);
-    *comma = ",";
-}
-
-static void write_arguments(FILE *out, const struct vb_trace_record *record)
-{
-    static const char *const names[2][3] = {{"rank", "tag", "bytes"},
-                                            {"source", "receive tag", "receive bytes"}};
-    const char *comma = "";
-    if (record->context) {
-        uint64_t context = record->context - 1;
-        if (context == vb_comm_world.context || context == vb_comm_self.context)
-            fprintf(out, "\"comm\":\"%s\"", context == vb_comm_world.context ? "world" : "self");
-        else
-            fprintf(out, "\"comm\":\"%" PRIx64 "\"", context);
-        comma = ",";
-    }
-    for (int way = 0; way < 2; way++) {
-        if (record->ranks[way] >= 0)
-            write_argument(out, &comma, names[way][0], record->ranks[way]);
-        if (record->tags[way] >= 0)
-            write_argument(out, &comma, names[way][1], record->tags[way]);
-        if (record->bytes[way])
-            write_argument(out, &comma, names[way][2], record->bytes[way]);
-    }
-    if (record->repeats)
-        write_argument(out, &comma, "calls", (int64_t)record->repeats + 1);
-    if (record->error)
-        write_argument(out, &comma, "error class", record->error);
 }
 
 // In microseconds. A double would lose the nanoseconds of a host that has been up for months.
-static void write_time(FILE *out, const char *name, int64_t nanoseconds)
+static void put_time(struct vb_bytes *out, const char *key, int64_t nanoseconds)
 {
-    fprintf(out, "\"%s\":%" PRId64 ".%03d,", name, nanoseconds / VB_MICROSECOND,
-            (int)(llabs(nanoseconds) % VB_MICROSECOND));
+    put_number(out, key, nanoseconds / VB_MICROSECOND);
+    put_text(out, ".");
+    put_digits(out, llabs(nanoseconds) % VB_MICROSECOND, 10, 3);
 }
 
-static void write_record(FILE *out, int rank, const struct vb_trace_record *record, int64_t lead)
+static void put_arguments(struct vb_bytes *out, const struct vb_trace_record *record)
 {
-    fprintf(out, ",\n{\"name\":\"%s\",\"ph\":\"X\",\"pid\":%d,\"tid\":%d,",
-            vb_call_name(record->function), rank + 1, record->thread);
-    write_time(out, "ts", record->start - lead);
-    write_time(out, "dur", record->end - record->start);
-    fputs("\"args\":{", out);
-    write_arguments(out, record);
-    fputs("}}", out);
+    static const char *const names[2][3] = {{"rank", "tag", "bytes"},
+                                            {"source", "receive tag", "receive bytes"}};
+    uint64_t context = record->context - 1;
+    if (record->context && (context == vb_comm_world.context || context == vb_comm_self.context))
+        put_string(out, "comm", context == vb_comm_world.context ? "world" : "self");
+    else if (record->context)
+        put_hex(out, "comm", "", context);
+    for (int way = 0; way < 2; way++) {
+        if (record->ranks[way] >= 0)
+            put_number(out, names[way][0], record->ranks[way]);
+        if (record->tags[way] >= 0)
+            put_number(out, names[way][1], record->tags[way]);
+        if (record->bytes[way])
+            put_number(out, names[way][2], record->bytes[way]);
+    }
+    if (record->id)
+        put_number(out, "request", (int64_t)record->id);
+    if (record->repeats)
+        put_number(out, "calls", (int64_t)record->repeats + 1);
+    if (record->error)
+        put_number(out, "error class", record->error);
+    put_flag(out, "cancelled", record->is_cancelled);
+    put_flag(out, "unfinished", record->is_unfinished);
 }
 
 // Process 0 means the kernel to viewers, so a rank's number is one higher.
-static void write_name(FILE *out, int rank, char *host_name)
+static struct vb_bytes *begin_event(struct writer *writer, const char *name, const char *phase)
 {
-    for (char *at = host_name; *at; at++)
-        if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
-            *at = '?';
-    fprintf(out, "%s\n{\"name\":\"process_name\",\"ph\":\"M\",\"pid\":%d,",
-            rank == vb_boot.rank ? "" : ",", rank + 1);
-    fprintf(out, "\"args\":{\"name\":\"rank %d (%s)\"}}", rank, host_name);
+    put_text(&writer->event, "{");
+    put_string(&writer->event, "name", name);
+    put_string(&writer->event, "ph", phase);
+    put_number(&writer->event, "pid", writer->rank + 1);
+    return &writer->event;
 }
 
-static void write_rank(FILE *out, struct vb_comm *all, int rank, union answer *answer)
+static void end_event(struct writer *writer)
 {
-    if (!ask(all, rank, ASK_TOTALS, answer)) {
-        vb_warn("the trace lacks rank %d: %s", rank, vb_failure());
-        return;
+    struct vb_bytes *event = &writer->event;
+    put_text(event, "}");
+    vb_trace_file_add(&writer->file, vb_bytes_front(event), vb_bytes_size(event));
+    vb_bytes_consume(event, vb_bytes_size(event));
+}
+
+static void keep_operation(struct writer *writer, const struct vb_trace_record *record)
+{
+    struct vb_bytes *out = &writer->operations;
+    put_text(out, vb_bytes_size(out) ? ",{" : "[{");
+    put_string(out, "call", vb_call_name(record->function));
+    put_arguments(out, record);
+    put_text(out, "}");
+}
+
+static void write_call(struct writer *writer, const struct vb_trace_record *record)
+{
+    struct vb_bytes *out = begin_event(writer, vb_call_name(record->function), "X");
+    put_number(out, "tid", record->thread);
+    put_time(out, "ts", record->start - writer->lead);
+    put_time(out, "dur", record->end - record->start);
+    put_text(out, ",\"args\":{");
+    put_arguments(out, record);
+    size_t size = vb_bytes_size(&writer->operations);
+    if (size) {
+        bool starts = record->function == VB_MPI_Start || record->function == VB_MPI_Startall;
+        put_key(out, starts ? "started" : "waited for");
+        vb_bytes_append(out, vb_bytes_front(&writer->operations), size);
+        vb_bytes_consume(&writer->operations, size);
+        put_text(out, "]");
     }
-    struct vb_trace_totals totals = answer->totals;
-    write_name(out, rank, totals.host_name);
-    int64_t lead = clock_lead(all, rank, answer);
-    for (int64_t first = 0; first < totals.records && !ferror(out) && ask(all, rank, first, answer);
-         first += VB_TRACE_CHUNK)
-        for (int64_t at = 0; at < chunk_length(first, &totals); at++)
-            write_record(out, rank, &answer->records[at], lead);
+    put_text(out, "}");
+    end_event(writer);
+}
+
+static void write_arrow(struct writer *writer, const struct vb_trace_record *record)
+{
+    bool is_head = record->kind == VB_TRACE_ARROW_HEAD;
+    struct vb_bytes *out = begin_event(writer, "message", is_head ? "f" : "s");
+    put_number(out, "tid", record->thread);
+    put_time(out, "ts", record->start - writer->lead);
+    put_string(out, "cat", "mpi");
+    put_hex(out, "id", "0x", record->id);
+    if (is_head)
+        put_string(out, "bp", "e"); // It belongs to the call around it, not the next.
+    end_event(writer);
+}
+
+static void write_chunk(struct writer *writer, struct vb_reader chunk)
+{
+    struct vb_trace_record record;
+    for (; chunk.end - chunk.next >= (ptrdiff_t)sizeof record; chunk.next += sizeof record) {
+        memcpy(&record, chunk.next, sizeof record);
+        if (record.function >= VB_CALLS)
+            continue;
+        if (record.kind == VB_TRACE_CALL)
+            write_call(writer, &record);
+        else if (record.kind == VB_TRACE_OPERATION)
+            keep_operation(writer, &record);
+        else if (record.kind != VB_TRACE_NOTHING)
+            write_arrow(writer, &record);
+    }
+}
+
+static void write_process(struct writer *writer, struct vb_trace_totals *totals, const char *ending)
+{
+    totals->host_name[sizeof totals->host_name - 1] = '\0';
+    for (char *at = totals->host_name; *at; at++)
+        if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
+            *at = '?';
+    vb_bytes_print(begin_event(writer, "process_name", "M"),
+                   ",\"args\":{\"name\":\"rank %d (%s)\"}", writer->rank, totals->host_name);
+    end_event(writer);
+    if (vb_boot.size > 10) { // By name, rank 10 comes before rank 2.
+        vb_bytes_print(begin_event(writer, "process_sort_index", "M"),
+                       ",\"args\":{\"sort_index\":%d}", writer->rank);
+        end_event(writer);
+    }
+    if (ending) {
+        struct vb_bytes *out = begin_event(writer, ending, "i");
+        put_number(out, "tid", 1);
+        put_time(out, "ts", totals->time - writer->lead);
+        put_string(out, "s", "p");
+        end_event(writer);
+    }
+}
+
+// With a size, copies an answer of that size to `place`.
+static bool ask(struct vb_reporter *reporter, enum vb_question question, int64_t argument,
+                void *place, size_t size)
+{
+    vb_reporter_ask(reporter, question, argument);
+    vb_reporters_await(&reporter, 1);
+    if (!reporter->is_answered || reporter->gathering->is_abandoned ||
+        (size && vb_bytes_size(&reporter->answer) != size))
+        return false;
+    if (size)
+        memcpy(place, vb_bytes_front(&reporter->answer), size);
+    return true;
+}
+
+// By the quickest of some round trips.
+static bool find_lead(struct vb_reporter *reporter, int64_t *lead)
+{
+    int64_t quickest = INT64_MAX, time;
+    *lead = 0;
+    for (int attempt = 0; attempt < CLOCK_TRIES && !vb_directory_is_local(reporter->rank);
+         attempt++) {
+        int64_t asked_at = vb_now();
+        if (!ask(reporter, VB_ASK_TIME, 0, &time, sizeof time))
+            return false;
+        int64_t trip = reporter->heard_at - asked_at;
+        if (trip < quickest) {
+            quickest = trip;
+            *lead = time - (asked_at + trip / 2);
+        }
+    }
+    return true;
+}
+
+static bool write_rank(struct writer *writer, struct vb_reporter *reporter, const char *ending)
+{
+    struct vb_trace_totals totals;
+    writer->rank = reporter->rank;
+    vb_bytes_free(&writer->operations);
+    if (!ask(reporter, VB_ASK_TOTALS, 0, &totals, sizeof totals) ||
+        !find_lead(reporter, &writer->lead))
+        return false;
+    write_process(writer, &totals, ending);
+    for (int64_t first = 0; first < totals.records && !writer->file.error;
+         first += VB_TRACE_CHUNK) {
+        if (!ask(reporter, VB_ASK_CHUNK, first, NULL, 0))
+            return false;
+        vb_unlock();
+        write_chunk(writer, vb_bytes_reader(&reporter->answer));
+        vb_lock();
+    }
     if (totals.dropped)
         vb_warn_once("the trace lacks the last %" PRId64 " calls of rank %d, and perhaps of later "
                      "ranks. Raise VERBATIM_TRACE_LIMIT, or trace less with MPI_Pcontrol.",
-                     totals.dropped, rank);
+                     totals.dropped, reporter->rank);
+    return true;
 }
 
-static void write_file(const char *name, struct vb_comm *all, union answer *answer)
+void vb_timeline_write(struct vb_gathering *gathering, const bool *is_missing, const char *ending)
 {
-    FILE *out = fopen(name, "we");
-    if (out)
-        fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", out);
-    for (int rank = vb_boot.rank; rank < (all ? all->size : vb_boot.rank + 1); rank++) {
-        if (out)
-            write_rank(out, all, rank, answer);
-        if (rank != vb_boot.rank)
-            send_to(all, rank, &(int64_t){ASK_NOTHING_MORE}, sizeof(int64_t));
+    char *name = is_missing || vb_boot.rank == 0 ? vb_format("%s", path)
+                                                 : vb_format("%s.%d", path, vb_boot.rank);
+    vb_unlock();
+    struct writer writer = {.file = vb_trace_file_open(name)};
+    vb_lock();
+    for (int rank = 0; rank < vb_boot.size && !writer.file.error; rank++) {
+        if (is_missing ? is_missing[rank] : rank != vb_boot.rank)
+            continue;
+        struct vb_reporter *reporter = vb_reporter_for(gathering, rank);
+        bool is_whole = write_rank(&writer, reporter, ending);
+        vb_bytes_free(&reporter->answer);
+        if (gathering->is_abandoned || gathering->is_over)
+            break;
+        if (!is_whole)
+            vb_warn("the trace lacks calls of rank %d, which has stopped answering.", rank);
     }
-    bool is_written = out && fputs("\n]}\n", out) >= 0 && !ferror(out);
-    if ((out && fclose(out) != 0) || !is_written) {
+    vb_unlock();
+    vb_trace_file_close(&writer.file);
+    vb_lock();
+    if ((errno = writer.file.error)) {
         refuse_path(name);
         vb_warn("%s", vb_failure());
     }
-}
-
-void vb_timeline_write(struct vb_comm *all)
-{
-    own_totals = vb_trace_stop();
-    union answer *answer = VB_NEW(union answer);
-    if (all && vb_boot.rank != 0) {
-        serve_rank_0(all, answer);
-    } else if (vb_boot.rank == 0) {
-        write_file(path, all, answer);
-    } else {
-        char *own_path = vb_format("%s.%d", path, vb_boot.rank);
-        write_file(own_path, NULL, answer);
-        free(own_path);
-    }
-    free(answer);
+    vb_bytes_free(&writer.event);
+    vb_bytes_free(&writer.operations);
+    free(name);
 }

@@ -1,5 +1,4 @@
 #include "mpit/trace.h"
-#include "core/comm.h"
 #include "generated/calls.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
@@ -14,10 +13,10 @@
 // Polls that follow each other this closely are one record.
 #define POLL_GAP (100 * VB_MICROSECOND)
 
-_Static_assert(sizeof(struct vb_trace_record) == 72, "the manual states it");
+_Static_assert(sizeof(struct vb_trace_record) == 80, "the manual states it");
 
-static int64_t record_limit = 1000000;
-VB_SETTING(record_limit, "TRACE_LIMIT", VB_INTEGER, .min = 1,
+static int64_t call_limit = 1000000;
+VB_SETTING(call_limit, "TRACE_LIMIT", VB_INTEGER, .min = 1,
            .help = "The most calls of each rank that a trace keeps. Later ones are left out.");
 
 static int spool;
@@ -25,6 +24,11 @@ static const char *spool_folder;
 static struct vb_trace_record *held;
 static int64_t held_count;
 static struct vb_trace_totals totals; // Its `records` are those in the spool.
+static struct vb_trace_totals snapshot;
+static int64_t calls;
+static bool is_disk_full;
+static int64_t guessed_from, guessed_to; // The records that only the last snapshot was to show.
+static int64_t void_from, void_to;       // The same of the one before.
 
 bool vb_trace_start(void)
 {
@@ -53,62 +57,83 @@ static void spill(void)
     } else {
         vb_warn("the trace ends here, as %s takes no more: %s. Set TMPDIR to a larger disk.",
                 spool_folder, strerror(errno));
-        totals.dropped += held_count;
-        record_limit = totals.records;
+        for (int64_t at = 0; at < held_count; at++)
+            totals.dropped += held[at].kind == VB_TRACE_CALL;
+        is_disk_full = true;
     }
     held_count = 0;
 }
 
-static uint16_t thread_number(void)
+int64_t vb_trace_limit(void)
 {
-    static uint16_t threads;
-    static _Thread_local uint16_t number;
-    return number ? number : (number = ++threads);
+    return call_limit;
+}
+
+bool vb_trace_has_room(void)
+{
+    return calls < call_limit && !is_disk_full;
+}
+
+void vb_trace_add(const struct vb_trace_record *record)
+{
+    if (held_count == VB_TRACE_CHUNK)
+        spill();
+    if (!is_disk_full)
+        held[held_count++] = *record;
+}
+
+static bool is_vain_poll(const struct vb_trace_record *record)
+{
+    return record->kind == VB_TRACE_CALL && vb_call_polls(record->function) && !record->error &&
+           !record->has_operations;
 }
 
 static bool repeats(const struct vb_trace_record *last, const struct vb_trace_record *record)
 {
     return last->function == record->function && last->thread == record->thread &&
-           record->start - last->end < POLL_GAP && last->repeats < UINT32_MAX && !record->error &&
-           vb_call_polls(record->function);
+           record->start - last->end < POLL_GAP && last->repeats < UINT32_MAX &&
+           is_vain_poll(last) && is_vain_poll(record);
 }
 
-void vb_trace_add(const struct vb_observation *call, int64_t start, int64_t end, int error)
+void vb_trace_add_call(const struct vb_trace_record *call)
 {
-    bool has_comm = call->owner && call->owner->kind == VB_KIND_COMM;
-    struct vb_trace_record record = {
-        .start = start,
-        .end = end,
-        .bytes = {call->bytes[0], call->bytes[1]},
-        .ranks = {call->ranks[0], call->ranks[1]},
-        .tags = {call->tags[0], call->tags[1]},
-        .context = has_comm ? ((const struct vb_comm *)call->owner)->context + 1 : 0,
-        .function = call->function,
-        .thread = thread_number(),
-        .error = error};
-    if (held_count > 0 && repeats(&held[held_count - 1], &record)) {
+    if (held_count > 0 && repeats(&held[held_count - 1], call)) {
         held[held_count - 1].repeats++;
-        held[held_count - 1].end = end;
-        return;
-    }
-    if (held_count == VB_TRACE_CHUNK)
-        spill();
-    if (totals.records + held_count < record_limit)
-        held[held_count++] = record;
-    else
+        held[held_count - 1].end = call->end;
+    } else if (vb_trace_has_room()) {
+        calls++;
+        vb_trace_add(call);
+    } else {
         totals.dropped++;
+    }
 }
 
-struct vb_trace_totals vb_trace_stop(void)
+void vb_trace_snapshot(void (*add_unfinished)(void))
 {
+    void_from = guessed_from;
+    void_to = guessed_to;
+    guessed_from = totals.records + held_count;
+    add_unfinished();
     spill();
-    free(held);
-    return totals;
+    guessed_to = totals.records;
+    totals.time = vb_now();
+    snapshot = totals;
 }
 
-bool vb_trace_read(int64_t first, struct vb_trace_record *records, size_t count)
+struct vb_trace_totals vb_trace_totals(void)
 {
-    ssize_t size = (ssize_t)(count * sizeof *records);
-    return pread(spool, records, size, first * (off_t)sizeof *records) == size ||
-           vb_fail(false, "cannot read the trace back from %s: %s.", spool_folder, strerror(errno));
+    return snapshot;
+}
+
+size_t vb_trace_read(int64_t first, struct vb_trace_record *records)
+{
+    int64_t count = first < 0 ? 0 : vb_max(vb_min(snapshot.records - first, VB_TRACE_CHUNK), 0);
+    ssize_t size = count * (ssize_t)sizeof *records;
+    if (count && pread(spool, records, size, first * (off_t)sizeof *records) != size) {
+        vb_warn("cannot read the trace back from %s: %s.", spool_folder, strerror(errno));
+        return 0;
+    }
+    for (int64_t at = vb_max(void_from, first); at < vb_min(void_to, first + count); at++)
+        records[at - first].kind = VB_TRACE_NOTHING;
+    return size;
 }

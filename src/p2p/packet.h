@@ -28,6 +28,7 @@ enum vb_packet_kind {
     VB_PACKET_ZERO_COPY = 24,
     VB_PACKET_COMM = 32,
     VB_PACKET_OSC = 40,
+    VB_PACKET_REPORT = 61,
     VB_PACKET_IO = 62,
 };
 

@@ -273,11 +273,17 @@ int vb_partitioned_init(bool is_send, const void *buffer, int partitions, int64_
     return MPI_SUCCESS;
 }
 
+int64_t vb_partitioned_bytes(const struct vb_request *request)
+{
+    const struct vb_partitioned *whole = (const struct vb_partitioned *)request;
+    return whole->partitions * whole->count * whole->type->size;
+}
+
 int vb_partitioned_set_layout(struct vb_request *request, struct vb_type *layout)
 {
     struct vb_partitioned *whole = (struct vb_partitioned *)request;
     if (request->kind != &kind || whole->layout || whole->round ||
-        layout->size != whole->partitions * whole->count * whole->type->size)
+        layout->size != vb_partitioned_bytes(request))
         return vb_fail(MPI_ERR_REQUEST, "the request is no new partitioned one of that size.");
     vb_type_retain(whole->layout = layout);
     if (whole->is_send)

@@ -7,6 +7,8 @@ int vb_partitioned_init(bool is_send, const void *buffer, int partitions, int64_
                         struct vb_type *type, int rank, int tag, struct vb_comm *comm,
                         struct vb_request **request);
 
+int64_t vb_partitioned_bytes(const struct vb_request *request); // Of all its partitions.
+
 // Before the first start: the data of all the partitions are one copy of `layout`, which has their
 // size. A Fortran section's partitions are not evenly spaced.
 int vb_partitioned_set_layout(struct vb_request *request, struct vb_type *layout);

@@ -35,8 +35,9 @@ def calls(functions: list[Function]) -> str:
     numbers = [f"    {identifier(function)}," for function in functions]
     names = [f'    "{function.c_name}", \\' for function in functions]
     traits = [
-        *_trait("polls", [function for function in functions if function.polls]),
-        *_trait("packs", [function for function in functions if function.packs]),
+        line
+        for name in ("polls", "packs", "sends", "receives", "persists")
+        for line in _trait(name, [function for function in functions if getattr(function, name)])
     ]
     return ctext.file(
         ["#pragma once", "", "enum {", "    VB_NO_CALL,", *numbers, "    VB_CALLS", "};", ""]

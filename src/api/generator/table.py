@@ -98,6 +98,25 @@ class Function:
         """Whether its buffer is only copied to or from a position in another."""
         return any(p.name == "position" for p in self.parameters)
 
+    @property
+    def sends(self) -> bool:
+        """Whether it sends a message, or makes a request that does."""
+        return bool(self.first("dest") and self.first("buffer")) and not self.is_partitioned_receive
+
+    @property
+    def receives(self) -> bool:
+        asks = self.first("source", "message") or self.is_partitioned_receive
+        return bool(asks and self.first("buffer"))
+
+    @property
+    def is_partitioned_receive(self) -> bool:
+        """The standard calls its source `dest`."""
+        return self.name == "Precv_init"
+
+    @property
+    def persists(self) -> bool:
+        return self.name.endswith("_init") and bool(self.first("request"))
+
     def option(self, word: str) -> str:
         """What follows `word:` among the flags, or ""."""
         return next((f.split(":")[1] for f in self.flags if f.startswith(word + ":")), "")

@@ -53,7 +53,8 @@ struct child {
 
 extern struct channel upstream;
 extern struct vb_list children;
-extern uint64_t agent_name; // Of the socket at which programs may call.
+extern uint64_t agent_name;        // Of the socket at which programs may call.
+extern struct timer kill_deadline; // For the children that are ending.
 
 #define EACH_CHILD(child)                                                                          \
     for (struct child * (child) = VB_CONTAINER(children.next, struct child, link);                 \

@@ -9,8 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// After the agents' own SIGKILL, with time to spare.
-#define TIME_TO_END (5 * VB_SECOND)
 #define TIME_TO_MENTION_GRACE (2 * VB_SECOND)
 // timeout(1) sends its signal to its command, and then to the whole group.
 #define TIME_FOR_ECHO (200 * VB_MILLISECOND)
@@ -24,8 +22,6 @@ static void stop_waiting(void)
 {
     has_waited_enough = true;
 }
-
-static struct timer deadline = {.expire = stop_waiting};
 
 static void receive_from_parent(struct channel *channel)
 {
@@ -61,7 +57,7 @@ static void end_by_signal(int signal)
     fatal_signal_time = vb_now();
     if (signal == SIGTERM) {
         branches_tell_number(TO_SIGNAL, SIGTERM);
-        loop_set_timer(&deadline, vb_launch_grace + TIME_TO_END);
+        loop_set_timer(&last_deadline, vb_launch_grace + TIME_TO_END);
         if (vb_launch_grace > TIME_TO_MENTION_GRACE)
             loop_set_timer(&reminder, TIME_TO_MENTION_GRACE);
     }
@@ -132,7 +128,7 @@ static void update_agents(void)
         was_ending = true;
         tree_abandon_unreached();
         if (fatal_signal != SIGTERM)
-            loop_set_timer(&deadline, TIME_TO_END);
+            loop_set_timer(&last_deadline, TIME_TO_END);
     }
 }
 
@@ -165,6 +161,7 @@ static _Noreturn void leave(int code)
 void controller_run(int parent_fd)
 {
     static struct timer timeout = {.expire = time_out};
+    last_deadline.expire = stop_waiting;
     agents_fork_local(parent_fd);
     branch_received = dispatch_message;
     loop_allow_many_files();
@@ -185,7 +182,7 @@ void controller_run(int parent_fd)
     loop_cancel_timer(&timeout);
     debuggers_take_terminal_back();
     agents_shut_down();
-    loop_set_timer(&deadline, vb_max(jobs_are_ending() ? 0 : vb_launch_timeout, TIME_TO_END));
+    loop_set_timer(&last_deadline, vb_max(jobs_are_ending() ? 0 : vb_launch_timeout, TIME_TO_END));
     while (tree_has_agents() && !has_waited_enough)
         turn();
     output_files_close();

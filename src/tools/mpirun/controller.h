@@ -67,6 +67,10 @@ extern int job_count;
 extern int64_t running_ranks;         // Of all jobs.
 extern int forced_exit_code;          // Negative until jobs_end().
 extern struct channel parent_channel; // To a process that started this mpirun in order to spawn.
+extern struct timer last_deadline;    // Then mpirun waits no longer for ranks or agents.
+
+// After the agents' own SIGKILL, with time to spare.
+#define TIME_TO_END (5 * VB_SECOND)
 
 // Each file calls only those that follow it here.
 

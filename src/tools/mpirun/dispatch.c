@@ -1,5 +1,6 @@
 // What mpirun does about each message from an agent.
 #include "tools/mpirun/controller.h"
+#include "util/clock.h"
 #include <unistd.h>
 
 static void enter_fence(struct job *job)
@@ -27,6 +28,8 @@ static void handle_control(struct rank *rank, struct vb_reader *message)
         failure_show_stack(rank, event, vb_wire_get_text(message));
     } else if (kind == VB_MPIRUN_REPORT) {
         hang_take_report(rank, message);
+    } else if (kind == VB_MPIRUN_NEEDS_TIME) {
+        loop_put_off_timer(&last_deadline, TIME_TO_END);
     } else if (kind == VB_MPIRUN_SPAWN) {
         job_spawn(rank, message);
     } else if (kind == VB_MPIRUN_CANNOT_START) {

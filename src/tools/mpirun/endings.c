@@ -131,13 +131,13 @@ static void terminate(struct child *child)
 
 void children_end(int job, int64_t time_to_end)
 {
-    static struct timer deadline = {.expire = kill_ending_children};
+    kill_deadline.expire = kill_ending_children;
     EACH_CHILD (child) {
         if (child->is_ending || (job != EVERY && job != child->job->number))
             continue;
         child->is_ending = child->has_time = true;
         terminate(child);
-        loop_set_timer(&deadline, time_to_end);
+        loop_set_timer(&kill_deadline, time_to_end);
     }
 }
 

@@ -7,6 +7,7 @@ struct job **jobs;
 int job_count;
 int64_t running_ranks;
 struct channel parent_channel;
+struct timer last_deadline;
 int forced_exit_code = -1;
 
 struct rank_text rank_text(const struct rank *rank)

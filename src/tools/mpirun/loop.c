@@ -76,6 +76,12 @@ void loop_set_timer(struct timer *timer, int64_t nanoseconds_from_now)
     vb_list_append(&timers, &timer->link);
 }
 
+void loop_put_off_timer(struct timer *timer, int64_t least_from_now)
+{
+    if (timer->deadline)
+        timer->deadline = vb_max(timer->deadline, now() + least_from_now);
+}
+
 static struct timer *first_timer(void)
 {
     struct timer *first = NULL;

@@ -23,6 +23,7 @@ struct timer {
 };
 
 void loop_set_timer(struct timer *timer, int64_t nanoseconds_from_now);
+void loop_put_off_timer(struct timer *timer, int64_t least_from_now); // If it is set.
 void loop_cancel_timer(struct timer *timer);
 
 // Blocks the signals in a list that ends with 0, and SIGPIPE, and hands them to `handle` instead.

@@ -4,13 +4,17 @@
 #include "boot/join.h"
 #include "tools/mpirun/agent.h"
 #include "tools/mpirun/store.h"
+#include "util/clock.h"
 #include "util/memory.h"
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
 #include <unistd.h>
 
+#define TIME_TO_ASK_AGAIN (2 * VB_SECOND)
+
 uint64_t agent_name;
+struct timer kill_deadline;
 
 static void record_file(struct child *child, struct vb_reader *message)
 {
@@ -48,6 +52,8 @@ static void handle_control(struct child *child, struct vb_reader whole)
     } else if (kind == VB_MPIRUN_ASK) {
         local_job_ask_address(child, vb_wire_get_below(&message, child->job->size));
     } else {
+        if (kind == VB_MPIRUN_NEEDS_TIME)
+            loop_put_off_timer(&kill_deadline, TIME_TO_ASK_AGAIN);
         if (kind == VB_MPIRUN_IN_USE)
             child->uses_mpi = vb_wire_get(&message);
         // What it printed explains, and should come first.

@@ -34,8 +34,9 @@ APART static void *in_thread(void *place)
 APART static void damage_heap(void)
 {
     size_t *volatile block = malloc(5000);
-    memset(block - 2, 0xff, 6000); // NOLINT
-    free(block);                   // The free.
+    *(volatile size_t *)(block - 1) = 24; // NOLINT
+    free(block); // The free.
+    nowhere = NULL;
 }
 
 APART static void fail_in(const char *how)

@@ -45,8 +45,8 @@ kill "$job"
 finish_job 143
 
 # Commands from a pipe.
-check_status 1 mpirun -n 2 --gdb 1 crashing store 'a b;' <<<$'run\nbacktrace\nprint arguments[2]\nup 2\nprint arguments[2]\nquit'
-check_output 'received signal SIGSEGV' '#[0-9] .* fail_in ' '"a b;"' 'rank 1 .* without calling MPI_Finalize'
+check_status 1 mpirun -n 2 --gdb 1 crashing store 'a b;' <<<$'run\nbacktrace\ninfo proc cmdline\nquit'
+check_output 'received signal SIGSEGV' '#[0-9] .* fail_in ' 'store a b;' 'rank 1 .* without calling MPI_Finalize'
 
 # On a terminal, Ctrl-C stops that rank's program and not the job, and the modes come back.
 mkfifo keys

@@ -131,7 +131,7 @@ check grep -q ') T ' "/proc/$(<stopped)/stat"
 kill "$job"
 finish_job 143
 
-start_job mpirun -n 2 hung ring : -n 1 sleep 60
+start_idle_job mpirun -n 2 hung ring : -n 1 sh -c 'echo ready; exec sleep 60'
 wait_until 30 shows 'ranks 0, 1 on .* are in MPI_Init, waiting for rank 2\.' \
     'rank 2 on .* has not called MPI_Init' '^    .*nanosleep'
 kill "$job"

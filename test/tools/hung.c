@@ -19,8 +19,8 @@ APART static void compute(void)
 
 APART static void read_input(void)
 {
-    for (;;)
-        pause();
+    while (pause() < 0)
+        continue;
 }
 
 static void ready(void)

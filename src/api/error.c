@@ -6,15 +6,19 @@
 #include "api/error_classes.h"
 #include "boot/boot.h"
 #include "boot/crash.h"
+#include "coll/errors.h"
 #include "core/call.h"
 #include "generated/errors.h"
+#include "util/clock.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define DETAILS ((MPI_ERR_LASTCODE + 1) / VB_ERROR_CLASS_LIMIT)
 #define FIRST_SHARED_DETAIL 8 // Codes in lower ones would collide with the MPI_T classes.
+#define TIME_FOR_MPIRUN VB_SECOND
 
 // Programs compare codes with these directly, so each is its own code and has a detail of its own.
 static const int bare_classes[] = {MPI_ERR_IN_STATUS, MPIX_ERR_PROC_FAILED,
@@ -108,6 +112,16 @@ static bool write_text(int code, char *text, size_t room)
     return true;
 }
 
+// When a job ends, the ranks that go last lose their peers, and their errors would bury its cause.
+// So mpirun gets a moment to end this rank first.
+static void await_end_of_job(void)
+{
+    struct timespec left = vb_timespec(TIME_FOR_MPIRUN);
+    vb_unlock();
+    TEMP_FAILURE_RETRY(nanosleep(&left, &left));
+    vb_lock();
+}
+
 int vb_error_raise(struct vb_errhandler *handler, void *handle, int code)
 {
     if (handler->function)
@@ -116,12 +130,16 @@ int vb_error_raise(struct vb_errhandler *handler, void *handle, int code)
         return code;
     char text[2 * VB_DIAGNOSTIC_MAX] = "";
     write_text(code, text, sizeof text);
-    if (detail_of(code))
-        vb_warn("%s", text);
-    else
-        vb_warn("%s: error code %d%s%s", vb_call_name(vb_current_call()), vb_abi_code(code),
-                *text ? ": " : "", text);
-    if (vb_error_class(code) != MPIX_ERR_PROC_FAILED) // The stack to see is another rank's.
+    char *message = detail_of(code)
+                        ? vb_format("%s", text)
+                        : vb_format("%s: error code %d%s%s", vb_call_name(vb_current_call()),
+                                    vb_abi_code(code), *text ? ": " : "", text);
+    bool is_anothers = vb_error_class(code) == MPIX_ERR_PROC_FAILED || vb_coll_has_failed_upstream;
+    if (is_anothers && vb_boot.host_map && !vb_boot.fault_tolerant)
+        await_end_of_job();
+    vb_warn("%s", message);
+    free(message);
+    if (!is_anothers)
         vb_crash_show_stack();
     vb_boot_abort(1);
 }

@@ -5,8 +5,11 @@
 
 #define ADVICE "VERBATIM_COLL_CHECK=1 compares the ranks' calls."
 
+_Atomic bool vb_coll_has_failed_upstream;
+
 int vb_coll_failed_upstream(struct vb_comm *comm, int rank)
 {
+    vb_coll_has_failed_upstream = true;
     int error = vb_comm_error(comm);
     if (error)
         return error;

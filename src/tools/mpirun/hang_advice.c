@@ -68,7 +68,8 @@ static const char *advice_for_collective(const struct hang_report *one,
 
 static const char *advice_for(const struct hang_report *one, const struct hang_report *other)
 {
-    switch (one->kind) {
+    bool is_mismatch = one->kind == VB_WAITS_TO_FINALIZE && other->kind == VB_WAITS_MISMATCHED;
+    switch (is_mismatch ? other->kind : one->kind) {
     case VB_WAITS_TO_FINALIZE:
         return "So the call that the second waits for is never made. Look for a branch or a loop "
                "count that differs between the ranks.";

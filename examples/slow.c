@@ -1,6 +1,8 @@
-// Three ways to make a job slow, for `mpirun --stats` to find.
+// Ways to make a job slow, for `mpirun --stats` to find.
 //
 //     mpirun -n 4 --stats ./slow late     one rank computes for longer than the others
+//     mpirun -n 4 --stats ./slow turns    the ranks take turns at that
+//     mpirun -n 2 --stats ./slow bulk     large messages (it matters on a slow link)
 //     mpirun -n 4 --stats ./slow flood    messages arrive long before their receives
 //     mpirun -n 2 --stats ./slow fresh    each message has a new buffer (it matters over verbs)
 #include <mpi.h>
@@ -11,13 +13,25 @@
 
 static int rank, size;
 
-static void late(void)
+static void late(int takes_turns)
 {
-    for (int step = 0; step < 10; step++) {
-        usleep(rank == size / 2 ? 100000 : 10000);
+    for (int step = 0; step < 12; step++) {
+        usleep(rank == (takes_turns ? step % size : size / 2) ? 50000 : 5000);
         double residual = step;
         MPI_Allreduce(MPI_IN_PLACE, &residual, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     }
+}
+
+static void bulk(void)
+{
+    static char buffer[2 << 20];
+    for (int step = 0; step < 4; step++) {
+        if (rank == 0)
+            MPI_Send(buffer, sizeof buffer, MPI_BYTE, size - 1, 0, MPI_COMM_WORLD);
+        else if (rank == size - 1)
+            MPI_Recv(buffer, sizeof buffer, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
 }
 
 static void flood(void)
@@ -53,13 +67,17 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     const char *way = argc == 2 && size > 1 ? argv[1] : "";
     if (strcmp(way, "late") == 0) {
-        late();
+        late(0);
+    } else if (strcmp(way, "turns") == 0) {
+        late(1);
+    } else if (strcmp(way, "bulk") == 0) {
+        bulk();
     } else if (strcmp(way, "flood") == 0) {
         flood();
     } else if (strcmp(way, "fresh") == 0) {
         fresh();
     } else {
-        fprintf(stderr, "usage: mpirun -n 2 (or more) --stats slow late|flood|fresh\n");
+        fprintf(stderr, "usage: mpirun -n 2 (or more) --stats slow late|turns|bulk|flood|fresh\n");
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
     MPI_Finalize();

@@ -43,6 +43,7 @@ struct vb_shared_member {
     // The rest is written rarely: around a sleep, or a trial of shm/bypass.h.
     _Alignas(VB_CACHE_LINE) _Atomic uint32_t sleepers; // For one of this member's words.
     _Atomic uint8_t bypass_request;                    // For this member's broadcasts.
+    _Atomic bool is_moving;                            // For statistics: see mpit/idle.h.
     // What this member sleeps for: a word's offset in the segment, or 0, and its value. Words take
     // every value that is waited for.
     _Atomic uint64_t offset, value;

@@ -30,6 +30,7 @@ struct vb_comm vb_comm_self = {
 };
 
 struct vb_comm *vb_default_error_comm = &vb_comm_world;
+int (*vb_window_peer_id)(const struct vb_object *window, int rank);
 
 static struct vb_pool pool;
 static struct vb_map by_context; // It changes only under all locks.

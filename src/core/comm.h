@@ -67,6 +67,9 @@ VB_EXTERN struct vb_comm vb_comm_world, vb_comm_self;
 // there, and until then MPI_COMM_WORLD, as before MPI 4.0.
 VB_EXTERN struct vb_comm *vb_default_error_comm;
 
+// The id of a window's rank, or -1 if it has no such rank. src/osc sets it with its first window.
+VB_EXTERN int (*vb_window_peer_id)(const struct vb_object *window, int rank);
+
 // NULL for MPI_COMM_NULL and for what is no communicator.
 static inline struct vb_comm *vb_comm_of(MPI_Comm handle)
 {

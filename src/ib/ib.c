@@ -8,6 +8,7 @@
 #include "transport/costs.h"
 #include "transport/counters.h"
 #include "util/setting.h"
+#include <stdio.h>
 
 static int64_t eager_limit = VB_BREAK_EVEN_MAX;
 VB_SETTING(eager_limit, "P2P_IB_EAGER_LIMIT", VB_SIZE, .min = 64, .max = VB_EAGER_MAX,
@@ -118,6 +119,18 @@ static bool is_busy(void)
            !vb_list_is_empty(&vb_ib_works.finished);
 }
 
+static void describe_link(struct vb_peer *peer, struct vb_link *link)
+{
+    unsigned rails = peer->ib ? vb_rdma_rails_for(peer, SIZE_MAX) : 0;
+    VB_EACH_INDEX (index, rails) {
+        const struct vb_ib_port *port = &vb_ib.rails[index].port;
+        size_t used = strlen(link->name);
+        snprintf(link->name + used, sizeof link->name - used, "%s%s", used ? " and " : "",
+                 port->name);
+        link->gigabits += vb_ib_port_gigabits(port);
+    }
+}
+
 static void disconnect(struct vb_peer *peer)
 {
     if (!peer->ib)
@@ -162,6 +175,7 @@ struct vb_transport vb_ib_transport = {.name = "ib",
                                        .short_packet = vb_ib_short.packet,
                                        .gather = vb_ib_gather,
                                        .end_burst = vb_ib_end_burst,
+                                       .describe_link = describe_link,
                                        .shorten_address = vb_ib_shorten_address,
                                        .connect_at_port = vb_ib_connect_at_port};
 VB_TRANSPORT_COUNTERS(ib, "over verbs");

@@ -1,6 +1,6 @@
 // The problems that the figures can point to. Each piece of advice gives its evidence.
-#include "boot/boot.h"
 #include "core/call.h"
+#include "mpit/steps.h"
 #include "mpit/summary.h"
 #include "util/clock.h"
 #include "util/diagnostic.h"
@@ -50,6 +50,71 @@ static char *late_rank(const struct vb_stats *stats)
                      "whether that rank's host is slow; mpirun --trace shows when it lags.",
                      late.rank, vb_time_text(late.value).text, vb_time_text(others).text,
                      vb_call_name(slowest_call(stats)));
+}
+
+// What late_rank() sees is not counted again. Differences that nobody waited for do no harm.
+static char *changing_straggler(const struct vb_stats *stats)
+{
+    const struct vb_rank_figures *job = stats->of_ranks;
+    double constant = job->outside.most.value - job->outside.sum / stats->ranks;
+    double waiting = job->waiting.sum / stats->ranks;
+    double notable = (double)vb_max(NOTABLE_DELAY, (int64_t)job->elapsed.most.value / 5);
+    for (int kind = 0; kind < VB_STEP_KINDS && waiting - constant >= notable; kind++) {
+        struct vb_straggling found = vb_steps_straggling(&job->steps[kind], stats->ranks);
+        if ((found.slowest - found.mean) * found.steps - constant < notable || found.ranks[1] < 0)
+            continue;
+        char third[32] = "";
+        if (found.ranks[2] >= 0)
+            snprintf(third, sizeof third, ", in another %d", found.ranks[2]);
+        return vb_format("The late rank changes from step to step: in one it is rank %d, in "
+                         "another %d%s. In each of %.0f steps the slowest spent about %s outside "
+                         "MPI, and the average rank %s; so ranks waited for %.0f%% of the time. "
+                         "Even out the work within each step, or let ranks run ahead with "
+                         "nonblocking calls. If the work is even, something takes the processors "
+                         "away: bind the ranks, and look for other processes on their hosts.",
+                         found.ranks[0], found.ranks[1], third, found.steps,
+                         vb_time_text(found.slowest).text, vb_time_text(found.mean).text,
+                         100 * job->waiting.sum / job->elapsed.sum);
+    }
+    return NULL;
+}
+
+// Where only one end is slow, the other was busy: with packing, or with further peers.
+static bool is_slow_at_far_end(const struct vb_stats *stats, const struct vb_entry *link)
+{
+    for (int place = 0; place < stats->links.count; place++)
+        if (stats->links.entries[place].numbers[0] == link->numbers[1])
+            return true;
+    return stats->links.count == VB_RANKING_MAX && stats->of_ranks->good_links.sum == 0;
+}
+
+static struct vb_time_text rate_text(double gigabits)
+{
+    struct vb_time_text rate;
+    double number = gigabits < 1 ? 1000 * gigabits : gigabits;
+    snprintf(rate.text, sizeof rate.text, number < 100 ? "%.3g %s" : "%.0f %s", number,
+             gigabits < 1 ? "Mbit/s" : "Gbit/s");
+    return rate;
+}
+
+static char *slow_link(const struct vb_stats *stats)
+{
+    for (int place = 0; place < stats->links.count; place++) {
+        const struct vb_entry *link = &stats->links.entries[place];
+        if (link->weight < stats->of_ranks->elapsed.most.value / 20 ||
+            !is_slow_at_far_end(stats, link))
+            continue;
+        return vb_format(
+            "A link is far below its port's rate: rank %d moved at most %s through "
+            "%s, which states %s. It spent %s on large messages that both sides had "
+            "started, most of it with rank %d. %.0f of %d ranks were as slow. Run "
+            "verbatim-info --check on those hosts, and look for a rate limit, a slower "
+            "or congested switch port, or a bad cable.",
+            link->numbers[0], rate_text(link->amounts[0]).text, link->name,
+            rate_text(link->amounts[1]).text, vb_time_text(link->weight).text, link->numbers[1],
+            stats->ranks - stats->of_ranks->good_links.sum, stats->ranks);
+    }
+    return NULL;
 }
 
 static char *unexpected_flood(const struct vb_stats *stats)
@@ -143,19 +208,23 @@ static char *lossy_network(const struct vb_stats *stats)
                      lost.rank, lost.value, damaged.rank, damaged.value);
 }
 
-static char *crowding(VB_UNUSED const struct vb_stats *stats)
+static char *crowding(const struct vb_stats *stats)
 {
-    return vb_boot.oversubscribed ? vb_format("Rank 0's host has more ranks than processors, so "
-                                              "they take turns, and all these times include that.")
-                                  : NULL;
+    struct vb_extreme crowded = stats->of_ranks->crowded.most;
+    if (crowded.value == 0)
+        return NULL;
+    return vb_format("Rank %d's host has more ranks than processors, so they take turns, and all "
+                     "these times include that.",
+                     crowded.rank);
 }
 
 static void print_wrapped(FILE *out, const char *text)
 {
     for (const char *bullet = "-"; *text; bullet = " ") {
         int length = (int)strnlen(text, WIDTH);
-        while (text[length] && text[length] != ' ')
+        while (length > 0 && text[length] && text[length] != ' ')
             length--;
+        length = length ? length : (int)strcspn(text, " ");
         fprintf(out, "%s %.*s\n", bullet, length, text);
         text += length + (text[length] == ' ');
     }
@@ -164,6 +233,8 @@ static void print_wrapped(FILE *out, const char *text)
 void vb_advice_print(FILE *out, const struct vb_stats *stats)
 {
     static char *(*const problems[])(const struct vb_stats *) = {late_rank,
+                                                                 changing_straggler,
+                                                                 slow_link,
                                                                  unexpected_flood,
                                                                  registration_misses,
                                                                  registration_failures,

@@ -3,7 +3,6 @@
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <limits.h>
-#include <string.h>
 
 struct vb_stats *vb_figures_new(void)
 {
@@ -19,6 +18,9 @@ struct vb_stats *vb_figures_new(void)
 
 void vb_figures_free(struct vb_stats *stats)
 {
+    vb_ranking_clear(&stats->sites);
+    vb_ranking_clear(&stats->pairs);
+    vb_ranking_clear(&stats->links);
     free(stats->all);
     free(stats);
 }
@@ -31,30 +33,15 @@ void vb_figures_attribute(struct vb_stats *stats, int rank)
         figure->most = figure->least = (struct vb_extreme){figure->sum, rank};
 }
 
-static void put_real(struct vb_bytes *bytes, double real)
-{
-    int64_t bits;
-    memcpy(&bits, &real, sizeof bits);
-    vb_wire_put(bytes, bits);
-}
-
-static double get_real(struct vb_reader *reader)
-{
-    int64_t bits = vb_wire_get(reader);
-    double real;
-    memcpy(&real, &bits, sizeof real);
-    return real;
-}
-
 static void put_extreme(struct vb_bytes *bytes, struct vb_extreme extreme)
 {
-    put_real(bytes, extreme.value);
+    vb_put_real(bytes, extreme.value);
     vb_wire_put(bytes, extreme.rank);
 }
 
 static struct vb_extreme get_extreme(struct vb_reader *reader)
 {
-    double value = get_real(reader);
+    double value = vb_get_real(reader);
     return (struct vb_extreme){value, vb_wire_get_below(reader, INT_MAX)};
 }
 
@@ -64,11 +51,14 @@ struct vb_bytes vb_figures_encode(const struct vb_stats *stats)
     struct vb_bytes bytes = {0};
     vb_wire_put(&bytes, stats->ranks);
     vb_wire_put(&bytes, stats->lowest_rank);
+    vb_ranking_put(&bytes, &stats->sites);
+    vb_ranking_put(&bytes, &stats->pairs);
+    vb_ranking_put(&bytes, &stats->links);
     for (size_t index = 0; index < stats->count; index++) {
         if (stats->all[index].sum == 0)
             continue;
         vb_wire_put(&bytes, (int64_t)index);
-        put_real(&bytes, stats->all[index].sum);
+        vb_put_real(&bytes, stats->all[index].sum);
         put_extreme(&bytes, stats->all[index].most);
         put_extreme(&bytes, stats->all[index].least);
     }
@@ -81,9 +71,14 @@ static struct vb_stats *decode(struct vb_reader *reader)
     int ranks = vb_wire_get_below(reader, INT_MAX);
     vb_figures_attribute(stats, vb_wire_get_below(reader, INT_MAX));
     stats->ranks = ranks;
+    vb_ranking_get(reader, &stats->sites);
+    vb_ranking_get(reader, &stats->pairs);
+    vb_ranking_get(reader, &stats->links);
+    for (int place = 0; place < stats->sites.count; place++)
+        reader->bad |= stats->sites.entries[place].numbers[0] >= vb_call_count();
     while (vb_wire_has_more(reader)) {
         struct vb_figure *figure = &stats->all[vb_wire_get_below(reader, (int64_t)stats->count)];
-        figure->sum = get_real(reader);
+        figure->sum = vb_get_real(reader);
         figure->most = get_extreme(reader);
         figure->least = get_extreme(reader);
     }
@@ -98,7 +93,7 @@ static void keep_extreme(struct vb_extreme *kept, struct vb_extreme other, int s
         *kept = other;
 }
 
-static void merge(struct vb_stats *stats, const struct vb_stats *other)
+static void merge(struct vb_stats *stats, struct vb_stats *other)
 {
     for (size_t index = 0; index < stats->count; index++) {
         struct vb_figure *figure = &stats->all[index];
@@ -113,6 +108,9 @@ static void merge(struct vb_stats *stats, const struct vb_stats *other)
     if (stats->ranks == 0 || other->lowest_rank < stats->lowest_rank)
         stats->lowest_rank = other->lowest_rank;
     stats->ranks += other->ranks;
+    vb_ranking_merge(&stats->sites, &other->sites);
+    vb_ranking_merge(&stats->pairs, &other->pairs);
+    vb_ranking_merge(&stats->links, &other->links);
 }
 
 void vb_figures_add(struct vb_stats *stats, struct vb_reader encoded)

@@ -1,6 +1,7 @@
 #include "mpit/pvar.h"
 #include "generated/tools.h"
 #include "mpit/interface.h"
+#include "mpit/traffic.h"
 #include "util/memory.h"
 
 static struct vb_pvar *pvars;
@@ -60,6 +61,10 @@ static size_t count_pvars(void)
     add_bound("comm_posted", "Receives that wait for a message in a communicator.", posted_in);
     add_bound("comm_unexpected", "Messages that wait for a receive in a communicator.",
               unexpected_in);
+    add((struct vb_pvar){vb_format("comm_sent_bytes"),
+                         vb_format("For each rank of a communicator, the bytes of messages sent "
+                                   "to it, on any communicator."),
+                         MPI_T_PVAR_CLASS_AGGREGATE, .of_rank = vb_traffic_sent_to});
     return pvar_count;
 }
 

@@ -6,8 +6,9 @@
 struct vb_pvar {
     char *name, *help;
     int var_class;
-    const struct vb_counter *counter;            // NULL if it is bound to a communicator,
-    struct vb_gauge *(*gauge)(struct vb_comm *); // in which case this finds its gauge.
+    const struct vb_counter *counter;                      // NULL if it is bound to a communicator,
+    struct vb_gauge *(*gauge)(struct vb_comm *);           // in which case this finds its gauge,
+    uint64_t (*of_rank)(const struct vb_comm *, int rank); // or it has a value for each rank.
 };
 
 const struct vb_pvar *vb_pvar_at(size_t index);

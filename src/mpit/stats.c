@@ -2,74 +2,166 @@
 #include "boot/boot.h"
 #include "boot/launcher.h"
 #include "generated/calls.h"
+#include "mpit/idle.h"
+#include "mpit/reading.h"
+#include "mpit/sites.h"
+#include "mpit/steps.h"
 #include "mpit/summary.h"
+#include "mpit/traffic.h"
+#include "util/call_site.h"
 #include "util/clock.h"
-#include "util/diagnostic.h"
-#include "util/list.h"
 #include "util/memory.h"
-#include "util/pool.h"
-#include <mpi.h>
+#include <string.h>
+
+// A call finds its site once it has been open for so long, since no other thread can.
+#define LONG_CALL VB_MILLISECOND
+
+// Between two tests, a program that only spins takes no longer than so many looks at the clock.
+#define CLOCKS_PER_SPIN 10
 
 struct open_call {
     struct vb_list link;
     struct open_call *outer; // The one whose callback made it, or NULL.
-    int function;
-    int64_t since; // Its time before that is counted, or was in a pause.
+    const struct vb_observation *facts;
+    int64_t since;     // Its time before that is counted, or was in a pause.
+    int64_t waiting;   // From `since` to `idle_at`.
+    int64_t call_time; // The rank's, at `since`.
+    int64_t idle_at;
+    struct vb_idleness idleness; // At that time.
+    _Atomic bool *is_moving;     // From vb_idle_flag_of().
+    uintptr_t site;              // Or 0.
 };
 
 static struct vb_stats *own; // Only the sums, until it is closed.
 static bool is_running;
-static int64_t resumed_at, left_at;
-static uint64_t *counters_at_resume;
+static struct vb_reading *readings; // Of the counters.
+static int64_t counted_to;          // The rank's time, and `call_time`, are counted to there.
+static int64_t call_time;           // Of all calls, which overlap if they are on several threads.
+static int calls_open;
+
+static int64_t spin_gap;
+static bool last_call_was_idle_test;
 
 static struct vb_pool open_call_pool;
 static struct vb_list open_calls = VB_LIST_INIT(open_calls); // On all threads.
 static _Thread_local struct open_call *innermost;
 
-static void collect_counter(size_t index)
+static uint64_t outside_time(void)
 {
-    const struct vb_counter *counter = vb_counter_at(index);
-    double *kept = &own->counters[index].sum;
-    uint64_t value = counter->gauge ? vb_gauge_peak(counter->gauge) : vb_counter_read(counter);
-    if (counter->gauge)
-        *kept = (double)vb_max((int64_t)*kept, (int64_t)value);
-    else if (counter->type == VB_LEVEL)
-        *kept = (double)value;
-    else // A port's counters can be cleared.
-        *kept += (double)(value - vb_min(value, counters_at_resume[index]));
+    double left = is_running && !calls_open ? (double)(vb_now() - counted_to) : 0;
+    return own ? (uint64_t)(own->of_ranks->outside.sum + left) : 0;
 }
 
-void vb_stats_keep_peak(const struct vb_gauge *gauge)
+static uint64_t waiting_time(void)
 {
-    for (size_t index = 0; is_running && index < vb_counter_count(); index++)
-        if (vb_counter_at(index)->gauge == gauge)
-            collect_counter(index);
+    return own ? (uint64_t)own->of_ranks->waiting.sum : 0;
+}
+
+static uint64_t moving_time(void)
+{
+    return own ? (uint64_t)own->of_ranks->moving.sum : 0;
+}
+
+VB_COMPUTED_COUNTER(outside_time, "stats_outside_time", VB_NANOSECONDS,
+                    "Time outside MPI. Needs VERBATIM_STATS=1.");
+VB_COMPUTED_COUNTER(waiting_time, "stats_waiting_time", VB_NANOSECONDS,
+                    "Time in MPI waiting for a partner that had not come. Needs VERBATIM_STATS=1.");
+VB_COMPUTED_COUNTER(moving_time, "stats_moving_time", VB_NANOSECONDS,
+                    "The rest of the time in MPI: moving data. Needs VERBATIM_STATS=1.");
+
+static void count_rank_time(int64_t now)
+{
+    struct vb_rank_figures *rank = own->of_ranks;
+    (calls_open ? &rank->inside : &rank->outside)->sum += (double)(now - counted_to);
+    call_time += calls_open * (now - counted_to);
+    counted_to = now;
+}
+
+static void count_idle_time(struct open_call *call, int64_t now)
+{
+    if (call->idleness.reason == VB_WAITING)
+        call->waiting += now - call->idle_at;
+    if (call->idleness.link)
+        vb_traffic_add_link_time(call->idleness.link, now - call->idle_at);
+    call->idle_at = now;
+}
+
+static void tell_neighbours(const struct open_call *call, bool is_moving)
+{
+    if (call->is_moving && atomic_load_explicit(call->is_moving, memory_order_relaxed) != is_moving)
+        atomic_store_explicit(call->is_moving, is_moving, memory_order_relaxed);
+}
+
+static void note_idle(enum vb_idle_event event, const struct vb_waiter *waiter)
+{
+    struct open_call *call = innermost;
+    if (!call || !is_running)
+        return;
+    // A test that finds nothing is idle from its start to its end.
+    if (!waiter && vb_call_polls(call->facts->function)) {
+        call->idleness = vb_idle_judge(call->facts, NULL, call->idle_at = call->since);
+        return;
+    }
+    // The wait for a lock is made of many, with pauses between them.
+    bool was_interrupted = event != VB_IDLE_GOES_ON && !vb_idle_is_locking(call->facts);
+    if (was_interrupted)
+        call->idleness = (struct vb_idleness){.reason = VB_NOT_IDLE};
+    if (event != VB_WAIT_ENDS) {
+        int64_t now = vb_now();
+        count_idle_time(call, now);
+        call->idleness = vb_idle_judge(call->facts, waiter, now);
+        if (!call->site && now - call->since >= LONG_CALL)
+            call->site = vb_call_site();
+    }
+    tell_neighbours(call, call->idleness.reason != VB_WAITING);
+}
+
+// It counts for `calls` calls at its site.
+static void count_time(struct open_call *call, int64_t now, double calls)
+{
+    struct vb_function_figures *function = &own->functions[call->facts->function];
+    double time = (double)(now - call->since), waiting = (double)call->waiting;
+    function->time.sum += time;
+    function->waiting.sum += waiting;
+    // It shares the rank's time with the calls that were open beside it.
+    double share = time / (double)vb_max(call_time - call->call_time, 1);
+    own->of_ranks->waiting.sum += share * waiting;
+    own->of_ranks->moving.sum += share * (time - waiting);
+    if (calls > 0)
+        vb_sites_add(call->site, call->facts->function, calls * time, calls * waiting);
+}
+
+// The statistics' own counters are shown in other ways.
+static void each_reading(void visit(struct vb_reading *))
+{
+    for (size_t index = 0; index < vb_counter_count(); index++)
+        if (strncmp(readings[index].counter->name, "stats_", strlen("stats_")) != 0)
+            visit(&readings[index]);
 }
 
 static void resume(void)
 {
-    for (size_t index = 0; index < vb_counter_count(); index++)
-        counters_at_resume[index] = vb_counter_read(vb_counter_at(index));
-    resumed_at = left_at = vb_now();
-    VB_LIST_EACH (link, &open_calls)
-        VB_CONTAINER(link, struct open_call, link)->since = resumed_at;
-}
-
-static void count_time(const struct open_call *call, int64_t now)
-{
-    own->functions[call->function].time.sum += (double)(now - call->since);
+    each_reading(vb_reading_start);
+    counted_to = vb_now();
+    last_call_was_idle_test = false;
+    VB_LIST_EACH (link, &open_calls) {
+        struct open_call *call = VB_CONTAINER(link, struct open_call, link);
+        call->since = call->idle_at = counted_to;
+        call->waiting = 0;
+        call->call_time = call_time;
+    }
 }
 
 static void suspend(void)
 {
     int64_t now = vb_now();
-    if (vb_list_is_empty(&open_calls))
-        own->of_ranks->outside.sum += (double)(now - left_at);
-    VB_LIST_EACH (link, &open_calls)
-        count_time(VB_CONTAINER(link, struct open_call, link), now);
-    own->of_ranks->elapsed.sum += (double)(now - resumed_at);
-    for (size_t index = 0; index < vb_counter_count(); index++)
-        collect_counter(index);
+    count_rank_time(now);
+    VB_LIST_EACH (link, &open_calls) {
+        struct open_call *call = VB_CONTAINER(link, struct open_call, link);
+        count_idle_time(call, now);
+        count_time(call, now, call->site != 0);
+    }
+    each_reading(vb_reading_stop);
 }
 
 void vb_stats_pause(bool pauses)
@@ -77,16 +169,41 @@ void vb_stats_pause(bool pauses)
     if (!own || own->ranks || pauses != is_running)
         return;
     is_running = !pauses;
+    vb_traffic_pause(pauses);
     if (pauses)
         suspend();
     else
         resume();
 }
 
+static int64_t clock_cost(void)
+{
+    int64_t least = INT64_MAX;
+    for (int attempt = 0; attempt < 16; attempt++) {
+        int64_t start = vb_now();
+        least = vb_min(least, vb_now() - start);
+    }
+    return least;
+}
+
 void vb_stats_start(void)
 {
     own = vb_figures_new();
-    counters_at_resume = vb_alloc(vb_counter_count() * sizeof *counters_at_resume);
+    readings = vb_alloc(vb_counter_count() * sizeof *readings);
+    for (size_t index = 0; index < vb_counter_count(); index++) {
+        const struct vb_counter *counter = vb_counter_at(index);
+        readings[index] =
+            (struct vb_reading){.gauge = counter->gauge,
+                                .counter = counter,
+                                .reads = counter->gauge              ? VB_READS_PEAK
+                                         : counter->type == VB_LEVEL ? VB_READS_LEVEL
+                                                                     : VB_READS_GROWTH};
+    }
+    each_reading(vb_reading_open);
+    spin_gap = CLOCKS_PER_SPIN * clock_cost();
+    vb_steps_start();
+    vb_traffic_start();
+    vb_wait_watch(note_idle);
     vb_stats_pause(false);
 }
 
@@ -123,36 +240,64 @@ static void count_call(const struct vb_observation *call)
         size = 0;
     own->functions[call->function].bytes.sum += (double)size;
     own->of_ranks->sizes[kind][size_class(size)].sum++;
+    if (kind == VB_ONE_SIDED)
+        vb_traffic_add_access(call, size);
 }
 
-void vb_stats_enter(const struct vb_observation *call)
+void vb_stats_enter(const struct vb_observation *facts)
 {
-    if (is_running)
-        count_call(call);
-    if (is_running && vb_list_is_empty(&open_calls))
-        own->of_ranks->outside.sum += (double)(call->entered_at - left_at);
-    struct open_call *open = vb_pool_get(&open_call_pool, sizeof *open);
-    *open = (struct open_call){
-        .outer = innermost, .function = call->function, .since = call->entered_at};
-    vb_list_append(&open_calls, &open->link);
-    innermost = open;
+    struct open_call *call = vb_pool_get(&open_call_pool, sizeof *call);
+    *call = (struct open_call){.outer = innermost, .facts = facts, .since = facts->entered_at};
+    if (is_running) {
+        // The program's own part of a spin on tests is no computing.
+        if (last_call_was_idle_test && vb_call_polls(facts->function) &&
+            call->since - counted_to <= spin_gap)
+            call->since = counted_to;
+        count_rank_time(call->since);
+        call->call_time = call_time;
+        count_call(facts);
+        vb_steps_note(own->of_ranks, facts);
+        call->is_moving = vb_idle_flag_of(facts);
+        tell_neighbours(call, true);
+    }
+    vb_list_append(&open_calls, &call->link);
+    calls_open++;
+    innermost = call;
 }
 
 void vb_stats_leave(int64_t end)
 {
-    struct open_call *open = innermost;
-    if (is_running)
-        count_time(open, end);
-    left_at = end;
-    innermost = open->outer;
-    vb_list_remove(&open->link);
-    vb_pool_put(&open_call_pool, open);
+    struct open_call *call = innermost;
+    if (is_running) {
+        last_call_was_idle_test = call->idleness.reason && call->idle_at == call->since &&
+                                  vb_call_polls(call->facts->function);
+        if (last_call_was_idle_test)
+            count_idle_time(call, end);
+        double calls = vb_sites_sample(end - call->since);
+        if (calls > 0 && !call->site)
+            call->site = vb_call_site();
+        count_rank_time(end);
+        count_time(call, end, calls);
+    }
+    tell_neighbours(call, false);
+    calls_open--;
+    innermost = call->outer;
+    vb_list_remove(&call->link);
+    vb_pool_put(&open_call_pool, call);
 }
 
 struct vb_bytes vb_stats_close(void)
 {
     vb_stats_pause(true);
-    own->of_ranks->inside.sum = own->of_ranks->elapsed.sum - own->of_ranks->outside.sum;
+    if (own->ranks)
+        return vb_figures_encode(own);
+    struct vb_rank_figures *rank = own->of_ranks;
+    rank->elapsed.sum = rank->inside.sum + rank->outside.sum;
+    rank->crowded.sum = vb_boot.oversubscribed;
+    for (size_t index = 0; index < vb_counter_count(); index++)
+        own->counters[index].sum = (double)readings[index].value;
+    vb_sites_rank(&own->sites);
+    vb_traffic_rank(own);
     vb_figures_attribute(own, vb_boot.rank);
     return vb_figures_encode(own);
 }

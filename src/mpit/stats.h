@@ -3,16 +3,12 @@
 
 #include "boot/wire.h"
 #include "core/call.h"
-#include "util/counter.h"
 
 // These need all locks. Each thread's calls nest, and are told of during a pause too.
 void vb_stats_start(void);
-void vb_stats_enter(const struct vb_observation *call);
+void vb_stats_enter(const struct vb_observation *facts);
 void vb_stats_leave(int64_t end);
 void vb_stats_pause(bool pauses);
-
-// Before MPI_T starts a gauge's peak afresh.
-void vb_stats_keep_peak(const struct vb_gauge *gauge);
 
 // Stops measuring, and gives this rank's figures. With all locks, from any thread; calls that are
 // still open count up to now.

@@ -2,11 +2,13 @@
 #include "boot/boot.h"
 #include "boot/transport_table.h"
 #include "core/call.h"
+#include "util/call_site.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
 #include <string.h>
 
 #define CALLS_SHOWN 12
+#define ENTRIES_SHOWN 8
 
 struct vb_time_text vb_time_text(double nanoseconds)
 {
@@ -25,9 +27,12 @@ static double percent(double part, double whole)
     return whole > 0 ? 100 * part / whole : 0;
 }
 
-static void print_spread(FILE *out, const struct vb_stats *stats, const struct vb_figure *time)
+// `waiting` may be NULL.
+static void print_spread(FILE *out, const struct vb_stats *stats, const struct vb_figure *time,
+                         const struct vb_figure *waiting)
 {
-    fprintf(out, " %9s %9s %6d %9s %6d\n", vb_time_text(time->sum / stats->ranks).text,
+    fprintf(out, " %9s %9s %9s %6d %9s %6d\n", vb_time_text(time->sum / stats->ranks).text,
+            waiting && waiting->sum > 0 ? vb_time_text(waiting->sum / stats->ranks).text : "",
             vb_time_text(time->least.value).text, time->least.rank,
             vb_time_text(time->most.value).text, time->most.rank);
 }
@@ -45,12 +50,16 @@ static void print_totals(FILE *out, const struct vb_stats *stats, const char *en
         fprintf(out, "These figures are rank %d's alone.\n", stats->lowest_rank);
     else if (stats->ranks < vb_boot.size)
         fprintf(out, "These figures cover %d of the %d ranks.\n", stats->ranks, vb_boot.size);
-    fprintf(out, "\n%-28s %11s %10s %9s %9s %6s %9s %6s\n", "Time of a rank", "calls", "bytes",
-            "mean", "least", "rank", "most", "rank");
+    fprintf(out, "\n%-28s %11s %10s %9s %9s %9s %6s %9s %6s\n", "Time of a rank", "calls", "bytes",
+            "mean", "waiting", "least", "rank", "most", "rank");
     fprintf(out, "%-51s", "outside MPI");
-    print_spread(out, stats, &stats->of_ranks->outside);
+    print_spread(out, stats, &stats->of_ranks->outside, NULL);
     fprintf(out, "%-51s", "in MPI");
-    print_spread(out, stats, &stats->of_ranks->inside);
+    print_spread(out, stats, &stats->of_ranks->inside, &stats->of_ranks->waiting);
+    fprintf(out, "%-51s", "  waiting for a partner");
+    print_spread(out, stats, &stats->of_ranks->waiting, NULL);
+    fprintf(out, "%-51s", "  moving data");
+    print_spread(out, stats, &stats->of_ranks->moving, NULL);
 }
 
 static int by_time(const void *a, const void *b, void *functions)
@@ -62,28 +71,64 @@ static int by_time(const void *a, const void *b, void *functions)
 
 static void print_calls(FILE *out, const struct vb_stats *stats)
 {
+    fputc('\n', out);
     int *used = vb_alloc(vb_call_count() * sizeof *used), count = 0;
     for (int function = 0; function < vb_call_count(); function++)
-        if (stats->functions[function].calls.sum > 0)
+        if (stats->functions[function].calls.sum > 0 || stats->functions[function].time.sum > 0)
             used[count++] = function;
     qsort_r(used, count, sizeof *used, by_time, stats->functions);
-    double other_calls = 0, other_time = 0;
+    double other_calls = 0, other_time = 0, other_waiting = 0;
     for (int place = 0; place < count; place++) {
         int function = used[place];
         uint64_t bytes = (uint64_t)stats->functions[function].bytes.sum;
         if (place < CALLS_SHOWN) {
             fprintf(out, "  %-26s %11.0f %10s", vb_call_name(function),
                     stats->functions[function].calls.sum, bytes ? vb_size_text(bytes).text : "");
-            print_spread(out, stats, &stats->functions[function].time);
+            print_spread(out, stats, &stats->functions[function].time,
+                         &stats->functions[function].waiting);
         } else {
             other_calls += stats->functions[function].calls.sum;
             other_time += stats->functions[function].time.sum;
+            other_waiting += stats->functions[function].waiting.sum;
         }
     }
-    if (other_calls > 0)
-        fprintf(out, "  %-26s %11.0f %10s %9s\n", "others", other_calls, "",
-                vb_time_text(other_time / stats->ranks).text);
+    if (count > CALLS_SHOWN)
+        fprintf(out, "  %-26s %11.0f %10s %9s %9s\n", "others", other_calls, "",
+                vb_time_text(other_time / stats->ranks).text,
+                other_waiting > 0 ? vb_time_text(other_waiting / stats->ranks).text : "");
     free(used);
+}
+
+static void print_sites(FILE *out, const struct vb_stats *stats)
+{
+    struct vb_bytes lines = {0};
+    for (int place = 0; place < vb_min(stats->sites.count, ENTRIES_SHOWN); place++) {
+        const struct vb_entry *site = &stats->sites.entries[place];
+        vb_bytes_print(&lines, "  %-26s %9s %9s %6.0f  %s\n", vb_call_name(site->numbers[0]),
+                       vb_time_text(site->weight / stats->ranks).text,
+                       site->amounts[0] > 0 ? vb_time_text(site->amounts[0] / stats->ranks).text
+                                            : "",
+                       site->amounts[1], site->name);
+    }
+    char *resolved = vb_sites_resolve(vb_bytes_text(&lines));
+    if (*resolved)
+        fprintf(out, "\n%-28s %9s %9s %6s\n%s", "Costliest call sites", "mean", "waiting", "ranks",
+                resolved);
+    free(resolved);
+    vb_bytes_free(&lines);
+}
+
+static void print_pairs(FILE *out, const struct vb_stats *stats)
+{
+    if (stats->pairs.count > 0)
+        fprintf(out, "\n%-28s %11s %12s\n", "Heaviest pairs of ranks", "messages", "bytes");
+    for (int place = 0; place < vb_min(stats->pairs.count, ENTRIES_SHOWN); place++) {
+        const struct vb_entry *pair = &stats->pairs.entries[place];
+        char ranks[32];
+        snprintf(ranks, sizeof ranks, "%d to %d", pair->numbers[0], pair->numbers[1]);
+        fprintf(out, "  %-26s %11.0f %12s  %s\n", ranks, pair->amounts[0],
+                vb_size_text((uint64_t)pair->weight).text, pair->name);
+    }
 }
 
 static void print_sizes(FILE *out, const struct vb_stats *stats)
@@ -163,6 +208,8 @@ void vb_summary_print(FILE *out, const struct vb_stats *stats, const char *endin
 {
     print_totals(out, stats, ending);
     print_calls(out, stats);
+    print_sites(out, stats);
+    print_pairs(out, stats);
     print_sizes(out, stats);
     print_protocols(out, stats);
     print_counters(out, stats);

@@ -56,7 +56,7 @@ static void await_accesses(struct vb_target *target, enum vb_completion_level le
     if (level != VB_COMPLETE_ORDERED || !vb_target_has_only_ordered_puts(target))
         vb_target_await(target, 0);
     VB_WAIT_UNTIL(target->win->endpoint, vb_rdma_has_fetched(&target->shortcut, fetches),
-                  .peer = target->peer);
+                  .peer = target->peer, .awaits_data = true);
 }
 
 static int finish_flush(struct vb_target *target, enum vb_completion_level level)

@@ -85,7 +85,8 @@ void vb_operation_release(struct vb_operation *operation)
 void vb_operation_await(struct vb_operation *operation, uint64_t left)
 {
     const struct vb_target *target = operation->target;
-    VB_WAIT_UNTIL(target->win->endpoint, parts_left(operation) <= left, .peer = target->peer);
+    VB_WAIT_UNTIL(target->win->endpoint, parts_left(operation) <= left, .peer = target->peer,
+                  .awaits_data = true);
 }
 
 int vb_operation_finish(struct vb_operation *operation)
@@ -119,7 +120,7 @@ void vb_target_await(struct vb_target *target, uint64_t left)
     uint64_t so_far = target->serials; // Other threads may go on adding.
     VB_WAIT_UNTIL(target->win->endpoint,
                   vb_target_backlog(target) <= left + (target->serials - so_far),
-                  .peer = target->peer);
+                  .peer = target->peer, .awaits_data = true);
 }
 
 void vb_operations_handle_failure(struct vb_peer *peer)

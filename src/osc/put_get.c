@@ -59,7 +59,8 @@ static bool by_cma(const struct vb_rma *rma, struct vb_cursor local)
 static void stage(struct vb_operation *operation, struct vb_cursor *local, bool writes)
 {
     struct vb_target *target = operation->target;
-    VB_WAIT_UNTIL(target->win->endpoint, target->staged <= MOST_STAGED, .peer = target->peer);
+    VB_WAIT_UNTIL(target->win->endpoint, target->staged <= MOST_STAGED, .peer = target->peer,
+                  .awaits_data = true);
     if (!(operation->staging = malloc(local->size)))
         return;
     target->staged += operation->staged = local->size;

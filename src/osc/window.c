@@ -12,6 +12,12 @@ static uint64_t unpinned_regions;
 VB_COUNTER(unpinned_regions, "osc_unpinned_regions", VB_EVENTS,
            "Windows and attachments that could not be registered, and so work by requests.");
 
+static int peer_id(const struct vb_object *window, int rank)
+{
+    const struct vb_win *win = (const struct vb_win *)window;
+    return rank >= 0 && rank < win->size ? vb_comm_peer_id(win->comm, rank) : -1;
+}
+
 struct vb_win *vb_win_new(struct vb_comm *parent, uint64_t context, int flavor)
 {
     struct vb_win *win = vb_pool_get(&pool, sizeof(struct vb_win));
@@ -25,6 +31,7 @@ struct vb_win *vb_win_new(struct vb_comm *parent, uint64_t context, int flavor)
     win->endpoint = win->comm->endpoint;
     vb_map_put(&vb_windows, vb_key(context), win);
     vb_progress_thread.served_windows++;
+    vb_window_peer_id = peer_id;
     return win;
 }
 

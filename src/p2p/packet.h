@@ -22,9 +22,10 @@ enum vb_packet_kind {
     VB_PACKET_RETRACT,
     VB_PACKET_RETRACTED,
     VB_PACKET_LEADING_RTS,
+    VB_PACKET_TAKING,
 
     // The first of each other user's kinds.
-    VB_PACKET_COLL = 16,
+    VB_PACKET_COLL = 20,
     VB_PACKET_ZERO_COPY = 24,
     VB_PACKET_COMM = 32,
     VB_PACKET_OSC = 40,

@@ -16,6 +16,8 @@ VB_SETTING(copy_method, "P2P_SHM_COPY", VB_CHOICE, .live = true,
                    "in a pipeline), cma (the receiver reads the sender's memory, where the kernel "
                    "allows it), or auto (the pipeline while the sender is there to do its part).");
 
+static void (*watch_match)(const struct vb_transfer *receive); // Or NULL.
+
 static size_t describe_buffer(struct vb_transfer *send, void *description)
 {
     if (send->size <= send->peer->transport->one_packet_limit) // It was held back, and is streamed.
@@ -86,6 +88,25 @@ static bool prefers_cma(const struct vb_transfer *receive)
     return vb_shm_is_away(receive->peer) || is_left_to_receiver(receive->size);
 }
 
+static void say_taking(const struct vb_transfer *receive)
+{
+    vb_packet_send(receive->peer, VB_PACKET_TAKING, &receive->partner, sizeof receive->partner,
+                   NULL, 0, false);
+}
+
+static void hear_taking(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes,
+                        VB_UNUSED size_t size)
+{
+    struct vb_transfer *send = vb_transfer_named(from, *(const uint64_t *)bytes, VB_A_SEND);
+    if (send)
+        send->stage = VB_STAGE_MOVING;
+}
+
+void vb_rendezvous_listen(void)
+{
+    vb_packet_listen(VB_PACKET_TAKING, hear_taking, sizeof(uint64_t));
+}
+
 static bool read_from_sender(struct vb_transfer *receive, const void *description, size_t size)
 {
     char *source;
@@ -94,6 +115,8 @@ static bool read_from_sender(struct vb_transfer *receive, const void *descriptio
     memcpy(&source, description, sizeof source);
     if (!source)
         return false;
+    if (watch_match)
+        say_taking(receive);
     for (int64_t at = 0; at < receive->size; at += VB_CMA_MAX) {
         size_t bytes = vb_min(VB_CMA_MAX, receive->size - at);
         if (!vb_cma_read(receive->peer, &(struct iovec){receive->cursor.base + at, bytes}, 1,
@@ -111,7 +134,7 @@ static void copy_from_self(struct vb_transfer *receive)
     vb_transfer_finish_both(receive);
 }
 
-void vb_rendezvous_accept(struct vb_transfer *receive, const void *description, size_t size)
+static void accept_rts(struct vb_transfer *receive, const void *description, size_t size)
 {
     struct vb_peer *peer = receive->peer;
     if (receive->is_offered && !vb_offer_is_taken(receive, description, size))
@@ -133,4 +156,23 @@ void vb_rendezvous_accept(struct vb_transfer *receive, const void *description, 
     } else {
         vb_stream_ask(receive);
     }
+}
+
+void (*vb_rendezvous_accept)(struct vb_transfer *, const void *, size_t) = accept_rts;
+
+// A sender that takes an offer may have finished by now.
+static void accept_watched(struct vb_transfer *receive, const void *description, size_t size)
+{
+    watch_match(receive);
+    if (vb_peer_has_rdma(receive->peer) && !vb_peer_is_self(receive->peer) &&
+        receive->size > receive->peer->transport->one_packet_limit &&
+        !(receive->is_offered && vb_offer_is_taken(receive, description, size)))
+        say_taking(receive);
+    accept_rts(receive, description, size);
+}
+
+void vb_rendezvous_watch(void (*watcher)(const struct vb_transfer *receive))
+{
+    watch_match = watcher;
+    vb_rendezvous_accept = accept_watched;
 }

@@ -8,4 +8,11 @@
 bool vb_rendezvous_request(struct vb_transfer *send);
 
 // Goes on with a receive that has matched one: `peer`, `partner` and `size` are set.
-void vb_rendezvous_accept(struct vb_transfer *receive, const void *description, size_t size);
+VB_EXTERN void (*vb_rendezvous_accept)(struct vb_transfer *receive, const void *description,
+                                       size_t size);
+
+// For statistics. From now on `watcher` hears of each such receive, and a sender is told when its
+// buffer starts to be read, which it cannot see.
+void vb_rendezvous_watch(void (*watcher)(const struct vb_transfer *receive));
+
+void vb_rendezvous_listen(void);

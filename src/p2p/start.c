@@ -7,6 +7,7 @@
 #include "p2p/offered_buffer.h"
 #include "p2p/progress_thread.h"
 #include "p2p/receive.h"
+#include "p2p/rendezvous.h"
 #include "p2p/stream.h"
 #include "p2p/unexpected.h"
 #include "p2p/zero_copy.h"
@@ -99,6 +100,7 @@ int vb_p2p_start(void)
     vb_fragments_listen();
     vb_unexpected_listen();
     vb_transfer_listen();
+    vb_rendezvous_listen();
     vb_stream_listen();
     vb_zero_copy_listen();
     vb_offer_listen();

@@ -36,7 +36,11 @@
 #define QUICK_YIELDS 16
 #define SPINS_PER_YIELD 256
 
+// A watcher leaves vb_spin_limit at 0, which sends every idle round down the slow path. So waits
+// that nobody watches need not ask.
 _Atomic int vb_spin_limit;
+static _Atomic int spin_limit;
+static vb_idle_watcher *watch_idle;
 
 static int64_t sleep_after = 10 * VB_MILLISECOND;
 VB_SETTING(sleep_after, "P2P_SLEEP_AFTER", VB_DURATION, .live = true,
@@ -63,7 +67,14 @@ VB_ENDPOINT_COUNTER(sleeps, "p2p_sleeps", VB_EVENTS,
 
 void vb_wait_start(void)
 {
-    vb_spin_limit = vb_boot.oversubscribed ? 0 : SPINS;
+    spin_limit = vb_boot.oversubscribed ? 0 : SPINS;
+    vb_spin_limit = watch_idle ? 0 : spin_limit;
+}
+
+void vb_wait_watch(vb_idle_watcher *watcher)
+{
+    watch_idle = watcher;
+    vb_wait_start();
 }
 
 // How many rounds of progress take as long as those spins.
@@ -149,6 +160,8 @@ static void note_long_wait(struct vb_waiter *waiter)
 // them, since that takes a further round, which could undo the caller's condition.
 void vb_wait_end_slowly(const struct vb_waiter *waiter)
 {
+    if (watch_idle)
+        watch_idle(VB_WAIT_ENDS, waiter);
     vb_poller_resign();
     if (idle.waiter == waiter) {
         idle.waiter = NULL;
@@ -204,7 +217,7 @@ VB_NOINLINE static void idle_step(struct vb_endpoint *endpoint, struct vb_waiter
         vb_blocked_call_begin((struct vb_blocked_call){&waiter->peer, waiter->request,
                                                        waiter->explain, waiter->subject});
     }
-    if (vb_boot.oversubscribed && vb_spin_limit) // A spawn has brought more ranks.
+    if (vb_boot.oversubscribed && spin_limit) // A spawn has brought more ranks.
         vb_wait_start();
     waited[endpoint->index].value += now - idle.last_step;
     idle.last_step = now;
@@ -220,7 +233,7 @@ VB_NOINLINE static void idle_step(struct vb_endpoint *endpoint, struct vb_waiter
         idle.last_step = woken_at;
     } else if (has_threads && vb_progress_on(vb_awaited_endpoints() & ~vb_bit_of(endpoint))) {
         idle.since = now;
-    } else if (idle_steps % SERVE_EVERY != (vb_spin_limit ? 0 : SERVE_EVERY - 1) ||
+    } else if (idle_steps % SERVE_EVERY != (spin_limit ? 0 : SERVE_EVERY - 1) ||
                !vb_serve_events()) {
         yield(now);
     }
@@ -259,6 +272,36 @@ VB_NOINLINE static void spin_among_threads(const struct vb_waiter *waiter)
     }
 }
 
+typedef void resting_step(struct vb_endpoint *, struct vb_waiter *, uint32_t idle_steps);
+
+// After an idle round, of which the first `rounds` only spin. False if this one has.
+static VB_ALWAYS_INLINE bool rest_after(uint32_t rounds, struct vb_endpoint *endpoint,
+                                        struct vb_waiter *waiter, resting_step *step)
+{
+    if (waiter->idle_rounds > rounds)
+        step(endpoint, waiter, waiter->idle_rounds - 1 - rounds);
+    else if (vb_unlikely(vb_boot.is_fetching))
+        step(endpoint, waiter, 0); // The launcher may need this core to answer.
+    else if (vb_lock_may_be_wanted())
+        spin_among_threads(waiter);
+    else
+        return false;
+    return true;
+}
+
+VB_NOINLINE static void slow_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter,
+                                  uint32_t idle_steps)
+{
+    if (vb_likely(!watch_idle)) {
+        idle_step(endpoint, waiter, idle_steps);
+        return;
+    }
+    waiter->is_slow = true;
+    watch_idle(waiter->idle_rounds == 1 ? VB_IDLE_BEGINS : VB_IDLE_GOES_ON, waiter);
+    if (rest_after(rounds_for(spin_limit), endpoint, waiter, idle_step))
+        watch_idle(VB_IDLE_GOES_ON, waiter);
+}
+
 void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter)
 {
     if (vb_unlikely(vb_peers.endpoints) ? progress_on_all(endpoint, waiter)
@@ -266,12 +309,9 @@ void vb_wait_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter)
         note_activity(waiter);
         if (vb_lock_is_wanted() && ++waiter->busy_rounds % BUSY_ROUNDS == 0)
             vb_lock_give_way();
-    } else if (++waiter->idle_rounds > rounds_for(vb_spin_limit)) {
-        idle_step(endpoint, waiter, waiter->idle_rounds - 1 - rounds_for(vb_spin_limit));
-    } else if (vb_unlikely(vb_boot.is_fetching)) {
-        idle_step(endpoint, waiter, 0); // The launcher may need this core to answer.
-    } else if (vb_lock_may_be_wanted()) {
-        spin_among_threads(waiter);
+    } else {
+        waiter->idle_rounds++;
+        rest_after(rounds_for(vb_spin_limit), endpoint, waiter, slow_step);
     }
 }
 
@@ -287,6 +327,11 @@ void vb_progress_or_yield(struct vb_endpoint *endpoint, struct vb_peer *peer)
         return;
     if (!long_idle && vb_spin_limit && !vb_lock_is_wanted())
         return;
+    if (vb_unlikely(watch_idle)) {
+        watch_idle(VB_IDLE_BEGINS, NULL);
+        if (!long_idle && spin_limit && !vb_lock_is_wanted())
+            return;
+    }
     if (!sharing.sleeps_left || vb_lock_is_wanted()) {
         yield(vb_now());
     } else if (long_idle) {

@@ -23,7 +23,8 @@ struct vb_waiter {
     uint32_t idle_rounds;
     uint32_t first_rearming;
     uint8_t busy_rounds;
-    bool is_slow; // Its end has something to undo.
+    bool awaits_data; // Optional, for statistics: it needs no partner to come.
+    bool is_slow;     // Its end has something to undo.
     bool counted, is_long;
 };
 
@@ -59,7 +60,17 @@ static inline bool vb_wait_end(struct vb_waiter *waiter)
 void vb_progress_or_yield(struct vb_endpoint *endpoint, struct vb_peer *peer);
 
 // How often a hot path may look at a word in shared memory before it turns to VB_WAIT_UNTIL: 0
-// where ranks outnumber processors.
+// where ranks outnumber processors, and while waits are watched.
 VB_EXTERN _Atomic int vb_spin_limit;
 
 void vb_wait_start(void);
+
+enum vb_idle_event {
+    VB_IDLE_BEGINS,  // A round in which nothing happened, after one in which something did.
+    VB_IDLE_GOES_ON, // A further one, or the end of a yield or a sleep.
+    VB_WAIT_ENDS,    // One that had such rounds.
+};
+
+// For statistics: `watcher` hears of those from now on. `waiter` is NULL in a test.
+typedef void vb_idle_watcher(enum vb_idle_event event, const struct vb_waiter *waiter);
+void vb_wait_watch(vb_idle_watcher *watcher);

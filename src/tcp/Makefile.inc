@@ -6,6 +6,7 @@ libcore_a_SOURCES += \
 	src/tcp/dial.c src/tcp/dial.h \
 	src/tcp/handshake.c src/tcp/handshake.h \
 	src/tcp/interfaces.c src/tcp/interfaces.h \
+	src/tcp/link.c src/tcp/link.h \
 	src/tcp/listener.c src/tcp/listener.h \
 	src/tcp/liveness.c src/tcp/liveness.h \
 	src/tcp/receive.c src/tcp/receive.h \

@@ -146,7 +146,14 @@ static bool apply_setting(void)
     return false;
 }
 
-// Asking a driver can take milliseconds, so only where there is a choice.
+int vb_tcp_interface_megabits(const struct vb_tcp_interface *interface)
+{
+    int length = (int)strcspn(interface->name, ":");
+    return (int)vb_max(
+        atoi(vb_sysfs_read("/sys/class/net/%.*s/speed", length, interface->name).text), 0);
+}
+
+// Only where there is a choice.
 static void read_speeds(void)
 {
     VB_EACH_TCP_INTERFACE(each)
@@ -156,11 +163,7 @@ static void read_speeds(void)
         has_rival |=
             other->is_chosen && !other->is_doubtful && strcmp(other->name, each->name) != 0;
         if (has_rival && each->is_chosen && !each->is_doubtful)
-            each->megabits =
-                (int)vb_max(atoi(vb_sysfs_read("/sys/class/net/%.*s/speed",
-                                               (int)strcspn(each->name, ":"), each->name)
-                                     .text),
-                            0);
+            each->megabits = vb_tcp_interface_megabits(each);
     }
 }
 

@@ -47,6 +47,9 @@ VB_EXTERN struct vb_tcp_interfaces {
 // Fills those. False with vb_failure().
 bool vb_tcp_interfaces_list(void);
 
+// As its driver states it, which can take milliseconds; or 0.
+int vb_tcp_interface_megabits(const struct vb_tcp_interface *interface);
+
 // The best that has this address; or has it in its subnet. NULL if there is none.
 struct vb_tcp_interface *vb_tcp_interface_with(struct in6_addr ip);
 struct vb_tcp_interface *vb_tcp_interface_near(struct in6_addr ip);

@@ -2,11 +2,12 @@
 //
 //   interfaces, address          where peers are reached
 //   socket, buffer, connection   what is kept for each
-//   send, receive, watchdog      an open connection
+//   send, receive, watchdog, link   an open connection
 //   budget, handshake, dial, listener   making and evicting them
 #include "tcp/address.h"
 #include "tcp/budget.h"
 #include "tcp/dial.h"
+#include "tcp/link.h"
 #include "tcp/listener.h"
 #include "tcp/receive.h"
 #include "tcp/send.h"
@@ -187,6 +188,8 @@ struct vb_transport vb_tcp_transport = {
     .payload_room = vb_tcp_payload_room,
     .commit_payload = vb_tcp_commit_payload,
     .read_payload = vb_tcp_read_payload,
+    .still_sends_to = vb_tcp_still_sends_to,
+    .describe_link = vb_tcp_describe_link,
     .shorten_address = vb_tcp_shorten_address,
     .connect_at_port = vb_tcp_connect_at_port};
 VB_TRANSPORT_COUNTERS(tcp, "over TCP");

@@ -46,6 +46,12 @@ struct vb_sent {
     uint64_t messages, bytes;
 };
 
+// The ports by which a peer is reached.
+struct vb_link {
+    char name[128];
+    double gigabits; // The rate that they state together, or 0.
+};
+
 struct vb_transport {
     const char *name;
     bool is_local;     // It reaches only this host, and its peers can share memory with us.
@@ -130,6 +136,11 @@ struct vb_transport {
     void (*shorten_address)(struct vb_peer_address *address);
     enum vb_port_answer (*connect_at_port)(struct vb_peer *peer,
                                            const struct vb_peer_address *address);
+
+    // For statistics: a peer to which the kernel is still sending bulk data, or NULL; and the
+    // link to a peer, which stays as it is if that is unknown.
+    struct vb_peer *(*still_sends_to)(void);
+    void (*describe_link)(struct vb_peer *peer, struct vb_link *link);
 
     // Whether it gives that new peer, of another endpoint than the main one, a connection of its
     // own. The other two are then `poll` and `arm` for such an endpoint.

@@ -60,7 +60,7 @@ static int check_pvars(bool running)
     OK(MPI_T_pvar_session_create(&session));
     for (int index = 0; index < total; index++) {
         MPI_T_pvar_handle handle;
-        unsigned long long value;
+        unsigned long long values[2];
         OK(MPI_T_pvar_get_info(index, NAME, NULL, &var_class, NULL, NULL, HELP, &bind, NULL, NULL,
                                NULL));
         check_described();
@@ -72,7 +72,7 @@ static int check_pvars(bool running)
         CHECK_EQ(MPI_T_pvar_handle_alloc(session, index, &comm, &handle, &count),
                  possible ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE);
         if (possible)
-            OK(MPI_T_pvar_read(session, handle, &value));
+            OK(MPI_T_pvar_read(session, handle, values));
     }
     OK(MPI_T_pvar_session_free(&session));
     return total;

@@ -12,6 +12,7 @@
 #include "util/clock.h"
 #include "util/diagnostic.h"
 #include "util/memory.h"
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>

@@ -24,7 +24,7 @@ void vb_steps_start(void)
         {"MPI_@(Barrier|Win_fence|Reduce_scatter?(_block)?(_c)|"
          "@(All|Neighbor_all)@(reduce|gather|toall)?([vw])?(_c))",
          POSTS | COMPLETES | MEETS},
-        {"MPI_@(Recv|Sendrecv?(_replace)|Probe|Mprobe|Win_wait)?(_c)", POSTS | COMPLETES},
+        {"MPI_@(Recv|Sendrecv?(_replace)|Probe|Mprobe|Win_wait|Bcast|Reduce|@(Gather|Scatter)?(v))?(_c)", POSTS | COMPLETES},
         {"MPI_@(Wait|Test)?(all|any|some)", COMPLETES},
         {"MPI_@(Start?(all)|I?([bsr])send*|Irecv*|Iall*|Ineighbor*|Ibarrier)", POSTS}};
     for (int function = 1; function < VB_CALLS; function++)

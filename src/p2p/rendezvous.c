@@ -94,11 +94,12 @@ static void say_taking(const struct vb_transfer *receive)
                    NULL, 0, false);
 }
 
+// If the read fails, the request for a stream may overtake this.
 static void hear_taking(struct vb_peer *from, VB_UNUSED uint8_t kind, const void *bytes,
                         VB_UNUSED size_t size)
 {
-    struct vb_transfer *send = vb_transfer_named(from, *(const uint64_t *)bytes, VB_A_SEND);
-    if (send)
+    struct vb_transfer *send = vb_id_find(&from->endpoint->transfer_ids, *(const uint64_t *)bytes);
+    if (send && send->peer == from && send->stage == VB_STAGE_REQUESTED)
         send->stage = VB_STAGE_MOVING;
 }
 
@@ -160,7 +161,7 @@ static void accept_rts(struct vb_transfer *receive, const void *description, siz
 
 void (*vb_rendezvous_accept)(struct vb_transfer *, const void *, size_t) = accept_rts;
 
-// A sender that takes an offer may have finished by now.
+// A sender that takes an offer knows: it writes.
 static void accept_watched(struct vb_transfer *receive, const void *description, size_t size)
 {
     watch_match(receive);

@@ -4,6 +4,7 @@
 //
 // run: ranks=2,5 on=shm
 // run: ranks=3 on=shm deny=cma
+// run: ranks=3 on=shm deny=cma VERBATIM_STATS=1 VERBATIM_P2P_SHM_COPY=cma
 // run: ranks=3 on=shm deny=membarrier VERBATIM_P2P_SLEEP_AFTER=0
 // run: ranks=3 on=shm VERBATIM_P2P_UNEXPECTED_BUDGET=4K VERBATIM_SHM_RING_BUDGET=0
 // run: ranks=2 on=shm VERBATIM_P2P_SHM_COPY=cma

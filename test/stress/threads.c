@@ -12,6 +12,7 @@
 // run: ranks=3 on=rails device=mlx5 limit=180 only=full
 // run: ranks=3 on=shm,ib device=mlx5 limit=180 only=full VERBATIM_P2P_SLEEP_AFTER=0
 // run: ranks=3 on=shm limit=180 only=full deny=cma
+// run: ranks=3 on=shm,mixed,tcp device=mlx5 limit=180 only=full VERBATIM_STATS=1
 // run: ranks=3 on=tcp limit=180
 // run: ranks=3 on=tcp limit=180 only=full VERBATIM_TRANSPORT=tcp VERBATIM_P2P_SLEEP_AFTER=0
 // run: ranks=4 on=tcp limit=300 only=full VERBATIM_TRANSPORT=tcp VERBATIM_TCP_MAX_CONNECTIONS=2 args=4

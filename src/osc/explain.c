@@ -1,5 +1,5 @@
 #include "osc/explain.h"
-#include "osc/operation.h"
+#include "osc/target.h"
 
 enum { ALL_TARGETS = -1 };
 
@@ -44,12 +44,4 @@ void vb_win_explain_global(const void *subject, struct vb_report *report)
 void vb_win_explain_epoch(const void *win, struct vb_report *report)
 {
     vb_explain_kind(report, VB_WAITS_FOR_EPOCH, ((const struct vb_win *)win)->comm);
-}
-
-void vb_win_explain_request(const struct vb_request *request, struct vb_report *report)
-{
-    const struct vb_win *win = (const struct vb_win *)request->owner;
-    for (const struct vb_target *target = win->newest_target; target; target = target->older)
-        if (vb_target_backlog(target))
-            vb_report_peer(report, target->peer->id);
 }

@@ -10,6 +10,3 @@ void vb_win_explain_held(struct vb_report *report);
 vb_explainer vb_win_explain_ticket; // The target whose lock is awaited.
 vb_explainer vb_win_explain_global; // The window whose global lock or mode is: see osc/lock.c.
 vb_explainer vb_win_explain_epoch;  // The window.
-
-// A request of a window's waits for the targets that have operations under way.
-void vb_win_explain_request(const struct vb_request *request, struct vb_report *report);

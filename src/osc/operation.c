@@ -1,5 +1,5 @@
 #include "osc/operation.h"
-#include "osc/explain.h"
+#include "boot/report.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
 #include <stdlib.h>
@@ -103,10 +103,18 @@ static void destroy_request(struct vb_request *request)
     vb_pool_put(&request->endpoint->pools.window_requests, request);
 }
 
+static void explain_request(const struct vb_request *request, struct vb_report *report)
+{
+    const struct vb_win *win = (const struct vb_win *)request->owner;
+    for (const struct vb_target *target = win->newest_target; target; target = target->older)
+        if (vb_target_backlog(target))
+            vb_report_peer(report, target->peer->id);
+}
+
 struct vb_request *vb_operation_request(struct vb_operation *operation)
 {
     static const struct vb_request_kind kind = {.destroy = destroy_request,
-                                                .explain = vb_win_explain_request};
+                                                .explain = explain_request};
     struct vb_win *win = operation->target->win;
     vb_object_retain(&win->object);
     operation->request =

@@ -190,7 +190,8 @@ static struct harvest own_harvest(bool is_early)
 {
     if (vb_wanted.trace)
         vb_trace_snapshot(is_early ? add_unfinished : vb_arrows_add_unfinished);
-    return (struct harvest){.figures = vb_wanted.stats ? vb_stats_close() : (struct vb_bytes){0}};
+    return (struct harvest){.figures =
+                                vb_wanted.stats ? vb_stats_snapshot() : (struct vb_bytes){0}};
 }
 
 static struct vb_bytes encode(const struct harvest *harvest)

@@ -412,9 +412,14 @@ void vb_operations_add_unfinished(void)
         struct vb_trace_record record = call->record;
         record.end = vb_now();
         record.is_unfinished = true;
-        for (int index = 0; index < call->given_count; index++)
-            if (call->given[index] && call->given[index]->is_active)
-                show(call->given[index], &record);
+        for (int index = 0; index < call->given_count; index++) {
+            struct operation *operation = call->given[index];
+            if (!operation || !operation->is_active)
+                continue;
+            if (operation->is_complete && fate_of(operation) == VB_FATE_MATCHED)
+                mark(operation, VB_INCOMING, &record);
+            show(operation, &record);
+        }
         if (call->own)
             mark(call->own, VB_OUTGOING, &record);
         vb_trace_add(&record);

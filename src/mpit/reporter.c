@@ -6,11 +6,15 @@
 #include "util/clock.h"
 #include "util/memory.h"
 #include "util/setting.h"
-#include <sched.h>
 
-// After a packet, the next is likely soon, and a nap would spoil the comparison of clocks.
-#define TIME_TO_POLL (2 * VB_MILLISECOND)
-#define NAP VB_MILLISECOND
+// After a packet, the next is likely soon. A yield would give a thread that computes on this core a
+// whole time slice.
+#define BUSY_TIME (2 * VB_MILLISECOND)
+#define SHORT_NAP VB_MICROSECOND
+#define LONG_NAP VB_MILLISECOND
+// Clocks must agree to within a message's latency, which is shorter than any wake-up.
+#define SPIN_FOR_CLOCK (100 * VB_MICROSECOND)
+
 #define CALLS_PER_TIMEOUT 4
 
 struct report_header {
@@ -30,7 +34,7 @@ struct vb_ending vb_ending;
 struct vb_gathering vb_early_gathering = {.leader = -1}, vb_final_gathering = {.leader = -1};
 void (*vb_asked_early)(void);
 
-static int64_t busy_at;
+static int64_t busy_at, spin_until;
 
 struct vb_reporter *vb_reporter_for(struct vb_gathering *gathering, int rank)
 {
@@ -58,6 +62,8 @@ static void say(struct vb_reporter *to, struct report_header header, const char 
     header.ending_rank = vb_ending.rank;
     header.is_final = to->gathering == &vb_final_gathering;
     busy_at = vb_now();
+    if (header.question == VB_ASK_TIME && header.argument)
+        spin_until = busy_at + SPIN_FOR_CLOCK;
     vb_packet_send(vb_peer_get(to->rank), VB_PACKET_REPORT, &header, sizeof header, bytes, size,
                    true);
 }
@@ -107,6 +113,7 @@ static void take_question(struct vb_reporter *from, enum vb_question question, i
         give_figures(from);
     } else if (question == VB_ASK_TIME) {
         int64_t now = vb_now();
+        spin_until = argument ? now + SPIN_FOR_CLOCK : 0;
         answer(from, question, (char *)&now, sizeof now);
     } else if (question == VB_ASK_TOTALS) {
         struct vb_trace_totals totals = vb_trace_totals();
@@ -195,14 +202,12 @@ static bool keep_in_touch(struct vb_reporter *reporter)
 // As the progress thread would, since the program's callbacks must not run on a thread of ours.
 static void make_progress(void)
 {
-    bool naps = vb_now() - busy_at > TIME_TO_POLL;
-    vb_unlock();
-    struct timespec nap = vb_timespec(NAP);
-    if (naps)
+    struct timespec nap = vb_timespec(vb_now() - busy_at > BUSY_TIME ? LONG_NAP : SHORT_NAP);
+    if (vb_now() >= spin_until) {
+        vb_unlock();
         nanosleep(&nap, NULL);
-    else
-        sched_yield();
-    vb_lock();
+        vb_lock();
+    }
     vb_progress_thread.holds_lock = true;
     vb_serve_events();
     vb_progress_everywhere();

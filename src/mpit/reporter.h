@@ -11,7 +11,7 @@ enum vb_question {
     VB_ASK_FIGURES, // Answered after vb_gathering_offer().
     VB_ASK_TO_FOLLOW,
     VB_ASK_TO_END,
-    VB_ASK_TIME,
+    VB_ASK_TIME,   // With an argument of 1, both sides spin for the next packet.
     VB_ASK_TOTALS, // These two as in mpit/trace.h.
     VB_ASK_CHUNK,
 };

@@ -32,7 +32,7 @@ struct open_call {
     uintptr_t site;              // Or 0.
 };
 
-static struct vb_stats *own; // Only the sums, until it is closed.
+static struct vb_stats *own; // Only its sums are kept up to date.
 static bool is_running;
 static struct vb_reading *readings; // Of the counters.
 static int64_t counted_to;          // The rank's time, and `call_time`, are counted to there.
@@ -166,7 +166,7 @@ static void suspend(void)
 
 void vb_stats_pause(bool pauses)
 {
-    if (!own || own->ranks || pauses != is_running)
+    if (!own || pauses != is_running)
         return;
     is_running = !pauses;
     vb_traffic_pause(pauses);
@@ -286,20 +286,25 @@ void vb_stats_leave(int64_t end)
     vb_pool_put(&open_call_pool, call);
 }
 
-struct vb_bytes vb_stats_close(void)
+struct vb_bytes vb_stats_snapshot(void)
 {
+    bool was_paused = !is_running;
     vb_stats_pause(true);
-    if (own->ranks)
-        return vb_figures_encode(own);
     struct vb_rank_figures *rank = own->of_ranks;
     rank->elapsed.sum = rank->inside.sum + rank->outside.sum;
     rank->crowded.sum = vb_boot.oversubscribed;
     for (size_t index = 0; index < vb_counter_count(); index++)
         own->counters[index].sum = (double)readings[index].value;
+    rank->good_links.sum = 0;
+    vb_ranking_clear(&own->sites);
+    vb_ranking_clear(&own->pairs);
+    vb_ranking_clear(&own->links);
     vb_sites_rank(&own->sites);
     vb_traffic_rank(own);
     vb_figures_attribute(own, vb_boot.rank);
-    return vb_figures_encode(own);
+    struct vb_bytes figures = vb_figures_encode(own);
+    vb_stats_pause(was_paused);
+    return figures;
 }
 
 void vb_stats_merge(struct vb_bytes *into, struct vb_reader other)

@@ -10,9 +10,9 @@ void vb_stats_enter(const struct vb_observation *facts);
 void vb_stats_leave(int64_t end);
 void vb_stats_pause(bool pauses);
 
-// Stops measuring, and gives this rank's figures. With all locks, from any thread; calls that are
-// still open count up to now.
-struct vb_bytes vb_stats_close(void);
+// This rank's figures so far. With all locks, from any thread; calls that are still open count up
+// to now.
+struct vb_bytes vb_stats_snapshot(void);
 
 // These two need no lock. Figures merge in any order, into a bounded size; empty ones are no
 // rank's.

@@ -17,14 +17,23 @@
 #include <string.h>
 #include <unistd.h>
 
-#define CLOCK_TRIES 10
+// To read another host's clock.
+#define FEWEST_TRIES 10
+#define MOST_TRIES 200
+#define TIME_TO_TRY (10 * VB_MILLISECOND)
+
+struct host_clock {
+    int64_t lead; // How far it is ahead of ours.
+    bool is_known;
+};
 
 struct writer {
     struct vb_trace_file file;
     struct vb_bytes event;
     struct vb_bytes operations; // Those of the call that comes next.
     int rank;
-    int64_t lead; // How far its clock is ahead of ours.
+    int64_t lead; // Of its clock.
+    struct host_clock *clocks;
 };
 
 static char *path;
@@ -246,36 +255,60 @@ static void write_process(struct writer *writer, struct vb_trace_totals *totals,
     }
 }
 
-// With a size, copies an answer of that size to `place`.
+static bool await_answer(struct vb_reporter *reporter)
+{
+    vb_reporters_await(&reporter, 1);
+    return reporter->is_answered && !reporter->gathering->is_abandoned;
+}
+
 static bool ask(struct vb_reporter *reporter, enum vb_question question, int64_t argument,
-                void *place, size_t size)
+                void *answer, size_t size)
 {
     vb_reporter_ask(reporter, question, argument);
-    vb_reporters_await(&reporter, 1);
-    if (!reporter->is_answered || reporter->gathering->is_abandoned ||
-        (size && vb_bytes_size(&reporter->answer) != size))
+    if (!await_answer(reporter) || vb_bytes_size(&reporter->answer) != size)
         return false;
-    if (size)
-        memcpy(place, vb_bytes_front(&reporter->answer), size);
+    memcpy(answer, vb_bytes_front(&reporter->answer), size);
     return true;
 }
 
-// By the quickest of some round trips.
-static bool find_lead(struct vb_reporter *reporter, int64_t *lead)
+// The next chunk is on its way while one is written.
+static bool write_records(struct writer *writer, struct vb_reporter *reporter, int64_t count)
 {
-    int64_t quickest = INT64_MAX, time;
-    *lead = 0;
-    for (int attempt = 0; attempt < CLOCK_TRIES && !vb_directory_is_local(reporter->rank);
-         attempt++) {
-        int64_t asked_at = vb_now();
-        if (!ask(reporter, VB_ASK_TIME, 0, &time, sizeof time))
-            return false;
-        int64_t trip = reporter->heard_at - asked_at;
-        if (trip < quickest) {
-            quickest = trip;
-            *lead = time - (asked_at + trip / 2);
-        }
+    vb_reporter_ask(reporter, VB_ASK_CHUNK, 0);
+    for (int64_t next = VB_TRACE_CHUNK; await_answer(reporter); next += VB_TRACE_CHUNK) {
+        struct vb_bytes chunk = reporter->answer;
+        reporter->answer = (struct vb_bytes){0};
+        bool is_last = next >= count || writer->file.error;
+        if (!is_last)
+            vb_reporter_ask(reporter, VB_ASK_CHUNK, next);
+        vb_unlock();
+        write_chunk(writer, vb_bytes_reader(&chunk));
+        vb_bytes_free(&chunk);
+        vb_lock();
+        if (is_last)
+            return true;
     }
+    return false;
+}
+
+// A reading lies between its question and its answer, so each bounds the lead from both sides. A
+// viewer drops an arrow that leads back in time: the ranks of a host must have the same error.
+static bool find_lead(struct writer *writer, struct vb_reporter *reporter)
+{
+    struct host_clock *clock = &writer->clocks[vb_directory_host_index(reporter->rank)];
+    int64_t least = INT64_MIN, most = INT64_MAX, start = vb_now(), time;
+    for (int tries = 1; !clock->is_known; tries++) {
+        int64_t asked_at = vb_now();
+        bool spins = tries % FEWEST_TRIES < FEWEST_TRIES / 2; // That is slow on a shared core.
+        if (!ask(reporter, VB_ASK_TIME, spins, &time, sizeof time))
+            return false;
+        least = vb_max(least, time - reporter->heard_at);
+        most = vb_min(most, time - asked_at);
+        clock->lead = least + (most - least) / 2;
+        clock->is_known =
+            tries >= MOST_TRIES || (tries >= FEWEST_TRIES && vb_now() - start > TIME_TO_TRY);
+    }
+    writer->lead = clock->lead;
     return true;
 }
 
@@ -284,23 +317,14 @@ static bool write_rank(struct writer *writer, struct vb_reporter *reporter, cons
     struct vb_trace_totals totals;
     writer->rank = reporter->rank;
     vb_bytes_free(&writer->operations);
-    if (!ask(reporter, VB_ASK_TOTALS, 0, &totals, sizeof totals) ||
-        !find_lead(reporter, &writer->lead))
+    if (!ask(reporter, VB_ASK_TOTALS, 0, &totals, sizeof totals) || !find_lead(writer, reporter))
         return false;
     write_process(writer, &totals, ending);
-    for (int64_t first = 0; first < totals.records && !writer->file.error;
-         first += VB_TRACE_CHUNK) {
-        if (!ask(reporter, VB_ASK_CHUNK, first, NULL, 0))
-            return false;
-        vb_unlock();
-        write_chunk(writer, vb_bytes_reader(&reporter->answer));
-        vb_lock();
-    }
     if (totals.dropped)
         vb_warn_once("the trace lacks the last %" PRId64 " calls of rank %d, and perhaps of later "
                      "ranks. Raise VERBATIM_TRACE_LIMIT, or trace less with MPI_Pcontrol.",
                      totals.dropped, reporter->rank);
-    return true;
+    return write_records(writer, reporter, totals.records);
 }
 
 void vb_timeline_write(struct vb_gathering *gathering, const bool *is_missing, const char *ending)
@@ -310,6 +334,8 @@ void vb_timeline_write(struct vb_gathering *gathering, const bool *is_missing, c
     vb_unlock();
     struct writer writer = {.file = vb_trace_file_open(name)};
     vb_lock();
+    writer.clocks = vb_alloc_zeroed(vb_boot.host_count, sizeof *writer.clocks);
+    writer.clocks[vb_directory_host_index(vb_boot.rank)].is_known = true;
     for (int rank = 0; rank < vb_boot.size && !writer.file.error; rank++) {
         if (is_missing ? is_missing[rank] : rank != vb_boot.rank)
             continue;
@@ -330,5 +356,6 @@ void vb_timeline_write(struct vb_gathering *gathering, const bool *is_missing, c
     }
     vb_bytes_free(&writer.event);
     vb_bytes_free(&writer.operations);
+    free(writer.clocks);
     free(name);
 }

@@ -43,19 +43,14 @@ struct vb_trace_file vb_trace_file_open(const char *path)
     return file;
 }
 
-static void move_trailer(struct vb_trace_file *file, int64_t to)
-{
-    put(file, TRAILER, TRAILER_SIZE, to);
-    put(file, blanks, TRAILER_SIZE, file->trailer_at);
-    file->trailer_at = to;
-}
-
 static void make_room(struct vb_trace_file *file, int64_t until)
 {
     int64_t to = (int64_t)vb_round_up(until + TRAILER_SIZE, PAGE), end = to + TRAILER_SIZE;
     for (int64_t at = file->trailer_at + TRAILER_SIZE; at < end; at += sizeof blanks)
         put(file, blanks, vb_min(end - at, sizeof blanks), at);
-    move_trailer(file, to);
+    put(file, TRAILER, TRAILER_SIZE, to);
+    put(file, blanks, TRAILER_SIZE, file->trailer_at);
+    file->trailer_at = to;
 }
 
 static void flush(struct vb_trace_file *file)
@@ -85,8 +80,9 @@ void vb_trace_file_add(struct vb_trace_file *file, const char *event, size_t siz
 void vb_trace_file_close(struct vb_trace_file *file)
 {
     flush(file);
-    if (!file->is_regular)
-        put(file, TRAILER, TRAILER_SIZE, 0);
+    put(file, TRAILER, TRAILER_SIZE, file->written);
+    if (file->is_regular && !file->error && ftruncate(file->fd, file->written + TRAILER_SIZE) != 0)
+        file->error = errno;
     if (file->fd >= 0 && close(file->fd) != 0 && !file->error)
         file->error = errno;
     vb_bytes_free(&file->unwritten);

@@ -45,6 +45,13 @@ def ends(phase: str) -> dict[str, Call]:
 tails, heads = ends("s"), ends("f")
 drawn = Counter((tails[arrow], heads[arrow]) for arrow in heads if arrow in tails)
 
+# Viewers drop an arrow that leads back in time. Each pair of ranks is on one host.
+left_at = {event["id"]: event for event in events if event["ph"] == "s"}
+for event in events:
+    start = left_at.get(event["id"]) if event["ph"] == "f" else None
+    if start and (start["pid"] - 1) // 2 == (event["pid"] - 1) // 2:
+        assert start["ts"] < event["ts"], (start, event)
+
 expected: Counter[tuple[Call, Call]] = Counter()
 makers = set()
 for rank in range(int(sys.argv[2])):

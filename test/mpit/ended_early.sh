@@ -10,6 +10,9 @@
 . "$TEST_ROOT/test/support/check.sh"
 . "$TEST_ROOT/test/mpit/support/endless.sh"
 
+# Some handlers here call exit, as programs' do.
+export TSAN_OPTIONS="${TSAN_OPTIONS-} report_signal_unsafe=0"
+
 is_thorough() {
     [ "$TEST_PLACE" = shm ] || is_full
 }
@@ -76,7 +79,35 @@ conclude 143
 check_report 16
 check_output '^The figures lack ranks 0-1, 5, which' '^rank 17: 10 arrows'
 
+# While both are off, the library does not catch the signal.
+VERBATIM_STATS=0 VERBATIM_TRACE='' begin 1 mpirun -n 1 endless s
+check_equal $((0x$(sed -n 's/^SigCgt:\t//p' "/proc/$(<ready.0)/status") >> 14 & 1)) 0
+kill -TERM $launcher
+wait $launcher || true
+check test ! -s job.out -a ! -e trace.json
+
 is_full || exit 0
+
+# A trace whose writer is killed still opens.
+is_growing() {
+    [ "$(stat -c %s trace.json 2>/dev/null || echo 0)" -gt 1000000 ]
+}
+begin 2 mpirun -n 2 endless l
+until is_growing; do kill -0 $launcher; done
+kill -KILL "$(<ready.0)" "$(<ready.1)" 2>/dev/null || true
+conclude any
+check_output '^rank 0: '
+
+# A program that takes its time gets a report early, and the whole in MPI_Finalize.
+begin 3 mpirun -n 3 endless a before linger
+kill -TERM $launcher
+wait_until 60 grep -qs '"pid":3,.*"s":"p"' trace.json
+touch go
+conclude 143
+check_equal "$(grep -c '^Verbatim statistics' <<<"$output") $(grep -c '^The job got SIGTERM' <<<"$output")" "2 1"
+check_output '^rank '{0..2}': 10 arrows$'
+mapfile -t reductions < <(awk '$1 == "MPI_Allreduce" && $4 ~ /B$/ { print $2 }' <<<"$output")
+check_equal "${reductions[1]}" "$(grep -c MPI_Allreduce trace.json)"
 
 # The handler returns to a call that hangs, so the report takes longer than mpirun would wait.
 begin 3 mpirun -n 3 endless r after nothing

@@ -3,6 +3,7 @@
 // for all further ranks. A handler of SIGTERM, set before or after MPI_Init, does the DEED.
 #include "support/mpi_check.h"
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const char *deed = "";
@@ -31,10 +32,11 @@ static void set_handler(void)
 
 static void hang_in_waitall(int rank, int size)
 {
-    MPI_Request requests[2];
-    MPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_WORLD, &requests[0]);
+    MPI_Request requests[3];
+    MPI_Isend(NULL, 0, MPI_BYTE, rank, 0, MPI_COMM_WORLD, &requests[0]);
+    MPI_Irecv(NULL, 0, MPI_BYTE, rank, 0, MPI_COMM_WORLD, &requests[2]);
     MPI_Irecv(NULL, 0, MPI_BYTE, (rank + 1) % size, 77, MPI_COMM_WORLD, &requests[1]);
-    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    MPI_Waitall(3, requests, MPI_STATUSES_IGNORE);
 }
 
 // All stop in the same round.
@@ -42,8 +44,25 @@ static void reduce_until_signal(void)
 {
     for (int stops = 0; !stops;) {
         stops = has_signal && strcmp(deed, "finalize") == 0;
+        if (has_signal && strcmp(deed, "linger") == 0) {
+            stops = access("go", F_OK) == 0;
+            usleep(10000);
+        }
         MPI_Allreduce(MPI_IN_PLACE, &stops, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     }
+}
+
+// A child is no rank, and dies at once. TSan runs no handler in the child of a process with
+// threads.
+static void terminate_child(void)
+{
+#ifndef __SANITIZE_THREAD__
+    int status;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(raise(SIGTERM));
+    CHECK(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
+#endif
 }
 
 static void play(char role, int rank, int size)
@@ -58,6 +77,10 @@ static void play(char role, int rank, int size)
         printf("woke with %u s left\n", sleep(1000));
     for (void *volatile memory = NULL; role == 'm' && (memory = malloc(10000));)
         free(memory);
+    if (role == 'f')
+        terminate_child();
+    for (int call = 0; role == 'l' && call < 500000; call++)
+        size_of(MPI_COMM_SELF);
     if (role == 'A')
         MPI_Abort(MPI_COMM_WORLD, 5);
     if (role == 'E')

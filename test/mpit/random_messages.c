@@ -305,7 +305,8 @@ static void drain(void)
 {
     MPI_Request flush, vote = MPI_REQUEST_NULL;
     CALL(MPI_Buffer_iflush(&flush));
-    for (int is_busy = 1, is_flushed, has_voted = 0, votes = 1; votes || !has_voted;) {
+    for (int is_busy = 1, is_flushed, has_voted = 0, votes = 1;
+         !has_voted || *(volatile int *)&votes;) {
         for (int index = 0; index < COMMS; index++)
             while (receive_one((struct envelope){comms[index], MPI_ANY_SOURCE, MPI_ANY_TAG}))
                 continue;

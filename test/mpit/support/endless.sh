@@ -43,7 +43,7 @@ check_five_roles() {
     check_report 5
     check_output '^The job got SIGTERM' '^  MPI_Recv +1 ' '^  MPI_Waitall +1 ' \
         '^rank 0: 10 arrows, in MPI_Recv, The job got SIGTERM$' \
-        '^rank 1: 10 arrows, in MPI_Waitall, for MPI_Irecv from 2 with tag 77, The job' \
+        '^rank 1: 11 arrows, in MPI_Waitall, for MPI_Irecv from 2 with tag 77, The job' \
         '^rank '{2,3}': 10 arrows, The job got SIGTERM$' '^rank 4: 10 arrows, in MPI_Finalize, The'
-    check_no_output 'woke|lack|cannot reach'
+    check_no_output 'woke|did not answer|cannot reach'
 }

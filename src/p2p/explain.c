@@ -134,11 +134,11 @@ void vb_explain_collective(const void *comm, struct vb_report *report)
 
 void vb_explain_probe(const void *subject, struct vb_report *report)
 {
-    const struct vb_awaited_message *wanted = subject;
-    struct vb_peer *from =
-        wanted->rank == MPI_ANY_SOURCE ? NULL : vb_comm_peer(wanted->comm, wanted->rank);
-    explain_source(report, from, wanted->comm);
-    vb_explain_kind(report, kind_of_receive(from), wanted->comm);
+    const struct vb_envelope *wanted = subject;
+    struct vb_comm *comm = vb_comm_find(wanted->context);
+    struct vb_peer *from = comm && wanted->source >= 0 ? vb_comm_peer(comm, wanted->source) : NULL;
+    explain_source(report, from, comm);
+    vb_explain_kind(report, kind_of_receive(from), comm);
     if (wanted->tag != MPI_ANY_TAG)
         vb_report_line(report, "probe for tag %d", wanted->tag);
 }

@@ -21,14 +21,9 @@ bool vb_explain_messages(struct vb_report *report, const struct vb_comm *comm);
 
 // For a waiter's `explain`, with these subjects.
 vb_explainer vb_explain_collective; // Its communicator.
-vb_explainer vb_explain_probe;      // struct vb_awaited_message
+vb_explainer vb_explain_probe;      // The envelope that it wants.
 vb_explainer vb_explain_handles;    // struct vb_awaited_handles
 vb_explainer vb_explain_by_text;    // What it waits for, which is no rank.
-
-struct vb_awaited_message {
-    struct vb_comm *comm;
-    int rank, tag;
-};
 
 struct vb_awaited_handles {
     const MPI_Request *handles;

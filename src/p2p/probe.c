@@ -32,10 +32,9 @@ static struct vb_unexpected *look_for(int rank, int tag, struct vb_comm *comm, b
     struct vb_envelope wanted = vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag);
     struct vb_peer *peer = rank == MPI_ANY_SOURCE ? &vb_any_peer : vb_comm_peer(comm, rank);
     if (waits) {
-        struct vb_awaited_message awaited = {comm, rank, tag};
         VB_WAIT_UNTIL(comm->endpoint,
                       vb_unexpected_find(comm->endpoint, wanted) || vb_source_error(comm, rank),
-                      .peer = peer, .explain = vb_explain_probe, .subject = &awaited);
+                      .peer = peer, .explain = vb_explain_probe, .subject = &wanted);
     } else if (!vb_unexpected_find(comm->endpoint, wanted)) {
         vb_progress_or_yield(comm->endpoint, peer);
     }

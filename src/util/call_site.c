@@ -63,7 +63,12 @@ uintptr_t vb_call_site(void)
 
 uintptr_t vb_call_site_at(const void *return_address)
 {
-    return is_programs((uintptr_t)return_address) ? (uintptr_t)return_address : vb_call_site();
+    static _Atomic uintptr_t last_in_program;
+    uintptr_t site = (uintptr_t)return_address;
+    if (site != last_in_program && !is_programs(site))
+        return vb_call_site();
+    last_in_program = site;
+    return site;
 }
 
 struct vb_site_name vb_site_name(uintptr_t site)

@@ -125,6 +125,8 @@ static void await_end_of_job(void)
 
 int vb_error_raise(struct vb_errhandler *handler, void *handle, int code)
 {
+    bool is_anothers = atomic_exchange(&vb_coll_has_failed_upstream, false) ||
+                       vb_error_class(code) == MPIX_ERR_PROC_FAILED;
     if (handler->function)
         return vb_errhandler_call(handler, handle, code);
     if (handler == &vb_errors_return)
@@ -135,7 +137,6 @@ int vb_error_raise(struct vb_errhandler *handler, void *handle, int code)
                         ? vb_format("%s", text)
                         : vb_format("%s: error code %d%s%s", vb_call_name(vb_current_call()),
                                     vb_abi_code(code), *text ? ": " : "", text);
-    bool is_anothers = vb_error_class(code) == MPIX_ERR_PROC_FAILED || vb_coll_has_failed_upstream;
     if (is_anothers && vb_boot.host_map && !vb_boot.fault_tolerant)
         await_end_of_job();
     vb_warn("%s", message);

@@ -20,23 +20,29 @@ VB_SETTING(shows_stacks, "CRASH_STACK", VB_BOOLEAN,
                    "the signals of a crash.");
 
 static pid_t watched; // A forked child is no rank.
+static _Atomic pid_t speaker;
+
+// Other threads run on while a stack is read. Their exit must not pass the crash off as a success.
+__attribute__((destructor)) static void await_speaker(void)
+{
+    if (speaker && speaker != syscall(SYS_gettid) && getpid() == watched)
+        for (unsigned left = 2 * VB_STACK_TOOL_TIME; left;)
+            left = sleep(left);
+}
 
 // Safe in a signal handler. Of threads that crash together, the first speaks, and ends the process.
 static void show(struct vb_crash *crash)
 {
-    static _Atomic pid_t speaker;
     if (getpid() != watched)
         return;
     pid_t earlier = 0;
     crash->thread = (pid_t)syscall(SYS_gettid);
-    if (!atomic_compare_exchange_strong(&speaker, &earlier, crash->thread)) {
-        if (earlier != crash->thread)
-            sleep(VB_STACK_TOOL_TIME);
-        return;
-    }
+    if (!atomic_compare_exchange_strong(&speaker, &earlier, crash->thread))
+        return await_speaker();
     crash->rank = vb_boot.rank;
     crash->is_for_mpirun = vb_boot.host_map;
-    crash->memory_fd = open("/proc/thread-self/mem", O_RDONLY);
+    // Above the standard streams, which the program may have closed.
+    crash->memory_fd = fcntl(open("/proc/thread-self/mem", O_RDONLY | O_CLOEXEC), F_DUPFD, 3);
     int input = memfd_create("crash", MFD_CLOEXEC);
     if (pwrite(input, crash, sizeof *crash, 0) == sizeof *crash)
         vb_stack_tool_run("crash", input, crash->is_for_mpirun ? vb_mpirun_fd() : STDERR_FILENO);
@@ -84,6 +90,8 @@ void vb_crash_watch(void)
 
 void vb_crash_show_stack(void)
 {
+    if (getenv(VB_GDB_VARIABLE)) // The job's end would take gdb along.
+        raise(SIGTRAP);
     ucontext_t here = {0};
     getcontext(&here);
     show(&(struct vb_crash){.context = here.uc_mcontext});

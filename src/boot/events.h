@@ -9,6 +9,8 @@ struct vb_report;
 VB_EXTERN struct vb_boot_events {
     // Under --with-ft. `id` is as in boot/directory.h; `cause` reads "was killed by signal 9".
     void (*peer_failed)(int id, const char *cause);
+    // A moment before `describe`, so that this can tell whether anything moves.
+    void (*report_is_near)(void);
     // The job seems hung: say what this rank is doing (boot/report.h).
     void (*describe)(struct vb_report *report);
     // The mpirun that this process started ends the job. vb_boot_start() sets it.

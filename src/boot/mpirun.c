@@ -74,6 +74,8 @@ static void handle_orders(void)
             vb_boot.oversubscribed = true;
         } else if (kind == VB_MPIRUN_FAILED) {
             take_failure(&message);
+        } else if (kind == VB_MPIRUN_REPORT_IS_NEAR && vb_boot_events.report_is_near) {
+            vb_boot_events.report_is_near();
         } else if (kind == VB_MPIRUN_DESCRIBE) {
             struct vb_bytes report = vb_report_make(vb_boot_events.describe);
             vb_mpirun_send(&report);

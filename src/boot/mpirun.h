@@ -5,6 +5,7 @@
 #include "boot/wire.h"
 
 #define VB_MPIRUN_VARIABLE "MPIRUN_LINE_FD"
+#define VB_GDB_VARIABLE "MPIRUN_IN_GDB" // Set for the rank of --gdb.
 
 // Changes with any message here or in tools/mpirun/protocol.h.
 #define VB_MPIRUN_VERSION 6
@@ -18,6 +19,7 @@ enum vb_mpirun_kind {
     VB_MPIRUN_JOB_INFO = 1,   // version
     VB_MPIRUN_OVERSUBSCRIBED, // The host has become oversubscribed.
     VB_MPIRUN_FAILED,         // name, cause
+    VB_MPIRUN_REPORT_IS_NEAR,
     VB_MPIRUN_DESCRIBE,
     VB_MPIRUN_SPAWNED, // ticket, job, failure or ""
     VB_MPIRUN_ADDRESS, // rank, its address or "" if it has ended without one

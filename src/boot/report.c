@@ -52,8 +52,8 @@ struct vb_bytes vb_report_make(void (*describe)(struct vb_report *report))
     vb_wire_put_text(&message, vb_bytes_text(&report.object));
     vb_wire_put_text(&message, report.awaited);
     vb_wire_put_text(&message, vb_bytes_text(&report.lines));
-    vb_wire_put(&message, report.waited);
-    vb_wire_put(&message, report.has_threads);
+    vb_wire_put(&message, report.is_moving ? 0 : report.waited);
+    vb_wire_put(&message, report.may_go_on);
     vb_bytes_append(&message, vb_bytes_front(&report.items), vb_bytes_size(&report.items));
     vb_map_clear(&report.peers);
     vb_bytes_free(&report.object);

@@ -9,7 +9,7 @@ enum vb_wait_kind {
     VB_WAITS_OTHERWISE,
     VB_WAITS_TO_SEND,
     VB_WAITS_TO_RECEIVE,
-    VB_WAITS_MISMATCHED, // To receive, while the sender's message has another tag or communicator.
+    VB_WAITS_MISMATCHED, // A receive and an unreceived message nearly match.
     VB_WAITS_FOR_EPOCH,  // In post-start-complete-wait.
     VB_WAITS_IN_COLLECTIVE,
     VB_WAITS_FOR_LOCK,
@@ -18,8 +18,8 @@ enum vb_wait_kind {
 };
 
 // The message VB_MPIRUN_REPORT has the call, its kind, the context and the name of its object, what
-// else it waits for, the lines, how long nothing has moved, and whether threads share MPI. Then
-// come these, each with two numbers.
+// else it waits for, the lines, how long nothing has moved, and whether it may go on by itself.
+// Then come these, each with two numbers.
 enum vb_report_item {
     VB_NEEDS_RANK,   // job, rank
     VB_NEEDS_ONE_OF, // job, rank: any one of these would end the wait
@@ -36,7 +36,8 @@ struct vb_report {
     struct vb_bytes object; // With the tokens of util/call_site.h, as the lines may be.
     const char *awaited;    // What is no rank, such as "the file system"; or NULL.
     int64_t waited;
-    bool has_threads;
+    bool is_moving; // Data is, or the wait needs no peer to make a call. So it is in no deadlock.
+    bool may_go_on; // By another thread, or by giving up a loop of tests.
     bool lists_alternatives; // While it is set, each peer that is named would end the wait alone.
 
     struct vb_map peers;

@@ -12,5 +12,5 @@ VB_COLD int vb_coll_size_differs(int rank, int64_t theirs, int64_t ours);
 // For blocks that came together, from that rank or through it.
 VB_COLD int vb_coll_sizes_differ(int rank, bool are_too_long);
 
-// Whether vb_coll_failed_upstream() has been called: the cause is then on another rank.
+// Set by vb_coll_failed_upstream() until an error is raised, whose cause is then on another rank.
 VB_EXTERN _Atomic bool vb_coll_has_failed_upstream;

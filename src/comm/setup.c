@@ -2,6 +2,7 @@
 #include "boot/boot.h"
 #include "boot/common.h"
 #include "boot/directory.h"
+#include "p2p/explain.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
 
@@ -42,7 +43,8 @@ static int finish(struct vb_setup setup, int id, struct vb_request *request)
 {
     struct vb_peer *peer = vb_peer_get(id);
     VB_WAIT_UNTIL(peer->endpoint,
-                  vb_request_is_done(request) || (setup.comm && setup.comm->revoked), .peer = peer);
+                  vb_request_is_done(request) || (setup.comm && setup.comm->revoked), .peer = peer,
+                  .explain = vb_explain_collective, .subject = setup.comm);
     if (vb_request_is_done(request))
         return vb_wait(request, MPI_STATUS_IGNORE);
     request->kind->cancel(request);

@@ -13,7 +13,7 @@ static void explain_held(struct vb_report *report, const struct vb_win *win)
         if (target->holds_ticket)
             vb_report_item(report, VB_HOLDS_LOCK, win->comm->context, target->rank);
         if (target->epoch & (VB_EPOCH_SHARED | VB_EPOCH_EXCLUSIVE))
-            vb_report_line(report, "holds %s lock on rank %d of %s",
+            vb_report_line(report, "holds %s lock on target %d of %s",
                            target->epoch == VB_EPOCH_SHARED ? "a shared" : "an exclusive",
                            target->rank, vb_origin_text(win->comm).text);
     }
@@ -31,7 +31,7 @@ void vb_win_explain_ticket(const void *subject, struct vb_report *report)
     const struct vb_target *target = subject;
     vb_explain_kind(report, VB_WAITS_FOR_LOCK, target->win->comm);
     vb_report_item(report, VB_NEEDS_LOCK, target->win->comm->context, target->rank);
-    vb_report_line(report, "wants the lock on rank %d", target->rank);
+    vb_report_line(report, "wants the lock on target %d", target->rank);
 }
 
 void vb_win_explain_global(const void *subject, struct vb_report *report)

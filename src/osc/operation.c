@@ -106,6 +106,7 @@ static void destroy_request(struct vb_request *request)
 static void explain_request(const struct vb_request *request, struct vb_report *report)
 {
     const struct vb_win *win = (const struct vb_win *)request->owner;
+    report->is_moving = true;
     for (const struct vb_target *target = win->newest_target; target; target = target->older)
         if (vb_target_backlog(target))
             vb_report_peer(report, target->peer->id);

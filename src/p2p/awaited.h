@@ -34,6 +34,7 @@ struct vb_blocked_call {
     const struct vb_request *request;
     vb_explainer *explain; // Tells a report on a hung job what those two do not.
     const void *subject;
+    bool awaits_data;
 };
 
 // Each needs a lock. They go around a wait of this thread's that takes long, and a second

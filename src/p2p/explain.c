@@ -13,6 +13,7 @@
 enum { MOST_SOURCES = 64 };
 
 void (*vb_explain_windows)(struct vb_report *report);
+static uint64_t sent_at_notice;
 
 void vb_explain_kind(struct vb_report *report, enum vb_wait_kind kind, const struct vb_comm *comm)
 {
@@ -29,13 +30,17 @@ static bool is_users(const struct vb_envelope *envelope)
     return envelope->context % VB_CONTEXT_USES == VB_CHANNEL_USER;
 }
 
-static bool has_unreceived_message(const struct vb_peer *from)
+// Whether an unreceived message has that sender, or else all but its sender as wanted.
+static bool has_near_match(const struct vb_peer *from, const struct vb_envelope *wanted)
 {
     VB_EACH_ENDPOINT (endpoint)
         VB_LIST_EACH (link, &endpoint->unexpected) {
             const struct vb_unexpected *message =
                 VB_CONTAINER(link, struct vb_unexpected, in_order);
-            if (is_users(&message->envelope) && (!from || message->from->main == from->main))
+            const struct vb_envelope *sent = &message->envelope;
+            if (is_users(sent) && is_users(wanted) &&
+                (!from || message->from->main == from->main ||
+                 (sent->context == wanted->context && sent->tag == wanted->tag)))
                 return true;
         }
     return false;
@@ -58,9 +63,20 @@ static void explain_source(struct vb_report *report, const struct vb_peer *from,
     report->lists_alternatives = listed_alternatives;
 }
 
-static enum vb_wait_kind kind_of_receive(const struct vb_peer *from)
+static enum vb_wait_kind kind_of_receive(const struct vb_peer *from,
+                                         const struct vb_envelope *wanted)
 {
-    return has_unreceived_message(from) ? VB_WAITS_MISMATCHED : VB_WAITS_TO_RECEIVE;
+    return has_near_match(from, wanted) ? VB_WAITS_MISMATCHED : VB_WAITS_TO_RECEIVE;
+}
+
+// In an exchange, the fault shows at the receive that was posted last.
+static enum vb_wait_kind kind_of_send(const struct vb_endpoint *endpoint)
+{
+    const struct vb_transfer *last =
+        VB_CONTAINER(endpoint->posted.previous, struct vb_transfer, entry.in_order);
+    return !vb_list_is_empty(&endpoint->posted) && has_near_match(last->peer, &last->entry.envelope)
+               ? VB_WAITS_MISMATCHED
+               : VB_WAITS_TO_SEND;
 }
 
 // A partition has a context of its request's, not of the communicator's.
@@ -79,8 +95,9 @@ static void explain_transfer(struct vb_report *report, const struct vb_transfer 
     vb_explain_kind(report,
                     is_of_collective(transfer)                        ? VB_WAITS_IN_COLLECTIVE
                     : comm && comm->main->origin.owner == VB_KIND_WIN ? VB_WAITS_FOR_EPOCH
-                    : transfer->is_send                               ? VB_WAITS_TO_SEND
-                                        : kind_of_receive(transfer->peer),
+                    : transfer->is_send
+                        ? kind_of_send(transfer->request.endpoint)
+                        : kind_of_receive(transfer->peer, &transfer->entry.envelope),
                     comm);
 }
 
@@ -138,7 +155,7 @@ void vb_explain_probe(const void *subject, struct vb_report *report)
     struct vb_comm *comm = vb_comm_find(wanted->context);
     struct vb_peer *from = comm && wanted->source >= 0 ? vb_comm_peer(comm, wanted->source) : NULL;
     explain_source(report, from, comm);
-    vb_explain_kind(report, kind_of_receive(from), comm);
+    vb_explain_kind(report, kind_of_receive(from, wanted), comm);
     if (wanted->tag != MPI_ANY_TAG)
         vb_report_line(report, "probe for tag %d", wanted->tag);
 }
@@ -161,11 +178,13 @@ void vb_explain_by_text(const void *text, struct vb_report *report)
 // With no more to go by, any message or packet that is held up may be the cause.
 static void explain_all_under_way(struct vb_report *report)
 {
+    report->lists_alternatives = true;
     vb_explain_messages(report, NULL);
     VB_EACH_ENDPOINT (endpoint)
         VB_EACH_PEER_ON (peer, endpoint->index)
             if (!vb_list_is_empty(&peer->backlog))
                 vb_report_peer(report, peer->id);
+    report->lists_alternatives = false;
 }
 
 static void explain_thread(const struct vb_waiting_thread *thread, struct vb_report *report)
@@ -175,6 +194,7 @@ static void explain_thread(const struct vb_waiting_thread *thread, struct vb_rep
     enum vb_wait_kind kind = report->kind;
     if (peer && peer != &vb_any_peer)
         vb_report_peer(report, peer->id);
+    report->is_moving |= call->awaits_data;
     if (call->request)
         explain_request(report, call->request);
     if (call->explain)
@@ -194,7 +214,7 @@ static void explain_poll(struct vb_report *report, int function)
 {
     const struct vb_last_probe *last = &vb_last_probe;
     bool is_same = last->function == function;
-    report->lists_alternatives = true;
+    report->lists_alternatives = report->may_go_on = true;
     if (is_same && last->peer)
         explain_source(report, last->peer == &vb_any_peer ? NULL : last->peer, NULL);
     explain_all_under_way(report);
@@ -233,7 +253,7 @@ static void list_messages(struct vb_report *report, struct vb_endpoint *endpoint
             list_message(report, "unmatched send", "to", send->peer, &send->entry.envelope,
                          send->size);
         else
-            report->waited = 0; // Its data is on the way.
+            report->is_moving = true;
     }
     VB_LIST_EACH (link, &endpoint->unexpected) {
         struct vb_unexpected *message = VB_CONTAINER(link, struct vb_unexpected, in_order);
@@ -242,9 +262,15 @@ static void list_messages(struct vb_report *report, struct vb_endpoint *endpoint
     }
 }
 
+void vb_explain_take_notice(void)
+{
+    sent_at_notice = vb_messages_sent();
+}
+
 void vb_explain_rank(struct vb_report *report)
 {
-    report->has_threads = vb_is_threaded();
+    report->may_go_on = vb_is_threaded();
+    report->is_moving = vb_messages_sent() != sent_at_notice;
     vb_each_waiting_thread(explain_thread, report);
     // Progress on the application's own thread is made within its call.
     int function =

@@ -7,6 +7,8 @@
 #include "core/request.h"
 #include "p2p/awaited.h"
 
+// As in boot/events.h.
+void vb_explain_take_notice(void);
 void vb_explain_rank(struct vb_report *report);
 
 // Set by src/osc: tells the locks that this rank holds.

@@ -94,6 +94,7 @@ int vb_p2p_start(void)
     VB_EACH_ENDPOINT (endpoint)
         vb_transports.endpoints[endpoint->index] = endpoint;
     vb_transports.expects_threads = endpoints_setting ? endpoints_setting > 1 : vb_p2p_has_threads;
+    vb_boot_events.report_is_near = vb_explain_take_notice;
     vb_boot_events.describe = vb_explain_rank;
     vb_failure_start();
     vb_receive_listen();

@@ -214,8 +214,8 @@ VB_NOINLINE static void idle_step(struct vb_endpoint *endpoint, struct vb_waiter
     if (idle.waiter != waiter) { // A callback may have waited within this wait.
         idle.waiter = waiter;
         idle.next_probe = 0;
-        vb_blocked_call_begin((struct vb_blocked_call){&waiter->peer, waiter->request,
-                                                       waiter->explain, waiter->subject});
+        vb_blocked_call_begin((struct vb_blocked_call){
+            &waiter->peer, waiter->request, waiter->explain, waiter->subject, waiter->awaits_data});
     }
     if (vb_boot.oversubscribed && spin_limit) // A spawn has brought more ranks.
         vb_wait_start();

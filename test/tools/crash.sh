@@ -49,6 +49,9 @@ check_status 139 mpirun -n 2 crashing buffer
 check_output "$(frame fail_in 'The bad buffer.')"
 check_status 1 mpirun -n 2 crashing error
 check_output 'dest is 99' "$(frame fail_in 'The bad rank.')"
+check_status 134 mpirun -n 1 crashing race
+check_status 139 mpirun -n 1 crashing store closed
+check_store
 check_ok mpirun -n 2 crashing child
 check_equal "$output" ""
 

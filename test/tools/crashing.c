@@ -1,4 +1,4 @@
-// The last rank crashes, for crash.sh: `crashing HOW [all|before|after|replaced]`.
+// The last rank crashes, for crash.sh: `crashing HOW [all|before|after|closed|replaced]`.
 //
 // build: -g -O1
 #include "support/mpi_check.h"
@@ -30,12 +30,20 @@ APART static void *in_thread(void *place)
     return NULL;
 }
 
+// While the stack of the thread that has made this one is read.
+static void *exit_soon(void *unused)
+{
+    while (wait4(-1, NULL, WNOHANG | __WALL, NULL) < 0)
+        continue;
+    exit(unused != NULL);
+}
+
 // So that malloc would crash or hang in the handler.
 APART static void damage_heap(void)
 {
     size_t *volatile block = malloc(5000);
     *(volatile size_t *)(block - 1) = 24; // NOLINT
-    free(block); // The free.
+    free(block);                          // The free.
     nowhere = NULL;
 }
 
@@ -50,6 +58,8 @@ APART static void fail_in(const char *how)
         recurse(0);
     if (strcmp(how, "thread") == 0 && !pthread_create(&thread, NULL, in_thread, nowhere))
         pthread_join(thread, NULL);
+    if (strcmp(how, "race") == 0 && !pthread_create(&thread, NULL, exit_soon, NULL))
+        abort();
     if (strcmp(how, "heap") == 0)
         damage_heap();
     if (strcmp(how, "assert") == 0)
@@ -78,6 +88,8 @@ int main(int count, char **arguments)
     MPI_Init(&count, &arguments);
     if (strcmp(variant, "after") == 0)
         signal(SIGSEGV, on_signal);
+    if (strcmp(variant, "closed") == 0)
+        close(STDIN_FILENO);
     if (strcmp(variant, "replaced") == 0)
         CHECK(unlink(arguments[0]) == 0);
     MPI_Barrier(MPI_COMM_WORLD);

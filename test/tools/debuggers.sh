@@ -48,6 +48,9 @@ finish_job 143
 check_status 1 mpirun -n 2 --gdb 1 crashing store 'a b;' <<<$'run\nbacktrace\ninfo proc cmdline\nquit'
 check_output 'received signal SIGSEGV' '#[0-9] .* fail_in ' 'store a b;' 'rank 1 .* without calling MPI_Finalize'
 
+check_fails mpirun -n 2 --gdb 1 crashing error <<<$'run\nbacktrace\nquit'
+check_output 'dest is 99' 'received signal SIGTRAP' '#[0-9]+ .* fail_in '
+
 # On a terminal, Ctrl-C stops that rank's program and not the job, and the modes come back.
 mkfifo keys
 exec 9<>keys

@@ -49,7 +49,7 @@ two='wait cycle: rank 0 waits for rank 1, which waits for rank 0\.'
 check_hang 3 tags '^mpirun: ranks 0-2 .*are in MPI_Recv on MPI_COMM_WORLD, waiting for each other\.$' \
     "^    ring $(at 'The ring.')$" '^    main at ' \
     '^  - rank 0: unmatched receive of 4 bytes from rank 1, tag 7, on MPI_COMM_WORLD$' \
-    '^  - rank 0: unreceived message .* tag 8' 'Compare the tags' \
+    '^  - rank 0: unreceived message .* tag 8' 'Compare the sources, the tags' \
     'wait cycle: rank 0 waits for rank 1, which waits for rank 2, which waits for rank 0\.'
 check_equal "$(grep -c ' ring at ' <<<"$output")" 1
 
@@ -59,7 +59,7 @@ check_hang 4 duplicates \
 check_no_output MPI_Sendrecv
 
 check_hang 2 locks "in MPI_Win_lock on the 1st window from MPI_Win_allocate \(window $(at 'The window.')\)" \
-    'rank 0: wants the lock on rank 1' 'rank 1: holds an exclusive lock on rank 1 ' "$two" \
+    'rank 0: wants the lock on target 1' 'rank 1: holds an exclusive lock on target 1 ' "$two" \
     'Take locks in one order'
 
 check_hang 6 late 'ranks 0-2, 4, 5 .*are in MPI_Allreduce on MPI_COMM_WORLD, waiting for rank 3\.' \
@@ -67,20 +67,24 @@ check_hang 6 late 'ranks 0-2, 4, 5 .*are in MPI_Allreduce on MPI_COMM_WORLD, wai
     'the waits lead to rank 3\.'
 check_no_output 'wait cycle'
 
-start_job mpirun "${hosts[@]}" -n 2 hung healthy
-wait_until 60 has_printed ready 2
-for ((round = $(quick_or_full 3 50); round > 0; round--)); do
-    check shows '^    healthy at '
-    check_no_output 'wait cycle'
+for program in healthy healthy_collective healthy_get; do
+    start_job mpirun "${hosts[@]}" -n 2 hung $program
+    wait_until 60 has_printed ready 2
+    for ((round = $(quick_or_full 2 20); round > 0; round--)); do
+        check shows "^    $program at "
+        check_no_output 'wait cycle'
+    done
+    kill "$job"
+    finish_job 143
 done
-kill "$job"
-finish_job 143
 
 [ "$TEST_PLACE" = shm ] || is_full || exit 0
 
 check_hang 2 sends 'unmatched send of 4194304 bytes' "$two" 'Post the receives first'
 check_hang 3 any_source 'are in MPI_Recv' 'wait cycle' 'None of them has sent'
 check_hang 3 any_source_but_one 'ranks 0, 1 .*waiting for rank 2\.' 'the waits lead to rank 2'
+check_hang 2 exchange 'are in MPI_Sendrecv' "$two" 'Compare the sources, the tags'
+check_hang 3 detach 'rank 0 on .* is in MPI_Buffer_detach' 'the waits lead to rank 2'
 check_hang 2 probe 'are in MPI_Probe' 'probe for tag 5' "$two"
 check_hang 3 waitall 'are in MPI_Waitall' "$two"
 check_hang 3 waitany 'ranks 0, 1 .*are in MPI_Waitany' 'the waits lead to rank 2'
@@ -103,7 +107,7 @@ check_hang 2 threads '^    3 further threads:$' '^        worker at ' "$two"
 check_no_output 'progress_thread'
 
 if is_full; then
-    check_hang 2 polls 'rank 0 on .* is in MPI_Iprobe' 'rank 1 on .* is in MPI_Test' "$two"
+    check_hang 2 polls 'rank 0 on .* is in MPI_Iprobe' 'rank 1 on .* is in MPI_Test' "$two" 'a loop of tests'
     # In a large window, and in one that outlives failures, locks work otherwise.
     for variant in "-x VERBATIM_OSC_SMALL_WINDOW_RANKS=0" --with-ft; do
         read -ra flags <<<"$variant"
@@ -131,7 +135,7 @@ check grep -q ') T ' "/proc/$(<stopped)/stat"
 kill "$job"
 finish_job 143
 
-start_idle_job mpirun -n 2 hung ring : -n 1 sh -c 'echo ready; exec sleep 60'
+start_idle_job mpirun -n 2 hung ring : -n 1 sh -c 'echo ready; sleep 60; true'
 wait_until 30 shows 'ranks 0, 1 on .* are in MPI_Init, waiting for rank 2\.' \
     'rank 2 on .* has not called MPI_Init' '^    .*nanosleep'
 kill "$job"

@@ -326,6 +326,57 @@ static void threads(void)
     ring();
 }
 
+static void exchange(void)
+{
+    ready();
+    MPI_Sendrecv(large, sizeof large / 2, MPI_CHAR, next, 1, large + sizeof large / 2,
+                 sizeof large / 2, MPI_CHAR, previous, 2, WORLD, MPI_STATUS_IGNORE);
+}
+
+// Rank 2 is slow, and rank 0's receive has nothing to do with its wait.
+static void detach(void)
+{
+    MPI_Request request;
+    void *buffer;
+    ready();
+    if (rank == 1)
+        MPI_Recv(&value, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    if (rank == 2)
+        read_input();
+    MPI_Irecv(&value, 1, MPI_INT, 1, 0, WORLD, &request);
+    MPI_Buffer_attach(malloc(2 * sizeof large), 2 * sizeof large);
+    MPI_Bsend(large, sizeof large, MPI_CHAR, 2, 0, WORLD);
+    MPI_Buffer_detach(&buffer, &value);
+    free(buffer);
+}
+
+// One long wait on each rank, in which messages come and go.
+static void healthy_collective(void)
+{
+    enum { AT_ONCE = 2000 };
+    static MPI_Request requests[AT_ONCE];
+    static MPI_Status statuses[AT_ONCE];
+    ready();
+    for (;;) {
+        for (int index = 0; index < AT_ONCE; index++)
+            MPI_Ibcast(large, sizeof large, MPI_CHAR, index % size, WORLD, &requests[index]);
+        MPI_Waitall(AT_ONCE, requests, statuses);
+    }
+}
+
+// The target waits for the origin, which needs no call of the target's.
+static void healthy_get(void)
+{
+    MPI_Win win;
+    MPI_Win_create(large, sizeof large, 1, MPI_INFO_NULL, WORLD, &win);
+    ready();
+    if (rank)
+        MPI_Barrier(WORLD);
+    for (MPI_Win_lock_all(0, win);; MPI_Win_flush_all(win))
+        for (int count = 0; count < 200; count++)
+            MPI_Get(large, sizeof large, MPI_CHAR, 1, 0, sizeof large, MPI_CHAR, win);
+}
+
 // Most of the time, each rank waits for the other.
 static void healthy(void)
 {
@@ -377,6 +428,10 @@ int main(int argc, char **argv)
     TROUBLE(late);
     TROUBLE(scattered);
     TROUBLE(threads);
+    TROUBLE(exchange);
+    TROUBLE(detach);
     TROUBLE(healthy);
+    TROUBLE(healthy_collective);
+    TROUBLE(healthy_get);
     MPI_Finalize();
 }

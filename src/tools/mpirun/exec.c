@@ -130,6 +130,7 @@ static const char *find_program(const struct program *program)
 
 static char **in_gdb(const char *file, char **arguments)
 {
+    putenv(VB_GDB_VARIABLE "=1");
     char **words = NULL;
     append_text(&words, "gdb");
     append_text(&words, "--quiet");

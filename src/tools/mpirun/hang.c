@@ -53,6 +53,8 @@ void hang_ask(void (*then)(void))
         return;
     began_at = vb_now();
     hosts_hurry();
+    struct vb_bytes notice = vb_wire_begin(VB_MPIRUN_REPORT_IS_NEAR);
+    ranks_tell_all(&notice);
     loop_set_timer(&catching_up, TIME_TO_CATCH_UP);
 }
 
@@ -69,7 +71,7 @@ void hang_take_report(struct rank *rank, struct vb_reader *message)
     set_text(&report->awaited, vb_wire_get_text(message));
     set_text(&report->lines, vb_wire_get_text(message));
     report->is_lasting = vb_wire_get(message) >= vb_now() - began_at;
-    report->has_threads = vb_wire_get(message);
+    report->may_go_on = vb_wire_get(message);
     vb_wire_put_rest(&report->items, *message);
 }
 

@@ -12,7 +12,7 @@ struct hang_report {
     char *call, *object, *awaited, *lines;
     enum vb_wait_kind kind;
     uint64_t context;
-    bool has_threads;
+    bool may_go_on;
     bool is_lasting; // The wait began before any rank was asked, so all such waits overlap.
     struct vb_bytes items;
 

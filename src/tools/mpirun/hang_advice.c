@@ -84,14 +84,14 @@ static const char *advice_for(const struct hang_report *one, const struct hang_r
         return "MPI_Win_start waits for its targets' MPI_Win_post, and MPI_Win_wait for its "
                "origins' MPI_Win_complete. Post before starting, and complete before waiting.";
     case VB_WAITS_MISMATCHED:
-        return "A message has come from the awaited rank, but does not match. Compare the tags and "
-               "the communicators above.";
+        return "A message has come, but does not match its receive. Compare the sources, the tags "
+               "and the communicators above.";
     case VB_WAITS_TO_SEND:
-        return "A send may wait for its receive, and a large one does. Post the receives first "
-               "with MPI_Irecv, or use MPI_Sendrecv.";
+        return "A send may wait for its receive, and a large one does. Post the receives first, "
+               "with MPI_Irecv.";
     case VB_WAITS_TO_RECEIVE:
-        return "None of them has sent what another waits for. Send before receiving on some ranks, "
-               "or use MPI_Sendrecv or nonblocking calls.";
+        return "None of them has sent what another waits for. Check whom each receives from, and "
+               "start the sends before waiting for the receives.";
     default:
         return "Make these calls in the same order on all ranks.";
     }
@@ -107,8 +107,13 @@ static void print_deadlock(struct vb_bytes *text, struct rank *in_cycle)
         vb_bytes_print(text, ".\n");
     }
     vb_bytes_print(text, "    %s\n", advice_for(rank->report, rank->report->next_in_cycle->report));
-    if (rank->report->has_threads)
-        vb_bytes_print(text, "    Or another of their threads may yet end these waits.\n");
+    bool may_go_on = false;
+    EACH_REPORTED_RANK(member)
+    may_go_on |= member->report->next_in_cycle && member->report->may_go_on;
+    if (may_go_on)
+        vb_bytes_print(
+            text,
+            "    It is no deadlock if another thread goes on, or a loop of tests gives up.\n");
 }
 
 static bool waits(const struct hang_report *report)
@@ -117,7 +122,7 @@ static bool waits(const struct hang_report *report)
            report->holders;
 }
 
-static void print_awaited(struct vb_bytes *text)
+static void print_ends_of_waits(struct vb_bytes *text)
 {
     struct rank_set awaited = {0};
     EACH_REPORTED_RANK(rank)
@@ -136,5 +141,5 @@ void hang_print_advice(struct vb_bytes *text, struct rank *in_cycle)
     if (in_cycle)
         print_deadlock(text, in_cycle);
     else
-        print_awaited(text);
+        print_ends_of_waits(text);
 }

@@ -60,6 +60,8 @@ static void set_gdb(char **values)
 {
     if ((options.gdb_rank = parse_index(values[0])) < 0)
         usage_refuse(values[0], "a rank");
+    if (isatty(STDIN_FILENO) && !isatty(STDOUT_FILENO) && lseek(STDOUT_FILENO, 0, SEEK_CUR) >= 0)
+        usage_fail("gdb's prompt would go to a file. With --gdb, pipe the output through tee");
 }
 
 static void set_launcher(char **values)

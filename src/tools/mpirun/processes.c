@@ -1,6 +1,7 @@
 #include "tools/mpirun/processes.h"
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -62,4 +63,14 @@ bool processes_kill_children(void)
     if (processes)
         closedir(processes);
     return killed;
+}
+
+pid_t process_behind_shells(pid_t pid)
+{
+    char link[32], path[PATH_MAX];
+    snprintf(link, sizeof link, "/proc/%d/exe", pid);
+    ssize_t length = readlink(link, path, sizeof path);
+    pid_t child = atoi(vb_sysfs_read("/proc/%d/task/%d/children", pid, pid).text);
+    bool is_shell = length > 2 && memcmp(path + length - 2, "sh", 2) == 0;
+    return is_shell && child ? process_behind_shells(child) : pid;
 }

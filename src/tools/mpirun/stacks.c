@@ -1,5 +1,6 @@
 // The agent's part of the report on a hung job: it has its ranks' stacks read (util/stack_tool.h).
 #include "tools/mpirun/agent.h"
+#include "tools/mpirun/processes.h"
 #include "util/stack_tool.h"
 #include <fcntl.h>
 #include <stdio.h>
@@ -37,13 +38,13 @@ static void give_up(VB_UNUSED struct channel *channel)
 void stacks_ask(void)
 {
     static struct channel answers;
-    if (answers.is_open)
-        return;
+    channel_close(&answers);
     int list = memfd_create("ranks", MFD_CLOEXEC), ends[2] = {-1, -1};
     EACH_CHILD (child)
         if ((child->awaits_stack = child->pid))
             dprintf(list, "%d %d %d\n", child->job->number, child->rank,
-                    program_is_running(child) ? child->program_pid : child->pid);
+                    program_is_running(child) ? child->program_pid
+                                              : process_behind_shells(child->pid));
     vb_stack_tool_prepare();
     if (lseek(list, 0, SEEK_SET) == 0 && pipe2(ends, O_CLOEXEC) == 0) {
         vb_stack_tool_start("ranks", list, ends[1]);

@@ -109,6 +109,7 @@ int main(int count, char **arguments)
     sigset_t none;
     sigemptyset(&none);
     signal(SIGALRM, SIG_DFL);
+    signal(SIGQUIT, SIG_IGN); // That is for mpirun.
     sigprocmask(SIG_SETMASK, &none, NULL);
     alarm(VB_STACK_TOOL_TIME);
     const char *task = count == 2 ? arguments[1] : "";

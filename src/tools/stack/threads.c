@@ -19,10 +19,11 @@ struct distinct_stacks {
 };
 
 // A main thread that has left by pthread_exit() stays listed, with no memory.
-static bool is_programs(pid_t thread)
+static bool is_programs(pid_t thread, pid_t pid)
 {
     struct vb_sysfs_line status = vb_sysfs_read("/proc/%d/stat", thread);
-    return *status.text && !strstr(status.text, " (verbatim-") && !strstr(status.text, ") Z ");
+    return *status.text && (thread == pid || !strstr(status.text, " (verbatim-")) &&
+           !strstr(status.text, ") Z ");
 }
 
 static void add_stack(struct distinct_stacks *all, const char *text)
@@ -72,7 +73,7 @@ void threads_print(pid_t pid, struct vb_bytes *first, struct vb_bytes *others)
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
         pid_t thread = atoi(entry->d_name);
         struct vb_bytes text = {0};
-        if (is_programs(thread))
+        if (is_programs(thread, pid))
             print_thread(vb_bytes_size(first) ? &text : first, &stack, thread);
         if (vb_bytes_size(&text))
             add_stack(&further, vb_bytes_text(&text));

@@ -23,7 +23,7 @@ struct vb_waiter {
     uint32_t idle_rounds;
     uint32_t first_rearming;
     uint8_t busy_rounds;
-    bool awaits_data; // Optional, for statistics: it needs no partner to come.
+    bool awaits_data; // Optional: it needs no partner to come.
     bool is_slow;     // Its end has something to undo.
     bool counted, is_long;
 };

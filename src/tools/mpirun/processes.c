@@ -1,4 +1,5 @@
 #include "tools/mpirun/processes.h"
+#include "util/sysfs.h"
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>

@@ -27,6 +27,12 @@ VB_SETTING(trace_path, "TRACE", VB_TEXT, .uniform = true,
 static pid_t observed_process;
 static _Atomic bool is_paused;
 
+static void apply_pause(void)
+{
+    vb_stats_pause(is_paused);
+    vb_operations_pause(is_paused);
+}
+
 int vb_pcontrol(int level)
 {
     if (level != 0 && level != 1)
@@ -34,7 +40,7 @@ int vb_pcontrol(int level)
     is_paused = level == 0;
     if (vb_slow_flags() & VB_SLOW_OBSERVED) {
         vb_lock();
-        vb_stats_pause(is_paused);
+        apply_pause();
         vb_unlock();
     }
     return MPI_SUCCESS;
@@ -58,7 +64,7 @@ static void leave(VB_UNUSED struct vb_observation *call, int error)
     if (wants_stats)
         vb_stats_leave(end);
     if (*trace_path)
-        vb_operations_leave(end, error, is_paused);
+        vb_operations_leave(end, error);
     vb_ending_leave();
 }
 
@@ -96,7 +102,7 @@ int vb_observe_start(void)
         return MPI_ERR_OTHER;
     if (wants_stats)
         vb_stats_start();
-    vb_stats_pause(is_paused);
+    apply_pause();
     observed_process = getpid();
     atexit(finish_alone);
     vb_observer = (struct vb_observer){enter, leave};

@@ -34,6 +34,7 @@ struct traced_call {
     int given_count, given_room;
 };
 
+static bool is_paused;
 static struct vb_map known;
 static struct vb_list open_calls = VB_LIST_INIT(open_calls); // On all threads.
 static _Thread_local struct traced_call *innermost;
@@ -378,7 +379,7 @@ static void mark_partition(const struct traced_call *call)
     release(operation);
 }
 
-void vb_operations_leave(int64_t end, int error, bool is_paused)
+void vb_operations_leave(int64_t end, int error)
 {
     struct traced_call *call = innermost;
     bool is_recorded = !is_paused && vb_trace_has_room();
@@ -405,8 +406,15 @@ void vb_operations_leave(int64_t end, int error, bool is_paused)
     vb_pool_put(&call_pool, call);
 }
 
+void vb_operations_pause(bool pauses)
+{
+    is_paused = pauses;
+}
+
 void vb_operations_add_unfinished(void)
 {
+    if (is_paused)
+        return;
     VB_LIST_EACH (link, &open_calls) {
         const struct traced_call *call = VB_CONTAINER(link, struct traced_call, link);
         struct vb_trace_record record = call->record;

@@ -66,6 +66,13 @@ describe_trace
 check_report 3
 check_output '^Rank 2 aborted the job' '^rank 1: 10 arrows, Rank 2 aborted the job$'
 
+# A call that is open during a pause is left out too.
+begin 2 mpirun -n 2 endless p
+kill -TERM $launcher
+conclude 143
+check_report 2
+check_no_output MPI_Recv
+
 check_status 1 mpirun -n 2 endless sE
 describe_trace
 check_report 2

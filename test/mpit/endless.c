@@ -67,7 +67,9 @@ static void terminate_child(void)
 
 static void play(char role, int rank, int size)
 {
-    if (role == 'r')
+    if (role == 'p')
+        MPI_Pcontrol(0);
+    if (role == 'r' || role == 'p')
         MPI_Recv(NULL, 0, MPI_BYTE, (rank + 1) % size, 77, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     if (role == 'w')
         hang_in_waitall(rank, size);

@@ -18,15 +18,24 @@ static const struct vb_shared_coll *segment_of(const struct vb_observation *call
     return state && state->shared.size ? &state->shared : NULL;
 }
 
-_Atomic bool *vb_idle_flag_of(const struct vb_observation *call)
+struct vb_idle_call vb_idle_call_of(const struct vb_observation *facts)
 {
-    const struct vb_shared_coll *shared = segment_of(call);
-    return shared ? &shared->own->is_moving : NULL;
+    return (struct vb_idle_call){.takes_lock = facts->function == VB_MPI_Win_lock ||
+                                               facts->function == VB_MPI_Win_lock_all,
+                                 .is_of_file = facts->owner && facts->owner->kind == VB_KIND_FILE,
+                                 .shared = segment_of(facts)};
 }
 
-static bool awaits_moving_member(const struct vb_observation *call, const struct vb_waiter *waiter)
+void vb_idle_tell_neighbours(const struct vb_idle_call *call, bool is_moving)
 {
-    const struct vb_shared_coll *shared = segment_of(call);
+    _Atomic bool *flag = call->shared ? &call->shared->own->is_moving : NULL;
+    if (flag && atomic_load_explicit(flag, memory_order_relaxed) != is_moving)
+        atomic_store_explicit(flag, is_moving, memory_order_relaxed);
+}
+
+static bool awaits_moving_member(const struct vb_shared_coll *shared,
+                                 const struct vb_waiter *waiter)
+{
     for (int member = 0; shared && member < shared->size; member++)
         if (waiter->sleepers == &shared->head->members[member].sleepers)
             return atomic_load_explicit(&shared->head->members[member].is_moving,
@@ -34,19 +43,14 @@ static bool awaits_moving_member(const struct vb_observation *call, const struct
     return false;
 }
 
-// The collective ones also wait for messages, which may be late.
-static bool awaits_file(const struct vb_object *owner)
-{
-    return owner && owner->kind == VB_KIND_FILE && vb_list_is_empty(&vb_main_endpoint.posted);
-}
-
-static bool awaits_data(const struct vb_observation *call, const struct vb_waiter *waiter)
+static bool awaits_data(const struct vb_idle_call *call, const struct vb_waiter *waiter)
 {
     if (waiter->sleepers)
-        return awaits_moving_member(call, waiter);
+        return awaits_moving_member(call->shared, waiter);
     const struct vb_object *owner = waiter->request ? waiter->request->owner : NULL;
-    return waiter->awaits_data || (owner && owner->kind == VB_KIND_WIN) ||
-           awaits_file(owner ? owner : call->owner);
+    if (owner ? owner->kind == VB_KIND_FILE : call->is_of_file) // Collectives await messages too.
+        return vb_list_is_empty(&vb_main_endpoint.posted);
+    return waiter->awaits_data || (owner && owner->kind == VB_KIND_WIN);
 }
 
 static const struct vb_peer *kernel_sends_to(int64_t now)
@@ -63,15 +67,10 @@ static const struct vb_peer *kernel_sends_to(int64_t now)
     return peer;
 }
 
-bool vb_idle_is_locking(const struct vb_observation *call)
-{
-    return call->function == VB_MPI_Win_lock || call->function == VB_MPI_Win_lock_all;
-}
-
-struct vb_idleness vb_idle_judge(const struct vb_observation *call, const struct vb_waiter *waiter,
+struct vb_idleness vb_idle_judge(const struct vb_idle_call *call, const struct vb_waiter *waiter,
                                  int64_t now)
 {
-    if (vb_idle_is_locking(call))
+    if (call->takes_lock)
         return (struct vb_idleness){.reason = VB_WAITING};
     bool moves = waiter && awaits_data(call, waiter);
     VB_EACH_INDEX (index, vb_endpoints_in_use())

@@ -8,6 +8,7 @@
 #include "mpit/steps.h"
 #include "mpit/summary.h"
 #include "mpit/traffic.h"
+#include "p2p/rendezvous.h"
 #include "util/call_site.h"
 #include "util/clock.h"
 #include "util/memory.h"
@@ -16,20 +17,22 @@
 // A call finds its site once it has been open for so long, since no other thread can.
 #define LONG_CALL VB_MILLISECOND
 
-// Between two tests, a program that only spins takes no longer than so many looks at the clock.
-#define CLOCKS_PER_SPIN 10
+// Between two tests, a program that only spins takes no longer than so many of the quickest.
+#define TESTS_PER_GAP 4
+#define QUICKEST_TEST_MAX (2 * VB_MICROSECOND) // Where ranks take turns, each test yields.
 
 struct open_call {
     struct vb_list link;
     struct open_call *outer; // The one whose callback made it, or NULL.
     const struct vb_observation *facts;
+    struct vb_idle_call kind;
     int64_t since;     // Its time before that is counted, or was in a pause.
     int64_t waiting;   // From `since` to `idle_at`.
     int64_t call_time; // The rank's, at `since`.
     int64_t idle_at;
-    struct vb_idleness idleness; // At that time.
-    _Atomic bool *is_moving;     // From vb_idle_flag_of().
-    uintptr_t site;              // Or 0.
+    struct vb_idleness idleness;    // At that time.
+    const struct vb_waiter *waiter; // Of a wait that has been idle, or NULL.
+    uintptr_t site;                 // Or 0.
 };
 
 static struct vb_stats *own; // Only its sums are kept up to date.
@@ -39,7 +42,7 @@ static int64_t counted_to;          // The rank's time, and `call_time`, are cou
 static int64_t call_time;           // Of all calls, which overlap if they are on several threads.
 static int calls_open;
 
-static int64_t spin_gap;
+static int64_t quickest_test = QUICKEST_TEST_MAX; // Of the idle ones.
 static bool last_call_was_idle_test;
 
 static struct vb_pool open_call_pool;
@@ -86,34 +89,45 @@ static void count_idle_time(struct open_call *call, int64_t now)
     call->idle_at = now;
 }
 
-static void tell_neighbours(const struct open_call *call, bool is_moving)
-{
-    if (call->is_moving && atomic_load_explicit(call->is_moving, memory_order_relaxed) != is_moving)
-        atomic_store_explicit(call->is_moving, is_moving, memory_order_relaxed);
-}
-
 static void note_idle(enum vb_idle_event event, const struct vb_waiter *waiter)
 {
     struct open_call *call = innermost;
+    if (call)
+        call->waiter = event == VB_WAIT_ENDS ? NULL : waiter;
     if (!call || !is_running)
         return;
     // A test that finds nothing is idle from its start to its end.
     if (!waiter && vb_call_polls(call->facts->function)) {
-        call->idleness = vb_idle_judge(call->facts, NULL, call->idle_at = call->since);
+        call->idleness = vb_idle_judge(&call->kind, NULL, call->idle_at = call->since);
         return;
     }
     // The wait for a lock is made of many, with pauses between them.
-    bool was_interrupted = event != VB_IDLE_GOES_ON && !vb_idle_is_locking(call->facts);
+    bool was_interrupted = event != VB_IDLE_GOES_ON && !call->kind.takes_lock;
     if (was_interrupted)
         call->idleness = (struct vb_idleness){.reason = VB_NOT_IDLE};
     if (event != VB_WAIT_ENDS) {
         int64_t now = vb_now();
         count_idle_time(call, now);
-        call->idleness = vb_idle_judge(call->facts, waiter, now);
+        call->idleness = vb_idle_judge(&call->kind, waiter, now);
         if (!call->site && now - call->since >= LONG_CALL)
             call->site = vb_call_site();
     }
-    tell_neighbours(call, call->idleness.reason != VB_WAITING);
+    vb_idle_tell_neighbours(&call->kind, call->idleness.reason != VB_WAITING);
+}
+
+// The data may now move on this thread, or another, before an idle call looks again.
+static void note_match(const struct vb_transfer *receive)
+{
+    if (!is_running)
+        return;
+    vb_traffic_add_match(receive);
+    VB_LIST_EACH (link, &open_calls) {
+        struct open_call *call = VB_CONTAINER(link, struct open_call, link);
+        if (call->waiter && call->waiter->idle_rounds && call->idleness.reason == VB_WAITING) {
+            count_idle_time(call, vb_now());
+            call->idleness.reason = VB_MOVING;
+        }
+    }
 }
 
 // It counts for `calls` calls at its site.
@@ -176,16 +190,6 @@ void vb_stats_pause(bool pauses)
         resume();
 }
 
-static int64_t clock_cost(void)
-{
-    int64_t least = INT64_MAX;
-    for (int attempt = 0; attempt < 16; attempt++) {
-        int64_t start = vb_now();
-        least = vb_min(least, vb_now() - start);
-    }
-    return least;
-}
-
 void vb_stats_start(void)
 {
     own = vb_figures_new();
@@ -200,9 +204,8 @@ void vb_stats_start(void)
                                                                      : VB_READS_GROWTH};
     }
     each_reading(vb_reading_open);
-    spin_gap = CLOCKS_PER_SPIN * clock_cost();
     vb_steps_start();
-    vb_traffic_start();
+    vb_rendezvous_watch(note_match);
     vb_wait_watch(note_idle);
     vb_stats_pause(false);
 }
@@ -247,18 +250,20 @@ static void count_call(const struct vb_observation *call)
 void vb_stats_enter(const struct vb_observation *facts)
 {
     struct open_call *call = vb_pool_get(&open_call_pool, sizeof *call);
-    *call = (struct open_call){.outer = innermost, .facts = facts, .since = facts->entered_at};
+    *call = (struct open_call){.outer = innermost,
+                               .facts = facts,
+                               .kind = vb_idle_call_of(facts),
+                               .since = facts->entered_at};
     if (is_running) {
         // The program's own part of a spin on tests is no computing.
         if (last_call_was_idle_test && vb_call_polls(facts->function) &&
-            call->since - counted_to <= spin_gap)
+            call->since - counted_to <= TESTS_PER_GAP * quickest_test)
             call->since = counted_to;
         count_rank_time(call->since);
         call->call_time = call_time;
         count_call(facts);
         vb_steps_note(own->of_ranks, facts);
-        call->is_moving = vb_idle_flag_of(facts);
-        tell_neighbours(call, true);
+        vb_idle_tell_neighbours(&call->kind, true);
     }
     vb_list_append(&open_calls, &call->link);
     calls_open++;
@@ -271,15 +276,17 @@ void vb_stats_leave(int64_t end)
     if (is_running) {
         last_call_was_idle_test = call->idleness.reason && call->idle_at == call->since &&
                                   vb_call_polls(call->facts->function);
-        if (last_call_was_idle_test)
+        if (last_call_was_idle_test) {
             count_idle_time(call, end);
+            quickest_test = vb_min(quickest_test, end - call->facts->entered_at);
+        }
         double calls = vb_sites_sample(end - call->since);
         if (calls > 0 && !call->site)
             call->site = vb_call_site();
         count_rank_time(end);
         count_time(call, end, calls);
     }
-    tell_neighbours(call, false);
+    vb_idle_tell_neighbours(&call->kind, false);
     calls_open--;
     innermost = call->outer;
     vb_list_remove(&call->link);

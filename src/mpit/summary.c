@@ -95,7 +95,7 @@ static void print_calls(FILE *out, const struct vb_stats *stats)
     if (count > CALLS_SHOWN)
         fprintf(out, "  %-26s %11.0f %10s %9s %9s\n", "others", other_calls, "",
                 vb_time_text(other_time / stats->ranks).text,
-                other_waiting > 0 ? vb_time_text(other_waiting / stats->ranks).text : "");
+                vb_time_text(other_waiting / stats->ranks).text);
     free(used);
 }
 

@@ -1,7 +1,6 @@
 #include "mpit/traffic.h"
 #include "boot/boot.h"
 #include "core/comm.h"
-#include "p2p/rendezvous.h"
 #include "util/clock.h"
 #include "util/memory.h"
 
@@ -47,6 +46,7 @@ uint64_t vb_traffic_sent_to(const struct vb_comm *comm, int rank)
 
 void vb_traffic_pause(bool pauses)
 {
+    has_started = true;
     is_running = !pauses;
     VB_EACH_PEER (peer) {
         struct vb_sent counted = messages_to(peer), *sent = &pair_with(peer->id)->sent;
@@ -80,16 +80,10 @@ void vb_traffic_add_link_time(const struct vb_peer *peer, int64_t time)
     link_time += time;
 }
 
-static void note_match(const struct vb_transfer *receive)
+void vb_traffic_add_match(const struct vb_transfer *receive)
 {
-    if (is_running && !receive->peer->main->transport->is_local)
+    if (!receive->peer->main->transport->is_local)
         received_by_link += receive->size;
-}
-
-void vb_traffic_start(void)
-{
-    has_started = true;
-    vb_rendezvous_watch(note_match);
 }
 
 // Of this job's other ranks: ids beyond those mean nothing to the rank that prints.

@@ -3,15 +3,15 @@
 
 #include "core/call.h"
 #include "mpit/figures.h"
-#include "transport/peer.h"
+#include "p2p/transfer.h"
 
-struct vb_comm;
-
-void vb_traffic_start(void);
 void vb_traffic_pause(bool pauses);
 
 // Messages are counted by the peers themselves, and one-sided calls here.
 void vb_traffic_add_access(const struct vb_observation *call, int64_t bytes);
+
+// Of a receive that has matched a request-to-send.
+void vb_traffic_add_match(const struct vb_transfer *receive);
 
 // Time in which this rank had nothing to do, while bulk data crossed the network to or from `peer`.
 void vb_traffic_add_link_time(const struct vb_peer *peer, int64_t time);

@@ -45,6 +45,12 @@ static void healthy(int step)
     reduce();
 }
 
+static void far_apart(int step)
+{
+    usleep(step % 2 ? 30000 : 10000);
+    reduce();
+}
+
 static void take_turn(int step)
 {
     usleep(step % size == rank ? 30000 : 1000);
@@ -123,6 +129,7 @@ int main(int argc, char **argv)
         const char *name;
         void (*step)(int step);
     } patterns[] = {{"healthy", healthy},
+                    {"far_apart", far_apart},
                     {"turns_in_ring", turns_in_ring},
                     {"turns_spinning", turns_spinning},
                     {"turns_unlike", turns_unlike},

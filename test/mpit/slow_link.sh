@@ -13,6 +13,10 @@
 slow="link is far below its port's rate: rank [01] moved at most"
 
 if [ "$TEST_PLACE" = pair ]; then
+    # Ranks wait for a third of the time, but for the network alone.
+    guest-link impair delay 10ms
+    advise --host node1,node2 "$(command -v patterns)" far_apart
+    check_no_advice
     guest-link impair rate 10mbit
     advise --host node1,node2 "$(command -v slow)" bulk
     check_output "$slow [0-9.]+ Mbit/s through rxe0:1 on node[12]"
@@ -31,6 +35,9 @@ if [ "$TEST_PLACE" != tcp ]; then
     check_output "$slow [0-9.]+ [MG]bit/s through $ports on .*, which states (1200|2400) Gbit/s"
     exit
 fi
+
+advise -n 2 patterns steady_bulk
+check_no_output 'link'
 
 limit() {
     tc qdisc replace dev eth0 root tbf rate "$1" burst 64k latency 50ms

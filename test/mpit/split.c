@@ -1,6 +1,6 @@
 // Time in MPI is split into waiting and moving as it should be, in programs whose split is known.
-// Each rank checks its own MPI_T variables. A busy host only makes things slower, so the bounds are
-// shares of the time that was really spent, and a case may be tried again.
+// Each rank checks its own MPI_T variables. A busy host only makes things slower, so only shares
+// and least times are checked, and a case may be tried again.
 //
 // run: ranks=2 on=shm,tcp VERBATIM_STATS=1
 // run: ranks=2 on=shm VERBATIM_STATS=1 VERBATIM_P2P_SHM_COPY=cma args=bulk
@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #define ATTEMPTS 5
-#define DELAY 0.05 // Seconds, here and below.
+#define DELAY (test_is_emulated() ? 0.5 : 0.05) // Seconds, here and below.
 
 static int rank, size, bulk_size;
 static char *bulk;
@@ -45,7 +45,7 @@ static void late_receiver(void)
 static void short_waits(void)
 {
     double delay = test_is_emulated() ? 5e-3 : test_is_on("shm") ? 5e-6 : 200e-6;
-    for (int step = 0; step < DELAY / delay; step++) {
+    for (int steps = (int)(DELAY / delay); steps > 0; steps--) {
         if (rank == 0)
             compute(delay);
         MPI_Barrier(MPI_COMM_WORLD);
@@ -126,6 +126,17 @@ static void large_broadcast(void)
     MPI_Bcast(bulk, bulk_size, MPI_BYTE, 0, MPI_COMM_WORLD);
 }
 
+// The root mostly polls, while the other rank unpacks.
+static void slowly_unpacked_broadcast(void)
+{
+    MPI_Datatype spread;
+    MPI_Type_vector(bulk_size / 2, 1, 2, MPI_BYTE, &spread);
+    MPI_Type_commit(&spread);
+    MPI_Bcast(bulk, rank == 0 ? bulk_size / 2 : 1, rank == 0 ? MPI_BYTE : spread, 0,
+              MPI_COMM_WORLD);
+    MPI_Type_free(&spread);
+}
+
 static void late_for_large_broadcast(void)
 {
     if (rank == 0)
@@ -161,10 +172,13 @@ static void check_split(const char *name, void work(void), enum expected expecte
         double moved = (double)counter_finish(moving) / all;
         printf("%s: rank %d took %.1f ms: %.2f outside, %.2f waiting, %.2f moving\n", name, rank,
                all / 1e6, computed, waited, moved);
+        double least = 0.6 * (test_is_emulated() ? 1 - computed : 1); // Its spins are uneven.
         if (rank == 0 && expected != ALL_MOVE)
             is_good = true;
+        else if (expected == OTHERS_WAIT)
+            is_good = waited * all > least * DELAY * 1e9 && waited + moved < 1.05;
         else
-            is_good = (expected == OTHERS_WAIT ? waited : moved) > 0.6 && waited + moved < 1.05;
+            is_good = moved > least && waited + moved < 1.05;
         MPI_Allreduce(MPI_IN_PLACE, &is_good, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
     }
 }
@@ -178,7 +192,7 @@ int main(int argc, char **argv)
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     rank = rank_in(MPI_COMM_WORLD);
     size = size_of(MPI_COMM_WORLD);
-    bulk_size = (test_is_emulated() ? 8 : 64) << 20;
+    bulk_size = (test_is_emulated() ? 8 : 32) << 20;
     bulk = memset(test_alloc(bulk_size), 1, bulk_size);
     for (int call = 0; call < 20; call++) // Collectives then use shared memory.
         MPI_Barrier(MPI_COMM_WORLD);
@@ -189,6 +203,8 @@ int main(int argc, char **argv)
     }
     if (size == 2) {
         CHECK_SPLIT(large_broadcast, ALL_MOVE);
+        if (test_is_on("shm"))
+            CHECK_SPLIT(slowly_unpacked_broadcast, ALL_MOVE);
         CHECK_SPLIT(large_message, ALL_MOVE);
         CHECK_SPLIT(spin_for_large_message, ALL_MOVE);
     }

@@ -107,9 +107,9 @@ static char *slow_link(const struct vb_stats *stats)
         return vb_format(
             "A link is far below its port's rate: rank %d moved at most %s through "
             "%s, which states %s. It spent %s on large messages that both sides had "
-            "started, most of it with rank %d. %.0f of %d ranks were as slow. Run "
-            "verbatim-info --check on those hosts, and look for a rate limit, a slower "
-            "or congested switch port, or a bad cable.",
+            "started, most of it with rank %d; %.0f of %d ranks were as slow. Look for a "
+            "rate limit, a slower or congested switch port, or a bad cable. "
+            "verbatim-info --check measures the links between the job's hosts.",
             link->numbers[0], rate_text(link->amounts[0]).text, link->name,
             rate_text(link->amounts[1]).text, vb_time_text(link->weight).text, link->numbers[1],
             stats->ranks - stats->of_ranks->good_links.sum, stats->ranks);

@@ -70,7 +70,7 @@ VB_COMPUTED_COUNTER(outside_time, "stats_outside_time", VB_NANOSECONDS,
 VB_COMPUTED_COUNTER(waiting_time, "stats_waiting_time", VB_NANOSECONDS,
                     "Time in MPI waiting for a partner that had not come. Needs VERBATIM_STATS=1.");
 VB_COMPUTED_COUNTER(moving_time, "stats_moving_time", VB_NANOSECONDS,
-                    "The rest of the time in MPI: moving data. Needs VERBATIM_STATS=1.");
+                    "Time in MPI moving data, or otherwise not waiting. Needs VERBATIM_STATS=1.");
 
 static void count_rank_time(int64_t now)
 {

@@ -9,7 +9,7 @@
 #define MOST_STEPS_APART 2 // In a job that was ended early.
 #define OUTLIERS 2         // Such as one rank reading the input, and another writing the output.
 
-enum role { POSTS = 1, COMPLETES = 2, MEETS = 4 };
+enum { POSTS = 1, COMPLETES = 2, MEETS = 4 };
 
 static uint8_t roles[VB_CALLS];
 static bool has_posted;
@@ -20,13 +20,14 @@ void vb_steps_start(void)
     static const struct {
         const char *names;
         int role;
-    } patterns[] = {
-        {"MPI_@(Barrier|Win_fence|Reduce_scatter?(_block)?(_c)|"
-         "@(All|Neighbor_all)@(reduce|gather|toall)?([vw])?(_c))",
-         POSTS | COMPLETES | MEETS},
-        {"MPI_@(Recv|Sendrecv?(_replace)|Probe|Mprobe|Win_wait|Bcast|Reduce|@(Gather|Scatter)?(v))?(_c)", POSTS | COMPLETES},
-        {"MPI_@(Wait|Test)?(all|any|some)", COMPLETES},
-        {"MPI_@(Start?(all)|I?([bsr])send*|Irecv*|Iall*|Ineighbor*|Ibarrier)", POSTS}};
+    } patterns[] = {{"MPI_@(Barrier|Win_fence|Reduce_scatter?(_block)?(_c)|"
+                     "@(All|Neighbor_all)@(reduce|gather|toall)?([vw])?(_c))",
+                     POSTS | COMPLETES | MEETS},
+                    {"MPI_@(Recv|Sendrecv?(_replace)|Probe|Mprobe|Win_wait|Bcast|Reduce|@(Gather|"
+                     "Scatter)?(v))?(_c)",
+                     POSTS | COMPLETES},
+                    {"MPI_@(Wait|Test)?(all|any|some)", COMPLETES},
+                    {"MPI_@(Start?(all)|I?([bsr])send*|Irecv*|Iall*|Ineighbor*|Ibarrier)", POSTS}};
     for (int function = 1; function < VB_CALLS; function++)
         for (size_t at = 0; at < VB_LENGTH(patterns) && !roles[function]; at++)
             if (fnmatch(patterns[at].names, vb_call_name(function), FNM_EXTMATCH) == 0)

@@ -120,7 +120,8 @@ static void spin_on_bulk(int step)
 
 static void steady_bulk(int step)
 {
-    pass_for(0.06, BULK - step);
+    pass_for(test_is_on("tcp") ? 0.05 : 0.15,
+             BULK - step); // The strict device copies in its polls.
 }
 
 int main(int argc, char **argv)

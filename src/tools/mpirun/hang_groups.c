@@ -7,7 +7,7 @@
 
 enum { MOST_GROUPS = 8, MOST_DETAILED = 3, DEEPEST = 32 };
 
-struct groups {
+struct rank_groups {
     struct rank_set *sets; // In the order of their first ranks.
     int count;
 };
@@ -57,9 +57,9 @@ static struct vb_key key_of(const struct rank *rank, int depth)
     return (struct vb_key){report->context, hash};
 }
 
-static struct groups make_groups(int depth)
+static struct rank_groups make_groups(int depth)
 {
-    struct groups groups = {0};
+    struct rank_groups groups = {0};
     struct vb_map numbers = {0}; // From 1.
     EACH_REPORTED_RANK(rank)
     {
@@ -75,7 +75,7 @@ static struct groups make_groups(int depth)
     return groups;
 }
 
-static void free_groups(struct groups *groups)
+static void free_groups(struct rank_groups *groups)
 {
     for (int index = 0; index < groups->count; index++)
         free(groups->sets[index].ranks);
@@ -83,12 +83,12 @@ static void free_groups(struct groups *groups)
 }
 
 // The deepest grouping that has few enough, or else no more than the calls alone give.
-static struct groups choose_groups(void)
+static struct rank_groups choose_groups(void)
 {
-    struct groups best = make_groups(0);
+    struct rank_groups best = make_groups(0);
     int limit = (int)vb_max(MOST_GROUPS, best.count);
     for (int low = 0, high = DEEPEST, depth = high; low < high; depth = (low + high + 1) / 2) {
-        struct groups tried = make_groups(depth);
+        struct rank_groups tried = make_groups(depth);
         bool fits = tried.count <= limit;
         free_groups(fits ? &best : &tried);
         if (fits)
@@ -228,7 +228,7 @@ static void print_details(struct vb_bytes *text, const struct rank_set *group)
 
 void hang_print_groups(struct vb_bytes *text)
 {
-    struct groups groups = choose_groups();
+    struct rank_groups groups = choose_groups();
     int outstanding = 0, hidden = 0;
     for (int index = 0; index < groups.count; index++) {
         struct rank_set *group = &groups.sets[index];

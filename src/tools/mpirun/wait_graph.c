@@ -1,7 +1,7 @@
 #include "tools/mpirun/wait_graph.h"
 #include "util/memory.h"
 
-struct node {
+struct wait_node {
     int needs; // Its alternatives count as one.
     bool needs_alternative;
     int first_waiter; // 1 + an edge that leads here, or 0.
@@ -16,7 +16,7 @@ void wait_graph_add(struct wait_graph *graph, struct wait_edge edge)
 }
 
 // Lets the nodes go on in turn, from those that need nothing.
-static void release(const struct wait_graph *graph, struct node *nodes, const int *next_waiter)
+static void release(const struct wait_graph *graph, struct wait_node *nodes, const int *next_waiter)
 {
     int *free_nodes = vb_alloc_zeroed((size_t)graph->node_count, sizeof(int)), count = 0;
     for (int node = 0; node < graph->node_count; node++)
@@ -25,7 +25,7 @@ static void release(const struct wait_graph *graph, struct node *nodes, const in
     while (count > 0)
         for (int at = nodes[free_nodes[--count]].first_waiter; at; at = next_waiter[at - 1]) {
             const struct wait_edge *edge = &graph->edges[at - 1];
-            struct node *waiter = &nodes[edge->from];
+            struct wait_node *waiter = &nodes[edge->from];
             if (edge->is_alternative && !waiter->needs_alternative)
                 continue;
             waiter->needs_alternative &= !edge->is_alternative;
@@ -37,7 +37,7 @@ static void release(const struct wait_graph *graph, struct node *nodes, const in
 
 int *wait_graph_blockers(const struct wait_graph *graph)
 {
-    struct node *nodes = vb_alloc_zeroed((size_t)graph->node_count, sizeof *nodes);
+    struct wait_node *nodes = vb_alloc_zeroed((size_t)graph->node_count, sizeof *nodes);
     int *next_waiter = vb_alloc_zeroed((size_t)graph->edge_count, sizeof(int));
     for (int at = 0; at < graph->edge_count; at++) {
         const struct wait_edge *edge = &graph->edges[at];

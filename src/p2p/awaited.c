@@ -17,7 +17,7 @@ static void forget_thread(VB_UNUSED void *thread)
 {
     pthread_mutex_lock(&threads_mutex);
     vb_list_remove(&own_thread.link);
-    own_thread.link.next = NULL;
+    own_thread.is_listed = false;
     pthread_mutex_unlock(&threads_mutex);
 }
 
@@ -26,7 +26,8 @@ static void remember_thread(void)
     static bool has_key;
     pthread_mutex_lock(&threads_mutex);
     has_key = has_key || pthread_key_create(&exit_key, forget_thread) == 0;
-    if (has_key && pthread_setspecific(exit_key, &own_thread) == 0)
+    own_thread.is_listed = has_key && pthread_setspecific(exit_key, &own_thread) == 0;
+    if (own_thread.is_listed)
         vb_list_append(&threads, &own_thread.link);
     pthread_mutex_unlock(&threads_mutex);
 }
@@ -35,7 +36,7 @@ void vb_blocked_call_begin(struct vb_blocked_call call)
 {
     if (own_thread.is_in_outer_wait)
         return;
-    if (vb_unlikely(!own_thread.link.next))
+    if (vb_unlikely(!own_thread.is_listed))
         remember_thread();
     own_thread.function = vb_current_call();
     own_thread.since = vb_now_roughly();

@@ -12,6 +12,11 @@
 #define SPINS 2048
 #define SPINS_PER_SYSTEM_CALL 16
 
+// Spins that last longer put off the first yield, and statistics would change what they measure. So
+// their watcher sees only some, and there are as many fewer as each takes longer.
+#define SPINS_PER_WATCH 32
+#define WATCHED_SPIN_COST 2
+
 #define SERVE_EVERY 16 // Yields, between looks at the poll set.
 #define BUSY_ROUNDS 16 // In which something happens, before a wait lets other threads in.
 #define PROBE_INTERVAL VB_SECOND
@@ -289,6 +294,12 @@ static VB_ALWAYS_INLINE bool rest_after(uint32_t rounds, struct vb_endpoint *end
     return true;
 }
 
+// The first ones all are, for short waits.
+static bool is_watched(uint32_t round)
+{
+    return round <= rounds_for(SPINS_PER_WATCH) / 4 + 1 || round % rounds_for(SPINS_PER_WATCH) == 0;
+}
+
 VB_NOINLINE static void slow_step(struct vb_endpoint *endpoint, struct vb_waiter *waiter,
                                   uint32_t idle_steps)
 {
@@ -297,8 +308,9 @@ VB_NOINLINE static void slow_step(struct vb_endpoint *endpoint, struct vb_waiter
         return;
     }
     waiter->is_slow = true;
-    watch_idle(waiter->idle_rounds == 1 ? VB_IDLE_BEGINS : VB_IDLE_GOES_ON, waiter);
-    if (rest_after(rounds_for(spin_limit), endpoint, waiter, idle_step))
+    if (is_watched(waiter->idle_rounds))
+        watch_idle(waiter->idle_rounds == 1 ? VB_IDLE_BEGINS : VB_IDLE_GOES_ON, waiter);
+    if (rest_after(rounds_for(spin_limit / WATCHED_SPIN_COST), endpoint, waiter, idle_step))
         watch_idle(VB_IDLE_GOES_ON, waiter);
 }
 

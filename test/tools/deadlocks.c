@@ -2,9 +2,9 @@
 //
 // build: unit src/tools/mpirun/wait_graph.c
 // run: on=host
-#include "tools/mpirun/wait_graph.h"
 #include "support/check.h"
 #include "support/random.h"
+#include "tools/mpirun/wait_graph.h"
 
 enum { MOST_NODES = 9 };
 

@@ -1,4 +1,4 @@
-! For sites.sh: a barrier through the module that INTERFACE names.
+! A barrier through the module that INTERFACE names, for the test of call sites.
 program placed
     use INTERFACE
     integer :: rank, error

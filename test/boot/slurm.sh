@@ -21,6 +21,9 @@ for interface in pmi2 pmix; do
         check_output '^rank 0 of 1,'
         check_late_exit srun --mpi=$interface --kill-on-bad-exit -N 1 --overcommit
         check_fails srun --mpi=$interface -N 2 -n 2 scenario abort 7
+        check_output '^verbatim: rank 1 on .*: ends the job in:$' '^    main '
+        check_fails srun --mpi=$interface --kill-on-bad-exit -N 2 -n 2 scenario raise 11
+        check_output '^verbatim: rank 1 on .*: got signal 11 .* in:$' '^    main '
         check_fails srun --mpi=$interface -N 1 -n 2 scenario raise 9
         check_fails srun --mpi=$interface -N 2 -n 2 scenario exit 0
         check_output 'rank 1 .*without calling MPI_Finalize'

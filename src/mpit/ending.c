@@ -209,6 +209,13 @@ void vb_ending_leave(void)
 {
     calls_open--;
     stop_if_dying();
+    // A program that does little but call MPI would hardly ever be found without the lock.
+    if (vb_unlikely(vb_sigterm_was_delayed())) {
+        struct timespec nap = vb_timespec(NAP);
+        vb_unlock();
+        nanosleep(&nap, NULL);
+        vb_lock();
+    }
 }
 
 void vb_ending_finalize(void)

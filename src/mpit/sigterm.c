@@ -17,7 +17,7 @@ static struct vb_sigterm_events events;
 static pid_t owner;
 static timer_t timer;
 static bool has_timer;
-static _Atomic bool is_on;
+static _Atomic bool is_on, is_delayed;
 
 static void send_again(int64_t after, int64_t interval)
 {
@@ -29,6 +29,11 @@ static void send_again(int64_t after, int64_t interval)
 void vb_sigterm_repeat(int64_t interval)
 {
     send_again(interval, interval);
+}
+
+bool vb_sigterm_was_delayed(void)
+{
+    return is_delayed && atomic_exchange(&is_delayed, false);
 }
 
 void vb_sigterm_die(void)
@@ -90,6 +95,7 @@ static void pass_on(const struct sigaction *theirs, handler *ours, siginfo_t *in
     if (is_watched && !events.handled() && may_wait && delays < MOST_DELAYS) {
         if (delays++ == 0)
             first_info = *info;
+        is_delayed = true;
         send_again(DELAY, 0);
         errno = error;
         return;

@@ -22,3 +22,6 @@ void vb_sigterm_stop(void);
 // These two may be called from a handler.
 void vb_sigterm_repeat(int64_t interval);
 _Noreturn void vb_sigterm_die(void);
+
+// Whether the program's handler has been put off since the last call of this. It comes again soon.
+bool vb_sigterm_was_delayed(void);

@@ -31,7 +31,8 @@ done
 if [ "$TEST_PLACE" != tcp ]; then
     ports='strict0:1'
     [ "$TEST_PLACE" != rails ] || ports='strict0:1 and strict1:1'
-    advise -n 2 patterns steady_bulk
+    # Else one rank may do all the device's copying in its polls, and never be idle.
+    STRICT_DELAYS=always advise -n 2 patterns steady_bulk
     check_output "$slow [0-9.]+ [MG]bit/s through $ports on .*, which states (1200|2400) Gbit/s"
     exit
 fi

@@ -4,8 +4,9 @@
 # run: on=shm sanitize=no only=full limit=180
 . "$TEST_ROOT/test/support/check.sh"
 
+# And without the line within the endless loop.
 without_hosts() {
-    sed -E 's/^(mpirun: ranks? [-0-9, ]*[0-9]) on [^ ]+ /\1 /'
+    sed -E 's/^(mpirun: ranks? [-0-9, ]*[0-9]) on [^ ]+ /\1 /; s/(converge at .*):5[34]$/\1/'
 }
 
 cp "$TEST_ROOT/examples/broken.c" .

@@ -4,7 +4,6 @@
 #include "util/memory.h"
 #include "util/setting.h"
 #include "util/stack_tool.h"
-#include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/mman.h>

@@ -111,12 +111,12 @@ static void destroy(struct vb_request *request)
     vb_pool_put(&request->endpoint->pools.file_accesses, access);
 }
 
-// MPI_Cancel does nothing: every access completes.
 static void explain(const struct vb_request *request, struct vb_report *report)
 {
     vb_file_explain(((const struct vb_io_access *)request)->file, report);
 }
 
+// MPI_Cancel does nothing: every access completes.
 static const struct vb_request_kind access_kind = {
     .destroy = destroy, .query = mark_reported, .explain = explain};
 

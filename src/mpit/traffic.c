@@ -28,20 +28,9 @@ static struct pair *pair_with(int id)
     return pair;
 }
 
-// `main` may be NULL.
-static struct vb_sent messages_to(const struct vb_peer *main)
-{
-    struct vb_sent sum = {0};
-    for (const struct vb_peer *peer = main; peer; peer = peer->next_sibling) {
-        sum.messages += peer->sent[VB_EAGER].messages + peer->sent[VB_RENDEZVOUS].messages;
-        sum.bytes += peer->sent[VB_EAGER].bytes + peer->sent[VB_RENDEZVOUS].bytes;
-    }
-    return sum;
-}
-
 uint64_t vb_traffic_sent_to(const struct vb_comm *comm, int rank)
 {
-    return messages_to(vb_peer_if_known(vb_comm_peer_id(comm, rank))).bytes;
+    return vb_peer_sent(vb_peer_if_known(vb_comm_peer_id(comm, rank))).bytes;
 }
 
 void vb_traffic_pause(bool pauses)
@@ -49,7 +38,7 @@ void vb_traffic_pause(bool pauses)
     has_started = true;
     is_running = !pauses;
     VB_EACH_PEER (peer) {
-        struct vb_sent counted = messages_to(peer), *sent = &pair_with(peer->id)->sent;
+        struct vb_sent counted = vb_peer_sent(peer), *sent = &pair_with(peer->id)->sent;
         sent->messages += pauses ? counted.messages : -counted.messages;
         sent->bytes += pauses ? counted.bytes : -counted.bytes;
     }
@@ -58,7 +47,7 @@ void vb_traffic_pause(bool pauses)
 static struct vb_sent sent_to(const struct vb_peer *main)
 {
     const struct pair *pair = vb_map_get(&pairs, vb_key(main->id));
-    struct vb_sent sent = messages_to(is_running ? main : NULL);
+    struct vb_sent sent = vb_peer_sent(is_running ? main : NULL);
     return pair ? (struct vb_sent){sent.messages + pair->sent.messages,
                                    sent.bytes + pair->sent.bytes}
                 : sent;

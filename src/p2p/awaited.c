@@ -75,8 +75,7 @@ uint64_t vb_messages_sent(void)
 {
     uint64_t sum = 0;
     VB_EACH_PEER (main)
-        VB_EACH_SIBLING (peer, main)
-            sum += peer->sent[VB_EAGER].messages + peer->sent[VB_RENDEZVOUS].messages;
+        sum += vb_peer_sent(main).messages;
     return sum;
 }
 

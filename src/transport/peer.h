@@ -133,6 +133,17 @@ static inline bool vb_peer_has_connection(const struct vb_peer *peer)
     return false VB_TRANSPORT_TABLE(VB_OR_CONNECTION);
 }
 
+// By all endpoints and protocols. `main` may be NULL.
+static inline struct vb_sent vb_peer_sent(const struct vb_peer *main)
+{
+    struct vb_sent sum = {0};
+    for (const struct vb_peer *peer = main; peer; peer = peer->next_sibling) {
+        sum.messages += peer->sent[VB_EAGER].messages + peer->sent[VB_RENDEZVOUS].messages;
+        sum.bytes += peer->sent[VB_EAGER].bytes + peer->sent[VB_RENDEZVOUS].bytes;
+    }
+    return sum;
+}
+
 // On any endpoint whose lock is held. It needs the process's.
 static inline bool vb_peer_is_connected(struct vb_peer *main)
 {

@@ -50,10 +50,9 @@ pid_t vb_stack_tool_start(const char *task, int in, int out)
 }
 
 // The program may reap it first, or have the kernel do so.
-bool vb_stack_tool_run(const char *task, int in, int out)
+void vb_stack_tool_run(const char *task, int in, int out)
 {
     pid_t pid = vb_stack_tool_start(task, in, out);
     if (pid > 0)
         TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    return pid > 0;
 }

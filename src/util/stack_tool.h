@@ -15,5 +15,5 @@ void vb_stack_tool_prepare(void);
 // process id, or a negative number with errno.
 pid_t vb_stack_tool_start(const char *task, int in, int out);
 
-// The same, and waits for its end. False if it did not start.
-bool vb_stack_tool_run(const char *task, int in, int out);
+// The same, and waits for its end.
+void vb_stack_tool_run(const char *task, int in, int out);

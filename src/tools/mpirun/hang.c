@@ -118,9 +118,9 @@ static void finish(void)
 static void look_for_answers(void)
 {
     int64_t waited = vb_now() - began_at;
-    EACH_REPORTED_RANK(rank)
-    if ((rank->report->is_asked && !rank->report->has_answered && waited < TIME_TO_ANSWER) ||
-        (!rank->report->has_stack && waited < TIME_FOR_STACKS))
-        return loop_set_timer(&next_look, TIME_BETWEEN_LOOKS);
+    EACH_REPORTED_RANK (rank)
+        if ((rank->report->is_asked && !rank->report->has_answered && waited < TIME_TO_ANSWER) ||
+            (!rank->report->has_stack && waited < TIME_FOR_STACKS))
+            return loop_set_timer(&next_look, TIME_BETWEEN_LOOKS);
     finish();
 }

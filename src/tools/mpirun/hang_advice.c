@@ -108,8 +108,8 @@ static void print_deadlock(struct vb_bytes *text, struct rank *in_cycle)
     }
     vb_bytes_print(text, "    %s\n", advice_for(rank->report, rank->report->next_in_cycle->report));
     bool may_go_on = false;
-    EACH_REPORTED_RANK(member)
-    may_go_on |= member->report->next_in_cycle && member->report->may_go_on;
+    EACH_REPORTED_RANK (member)
+        may_go_on |= member->report->next_in_cycle && member->report->may_go_on;
     if (may_go_on)
         vb_bytes_print(
             text,
@@ -125,9 +125,9 @@ static bool waits(const struct hang_report *report)
 static void print_ends_of_waits(struct vb_bytes *text)
 {
     struct rank_set awaited = {0};
-    EACH_REPORTED_RANK(rank)
-    if (rank->report->is_awaited && !waits(rank->report))
-        rank_set_add(&awaited, rank);
+    EACH_REPORTED_RANK (rank)
+        if (rank->report->is_awaited && !waits(rank->report))
+            rank_set_add(&awaited, rank);
     if (awaited.count) {
         vb_bytes_print(text, "mpirun: the waits lead to ");
         rank_set_print(text, &awaited);

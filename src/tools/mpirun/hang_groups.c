@@ -61,8 +61,7 @@ static struct rank_groups make_groups(int depth)
 {
     struct rank_groups groups = {0};
     struct vb_map numbers = {0}; // From 1.
-    EACH_REPORTED_RANK(rank)
-    {
+    EACH_REPORTED_RANK (rank) {
         intptr_t number = (intptr_t)vb_map_get_or_put(&numbers, key_of(rank, depth),
                                                       (void *)(intptr_t)(groups.count + 1));
         if (number > groups.count) {
@@ -89,11 +88,14 @@ static struct rank_groups choose_groups(void)
     int limit = (int)vb_max(MOST_GROUPS, best.count);
     for (int low = 0, high = DEEPEST, depth = high; low < high; depth = (low + high + 1) / 2) {
         struct rank_groups tried = make_groups(depth);
-        bool fits = tried.count <= limit;
-        free_groups(fits ? &best : &tried);
-        if (fits)
+        if (tried.count <= limit) {
+            free_groups(&best);
             best = tried;
-        *(fits ? &low : &high) = fits ? depth : depth - 1;
+            low = depth;
+        } else {
+            free_groups(&tried);
+            high = depth - 1;
+        }
     }
     return best;
 }

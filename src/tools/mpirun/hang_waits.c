@@ -139,8 +139,7 @@ static struct rank *mark_cycle(const int *blockers)
 static void mark_awaited_holders(void)
 {
     struct vb_map marked = {0};
-    EACH_REPORTED_RANK(rank)
-    {
+    EACH_REPORTED_RANK (rank) {
         const struct rank_set *holders = rank->report->holders;
         if (!holders || !rank->report->is_lasting ||
             vb_map_get(&marked, vb_key((uintptr_t)holders)))
@@ -154,14 +153,13 @@ static void mark_awaited_holders(void)
 
 struct rank *hang_waits_connect(void)
 {
-    EACH_REPORTED_RANK(rank)
-    {
+    EACH_REPORTED_RANK (rank) {
         rank->report->node = ranks_by_node.count;
         rank_set_add(&ranks_by_node, rank);
     }
     graph.node_count = ranks_by_node.count + 1;
-    EACH_REPORTED_RANK(rank)
-    connect_rank(rank);
+    EACH_REPORTED_RANK (rank)
+        connect_rank(rank);
     for (int number = 0; number < job_count; number++)
         if (!jobs[number]->is_initialized)
             connect_start(jobs[number]);

@@ -1,4 +1,5 @@
 #include "tools/mpirun/processes.h"
+#include "util/memory.h"
 #include "util/sysfs.h"
 #include <dirent.h>
 #include <fcntl.h>
@@ -66,12 +67,19 @@ bool processes_kill_children(void)
     return killed;
 }
 
+char *process_program(pid_t pid)
+{
+    char link[32], path[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/%d/exe", pid);
+    return vb_format("%s", readlink(link, path, sizeof path - 1) > 0 ? path : "");
+}
+
 pid_t process_behind_shells(pid_t pid)
 {
-    char link[32], path[PATH_MAX];
-    snprintf(link, sizeof link, "/proc/%d/exe", pid);
-    ssize_t length = readlink(link, path, sizeof path);
+    char *path = process_program(pid);
+    size_t length = strlen(path);
+    bool is_shell = length > 2 && strcmp(path + length - 2, "sh") == 0;
+    free(path);
     pid_t child = atoi(vb_sysfs_read("/proc/%d/task/%d/children", pid, pid).text);
-    bool is_shell = length > 2 && memcmp(path + length - 2, "sh", 2) == 0;
     return is_shell && child ? process_behind_shells(child) : pid;
 }

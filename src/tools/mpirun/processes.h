@@ -7,6 +7,9 @@
 pid_t process_parent(pid_t pid); // 0 if it is unknown.
 bool process_descends_from(pid_t pid, pid_t ancestor);
 
+// The path of its executable, to be freed. Empty if it is unknown.
+char *process_program(pid_t pid);
+
 // What a script is running, by first children; else the process itself.
 pid_t process_behind_shells(pid_t pid);
 

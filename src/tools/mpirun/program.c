@@ -3,11 +3,11 @@
 #include "boot/host_sockets.h"
 #include "boot/join.h"
 #include "tools/mpirun/agent.h"
+#include "tools/mpirun/processes.h"
 #include "tools/mpirun/store.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -137,12 +137,12 @@ void program_end(struct child *child)
 
 static void report_program(struct child *child)
 {
-    char path[PATH_MAX] = "", *link = vb_format("/proc/%d/exe", child->program_pid);
+    char *path = process_program(child->program_pid);
     struct vb_bytes message = agent_begin(FROM_PROGRAM, child);
-    vb_wire_put_text(&message, readlink(link, path, sizeof path - 1) > 0 ? path : "");
+    vb_wire_put_text(&message, path);
     vb_wire_put(&message, child->program_pid);
     local_jobs_report(&message, child->job->holds_programs ? AT_ONCE : MAY_WAIT);
-    free(link);
+    free(path);
 }
 
 void program_begin(struct child *child, pid_t pid, const int *sockets)

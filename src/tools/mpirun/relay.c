@@ -78,12 +78,12 @@ static void send_prompts(void)
 
 static void send_lines(struct channel *channel)
 {
-    const char *front = vb_bytes_front(&channel->input);
-    size_t held = vb_bytes_size(&channel->input);
-    const char *last = memrchr(front, '\n', held);
     struct stream *stream = VB_CONTAINER(channel, struct stream, channel);
     if (stream->is_interactive)
         return send_all(channel);
+    const char *front = vb_bytes_front(&channel->input);
+    size_t held = vb_bytes_size(&channel->input);
+    const char *last = memrchr(front, '\n', held);
     send_front(channel, last ? (size_t)(last + 1 - front) : held >= LONGEST_LINE ? held : 0);
     if (!stream->child->job->eager_output || !vb_bytes_size(&channel->input))
         return;

@@ -32,6 +32,7 @@ include src/comm/Makefile.inc
 include src/io/Makefile.inc
 include src/osc/Makefile.inc
 include src/mpit/Makefile.inc
+include src/checker/Makefile.inc
 include src/api/Makefile.inc
 include src/loader/Makefile.inc
 include src/tools/Makefile.inc

@@ -6,7 +6,7 @@
 . "$TEST_ROOT/test/support/check.sh"
 
 declare -A row=([util]=1 [boot]=2 [loader]=3 [transport]=3 [core]=4 [dt]=5 [p2p]=6 [coll]=7 [comm]=8 [io]=9
-    [osc]=9 [mpit]=9 [api]=10 [tools]=11)
+    [osc]=9 [mpit]=9 [checker]=10 [api]=11 [tools]=12)
 transports=$(sed -En 's/^ +ROW\((\w+),.*/\1/p' "$TEST_ROOT/src/boot/transport_table.h")
 for transport in $transports; do
     row[$transport]=4

@@ -8,6 +8,7 @@ libcore_a_SOURCES += \
 	src/util/endpoint_lock.h \
 	src/util/event.c src/util/event.h \
 	src/util/id_table.c src/util/id_table.h \
+	src/util/imports.c src/util/imports.h \
 	src/util/int_list.c src/util/int_list.h \
 	src/util/installation.c src/util/installation.h \
 	src/util/intervals.c src/util/intervals.h \

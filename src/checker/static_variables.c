@@ -1,6 +1,7 @@
 #include "checker/static_variables.h"
 #include "util/imports.h"
 #include "util/memory.h"
+#include <ctype.h>
 #include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
@@ -207,12 +208,18 @@ static const struct static_variable *variable_at(uintptr_t address)
                          : NULL;
 }
 
-// Without gfortran's name of the module, the number of a function's variable, or a version.
+// Compilers write x as x.1 or main.x in a function, __m_MOD_x in a module, and _ZL1x in C++.
 static void describe(const struct static_variable *variable, struct vb_allocation *found)
 {
+    const char *name = variable->name, *dot = name + strcspn(name, ".@");
+    const char *in_module = *name == '_' ? strstr(name, "_MOD_") : NULL;
+    if (in_module)
+        name = in_module + strlen("_MOD_");
+    else if (strncmp(name, "_ZL", 3) == 0)
+        name += 3 + strspn(name + 3, "0123456789");
+    else if (*dot == '.' && isalpha((unsigned char)dot[1]) && !strstr(dot, ".lto_priv."))
+        name = dot + 1;
     *found = (struct vb_allocation){variable->start, variable->end, .what = "the variable "};
-    const char *in_module = strstr(variable->name, "_MOD_");
-    const char *name = in_module && *variable->name == '_' ? in_module + 5 : variable->name;
     size_t room = sizeof found->what - strlen(found->what) - 1;
     strncat(found->what, name, (size_t)vb_min((int64_t)strcspn(name, ".@"), (int64_t)room));
 }

@@ -58,11 +58,12 @@ static void *map(void *address, size_t size)
 }
 
 static double grid[100][3];
+static char cxx_static[9] __asm__("_ZL4cell"), in_module[9] __asm__("__mesh_MOD_edge");
 int gathered[4] __attribute__((section("own_section"))) = {1};
 
 // A variable with an alias for a part, and one where a label of no size begins a longer array.
 extern char whole[], part[], first_item[];
-__asm__(".pushsection .data\n .balign 8\n"
+__asm__(".pushsection .data\n .balign 8\n .globl whole, part, first_item\n"
         ".type whole, %object\n .size whole, 48\n whole: .zero 16\n"
         ".type part, %object\n .size part, 8\n part: .zero 32\n"
         "all_items:\n .type first_item, %object\n .size first_item, 8\n first_item: .zero 64\n"
@@ -74,6 +75,8 @@ static void variables(void)
     static char in_function[33];
     check_known(in_function, sizeof in_function, "the variable in_function");
     check_known((char *)grid, sizeof grid, "the variable grid");
+    check_known(cxx_static, 9, "the variable cell");
+    check_known(in_module, 9, "the variable edge");
     struct vb_allocation found;
     CHECK(vb_allocation_find(part, &found));
     CHECK(found.start == (uintptr_t)whole && found.end == found.start + 48);

@@ -39,6 +39,7 @@ GENERATOR = \
 	src/api/generator/headers.py \
 	src/api/generator/kinds.py \
 	src/api/generator/lists.py src/api/generator/locks.py \
+	src/api/generator/observers.py \
 	src/api/generator/table.py
 TEMPLATES = \
 	src/api/fortran/modules.f90.in \

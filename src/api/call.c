@@ -63,11 +63,19 @@ bool vb_call_begin(struct vb_call *call)
 
 bool vb_call_observe(struct vb_call *call, const struct vb_handles *handles)
 {
-    static const struct vb_handles none;
-    call->observed = !call->error;
-    if (call->observed)
-        vb_observer.enter(&call->facts, handles ?: &none);
-    return call->observed;
+    for (int place = 0; !call->error && place < VB_OBSERVERS; place++)
+        if (vb_observers[place]) {
+            call->observed |= 1 << place;
+            vb_observers[place]->enter(&call->facts, handles);
+        }
+    return !call->error;
+}
+
+VB_NOINLINE static void leave_observers(struct vb_call *call)
+{
+    for (int place = VB_OBSERVERS - 1; place >= 0; place--)
+        if ((call->observed & 1 << place) && vb_observers[place])
+            vb_observers[place]->leave(&call->facts, call->error);
 }
 
 void *vb_call_alloc(struct vb_call *call, int64_t count, size_t size)
@@ -129,7 +137,7 @@ int vb_call_leave(struct vb_call *call)
 {
     free_arrays(call);
     if (call->observed)
-        vb_observer.leave(&call->facts, call->error);
+        leave_observers(call);
     int code = call->error ? raise_error(call) : MPI_SUCCESS;
     vb_errhandler_release(call->owner_blame.handler);
     if (vb_unlikely(vb_slow_flags() & VB_SLOW_EVENTS)) {

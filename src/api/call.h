@@ -23,8 +23,8 @@ enum {
 struct vb_call {
     struct vb_observation facts;
     int flags;
-    int error; // The first one. Later checks then do nothing.
-    bool observed;
+    int error;        // The first one. Later checks then do nothing.
+    uint8_t observed; // A bit for each observer that has seen it enter.
     bool is_parallel; // It holds only some locks, and so frees no object that could be blamed.
     struct vb_errhandler *handler; // An argument that hears of this call's errors, or NULL.
     struct vb_blame owner_blame;   // Taken at the start, since the call may free its owner.
@@ -35,7 +35,7 @@ struct vb_call {
 void vb_call_enter(struct vb_call *call, int function, int flags, vb_endpoint_set locks);
 
 // The implementation runs if either is true. The first is for good arguments and no observer, so
-// that only the second, for good arguments, costs `handles`. That may be NULL.
+// that only the second, for good arguments, costs `handles`.
 bool vb_call_begin(struct vb_call *call);
 bool vb_call_observe(struct vb_call *call, const struct vb_handles *handles);
 

@@ -3,6 +3,7 @@
 #include "api/call.h"
 #include "boot/boot.h"
 #include "boot/crash.h"
+#include "checker/checker.h"
 #include "comm/session.h"
 #include "config.h"
 #include "generated/calls.h"
@@ -14,8 +15,17 @@
 
 static int open_world(int thread_level)
 {
+    vb_checker_prepare();
     int error = vb_world_open(thread_level);
-    return error ? error : vb_observe_start();
+    if (!error)
+        vb_checker_start();
+    return error ?: vb_observe_start();
+}
+
+static void finish_observers(struct vb_comm *all)
+{
+    vb_checker_finish(all);
+    vb_observe_finish(all);
 }
 
 int vb_api_init(int *argc VB_UNUSED, char ***argv VB_UNUSED)
@@ -33,7 +43,7 @@ int vb_api_init_thread(int *argc VB_UNUSED, char ***argv VB_UNUSED, int required
 
 int vb_api_finalize(void)
 {
-    return vb_world_close(vb_observe_finish);
+    return vb_world_close(finish_observers);
 }
 
 int vb_api_abort(MPI_Comm comm VB_UNUSED, int errorcode)

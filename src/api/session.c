@@ -1,6 +1,7 @@
 // Sessions and process sets.
 #include "comm/session.h"
 #include "api/text.h"
+#include "checker/checker.h"
 #include "generated/environment.h"
 #include "mpit/observe.h"
 #include "util/diagnostic.h"
@@ -9,9 +10,12 @@ int vb_api_session_init(struct vb_info *info, struct vb_errhandler *errhandler,
                         struct vb_session **session)
 {
     int error = vb_errhandler_check(errhandler, VB_KIND_SESSION);
+    vb_checker_prepare();
     if (!error)
         error = vb_session_open(info, errhandler, session);
-    return error ? error : vb_observe_start();
+    if (!error)
+        vb_checker_start();
+    return error ?: vb_observe_start();
 }
 
 int vb_api_session_finalize(struct vb_session **session)

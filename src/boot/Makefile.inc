@@ -4,6 +4,7 @@ libcore_a_SOURCES += \
 	src/boot/common.c src/boot/common.h \
 	src/boot/containers.c src/boot/containers.h \
 	src/boot/crash.c src/boot/crash.h \
+	src/boot/deadlock_advice.c src/boot/deadlock_advice.h \
 	src/boot/descriptors.c src/boot/descriptors.h \
 	src/boot/directory.c src/boot/directory.h \
 	src/boot/events.h \

@@ -8,7 +8,7 @@
 
 // Changes with anything that ranks say to each other: addresses, handshakes, packets, or the layout
 // of shared memory.
-#define VB_WIRE_VERSION "12"
+#define VB_WIRE_VERSION "13"
 
 #define VB_ADDRESS_TEXT_MAX 1000
 #define VB_ADDRESS_FIELD(name, words) uint64_t name[words];
@@ -33,7 +33,8 @@ struct vb_peer_address {
     char host_name[64];
     int64_t checks_collectives; // VERBATIM_COLL_CHECK: it holds only among jobs that all have it.
     uint64_t settings_digest;   // Of the settings that must be the same on all ranks.
-    uint8_t checks_settings, unused[5]; // The digests must agree if either of two has this.
+    uint8_t checks_settings;    // The digests must agree if either of two has this.
+    uint8_t checks_program, unused[4]; // VERBATIM_CHECK
     // For transport/choice.h: why it has passed over a row, as an enum vb_presence, or 0; and the
     // row that it has open for other hosts, counted from 1, or 0.
     uint8_t lack, network;

@@ -120,6 +120,22 @@ void vb_boot_end_use(void)
         vb_launcher->detach(false);
 }
 
+// glibc lets a handler call exit(), and then runs the remaining ones.
+static void replace_success(int status, void *exit_code)
+{
+    if (status == 0 && started_in == getpid())
+        exit((int)(intptr_t)exit_code);
+}
+
+// Our mpirun would take a rank's exit code as a reason to hurry the others.
+void vb_boot_deny_success(int exit_code)
+{
+    if (vb_launcher == &vb_mpirun_launcher)
+        tell_mpirun(VB_MPIRUN_IS_WRONG, exit_code);
+    else
+        on_exit(replace_success, (void *)(intptr_t)exit_code);
+}
+
 static bool is_unread(int output)
 {
     struct stat status;

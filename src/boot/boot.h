@@ -38,5 +38,8 @@ bool vb_boot_await_job(void);
 bool vb_boot_begin_use(void);
 void vb_boot_end_use(void);
 
+// Lets the job run to its end, and then gives it this exit code in place of 0.
+void vb_boot_deny_success(int exit_code);
+
 // Ends the whole job. The cause has been printed.
 _Noreturn void vb_boot_abort(int exit_code);

@@ -8,7 +8,7 @@
 #define VB_GDB_VARIABLE "MPIRUN_IN_GDB" // Set for the rank of --gdb.
 
 // Changes with any message here or in tools/mpirun/protocol.h.
-#define VB_MPIRUN_VERSION 6
+#define VB_MPIRUN_VERSION 7
 
 enum vb_mpirun_kind {
     // To the rank.
@@ -37,6 +37,7 @@ enum vb_mpirun_kind {
     VB_MPIRUN_NEEDS_TIME, // Several times a second, while it makes statistics or a trace to end
                           // with.
     VB_MPIRUN_STACK,      // what has happened, the stack
+    VB_MPIRUN_IS_WRONG,   // exit code, for a job that has no other
 
     // On the rank's inherited socket.
     VB_MPIRUN_CANNOT_START, // exit code, cause; sent in place of exec

@@ -38,6 +38,14 @@ void vb_report_line(struct vb_report *report, const char *format, ...)
     vb_bytes_print(&report->lines, "%s\n", line);
 }
 
+void vb_report_clear(struct vb_report *report)
+{
+    vb_map_clear(&report->peers);
+    vb_bytes_free(&report->object);
+    vb_bytes_free(&report->items);
+    vb_bytes_free(&report->lines);
+}
+
 struct vb_bytes vb_report_make(void (*describe)(struct vb_report *report))
 {
     struct vb_report report = {0};
@@ -55,9 +63,6 @@ struct vb_bytes vb_report_make(void (*describe)(struct vb_report *report))
     vb_wire_put(&message, report.is_moving ? 0 : report.waited);
     vb_wire_put(&message, report.may_go_on);
     vb_bytes_append(&message, vb_bytes_front(&report.items), vb_bytes_size(&report.items));
-    vb_map_clear(&report.peers);
-    vb_bytes_free(&report.object);
-    vb_bytes_free(&report.items);
-    vb_bytes_free(&report.lines);
+    vb_report_clear(&report);
     return message;
 }

@@ -38,6 +38,7 @@ struct vb_report {
     int64_t waited;
     bool is_moving; // Data is, or the wait needs no peer to make a call. So it is in no deadlock.
     bool may_go_on; // By another thread, or by giving up a loop of tests.
+    bool is_guess;  // The peers are those of whatever is under way, and may be others.
     bool lists_alternatives; // While it is set, each peer that is named would end the wait alone.
 
     struct vb_map peers;
@@ -52,6 +53,8 @@ void vb_report_item(struct vb_report *report, enum vb_report_item item, uint64_t
 
 // One line of detail, such as an unmatched message. Past the first few they are only counted.
 void vb_report_line(struct vb_report *report, const char *format, ...) VB_PRINTF(2, 3);
+
+void vb_report_clear(struct vb_report *report);
 
 // The message for mpirun.
 struct vb_bytes vb_report_make(void (*describe)(struct vb_report *report));

@@ -30,7 +30,8 @@ struct vb_peer_address vb_address_for_port(uint64_t port)
     address.key = secret_of_port(port);
     address.port = port;
     address.secret = address.secret_at = address.settings_digest = 0;
-    address.checks_collectives = address.checks_settings = address.lack = 0;
+    address.checks_collectives = address.checks_settings = address.checks_program = address.lack =
+        0;
     return address;
 }
 

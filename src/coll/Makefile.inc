@@ -6,7 +6,8 @@ libcore_a_SOURCES += \
 	src/coll/alltoall.c \
 	src/coll/bcast.c \
 	src/coll/blocking.c \
-	src/coll/check.c \
+	src/coll/call_signature.c src/coll/call_signature.h \
+	src/coll/check.c src/coll/check.h \
 	src/coll/choose.c src/coll/choose.h \
 	src/coll/coll.h \
 	src/coll/engine.c src/coll/engine.h \

@@ -1,5 +1,6 @@
-// The checking mode. Before a collective, each rank tells each other what it is about to do. What
-// any of them finds amiss then goes to all, so that all return the same error and none waits.
+// Before a collective, ranks tell each other what they are about to do. What any of them finds
+// amiss then goes to all, so that all do the same about it and none waits.
+#include "coll/check.h"
 #include "boot/boot.h"
 #include "boot/directory.h"
 #include "coll/plan.h"
@@ -32,104 +33,15 @@ bool vb_coll_is_checked(const struct vb_comm *comm)
     return checks && all_jobs_check(comm->group) && all_jobs_check(comm->remote);
 }
 
-// What one rank tells another.
-struct signature {
-    int32_t kind, form, algorithm, root;
-    int32_t op, commutative, element;
-    int32_t unused;
-    int64_t sends, expects; // Bytes, between the two.
-};
-
-enum mismatch { NONE, CALL, ALGORITHM, ROOT, OPERATION, ELEMENT, SIZE };
-
-struct mismatch_report {
-    int32_t mismatch, finder, other;
-    int32_t unused;
-    struct signature ours, theirs;
-};
-
 // Everybody in the communicator: of an intercommunicator, the low group and then the high one.
 struct comparison {
     int rank, size;
-    int low_size; // 0 in an intracommunicator.
-    struct signature *sent, *received;
-    struct mismatch_report finding, heard; // The first that we know of, and another rank's.
+    int low_size;                              // 0 in an intracommunicator.
+    struct vb_call_signature *sent, *received; // By member.
+    struct vb_call_signature own, previous;    // Around the ring of members.
+    struct vb_disagreement finding, heard;     // The first that we know of, and another rank's.
+    struct vb_disagreement *result;
 };
-
-static bool has_root(enum vb_coll_kind kind)
-{
-    return (kind >= VB_BCAST && kind <= VB_SCATTERV) || kind == VB_REDUCE;
-}
-
-static int64_t neighbor_bytes(const struct vb_blocks *blocks, bool one_block, const int *ranks,
-                              int count, int rank)
-{
-    int64_t bytes = 0;
-    for (int index = 0; index < count; index++)
-        if (ranks[index] == rank)
-            bytes += vb_items_bytes(vb_block(blocks, one_block ? 0 : index));
-    return bytes;
-}
-
-static void set_rooted_sizes(struct signature *signature, const struct vb_comm_layout *layout,
-                             const struct vb_coll_call *call, int rank)
-{
-    bool outwards = call->kind != VB_GATHER && call->kind != VB_GATHERV && call->kind != VB_REDUCE;
-    bool scatters = outwards && call->kind != VB_BCAST;
-    const struct vb_blocks *at_root = scatters ? &call->send : &call->receive;
-    const struct vb_blocks *at_others = outwards ? &call->receive : &call->send;
-    if (call->root == (layout->remote_size ? MPI_ROOT : layout->rank))
-        *(outwards ? &signature->sends : &signature->expects) = vb_block_bytes(at_root, rank);
-    if (call->root == rank)
-        *(outwards ? &signature->expects : &signature->sends) = vb_is_in_place(at_others)
-                                                                    ? vb_block_bytes(at_root, rank)
-                                                                    : vb_block_bytes(at_others, 0);
-}
-
-// `rank` is in the remote group, if there is one.
-static void set_sizes(struct signature *signature, const struct vb_comm_layout *layout,
-                      const struct vb_coll_call *call, int rank)
-{
-    const struct vb_blocks *send = &call->send, *receive = &call->receive;
-    const struct vb_topology *topology = layout->topology;
-    if (has_root(call->kind)) {
-        set_rooted_sizes(signature, layout, call, rank);
-    } else if (call->kind == VB_NEIGHBOR_ALLGATHER || call->kind == VB_NEIGHBOR_ALLTOALL) {
-        signature->sends =
-            neighbor_bytes(send, call->kind == VB_NEIGHBOR_ALLGATHER, topology->destinations,
-                           topology->destination_count, rank);
-        signature->expects =
-            neighbor_bytes(receive, false, topology->sources, topology->source_count, rank);
-    } else if (call->kind == VB_ALLGATHER || call->kind == VB_ALLGATHERV) {
-        signature->sends =
-            vb_is_in_place(send) ? vb_block_bytes(receive, layout->rank) : vb_block_bytes(send, 0);
-        signature->expects = vb_block_bytes(receive, rank);
-    } else if (call->kind == VB_ALLTOALL || call->kind == VB_ALLTOALLV) {
-        signature->sends = vb_block_bytes(vb_is_in_place(send) ? receive : send, rank);
-        signature->expects = vb_block_bytes(receive, rank);
-    } else if (call->kind == VB_REDUCE_SCATTER && layout->remote_size) {
-        signature->sends = signature->expects = vb_blocks_bytes(receive, layout->size);
-    } else if (call->kind != VB_BARRIER) {
-        signature->sends = vb_block_bytes(receive, rank);
-        signature->expects = vb_block_bytes(receive, layout->rank);
-    }
-}
-
-static struct signature signature_of(const struct vb_comm_layout *layout,
-                                     const struct vb_coll_call *call, enum vb_coll_form form)
-{
-    struct signature signature = {
-        .kind = call->kind,
-        .form = form,
-        .algorithm = layout->spans_jobs ? 0 : (int32_t)vb_coll_settings[call->kind].choice,
-        .root = has_root(call->kind) ? call->root : 0};
-    if (call->op && signature.root != MPI_PROC_NULL) {
-        signature.op = call->op->id;
-        signature.commutative = call->op->commutative;
-        signature.element = vb_op_is_user(call->op) ? 0 : call->receive.type->element;
-    }
-    return signature;
-}
 
 static bool is_high(const struct comparison *comparison, int member)
 {
@@ -141,11 +53,10 @@ static int rank_in_group(const struct comparison *comparison, int member)
     return is_high(comparison, member) ? member - comparison->low_size : member;
 }
 
-static bool roots_agree(const struct comparison *comparison, int other)
+static bool roots_agree(const struct comparison *comparison, const struct vb_disagreement *pair)
 {
-    int ours = comparison->sent[other].root, theirs = comparison->received[other].root;
-    if (!comparison->low_size || !has_root(comparison->sent[other].kind) ||
-        other == comparison->rank)
+    int ours = pair->finders.root, theirs = pair->others.root, other = pair->other;
+    if (!comparison->low_size || !vb_coll_has_root(pair->finders.kind) || other == comparison->rank)
         return ours == theirs;
     if (is_high(comparison, other) == is_high(comparison, comparison->rank))
         return ours >= 0 ? ours == theirs : theirs < 0 && (ours != MPI_ROOT || theirs != MPI_ROOT);
@@ -154,48 +65,66 @@ static bool roots_agree(const struct comparison *comparison, int other)
     return theirs == (ours == rank_in_group(comparison, other) ? MPI_ROOT : MPI_PROC_NULL);
 }
 
-static enum mismatch mismatch_with(const struct comparison *comparison, int other)
+static enum vb_mismatch mismatch_of(const struct comparison *comparison,
+                                    const struct vb_disagreement *pair)
 {
-    const struct signature *ours = &comparison->sent[other], *theirs = &comparison->received[other];
+    const struct vb_call_signature *ours = &pair->finders, *theirs = &pair->others;
     bool both_work = ours->root != MPI_PROC_NULL && theirs->root != MPI_PROC_NULL;
-    if (ours->kind != theirs->kind || ours->form != theirs->form)
-        return CALL;
+    if (ours->function != theirs->function || ours->kind != theirs->kind ||
+        ours->form != theirs->form)
+        return VB_OTHER_CALL;
     if (ours->algorithm != theirs->algorithm)
-        return ALGORITHM;
-    if (!roots_agree(comparison, other))
-        return ROOT;
+        return VB_OTHER_ALGORITHM;
+    if (!roots_agree(comparison, pair))
+        return VB_OTHER_ROOT;
     if (both_work && (ours->op != theirs->op || ours->commutative != theirs->commutative))
-        return OPERATION;
-    if (both_work && ours->element != theirs->element && ours->sends + ours->expects > 0)
-        return ELEMENT;
-    return ours->sends != theirs->expects ? SIZE : NONE;
+        return VB_OTHER_OPERATION;
+    if (both_work && ours->element != theirs->element &&
+        ours->sends.bytes + ours->expects.bytes > 0)
+        return VB_OTHER_ELEMENT;
+    if (ours->sends.bytes != theirs->expects.bytes)
+        return VB_OTHER_SIZE;
+    enum vb_likeness likeness = vb_signatures_compare(&ours->sends, &theirs->expects);
+    return likeness == VB_SAME_TYPES     ? VB_NO_MISMATCH
+           : likeness == VB_SAME_FORMATS ? VB_OTHER_TYPE_NAMES
+                                         : VB_OTHER_SIGNATURE;
 }
 
-// A mismatch of the call explains one of sizes, so the earliest kind counts.
-static bool precedes(enum mismatch mismatch, enum mismatch other)
+static bool precedes(enum vb_mismatch mismatch, enum vb_mismatch other)
 {
-    return mismatch != NONE && (other == NONE || mismatch < other);
+    return mismatch != VB_NO_MISMATCH && (other == VB_NO_MISMATCH || mismatch < other);
 }
 
-static int find_mismatch(const struct vb_action *step)
+static void compare(struct comparison *comparison, int other, const struct vb_call_signature *ours,
+                    const struct vb_call_signature *theirs, bool is_pairwise)
+{
+    struct vb_disagreement pair = {0, comparison->rank, other, is_pairwise, *ours, *theirs};
+    pair.mismatch = mismatch_of(comparison, &pair);
+    if (precedes(pair.mismatch, comparison->finding.mismatch))
+        comparison->finding = pair;
+}
+
+static int compare_with_all(const struct vb_action *step)
 {
     struct comparison *comparison = vb_step_state(step);
-    struct mismatch_report *finding = &comparison->finding;
-    *finding = (struct mismatch_report){.mismatch = NONE};
-    for (int other = 0; other < comparison->size; other++) {
-        enum mismatch mismatch = mismatch_with(comparison, other);
-        if (precedes(mismatch, finding->mismatch))
-            *finding = (struct mismatch_report){
-                mismatch, comparison->rank,        other,
-                0,        comparison->sent[other], comparison->received[other]};
-    }
+    comparison->finding.mismatch = VB_NO_MISMATCH;
+    for (int other = 0; other < comparison->size; other++)
+        compare(comparison, other, &comparison->sent[other], &comparison->received[other], true);
+    return MPI_SUCCESS;
+}
+
+static int compare_with_previous(const struct vb_action *step)
+{
+    struct comparison *comparison = vb_step_state(step);
+    compare(comparison, comparison->rank, &comparison->own, &comparison->own, true);
+    compare(comparison, step->peer, &comparison->own, &comparison->previous, false);
     return MPI_SUCCESS;
 }
 
 static int keep_first(const struct vb_action *step)
 {
     struct comparison *comparison = vb_step_state(step);
-    const struct mismatch_report *known = &comparison->finding, *heard = &comparison->heard;
+    const struct vb_disagreement *known = &comparison->finding, *heard = &comparison->heard;
     if (precedes(heard->mismatch, known->mismatch) ||
         (heard->mismatch == known->mismatch && heard->finder < known->finder))
         comparison->finding = *heard;
@@ -209,28 +138,29 @@ static char *root_text(int root)
     return vb_format("gives root %s", root == MPI_ROOT ? "MPI_ROOT" : "MPI_PROC_NULL");
 }
 
-static char *describe(enum mismatch mismatch, const struct signature *signature, bool is_sender)
+char *vb_coll_describe(enum vb_mismatch mismatch, const struct vb_call_signature *signature,
+                       bool is_sender)
 {
     static const char *const forms[] = {"a blocking", "a nonblocking", "a persistent"};
     const struct vb_algorithm_list *list = &vb_algorithm_lists[signature->kind];
     switch (mismatch) {
-    case CALL:
+    case VB_OTHER_CALL:
         return vb_format("calls %s %s", forms[signature->form], list->name);
-    case ALGORITHM:
+    case VB_OTHER_ALGORITHM:
         return vb_format("has its algorithm set to %s",
                          list->algorithm_names[signature->algorithm]);
-    case ROOT:
+    case VB_OTHER_ROOT:
         return root_text(signature->root);
-    case OPERATION:
+    case VB_OTHER_OPERATION:
         if (signature->op != VB_OP_USER)
             return vb_format("uses %s", vb_op_with_id(signature->op)->name);
         return vb_format("uses a user's %scommutative operation",
                          signature->commutative ? "" : "non-");
-    case ELEMENT:
+    case VB_OTHER_ELEMENT:
         return vb_format("reduces %s", vb_type_name(&vb_element_types[signature->element]));
     default:
-        return is_sender ? vb_format("sends %" PRId64 " bytes", signature->sends)
-                         : vb_format("expects %" PRId64 " bytes of it", signature->expects);
+        return is_sender ? vb_format("sends %" PRId64 " bytes", signature->sends.bytes)
+                         : vb_format("expects %" PRId64 " bytes of it", signature->expects.bytes);
     }
 }
 
@@ -242,14 +172,15 @@ static const char *group_text(const struct comparison *comparison, int member)
 static int report(const struct vb_action *step)
 {
     static const char *const subjects[] = {
-        [CALL] = "collective",     [ALGORITHM] = "algorithm", [ROOT] = "root",
-        [OPERATION] = "operation", [ELEMENT] = "datatype",    [SIZE] = "size"};
+        [VB_OTHER_CALL] = "collective",  [VB_OTHER_ALGORITHM] = "algorithm",
+        [VB_OTHER_ROOT] = "root",        [VB_OTHER_OPERATION] = "operation",
+        [VB_OTHER_ELEMENT] = "datatype", [VB_OTHER_SIZE] = "size"};
     const struct comparison *comparison = vb_step_state(step);
-    const struct mismatch_report *finding = &comparison->finding;
-    if (finding->mismatch == NONE)
+    const struct vb_disagreement *finding = &comparison->finding;
+    if (finding->mismatch == VB_NO_MISMATCH)
         return MPI_SUCCESS;
-    char *one = describe(finding->mismatch, &finding->ours, true);
-    char *other = describe(finding->mismatch, &finding->theirs, false);
+    char *one = vb_coll_describe(finding->mismatch, &finding->finders, true);
+    char *other = vb_coll_describe(finding->mismatch, &finding->others, false);
     vb_failure_set("ranks disagree on the %s: %srank %d %s, but %srank %d %s. All ranks of a "
                    "communicator must make matching calls, in the same order.",
                    subjects[finding->mismatch], group_text(comparison, finding->finder),
@@ -261,22 +192,35 @@ static int report(const struct vb_action *step)
     return MPI_ERR_NOT_SAME;
 }
 
-static void spread_first_finding(const struct vb_team *team, struct comparison *comparison)
+static int give_result(const struct vb_action *step)
 {
-    struct vb_items known = {(char *)&comparison->finding, sizeof comparison->finding,
-                             vb_type_byte};
-    struct vb_items heard = {(char *)&comparison->heard, sizeof comparison->heard, vb_type_byte};
+    const struct comparison *comparison = vb_step_state(step);
+    *comparison->result = comparison->finding;
+    return comparison->finding.mismatch ? MPI_ERR_NOT_SAME : MPI_SUCCESS;
+}
+
+#define BYTES_OF(variable) ((struct vb_items){(char *)&(variable), sizeof(variable), vb_type_byte})
+
+// `conclude` may end the schedule.
+static void spread_first_finding(const struct vb_team *team, struct comparison *comparison,
+                                 vb_step_function *conclude)
+{
     for (int64_t distance = 1; distance < team->size; distance *= 2) {
-        vb_team_send(team, vb_team_around(team, (int)distance), known);
-        vb_team_receive_now(team, vb_team_around(team, (int)-distance), heard);
+        vb_team_send(team, vb_team_around(team, (int)distance), BYTES_OF(comparison->finding));
+        vb_team_receive_now(team, vb_team_around(team, (int)-distance),
+                            BYTES_OF(comparison->heard));
         vb_schedule_call(team->schedule, keep_first, comparison, 0, (struct vb_items){0});
     }
+    vb_schedule_add(team->schedule, (struct vb_action){.kind = VB_DO_CHECK,
+                                                       .to.buffer = (char *)comparison,
+                                                       .function = conclude});
 }
 
 static void exchange_signatures(const struct vb_team *team, const struct vb_comm_layout *layout,
                                 const struct comparison *comparison)
 {
-    struct vb_blocks send = vb_blocks(comparison->sent, sizeof(struct signature), vb_type_byte);
+    struct vb_blocks send =
+        vb_blocks(comparison->sent, sizeof(struct vb_call_signature), vb_type_byte);
     struct vb_blocks receive = vb_blocks(comparison->received, send.count, vb_type_byte);
     struct vb_hosts hosts =
         layout->remote_size ? vb_hosts_assumed(team->rank, team->size) : layout->hosts;
@@ -300,27 +244,64 @@ static struct vb_team whole_team(struct vb_schedule *schedule, const struct vb_c
     return team;
 }
 
+static struct comparison *new_comparison(const struct vb_team *team,
+                                         const struct vb_comm_layout *layout,
+                                         struct vb_call_signature own)
+{
+    struct comparison *comparison = vb_schedule_alloc(team->schedule, 1, sizeof *comparison);
+    *comparison = (struct comparison){.rank = team->rank, .size = team->size, .own = own};
+    if (layout->remote_size)
+        comparison->low_size = layout->is_low ? layout->size : layout->remote_size;
+    return comparison;
+}
+
+static void plan_all_pairs(const struct vb_team *team, const struct vb_comm_layout *layout,
+                           const struct vb_coll_call *call, struct comparison *comparison)
+{
+    comparison->sent = vb_schedule_alloc(team->schedule, team->size, sizeof comparison->own);
+    comparison->received = vb_schedule_alloc(team->schedule, team->size, sizeof comparison->own);
+    for (int member = 0; member < team->size; member++) {
+        comparison->sent[member] = comparison->own;
+        if (!layout->remote_size || is_high(comparison, member) != is_high(comparison, team->rank))
+            vb_call_signature_set_data(&comparison->sent[member], layout, call,
+                                       rank_in_group(comparison, member));
+    }
+    exchange_signatures(team, layout, comparison);
+    vb_schedule_call(team->schedule, compare_with_all, comparison, 0, (struct vb_items){0});
+}
+
 void vb_plan_check(struct vb_schedule *schedule, const struct vb_comm_layout *layout,
                    const struct vb_coll_call *call, enum vb_coll_form form)
 {
     struct vb_team team = whole_team(schedule, layout);
-    struct comparison *comparison = vb_schedule_alloc(schedule, 1, sizeof *comparison);
-    *comparison = (struct comparison){
-        .rank = team.rank,
-        .size = team.size,
-        .sent = vb_schedule_alloc(schedule, team.size, sizeof(struct signature)),
-        .received = vb_schedule_alloc(schedule, team.size, sizeof(struct signature))};
-    if (layout->remote_size)
-        comparison->low_size = layout->is_low ? layout->size : layout->remote_size;
-    for (int member = 0; member < team.size; member++) {
-        comparison->sent[member] = signature_of(layout, call, form);
-        if (!layout->remote_size || is_high(comparison, member) != is_high(comparison, team.rank))
-            set_sizes(&comparison->sent[member], layout, call, rank_in_group(comparison, member));
+    struct comparison *comparison =
+        new_comparison(&team, layout, vb_call_signature_of(layout, call, form, 0));
+    plan_all_pairs(&team, layout, call, comparison);
+    spread_first_finding(&team, comparison, report);
+}
+
+// What is equal all around a ring is equal everywhere. So all ranks agree on whether more follows.
+void vb_plan_comparison(struct vb_schedule *schedule, const struct vb_comm_layout *layout,
+                        const struct vb_coll_call *call, int function,
+                        struct vb_disagreement *result)
+{
+    struct vb_team team = whole_team(schedule, layout);
+    struct comparison *comparison =
+        new_comparison(&team, layout, vb_call_signature_of(layout, call, VB_BLOCKING, function));
+    comparison->result = result;
+    bool is_regular = vb_coll_is_regular(layout, call);
+    if (is_regular)
+        vb_call_signature_set_regular_data(&comparison->own, layout, call);
+    comparison->previous = comparison->own;
+    int previous = vb_team_around(&team, -1);
+    if (team.size > 1) {
+        vb_team_send(&team, vb_team_around(&team, 1), BYTES_OF(comparison->own));
+        vb_team_receive_now(&team, previous, BYTES_OF(comparison->previous));
     }
-    exchange_signatures(&team, layout, comparison);
-    vb_schedule_call(schedule, find_mismatch, comparison, 0, (struct vb_items){0});
-    spread_first_finding(&team, comparison);
-    vb_schedule_add(schedule, (struct vb_action){.kind = VB_DO_CHECK,
-                                                 .to.buffer = (char *)comparison,
-                                                 .function = report});
+    vb_schedule_call(schedule, compare_with_previous, comparison, previous, (struct vb_items){0});
+    spread_first_finding(&team, comparison, give_result);
+    if (is_regular)
+        return;
+    plan_all_pairs(&team, layout, call, comparison);
+    spread_first_finding(&team, comparison, give_result);
 }

@@ -69,6 +69,12 @@ typedef void vb_coll_continuation(void *argument, int error);
 void vb_coll_start_then(struct vb_comm *comm, struct vb_coll_call call, vb_coll_continuation *then,
                         void *argument);
 
+// Starts the steps of vb_plan_comparison() (coll/check.h), apart from the call itself. So the
+// request is also a barrier that the call need not wait for. `result` must last as long.
+struct vb_disagreement;
+struct vb_request *vb_coll_compare(struct vb_comm *comm, const struct vb_coll_call *call,
+                                   int function, struct vb_disagreement *result);
+
 // The usual blocking calls.
 int vb_barrier(struct vb_comm *comm);
 int vb_bcast(void *buffer, int64_t count, struct vb_type *type, int root, struct vb_comm *comm);

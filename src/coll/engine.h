@@ -20,9 +20,12 @@ enum vb_coll_sequence {
     // Calls that a segment could serve. The short ways take no number, and after a failure only
     // some of the ranks may have a segment.
     VB_SEQUENCE_SHAREABLE,
-    VB_SEQUENCE_SEGMENT, // The segment's own: each of its few numbers has a fixed use.
+    // The library's own. Each of the first numbers has a fixed use for the segment.
+    VB_SEQUENCE_AUXILIARY,
     VB_SEQUENCES
 };
+
+#define VB_FIRST_COMPARISON 256 // Of the auxiliary numbers.
 
 // What tells a collective's messages from all others'. Bit 0 is the engine's.
 static inline uint64_t vb_coll_id(enum vb_coll_sequence sequence, uint64_t number)

@@ -145,20 +145,26 @@ static int start(struct vb_request *request)
 static const struct vb_request_kind nonblocking_kind = {.destroy = destroy};
 static const struct vb_request_kind persistent_kind = {.destroy = destroy, .start = start};
 
-static struct coll_request *make(struct vb_comm *comm, const struct vb_coll_call *call,
-                                 enum vb_coll_form form)
+static VB_ALWAYS_INLINE struct coll_request *
+new_operation(struct vb_comm *comm, const struct vb_request_kind *kind, uint64_t id)
 {
     struct coll_request *operation =
         vb_pool_get(&comm->endpoint->pools.collectives, sizeof *operation);
-    bool persistent = form == VB_PERSISTENT;
-    vb_request_init(&operation->request, persistent ? &persistent_kind : &nonblocking_kind,
-                    comm->endpoint, &comm->object);
+    vb_request_init(&operation->request, kind, comm->endpoint, &comm->object);
     operation->is_waiting = false;
     operation->deferred.run = advance_as_caller;
-    struct vb_coll_state *state = vb_coll_state_of(comm);
-    operation->exec =
-        vb_execution(vb_comm_retain(comm), vb_next_coll_id(state, VB_SEQUENCE_REQUESTS));
+    operation->exec = vb_execution(vb_comm_retain(comm), id);
     operation->exec.active.recheck = recheck;
+    return operation;
+}
+
+static struct coll_request *make(struct vb_comm *comm, const struct vb_coll_call *call,
+                                 enum vb_coll_form form)
+{
+    struct vb_coll_state *state = vb_coll_state_of(comm);
+    struct coll_request *operation =
+        new_operation(comm, form == VB_PERSISTENT ? &persistent_kind : &nonblocking_kind,
+                      vb_next_coll_id(state, VB_SEQUENCE_REQUESTS));
     struct vb_schedule *schedule = &operation->exec.schedule;
     if (vb_unlikely(state->checks))
         vb_plan_check(schedule, &state->layout, call, form);
@@ -184,6 +190,26 @@ int vb_coll_persist(struct vb_comm *comm, struct vb_coll_call call, struct vb_re
     if (!error)
         *request = &make(comm, &call, VB_PERSISTENT)->request;
     return error;
+}
+
+static const struct vb_request *awaited_message(const struct vb_request *request)
+{
+    const struct coll_request *operation = (const struct coll_request *)request;
+    return operation->is_waiting ? operation->exec.schedule.steps[operation->exec.completed].request
+                                 : NULL;
+}
+
+struct vb_request *vb_coll_compare(struct vb_comm *comm, const struct vb_coll_call *call,
+                                   int function, struct vb_disagreement *result)
+{
+    static const struct vb_request_kind kind = {.destroy = destroy, .inner = awaited_message};
+    struct vb_coll_state *state = vb_coll_state_of(comm);
+    struct coll_request *operation = new_operation(
+        comm, &kind, vb_coll_id(VB_SEQUENCE_AUXILIARY, VB_FIRST_COMPARISON + state->comparisons++));
+    vb_plan_comparison(&operation->exec.schedule, &state->layout, call, function, result);
+    vb_exec_rewind(&operation->exec);
+    advance(operation, true);
+    return &operation->request;
 }
 
 static void call_continuation(struct vb_request *request, VB_UNUSED void *context)

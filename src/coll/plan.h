@@ -11,12 +11,3 @@ enum vb_algorithm vb_plan(struct vb_schedule *schedule, const struct vb_comm_lay
 // What the settings ask of this call, or VB_AUTO.
 enum vb_algorithm vb_wanted_algorithm(const struct vb_comm_layout *layout,
                                       const struct vb_coll_call *call);
-
-// Whether all of the communicator's ranks have VERBATIM_COLL_CHECK.
-bool vb_coll_is_checked(const struct vb_comm *comm);
-
-enum vb_coll_form { VB_BLOCKING, VB_NONBLOCKING, VB_PERSISTENT };
-
-// Adds steps that end the schedule with an error on all ranks if their calls disagree.
-void vb_plan_check(struct vb_schedule *schedule, const struct vb_comm_layout *layout,
-                   const struct vb_coll_call *call, enum vb_coll_form form);

@@ -3,7 +3,7 @@
 #include "p2p/explain.h"
 #include "util/setting.h"
 
-// The numbers of VB_SEQUENCE_SEGMENT.
+// The numbers of VB_SEQUENCE_AUXILIARY.
 enum phase { ALL_ARE_READY, LEADER_HAS_OFFERED, ALL_HAVE_MAPPED, IN_USE };
 
 // Few ranks get more slots each, so that a slot has left its readers' caches when it is written
@@ -25,7 +25,7 @@ VB_GAUGE(segments, "coll_shared_comms", "Communicators that have shared memory f
 // learns whether all are ready.
 static bool agree(struct vb_comm *comm, struct vb_team team, enum phase phase, bool yes)
 {
-    struct vb_execution exec = vb_execution(comm, vb_coll_id(VB_SEQUENCE_SEGMENT, phase));
+    struct vb_execution exec = vb_execution(comm, vb_coll_id(VB_SEQUENCE_AUXILIARY, phase));
     exec.schedule.op = vb_op_with_id(VB_OP_BAND);
     char answer = (char)yes;
     struct vb_items data = {&answer, 1, vb_type_byte};
@@ -83,7 +83,7 @@ void vb_shared_open(struct vb_shared_coll *shared, struct vb_comm *comm, struct 
         .uses = &vb_algorithm_uses[comm->endpoint->index],
         .hosts = host.hosts,
         .segment.fd = -1,
-        .active = {.comm = comm, .id = vb_coll_id(VB_SEQUENCE_SEGMENT, IN_USE)}};
+        .active = {.comm = comm, .id = vb_coll_id(VB_SEQUENCE_AUXILIARY, IN_USE)}};
     while (2 * shared->slots_each * host.size <= SLOTS_IN_ALL)
         shared->slots_each *= 2;
     vb_lock_process();

@@ -2,6 +2,7 @@
 // topology.
 #pragma once
 
+#include "coll/check.h"
 #include "coll/engine.h"
 #include "coll/plan.h"
 #include "coll/shared.h"
@@ -13,6 +14,7 @@
 struct vb_coll_state {
     struct vb_comm_layout layout;
     uint64_t next_numbers[VB_SEQUENCES];
+    uint64_t comparisons;  // Those that the correctness checker has started.
     bool checks;           // Calls are compared before they run.
     bool may_open_segment; // Not yet tried, and our host has other ranks to share one with.
     uint8_t calls_without_segment;

@@ -150,6 +150,11 @@ static void remove_user(void)
     pthread_mutex_unlock(&users_mutex);
 }
 
+int vb_runtime_users(void)
+{
+    return users;
+}
+
 static int await_job(void)
 {
     int error = MPI_SUCCESS;

@@ -27,6 +27,9 @@ int vb_world_open(int thread_level);
 // them.
 int vb_world_close(void (*before_barrier)(struct vb_comm *all));
 
+// The world model and the open sessions.
+int vb_runtime_users(void);
+
 int vb_session_open(const struct vb_info *hints, struct vb_errhandler *errhandler,
                     struct vb_session **opened);
 int vb_session_close(struct vb_session *session);

@@ -1,12 +1,14 @@
 #include "core/call.h"
 #include "core/comm.h"
 #include "core/errhandler.h"
+#include "core/request.h"
 #include "generated/calls.h"
 
 uint16_t vb_biased_call;
-struct vb_observer vb_observer;
+const struct vb_observer *_Atomic vb_observers[VB_OBSERVERS];
 
 static _Thread_local struct vb_blame blame;
+static struct vb_pool distinct_requests;
 
 // The bias may have ended during the call.
 int vb_current_call(void)
@@ -47,4 +49,28 @@ struct vb_blame vb_blame_take(void)
     struct vb_blame taken = blame;
     blame.handler = NULL;
     return taken;
+}
+
+void vb_observer_set(enum vb_observer_place place, const struct vb_observer *observer)
+{
+    vb_observers[place] = observer;
+    vb_slow_flag_set(VB_SLOW_OBSERVED,
+                     vb_observers[VB_OBSERVER_OF_TIME] || vb_observers[VB_OBSERVER_OF_CORRECTNESS]);
+}
+
+static void destroy_distinct_request(struct vb_request *request)
+{
+    vb_pool_put(&distinct_requests, request);
+}
+
+struct vb_request *vb_distinct_request(MPI_Request *handle)
+{
+    static const struct vb_request_kind kind = {.destroy = destroy_distinct_request};
+    if (*handle == vb_request_handle(&vb_request_finished)) {
+        struct vb_request *request = vb_pool_get(&distinct_requests, sizeof *request);
+        vb_request_init(request, &kind, &vb_main_endpoint, NULL);
+        request->state = VB_REQUEST_DONE;
+        *handle = vb_request_handle(request);
+    }
+    return vb_request_of(*handle);
 }

@@ -52,6 +52,9 @@ struct vb_observation {
     int64_t entered_at; // Set by the observer in `enter`.
 };
 
+struct vb_details;
+struct vb_request;
+
 // Where a call's requests and results are. Each is NULL where it has none, and the places last
 // until `leave`.
 struct vb_handles {
@@ -62,11 +65,24 @@ struct vb_handles {
     const MPI_Message *message;
     const MPI_Status *status; // Of a receive or a probe, even if the program ignores it.
     const int *flag;
+    const struct vb_details *details; // For the correctness checker, until `enter` returns.
 };
 
-// While VB_SLOW_OBSERVED is set, these run under all locks around each call whose arguments pass
-// their checks. Calls that the table marks `raw` or `unlocked` are not seen.
-VB_EXTERN struct vb_observer {
+// These run under all locks around each call whose arguments pass their checks. Calls that the
+// table marks `raw` or `unlocked` are not seen.
+struct vb_observer {
     void (*enter)(struct vb_observation *call, const struct vb_handles *handles);
     void (*leave)(struct vb_observation *call, int error);
-} vb_observer;
+};
+
+// From the outside in.
+enum vb_observer_place { VB_OBSERVER_OF_TIME, VB_OBSERVER_OF_CORRECTNESS, VB_OBSERVERS };
+
+VB_EXTERN const struct vb_observer *_Atomic vb_observers[VB_OBSERVERS];
+
+// With all locks. `observer` may be NULL. VB_SLOW_OBSERVED is set while there is any.
+void vb_observer_set(enum vb_observer_place place, const struct vb_observer *observer);
+
+// Gives the program a request of its own in place of vb_request_finished, by which operations could
+// not be told apart.
+struct vb_request *vb_distinct_request(MPI_Request *handle);

@@ -13,6 +13,7 @@ libcore_a_SOURCES += \
 	src/dt/op.c src/dt/op.h \
 	src/dt/pack.c \
 	src/dt/program.h \
+	src/dt/signature.c src/dt/signature.h \
 	src/dt/simd.c src/dt/simd.h \
 	src/dt/type.h \
 	src/dt/walk.h

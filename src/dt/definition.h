@@ -41,7 +41,8 @@ struct vb_derived {
     struct vb_endpoint_count *_Atomic uses;
     int shared_counts_left; // Until they do so; 0 if they never will.
 
-    bool permanent; // The standard counts it as predefined, so it cannot be freed.
+    uint64_t serial; // For vb_type_serial(); 0 until that is asked.
+    bool permanent;  // The standard counts it as predefined, so it cannot be freed.
 };
 
 static inline int64_t vb_block_length(const struct vb_type_layout *layout, int64_t block)

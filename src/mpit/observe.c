@@ -27,6 +27,11 @@ VB_SETTING(trace_path, "TRACE", VB_TEXT, .uniform = true,
 static pid_t observed_process;
 static _Atomic bool is_paused;
 
+static bool is_observing(void)
+{
+    return vb_observers[VB_OBSERVER_OF_TIME];
+}
+
 static void apply_pause(void)
 {
     vb_stats_pause(is_paused);
@@ -38,7 +43,7 @@ int vb_pcontrol(int level)
     if (level != 0 && level != 1)
         return MPI_SUCCESS;
     is_paused = level == 0;
-    if (vb_slow_flags() & VB_SLOW_OBSERVED) {
+    if (is_observing()) {
         vb_lock();
         apply_pause();
         vb_unlock();
@@ -58,8 +63,6 @@ static void enter(struct vb_observation *call, const struct vb_handles *handles)
 
 static void leave(VB_UNUSED struct vb_observation *call, int error)
 {
-    if (!(vb_slow_flags() & VB_SLOW_OBSERVED))
-        return;
     int64_t end = vb_now();
     if (wants_stats)
         vb_stats_leave(end);
@@ -71,31 +74,31 @@ static void leave(VB_UNUSED struct vb_observation *call, int error)
 // The job may yet be ended early while this rank waits for the others.
 void vb_observe_finish(struct vb_comm *all)
 {
-    if (!(vb_slow_flags() & VB_SLOW_OBSERVED))
+    if (!is_observing())
         return;
     vb_stats_pause(true);
     if (vb_boot.fault_tolerant)
         vb_comm_agree(all, &(int){0});
     else if (vb_barrier(all))
         return;
-    vb_slow_flag_set(VB_SLOW_OBSERVED, false);
+    vb_observer_set(VB_OBSERVER_OF_TIME, NULL);
     vb_ending_finalize();
 }
 
 // While MPI is open, this thread may be exiting from inside a call that holds the lock.
 static void finish_alone(void)
 {
-    uint32_t flags = vb_slow_flags();
-    if (getpid() != observed_process || !(flags & VB_SLOW_CLOSED) || !(flags & VB_SLOW_OBSERVED))
+    if (getpid() != observed_process || !(vb_slow_flags() & VB_SLOW_CLOSED) || !is_observing())
         return;
     vb_lock();
-    vb_slow_flag_set(VB_SLOW_OBSERVED, false);
+    vb_observer_set(VB_OBSERVER_OF_TIME, NULL);
     vb_gather_alone();
     vb_unlock();
 }
 
 int vb_observe_start(void)
 {
+    static const struct vb_observer observer = {enter, leave};
     if (observed_process || (!wants_stats && !*trace_path))
         return MPI_SUCCESS;
     if (*trace_path && (!vb_timeline_prepare(trace_path) || !vb_trace_start()))
@@ -105,9 +108,8 @@ int vb_observe_start(void)
     apply_pause();
     observed_process = getpid();
     atexit(finish_alone);
-    vb_observer = (struct vb_observer){enter, leave};
     vb_wanted = (struct vb_wanted){.stats = wants_stats, .trace = *trace_path};
-    vb_slow_flag_set(VB_SLOW_OBSERVED, true);
+    vb_observer_set(VB_OBSERVER_OF_TIME, &observer);
     vb_ending_start();
     return MPI_SUCCESS;
 }

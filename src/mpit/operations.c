@@ -38,7 +38,7 @@ static bool is_paused;
 static struct vb_map known;
 static struct vb_list open_calls = VB_LIST_INIT(open_calls); // On all threads.
 static _Thread_local struct traced_call *innermost;
-static struct vb_pool operation_pool, call_pool, request_pool;
+static struct vb_pool operation_pool, call_pool;
 
 static void release(struct operation *operation)
 {
@@ -152,11 +152,6 @@ static bool starts(int function)
     return function == VB_MPI_Start || function == VB_MPI_Startall;
 }
 
-static bool is_partitioned(int function)
-{
-    return function == VB_MPI_Psend_init || function == VB_MPI_Precv_init;
-}
-
 static uint16_t thread_number(void)
 {
     static uint16_t threads;
@@ -258,7 +253,7 @@ static void show(const struct operation *operation, struct vb_trace_record *call
     }
     if (operation->is_complete && record.tags[VB_INCOMING] != MPI_UNDEFINED &&
         !record.is_cancelled && (!record.error || record.error == MPI_ERR_TRUNCATE)) {
-        if (!is_partitioned(record.function)) {
+        if (!vb_call_is_partitioned(record.function)) {
             record.ranks[VB_INCOMING] = status->MPI_SOURCE;
             record.tags[VB_INCOMING] = status->MPI_TAG;
         }
@@ -297,31 +292,13 @@ static void leave_given(struct traced_call *call, int index, bool is_recorded)
     release(operation);
 }
 
-static void destroy_request(struct vb_request *request)
-{
-    vb_pool_put(&request_pool, request);
-}
-
-// All that finish within their calls share one request, by which they could not be told apart.
-static struct vb_request *distinct_request(MPI_Request *handle)
-{
-    static const struct vb_request_kind kind = {.destroy = destroy_request};
-    if (*handle == vb_request_handle(&vb_request_finished)) {
-        struct vb_request *request = vb_pool_get(&request_pool, sizeof *request);
-        vb_request_init(request, &kind, &vb_main_endpoint, NULL);
-        request->state = VB_REQUEST_DONE;
-        *handle = vb_request_handle(request);
-    }
-    return vb_request_of(*handle);
-}
-
 static void adopt_request(struct operation *operation, struct traced_call *call)
 {
     static uint64_t requests;
-    struct vb_request *request = distinct_request(call->handles.created);
+    struct vb_request *request = vb_distinct_request(call->handles.created);
     call->record.id = operation->record.id = ++requests;
     remember(operation, request);
-    if (is_partitioned(call->record.function)) {
+    if (vb_call_is_partitioned(call->record.function)) {
         enum vb_direction way = vb_call_sends(call->record.function) ? VB_OUTGOING : VB_INCOMING;
         operation->record.bytes[way] = vb_partitioned_bytes(request);
         if (operation->has_route[way])

@@ -11,6 +11,7 @@ libcore_a_SOURCES += \
 	src/p2p/generalized.c src/p2p/generalized.h \
 	src/p2p/interrupt.c \
 	src/p2p/match.c src/p2p/match.h \
+	src/p2p/notes.c src/p2p/notes.h \
 	src/p2p/offered_buffer.c src/p2p/offered_buffer.h \
 	src/p2p/offers.c src/p2p/offers.h \
 	src/p2p/p2p.h \

@@ -2,6 +2,7 @@
 #include "core/call.h"
 #include "p2p/transfer.h"
 #include "util/clock.h"
+#include <unistd.h>
 
 struct vb_peer vb_any_peer;
 _Atomic int vb_sleeping_call;
@@ -24,6 +25,7 @@ static void forget_thread(VB_UNUSED void *thread)
 static void remember_thread(void)
 {
     static bool has_key;
+    own_thread.id = gettid();
     pthread_mutex_lock(&threads_mutex);
     has_key = has_key || pthread_key_create(&exit_key, forget_thread) == 0;
     own_thread.is_listed = has_key && pthread_setspecific(exit_key, &own_thread) == 0;

@@ -48,6 +48,7 @@ void vb_outer_wait_end(void);
 
 struct vb_waiting_thread {
     struct vb_list link;
+    pid_t id;
     int function; // 0 while it does not wait.
     bool is_listed, is_in_outer_wait;
     int64_t since;

@@ -115,6 +115,7 @@ static bool explain_if_on(struct vb_report *report, const struct vb_transfer *tr
 bool vb_explain_messages(struct vb_report *report, const struct vb_comm *comm)
 {
     bool has_found = false;
+    report->is_guess = true;
     for (int of_collective = 1; of_collective >= 0 && !has_found; of_collective--)
         VB_EACH_ENDPOINT (endpoint) {
             VB_LIST_EACH (link, &endpoint->posted)
@@ -267,10 +268,9 @@ void vb_explain_take_notice(void)
     sent_at_notice = vb_messages_sent();
 }
 
-void vb_explain_rank(struct vb_report *report)
+void vb_explain_waits(struct vb_report *report)
 {
     report->may_go_on = vb_is_threaded();
-    report->is_moving = vb_messages_sent() != sent_at_notice;
     vb_each_waiting_thread(explain_thread, report);
     // Progress on the application's own thread is made within its call.
     int function =
@@ -284,4 +284,10 @@ void vb_explain_rank(struct vb_report *report)
         vb_explain_windows(report);
     VB_EACH_ENDPOINT (endpoint)
         list_messages(report, endpoint);
+}
+
+void vb_explain_rank(struct vb_report *report)
+{
+    report->is_moving = vb_messages_sent() != sent_at_notice;
+    vb_explain_waits(report);
 }

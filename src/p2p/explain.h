@@ -1,5 +1,5 @@
-// Saying what this rank waits for, in mpirun's report on a hung job. All of it runs under all
-// locks.
+// Saying what this rank waits for, for mpirun's report on a hung job and for the correctness
+// checker. All of it runs under all locks.
 #pragma once
 
 #include "boot/report.h"
@@ -7,7 +7,9 @@
 #include "core/request.h"
 #include "p2p/awaited.h"
 
-// As in boot/events.h.
+void vb_explain_waits(struct vb_report *report);
+
+// As in boot/events.h: the same, and whether anything was sent since the notice.
 void vb_explain_take_notice(void);
 void vb_explain_rank(struct vb_report *report);
 

@@ -23,10 +23,15 @@ struct vb_unexpected {
     uint32_t size;        // Of the packet.
     uint8_t kind;
     uint8_t indexed;             // A bit for each pattern.
-    bool is_listed;              // vb_unexpected_find_rts() has seen it.
+    uint8_t marks;               // As below.
     struct vb_envelope envelope; // The packet starts here, and runs on past the struct.
 };
 _Static_assert(sizeof(struct vb_unexpected) == 120, "the manual states an envelope's cost");
+
+enum {
+    VB_UNEXPECTED_LISTED = 1, // vb_unexpected_find_rts() has seen it.
+    VB_UNEXPECTED_NOTED = 2,  // See p2p/notes.h.
+};
 
 // The first packet of a message that its sender waits on. A synchronous one's data follows, or
 // else what the transport needs to know of the buffer.

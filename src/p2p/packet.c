@@ -12,9 +12,11 @@ struct queued_packet {
 };
 
 static struct {
-    vb_packet_handler *handler;
+    vb_packet_handler *handler; // The kind's listener, or else the interposer.
     size_t least_size;
 } kinds[UINT8_MAX + 1];
+
+static vb_packet_handler *listeners[UINT8_MAX + 1], *interposer;
 
 // One that waits for all locks.
 struct held_packet {
@@ -29,9 +31,22 @@ static vb_packet_handler *exclusive_handlers[UINT8_MAX + 1];
 
 void vb_packet_listen(uint8_t kind, vb_packet_handler *handler, size_t least_size)
 {
-    vb_assert(!kinds[kind].handler || kinds[kind].handler == handler);
-    kinds[kind].handler = handler;
+    vb_assert(!listeners[kind] || listeners[kind] == handler);
+    listeners[kind] = handler;
+    kinds[kind].handler = interposer ?: handler;
     kinds[kind].least_size = least_size;
+}
+
+void vb_packet_interpose(vb_packet_handler *handler)
+{
+    interposer = handler;
+    for (size_t kind = 0; kind < VB_LENGTH(kinds); kind++)
+        kinds[kind].handler = listeners[kind] ? handler : NULL;
+}
+
+void vb_packet_pass_on(struct vb_peer *from, uint8_t kind, const void *bytes, size_t size)
+{
+    listeners[kind](from, kind, bytes, size);
 }
 
 static void deliver_held(struct vb_exclusive_call *call)

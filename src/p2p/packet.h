@@ -23,12 +23,14 @@ enum vb_packet_kind {
     VB_PACKET_RETRACTED,
     VB_PACKET_LEADING_RTS,
     VB_PACKET_TAKING,
+    VB_PACKET_NOTE,
 
     // The first of each other user's kinds.
     VB_PACKET_COLL = 20,
     VB_PACKET_ZERO_COPY = 24,
     VB_PACKET_COMM = 32,
     VB_PACKET_OSC = 40,
+    VB_PACKET_CHECKER = 56,
     VB_PACKET_REPORT = 61,
     VB_PACKET_IO = 62,
 };
@@ -40,6 +42,10 @@ void vb_packet_listen(uint8_t kind, vb_packet_handler *handler, size_t least_siz
 // A handler runs under the lock of its peer's endpoint. With this it has all locks, for which other
 // kinds' packets may overtake.
 void vb_packet_listen_exclusively(uint8_t kind, vb_packet_handler *handler, size_t least_size);
+
+// With all locks. From now on `handler` gets the packets of all kinds, and passes each on.
+void vb_packet_interpose(vb_packet_handler *handler);
+vb_packet_handler vb_packet_pass_on;
 
 // The same at both ends, so it also bounds the answers that we ask for.
 static inline size_t vb_packet_max(struct vb_peer *peer)

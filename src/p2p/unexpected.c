@@ -115,7 +115,7 @@ struct vb_unexpected *vb_unexpected_new(struct vb_peer *from, uint8_t kind, cons
     message->from = from;
     message->kind = kind;
     message->size = size;
-    message->is_listed = false;
+    message->marks = 0;
     vb_gauge_raise(&from->endpoint->unexpected_bytes, data_in(message));
     if (vb_unlikely(spend(from->endpoint, footprint(size)) > budget) && !from->throttled)
         toggle_throttle(from);
@@ -153,21 +153,31 @@ struct vb_unexpected *vb_unexpected_find_rts(const struct vb_peer *from, uint64_
     for (struct vb_list *link = endpoint->unexpected.previous; link != &endpoint->unexpected;
          link = link->previous) {
         struct vb_unexpected *message = VB_CONTAINER(link, struct vb_unexpected, in_order);
-        if (message->is_listed)
+        if (message->marks & VB_UNEXPECTED_LISTED)
             break;
-        message->is_listed = true;
+        message->marks |= VB_UNEXPECTED_LISTED;
         if (message->kind != VB_PACKET_EAGER)
             vb_map_put(&endpoint->unexpected_rts, rts_key(message), message);
     }
     return vb_map_get(&endpoint->unexpected_rts, (struct vb_key){send, (uintptr_t)from});
 }
 
+void (*vb_noted_message_dequeued)(const struct vb_unexpected *message);
+
+VB_NOINLINE static void unmark(const struct vb_unexpected *message)
+{
+    if ((message->marks & VB_UNEXPECTED_LISTED) && message->kind != VB_PACKET_EAGER)
+        vb_map_remove(&message->from->endpoint->unexpected_rts, rts_key(message));
+    if (message->marks & VB_UNEXPECTED_NOTED)
+        vb_noted_message_dequeued(message);
+}
+
 void vb_unexpected_dequeue(struct vb_unexpected *message)
 {
     struct vb_endpoint *endpoint = message->from->endpoint;
     vb_unexpected_remove(endpoint, message);
-    if (vb_unlikely(message->is_listed) && message->kind != VB_PACKET_EAGER)
-        vb_map_remove(&endpoint->unexpected_rts, rts_key(message));
+    if (vb_unlikely(message->marks))
+        unmark(message);
     vb_gauge_lower(&endpoint->unexpected_length, 1);
     if (message->comm)
         vb_gauge_lower(&message->comm->unexpected, 1);

@@ -17,6 +17,9 @@ void vb_unexpected_keep(struct vb_unexpected *message);
 // The queued RTS of that send, or NULL.
 struct vb_unexpected *vb_unexpected_find_rts(const struct vb_peer *from, uint64_t send);
 
+// Set by p2p/notes.c.
+VB_EXTERN void (*vb_noted_message_dequeued)(const struct vb_unexpected *message);
+
 void vb_unexpected_dequeue(struct vb_unexpected *message);
 void vb_unexpected_free(struct vb_unexpected *message);
 

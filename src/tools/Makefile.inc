@@ -63,7 +63,6 @@ bin_mpirun_SOURCES = \
 	src/tools/mpirun/tree.c src/tools/mpirun/tree.h \
 	src/tools/mpirun/upstream.c \
 	src/tools/mpirun/usage.c src/tools/mpirun/usage.h \
-	src/tools/mpirun/wait_graph.c src/tools/mpirun/wait_graph.h \
 	src/tools/mpirun/words.c src/tools/mpirun/words.h
 bin_mpirun_LDADD = libcore.a $(HWLOC_LIBS)
 # Debuggers look for the names in mpir.c, and read its types.

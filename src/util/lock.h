@@ -34,7 +34,7 @@ enum vb_slow_flag {
     VB_SLOW_THREADS = 1,  // The bias has ended.
     VB_SLOW_HELD = 2,     // Another thread holds the biased lock, or is about to.
     VB_SLOW_CLOSED = 4,   // MPI is not initialised.
-    VB_SLOW_OBSERVED = 8, // Statistics or a trace are being taken.
+    VB_SLOW_OBSERVED = 8, // Statistics, a trace or the correctness checker are on.
     VB_SLOW_EVENTS = 16,  // A tool listens for events.
     VB_SLOW_DEVICE = 32,  // A buffer may be of another kind: see util/memory_kind.h.
     VB_SLOW_TAGS = 64,    // Some communicator's endpoint depends on the tag.

@@ -1,6 +1,7 @@
 // Runs the schedules of all of a collective's ranks in one process, and costs them by LogGP.
 #pragma once
 
+#include "coll/check.h"
 #include "coll/plan.h"
 #include "transport/costs.h"
 

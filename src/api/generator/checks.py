@@ -86,15 +86,17 @@ def length(function: Function, parameter: Parameter) -> str:
 
 def body(function: Function) -> str:
     """The implementation's expression, on the converted arguments."""
+    return on_converted(function, expression(function))
+
+
+def on_converted(function: Function, text: str) -> str:
     passed = {
         p.name: ("&" if p.by_address else "") + p.name + "_"
         for p in function.parameters
         if is_converted(function, p)
     }
     passed["is_large"] = str(function.is_twin).lower()
-    text = re.sub(
-        r"(?<![.>\w])\w+", lambda word: passed.get(word[0], word[0]), expression(function)
-    )
+    text = re.sub(r"(?<![.>\w])\w+", lambda word: passed.get(word[0], word[0]), text)
     return text.replace("*&", "")
 
 

@@ -4,6 +4,7 @@ import checks
 import ctext
 import kinds
 import locks
+import observers
 from headers import Headers, called
 from table import Chapter, Function, Parameter, expression
 
@@ -56,38 +57,14 @@ def _enter(function: Function) -> list[str]:
     ]
 
 
-def _has_envelope(function: Function) -> bool:
-    """Whether its status tells of a message that it has found or received."""
-    return bool(function.first("status") and function.first("source", "message"))
-
-
-def _handles(function: Function) -> str:
-    """The observer's `struct vb_handles`."""
-    fields = []
-    for p in function.parameters:
-        if p.kind_name == "request" and p.direction == "out":
-            fields.append(f".created = {p.name}")
-        elif p.kind_name == "request" and (p.is_array or p.by_address):
-            fields.append(f".requests = {p.name}, .request_count = {p.length or 1}")
-        elif p.kind_name == "request":
-            fields.append(f".request = {p.name}")
-        elif p.kind_name == "message" and p.by_address:
-            fields.append(f".message = {p.name}")
-        elif p.kind_name == "status" and _has_envelope(function):
-            fields.append(f".status = ({p.name} = {p.name} ?: &ignored)")
-        elif p.name == "flag" and function.polls:
-            fields.append(".flag = flag")
-    return f"&(struct vb_handles){{{', '.join(fields)}}}" if fields else "NULL"
-
-
 def _checked(function: Function) -> list[str]:
     run = [f"call.error = {checks.body(function)};", *checks.results(function)]
     return [
         *_enter(function),
         *checks.variables(function),
         *checks.full(function),
-        *(["MPI_Status ignored;"] if _has_envelope(function) else []),
-        f"if (vb_call_begin(&call) || vb_call_observe(&call, {_handles(function)})) {{",
+        *(["MPI_Status ignored;"] if observers.has_envelope(function) else []),
+        f"if (vb_call_begin(&call) || vb_call_observe(&call, {observers.handles(function)})) {{",
         *ctext.indented(run),
         "}",
         "return vb_call_leave(&call);",
@@ -178,7 +155,8 @@ def definitions(chapter: Chapter, headers: Headers) -> str:
     names = {name for function in chapter.functions for name in called(expression(function))}
     names |= {f.option(word) for f in chapter.functions for word in ("short", "lockfree", "locks")}
     needed = {headers[name] for name in names if name in headers}
-    needed |= {"api/check.h", "generated/calls.h", f"generated/{chapter.name}.h"}
+    needed |= {"api/check.h", "checker/details.h", "generated/calls.h"}
+    needed.add(f"generated/{chapter.name}.h")
     lines = [f'#include "{header}"' for header in sorted(needed)] + [""]
     for function in chapter.functions:
         lines += _entry(function)

@@ -8,6 +8,22 @@ from table import Function
 
 MARK = "/* Functions, each also under its profiling name */\n"
 
+# Properties of a Function that the library can ask for, as vb_call_NAME(function).
+TRAITS = (
+    "is_collective",
+    "is_partitioned",
+    "is_twin",
+    "joins",
+    "makes_request",
+    "packs",
+    "persists",
+    "polls",
+    "receives",
+    "sends",
+    "sends_ready",
+    "sends_standard",
+)
+
 
 def header(template: str, functions: list[Function]) -> str:
     prototypes = [
@@ -36,7 +52,7 @@ def calls(functions: list[Function]) -> str:
     names = [f'    "{function.c_name}", \\' for function in functions]
     traits = [
         line
-        for name in ("polls", "packs", "sends", "receives", "persists")
+        for name in TRAITS
         for line in _trait(name, [function for function in functions if getattr(function, name)])
     ]
     return ctext.file(

@@ -11,16 +11,21 @@ import kinds
 
 FLAGS = [
     "anytime",
+    "buffered",
     "c_only",
+    "collective",
     "exclusive",
     "extension",
     "forms",
     "hot",
     "io",
+    "joins",
     "parallel",
     "polls",
     "process",
     "raw",
+    "ready",
+    "synchronous",
     "tool",
     "unlocked",
     "variadic",
@@ -71,6 +76,7 @@ class Function:
     result: str  # The kind of what it returns in place of an error code, or "".
     body: str  # A C expression, or a function to call with all the arguments.
     is_twin: bool = False
+    description: str = ""  # A collective's `struct vb_coll_call`, as an expression.
 
     @property
     def c_name(self) -> str:
@@ -116,6 +122,34 @@ class Function:
     @property
     def persists(self) -> bool:
         return self.name.endswith("_init") and bool(self.first("request"))
+
+    @property
+    def is_collective(self) -> bool:
+        """Whether all members of its first communicator, window or file must call it."""
+        return bool(self.flags & {"collective", "forms"})
+
+    @property
+    def makes_request(self) -> bool:
+        return any(p.kind_name == "request" and p.direction == "out" for p in self.parameters)
+
+    @property
+    def joins(self) -> bool:
+        """Whether it may wait for something outside the job."""
+        return "joins" in self.flags
+
+    @property
+    def sends_ready(self) -> bool:
+        return "ready" in self.flags
+
+    @property
+    def sends_standard(self) -> bool:
+        """Whether it sends in the mode that may or may not wait for the receive."""
+        modes = self.flags & {"buffered", "ready", "synchronous"}
+        return self.sends and not modes and not self.is_partitioned
+
+    @property
+    def is_partitioned(self) -> bool:
+        return any(p.name == "partitions" for p in self.parameters)
 
     def option(self, word: str) -> str:
         """What follows `word:` among the flags, or ""."""
@@ -183,16 +217,22 @@ def _forms(function: Function) -> Iterator[Function]:
     if "forms" not in function.flags:
         yield function
         return
-    described = f"comm, {expression(function)}"
-    yield replace(function, body=f"vb_coll_run(comm, &{expression(function)})")
+    description = expression(function)
+    function = replace(function, description=description)
+    yield replace(function, body=f"vb_coll_run(comm, &{description})")
     request = Parameter("request", "request", "out")
     info = Parameter("info", "info", optional=True)
     for name, more, run in (
         ("I" + function.name.lower(), (request,), "vb_coll_start"),
         (function.name + "_init", (info, request), "vb_coll_persist"),
     ):
-        flags = function.flags - {"hot"}
-        yield Function(name, function.parameters + more, flags, "", f"{run}({described}, request)")
+        yield replace(
+            function,
+            name=name,
+            parameters=function.parameters + more,
+            flags=function.flags - {"hot"},
+            body=f"{run}(comm, {description}, request)",
+        )
 
 
 def _with_twins(functions: list[Function]) -> Iterator[Function]:

@@ -104,6 +104,7 @@ void failure_show_stack(struct rank *rank, const char *event, const char *stack)
 void failure_to_start(struct rank *rank, int exit_code, const char *cause);
 void failure_of_host(struct host *host, const char *cause);
 void failure_check_stragglers(struct job *job);
+void failure_deny_success(int exit_code);
 int failure_exit_code(void); // For a run that was not ended early.
 
 // hang.c

@@ -23,6 +23,8 @@ static void handle_control(struct rank *rank, struct vb_reader *message)
         rank->has_used = true;
     } else if (kind == VB_MPIRUN_ABORT) {
         failure_abort(rank, (int)vb_wire_get(message) & 255);
+    } else if (kind == VB_MPIRUN_IS_WRONG) {
+        failure_deny_success((int)vb_wire_get(message) & 255);
     } else if (kind == VB_MPIRUN_STACK) {
         const char *event = vb_wire_get_text(message);
         failure_show_stack(rank, event, vb_wire_get_text(message));

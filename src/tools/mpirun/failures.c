@@ -14,11 +14,17 @@ enum { MOST_STACKS = 8 };
 
 static int late_exit_code;      // Of the first such rank.
 static int tolerated_exit_code; // Of the first rank that the job went on without.
+static int checkers_exit_code;
 static bool has_survivor;
+
+void failure_deny_success(int exit_code)
+{
+    checkers_exit_code = exit_code;
+}
 
 int failure_exit_code(void)
 {
-    return late_exit_code ? late_exit_code : has_survivor ? 0 : tolerated_exit_code;
+    return late_exit_code ?: checkers_exit_code ?: has_survivor ? 0 : tolerated_exit_code;
 }
 
 // A job that its parent still waits for fails alone: MPI_Comm_spawn returns the error.

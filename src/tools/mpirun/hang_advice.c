@@ -1,7 +1,7 @@
 // The end of the report on a hung job: a deadlock's cycle, and what to change.
+#include "boot/deadlock_advice.h"
 #include "tools/mpirun/hang.h"
 #include <stdlib.h>
-#include <string.h>
 
 enum { MOST_STEPS = 8 };
 
@@ -31,10 +31,9 @@ static void print_call(struct vb_bytes *text, const char *before, struct rank *r
                    *rank->report->object ? " on " : "", rank->report->object);
 }
 
-static bool are_alike(const struct hang_report *one, const struct hang_report *other)
+static struct vb_wait wait_of(const struct rank *rank)
 {
-    return one->kind == other->kind && one->context == other->context &&
-           strcmp(one->call, other->call) == 0;
+    return (struct vb_wait){rank->report->call, rank->report->kind, rank->report->context};
 }
 
 // Ranks in one call only pass the wait on. This gives one of the most telling kind that waits for a
@@ -43,58 +42,11 @@ static struct rank *find_difference(struct rank *first)
 {
     struct rank *found = NULL, *rank = first;
     do {
-        if (!are_alike(rank->report, rank->report->next_in_cycle->report) &&
+        if (!vb_waits_are_alike(wait_of(rank), wait_of(rank->report->next_in_cycle)) &&
             (!found || rank->report->kind > found->report->kind))
             found = rank;
     } while ((rank = rank->report->next_in_cycle) != first);
     return found;
-}
-
-static const char *advice_for_collective(const struct hang_report *one,
-                                         const struct hang_report *other)
-{
-    if (other->kind != VB_WAITS_IN_COLLECTIVE)
-        return "A collective may wait until all members have called it. Finish the other call's "
-               "work first, or see whether only some ranks reach this one.";
-    if (one->context != other->context && strcmp(one->call, other->call) != 0)
-        return "Each may wait until all members have called it. Make the collective calls of all "
-               "communicators, windows and files in one order on all ranks.";
-    if (one->context != other->context)
-        return "Those are not the same, even if one is a duplicate of the other. Pass the same one "
-               "on all ranks, and use several in the same order everywhere.";
-    return "All members must call the same collectives in the same order, with the same root. "
-           "VERBATIM_COLL_CHECK=1 finds the first that differs.";
-}
-
-static const char *advice_for(const struct hang_report *one, const struct hang_report *other)
-{
-    bool is_mismatch = one->kind == VB_WAITS_TO_FINALIZE && other->kind == VB_WAITS_MISMATCHED;
-    switch (is_mismatch ? other->kind : one->kind) {
-    case VB_WAITS_TO_FINALIZE:
-        return "So the call that the second waits for is never made. Look for a branch or a loop "
-               "count that differs between the ranks.";
-    case VB_WAITS_FOR_LOCK:
-        return other->kind == VB_WAITS_FOR_LOCK
-                   ? "Each holds a lock that another wants. Take locks in one order on all ranks, "
-                     "or give one up before taking the next."
-                   : "The second holds a lock that the first wants. Give it up before that call.";
-    case VB_WAITS_IN_COLLECTIVE:
-        return advice_for_collective(one, other);
-    case VB_WAITS_FOR_EPOCH:
-        return "MPI_Win_start waits for its targets' MPI_Win_post, and MPI_Win_wait for its "
-               "origins' MPI_Win_complete. Post before starting, and complete before waiting.";
-    case VB_WAITS_MISMATCHED:
-        return "A message has come, but does not match its receive. Compare the sources, the tags "
-               "and the communicators above.";
-    case VB_WAITS_TO_SEND:
-        return "A send may wait for its receive, and a large one does. Post the receives first, "
-               "with MPI_Irecv.";
-    case VB_WAITS_TO_RECEIVE:
-        return "None of them has sent what another waits for. Check whom each receives from, and "
-               "start the sends before waiting for the receives.";
-    default:
-        return "Make these calls in the same order on all ranks.";
-    }
 }
 
 static void print_deadlock(struct vb_bytes *text, struct rank *in_cycle)
@@ -106,7 +58,8 @@ static void print_deadlock(struct vb_bytes *text, struct rank *in_cycle)
         print_call(text, ",\n    ", rank->report->next_in_cycle);
         vb_bytes_print(text, ".\n");
     }
-    vb_bytes_print(text, "    %s\n", advice_for(rank->report, rank->report->next_in_cycle->report));
+    vb_bytes_print(text, "    %s\n",
+                   vb_deadlock_advice(wait_of(rank), wait_of(rank->report->next_in_cycle)));
     bool may_go_on = false;
     EACH_REPORTED_RANK (member)
         may_go_on |= member->report->next_in_cycle && member->report->may_go_on;

@@ -1,8 +1,8 @@
 // From the ranks' answers to who waits for whom. What many wait for together is one node of the
 // graph, so that it grows no faster than the job: a lock, a job's start, or any rank at all.
 #include "tools/mpirun/hang.h"
-#include "tools/mpirun/wait_graph.h"
 #include "util/memory.h"
+#include "util/wait_graph.h"
 
 enum { JOBS_START = -2 }; // As a lock's target, with the job's id. Late ranks hold it.
 
@@ -11,7 +11,7 @@ struct lock {
     struct rank_set holders;
 };
 
-static struct wait_graph graph;
+static struct vb_wait_graph graph;
 static struct rank_set ranks_by_node; // Theirs are the first nodes, and any rank's the next.
 static struct vb_map locks;
 
@@ -42,7 +42,7 @@ static struct lock *lock_named(struct vb_key name)
 static void add_edge(const struct hang_report *from, int to, bool is_alternative)
 {
     if (from->is_lasting)
-        wait_graph_add(&graph, (struct wait_edge){from->node, to, is_alternative});
+        vb_wait_graph_add(&graph, (struct vb_wait_edge){from->node, to, is_alternative});
 }
 
 // One that has ended is in no cycle, and is no way out of one.
@@ -70,7 +70,7 @@ static void hold_lock(struct rank *rank, struct lock *lock)
     if (rank->report->holders == &lock->holders)
         return;
     rank_set_add(&lock->holders, rank);
-    wait_graph_add(&graph, (struct wait_edge){lock->node, rank->report->node, false});
+    vb_wait_graph_add(&graph, (struct vb_wait_edge){lock->node, rank->report->node, false});
 }
 
 static void connect_rank(struct rank *rank)
@@ -93,7 +93,7 @@ static void connect_rank(struct rank *rank)
         add_edge(report, ranks_by_node.count, true);
     if (report->needs_other_job && report->is_lasting) // Which may well go on.
         add_edge(report, graph.node_count++, true);
-    wait_graph_add(&graph, (struct wait_edge){ranks_by_node.count, report->node, true});
+    vb_wait_graph_add(&graph, (struct vb_wait_edge){ranks_by_node.count, report->node, true});
 }
 
 // Only mpirun knows who has yet to come to MPI_Init.
@@ -164,7 +164,7 @@ struct rank *hang_waits_connect(void)
         if (!jobs[number]->is_initialized)
             connect_start(jobs[number]);
     mark_awaited_holders();
-    int *blockers = wait_graph_blockers(&graph);
+    int *blockers = vb_wait_graph_blockers(&graph);
     struct rank *in_cycle = mark_cycle(blockers);
     free(blockers);
     return in_cycle;
@@ -180,6 +180,6 @@ void hang_waits_forget(void)
     vb_map_clear(&locks);
     free(graph.edges);
     free(ranks_by_node.ranks);
-    graph = (struct wait_graph){0};
+    graph = (struct vb_wait_graph){0};
     ranks_by_node = (struct rank_set){0};
 }

@@ -24,6 +24,11 @@ static void ask_for_stats(VB_UNUSED char **values)
     command_take_common_variable((char *[]){"VERBATIM_STATS", "1"});
 }
 
+static void ask_for_check(VB_UNUSED char **values)
+{
+    command_take_common_variable((char *[]){"VERBATIM_CHECK", "1"});
+}
+
 static void ask_for_trace(char **values)
 {
     char *path = absolute_path(NULL, values[0]);
@@ -224,6 +229,7 @@ static const struct option {
      "then show each rank's wait and stack, and end"},
     {"gdb", 1, set_gdb, NULL, "--gdb RANK", "run that rank in gdb, on this terminal"},
     {"with-ft", MAYBE_FT_MODE, set_ft, NULL, "--with-ft", "let the job go on when a rank fails"},
+    {"check", 0, ask_for_check, NULL, "--check", "report the program's wrong uses of MPI"},
     {"stats", 0, ask_for_stats, NULL, "--stats", "summarise the time spent in MPI"},
     {"trace", 1, ask_for_trace, NULL, "--trace FILE", "write a timeline for Perfetto"},
     {"abi", 1, set_abi, NULL, "--abi mpich",

@@ -1,17 +1,17 @@
 // The search for a deadlock agrees with letting nodes go on until none can, on random graphs.
 //
-// build: unit src/tools/mpirun/wait_graph.c
+// build: unit
 // run: on=host
+#include "util/wait_graph.h"
 #include "support/check.h"
 #include "support/random.h"
-#include "tools/mpirun/wait_graph.h"
 
 enum { MOST_NODES = 9 };
 
-static bool can_go_on(const struct wait_graph *graph, int node, const bool *has_gone_on)
+static bool can_go_on(const struct vb_wait_graph *graph, int node, const bool *has_gone_on)
 {
     bool has_alternatives = false, one_has_gone_on = false;
-    for (const struct wait_edge *edge = graph->edges; edge != graph->edges + graph->edge_count;
+    for (const struct vb_wait_edge *edge = graph->edges; edge != graph->edges + graph->edge_count;
          edge++) {
         if (edge->from == node && !edge->is_alternative && !has_gone_on[edge->to])
             return false;
@@ -21,7 +21,7 @@ static bool can_go_on(const struct wait_graph *graph, int node, const bool *has_
     return !has_alternatives || one_has_gone_on;
 }
 
-static bool has_edge(const struct wait_graph *graph, int from, int to)
+static bool has_edge(const struct vb_wait_graph *graph, int from, int to)
 {
     for (int at = 0; at < graph->edge_count; at++)
         if (graph->edges[at].from == from && graph->edges[at].to == to)
@@ -29,13 +29,13 @@ static bool has_edge(const struct wait_graph *graph, int from, int to)
     return false;
 }
 
-static int check_against_model(const struct wait_graph *graph)
+static int check_against_model(const struct vb_wait_graph *graph)
 {
     bool has_gone_on[MOST_NODES] = {false};
     for (int round = 0; round < graph->node_count; round++)
         for (int node = 0; node < graph->node_count; node++)
             has_gone_on[node] = can_go_on(graph, node, has_gone_on);
-    int *blockers = wait_graph_blockers(graph), stuck = 0;
+    int *blockers = vb_wait_graph_blockers(graph), stuck = 0;
     for (int node = 0; node < graph->node_count; node++) {
         CHECK_EQ(blockers[node] < 0, has_gone_on[node]);
         CHECK(has_gone_on[node] ||
@@ -49,10 +49,11 @@ static int check_against_model(const struct wait_graph *graph)
 // As long as a large job, and with no recursion.
 static void check_long_chain(bool is_closed)
 {
-    struct wait_graph graph = {.node_count = 200000};
+    struct vb_wait_graph graph = {.node_count = 200000};
     for (int node = !is_closed; node < graph.node_count; node++)
-        wait_graph_add(&graph, (struct wait_edge){node, (node ?: graph.node_count) - 1, node % 2});
-    int *blockers = wait_graph_blockers(&graph);
+        vb_wait_graph_add(&graph,
+                          (struct vb_wait_edge){node, (node ?: graph.node_count) - 1, node % 2});
+    int *blockers = vb_wait_graph_blockers(&graph);
     CHECK_EQ(blockers[graph.node_count - 1], is_closed ? graph.node_count - 2 : -1);
     free(blockers);
     free(graph.edges);
@@ -64,10 +65,10 @@ int main(void)
     int rounds = quick_or_full(20000, 1000000), deadlocks = 0;
     for (int round = 0; round < rounds; round++) {
         test_case("round %d", round);
-        struct wait_graph graph = {.node_count = rng_between(&rng, 1, MOST_NODES)};
+        struct vb_wait_graph graph = {.node_count = rng_between(&rng, 1, MOST_NODES)};
         for (int left = rng_between(&rng, 1, 2 * graph.node_count); left > 0; left--) {
             int from = rng_below(&rng, graph.node_count), to = rng_below(&rng, graph.node_count);
-            wait_graph_add(&graph, (struct wait_edge){from, to, rng_one_in(&rng, 2)});
+            vb_wait_graph_add(&graph, (struct vb_wait_edge){from, to, rng_one_in(&rng, 2)});
         }
         deadlocks += check_against_model(&graph) > 0;
         free(graph.edges);

@@ -1,4 +1,4 @@
-#include "tools/mpirun/wait_graph.h"
+#include "util/wait_graph.h"
 #include "util/memory.h"
 
 struct wait_node {
@@ -7,7 +7,7 @@ struct wait_node {
     int first_waiter; // 1 + an edge that leads here, or 0.
 };
 
-void wait_graph_add(struct wait_graph *graph, struct wait_edge edge)
+void vb_wait_graph_add(struct vb_wait_graph *graph, struct vb_wait_edge edge)
 {
     int count = graph->edge_count++;
     if (!(count & (count - 1)))
@@ -16,7 +16,8 @@ void wait_graph_add(struct wait_graph *graph, struct wait_edge edge)
 }
 
 // Lets the nodes go on in turn, from those that need nothing.
-static void release(const struct wait_graph *graph, struct wait_node *nodes, const int *next_waiter)
+static void release(const struct vb_wait_graph *graph, struct wait_node *nodes,
+                    const int *next_waiter)
 {
     int *free_nodes = vb_alloc_zeroed((size_t)graph->node_count, sizeof(int)), count = 0;
     for (int node = 0; node < graph->node_count; node++)
@@ -24,7 +25,7 @@ static void release(const struct wait_graph *graph, struct wait_node *nodes, con
             free_nodes[count++] = node;
     while (count > 0)
         for (int at = nodes[free_nodes[--count]].first_waiter; at; at = next_waiter[at - 1]) {
-            const struct wait_edge *edge = &graph->edges[at - 1];
+            const struct vb_wait_edge *edge = &graph->edges[at - 1];
             struct wait_node *waiter = &nodes[edge->from];
             if (edge->is_alternative && !waiter->needs_alternative)
                 continue;
@@ -35,12 +36,12 @@ static void release(const struct wait_graph *graph, struct wait_node *nodes, con
     free(free_nodes);
 }
 
-int *wait_graph_blockers(const struct wait_graph *graph)
+int *vb_wait_graph_blockers(const struct vb_wait_graph *graph)
 {
     struct wait_node *nodes = vb_alloc_zeroed((size_t)graph->node_count, sizeof *nodes);
     int *next_waiter = vb_alloc_zeroed((size_t)graph->edge_count, sizeof(int));
     for (int at = 0; at < graph->edge_count; at++) {
-        const struct wait_edge *edge = &graph->edges[at];
+        const struct vb_wait_edge *edge = &graph->edges[at];
         nodes[edge->from].needs += !(edge->is_alternative && nodes[edge->from].needs_alternative);
         nodes[edge->from].needs_alternative |= edge->is_alternative;
         next_waiter[at] = nodes[edge->to].first_waiter;
@@ -52,7 +53,7 @@ int *wait_graph_blockers(const struct wait_graph *graph)
     for (int node = 0; node < graph->node_count; node++)
         blockers[node] = -1;
     for (int at = 0; at < graph->edge_count; at++) {
-        const struct wait_edge *edge = &graph->edges[at];
+        const struct vb_wait_edge *edge = &graph->edges[at];
         if (nodes[edge->to].needs && blockers[edge->from] < 0 &&
             (!edge->is_alternative || nodes[edge->from].needs_alternative))
             blockers[edge->from] = edge->to;

@@ -4,16 +4,16 @@
 #include "util/compiler.h"
 
 // A node goes on once all that it needs have, and any one of its alternatives, if it has some.
-struct wait_graph {
+struct vb_wait_graph {
     int node_count, edge_count;
-    struct wait_edge {
+    struct vb_wait_edge {
         int from, to;
         bool is_alternative;
     } * edges;
 };
 
-void wait_graph_add(struct wait_graph *graph, struct wait_edge edge);
+void vb_wait_graph_add(struct vb_wait_graph *graph, struct vb_wait_edge edge);
 
 // For each node, -1 if it can go on; else one that it waits for and that cannot go on either. So
 // following these leads into a cycle. The caller frees the array.
-int *wait_graph_blockers(const struct wait_graph *graph);
+int *vb_wait_graph_blockers(const struct vb_wait_graph *graph);

@@ -1,0 +1,279 @@
+#include "checker/buffers.h"
+#include "boot/boot.h"
+#include "checker/allocations.h"
+#include "checker/findings.h"
+#include "dt/definition.h"
+#include "dt/signature.h"
+#include <inttypes.h>
+
+// Interleaved buffers, such as the faces of a grid, all span each other.
+#define MOST_COMPARED 256
+#define MOST_REMEMBERED 65536
+
+static struct vb_intervals being_read, being_written;
+static struct vb_map known_apart; // Layouts that were found not to overlap.
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 29;
+}
+
+static struct vb_run span_of(struct vb_items block)
+{
+    struct vb_span span = vb_type_span(block.type, block.count);
+    uintptr_t start = (uintptr_t)vb_displace(block.buffer, span.offset);
+    return (struct vb_run){start, start + (uintptr_t)span.bytes};
+}
+
+struct vb_buffer_use *vb_buffer_use_new(const struct vb_site *site, const char *name,
+                                        bool is_written, const struct vb_items *blocks, int count)
+{
+    struct vb_buffer_use *use = vb_alloc(sizeof *use + (size_t)count * sizeof *blocks);
+    *use = (struct vb_buffer_use){
+        .site = site, .name = name, .is_written = is_written, .span.start = UINTPTR_MAX};
+    for (const struct vb_items *block = blocks; block < blocks + count; block++) {
+        if (block->count == 0 || block->type->size == 0)
+            continue;
+        vb_type_retain(block->type);
+        use->blocks[use->block_count++] = *block;
+        struct vb_run span = span_of(*block);
+        use->span.start = span.start < use->span.start ? span.start : use->span.start;
+        use->span.end = span.end > use->span.end ? span.end : use->span.end;
+        use->shape = mix(mix(mix(use->shape, vb_type_serial(block->type)), (uint64_t)block->count),
+                         (uintptr_t)block->buffer - (uintptr_t)use->blocks[0].buffer);
+    }
+    if (use->span.start < use->span.end)
+        return use;
+    vb_buffer_uses_free(use);
+    return NULL;
+}
+
+struct vb_buffer_use *vb_buffer_use_of(const struct vb_site *site,
+                                       const struct vb_buffer_argument *argument)
+{
+    struct vb_items block = {(char *)argument->address, argument->count, argument->type};
+    return block.count ? vb_buffer_use_new(site, argument->name, argument->is_written, &block, 1)
+                       : NULL;
+}
+
+static const struct vb_footprint *footprint_of(struct vb_buffer_use *use)
+{
+    if (!use->footprint.is_made)
+        use->footprint = vb_footprint_make(use->blocks, use->block_count);
+    return &use->footprint;
+}
+
+static void remember_apart(struct vb_key layouts)
+{
+    if (known_apart.count == MOST_REMEMBERED)
+        vb_map_clear(&known_apart);
+    vb_map_put(&known_apart, layouts, &known_apart);
+}
+
+static struct vb_party party_of(const struct vb_buffer_use *use, const char *more)
+{
+    const struct vb_items *first = use->blocks;
+    return vb_party(vb_boot.rank, use->site, "%s %s%s %s its %s at %p%s",
+                    use->is_written ? "writes" : "reads",
+                    vb_signature_text(vb_signature_of(first->count, first->type)).text,
+                    use->block_count > 1 ? " and further blocks" : "",
+                    use->is_written ? "to" : "from", use->name, (void *)first->buffer, more);
+}
+
+// The standard's word for a type with no displacement in bytes. Others may span several variables.
+static bool is_portable(const struct vb_type *type)
+{
+    for (; type->derived; type = type->derived->arguments.types[0]) {
+        int combiner = type->derived->arguments.combiner;
+        if (type->derived->permanent)
+            return true;
+        if (combiner == MPI_COMBINER_HVECTOR || combiner == MPI_COMBINER_HINDEXED ||
+            combiner == MPI_COMBINER_HINDEXED_BLOCK || combiner == MPI_COMBINER_STRUCT)
+            return false;
+    }
+    return true;
+}
+
+static void report_overrun(const struct vb_buffer_use *use, char *how)
+{
+    vb_found(VB_FOUND_OVERRUN, .parties = {party_of(use, how)});
+    free(how);
+}
+
+static bool stays_within_allocation(const struct vb_buffer_use *use, struct vb_items block)
+{
+    struct vb_run span = span_of(block), first = span_of(vb_items_part(block, 0, 1));
+    struct vb_allocation found;
+    if (vb_buffer_memory(block.buffer, block.type))
+        return true;
+    if (!vb_allocation_find((const void *)first.start, &found)) {
+        if (span.end - span.start < 4 * VB_KIB || !block.type->dense ||
+            vb_is_mapped((const void *)span.start, span.end - span.start))
+            return true;
+        report_overrun(
+            use, vb_format(", where not all %" PRIuPTR " bytes are mapped", span.end - span.start));
+        return false;
+    }
+    if ((span.start >= found.start && span.end <= found.end) ||
+        (first.end > found.end && !is_portable(block.type)) || !vb_allocation_confirm(&found))
+        return true;
+    report_overrun(
+        use, vb_format(", which is bytes %" PRIdPTR " to %" PRIuPTR " of %s%s%s%s. That has "
+                       "%" PRIuPTR " bytes",
+                       (intptr_t)(span.start - found.start), span.end - 1 - found.start, found.what,
+                       found.site ? " (" : "", found.site ? vb_site_name(found.site).text : "",
+                       found.site ? ")" : "", found.end - found.start));
+    return false;
+}
+
+static void check_self_overlap(struct vb_buffer_use *use)
+{
+    struct vb_key layout = vb_key(use->shape);
+    if ((use->block_count == 1 && vb_type_ascends(use->blocks[0].type, use->blocks[0].count)) ||
+        vb_map_get(&known_apart, layout))
+        return;
+    if (!footprint_of(use)->overlaps_itself)
+        return remember_apart(layout);
+    char *how = vb_format(", and byte %" PRIdPTR " of that more than once",
+                          (intptr_t)(use->footprint.doubled - (uintptr_t)use->blocks[0].buffer));
+    vb_found(VB_FOUND_SELF_OVERLAP, .parties = {party_of(use, how)});
+    free(how);
+}
+
+void vb_buffer_use_check(struct vb_buffer_use *use)
+{
+    for (int at = 0; at < use->block_count && stays_within_allocation(use, use->blocks[at]); at++)
+        continue;
+    if (use->is_written)
+        check_self_overlap(use);
+}
+
+static bool overlap(struct vb_buffer_use *one, struct vb_buffer_use *other)
+{
+    struct vb_key layouts = {mix(mix(1, one->shape), other->shape),
+                             (uintptr_t)one->blocks[0].buffer - (uintptr_t)other->blocks[0].buffer};
+    if (vb_map_get(&known_apart, layouts))
+        return false;
+    uintptr_t first;
+    if (!vb_footprints_overlap(footprint_of(one), footprint_of(other), &first)) {
+        remember_apart(layouts);
+        return false;
+    }
+    bool is_one_call = one->site == other->site && one->name != other->name;
+    char *where = vb_format(". Both have the byte at %p", (void *)first);
+    vb_found(
+        one->is_origin || other->is_origin ? VB_FOUND_TOUCHED_ORIGIN : VB_FOUND_OVERLAP,
+        .advice = is_one_call ? "Pass separate buffers, or use the call's form for one: "
+                                "MPI_IN_PLACE, or MPI_Sendrecv_replace."
+                              : NULL,
+        .parties = {party_of(one, ""),
+                    vb_party(vb_boot.rank, other->site, "%s %s at %p%s",
+                             other->is_written ? "may still write to its" : "may still read its",
+                             other->name, (void *)other->blocks[0].buffer, where)});
+    free(where);
+    return true;
+}
+
+static bool overlaps_any(struct vb_buffer_use *use, const struct vb_intervals *pending)
+{
+    struct vb_interval *span = NULL;
+    for (int compared = 0;
+         compared < MOST_COMPARED &&
+         (span = vb_intervals_overlapping(pending, use->span.start, use->span.end, span));
+         compared++)
+        if (overlap(use, VB_CONTAINER(span, struct vb_buffer_use, span)))
+            return true;
+    return false;
+}
+
+void vb_buffer_use_begin(struct vb_buffer_use *use)
+{
+    if (!overlaps_any(use, &being_written) && use->is_written)
+        overlaps_any(use, &being_read);
+    use->is_pending = true;
+    vb_intervals_add(use->is_written ? &being_written : &being_read, &use->span);
+}
+
+// Four lanes keep the multiplier busy.
+static void add_to_checksum(uint64_t lanes[4], const char *bytes, int64_t size)
+{
+    uint64_t words[4];
+    for (; size >= (int64_t)sizeof words; size -= (int64_t)sizeof words, bytes += sizeof words) {
+        memcpy(words, bytes, sizeof words);
+        for (int lane = 0; lane < 4; lane++)
+            lanes[lane] = mix(lanes[lane], words[lane]);
+    }
+    memset(words, 0, sizeof words);
+    memcpy(words, bytes, (size_t)size);
+    for (int lane = 0; lane < 4; lane++)
+        lanes[lane] = mix(lanes[lane], words[lane]);
+}
+
+uint64_t vb_buffer_checksum(const struct vb_items *blocks, int count)
+{
+    static char piece[16 * VB_KIB];
+    uint64_t lanes[4] = {1, 2, 3, 4};
+    for (const struct vb_items *block = blocks; block < blocks + count; block++) {
+        struct vb_cursor cursor = vb_items_cursor(*block);
+        if (vb_cursor_is_plain(&cursor)) {
+            add_to_checksum(lanes, cursor.base, cursor.size);
+            continue;
+        }
+        for (int64_t size; (size = vb_min(vb_cursor_remaining(&cursor), sizeof piece));) {
+            vb_cursor_pack(&cursor, piece, size);
+            add_to_checksum(lanes, piece, size);
+        }
+    }
+    return mix(mix(mix(lanes[0], lanes[1]), lanes[2]), lanes[3]);
+}
+
+// Only the first block is watched: between blocks lies what is not ours.
+void vb_buffer_use_guard(struct vb_buffer_use *use)
+{
+    struct vb_run watched = span_of(use->blocks[0]);
+    vb_memory_watch_begin(&use->watch, (const void *)watched.start,
+                          is_portable(use->blocks[0].type) ? watched.end - watched.start : 1);
+    use->is_guarded = true;
+    if (!use->is_written)
+        use->checksum = vb_buffer_checksum(use->blocks, use->block_count);
+}
+
+static void verify(const struct vb_buffer_use *use, const struct vb_site *completion)
+{
+    if (use->watch.is_freed) {
+        uintptr_t freed_at = use->watch.freed_at;
+        vb_found(use->is_origin ? VB_FOUND_TOUCHED_ORIGIN : VB_FOUND_FREED_BUFFER,
+                 .parties = {party_of(use, ""),
+                             vb_party(vb_boot.rank, completion,
+                                      "completes that, after the buffer was freed (%s)",
+                                      vb_site_name(freed_at).text)});
+    } else if (!use->is_written &&
+               use->checksum != vb_buffer_checksum(use->blocks, use->block_count)) {
+        vb_found(use->is_origin ? VB_FOUND_TOUCHED_ORIGIN : VB_FOUND_CHANGED_BUFFER,
+                 .parties = {party_of(use, ""),
+                             vb_party(vb_boot.rank, completion,
+                                      "completes that, and finds other contents there")});
+    }
+}
+
+void vb_buffer_use_end(struct vb_buffer_use *use, const struct vb_site *completion)
+{
+    vb_memory_watch_end(&use->watch);
+    if (use->is_guarded && completion)
+        verify(use, completion);
+    if (use->is_pending)
+        vb_intervals_remove(use->is_written ? &being_written : &being_read, &use->span);
+    use->is_pending = use->is_guarded = false;
+    vb_footprint_free(&use->footprint);
+}
+
+void vb_buffer_uses_free(struct vb_buffer_use *first)
+{
+    for (struct vb_buffer_use *use; (use = first); free(use)) {
+        first = use->next;
+        vb_buffer_use_end(use, NULL);
+        for (int at = 0; at < use->block_count; at++)
+            vb_type_release(use->blocks[at].type);
+    }
+}

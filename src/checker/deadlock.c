@@ -1,0 +1,178 @@
+// A rank that has waited for a while asks those whom it waits for, and then those whom they wait
+// for. If that shows it stuck, the answers may still be of different moments, or a message may be
+// on its way. So it asks the stuck ranks twice more, and each first sees to it that all it has sent
+// has arrived. If no wait has changed and no packet came between those two, none ever will.
+#include "checker/deadlock.h"
+#include "boot/boot.h"
+#include "checker/channel.h"
+#include "checker/cycle.h"
+#include "comm/session.h"
+#include "util/clock.h"
+#include "util/memory.h"
+#include "util/watch.h"
+
+#define FIRST_LOOK (40 * VB_MILLISECOND)
+#define SLOWEST_LOOKS VB_SECOND
+#define TIME_TO_ANSWER (10 * VB_SECOND)
+#define SMALLEST_WAVE 8
+
+// The thread that answers is only one of those that wait. All look at their waits within this time.
+#define TIME_FOR_THREADS (1100 * VB_MILLISECOND)
+
+static void look(struct vb_timer *timer);
+
+static struct vb_timer next_look = {.expired = look};
+static struct vb_search search;
+static enum phase { IDLE, EXPLORING, FLUSHING, PAUSING, CONFIRMING } phase;
+static uint64_t question; // The number of the latest round.
+static int unanswered;
+static int64_t asked_at;
+
+static struct {
+    int *ranks;
+    int count, room;
+    int next_of_any;
+} wave;
+
+static void end_search(void)
+{
+    for (int at = 0; at < search.count; at++) {
+        free(search.ranks[at].text);
+        vb_bytes_free(&search.ranks[at].items);
+    }
+    free(search.ranks);
+    vb_map_clear(&search.indexes);
+    search = (struct vb_search){0};
+    phase = IDLE;
+    wave.next_of_any = unanswered = 0;
+    question++;
+}
+
+static void ask(struct vb_asked_rank *rank)
+{
+    rank->has_answered = false;
+    unanswered++;
+    asked_at = vb_now_roughly();
+    vb_wait_state_ask(rank->rank, question, phase != EXPLORING);
+}
+
+static void add_rank(int rank)
+{
+    if (vb_map_get(&search.indexes, vb_key((uint64_t)rank)))
+        return;
+    search.ranks = vb_realloc(search.ranks, (size_t)search.count + 1, sizeof *search.ranks);
+    search.ranks[search.count++] = (struct vb_asked_rank){.rank = rank};
+    vb_map_put(&search.indexes, vb_key((uint64_t)rank), (void *)(intptr_t)search.count);
+    ask(&search.ranks[search.count - 1]);
+}
+
+// With only sessions, a rank that nobody waits for may not run MPI at all.
+static void want(int rank)
+{
+    if (rank >= 0 && wave.count < wave.room)
+        wave.ranks[wave.count++] = rank;
+    if (rank >= 0 || vb_world.state == VB_WORLD_NEW || vb_world.state == VB_WORLD_CLOSED)
+        return;
+    for (; wave.count < wave.room && wave.next_of_any < vb_boot.size; wave.next_of_any++)
+        if (vb_search_may_ask(wave.next_of_any) &&
+            !vb_map_get(&search.indexes, vb_key((uint64_t)wave.next_of_any)))
+            wave.ranks[wave.count++] = wave.next_of_any;
+}
+
+static void ask_stuck(enum phase next)
+{
+    phase = next;
+    question++;
+    for (int at = 0; at < search.count; at++)
+        if (search.ranks[at].is_stuck)
+            ask(&search.ranks[at]);
+}
+
+// Waves double, so that one running rank among many alternatives is soon found.
+static void explore(void)
+{
+    vb_search_judge(&search, VB_UNASKED_RUN, NULL);
+    if (search.ranks[0].is_stuck)
+        return ask_stuck(FLUSHING);
+    wave.count = 0;
+    wave.room = (int)vb_max(search.count, SMALLEST_WAVE);
+    wave.ranks = vb_realloc(wave.ranks, (size_t)wave.room, sizeof *wave.ranks);
+    vb_search_judge(&search, VB_UNASKED_WAIT, want);
+    if (!search.ranks[0].is_stuck || !wave.count)
+        return end_search();
+    for (int at = 0; at < wave.count; at++)
+        add_rank(wave.ranks[at]);
+}
+
+static void end_round(void)
+{
+    bool has_threads = false;
+    for (int at = 0; at < search.count; at++)
+        has_threads |= search.ranks[at].is_stuck && search.ranks[at].state.has_threads;
+    if (phase == EXPLORING) {
+        explore();
+    } else if (phase == FLUSHING && has_threads) {
+        phase = PAUSING;
+        vb_timer_set(&next_look, TIME_FOR_THREADS);
+    } else if (phase == FLUSHING) {
+        ask_stuck(CONFIRMING);
+    } else {
+        vb_search_report(&search);
+        end_search();
+        vb_timer_set(&next_look, FIRST_LOOK);
+    }
+}
+
+static void hear_answer(struct vb_peer *from, struct vb_reader *message)
+{
+    struct vb_wait_state state;
+    intptr_t index = (intptr_t)vb_map_get(&search.indexes, vb_key((uint64_t)from->id));
+    if (!vb_channel_get(message, &state, sizeof state) || state.question != question || !index ||
+        search.ranks[index - 1].has_answered)
+        return;
+    struct vb_asked_rank *rank = &search.ranks[index - 1];
+    if (phase != EXPLORING && (!state.is_blocked || state.identity != rank->state.identity ||
+                               (phase == CONFIRMING && state.activity != rank->state.activity)))
+        return end_search();
+    rank->has_answered = true;
+    rank->state = state;
+    if (state.is_blocked) {
+        rank->site = vb_site_get(message);
+        free(rank->text);
+        rank->text = vb_format("%s", vb_wire_get_text(message));
+        vb_bytes_free(&rank->items);
+        vb_wire_put_rest(&rank->items, *message);
+    }
+    if (--unanswered == 0)
+        end_round();
+}
+
+void vb_deadlock_listen(void)
+{
+    vb_wait_state_listen();
+    vb_channel_listen(VB_TOPIC_ANSWER, hear_answer);
+}
+
+static void look(struct vb_timer *timer)
+{
+    int64_t waited = vb_waiting_time(), since_asking = vb_now_roughly() - asked_at;
+    if (phase != IDLE && (waited < since_asking || since_asking > TIME_TO_ANSWER))
+        end_search();
+    if (phase == PAUSING) {
+        ask_stuck(CONFIRMING);
+    } else if (phase == IDLE && waited >= FIRST_LOOK) {
+        phase = EXPLORING;
+        add_rank(vb_boot.rank);
+    }
+    vb_timer_set(timer, vb_min(vb_max(waited / 4, FIRST_LOOK), SLOWEST_LOOKS));
+}
+
+void vb_deadlock_watch(bool is_on)
+{
+    vb_wait_state_set_silent(!is_on);
+    end_search();
+    if (is_on)
+        vb_timer_set(&next_look, FIRST_LOOK);
+    else
+        vb_timer_cancel(&next_look);
+}

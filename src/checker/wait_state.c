@@ -1,0 +1,248 @@
+#include "checker/wait_state.h"
+#include "boot/boot.h"
+#include "boot/common.h"
+#include "checker/channel.h"
+#include "checker/idle_threads.h"
+#include "checker/operation.h"
+#include "coll/queues.h"
+#include "generated/calls.h"
+#include "p2p/explain.h"
+#include "p2p/notes.h"
+#include "util/clock.h"
+
+#define MOST_THREADS 1024
+
+struct waiting_threads {
+    struct vb_report report; // First, since that is what the visitor gets.
+    pid_t ids[MOST_THREADS];
+    int count;
+    int64_t latest_start;
+    bool joins;
+};
+
+// A question that waits for its pings to come back, and then for a thread of the program.
+struct flush {
+    struct vb_peer *asker;
+    uint64_t question, number;
+    int pings;
+    struct vb_deferred_call deferred;
+};
+
+static struct vb_map flushes;
+static bool is_silent;
+
+static void add_thread(const struct vb_waiting_thread *thread, struct vb_report *report)
+{
+    struct waiting_threads *threads = (struct waiting_threads *)report;
+    if (threads->count < MOST_THREADS)
+        threads->ids[threads->count++] = thread->id;
+    threads->latest_start = vb_max(threads->latest_start, thread->since);
+    threads->joins |= vb_call_joins(thread->function);
+}
+
+int64_t vb_waiting_time(void)
+{
+    struct waiting_threads threads = {0};
+    vb_each_waiting_thread(add_thread, &threads.report);
+    return threads.count ? vb_now_roughly() - threads.latest_start : 0;
+}
+
+// Tasks other than collectives, such as those of files, may end by themselves.
+static bool has_work_of_its_own(int64_t *collectives)
+{
+    VB_EACH_ENDPOINT (endpoint) {
+        *collectives += endpoint->coll ? endpoint->coll->suspended : 0;
+        VB_LIST_EACH (link, &endpoint->tasks)
+            if (!endpoint->coll || link != &endpoint->coll->advancing.link)
+                return true;
+    }
+    return false;
+}
+
+static bool knows_other_jobs(void)
+{
+    size_t position = 0;
+    for (const struct vb_comm *comm; (comm = vb_comm_next(&position));)
+        if (!vb_group_is_of_own_job(comm->group) || !vb_group_is_of_own_job(comm->remote))
+            return true;
+    return false;
+}
+
+static bool needs_any_rank(const struct vb_report *report)
+{
+    for (struct vb_reader items = vb_bytes_reader(&report->items); vb_wire_has_more(&items);
+         vb_wire_get(&items), vb_wire_get(&items))
+        if (vb_wire_get(&items) == VB_NEEDS_ANY_RANK)
+            return true;
+    return false;
+}
+
+// Whatever is in doubt counts as not blocked.
+static struct vb_wait_state judge(struct waiting_threads *threads)
+{
+    struct vb_report *report = &threads->report;
+    const struct vb_hold *hold = vb_current_hold();
+    int64_t collectives = hold && hold->kind == VB_HOLD_OF_COLLECTIVE ? -1 : 0;
+    if (!threads->count || (threads->joins && !hold) || vb_peers.failures ||
+        (hold && hold->is_released) || has_work_of_its_own(&collectives))
+        return (struct vb_wait_state){0};
+    vb_explain_waits(report);
+    struct vb_wait_state state = {
+        .identity = vb_hash_bytes(vb_bytes_front(&report->items), vb_bytes_size(&report->items)) +
+                    (uint64_t)threads->latest_start * 31 + vb_checked_calls,
+        .activity = vb_packets_seen,
+        .context = report->context,
+        .kind = report->kind,
+        .hold = hold && !hold->is_needed ? hold->kind : VB_NO_HOLD,
+        .needs_anyone =
+            report->is_guess || report->kind == VB_WAITS_OTHERWISE || threads->count > 1,
+        .relays = collectives > 0,
+        .has_threads = threads->count > 1};
+    state.is_blocked =
+        !report->is_moving && !report->awaited &&
+        !((state.needs_anyone || state.relays || needs_any_rank(report)) && knows_other_jobs()) &&
+        (!vb_p2p_has_threads ||
+         (!vb_lock_is_wanted() &&
+          vb_threads_are_idle(threads->ids, threads->count, &state.identity)));
+    return state;
+}
+
+static const struct vb_site *awaited_request(const struct vb_checked_call *call)
+{
+    if (vb_current_hold())
+        return vb_current_hold()->site;
+    for (int at = 0; at < call->given_count; at++)
+        if (call->given[at] && call->given[at]->request && call->handles.requests &&
+            call->handles.requests[at] != MPI_REQUEST_NULL &&
+            call->given[at]->request->state == VB_REQUEST_ACTIVE)
+            return call->given[at]->site;
+    return call->site;
+}
+
+// What follows "waits for rank 3".
+static void put_text(struct vb_bytes *message, const struct vb_checked_call *call,
+                     struct vb_report *report)
+{
+    struct vb_bytes text = {0};
+    if (*vb_bytes_text(&report->object))
+        vb_bytes_print(&text, " on %s", vb_bytes_text(&report->object));
+    if (awaited_request(call) != call->site)
+        vb_bytes_print(&text, ", for %s", vb_site_text(awaited_request(call)).text);
+    for (const char *line = vb_bytes_text(&report->lines), *end; (end = strchr(line, '\n'));
+         line = end + 1)
+        vb_bytes_print(&text, "%s\n      - %.*s", line == report->lines.data ? ":" : ";",
+                       (int)(end - line), line);
+    vb_wire_put_text(message, vb_bytes_text(&text));
+    vb_bytes_free(&text);
+}
+
+static void answer(struct vb_peer *asker, uint64_t question)
+{
+    if (is_silent)
+        return;
+    struct waiting_threads threads = {0};
+    const struct vb_checked_call *call = vb_latest_open_call();
+    if (call)
+        vb_each_waiting_thread(add_thread, &threads.report);
+    struct vb_wait_state state = judge(&threads);
+    state.question = question;
+    struct vb_bytes message = vb_wire_begin(VB_TOPIC_ANSWER);
+    vb_wire_put_bytes(&message, &state, sizeof state);
+    if (state.is_blocked && call) {
+        vb_site_put(&message, call->site);
+        put_text(&message, call, &threads.report);
+        vb_wire_put_rest(&message, vb_bytes_reader(&threads.report.items));
+    }
+    vb_channel_send(asker, &message);
+    vb_report_clear(&threads.report);
+}
+
+static void answer_as_caller(struct vb_deferred_call *deferred)
+{
+    struct flush *flush = VB_CONTAINER(deferred, struct flush, deferred);
+    vb_endpoint_set own = vb_lock_all();
+    answer(flush->asker, flush->question);
+    free(flush);
+    vb_unlock_but(own);
+}
+
+static void count_ping(struct flush *flush)
+{
+    if (--flush->pings)
+        return;
+    vb_map_remove(&flushes, vb_key(flush->number));
+    vb_defer(&vb_main_endpoint, &flush->deferred);
+}
+
+static void send_number(struct vb_peer *peer, enum vb_topic topic, uint64_t number)
+{
+    struct vb_bytes message = vb_wire_begin(topic);
+    vb_wire_put(&message, (int64_t)number);
+    vb_channel_send(peer, &message);
+}
+
+// Packets to one peer stay in order.
+static void begin_flush(struct vb_peer *asker, uint64_t question)
+{
+    static uint64_t numbers;
+    struct flush *flush = VB_NEW(struct flush);
+    *flush = (struct flush){asker, question, ++numbers, 1, {.run = answer_as_caller}};
+    vb_map_put(&flushes, vb_key(flush->number), flush);
+    VB_EACH_ENDPOINT (endpoint)
+        VB_EACH_PEER_ON (peer, endpoint->index)
+            if (peer->id < vb_boot.size && !peer->main->has_finalized &&
+                (vb_peer_is_self(peer) || vb_peer_is_connected(peer->main) ||
+                 !vb_list_is_empty(&peer->backlog))) {
+                flush->pings++;
+                send_number(peer, VB_TOPIC_PING, flush->number);
+            }
+    count_ping(flush);
+}
+
+static void hear_question(struct vb_peer *from, struct vb_reader *message)
+{
+    uint64_t question = (uint64_t)vb_wire_get(message);
+    if (vb_wire_get(message) && !is_silent && vb_waiting_time())
+        begin_flush(from, question);
+    else
+        answer(from, question);
+}
+
+static void hear_ping(struct vb_peer *from, struct vb_reader *message)
+{
+    if (!is_silent)
+        send_number(from, VB_TOPIC_PONG, (uint64_t)vb_wire_get(message));
+}
+
+static void hear_pong(VB_UNUSED struct vb_peer *from, struct vb_reader *message)
+{
+    struct flush *flush = vb_map_get(&flushes, vb_key((uint64_t)vb_wire_get(message)));
+    if (flush)
+        count_ping(flush);
+}
+
+static void hear_release(VB_UNUSED struct vb_peer *from, VB_UNUSED struct vb_reader *message)
+{
+    vb_holds_release();
+}
+
+void vb_wait_state_listen(void)
+{
+    vb_channel_listen(VB_TOPIC_QUESTION, hear_question);
+    vb_channel_listen(VB_TOPIC_PING, hear_ping);
+    vb_channel_listen(VB_TOPIC_PONG, hear_pong);
+    vb_channel_listen(VB_TOPIC_RELEASE, hear_release);
+}
+
+void vb_wait_state_ask(int rank, uint64_t question, bool flushes_first)
+{
+    struct vb_bytes message = vb_wire_begin(VB_TOPIC_QUESTION);
+    vb_wire_put(&message, (int64_t)question);
+    vb_wire_put(&message, flushes_first);
+    vb_channel_send(vb_peer_get(rank), &message);
+}
+
+void vb_wait_state_set_silent(bool silent)
+{
+    is_silent = silent;
+}

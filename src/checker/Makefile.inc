@@ -12,8 +12,8 @@ libcore_a_SOURCES += \
 	src/checker/details.h \
 	src/checker/findings.c src/checker/findings.h \
 	src/checker/footprint.c src/checker/footprint.h \
+	src/checker/forced_wait.c src/checker/forced_wait.h \
 	src/checker/heap_blocks.c src/checker/heap_blocks.h \
-	src/checker/hold.c src/checker/hold.h \
 	src/checker/idle_threads.c src/checker/idle_threads.h \
 	src/checker/memory_watch.c src/checker/memory_watch.h \
 	src/checker/messages.c src/checker/messages.h \

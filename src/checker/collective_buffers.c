@@ -3,13 +3,13 @@
 #include "util/memory.h"
 
 // How many of a side's blocks count.
-struct side {
+struct used_blocks {
     int blocks;
     const int *neighbors; // Or NULL. The block of MPI_PROC_NULL is left alone.
 };
 
 static struct vb_buffer_use *use_of(const struct vb_site *site, const char *name, bool is_written,
-                                    const struct vb_blocks *all, struct side side)
+                                    const struct vb_blocks *all, struct used_blocks side)
 {
     if (side.blocks == 0 || vb_is_in_place(all))
         return NULL;
@@ -55,7 +55,7 @@ struct vb_buffer_use *vb_collective_buffers(const struct vb_site *site, const st
     struct vb_coll_call call = *given;
     const struct vb_topology *topology = comm->topology;
     bool is_root = call.root == (comm->is_inter ? MPI_ROOT : comm->rank), is_leaf = call.root >= 0;
-    struct side send = {.blocks = 1}, receive = {.blocks = 1};
+    struct used_blocks send = {.blocks = 1}, receive = {.blocks = 1};
     switch (call.kind) {
     case VB_BARRIER:
         return NULL;
@@ -90,9 +90,9 @@ struct vb_buffer_use *vb_collective_buffers(const struct vb_site *site, const st
     case VB_NEIGHBOR_ALLGATHER:
     case VB_NEIGHBOR_ALLTOALL:
         send = call.kind == VB_NEIGHBOR_ALLGATHER
-                   ? (struct side){.blocks = has_destination(topology)}
-                   : (struct side){topology->destination_count, topology->destinations};
-        receive = (struct side){topology->source_count, topology->sources};
+                   ? (struct used_blocks){.blocks = has_destination(topology)}
+                   : (struct used_blocks){topology->destination_count, topology->destinations};
+        receive = (struct used_blocks){topology->source_count, topology->sources};
         break;
     default:
         break;

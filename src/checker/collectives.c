@@ -2,7 +2,7 @@
 #include "boot/boot.h"
 #include "checker/channel.h"
 #include "checker/findings.h"
-#include "checker/hold.h"
+#include "checker/forced_wait.h"
 #include "coll/state.h"
 #include "generated/calls.h"
 #include "p2p/explain.h"
@@ -200,9 +200,9 @@ struct vb_comparison *vb_comparison_start(struct vb_site *site, struct vb_comm *
     return comparison;
 }
 
-static bool is_finished(struct vb_hold *hold, VB_UNUSED int64_t waited)
+static bool is_finished(struct vb_forced_wait *wait, VB_UNUSED int64_t waited)
 {
-    return ((const struct vb_comparison *)hold->subject)->is_finished;
+    return ((const struct vb_comparison *)wait->subject)->is_finished;
 }
 
 static void explain(const void *subject, struct vb_report *report)
@@ -218,12 +218,12 @@ static void explain(const void *subject, struct vb_report *report)
 void vb_comparison_hold(struct vb_comparison *comparison)
 {
     if (comparison)
-        vb_hold(&(struct vb_hold){.kind = VB_HOLD_OF_COLLECTIVE,
-                                  .is_needed = comparison->is_barrier,
-                                  .site = comparison->site,
-                                  .is_met = is_finished,
-                                  .subject = comparison,
-                                  .explain = explain});
+        vb_force_wait(&(struct vb_forced_wait){.kind = VB_FORCED_COLLECTIVE,
+                                               .is_needed = comparison->is_barrier,
+                                               .site = comparison->site,
+                                               .is_met = is_finished,
+                                               .subject = comparison,
+                                               .explain = explain});
 }
 
 void vb_comparisons_await(void)

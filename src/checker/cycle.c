@@ -91,7 +91,7 @@ static int node_of_partner(const struct builder *builder, const struct vb_asked_
 static void add_rank(struct builder *builder, int node, enum vb_assumption assumption)
 {
     const struct vb_asked_rank *waiter = &builder->search->ranks[node];
-    if (!waiter->state.is_blocked || (waiter->state.hold && assumption == VB_HOLDS_END))
+    if (!waiter->state.is_blocked || (waiter->state.forced && assumption == VB_FORCED_WAITS_END))
         return;
     if (waiter->state.needs_anyone)
         add_edge(builder, node, special(builder, ANYONE), false);
@@ -247,19 +247,19 @@ static void list_parties(struct vb_finding *finding, const struct path *path, in
 
 void vb_search_report(struct vb_search *search)
 {
-    bool is_real = vb_search_judge(search, VB_HOLDS_END, NULL);
+    bool is_real = vb_search_judge(search, VB_FORCED_WAITS_END, NULL);
     if (!is_real)
         vb_search_judge(search, VB_UNASKED_RUN, NULL);
     struct vb_asked_rank *start = search->ranks;
-    while (!start->is_stuck || !(is_real || start->state.hold))
+    while (!start->is_stuck || !(is_real || start->state.forced))
         start++;
     struct path path = follow(search, start);
     int first = path.loop, held = path.length - 1;
-    while (!is_real && !path.steps[held]->state.hold)
+    while (!is_real && !path.steps[held]->state.forced)
         held--;
     first = (int)vb_min(first, held);
     struct vb_finding finding = {.kind = is_real ? VB_FOUND_DEADLOCK
-                                         : path.steps[held]->state.hold == VB_HOLD_OF_SEND
+                                         : path.steps[held]->state.forced == VB_FORCED_SEND
                                              ? VB_FOUND_NEED_OF_BUFFERING
                                              : VB_FOUND_NEED_OF_NO_BARRIER,
                                  .is_fatal = is_real,
@@ -267,7 +267,7 @@ void vb_search_report(struct vb_search *search)
     list_parties(&finding, &path, first);
     vb_finding_report(&finding);
     for (int at = first; !is_real && at < path.length; at++)
-        if (path.steps[at]->state.hold) {
+        if (path.steps[at]->state.forced) {
             struct vb_bytes message = vb_wire_begin(VB_TOPIC_RELEASE);
             vb_channel_send(vb_peer_get(path.steps[at]->rank), &message);
         }

@@ -28,7 +28,7 @@ bool vb_search_may_ask(int rank);
 enum vb_assumption {
     VB_UNASKED_RUN,
     VB_UNASKED_WAIT,
-    VB_HOLDS_END, // And the unasked run.
+    VB_FORCED_WAITS_END, // And the unasked run.
 };
 
 // Sets each rank's `is_stuck`, and gives whether any is. It passes `want` the unasked ranks that

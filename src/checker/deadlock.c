@@ -16,14 +16,15 @@
 #define TIME_TO_ANSWER (10 * VB_SECOND)
 #define SMALLEST_WAVE 8
 
-// The thread that answers is only one of those that wait. All look at their waits within this time.
-#define TIME_FOR_THREADS (1100 * VB_MILLISECOND)
+// Threads, of which only one answers, and ranks that ask for a lock over and over get this long to
+// see that their waits are over.
+#define TIME_TO_NOTICE (1100 * VB_MILLISECOND)
 
 static void look(struct vb_timer *timer);
 
 static struct vb_timer next_look = {.expired = look};
 static struct vb_search search;
-static enum phase { IDLE, EXPLORING, FLUSHING, PAUSING, CONFIRMING } phase;
+static enum search_phase { IDLE, EXPLORING, FLUSHING, PAUSING, CONFIRMING } phase;
 static uint64_t question; // The number of the latest round.
 static int unanswered;
 static int64_t asked_at;
@@ -79,7 +80,7 @@ static void want(int rank)
             wave.ranks[wave.count++] = wave.next_of_any;
 }
 
-static void ask_stuck(enum phase next)
+static void ask_stuck(enum search_phase next)
 {
     phase = next;
     question++;
@@ -104,16 +105,40 @@ static void explore(void)
         add_rank(wave.ranks[at]);
 }
 
+static bool some_stuck_rank(bool (*is_so)(const struct vb_wait_state *state))
+{
+    for (int at = 0; at < search.count; at++)
+        if (search.ranks[at].is_stuck && is_so(&search.ranks[at].state))
+            return true;
+    return false;
+}
+
+static bool wants_lock(const struct vb_wait_state *state)
+{
+    return state->kind == VB_WAITS_FOR_LOCK;
+}
+
+static bool is_slow_to_notice(const struct vb_wait_state *state)
+{
+    return state->has_threads || (wants_lock(state) && state->accesses);
+}
+
+static bool has_changed(const struct vb_wait_state *old, const struct vb_wait_state *new)
+{
+    if (!new->is_blocked || new->identity != old->identity)
+        return true;
+    return phase == CONFIRMING &&
+           (new->packets != old->packets ||
+            (new->accesses != old->accesses && !some_stuck_rank(wants_lock)));
+}
+
 static void end_round(void)
 {
-    bool has_threads = false;
-    for (int at = 0; at < search.count; at++)
-        has_threads |= search.ranks[at].is_stuck && search.ranks[at].state.has_threads;
     if (phase == EXPLORING) {
         explore();
-    } else if (phase == FLUSHING && has_threads) {
+    } else if (phase == FLUSHING && some_stuck_rank(is_slow_to_notice)) {
         phase = PAUSING;
-        vb_timer_set(&next_look, TIME_FOR_THREADS);
+        vb_timer_set(&next_look, TIME_TO_NOTICE);
     } else if (phase == FLUSHING) {
         ask_stuck(CONFIRMING);
     } else {
@@ -131,8 +156,7 @@ static void hear_answer(struct vb_peer *from, struct vb_reader *message)
         search.ranks[index - 1].has_answered)
         return;
     struct vb_asked_rank *rank = &search.ranks[index - 1];
-    if (phase != EXPLORING && (!state.is_blocked || state.identity != rank->state.identity ||
-                               (phase == CONFIRMING && state.activity != rank->state.activity)))
+    if (phase != EXPLORING && has_changed(&rank->state, &state))
         return end_search();
     rank->has_answered = true;
     rank->state = state;

@@ -15,7 +15,7 @@
 #define TIME_FOR_GRANT (5 * VB_SECOND)
 #define EXIT_CODE 1
 
-struct claim {
+struct report_claim {
     struct vb_key key;
     bool is_printed;
     struct vb_peer *claimants[VB_CHECKER_FANOUT + 1]; // In order; NULL stands for this rank.
@@ -51,7 +51,7 @@ void vb_checker_print(struct vb_bytes *text)
     vb_bytes_free(text);
 }
 
-static void tell(struct vb_peer *peer, enum vb_topic topic, const struct claim *claim)
+static void tell(struct vb_peer *peer, enum vb_topic topic, const struct report_claim *claim)
 {
     struct vb_bytes message = vb_wire_begin(topic);
     vb_wire_put(&message, (int64_t)claim->key.high);
@@ -66,7 +66,7 @@ static bool has_tree(void)
            !vb_peers.failures;
 }
 
-static void spread_printed(struct claim *claim, const struct vb_peer *from)
+static void spread_printed(struct report_claim *claim, const struct vb_peer *from)
 {
     if (claim->is_printed)
         return;
@@ -82,7 +82,7 @@ static void spread_printed(struct claim *claim, const struct vb_peer *from)
         tell(vb_checker_parent(), VB_TOPIC_PRINTED, claim);
 }
 
-static void print(struct claim *claim)
+static void print(struct report_claim *claim)
 {
     static bool has_failed;
     struct vb_bytes text = {0};
@@ -98,10 +98,10 @@ static void print(struct claim *claim)
 
 static void print_ungranted(struct vb_timer *timer)
 {
-    print(VB_CONTAINER(timer, struct claim, timer));
+    print(VB_CONTAINER(timer, struct report_claim, timer));
 }
 
-static void grant(struct claim *claim)
+static void grant(struct report_claim *claim)
 {
     if (claim->is_printed || !claim->claimant_count)
         return;
@@ -111,7 +111,7 @@ static void grant(struct claim *claim)
         print(claim);
 }
 
-static void add_claimant(struct claim *claim, struct vb_peer *claimant)
+static void add_claimant(struct report_claim *claim, struct vb_peer *claimant)
 {
     claim->claimants[claim->claimant_count++] = claimant;
     if (claim->claimant_count == 1 && vb_boot.rank)
@@ -120,18 +120,18 @@ static void add_claimant(struct claim *claim, struct vb_peer *claimant)
         grant(claim);
 }
 
-static struct claim *claim_for(struct vb_key key)
+static struct report_claim *claim_for(struct vb_key key)
 {
-    struct claim *claim = vb_map_get(&claims, key);
+    struct report_claim *claim = vb_map_get(&claims, key);
     if (!claim) {
-        vb_map_put(&claims, key, claim = VB_NEW(struct claim));
+        vb_map_put(&claims, key, claim = VB_NEW(struct report_claim));
         claim->key = key;
         claim->timer.expired = print_ungranted;
     }
     return claim;
 }
 
-static struct claim *claim_in(struct vb_reader *message)
+static struct report_claim *claim_in(struct vb_reader *message)
 {
     struct vb_key key = {.high = (uint64_t)vb_wire_get(message)};
     key.low = (uint64_t)vb_wire_get(message);
@@ -140,7 +140,7 @@ static struct claim *claim_in(struct vb_reader *message)
 
 static void hear_claim(struct vb_peer *from, struct vb_reader *message)
 {
-    struct claim *claim = claim_in(message);
+    struct report_claim *claim = claim_in(message);
     if (claim->is_printed || claim->claimant_count > VB_CHECKER_FANOUT)
         tell(from, VB_TOPIC_PRINTED, claim);
     else
@@ -194,7 +194,7 @@ static void compose(struct vb_bytes *text, const struct vb_finding *finding)
     vb_bytes_print(text, "    %s\n", finding->advice ?: entry->advice);
 }
 
-static void claim_finding(struct claim *claim, const struct vb_finding *finding)
+static void claim_finding(struct report_claim *claim, const struct vb_finding *finding)
 {
     compose(&claim->text, finding);
     claim->is_error = !vb_catalogue[finding->kind].is_warning;

@@ -1,7 +1,7 @@
 #include "checker/messages.h"
 #include "boot/boot.h"
 #include "checker/findings.h"
-#include "checker/hold.h"
+#include "checker/forced_wait.h"
 #include "dt/signature.h"
 #include "generated/calls.h"
 #include "p2p/explain.h"
@@ -299,13 +299,13 @@ struct held_send {
     bool has_woken;
 };
 
-static bool is_answered(struct vb_hold *hold, int64_t waited)
+static bool is_answered(struct vb_forced_wait *wait, int64_t waited)
 {
-    struct held_send *send = hold->subject;
+    struct held_send *send = wait->subject;
     if (!send->operation->unanswered_send || send->operation->messages[VB_OUTGOING].comm->revoked)
         return true;
     if (waited >= TIME_TO_WAKE && !send->has_woken)
-        vb_packet_send(hold->peer, PACKET_WAKE, NULL, 0, NULL, 0, send->has_woken = true);
+        vb_packet_send(wait->peer, PACKET_WAKE, NULL, 0, NULL, 0, send->has_woken = true);
     return false;
 }
 
@@ -320,12 +320,12 @@ void vb_messages_hold(struct vb_checked_operation *operation)
     const struct vb_checked_message *message = &operation->messages[VB_OUTGOING];
     if (operation->unanswered_send && !message->comm->revoked &&
         vb_call_sends_standard(operation->site->function))
-        vb_hold(&(struct vb_hold){.kind = VB_HOLD_OF_SEND,
-                                  .site = operation->site,
-                                  .is_met = is_answered,
-                                  .subject = &(struct held_send){operation, false},
-                                  .explain = explain_send,
-                                  .peer = vb_comm_peer(message->comm, message->rank)});
+        vb_force_wait(&(struct vb_forced_wait){.kind = VB_FORCED_SEND,
+                                               .site = operation->site,
+                                               .is_met = is_answered,
+                                               .subject = &(struct held_send){operation, false},
+                                               .explain = explain_send,
+                                               .peer = vb_comm_peer(message->comm, message->rank)});
 }
 
 void vb_messages_free(struct vb_checked_operation *operation)

@@ -6,8 +6,8 @@
 #include "p2p/p2p.h"
 
 // Requests pair up in the order in which they are made, at the receiver.
-struct side {
-    struct side *next,
+struct partitioned_side {
+    struct partitioned_side *next,
         *last; // With the same envelope and direction; only the first knows the last.
     bool is_send;
     int id;
@@ -15,13 +15,13 @@ struct side {
     struct vb_signature signature;
 };
 
-static void pair_up(struct vb_envelope envelope, struct side new)
+static void pair_up(struct vb_envelope envelope, struct partitioned_side new)
 {
     static struct vb_map waiting;
     struct vb_key key = vb_envelope_key(&envelope);
-    struct side *first = vb_map_get(&waiting, key);
+    struct partitioned_side *first = vb_map_get(&waiting, key);
     if (!first || first->is_send == new.is_send) {
-        struct side *copy = vb_duplicate(&new, sizeof new);
+        struct partitioned_side *copy = vb_duplicate(&new, sizeof new);
         if (first)
             first->last->next = copy;
         else
@@ -29,7 +29,8 @@ static void pair_up(struct vb_envelope envelope, struct side new)
         first->last = copy;
         return;
     }
-    const struct side *send = new.is_send ? &new : first, *receive = new.is_send ? first : &new;
+    const struct partitioned_side *send = new.is_send ? &new : first,
+                                  *receive = new.is_send ? first : &new;
     enum vb_likeness likeness = vb_signatures_compare(&send->signature, &receive->signature);
     if (likeness != VB_SAME_TYPES)
         vb_found(vb_finding_of_likeness(likeness),
@@ -54,10 +55,10 @@ static void hear_send(struct vb_peer *from, struct vb_reader *message)
 {
     struct announcement send;
     if (vb_channel_get(message, &send, sizeof send))
-        pair_up(send.envelope, (struct side){.is_send = true,
-                                             .id = from->id,
-                                             .site = vb_site_get(message),
-                                             .signature = send.signature});
+        pair_up(send.envelope, (struct partitioned_side){.is_send = true,
+                                                         .id = from->id,
+                                                         .site = vb_site_get(message),
+                                                         .signature = send.signature});
 }
 
 void vb_partitions_listen(void)
@@ -76,9 +77,9 @@ void vb_partitions_compare(struct vb_checked_call *call)
     struct vb_signature signature =
         vb_signature_of(buffer->count * call->details.partitions, buffer->type);
     if (!vb_call_sends(call->facts.function))
-        return pair_up(
-            vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag),
-            (struct side){.id = vb_boot.rank, .site = call->site, .signature = signature});
+        return pair_up(vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag),
+                       (struct partitioned_side){
+                           .id = vb_boot.rank, .site = call->site, .signature = signature});
     struct announcement send = {vb_envelope_from(comm, VB_CHANNEL_USER, comm->rank, tag),
                                 signature};
     struct vb_bytes message = vb_wire_begin(VB_TOPIC_PARTITIONS);

@@ -12,7 +12,7 @@ struct vb_site {
 
     // Only of this process's own.
     uintptr_t address;
-    int lost_patience; // See checker/hold.h.
+    int lost_patience; // See checker/forced_wait.h.
 };
 
 // That of the call which this thread is in.

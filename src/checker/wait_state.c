@@ -6,6 +6,7 @@
 #include "checker/operation.h"
 #include "coll/queues.h"
 #include "generated/calls.h"
+#include "osc/am.h"
 #include "p2p/explain.h"
 #include "p2p/notes.h"
 #include "util/clock.h"
@@ -21,7 +22,7 @@ struct waiting_threads {
 };
 
 // A question that waits for its pings to come back, and then for a thread of the program.
-struct flush {
+struct flushed_question {
     struct vb_peer *asker;
     uint64_t question, number;
     int pings;
@@ -81,23 +82,26 @@ static bool needs_any_rank(const struct vb_report *report)
 static struct vb_wait_state judge(struct waiting_threads *threads)
 {
     struct vb_report *report = &threads->report;
-    const struct vb_hold *hold = vb_current_hold();
-    int64_t collectives = hold && hold->kind == VB_HOLD_OF_COLLECTIVE ? -1 : 0;
-    if (!threads->count || (threads->joins && !hold) || vb_peers.failures ||
-        (hold && hold->is_released) || has_work_of_its_own(&collectives))
+    const struct vb_forced_wait *forced = vb_current_forced_wait();
+    int64_t collectives = forced && forced->kind == VB_FORCED_COLLECTIVE ? -1 : 0;
+    if (!threads->count || (threads->joins && !forced) || vb_peers.failures ||
+        (forced && forced->is_released) || has_work_of_its_own(&collectives))
         return (struct vb_wait_state){0};
     vb_explain_waits(report);
     struct vb_wait_state state = {
         .identity = vb_hash_bytes(vb_bytes_front(&report->items), vb_bytes_size(&report->items)) +
                     (uint64_t)threads->latest_start * 31 + vb_checked_calls,
-        .activity = vb_packets_seen,
         .context = report->context,
         .kind = report->kind,
-        .hold = hold && !hold->is_needed ? hold->kind : VB_NO_HOLD,
+        .forced = forced && !forced->is_needed ? forced->kind : VB_NOT_FORCED,
         .needs_anyone =
             report->is_guess || report->kind == VB_WAITS_OTHERWISE || threads->count > 1,
         .relays = collectives > 0,
         .has_threads = threads->count > 1};
+    for (int kind = 0; kind <= UINT8_MAX; kind++)
+        *(kind == VB_PACKET_OSC_REQUEST || kind == VB_PACKET_OSC_REPLY ? &state.accesses
+                                                                       : &state.packets) +=
+            kind == VB_PACKET_CHECKER ? 0 : vb_packets_seen[kind];
     state.is_blocked =
         !report->is_moving && !report->awaited &&
         !((state.needs_anyone || state.relays || needs_any_rank(report)) && knows_other_jobs()) &&
@@ -109,8 +113,8 @@ static struct vb_wait_state judge(struct waiting_threads *threads)
 
 static const struct vb_site *awaited_request(const struct vb_checked_call *call)
 {
-    if (vb_current_hold())
-        return vb_current_hold()->site;
+    if (vb_current_forced_wait())
+        return vb_current_forced_wait()->site;
     for (int at = 0; at < call->given_count; at++)
         if (call->given[at] && call->given[at]->request && call->handles.requests &&
             call->handles.requests[at] != MPI_REQUEST_NULL &&
@@ -159,14 +163,14 @@ static void answer(struct vb_peer *asker, uint64_t question)
 
 static void answer_as_caller(struct vb_deferred_call *deferred)
 {
-    struct flush *flush = VB_CONTAINER(deferred, struct flush, deferred);
+    struct flushed_question *flush = VB_CONTAINER(deferred, struct flushed_question, deferred);
     vb_endpoint_set own = vb_lock_all();
     answer(flush->asker, flush->question);
     free(flush);
     vb_unlock_but(own);
 }
 
-static void count_ping(struct flush *flush)
+static void count_ping(struct flushed_question *flush)
 {
     if (--flush->pings)
         return;
@@ -185,8 +189,8 @@ static void send_number(struct vb_peer *peer, enum vb_topic topic, uint64_t numb
 static void begin_flush(struct vb_peer *asker, uint64_t question)
 {
     static uint64_t numbers;
-    struct flush *flush = VB_NEW(struct flush);
-    *flush = (struct flush){asker, question, ++numbers, 1, {.run = answer_as_caller}};
+    struct flushed_question *flush = VB_NEW(struct flushed_question);
+    *flush = (struct flushed_question){asker, question, ++numbers, 1, {.run = answer_as_caller}};
     vb_map_put(&flushes, vb_key(flush->number), flush);
     VB_EACH_ENDPOINT (endpoint)
         VB_EACH_PEER_ON (peer, endpoint->index)
@@ -216,14 +220,14 @@ static void hear_ping(struct vb_peer *from, struct vb_reader *message)
 
 static void hear_pong(VB_UNUSED struct vb_peer *from, struct vb_reader *message)
 {
-    struct flush *flush = vb_map_get(&flushes, vb_key((uint64_t)vb_wire_get(message)));
+    struct flushed_question *flush = vb_map_get(&flushes, vb_key((uint64_t)vb_wire_get(message)));
     if (flush)
         count_ping(flush);
 }
 
 static void hear_release(VB_UNUSED struct vb_peer *from, VB_UNUSED struct vb_reader *message)
 {
-    vb_holds_release();
+    vb_forced_waits_release();
 }
 
 void vb_wait_state_listen(void)

@@ -2,17 +2,17 @@
 #pragma once
 
 #include "boot/report.h"
-#include "checker/hold.h"
+#include "checker/forced_wait.h"
 
 // The fixed part of an answer. The site, the text and the items of boot/report.h follow if it is
 // blocked.
 struct vb_wait_state {
     uint64_t question;
-    uint64_t identity; // The same while it stays in one wait for the same ranks.
-    uint64_t activity; // Changes with each packet that it gets.
+    uint64_t identity;          // The same while it stays in one wait for the same ranks.
+    uint64_t packets, accesses; // How many it has got: the second are of one-sided communication.
     uint64_t context;
     uint8_t kind;      // enum vb_wait_kind
-    uint8_t hold;      // enum vb_hold_kind, if the wait can be let go.
+    uint8_t forced;    // enum vb_forced_kind, if the wait can be let go.
     bool is_blocked;   // Only another rank can end its wait.
     bool needs_anyone; // It cannot tell which.
     bool relays;       // It has a collective under way, whose messages need no call of its own.

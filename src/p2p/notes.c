@@ -16,7 +16,7 @@ struct note_sender {
     struct kept_note *coming; // That of the message whose fragments are arriving, or NULL.
 };
 
-_Atomic uint64_t vb_packets_seen;
+_Atomic uint64_t vb_packets_seen[UINT8_MAX + 1];
 
 static vb_note_handler *handler;
 static struct vb_list all_notes = VB_LIST_INIT(all_notes);
@@ -92,8 +92,7 @@ static void dequeued(const struct vb_unexpected *message)
 
 static void arrive(struct vb_peer *from, uint8_t kind, const void *packet, size_t size)
 {
-    if (kind != VB_PACKET_CHECKER)
-        atomic_fetch_add_explicit(&vb_packets_seen, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&vb_packets_seen[kind], 1, memory_order_relaxed);
     if (kind == VB_PACKET_EAGER || kind == VB_PACKET_SYNCHRONOUS || kind == VB_PACKET_RTS ||
         kind == VB_PACKET_LEADING_RTS || kind == VB_PACKET_FRAGMENT ||
         kind == VB_PACKET_BARE_FRAGMENT)

@@ -29,8 +29,8 @@ void vb_notes_listen(vb_note_handler *handler, size_t least_size);
 // With all locks, before a second thread can take packets. A note that comes earlier does it too.
 void vb_notes_start(void);
 
-// How many packets have come since then, other than of the kind VB_PACKET_CHECKER.
-VB_EXTERN _Atomic uint64_t vb_packets_seen;
+// How many packets of each kind have come since then.
+VB_EXTERN _Atomic uint64_t vb_packets_seen[UINT8_MAX + 1];
 
 // `peer` is the sibling that will carry the message. In all, at most VB_PACKET_SMALL bytes.
 void vb_note_send(struct vb_peer *peer, const struct vb_note *note, size_t size, const char *text,

@@ -7,13 +7,13 @@
 #include "p2p/awaited.h"
 #include "util/list.h"
 
-enum vb_hold_kind { VB_NO_HOLD, VB_HOLD_OF_SEND, VB_HOLD_OF_COLLECTIVE, VB_HOLD_KINDS };
+enum vb_forced_kind { VB_NOT_FORCED, VB_FORCED_SEND, VB_FORCED_COLLECTIVE };
 
-struct vb_hold {
-    enum vb_hold_kind kind;
+struct vb_forced_wait {
+    enum vb_forced_kind kind;
     bool is_needed;       // The call would wait so anyway. It is then never let go.
     struct vb_site *site; // Of the call that began the operation.
-    bool (*is_met)(struct vb_hold *hold, int64_t waited);
+    bool (*is_met)(struct vb_forced_wait *wait, int64_t waited);
     void *subject;
     vb_explainer *explain; // It gets `subject`.
     struct vb_peer *peer;  // As in a waiter, or NULL.
@@ -24,10 +24,10 @@ struct vb_hold {
 
 // A partner may wait for us by means that are not MPI's, so patience has a limit. Each wait that
 // runs into it halves it for that site.
-void vb_hold(struct vb_hold *hold);
+void vb_force_wait(struct vb_forced_wait *wait);
 
 // One of those of all threads, and one that can be let go if there is such; or NULL.
-const struct vb_hold *vb_current_hold(void);
+const struct vb_forced_wait *vb_current_forced_wait(void);
 
 // Lets go of them all, and holds no more at their sites.
-void vb_holds_release(void);
+void vb_forced_waits_release(void);

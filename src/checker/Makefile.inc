@@ -1,5 +1,7 @@
 libcore_a_SOURCES += \
+	src/checker/access_set.c src/checker/access_set.h \
 	src/checker/allocations.c src/checker/allocations.h \
+	src/checker/assertions.c src/checker/assertions.h \
 	src/checker/buffers.c src/checker/buffers.h \
 	src/checker/call.c src/checker/call.h \
 	src/checker/catalogue.c src/checker/catalogue.h \
@@ -21,8 +23,14 @@ libcore_a_SOURCES += \
 	src/checker/operation.h \
 	src/checker/partitions.c src/checker/partitions.h \
 	src/checker/requests.c src/checker/requests.h \
+	src/checker/sampling.c src/checker/sampling.h \
 	src/checker/sites.c src/checker/sites.h \
 	src/checker/static_variables.c src/checker/static_variables.h \
 	src/checker/summary.c src/checker/summary.h \
 	src/checker/wait_state.c src/checker/wait_state.h \
+	src/checker/window_log.c src/checker/window_log.h \
+	src/checker/window_memory.c src/checker/window_memory.h \
+	src/checker/window_origin.c src/checker/window_origin.h \
+	src/checker/window_state.c src/checker/window_state.h \
+	src/checker/window_target.c src/checker/window_target.h \
 	src/checker/windows.c src/checker/windows.h

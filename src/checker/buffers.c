@@ -235,7 +235,7 @@ void vb_buffer_use_guard(struct vb_buffer_use *use)
     vb_memory_watch_begin(&use->watch, (const void *)watched.start,
                           is_portable(use->blocks[0].type) ? watched.end - watched.start : 1);
     use->is_guarded = true;
-    if (!use->is_written)
+    if (!use->is_written || use->is_filled)
         use->checksum = vb_buffer_checksum(use->blocks, use->block_count);
 }
 
@@ -248,7 +248,7 @@ static void verify(const struct vb_buffer_use *use, const struct vb_site *comple
                              vb_party(vb_boot.rank, completion,
                                       "completes that, after the buffer was freed (%s)",
                                       vb_site_name(freed_at).text)});
-    } else if (!use->is_written &&
+    } else if ((!use->is_written || use->is_filled) &&
                use->checksum != vb_buffer_checksum(use->blocks, use->block_count)) {
         vb_found(use->is_origin ? VB_FOUND_TOUCHED_ORIGIN : VB_FOUND_CHANGED_BUFFER,
                  .parties = {party_of(use, ""),

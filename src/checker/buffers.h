@@ -13,6 +13,7 @@ struct vb_buffer_use {
     const char *name; // Of the parameter.
     bool is_written;
     bool is_origin; // Of a one-sided access, which has findings of its own kind.
+    bool is_filled; // MPI has written all that it will, by the time it is guarded.
 
     struct vb_interval span;
     uint64_t shape; // A hash of the layout, whatever its address.
@@ -35,7 +36,8 @@ struct vb_buffer_use *vb_buffer_use_of(const struct vb_site *site,
 void vb_buffer_use_check(struct vb_buffer_use *use);
 void vb_buffer_use_begin(struct vb_buffer_use *use);
 
-// For one that stays in use after its call: it must not be freed, nor change if it is only read.
+// For one that stays in use after its call: it must not be freed, nor change if it is only read
+// or is filled.
 void vb_buffer_use_guard(struct vb_buffer_use *use);
 
 // `completion` is the call from which the program learns of that, or NULL if it never will.

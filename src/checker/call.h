@@ -24,7 +24,9 @@ struct vb_checked_call {
     struct vb_checked_operation *own;    // The one that it makes, or NULL.
     struct vb_checked_operation **given; // By index among its requests; NULL where there is none.
     int given_count, given_room;
-    void *probed; // checker/messages.c's.
+    void *probed;                     // checker/messages.c's.
+    struct vb_checked_window *window; // checker/windows.c's, if it is on one.
+    struct vb_pending_access *access; // checker/window_origin.c's, or NULL.
 };
 
 struct vb_checked_call *vb_checked_call_open(const struct vb_observation *facts,

@@ -38,9 +38,14 @@ const struct vb_catalogue_entry vb_catalogue[VB_FINDING_KINDS] = {
                                      .advice = "A collective may wait until all members have "
                                                "called it. Put it at the same point among the "
                                                "other calls on all ranks."},
-    [VB_FOUND_CONFLICT] = {.title = "one-sided accesses conflict",
-                           .advice = "Separate them by a flush or a new epoch, or make both "
-                                     "accumulates with the same operation and datatype."},
+    [VB_FOUND_CONFLICT] =
+        {.title = "one-sided accesses conflict",
+         .advice = "Put them in separate epochs, or make both accumulates with the same datatype."},
+    [VB_FOUND_MIXED_OPERATIONS] =
+        {.is_warning = true,
+         .title = "concurrent accumulates mix operations",
+         .advice = "They are atomic here, but the hint accumulate_ops lets other libraries assume "
+                   "one operation, and by default MPI_NO_OP beside it."},
     [VB_FOUND_TOUCHED_ORIGIN] = {.title = "origin buffer touched before completion",
                                  .advice = "Complete the access first, by a flush or the end of "
                                            "its epoch."},

@@ -34,8 +34,8 @@ static void enter(struct vb_observation *facts, const struct vb_handles *handles
 {
     struct vb_checked_call *call = vb_checked_call_open(facts, handles);
     vb_objects_enter(call);
-    vb_requests_enter(call);
     vb_windows_enter(call);
+    vb_requests_enter(call);
 }
 
 // Sessions have no moment at which all ranks meet.

@@ -7,7 +7,7 @@ enum { SCALES = 3, COUNTS = 1 << 14, MOST_GRANULES = 64 };
 
 static struct vb_intervals watches;
 static _Atomic uintptr_t holder; // Of the lock.
-static _Atomic uint64_t begun_count;
+static _Atomic uint64_t begun_count, freed_count;
 static _Atomic pid_t process;
 
 // Every free() reads these, so that few take the lock: how many watches there are, and how many
@@ -80,6 +80,11 @@ void vb_memory_watch_end(struct vb_memory_watch *watch)
     unlock();
 }
 
+uint64_t vb_memory_watches_freed(void)
+{
+    return freed_count;
+}
+
 bool vb_memory_watches_exist(void)
 {
     return watch_count;
@@ -118,6 +123,7 @@ void vb_memory_note_freed(uintptr_t earliest, uintptr_t start, uintptr_t end, ui
         turn(watch, false);
         watch->freed_at = site;
         watch->is_freed = true;
+        freed_count++;
     }
     unlock();
 }

@@ -19,6 +19,9 @@ void vb_memory_watch_begin(struct vb_memory_watch *watch, const void *start, siz
 // It keeps what was noted. The watch may have ended already, or be zeroed.
 void vb_memory_watch_end(struct vb_memory_watch *watch);
 
+// How many have been told of a freeing so far.
+uint64_t vb_memory_watches_freed(void);
+
 // The rest is for those who see memory being freed.
 
 void vb_memory_watches_start(void);

@@ -29,5 +29,5 @@ struct vb_checked_operation {
     struct vb_buffer_argument partition; // The first, of a partitioned send.
     struct vb_buffer_use *ready_partitions;
     struct vb_comparison *comparison; // checker/collectives.c's, or NULL.
-    void *access;                     // checker/windows.c's, or NULL.
+    struct vb_pending_access *access; // checker/window_origin.c's, or NULL.
 };

@@ -5,7 +5,7 @@
 #include "checker/findings.h"
 #include "checker/messages.h"
 #include "checker/partitions.h"
-#include "checker/windows.h"
+#include "checker/window_origin.h"
 #include "core/request.h"
 #include "generated/calls.h"
 #include "p2p/progress.h"
@@ -89,7 +89,7 @@ static void free_buffers(struct vb_checked_operation *operation, const struct vb
     vb_buffer_uses_free(operation->ready_partitions);
     operation->ready_partitions = NULL;
     if (operation->access)
-        vb_windows_end_request(operation, completion);
+        vb_access_end_request(operation, completion);
 }
 
 static void make_operation(struct vb_checked_call *call)

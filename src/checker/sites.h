@@ -13,6 +13,7 @@ struct vb_site {
     // Only of this process's own.
     uintptr_t address;
     int lost_patience; // See checker/forced_wait.h.
+    int64_t samples;   // See checker/sampling.h.
 };
 
 // That of the call which this thread is in.

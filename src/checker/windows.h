@@ -1,16 +1,11 @@
-// One-sided communication.
+// One-sided communication: passes each call to the checks that concern it.
 #pragma once
 
-#include "checker/operation.h"
+#include "checker/call.h"
 
 void vb_windows_listen(void);
 
-// Around every call. The first comes after vb_requests_enter(), and the second after
-// vb_requests_leave().
+// Around every call. The first comes before vb_requests_enter(), since it may wait; the second
+// after vb_requests_leave().
 void vb_windows_enter(struct vb_checked_call *call);
 void vb_windows_leave(struct vb_checked_call *call);
-
-// For an operation with an `access`, which this clears. `completion` is NULL if the request was
-// only freed.
-void vb_windows_end_request(struct vb_checked_operation *operation,
-                            const struct vb_site *completion);

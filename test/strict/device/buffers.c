@@ -1,14 +1,33 @@
 // The device's only accesses to the program's memory. They use no memcpy, which sanitizers would
-// see and take for a race: real DMA is invisible to them too.
+// see and take for a race: real DMA is invisible to them too. So it is to memcheck, whose view of
+// which bytes are set they leave as it was.
 #include "strict.h"
 #include <inttypes.h>
+#include <valgrind/memcheck.h>
 
 #define POISON 0xdb
 
 typedef volatile unsigned char byte;
 typedef volatile uint64_t word __attribute__((aligned(1), may_alias));
 
-void copy_last_to_first(void *to, const void *from, size_t size)
+// NULL unless memcheck has one.
+static char *save_view(const void *start, size_t size)
+{
+    char *view = RUNNING_ON_VALGRIND ? allocate(size + 1) : NULL;
+    if (view && VALGRIND_GET_VBITS(start, view, size) == 1)
+        return view;
+    free(view);
+    return NULL;
+}
+
+static void restore_view(const void *start, size_t size, char *view)
+{
+    if (view)
+        (void)VALGRIND_SET_VBITS(start, view, size);
+    free(view);
+}
+
+static void copy_backwards(void *to, const void *from, size_t size)
 {
     byte *target = (byte *)to + size;
     const byte *source = (const byte *)from + size;
@@ -18,6 +37,13 @@ void copy_last_to_first(void *to, const void *from, size_t size)
         *(word *)(target -= 8) = *(const word *)(source -= 8);
     for (; size > 0; size--)
         *--target = *--source;
+}
+
+void copy_last_to_first(void *to, const void *from, size_t size)
+{
+    char *view = save_view(to, size);
+    copy_backwards(to, from, size);
+    restore_view(to, size, view);
 }
 
 static void *bytes_of(const struct buffers *buffers, int index)
@@ -83,11 +109,15 @@ void buffers_scatter(const struct buffers *buffers, const void *from, uint64_t s
 void buffers_poison(const struct buffers *buffers, uint64_t most)
 {
     for (int index = 0; index < buffers->count; index++) {
-        byte *at = bytes_of(buffers, index), *end = at + part_in(buffers, index, most);
+        char *start = bytes_of(buffers, index);
+        uint64_t size = part_in(buffers, index, most);
+        char *view = save_view(start, size);
+        byte *at = (byte *)start, *end = at + size;
         for (; end - at >= 8; at += 8)
             *(word *)at = POISON * 0x0101010101010101u;
         while (at < end)
             *at++ = POISON;
+        restore_view(start, size, view);
     }
 }
 
@@ -101,5 +131,6 @@ uint64_t buffers_checksum(const struct buffers *buffers)
         while (at < end)
             sum = (sum ^ *at++) * 0x100000001b3;
     }
+    (void)VALGRIND_MAKE_MEM_DEFINED(&sum, sizeof sum);
     return sum;
 }

@@ -18,6 +18,7 @@ VB_SETTING(patience, "PMIX_TIMEOUT", VB_DURATION, .min = VB_MILLISECOND,
 #ifdef HAVE_PMIX
 
 #include "util/memory.h"
+#include "util/tsan.h"
 #include "util/watch.h"
 #include <dlfcn.h>
 #include <pmix.h>
@@ -202,6 +203,7 @@ static void pass_on(pmix_status_t status, pmix_value_t *value, void *asked)
     request->address = vb_format("%s", is_text ? value->data.string : "");
     request->status = status;
     request->next_answered = answered;
+    vb_tsan_release(request);
     while (!atomic_compare_exchange_weak(&answered, &request->next_answered, request))
         continue;
     eventfd_write(answer_watch.fd, 1);
@@ -292,6 +294,7 @@ static void take_answers(struct vb_watch *watch)
     eventfd_read(watch->fd, &(eventfd_t){0});
     for (struct pmix_request *next, *request = atomic_exchange(&answered, NULL); request;
          request = next) {
+        vb_tsan_acquire(request);
         next = request->next_answered;
         take_answer(request);
     }

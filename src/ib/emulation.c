@@ -1,5 +1,6 @@
 #include "ib/emulation.h"
 #include "ib/cache.h"
+#include "util/tsan.h"
 
 #define FETCHES_MAX 32 // That wait for their responses.
 
@@ -131,8 +132,10 @@ bool vb_ib_emulation_take_request(struct vb_ib_datagram_end *end, const void *by
     served++;
     if (request->kind == VB_IB_WRITE) {
         void *to = (void *)(uintptr_t)request->address;
+        vb_tsan_look_away(); // As from an adapter's write, which a rank may poll for.
         if (vb_ib_emulation_admit(end, request))
             vb_ib_copy(to, request + 1, request->size, to);
+        vb_tsan_look_again();
         atomic_thread_fence(memory_order_seq_cst); // A later read must not pass it.
         return true;
     }

@@ -11,6 +11,7 @@
 #include "p2p/p2p.h"
 #include "util/memory.h"
 #include "util/setting.h"
+#include "util/tsan.h"
 #include "util/wrap.h"
 #include <stdio.h>
 #include <sys/sysinfo.h>
@@ -372,6 +373,15 @@ static void handle_failure(struct vb_peer *peer)
     vb_win_modes_handle_failure(peer);
 }
 
+// A rank may poll its window while a put lands. TSan sees that by no other route.
+static void receive_request_unseen(struct vb_peer *from, uint8_t kind, const void *bytes,
+                                   size_t size)
+{
+    vb_tsan_look_away();
+    vb_am_receive_request(from, kind, bytes, size);
+    vb_tsan_look_again();
+}
+
 int vb_win_create(int flavor, void *base, int64_t size, int64_t disp_unit,
                   const struct vb_info *info, struct vb_comm *comm, struct vb_win **made)
 {
@@ -379,7 +389,9 @@ int vb_win_create(int flavor, void *base, int64_t size, int64_t disp_unit,
     static struct vb_failure_listener listener = {.peer_failed = handle_failure};
     vb_listen_for_failures(&listener);
     vb_explain_windows = vb_win_explain_held;
-    vb_packet_listen(VB_PACKET_OSC_REQUEST, vb_am_receive_request, sizeof(struct vb_am_request));
+    vb_packet_listen(VB_PACKET_OSC_REQUEST,
+                     vb_under_tsan() ? receive_request_unseen : vb_am_receive_request,
+                     sizeof(struct vb_am_request));
     vb_packet_listen(VB_PACKET_OSC_REPLY, vb_am_receive_reply, sizeof(struct vb_am_reply));
     vb_packet_listen(VB_PACKET_OSC_LEASE, vb_handover_receive, sizeof(struct vb_lease_packet));
     vb_packet_listen(VB_PACKET_OSC_MODE, vb_win_mode_receive, sizeof(struct vb_win_mode_packet));

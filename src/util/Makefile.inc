@@ -31,6 +31,7 @@ libcore_a_SOURCES += \
 	src/util/sysfs.c src/util/sysfs.h \
 	src/util/tcp_port.c src/util/tcp_port.h \
 	src/util/thread.c src/util/thread.h \
+	src/util/tsan.h \
 	src/util/wait_graph.c src/util/wait_graph.h \
 	src/util/watch.c src/util/watch.h \
 	src/util/wrap.h

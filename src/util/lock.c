@@ -1,6 +1,7 @@
 #include "util/clock.h"
 #include "util/diagnostic.h"
 #include "util/endpoint_lock.h"
+#include "util/tsan.h"
 #include <linux/membarrier.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -46,10 +47,19 @@ static void back_off(unsigned attempt)
     }
 }
 
+// To TSan the locks are one, since messages by way of another process order threads on different
+// endpoints too.
+static void note_taken(void)
+{
+    vb_tsan_acquire(vb_endpoint_locks);
+}
+
 // Registering takes microseconds while the process has one thread, and milliseconds afterwards.
 static void begin_bias(void)
 {
-    if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0)
+    if (vb_under_tsan()) // The inline ways to lock tell it nothing.
+        vb_slow_flag_set(VB_SLOW_THREADS | VB_SLOW_SHADOWED, true);
+    else if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0)
         atomic_store(&vb_biased_lock.owner, vb_this_thread());
     else
         vb_slow_flag_set(VB_SLOW_THREADS, true);
@@ -109,6 +119,7 @@ VB_NOINLINE static bool take_biased(void)
 
 static void release(vb_endpoint_set set)
 {
+    vb_tsan_release(vb_endpoint_locks);
     VB_EACH_INDEX (index, set)
         vb_endpoint_lock_release(&vb_endpoint_locks[index]);
 }
@@ -207,6 +218,7 @@ void vb_lock_some(vb_endpoint_set set)
         contend(&vb_endpoint_locks[__builtin_ctz(set)]);
         self->held = self->last = set;
     }
+    note_taken();
 }
 
 vb_endpoint_set vb_unlock_threaded(void)
@@ -232,6 +244,7 @@ void vb_borrow_process_lock(void)
     if (!vb_endpoint_lock_try(&vb_endpoint_locks[0]))
         contend(&vb_endpoint_locks[0]);
     self->held |= self->borrowed = VB_PROCESS_LOCK;
+    note_taken();
 }
 
 void vb_return_process_lock(void)
@@ -269,6 +282,7 @@ bool vb_lock_try_all(void)
         return false;
     vb_lock_holder.held = VB_ALL_ENDPOINTS;
     vb_lock_holder.borrowed = 0;
+    note_taken();
     return true;
 }
 
@@ -277,6 +291,7 @@ bool vb_lock_try(int index)
     if (!vb_endpoint_lock_try(&vb_endpoint_locks[index]))
         return false;
     vb_lock_holder.held |= vb_endpoint_bit(index);
+    note_taken();
     return true;
 }
 

@@ -38,6 +38,8 @@ enum vb_slow_flag {
     VB_SLOW_EVENTS = 16,  // A tool listens for events.
     VB_SLOW_DEVICE = 32,  // A buffer may be of another kind: see util/memory_kind.h.
     VB_SLOW_TAGS = 64,    // Some communicator's endpoint depends on the tag.
+    // Memcheck or TSan watches the program: see util/memcheck.h and util/tsan.h.
+    VB_SLOW_SHADOWED = 128,
 };
 
 VB_EXTERN struct vb_biased_lock {

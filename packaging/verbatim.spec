@@ -23,6 +23,7 @@ BuildRequires:  elfutils-devel
 BuildRequires:  hwloc-devel >= 2.1
 BuildRequires:  pmix-devel
 BuildRequires:  rdma-core-devel >= 35
+BuildRequires:  valgrind-devel
 # Fedora and EPEL have the first, and Slurm's own packages the second.
 BuildRequires:  slurm-devel (slurm-pmi-devel or slurm-libpmi)
 Requires:       environment(modules)

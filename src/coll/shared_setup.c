@@ -1,6 +1,7 @@
 // Gives one host's ranks of a communicator their segment.
 #include "coll/state.h"
 #include "p2p/explain.h"
+#include "util/memcheck.h"
 #include "util/setting.h"
 
 // The numbers of VB_SEQUENCE_AUXILIARY.
@@ -87,7 +88,7 @@ void vb_shared_open(struct vb_shared_coll *shared, struct vb_comm *comm, struct 
     while (2 * shared->slots_each * host.size <= SLOTS_IN_ALL)
         shared->slots_each *= 2;
     vb_lock_process();
-    bool in_budget = (int64_t)segments.level < segment_limit;
+    bool in_budget = (int64_t)segments.level < segment_limit && !vb_under_memcheck;
     vb_gauge_raise(&segments, in_budget);
     if (share_segment(shared, host, in_budget)) {
         shared->size = host.size;

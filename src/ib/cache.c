@@ -1,6 +1,7 @@
 #include "ib/cache.h"
 #include "ib/unmap.h"
 #include "util/diagnostic.h"
+#include "util/memcheck.h"
 #include "util/setting.h"
 #include <stdlib.h>
 #include <string.h>
@@ -133,6 +134,8 @@ static void invalidate(uintptr_t start, uintptr_t end)
 static bool settle(void)
 {
     static bool is_refused;
+    if (vb_under_memcheck) // Nothing of the user's is registered.
+        return false;
     // After the last finalize, nobody would stop the thread.
     if (!is_watching && idle_limit > 0 && !is_refused && vb_ib.phase != VB_PHASE_IDLE) {
         is_watching = vb_ib_unmap_start(invalidate);

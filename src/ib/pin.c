@@ -3,6 +3,7 @@
 #include "ib/unmap.h"
 #include "util/diagnostic.h"
 #include "util/event.h"
+#include "util/memcheck.h"
 #include "util/memory.h"
 #include "util/setting.h"
 #include <stdio.h>
@@ -134,7 +135,7 @@ static bool relaxes_ordering(void)
 static struct vb_region *make(const struct vb_region_use *use, bool is_relaxed, int64_t most)
 {
     errno = EFAULT;
-    if (use->memory && !use->memory->can_be_registered)
+    if (vb_under_memcheck || (use->memory && !use->memory->can_be_registered))
         return vb_fail(NULL, "the adapter cannot reach this kind of memory.");
     struct vb_ib_region *region = VB_NEW(struct vb_ib_region);
     *region = (struct vb_ib_region){.base = {.start = use->start, .end = use->end},

@@ -9,6 +9,7 @@
 #include "osc/handover.h"
 #include "osc/mode.h"
 #include "p2p/p2p.h"
+#include "util/memcheck.h"
 #include "util/memory.h"
 #include "util/setting.h"
 #include "util/tsan.h"
@@ -307,7 +308,7 @@ static void choose_routes(const struct win_setup *plan, struct readiness all)
                       : have_atomics && !vb_win_has_sparse_records(win) ? VB_SYNC_BY_NIC
                                                                         : VB_SYNC_BY_AM;
     win->has_failed = vb_win_failed_member(win);
-    bool is_quiet = win->all_mapped && !win->has_failed;
+    bool is_quiet = win->all_mapped && !win->has_failed && !vb_under_memcheck;
     win->until_poll = win->poll_period = is_quiet ? VB_MAPPED_POLL_PERIOD : 1;
 }
 

@@ -1,6 +1,7 @@
 #include "osc/dynamic.h"
 #include "osc/describe.h"
 #include "osc/sync.h"
+#include "util/memcheck.h"
 #include <inttypes.h>
 
 static uint64_t notices;
@@ -128,6 +129,7 @@ static int learn(struct vb_target *target, uint64_t address, struct vb_attachmen
     if (address < reply.attachment.start || address >= reply.attachment.end)
         return error;
     *found = reply.attachment;
+    found->pinned &= !vb_under_memcheck; // As in vb_target_use_descriptor().
     // Another thread may have learnt the same meanwhile, or something newer.
     if (reply.version == target->version &&
         !vb_attachments_overlapping(&target->attached, found->start, found->end)) {

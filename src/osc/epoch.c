@@ -80,6 +80,7 @@ int vb_win_fence(struct vb_win *win, int assertions)
     atomic_store_explicit(&win->accessed, false, memory_order_relaxed);
     if ((error = vb_win_check_idle(win)))
         return error;
+    vb_win_tell_memcheck(win);
     win->epoch = assertions & MPI_MODE_NOSUCCEED ? 0 : VB_EPOCH_FENCE;
     if ((assertions & NO_EPOCH_EITHER_SIDE) == NO_EPOCH_EITHER_SIDE)
         return MPI_SUCCESS;
@@ -165,6 +166,7 @@ int vb_win_post(struct vb_win *win, const struct vb_group *origins, int assertio
         error = vb_win_check_idle(win);
     if (error || (error = open_group(win, &win->posted, origins)))
         return error;
+    vb_win_tell_memcheck(win);
     expect_all(win, &win->posted, VB_TAG_WIN_COMPLETE);
     if (!(assertions & MPI_MODE_NOCHECK))
         signal_all(win, &win->posted, VB_TAG_WIN_POST);
@@ -198,6 +200,7 @@ int vb_win_complete(struct vb_win *win)
                        "there is no epoch to complete. Call MPI_Win_start first.");
     for (int index = 0; index < targets->count; index++)
         vb_target_of(win, targets->partners[index].rank)->epoch = 0;
+    vb_win_tell_memcheck(win);
     int error = vb_win_propagate(win, vb_win_await_all(win, VB_COMPLETE_ORDERED));
     signal_all(win, targets, VB_TAG_WIN_COMPLETE);
     close_group(targets);

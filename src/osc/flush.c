@@ -8,6 +8,7 @@ void vb_win_poll(struct vb_win *win)
     if (--win->until_poll > 0)
         return;
     win->until_poll = win->poll_period;
+    vb_win_tell_memcheck(win);
     vb_progress_or_yield(win->endpoint, NULL);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "osc/target.h"
+#include "util/memcheck.h"
 
 enum vb_completion_level {
     VB_COMPLETE_LOCAL,  // Our buffers are free, and what we fetched has come.
@@ -32,6 +33,13 @@ static inline bool vb_target_has_only_packets(const struct vb_target *target)
 
 int vb_win_flush_all(struct vb_win *win, enum vb_completion_level level);
 int vb_win_flush_general(struct vb_win *win, int rank, enum vb_completion_level level);
+
+// Where our stores are published. A neighbour may then overwrite those of unset bytes, unseen.
+static inline void vb_win_tell_memcheck(const struct vb_win *win)
+{
+    if (vb_unlikely(vb_under_memcheck))
+        vb_memcheck_define(win->segment.base, win->segment.size);
+}
 
 // A program may spin on flushes or on MPI_Win_sync, and the progress thread then never gets in.
 void vb_win_poll(struct vb_win *win);

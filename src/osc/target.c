@@ -1,4 +1,5 @@
 #include "osc/target.h"
+#include "util/memcheck.h"
 #include "util/memory.h"
 #include <stdlib.h>
 
@@ -86,6 +87,7 @@ char *vb_win_mapping(const struct vb_win *win, int rank)
 void vb_target_use_descriptor(struct vb_target *target)
 {
     target->is_described = true;
+    target->descriptor.pinned &= !vb_under_memcheck; // Gets would land in bounce buffers.
     target->shortcut.key = target->descriptor.key;
     if (target->descriptor.pinned && vb_peer_has_rdma(target->peer) && !target->win->unconfirmed)
         target->short_rdma_max = VB_RDMA_TRY_MAX;

@@ -2,6 +2,7 @@
 #include "comm/repair.h"
 #include "p2p/p2p.h"
 #include "p2p/progress.h"
+#include "util/memcheck.h"
 #include "util/memory.h"
 #include "util/pool.h"
 
@@ -37,7 +38,7 @@ struct vb_win *vb_win_new(struct vb_comm *parent, uint64_t context, int flavor)
 
 struct vb_region *vb_win_pin(void *base, int64_t size)
 {
-    if (size == 0 || !vb_transports.rdma || vb_memory_kind_of(base))
+    if (size == 0 || !vb_transports.rdma || vb_memory_kind_of(base) || vb_under_memcheck)
         return NULL;
     struct vb_region *region =
         vb_region_register(base, size,

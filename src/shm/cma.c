@@ -3,6 +3,7 @@
 #include "shm/connection.h"
 #include "shm/datagram.h"
 #include "util/counter.h"
+#include "util/memcheck.h"
 #include "util/setting.h"
 #include <errno.h>
 #include <sys/prctl.h>
@@ -21,6 +22,10 @@ typedef ssize_t copier(pid_t, const struct iovec *, unsigned long, const struct 
 
 void vb_cma_permit(void)
 {
+    if (vb_under_memcheck) { // A peer that cannot read the secret does not attach either.
+        enabled = false;
+        return;
+    }
     vb_own_address.secret_at = (uintptr_t)&vb_own_address.secret;
     // Yama then lets that process's descendants attach. Without Yama this fails, harmlessly.
     if (enabled)

@@ -6,6 +6,7 @@
 #include "transport/counters.h"
 #include "transport/multiplex.h"
 #include "util/counter.h"
+#include "util/memcheck.h"
 #include "util/setting.h"
 
 #define RING_MIN (16 * VB_KIB)
@@ -92,6 +93,30 @@ static bool serves_sibling(VB_UNUSED const struct vb_peer *peer)
     return true;
 }
 
+static void commit(struct vb_peer *peer, vb_wire_kind kind, size_t size, bool urgent)
+{
+    struct vb_shm_connection *connection = peer->shm;
+    uint64_t span = vb_ring_span(size);
+    if (connection->spooling.claimed) {
+        vb_large_refer(connection, size);
+        size = VB_FRAME_SPOOLED;
+        span = VB_CACHE_LINE;
+    }
+    vb_ring_publish(&connection->out, connection->out.at, kind, size, span);
+    vb_shm_alert_reader(connection, connection->out.at.ring, urgent);
+}
+
+// Unset bytes must not stay so: vb_ring_publish() looks at old ones, and the peer reuses slots.
+static void commit_under_memcheck(struct vb_peer *peer, vb_wire_kind kind, size_t size, bool urgent)
+{
+    const struct vb_spool_slot *slot = peer->shm->spooling.claimed;
+    if (slot)
+        vb_memcheck_define(slot, sizeof *slot);
+    else
+        vb_memcheck_define(vb_ring_room(&peer->shm->out), size);
+    commit(peer, kind, size, urgent);
+}
+
 static bool open_shm(vb_packet_handler *receive)
 {
     receiver = receive;
@@ -105,6 +130,8 @@ static bool open_shm(vb_packet_handler *receive)
     for (int index = 0; index < VB_ENDPOINTS; index++)
         vb_polling_open(&vb_pollings[index]);
     vb_cma_permit();
+    if (vb_under_memcheck)
+        vb_shm_transport.commit = commit_under_memcheck;
     return vb_datagram_open(receive_datagram, ring_capacity);
 }
 
@@ -368,19 +395,6 @@ static void arm_endpoint(int index, enum vb_wake wake)
 static void arm(enum vb_wake wake)
 {
     arm_endpoint(0, wake);
-}
-
-static void commit(struct vb_peer *peer, vb_wire_kind kind, size_t size, bool urgent)
-{
-    struct vb_shm_connection *connection = peer->shm;
-    uint64_t span = vb_ring_span(size);
-    if (connection->spooling.claimed) {
-        vb_large_refer(connection, size);
-        size = VB_FRAME_SPOOLED;
-        span = VB_CACHE_LINE;
-    }
-    vb_ring_publish(&connection->out, connection->out.at, kind, size, span);
-    vb_shm_alert_reader(connection, connection->out.at.ring, urgent);
 }
 
 struct vb_transport vb_shm_transport = {.name = "shm",

@@ -1,5 +1,6 @@
 #include "tcp/send.h"
 #include "transport/burst.h"
+#include "util/memcheck.h"
 #include "util/setting.h"
 #include <errno.h>
 #include <limits.h>
@@ -43,8 +44,9 @@ static size_t write_list(struct vb_tcp_connection *connection, struct iovec *lis
 {
     struct msghdr message = {.msg_iov = list, .msg_iovlen = count};
     int fd = connection->socket.fd;
-    ssize_t size = count == 1 ? send(fd, list->iov_base, list->iov_len, MSG_NOSIGNAL)
-                              : sendmsg(fd, &message, MSG_NOSIGNAL);
+    ssize_t size = vb_under_memcheck ? vb_memcheck_send(fd, &message, MSG_NOSIGNAL)
+                   : count == 1      ? send(fd, list->iov_base, list->iov_len, MSG_NOSIGNAL)
+                                     : sendmsg(fd, &message, MSG_NOSIGNAL);
     sends++;
     if (size >= 0)
         return size;

@@ -15,6 +15,7 @@ libcore_a_SOURCES += \
 	src/util/list.h \
 	src/util/lock.c src/util/lock.h \
 	src/util/map.c src/util/map.h \
+	src/util/memcheck.c src/util/memcheck.h \
 	src/util/memory.c src/util/memory.h \
 	src/util/memory_kind.h \
 	src/util/object.c src/util/object.h \

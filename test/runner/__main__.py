@@ -14,7 +14,7 @@ from . import heads
 from .guest import machine_has_device, run_in_guest
 from .host import run_on_host
 from .plan import Run, Selection, runs_of
-from .programs import BuildTree, build_programs
+from .programs import TOOLS, BuildTree, build_programs
 from .report import Report
 
 
@@ -30,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--connections", help="only verbs runs, at each of these IB_MAX_CONNECTIONS: 0,1")
     add("--lossy", action="store_true", help="only verbs runs, with many faulty datagrams")
     add("--two-guests", action="store_true", help="only soft-RoCE jobs, split between two guests")
+    add("--under", help="only MPI programs, under each of these: " + ", ".join(TOOLS))
     add("--full", dest="suite", action="store_const", const="full", default="quick")
     add("--soak", dest="suite", action="store_const", const="soak")
     add("--seed", type=int, default=1, help="the first seed (%(default)s)")
@@ -72,14 +73,17 @@ def machine_for(run: Run, has_device: bool) -> str:
     return "guest" if needs_guest else "host"
 
 
-def execute(runs: list[Run], arguments: argparse.Namespace, report: Report) -> None:
-    tree = BuildTree(arguments.build)
+def execute(
+    runs: list[Run], tree: BuildTree, arguments: argparse.Namespace, report: Report
+) -> None:
     has_device = any(run.device == "real" for run in runs) and machine_has_device()
     if arguments.no_guest:
         runs = [run for run in runs if machine_for(run, has_device) == "host"]
-    runs = buildable(
-        [run for run in runs if run.line.sanitize or not tree.is_sanitized], tree, report
-    )
+    if tree.tool:
+        runs = [run for run in runs if run.head.path.suffix == ".c" and run.head.kind == "mpi"]
+    if tree.tool or tree.is_sanitized:
+        runs = [run for run in runs if run.line.sanitize]
+    runs = buildable(runs, tree, report)
     for run in runs:
         if machine_for(run, has_device) == "host":
             run_on_host(run, tree, arguments.patience, report)
@@ -112,7 +116,9 @@ def main() -> int:
             report.add(os.path.relpath(path), 1, 0, mistake)
     if not runs:
         print("test/run: no test matches. --list shows what there is.", file=sys.stderr)
-    execute(runs, arguments, report)
+    for tool in heads.choices(arguments.under, (*TOOLS,)) if arguments.under else [""]:
+        tree = BuildTree(arguments.build, tool)
+        execute([replace(run, tool=tool) for run in runs], tree, arguments, report)
     return 0 if report.finish() else 1
 
 

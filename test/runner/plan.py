@@ -37,6 +37,7 @@ SANITIZER_OPTIONS = {
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": "halt_on_error=1:allocator_may_return_null=1",
 }
+MEMCHECK = ["valgrind", "-q", "--error-exitcode=99", "--leak-check=full"]
 
 
 def matches(name: str, patterns: list[str]) -> bool:
@@ -71,6 +72,7 @@ class Run:
     connections: int | None = None
     is_lossy: bool = False
     is_split: bool = False  # Between two guests, though its place has one.
+    tool: str = ""
 
     @property
     def has_two_guests(self) -> bool:
@@ -94,6 +96,7 @@ class Run:
         words += line.mpirun_flags + line.arguments
         words += [f"connections={self.connections}"] if self.connections is not None else []
         words += ["lossy"] * self.is_lossy + ["two-guests"] * self.is_split
+        words += [f"under={self.tool}"] if self.tool else []
         return " ".join(words + ([f"seed={self.seed}"] if self.seed != 1 else []))
 
     def programs(self) -> list[Path]:
@@ -121,7 +124,7 @@ class Run:
             "TEST_SUITE": "quick" if self.suite == "quick" else "full",
             "TEST_SEED": str(self.seed),
         }
-        if tree.is_sanitized:
+        if tree.is_sanitized or self.tool:
             environment |= SANITIZER_OPTIONS | {"TEST_SANITIZED": "yes"}
         if self.connections is not None:
             environment[CONNECTIONS] = str(self.connections)
@@ -154,6 +157,9 @@ class Run:
             command += ["mpirun", "-n", str(self.ranks), *self.line.mpirun_flags]
             if self.has_two_guests:
                 command += ["--host", f"node1:{(self.ranks + 1) // 2},node2:{self.ranks // 2}"]
+        if self.tool == "memcheck":
+            command += MEMCHECK
+            command += [f"--suppressions={STRICT_DEVICE.parent}/memcheck.supp"] * self.is_strict
         return [*command, str(tree.program(self.head)), *self.line.arguments]
 
 

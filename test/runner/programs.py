@@ -11,11 +11,18 @@ from pathlib import Path
 from .heads import ROOT, TESTS, Head, HeadError, read_head
 
 MAKE_VARIABLES = ("CC", "CFLAGS", "LDFLAGS", "CORE_LIBS", "lib_libmpi_abi_so_1_OBJECTS")
+# The flags for a program that runs under each tool, as a user would build it.
+TOOLS: dict[str, list[str]] = {
+    "memcheck": [],
+    "asan": ["-fsanitize=address"],
+    "tsan": ["-fsanitize=thread"],
+}
 
 
 class BuildTree:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, tool: str = "") -> None:
         self.path = path.resolve()
+        self.tool = tool
         rule = "show: ; " + "".join(f"$(info $({name}))" for name in MAKE_VARIABLES)
         command = ["make", "-s", "-o", "Makefile", "--no-print-directory", "--eval", rule, "show"]
         lines = subprocess.check_output(command, cwd=self.path, text=True).split("\n")
@@ -25,14 +32,20 @@ class BuildTree:
     def is_sanitized(self) -> bool:
         return any("sanitize" in word for word in self.variables["CC"])
 
+    def tool_flags(self, head: Head) -> list[str]:
+        return TOOLS.get(self.tool, []) if head.kind == "mpi" else []
+
+    def folder(self, head: Head) -> Path:
+        return self.path / "test" / (self.tool if self.tool_flags(head) else "")
+
     def program(self, head: Head) -> Path:
         if head.path.suffix != ".c":
             return head.path
-        return self.path / "test" / (head.name + (".so" if head.kind == "library" else ""))
+        return self.folder(head) / (head.name + (".so" if head.kind == "library" else ""))
 
     def compiler(self, head: Head) -> list[str]:
         if head.kind == "mpi":
-            return [str(self.path / "bin/mpicc")]
+            return [str(self.path / "bin/mpicc"), *self.tool_flags(head)]
         # A library is preloaded into shells too, which have no sanitizer's runtime.
         is_sanitized = head.kind != "library"
         return [word for word in self.variables["CC"] if is_sanitized or "sanitize" not in word]
@@ -96,7 +109,7 @@ def build_program(tree: BuildTree, path: Path) -> str:
         head = read_head(path)
         objects = tree.api_objects(head)
         for source in [path, *head.sources]:
-            output = tree.path / "test/objects" / head.name / (source.stem + ".o")
+            output = tree.folder(head) / "objects" / head.name / (source.stem + ".o")
             refresh(output, included_files(output), tree.compile_command(head, source, output))
             objects.append(output)
         refresh(tree.program(head), objects + tree.archives(head), tree.link_command(head, objects))

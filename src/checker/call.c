@@ -68,3 +68,15 @@ bool vb_is_checked(int id)
         id < vb_boot.size ? &vb_own_address : vb_directory_known_address(id);
     return address && address->checks_program;
 }
+
+bool vb_job_has_failure(void)
+{
+    static int failures_seen;
+    static bool has_failure;
+    if (has_failure || failures_seen == vb_peers.failures)
+        return has_failure;
+    failures_seen = vb_peers.failures;
+    VB_EACH_PEER (peer)
+        has_failure |= peer->failure && (peer->id < vb_boot.size || vb_boot.fault_tolerant);
+    return has_failure;
+}

@@ -42,3 +42,7 @@ VB_EXTERN uint64_t vb_checked_calls;
 
 // Whether that process runs the checker, and so takes its packets.
 bool vb_is_checked(int id);
+
+// After that, what is left undone is no mistake, and no rank can be counted on to answer. The end
+// of another job's process is no such failure, unless the job is meant to survive those.
+bool vb_job_has_failure(void);

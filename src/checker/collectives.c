@@ -182,7 +182,7 @@ static bool needs_all_members(const struct vb_comm *comm, const struct vb_coll_c
 struct vb_comparison *vb_comparison_start(struct vb_site *site, struct vb_comm *comm,
                                           const struct vb_coll_call *call)
 {
-    if (comm->revoked || vb_peers.failures || !all_are_checked(comm->group) ||
+    if (!all_are_checked(comm->group) ||
         !all_are_checked(comm->remote))
         return NULL;
     int function = site->function - vb_call_is_twin(site->function);
@@ -228,7 +228,7 @@ void vb_comparison_hold(struct vb_comparison *comparison)
 
 void vb_comparisons_await(void)
 {
-    while (!vb_list_is_empty(&unfinished) && !vb_peers.failures) {
+    while (!vb_list_is_empty(&unfinished) && !vb_job_has_failure()) {
         struct vb_comparison *last = VB_CONTAINER(unfinished.previous, struct vb_comparison, link);
         last->references++;
         last->is_barrier = true;

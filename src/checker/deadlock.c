@@ -9,9 +9,10 @@
 #include "comm/session.h"
 #include "util/clock.h"
 #include "util/memory.h"
+#include "util/setting.h"
 #include "util/watch.h"
 
-#define FIRST_LOOK (40 * VB_MILLISECOND)
+#define FASTEST_LOOKS (100 * VB_MICROSECOND)
 #define SLOWEST_LOOKS VB_SECOND
 #define TIME_TO_ANSWER (10 * VB_SECOND)
 #define SMALLEST_WAVE 8
@@ -19,6 +20,10 @@
 // Threads, of which only one answers, and ranks that ask for a lock over and over get this long to
 // see that their waits are over.
 #define TIME_TO_NOTICE (1100 * VB_MILLISECOND)
+
+static int64_t first_look = 40 * VB_MILLISECOND;
+VB_SETTING(first_look, "CHECK_SEARCH_AFTER", VB_DURATION,
+           .help = "For how long a call waits before the correctness checker looks for a deadlock.");
 
 static void look(struct vb_timer *timer);
 
@@ -144,7 +149,7 @@ static void end_round(void)
     } else {
         vb_search_report(&search);
         end_search();
-        vb_timer_set(&next_look, FIRST_LOOK);
+        vb_timer_set(&next_look, first_look);
     }
 }
 
@@ -184,11 +189,11 @@ static void look(struct vb_timer *timer)
         end_search();
     if (phase == PAUSING) {
         ask_stuck(CONFIRMING);
-    } else if (phase == IDLE && waited >= FIRST_LOOK) {
+    } else if (phase == IDLE && waited >= first_look) {
         phase = EXPLORING;
         add_rank(vb_boot.rank);
     }
-    vb_timer_set(timer, vb_min(vb_max(waited / 4, FIRST_LOOK), SLOWEST_LOOKS));
+    vb_timer_set(timer, vb_max(vb_min(waited / 4, SLOWEST_LOOKS), vb_max(first_look, FASTEST_LOOKS)));
 }
 
 void vb_deadlock_watch(bool is_on)
@@ -196,7 +201,7 @@ void vb_deadlock_watch(bool is_on)
     vb_wait_state_set_silent(!is_on);
     end_search();
     if (is_on)
-        vb_timer_set(&next_look, FIRST_LOOK);
+        vb_timer_set(&next_look, first_look);
     else
         vb_timer_cancel(&next_look);
 }

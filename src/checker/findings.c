@@ -3,6 +3,7 @@
 #include "checker/findings.h"
 #include "boot/boot.h"
 #include "boot/directory.h"
+#include "checker/call.h"
 #include "checker/channel.h"
 #include "comm/session.h"
 #include "p2p/explain.h"
@@ -63,7 +64,7 @@ static void tell(struct vb_peer *peer, enum vb_topic topic, const struct report_
 static bool has_tree(void)
 {
     return (vb_world.state == VB_WORLD_OPEN || vb_world.state == VB_WORLD_CLOSING) &&
-           !vb_peers.failures;
+           !vb_job_has_failure();
 }
 
 static void spread_printed(struct report_claim *claim, const struct vb_peer *from)

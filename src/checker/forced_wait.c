@@ -1,4 +1,5 @@
 #include "checker/forced_wait.h"
+#include "checker/call.h"
 #include "p2p/wait.h"
 #include "util/clock.h"
 #include "util/setting.h"
@@ -15,7 +16,7 @@ static struct vb_list waits = VB_LIST_INIT(waits);
 static bool is_over(struct vb_forced_wait *wait, int64_t since)
 {
     int64_t waited = vb_now() - since;
-    if (wait->is_met(wait, waited) || wait->is_released || vb_peers.failures)
+    if (wait->is_met(wait, waited) || wait->is_released || vb_job_has_failure())
         return true;
     if (wait->is_needed || waited < patience >> wait->site->lost_patience)
         return false;

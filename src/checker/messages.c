@@ -114,7 +114,7 @@ static void report_unreceived(struct vb_peer *from, struct message_note *note,
                               const struct vb_site *probe)
 {
     const struct vb_comm *comm = vb_comm_find(note->head.envelope.context);
-    if (!note->is_reported && !vb_peers.failures && !(comm && comm->revoked))
+    if (!note->is_reported && !vb_job_has_failure() && !(comm && comm->revoked))
         vb_found(VB_FOUND_UNRECEIVED,
                  .parties = {sender_of(from, note),
                              vb_party(vb_boot.rank, probe,
@@ -357,7 +357,7 @@ void vb_messages_begin_closing(void)
 {
     is_closing = true;
     vb_each_waiting_note(answer);
-    VB_WAIT_EVERYWHERE_UNTIL(answers_due == 0 || vb_peers.failures);
+    VB_WAIT_EVERYWHERE_UNTIL(answers_due == 0 || vb_job_has_failure());
 }
 
 void vb_messages_end_closing(void)

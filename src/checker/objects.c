@@ -80,7 +80,7 @@ void vb_objects_report_left(void)
 {
     size_t position = 0;
     for (struct held_object *object; (object = vb_map_next(&held, &position)); free(object))
-        for (int64_t left = vb_peers.failures ? 0 : object->count; left > 0; left--)
+        for (int64_t left = vb_job_has_failure() ? 0 : object->count; left > 0; left--)
             vb_found(VB_FOUND_LEAK,
                      .parties = {
                          vb_party(vb_boot.rank, object->site,

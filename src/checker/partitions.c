@@ -13,6 +13,8 @@ struct partitioned_side {
     int id;
     const struct vb_site *site;
     struct vb_signature signature;
+    struct vb_type *type; // A receive's, which it retains.
+    int64_t count;
 };
 
 static void pair_up(struct vb_envelope envelope, struct partitioned_side new)
@@ -31,13 +33,14 @@ static void pair_up(struct vb_envelope envelope, struct partitioned_side new)
     }
     const struct partitioned_side *send = new.is_send ? &new : first,
                                   *receive = new.is_send ? first : &new;
-    enum vb_likeness likeness = vb_signatures_compare(&send->signature, &receive->signature);
+    enum vb_likeness likeness = vb_signature_fits(&send->signature, receive->count, receive->type);
     if (likeness != VB_SAME_TYPES)
         vb_found(vb_finding_of_likeness(likeness),
                  .parties = {vb_party(send->id, send->site, "sends %s in all, with tag %d",
                                       vb_signature_text(send->signature).text, envelope.tag),
                              vb_party(receive->id, receive->site, "receives that as %s",
                                       vb_signature_text(receive->signature).text)});
+    vb_type_release(receive->type);
     vb_map_remove(&waiting, key);
     if (first->next) {
         first->next->last = first->last;
@@ -74,12 +77,13 @@ void vb_partitions_compare(struct vb_checked_call *call)
     if (rank == MPI_PROC_NULL || !vb_is_checked(vb_comm_peer_id(comm, rank)))
         return;
     const struct vb_buffer_argument *buffer = call->details.buffers;
-    struct vb_signature signature =
-        vb_signature_of(buffer->count * call->details.partitions, buffer->type);
-    if (!vb_call_sends(call->facts.function))
+    int64_t count = buffer->count * call->details.partitions;
+    struct vb_signature signature = vb_signature_of(count, buffer->type);
+    if (!vb_call_sends(call->facts.function)) {
+        vb_type_retain(buffer->type);
         return pair_up(vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag),
-                       (struct partitioned_side){
-                           .id = vb_boot.rank, .site = call->site, .signature = signature});
+                       (struct partitioned_side){.id = vb_boot.rank, .site = call->site, .signature = signature, .type = buffer->type, .count = count});
+    }
     struct announcement send = {vb_envelope_from(comm, VB_CHANNEL_USER, comm->rank, tag),
                                 signature};
     struct vb_bytes message = vb_wire_begin(VB_TOPIC_PARTITIONS);

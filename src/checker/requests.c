@@ -269,7 +269,7 @@ void vb_requests_report_left(void)
     for (struct vb_checked_operation *operation;
          (operation = vb_map_next(&by_request, &position));) {
         bool is_pending = operation->is_active && !operation->is_known_complete;
-        if (!vb_peers.failures)
+        if (!vb_job_has_failure())
             vb_found(
                 is_pending ? VB_FOUND_UNCOMPLETED : VB_FOUND_LEAK,
                 .parties = {vb_party(

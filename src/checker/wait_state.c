@@ -45,7 +45,7 @@ int64_t vb_waiting_time(void)
 {
     struct waiting_threads threads = {0};
     vb_each_waiting_thread(add_thread, &threads.report);
-    return threads.count ? vb_now_roughly() - threads.latest_start : 0;
+    return threads.count ? vb_now_roughly() - threads.latest_start : -1;
 }
 
 // Tasks other than collectives, such as those of files, may end by themselves.
@@ -53,6 +53,8 @@ static bool has_work_of_its_own(int64_t *collectives)
 {
     VB_EACH_ENDPOINT (endpoint) {
         *collectives += endpoint->coll ? endpoint->coll->suspended : 0;
+        if (endpoint->coll && !vb_list_is_empty(&endpoint->coll->ready))
+            return true;
         VB_LIST_EACH (link, &endpoint->tasks)
             if (!endpoint->coll || link != &endpoint->coll->advancing.link)
                 return true;
@@ -84,7 +86,7 @@ static struct vb_wait_state judge(struct waiting_threads *threads)
     struct vb_report *report = &threads->report;
     const struct vb_forced_wait *forced = vb_current_forced_wait();
     int64_t collectives = forced && forced->kind == VB_FORCED_COLLECTIVE ? -1 : 0;
-    if (!threads->count || (threads->joins && !forced) || vb_peers.failures ||
+    if (!threads->count || (threads->joins && !forced) || vb_job_has_failure() ||
         (forced && forced->is_released) || has_work_of_its_own(&collectives))
         return (struct vb_wait_state){0};
     vb_explain_waits(report);
@@ -206,7 +208,7 @@ static void begin_flush(struct vb_peer *asker, uint64_t question)
 static void hear_question(struct vb_peer *from, struct vb_reader *message)
 {
     uint64_t question = (uint64_t)vb_wire_get(message);
-    if (vb_wire_get(message) && !is_silent && vb_waiting_time())
+    if (vb_wire_get(message) && !is_silent && vb_waiting_time() >= 0)
         begin_flush(from, question);
     else
         answer(from, question);

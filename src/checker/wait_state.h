@@ -26,7 +26,7 @@ void vb_wait_state_listen(void);
 // looked at its wait again.
 void vb_wait_state_ask(int rank, uint64_t question, bool flushes_first);
 
-// For how long the thread that waits in MPI has done so; 0 if none does.
+// For how long the thread that waits in MPI has done so; -1 if none does.
 int64_t vb_waiting_time(void);
 
 // Once no rank can wait any more, and any may be gone. Sessions may start again.

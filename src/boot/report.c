@@ -26,6 +26,11 @@ void vb_report_peer(struct vb_report *report, int id)
     vb_report_item(report, item, name.job, name.rank);
 }
 
+bool vb_report_skips_line(struct vb_report *report)
+{
+    return report->line_count >= MOST_LINES && ++report->line_count;
+}
+
 void vb_report_line(struct vb_report *report, const char *format, ...)
 {
     if (report->line_count++ >= MOST_LINES)

@@ -38,7 +38,7 @@ struct vb_report {
     int64_t waited;
     bool is_moving; // Data is, or the wait needs no peer to make a call. So it is in no deadlock.
     bool may_go_on; // By another thread, or by giving up a loop of tests.
-    bool is_guess;  // The peers are those of whatever is under way, and may be others.
+    int guesses; // How often the peers were taken from whatever is under way. They may be others.
     bool lists_alternatives; // While it is set, each peer that is named would end the wait alone.
 
     struct vb_map peers;
@@ -53,6 +53,9 @@ void vb_report_item(struct vb_report *report, enum vb_report_item item, uint64_t
 
 // One line of detail, such as an unmatched message. Past the first few they are only counted.
 void vb_report_line(struct vb_report *report, const char *format, ...) VB_PRINTF(2, 3);
+
+// The same for a line that is costly to make: true if it has only been counted.
+bool vb_report_skips_line(struct vb_report *report);
 
 void vb_report_clear(struct vb_report *report);
 

@@ -10,7 +10,7 @@
 
 struct vb_comparison {
     struct vb_list link; // Among the unfinished.
-    int references;      // The caller's, and one while it is unfinished.
+    int references;      // The caller's, that list's, and one until it is concluded.
     struct vb_site *site;
     struct vb_comm *comm;       // Good while `request` is.
     struct vb_request *request; // NULL once it has completed.
@@ -32,6 +32,10 @@ struct half_report {
 static struct vb_list unfinished = VB_LIST_INIT(unfinished);
 static struct vb_map halves;
 
+// Contexts on which a blocking and a nonblocking call were swapped. The library lets that pass, and
+// what follows can no longer be paired.
+static struct vb_map out_of_step;
+
 void vb_comparison_release(struct vb_comparison *comparison)
 {
     if (comparison && --comparison->references == 0) {
@@ -42,19 +46,35 @@ void vb_comparison_release(struct vb_comparison *comparison)
 
 static void finish(struct vb_comparison *comparison)
 {
+    if (comparison->is_finished)
+        return;
     comparison->is_finished = true;
     vb_list_remove(&comparison->link);
-    vb_comparison_release(comparison);
+    comparison->references--;
     vb_sleepers_wake(VB_ALL_ENDPOINTS, VB_EVERY_OBJECT);
 }
 
-// Blocking and nonblocking calls never meet in the library, so those may merely be out of order.
 static bool is_fatal(const struct vb_disagreement *found)
 {
     if (found->mismatch == VB_OTHER_CALL)
         return vb_call_makes_request(found->finders.function) ==
                vb_call_makes_request(found->others.function);
     return found->mismatch != VB_OTHER_OPERATION && found->mismatch <= VB_OTHER_SIZE;
+}
+
+// After a fatal disagreement it stays unfinished on all ranks, until the job is ended.
+static void go_on_after(struct vb_comparison *comparison)
+{
+    if (is_fatal(&comparison->result))
+        return;
+    finish(comparison);
+    if (comparison->result.mismatch == VB_OTHER_CALL) {
+        vb_map_put(&out_of_step, vb_key(comparison->key.high), &out_of_step);
+        VB_LIST_EACH (link, &unfinished)
+            if (VB_CONTAINER(link, struct vb_comparison, link)->key.high == comparison->key.high)
+                finish(VB_CONTAINER(link, struct vb_comparison, link));
+    }
+    vb_comparison_release(comparison);
 }
 
 static char *deed_of(const struct vb_disagreement *found, bool of_finder, const char *object)
@@ -87,8 +107,7 @@ static void report(const struct half_report *half)
              .is_fatal = is_fatal(found),
              .parties = {{vb_boot.rank, own->site, deed_of(found, true, own->object)},
                          {half->others_id, half->others_site, deed_of(found, false, own->object)}});
-    if (!is_fatal(found))
-        finish(own);
+    go_on_after(own);
 }
 
 static void add_half(struct vb_key key, struct half_report half)
@@ -126,7 +145,6 @@ static int id_of_member(const struct vb_comm *comm, int member)
                               : vb_group_peer_id(high, member - low->size);
 }
 
-// After a fatal disagreement it stays unfinished on all ranks, until the job is ended.
 static void conclude(struct vb_exclusive_call *call)
 {
     struct vb_comparison *comparison = VB_CONTAINER(call, struct vb_comparison, conclusion);
@@ -139,11 +157,13 @@ static void conclude(struct vb_exclusive_call *call)
         vb_site_put(&message, comparison->site);
         vb_channel_send(vb_peer_get(finder), &message);
     }
-    if (finder == vb_boot.rank) {
+    if (comparison->is_finished) {
+        vb_comparison_release(comparison);
+    } else if (finder == vb_boot.rank) {
         comparison->object = vb_format("%s", vb_origin_text(comm).text);
         add_half(comparison->key, (struct half_report){.own = comparison});
-    } else if (!is_fatal(found)) {
-        finish(comparison);
+    } else {
+        go_on_after(comparison);
     }
     vb_comm_release(comm);
 }
@@ -158,6 +178,7 @@ static void completed(struct vb_request *request, void *context)
         vb_run_exclusively(&comparison->conclusion, conclude);
     } else {
         finish(comparison);
+        vb_comparison_release(comparison);
     }
     vb_request_free(request);
 }
@@ -188,12 +209,14 @@ struct vb_comparison *vb_comparison_start(struct vb_site *site, struct vb_comm *
     int function = site->function - vb_call_is_twin(site->function);
     struct vb_comparison *comparison = VB_NEW(struct vb_comparison);
     *comparison = (struct vb_comparison){
-        .references = 2,
+        .references = 3,
         .site = site,
         .comm = comm,
         .key = {comm->context, vb_coll_state_of(comm)->comparisons},
         .is_barrier = !vb_call_makes_request(function) && needs_all_members(comm, call)};
     vb_list_append(&unfinished, &comparison->link);
+    if (vb_map_get(&out_of_step, vb_key(comm->context)))
+        finish(comparison);
     comparison->request =
         vb_coll_compare(comm, call ?: &vb_barrier_call(), function, &comparison->result);
     vb_request_then(comparison->request, completed, comparison);

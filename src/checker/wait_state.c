@@ -97,7 +97,7 @@ static struct vb_wait_state judge(struct waiting_threads *threads)
         .kind = report->kind,
         .forced = forced && !forced->is_needed ? forced->kind : VB_NOT_FORCED,
         .needs_anyone =
-            report->is_guess || report->kind == VB_WAITS_OTHERWISE || threads->count > 1,
+            report->guesses || report->kind == VB_WAITS_OTHERWISE || threads->count > 1,
         .relays = collectives > 0,
         .has_threads = threads->count > 1};
     for (int kind = 0; kind <= UINT8_MAX; kind++)

@@ -12,6 +12,9 @@
 // A receive from any source in a larger communicator counts as one from any rank of the job.
 enum { MOST_SOURCES = 64 };
 
+// Of all messages under way. A call may wait for as many requests as there are messages.
+enum { MOST_SEARCHES = 16 };
+
 void (*vb_explain_windows)(struct vb_report *report);
 static uint64_t sent_at_notice;
 
@@ -115,7 +118,8 @@ static bool explain_if_on(struct vb_report *report, const struct vb_transfer *tr
 bool vb_explain_messages(struct vb_report *report, const struct vb_comm *comm)
 {
     bool has_found = false;
-    report->is_guess = true;
+    if (report->guesses++ >= MOST_SEARCHES)
+        return true;
     for (int of_collective = 1; of_collective >= 0 && !has_found; of_collective--)
         VB_EACH_ENDPOINT (endpoint) {
             VB_LIST_EACH (link, &endpoint->posted)
@@ -231,6 +235,8 @@ static void list_message(struct vb_report *report, const char *what, const char 
     const struct vb_comm *comm = vb_comm_find(envelope->context);
     if (!is_users(envelope) || (comm && !comm->main->name && !comm->main->origin.ordinal) ||
         (comm && comm->main->origin.ordinal && comm->main->origin.owner != VB_KIND_COMM))
+        return;
+    if (vb_report_skips_line(report))
         return;
     char who[32] = "any rank", tag[24] = "any tag";
     if (peer)

@@ -85,8 +85,8 @@ static void leave_fence(const struct vb_checked_call *call, struct vb_checked_wi
         UNTRUE(.parties = {OURS(call->site, "asserts MPI_MODE_NOSTORE on %s",
                                 vb_origin_text(window->win->comm).text),
                            OURS(window->fences[previous & 1].site,
-                                "left other contents there, and no put or accumulate has come "
-                                "since")});
+                                "left other contents there, which a store, a get or a receive of "
+                                "this rank has changed")});
     window->follows_fence = true;
     window->has_checksum = has_waited && is_among_first(window, window->fence_count) &&
                            vb_window_memory_checksum(window, &window->checksum);

@@ -61,9 +61,9 @@ static void add_allocation(struct vb_checked_window *window, const struct vb_sit
         start = vb_displace(win->segment.base, first->offset);
         size = last->offset + last->descriptor.size - first->offset;
     }
+    window->allocation = (struct vb_run){(uintptr_t)start, (uintptr_t)(start + size)};
     if (size)
-        vb_allocation_add(window->allocation = start, (size_t)size, "a window's memory",
-                          site->address);
+        vb_allocation_add(start, (size_t)size, "a window's memory", site->address);
 }
 
 void vb_window_memory_expose(struct vb_checked_window *window, const struct vb_checked_call *call)
@@ -110,10 +110,15 @@ void vb_window_memory_withdraw(struct vb_checked_window *window)
         withdraw(VB_CONTAINER(link, struct exposure, link));
 }
 
-void vb_window_memory_forget(const struct vb_checked_window *window)
+// Other windows' watches may have seen the library's own munmap().
+void vb_window_memory_forget(const struct vb_checked_window *window, const struct vb_site *site)
 {
-    if (window->allocation)
-        vb_allocation_remove(window->allocation);
+    struct vb_run memory = window->allocation;
+    if (memory.start == memory.end)
+        return;
+    vb_allocation_remove((void *)memory.start);
+    for (struct exposure *each = NULL; (each = next_in(memory.start, memory.end, each));)
+        each->watch.freed_at = site->address;
 }
 
 void vb_window_memory_report_freed(const struct vb_site *next_call)

@@ -10,7 +10,7 @@ void vb_window_memory_detach(struct vb_checked_window *window, const void *base)
 
 // Before MPI_Win_free, whose callbacks may free the memory; and after it.
 void vb_window_memory_withdraw(struct vb_checked_window *window);
-void vb_window_memory_forget(const struct vb_checked_window *window);
+void vb_window_memory_forget(const struct vb_checked_window *window, const struct vb_site *site);
 
 // What has been freed since the last call.
 void vb_window_memory_report_freed(const struct vb_site *next_call);

@@ -256,8 +256,12 @@ static void complete_here(struct vb_pending_access *access, const struct vb_site
 static void complete_to(struct vb_window_partner *target, unsigned kinds,
                         const struct vb_site *completion)
 {
-    VB_LIST_EACH (link, &target->pending)
-        complete_here(VB_CONTAINER(link, struct vb_pending_access, link), completion);
+    if (!vb_list_is_empty(&target->pending)) {
+        int64_t began = vb_now();
+        VB_LIST_EACH (link, &target->pending)
+            complete_here(VB_CONTAINER(link, struct vb_pending_access, link), completion);
+        vb_sampling_charge(began);
+    }
     if (target->told_open & kinds)
         vb_wire_put(vb_window_log(target, VB_EVENT_OF_COMPLETION), kinds);
     target->told_open &= ~kinds & ((1U << VB_OPEN_KINDS) - 1);
@@ -275,14 +279,12 @@ void vb_accesses_complete(struct vb_checked_window *window, int rank, unsigned k
         VB_WAIT_UNTIL(&vb_main_endpoint, vb_now() >= until, .also = VB_ALL_ENDPOINTS,
                       .explain = vb_explain_by_text, .subject = "the checker's delay");
     linger_until = 0;
-    int64_t began = vb_now();
     struct vb_window_partner *target = vb_rank_table_get(&window->partners, rank);
     if (target)
         complete_to(target, kinds, completion);
     if (rank == MPI_UNDEFINED)
         VB_LIST_EACH (link, &window->busy_partners)
             complete_to(VB_CONTAINER(link, struct vb_window_partner, busy), kinds, completion);
-    vb_sampling_charge(began);
 }
 
 void vb_accesses_forget(struct vb_checked_window *window)

@@ -60,8 +60,8 @@ struct vb_checked_window {
 
     // checker/window_memory.c's.
     struct vb_list exposures;
-    const void *allocation; // As given to vb_allocation_add(), or NULL.
-    bool shares_memory;     // With another window.
+    struct vb_run allocation; // As given to vb_allocation_add(), or empty.
+    bool shares_memory;       // With another window.
 };
 
 // These two make it on first use. A peer's log may come before our own MPI_Win_create returns.

@@ -108,9 +108,9 @@ static void leave_on_window(struct vb_checked_call *call, struct vb_checked_wind
 }
 
 // After a failure, a window is freed with any epoch open.
-static void forget(struct vb_checked_window *window)
+static void forget(struct vb_checked_window *window, const struct vb_site *site)
 {
-    vb_window_memory_forget(window);
+    vb_window_memory_forget(window, site);
     vb_accesses_forget(window);
     vb_window_target_clear(window);
     vb_checked_window_free(window);
@@ -121,7 +121,7 @@ void vb_windows_leave(struct vb_checked_call *call)
     const struct vb_details *details = &call->details;
     if (details->changed.kind == VB_KIND_WIN &&
         *(const uintptr_t *)details->changed.place != call->changed_handle)
-        return forget(call->window);
+        return forget(call->window, call->site);
     if (is_access(call))
         return vb_access_leave(call);
     if (call->window)

@@ -60,6 +60,7 @@ finds nocheck_at_lock "$untrue" 'rank 1: MPI_Win_lock .* holds an exclusive lock
 freed="error: window's memory freed before the window"
 finds attachment_freed "$freed" "MPI_Win_attach $(at 'The attachment.') exposes 4 bytes" \
     "finds them freed $(at 'The release.')"
+finds under_another_window "$freed" "finds them freed $(at 'The first to go.')"
 if [ -n "${TEST_SANITIZED-}" ]; then
     echo "skipped in part: a sanitizer has its own malloc, whose blocks the checker does not know"
 else

@@ -492,6 +492,15 @@ static void attachment_freed(void)
     MPI_Win_free(&window);
 }
 
+static void under_another_window(void)
+{
+    allocate();
+    MPI_Win lower = window;
+    create(memory, UNIT);
+    MPI_Win_free(wrong ? &lower : &window); // The first to go.
+    MPI_Win_free(wrong ? &window : &lower);
+}
+
 static void starts_first(void)
 {
     allocate();
@@ -562,6 +571,7 @@ int main(int argc, char **argv)
                                            CASE(block_freed),
                                            CASE(mapping_removed),
                                            CASE(attachment_freed),
+                                           CASE(under_another_window),
                                            CASE(starts_first),
                                            CASE(waits_first),
                                            CASE(fence_before_send)};

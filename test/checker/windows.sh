@@ -80,3 +80,4 @@ check_status 1 mpirun --check -n 2 "$program" wrong fence_before_send
 check_output "$deadlock\$" "rank 0: MPI_Win_fence $(at 'The early fence.')" 'rank 1: MPI_Sendrecv'
 
 WITH_THREADS=1 check_twins 3
+VERBATIM_CHECK_RMA_SHARE=100 check_twins 1 long_epoch

@@ -2,6 +2,7 @@
 //
 // build: -g -O0 -Wno-use-after-free
 #include "support/cases.h"
+#include "support/growth.h"
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -292,6 +293,17 @@ static void flag_taken_back(void)
     unlock_all();
 }
 
+// It has no mistake, and the checker keeps only so much of it.
+static void long_epoch(void)
+{
+    open_fence();
+    int64_t before = heap_in_use();
+    for (int left = getenv("VERBATIM_CHECK_RMA_SHARE") ? 400000 : 100; left--;)
+        MPI_Accumulate(&one, 1, MPI_INT, rank, left % CELLS, 1, MPI_INT, MPI_SUM, window);
+    CHECK_LT(heap_in_use(), before + (64 << 20));
+    close_fence();
+}
+
 static void origin_changed(void)
 {
     open_fence();
@@ -552,6 +564,7 @@ int main(int argc, char **argv)
                                            CASE(mixed_operations),
                                            CASE(ordered_by_flag),
                                            CASE(flag_taken_back),
+                                           CASE(long_epoch),
                                            CASE(origin_changed),
                                            CASE(result_changed),
                                            CASE(result_sent),

@@ -91,13 +91,12 @@ static struct vb_wait_state judge(struct waiting_threads *threads)
         return (struct vb_wait_state){0};
     vb_explain_waits(report);
     struct vb_wait_state state = {
-        .identity = vb_hash_bytes(vb_bytes_front(&report->items), vb_bytes_size(&report->items)) +
+        .identity = vb_hash_bytes(vb_bytes_text(&report->items), vb_bytes_size(&report->items)) +
                     (uint64_t)threads->latest_start * 31 + vb_checked_calls,
         .context = report->context,
         .kind = report->kind,
         .forced = forced && !forced->is_needed ? forced->kind : VB_NOT_FORCED,
-        .needs_anyone =
-            report->guesses || report->kind == VB_WAITS_OTHERWISE || threads->count > 1,
+        .needs_anyone = report->guesses || report->kind == VB_WAITS_OTHERWISE || threads->count > 1,
         .relays = collectives > 0,
         .has_threads = threads->count > 1};
     for (int kind = 0; kind <= UINT8_MAX; kind++)

@@ -21,17 +21,30 @@ struct vb_site *vb_site_named(int function, const char *place)
     return site;
 }
 
-// Behind a binding or a foreign ABI the return address is MPI's own, and is never remembered.
+static struct vb_site *known_site(int function, uintptr_t address)
+{
+    return vb_map_get(&by_address, (struct vb_key){(uint64_t)function, address});
+}
+
+// Behind a binding or a foreign ABI, the return address is MPI's own.
 struct vb_site *vb_site_of(int function, const void *return_address)
 {
+    static struct vb_map paths;
     struct vb_key key = {(uint64_t)function, (uintptr_t)return_address};
     struct vb_site *site = vb_map_get(&by_address, key);
     if (site)
         return site;
-    key.low = vb_call_site_at(return_address);
-    if (!(site = vb_map_get(&by_address, key))) {
-        vb_map_put(&by_address, key, site = vb_site_named(function, vb_site_name(key.low).text));
-        site->address = key.low;
+    struct vb_call_path *path = vb_map_get(&paths, key);
+    if (!path)
+        vb_map_put(&paths, key, path = VB_NEW(struct vb_call_path));
+    uintptr_t address = vb_call_site_recall(path, __builtin_frame_address(0));
+    if (address && (site = known_site(function, address)))
+        return site;
+    address = vb_call_site_learn(path, __builtin_frame_address(0));
+    if (!(site = known_site(function, address))) {
+        site = vb_site_named(function, vb_site_name(address).text);
+        site->address = address;
+        vb_map_put(&by_address, (struct vb_key){(uint64_t)function, address}, site);
     }
     return site;
 }

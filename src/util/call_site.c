@@ -45,19 +45,60 @@ static bool is_programs(uintptr_t address)
     return !vb_is_mpi_library(file_at(address).path ?: "");
 }
 
-static _Unwind_Reason_Code check_frame(struct _Unwind_Context *frame, void *site)
+struct walk {
+    uintptr_t site;
+    const uintptr_t *base;     
+    struct vb_call_path *path; // Or NULL.
+};
+
+// Where a call leaves its return address just below the caller's frame, as on x86-64.
+static void add_to_path(struct walk *walk, struct _Unwind_Context *frame)
 {
+    struct vb_call_path *path = walk->path;
+    const uintptr_t *place = (const uintptr_t *)_Unwind_GetCFA(frame) - 1;
+    if (place < walk->base)
+        return;
+    if (path->length < (int)VB_LENGTH(path->frames) && *place == _Unwind_GetIP(frame)) {
+        path->frames[path->length++] = (struct vb_path_frame){place - walk->base, *place};
+    } else {
+        path->length = 0;
+        walk->path = NULL;
+    }
+}
+
+static _Unwind_Reason_Code check_frame(struct _Unwind_Context *frame, void *context)
+{
+    struct walk *walk = context;
+    if (walk->path)
+        add_to_path(walk, frame);
     if (!is_programs(_Unwind_GetIP(frame)))
         return _URC_NO_REASON;
-    *(uintptr_t *)site = _Unwind_GetIP(frame);
+    walk->site = _Unwind_GetIP(frame);
     return _URC_END_OF_STACK;
 }
 
 uintptr_t vb_call_site(void)
 {
-    uintptr_t site = 0;
-    _Unwind_Backtrace(check_frame, &site);
-    return site;
+    struct walk walk = {0};
+    _Unwind_Backtrace(check_frame, &walk);
+    return walk.site;
+}
+
+uintptr_t vb_call_site_learn(struct vb_call_path *path, const void *base)
+{
+    struct walk walk = {.base = base, .path = path};
+    path->length = 0;
+    _Unwind_Backtrace(check_frame, &walk);
+    return walk.site;
+}
+
+__attribute__((no_sanitize_address)) uintptr_t vb_call_site_recall(const struct vb_call_path *path, const void *base)
+{
+    const uintptr_t *words = base;
+    for (int at = 0; at < path->length - 1; at++)
+        if (words[path->frames[at].offset] != path->frames[at].address)
+            return 0;
+    return path->length ? words[path->frames[path->length - 1].offset] : 0;
 }
 
 uintptr_t vb_call_site_at(const void *return_address)

@@ -11,23 +11,33 @@ bool vb_under_memcheck;
 
 #define QUIET_RANGE (128 * VB_MIB) // It warns of a range of over twice as much.
 
-// What the libraries below us do is no fault of the program's: librdmacm keeps its devices until
-// exit by pointers into them, libpmix leaks, and hwloc is blamed for a copy within one array.
+#define POSSIBLE_LEAK "Leak\nmatch-leak-kinds: possible\n...\n"
+
+// What the libraries below us do is no fault of the program's. Some keep memory by pointers into
+// it: librdmacm until the end, and others if no destructor runs. libpmix leaks, and hwloc is
+// blamed for a copy within one array.
 static void excuse_libraries(void)
 {
 #ifdef VALGRIND_CLO_CHANGE
-    static const char suppressions[] =
-        "{\nrdmacm\nMemcheck:Leak\nmatch-leak-kinds: possible\n...\nobj:*/librdmacm.so*\n}\n"
-        "{\npmix\nMemcheck:Leak\n...\nobj:*/libpmix.so*\n}\n"
-        "{\nhwloc\nMemcheck:Overlap\nfun:__memcpy_chk\nobj:*/libhwloc.so*\n}\n";
+    static const char *const suppressions[] = {
+        POSSIBLE_LEAK "obj:*/librdmacm.so*",
+        POSSIBLE_LEAK "obj:*/libibverbs.so*",
+        POSSIBLE_LEAK "obj:*/libnl-*",
+        POSSIBLE_LEAK "fun:pthread_create*\nobj:*/libmpi*",
+        POSSIBLE_LEAK "fun:__tls_get_addr\nobj:*/libmpi*",
+        "Leak\n...\nobj:*/libpmix.so*",
+        "Overlap\nfun:__memcpy_chk\nobj:*/libhwloc.so*",
+    };
     int fd = memfd_create("suppressions", MFD_CLOEXEC);
-    if (fd < 0)
-        return;
+    bool is_whole = fd >= 0;
+    for (size_t at = 0; is_whole && at < VB_LENGTH(suppressions); at++)
+        is_whole = dprintf(fd, "{\nverbatim\nMemcheck:%s\n}\n", suppressions[at]) > 0;
     char option[64];
     snprintf(option, sizeof option, "--suppressions=/proc/self/fd/%d", fd);
-    if (write(fd, suppressions, sizeof suppressions - 1) == sizeof suppressions - 1)
+    if (is_whole)
         VALGRIND_CLO_CHANGE(option);
-    close(fd);
+    if (fd >= 0)
+        close(fd);
 #endif
 }
 

@@ -367,7 +367,7 @@ int main(int argc, char **argv)
     CHECK_OK(MPI_Comm_get_parent(&other_job));
     if (other_job != MPI_COMM_NULL) {
         meet(other_job, false);
-        return MPI_Finalize();
+        _exit(MPI_Finalize()); // No destructor runs.
     }
     if (has_threads)
         threads();

@@ -25,6 +25,7 @@ if is_full; then
     is_clean -n 3 "${memcheck[@]}" blameless spawn "${memcheck[@]}" blameless
 fi
 if is_full && [ "$TEST_PLACE" = shm ]; then
+    check_ok mpirun -n 2 --check "${memcheck[@]}" blameless
     HWLOC_SYNTHETIC='package:1 core:2 pu:1' is_clean -n 2 "${memcheck[@]}" blameless
     if launcher=$(command -v orterun); then # It speaks PMIx.
         check_ok "$launcher" --allow-run-as-root --oversubscribe -n 2 "${memcheck[@]}" blameless

@@ -90,7 +90,7 @@ bool vb_boot_await_job(void)
 {
     if (!vb_boot_publish_address() || !(vb_boot.all_have_started || pass_fence()))
         return false;
-    if (!vb_own_address.checks_settings)
+    if (!vb_own_address.checks_settings && !vb_own_address.checks_program)
         return true;
     int next = (vb_boot.rank + 1) % vb_boot.size;
     const struct vb_peer_address *address = vb_directory_address(next);

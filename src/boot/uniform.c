@@ -35,6 +35,11 @@ void vb_uniform_publish(void)
 
 bool vb_uniform_check(int rank, const struct vb_peer_address *address)
 {
+    if (address->checks_program != vb_own_address.checks_program)
+        return vb_fail(false,
+                       "only one of this rank and rank %d on %s has " VB_SETTING_PREFIX
+                       "CHECK. Set it on all ranks, as mpirun --check does, or on none.",
+                       rank, address->host_name);
     if (address->settings_digest == vb_own_address.settings_digest ||
         !(address->checks_settings || vb_own_address.checks_settings))
         return true;

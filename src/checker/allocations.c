@@ -10,6 +10,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <unwind.h>
 
 struct added_allocation {
     struct vb_interval range;
@@ -113,8 +114,36 @@ static bool find_on_stack(uintptr_t address, struct vb_allocation *found)
     uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
     if (frame < start || address < frame || address >= end)
         return false;
-    *found = (struct vb_allocation){.start = start, .end = end, .what = "the thread's stack"};
+    *found = (struct vb_allocation){
+        .start = start, .end = end, .is_stack = true, .what = "the thread's stack"};
     return true;
+}
+
+struct frame_search {
+    uintptr_t address;
+    uintptr_t bottom, site; // Of the frame that was seen last.
+    struct vb_allocation *found;
+};
+
+// The unwinder gives each frame's stack pointer, which is the top of the one before.
+static _Unwind_Reason_Code check_frame(struct _Unwind_Context *frame, void *context)
+{
+    struct frame_search *search = context;
+    uintptr_t top = _Unwind_GetCFA(frame);
+    if (top <= search->address) {
+        search->bottom = top;
+        search->site = _Unwind_GetIP(frame);
+        return _URC_NO_REASON;
+    }
+    if (search->bottom >= search->found->start && top <= search->found->end)
+        *search->found = (struct vb_allocation){
+            .start = search->bottom, .end = top, .site = search->site, .what = "a stack frame"};
+    return _URC_END_OF_STACK;
+}
+
+void vb_allocation_narrow_to_frame(const void *address, struct vb_allocation *found)
+{
+    _Unwind_Backtrace(check_frame, &(struct frame_search){(uintptr_t)address, .found = found});
 }
 
 bool vb_allocation_find(const void *address, struct vb_allocation *found)

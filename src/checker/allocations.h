@@ -9,6 +9,7 @@ struct vb_allocation {
     uintptr_t site; // Where it was allocated, or 0: see util/call_site.h.
     uint32_t proof; // For vb_allocation_confirm().
     char what[96];  // "a block from malloc", "the variable grid"
+    bool is_stack;
 };
 
 // Only when checking: it redirects the process's calls of malloc() and its kin.
@@ -17,6 +18,10 @@ void vb_allocations_start(void);
 // The innermost that holds this byte; or an empty block from malloc() that starts there. It makes
 // no system call, but for the first address in a library and a thread's first call.
 bool vb_allocation_find(const void *address, struct vb_allocation *found);
+
+// Narrows the thread's stack to the frame that holds the address, if that can be found. It unwinds,
+// which takes some microseconds.
+void vb_allocation_narrow_to_frame(const void *address, struct vb_allocation *found);
 
 // To be asked before the program is blamed. It makes system calls, to see that a block was not
 // freed behind our back, through a pointer to free() that is older than the redirection.

@@ -11,7 +11,7 @@
 #define MOST_REMEMBERED 65536
 
 static struct vb_intervals being_read, being_written;
-static struct vb_map known_apart; // Layouts that were found not to overlap.
+static struct vb_map known_good; // Hashes of what a costly check has passed.
 
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
@@ -64,11 +64,11 @@ static const struct vb_footprint *footprint_of(struct vb_buffer_use *use)
     return &use->footprint;
 }
 
-static void remember_apart(struct vb_key layouts)
+static void remember_good(struct vb_key checked)
 {
-    if (known_apart.count == MOST_REMEMBERED)
-        vb_map_clear(&known_apart);
-    vb_map_put(&known_apart, layouts, &known_apart);
+    if (known_good.count == MOST_REMEMBERED)
+        vb_map_clear(&known_good);
+    vb_map_put(&known_good, checked, &known_good);
 }
 
 static struct vb_party party_of(const struct vb_buffer_use *use, const char *more)
@@ -89,7 +89,8 @@ static bool is_portable(const struct vb_type *type)
         if (type->derived->permanent)
             return true;
         if (combiner == MPI_COMBINER_HVECTOR || combiner == MPI_COMBINER_HINDEXED ||
-            combiner == MPI_COMBINER_HINDEXED_BLOCK || combiner == MPI_COMBINER_STRUCT)
+            combiner == MPI_COMBINER_HINDEXED_BLOCK || combiner == MPI_COMBINER_STRUCT ||
+            combiner == MPI_COMBINER_RESIZED)
             return false;
     }
     return true;
@@ -115,9 +116,16 @@ static bool stays_within_allocation(const struct vb_buffer_use *use, struct vb_i
             use, vb_format(", where not all %" PRIuPTR " bytes are mapped", span.end - span.start));
         return false;
     }
+    struct vb_key on_stack = {use->site->hash, use->shape};
+    bool is_new_on_stack = found.is_stack && !vb_map_get(&known_good, on_stack);
+    if (is_new_on_stack)
+        vb_allocation_narrow_to_frame((const void *)first.start, &found);
     if ((span.start >= found.start && span.end <= found.end) ||
-        (first.end > found.end && !is_portable(block.type)) || !vb_allocation_confirm(&found))
+        (first.end > found.end && !is_portable(block.type)) || !vb_allocation_confirm(&found)) {
+        if (is_new_on_stack)
+            remember_good(on_stack);
         return true;
+    }
     report_overrun(
         use, vb_format(", which is bytes %" PRIdPTR " to %" PRIuPTR " of %s%s%s%s. That has "
                        "%" PRIuPTR " bytes",
@@ -131,10 +139,10 @@ static void check_self_overlap(struct vb_buffer_use *use)
 {
     struct vb_key layout = vb_key(use->shape);
     if ((use->block_count == 1 && vb_type_ascends(use->blocks[0].type, use->blocks[0].count)) ||
-        vb_map_get(&known_apart, layout))
+        vb_map_get(&known_good, layout))
         return;
     if (!footprint_of(use)->overlaps_itself)
-        return remember_apart(layout);
+        return remember_good(layout);
     char *how = vb_format(", and byte %" PRIdPTR " of that more than once",
                           (intptr_t)(use->footprint.doubled - (uintptr_t)use->blocks[0].buffer));
     vb_found(VB_FOUND_SELF_OVERLAP, .parties = {party_of(use, how)});
@@ -153,11 +161,11 @@ static bool overlap(struct vb_buffer_use *one, struct vb_buffer_use *other)
 {
     struct vb_key layouts = {mix(mix(1, one->shape), other->shape),
                              (uintptr_t)one->blocks[0].buffer - (uintptr_t)other->blocks[0].buffer};
-    if (vb_map_get(&known_apart, layouts))
+    if (vb_map_get(&known_good, layouts))
         return false;
     uintptr_t first;
     if (!vb_footprints_overlap(footprint_of(one), footprint_of(other), &first)) {
-        remember_apart(layouts);
+        remember_good(layouts);
         return false;
     }
     bool is_one_call = one->site == other->site && one->name != other->name;

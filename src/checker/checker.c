@@ -99,10 +99,11 @@ void vb_checker_finish(struct vb_comm *all)
 {
     if (!checks)
         return;
+    struct vb_checked_call *call = vb_innermost_call();
     bool is_last = vb_runtime_users() == 1;
     if (is_last)
         report_what_is_left();
-    vb_comparison_release(vb_comparison_start(vb_innermost_call()->site, &vb_comm_world, NULL));
+    vb_comparison_release(vb_comparison_start(call->site, &vb_comm_world, &call->details));
     vb_messages_begin_closing();
     vb_comparisons_await();
     if (vb_boot.fault_tolerant)

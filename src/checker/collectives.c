@@ -191,34 +191,37 @@ static bool all_are_checked(const struct vb_group *group)
     return true;
 }
 
-static bool needs_all_members(const struct vb_comm *comm, const struct vb_coll_call *call)
+static bool needs_all_members(int function, const struct vb_comm *comm,
+                              const struct vb_details *details)
 {
-    if (!call || comm->is_inter)
+    const struct vb_coll_call *call = details->collective;
+    if (vb_call_makes_request(function) || comm->is_inter)
         return false;
+    if (!call)
+        return vb_call_synchronises(function) && !(MPI_MODE_NOPRECEDE & details->assert);
     return call->kind == VB_BARRIER || ((call->kind == VB_ALLREDUCE || call->kind == VB_ALLGATHER ||
                                          call->kind == VB_ALLTOALL) &&
                                         vb_block_bytes(&call->receive, 0) > 0);
 }
 
 struct vb_comparison *vb_comparison_start(struct vb_site *site, struct vb_comm *comm,
-                                          const struct vb_coll_call *call)
+                                          const struct vb_details *details)
 {
-    if (!all_are_checked(comm->group) ||
-        !all_are_checked(comm->remote))
+    if (!all_are_checked(comm->group) || !all_are_checked(comm->remote))
         return NULL;
     int function = site->function - vb_call_is_twin(site->function);
     struct vb_comparison *comparison = VB_NEW(struct vb_comparison);
-    *comparison = (struct vb_comparison){
-        .references = 3,
-        .site = site,
-        .comm = comm,
-        .key = {comm->context, vb_coll_state_of(comm)->comparisons},
-        .is_barrier = !vb_call_makes_request(function) && needs_all_members(comm, call)};
+    *comparison =
+        (struct vb_comparison){.references = 3,
+                               .site = site,
+                               .comm = comm,
+                               .key = {comm->context, vb_coll_state_of(comm)->comparisons},
+                               .is_barrier = needs_all_members(function, comm, details)};
     vb_list_append(&unfinished, &comparison->link);
     if (vb_map_get(&out_of_step, vb_key(comm->context)))
         finish(comparison);
-    comparison->request =
-        vb_coll_compare(comm, call ?: &vb_barrier_call(), function, &comparison->result);
+    comparison->request = vb_coll_compare(comm, details->collective ?: &vb_barrier_call(), function,
+                                          &comparison->result);
     vb_request_then(comparison->request, completed, comparison);
     return comparison;
 }

@@ -8,9 +8,9 @@ struct vb_comparison;
 
 void vb_collectives_listen(void);
 
-// NULL where there is nothing to compare. `call` is NULL for one that moves no data.
+// NULL where there is nothing to compare.
 struct vb_comparison *vb_comparison_start(struct vb_site *site, struct vb_comm *comm,
-                                          const struct vb_coll_call *call);
+                                          const struct vb_details *details);
 
 // Holds the caller until it has ended. Both accept NULL.
 void vb_comparison_hold(struct vb_comparison *comparison);

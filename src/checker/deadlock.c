@@ -16,14 +16,16 @@
 #define SLOWEST_LOOKS VB_SECOND
 #define TIME_TO_ANSWER (10 * VB_SECOND)
 #define SMALLEST_WAVE 8
+#define LONG_CHAIN 32 // It may lead through the whole job, and rank 0 then asks ahead.
 
 // Threads, of which only one answers, and ranks that ask for a lock over and over get this long to
 // see that their waits are over.
 #define TIME_TO_NOTICE (1100 * VB_MILLISECOND)
 
 static int64_t first_look = 40 * VB_MILLISECOND;
-VB_SETTING(first_look, "CHECK_SEARCH_AFTER", VB_DURATION,
-           .help = "For how long a call waits before the correctness checker looks for a deadlock.");
+VB_SETTING(
+    first_look, "CHECK_SEARCH_AFTER", VB_DURATION,
+    .help = "For how long a call waits before the correctness checker looks for a deadlock.");
 
 static void look(struct vb_timer *timer);
 
@@ -106,6 +108,8 @@ static void explore(void)
     vb_search_judge(&search, VB_UNASKED_WAIT, want);
     if (!search.ranks[0].is_stuck || !wave.count)
         return end_search();
+    if (vb_boot.rank == 0 && search.count >= LONG_CHAIN)
+        want(-1);
     for (int at = 0; at < wave.count; at++)
         add_rank(wave.ranks[at]);
 }
@@ -193,7 +197,8 @@ static void look(struct vb_timer *timer)
         phase = EXPLORING;
         add_rank(vb_boot.rank);
     }
-    vb_timer_set(timer, vb_max(vb_min(waited / 4, SLOWEST_LOOKS), vb_max(first_look, FASTEST_LOOKS)));
+    vb_timer_set(timer,
+                 vb_max(vb_min(waited / 4, SLOWEST_LOOKS), vb_max(first_look, FASTEST_LOOKS)));
 }
 
 void vb_deadlock_watch(bool is_on)

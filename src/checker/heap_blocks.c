@@ -247,7 +247,7 @@ bool vb_heap_block_find(uintptr_t address, struct vb_allocation *found)
                 (address - block.start >= block.size && address != block.start))
                 continue;
             *found = (struct vb_allocation){block.start, block.start + block.size, block.site,
-                                            block.proof, "a block from malloc"};
+                                            block.proof, "a block from malloc",    false};
             holders++;
         }
     }

@@ -82,7 +82,11 @@ void vb_partitions_compare(struct vb_checked_call *call)
     if (!vb_call_sends(call->facts.function)) {
         vb_type_retain(buffer->type);
         return pair_up(vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag),
-                       (struct partitioned_side){.id = vb_boot.rank, .site = call->site, .signature = signature, .type = buffer->type, .count = count});
+                       (struct partitioned_side){.id = vb_boot.rank,
+                                                 .site = call->site,
+                                                 .signature = signature,
+                                                 .type = buffer->type,
+                                                 .count = count});
     }
     struct announcement send = {vb_envelope_from(comm, VB_CHANNEL_USER, comm->rank, tag),
                                 signature};

@@ -105,8 +105,7 @@ static void make_operation(struct vb_checked_call *call)
     if (!vb_call_persists(function))
         begin(operation, call);
     if (vb_call_is_collective(function) && call->comm)
-        operation->comparison =
-            vb_comparison_start(call->site, call->comm, call->details.collective);
+        operation->comparison = vb_comparison_start(call->site, call->comm, &call->details);
     if (!call->handles.created || vb_call_persists(function))
         vb_comparison_hold(operation->comparison);
 }

@@ -9,6 +9,7 @@
 #include "osc/am.h"
 #include "p2p/explain.h"
 #include "p2p/notes.h"
+#include "shm/datagram.h"
 #include "util/clock.h"
 
 #define MOST_THREADS 1024
@@ -18,6 +19,7 @@ struct waiting_threads {
     pid_t ids[MOST_THREADS];
     int count;
     int64_t latest_start;
+    uint64_t waits;
     bool joins;
 };
 
@@ -38,6 +40,7 @@ static void add_thread(const struct vb_waiting_thread *thread, struct vb_report 
     if (threads->count < MOST_THREADS)
         threads->ids[threads->count++] = thread->id;
     threads->latest_start = vb_max(threads->latest_start, thread->since);
+    threads->waits += thread->waits;
     threads->joins |= vb_call_joins(thread->function);
 }
 
@@ -59,7 +62,7 @@ static bool has_work_of_its_own(int64_t *collectives)
             if (!endpoint->coll || link != &endpoint->coll->advancing.link)
                 return true;
     }
-    return false;
+    return vb_datagram_delays_segment();
 }
 
 static bool knows_other_jobs(void)
@@ -92,7 +95,7 @@ static struct vb_wait_state judge(struct waiting_threads *threads)
     vb_explain_waits(report);
     struct vb_wait_state state = {
         .identity = vb_hash_bytes(vb_bytes_text(&report->items), vb_bytes_size(&report->items)) +
-                    (uint64_t)threads->latest_start * 31 + vb_checked_calls,
+                    threads->waits + vb_checked_calls,
         .context = report->context,
         .kind = report->kind,
         .forced = forced && !forced->is_needed ? forced->kind : VB_NOT_FORCED,
@@ -166,6 +169,7 @@ static void answer_as_caller(struct vb_deferred_call *deferred)
 {
     struct flushed_question *flush = VB_CONTAINER(deferred, struct flushed_question, deferred);
     vb_endpoint_set own = vb_lock_all();
+    vb_serve_events(); // Shared memory is handed over by sockets.
     answer(flush->asker, flush->question);
     free(flush);
     vb_unlock_but(own);

@@ -42,6 +42,7 @@ void vb_blocked_call_begin(struct vb_blocked_call call)
         remember_thread();
     own_thread.function = vb_current_call();
     own_thread.since = vb_now_roughly();
+    own_thread.waits++;
     own_thread.call = call;
 }
 

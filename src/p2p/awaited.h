@@ -52,6 +52,7 @@ struct vb_waiting_thread {
     int function; // 0 while it does not wait.
     bool is_listed, is_in_outer_wait;
     int64_t since;
+    uint64_t waits; // How many it has begun.
     struct vb_blocked_call call;
 };
 

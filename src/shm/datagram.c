@@ -302,6 +302,14 @@ void vb_datagram_send(struct vb_peer *to, struct vb_datagram datagram, int fd)
         vb_timer_set(&retry, VB_MILLISECOND);
 }
 
+bool vb_datagram_delays_segment(void)
+{
+    VB_LIST_EACH (link, &delayed)
+        if (VB_CONTAINER(link, struct delayed_datagram, link)->datagram.kind == VB_DATAGRAM_SEGMENT)
+            return true;
+    return false;
+}
+
 void vb_datagram_refuse(struct vb_peer *peer)
 {
     vb_peer_fail(peer, "%s", vb_failure());

@@ -65,3 +65,6 @@ VB_COLD void vb_datagram_refuse(struct vb_peer *peer);
 void vb_shm_probe(struct vb_peer *peer);
 void vb_datagram_address_arrived(struct vb_peer *peer);
 bool vb_datagram_is_drained(void);
+
+// Whether the offer of a segment has yet to leave.
+bool vb_datagram_delays_segment(void);

@@ -47,7 +47,7 @@ static bool is_programs(uintptr_t address)
 
 struct walk {
     uintptr_t site;
-    const uintptr_t *base;     
+    const uintptr_t *base;
     struct vb_call_path *path; // Or NULL.
 };
 
@@ -92,7 +92,8 @@ uintptr_t vb_call_site_learn(struct vb_call_path *path, const void *base)
     return walk.site;
 }
 
-__attribute__((no_sanitize_address)) uintptr_t vb_call_site_recall(const struct vb_call_path *path, const void *base)
+__attribute__((no_sanitize_address)) uintptr_t vb_call_site_recall(const struct vb_call_path *path,
+                                                                   const void *base)
 {
     const uintptr_t *words = base;
     for (int at = 0; at < path->length - 1; at++)

@@ -3,6 +3,7 @@
 # allocation. Shared memory joins a node's ranks, and verbs the nodes.
 #
 # uses: tools/scenario.c tools/parent.c tools/checkpoint.c late_exit.c neighbours.c oversubscribed.c subset.c
+# uses: checker/wrong_order.c
 # run: on=ib device=mlx5 limit=180
 . "$TEST_ROOT/test/support/check.sh"
 . "$TEST_ROOT/test/boot/support/slurm_cluster.sh"
@@ -16,7 +17,12 @@ for interface in pmi2 pmix; do
     check_ok srun --mpi=$interface -N 2 --ntasks-per-node 2 -m cyclic scenario ring
     check_output '^rank '{0..3}' of 4, program 0, 2 on its host$'
     check_late_exit srun --mpi=$interface --kill-on-bad-exit -N 2
+    VERBATIM_CHECK=1 check_status 1 srun --mpi=$interface -N 2 wrong_order wrong small_sends_first
+    check_output '^verbatim check: error: deadlock unless sends are buffered$' '^finished$'
+    WITH_THREADS=1 VERBATIM_CHECK=1 check_fails srun --mpi=$interface -N 2 wrong_order wrong threads
+    check_output '^verbatim check: error: deadlock$' 'rank 1: MPI_Recv \(receive_from at '
     if is_full; then
+        VERBATIM_CHECK=1 check_ok srun --mpi=$interface -N 2 -n 3 --overcommit wrong_order right
         check_ok srun --mpi=$interface -N 2 parent during scenario ring
         check_output '^rank 0 of 1,'
         check_late_exit srun --mpi=$interface --kill-on-bad-exit -N 1 --overcommit

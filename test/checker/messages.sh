@@ -43,6 +43,7 @@ finds past_mapping "$overrun" 'where not all [0-9]+ bytes are mapped'
 if [ -n "${TEST_SANITIZED-}" ]; then
     echo "skipped in part: a sanitizer has its own malloc, whose blocks the checker does not know"
 else
+    finds past_frame "$overrun" 'writes 100 MPI_INT .* of a stack frame \(past_frame at'
     finds past_variable "$overrun" 'bytes 0 to 1048579 of the variable floats'
     finds past_heap_block "$overrun" "bytes 8 to 43 of a block from malloc $(at 'The block.'). That has 40"
     finds freed 'error: buffer freed while in use' "after the buffer was freed $(at 'The free.')"

@@ -232,6 +232,12 @@ static void past_variable(void)
     RECEIVE_INTO(floats, LARGE);
 }
 
+static void past_frame(void)
+{
+    int local[10];
+    RECEIVE_INTO(local, wrong ? 99 : 10); // The frame.
+}
+
 static void past_alloc_mem(void)
 {
     void *memory;
@@ -381,6 +387,7 @@ int main(int argc, char **argv)
                                            CASE(self_overlap),
                                            CASE(past_heap_block),
                                            CASE(past_variable),
+                                           CASE(past_frame),
                                            CASE(past_alloc_mem),
                                            CASE(past_mapping),
                                            CASE(scattered_variables),

@@ -22,6 +22,7 @@ TRAITS = (
     "sends",
     "sends_ready",
     "sends_standard",
+    "synchronises",
 )
 
 

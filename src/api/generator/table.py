@@ -25,6 +25,7 @@ FLAGS = [
     "process",
     "raw",
     "ready",
+    "synchronises",
     "synchronous",
     "tool",
     "unlocked",
@@ -126,11 +127,16 @@ class Function:
     @property
     def is_collective(self) -> bool:
         """Whether all members of its first communicator, window or file must call it."""
-        return bool(self.flags & {"collective", "forms"})
+        return bool(self.flags & {"collective", "forms", "synchronises"})
 
     @property
     def makes_request(self) -> bool:
         return any(p.kind_name == "request" and p.direction == "out" for p in self.parameters)
+
+    @property
+    def synchronises(self) -> bool:
+        """Whether it is a collective with no data that cannot end before all have called it."""
+        return "synchronises" in self.flags
 
     @property
     def joins(self) -> bool:

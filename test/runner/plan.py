@@ -126,6 +126,8 @@ class Run:
         }
         if tree.is_sanitized or self.tool:
             environment |= SANITIZER_OPTIONS | {"TEST_SANITIZED": "yes"}
+        if self.tool == "checker":
+            environment["VERBATIM_CHECK"] = "1"
         if self.connections is not None:
             environment[CONNECTIONS] = str(self.connections)
         if self.is_strict:

@@ -16,6 +16,7 @@ TOOLS: dict[str, list[str]] = {
     "memcheck": [],
     "asan": ["-fsanitize=address"],
     "tsan": ["-fsanitize=thread"],
+    "checker": [],
 }
 
 

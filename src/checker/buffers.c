@@ -4,6 +4,7 @@
 #include "checker/findings.h"
 #include "dt/definition.h"
 #include "dt/signature.h"
+#include "util/memcheck.h"
 #include <inttypes.h>
 
 // Interleaved buffers, such as the faces of a grid, all span each other.
@@ -233,6 +234,7 @@ uint64_t vb_buffer_checksum(const struct vb_items *blocks, int count)
             add_to_checksum(lanes, piece, size);
         }
     }
+    vb_memcheck_define(lanes, sizeof lanes); // A buffer may have unset bytes.
     return mix(mix(mix(lanes[0], lanes[1]), lanes[2]), lanes[3]);
 }
 

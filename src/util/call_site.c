@@ -45,51 +45,51 @@ static bool is_programs(uintptr_t address)
     return !vb_is_mpi_library(file_at(address).path ?: "");
 }
 
-struct walk {
+struct site_search {
     uintptr_t site;
     const uintptr_t *base;
     struct vb_call_path *path; // Or NULL.
 };
 
 // Where a call leaves its return address just below the caller's frame, as on x86-64.
-static void add_to_path(struct walk *walk, struct _Unwind_Context *frame)
+static void add_to_path(struct site_search *search, struct _Unwind_Context *frame)
 {
-    struct vb_call_path *path = walk->path;
+    struct vb_call_path *path = search->path;
     const uintptr_t *place = (const uintptr_t *)_Unwind_GetCFA(frame) - 1;
-    if (place < walk->base)
+    if (place < search->base)
         return;
     if (path->length < (int)VB_LENGTH(path->frames) && *place == _Unwind_GetIP(frame)) {
-        path->frames[path->length++] = (struct vb_path_frame){place - walk->base, *place};
+        path->frames[path->length++] = (struct vb_path_frame){place - search->base, *place};
     } else {
         path->length = 0;
-        walk->path = NULL;
+        search->path = NULL;
     }
 }
 
 static _Unwind_Reason_Code check_frame(struct _Unwind_Context *frame, void *context)
 {
-    struct walk *walk = context;
-    if (walk->path)
-        add_to_path(walk, frame);
+    struct site_search *search = context;
+    if (search->path)
+        add_to_path(search, frame);
     if (!is_programs(_Unwind_GetIP(frame)))
         return _URC_NO_REASON;
-    walk->site = _Unwind_GetIP(frame);
+    search->site = _Unwind_GetIP(frame);
     return _URC_END_OF_STACK;
 }
 
 uintptr_t vb_call_site(void)
 {
-    struct walk walk = {0};
-    _Unwind_Backtrace(check_frame, &walk);
-    return walk.site;
+    struct site_search search = {0};
+    _Unwind_Backtrace(check_frame, &search);
+    return search.site;
 }
 
 uintptr_t vb_call_site_learn(struct vb_call_path *path, const void *base)
 {
-    struct walk walk = {.base = base, .path = path};
+    struct site_search search = {.base = base, .path = path};
     path->length = 0;
-    _Unwind_Backtrace(check_frame, &walk);
-    return walk.site;
+    _Unwind_Backtrace(check_frame, &search);
+    return search.site;
 }
 
 __attribute__((no_sanitize_address)) uintptr_t vb_call_site_recall(const struct vb_call_path *path,

@@ -37,7 +37,7 @@ void vb_call_enter(struct vb_call *call, int function, int flags, vb_endpoint_se
 // The implementation runs if either is true. The first is for good arguments and no observer, so
 // that only the second, for good arguments, costs `handles`.
 bool vb_call_begin(struct vb_call *call);
-bool vb_call_observe(struct vb_call *call, const struct vb_handles *handles);
+VB_COLD bool vb_call_observe(struct vb_call *call, const struct vb_handles *handles);
 
 // Each raises any error, lets go of the locks and returns the error code.
 int vb_call_leave(struct vb_call *call);

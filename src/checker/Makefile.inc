@@ -7,6 +7,7 @@ libcore_a_SOURCES += \
 	src/checker/catalogue.c src/checker/catalogue.h \
 	src/checker/channel.c src/checker/channel.h \
 	src/checker/checker.c src/checker/checker.h \
+	src/checker/checksum.c src/checker/checksum.h \
 	src/checker/collective_buffers.c src/checker/collective_buffers.h \
 	src/checker/collectives.c src/checker/collectives.h \
 	src/checker/cycle.c src/checker/cycle.h \

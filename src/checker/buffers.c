@@ -1,10 +1,10 @@
 #include "checker/buffers.h"
 #include "boot/boot.h"
 #include "checker/allocations.h"
+#include "checker/checksum.h"
 #include "checker/findings.h"
 #include "dt/definition.h"
 #include "dt/signature.h"
-#include "util/memcheck.h"
 #include <inttypes.h>
 
 // Interleaved buffers, such as the faces of a grid, all span each other.
@@ -13,12 +13,6 @@
 
 static struct vb_intervals being_read, being_written;
 static struct vb_map known_good; // Hashes of what a costly check has passed.
-
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-    return hash ^ hash >> 29;
-}
 
 static struct vb_run span_of(struct vb_items block)
 {
@@ -41,8 +35,10 @@ struct vb_buffer_use *vb_buffer_use_new(const struct vb_site *site, const char *
         struct vb_run span = span_of(*block);
         use->span.start = span.start < use->span.start ? span.start : use->span.start;
         use->span.end = span.end > use->span.end ? span.end : use->span.end;
-        use->shape = mix(mix(mix(use->shape, vb_type_serial(block->type)), (uint64_t)block->count),
-                         (uintptr_t)block->buffer - (uintptr_t)use->blocks[0].buffer);
+        use->shape = vb_hash_word(use->shape, vb_type_serial(block->type));
+        use->shape = vb_hash_word(use->shape, (uint64_t)block->count);
+        use->shape =
+            vb_hash_word(use->shape, (uintptr_t)block->buffer - (uintptr_t)use->blocks[0].buffer);
     }
     if (use->span.start < use->span.end)
         return use;
@@ -160,7 +156,7 @@ void vb_buffer_use_check(struct vb_buffer_use *use)
 
 static bool overlap(struct vb_buffer_use *one, struct vb_buffer_use *other)
 {
-    struct vb_key layouts = {mix(mix(1, one->shape), other->shape),
+    struct vb_key layouts = {vb_hash_word(vb_hash_word(1, one->shape), other->shape),
                              (uintptr_t)one->blocks[0].buffer - (uintptr_t)other->blocks[0].buffer};
     if (vb_map_get(&known_good, layouts))
         return false;
@@ -204,40 +200,6 @@ void vb_buffer_use_begin(struct vb_buffer_use *use)
     vb_intervals_add(use->is_written ? &being_written : &being_read, &use->span);
 }
 
-// Four lanes keep the multiplier busy.
-static void add_to_checksum(uint64_t lanes[4], const char *bytes, int64_t size)
-{
-    uint64_t words[4];
-    for (; size >= (int64_t)sizeof words; size -= (int64_t)sizeof words, bytes += sizeof words) {
-        memcpy(words, bytes, sizeof words);
-        for (int lane = 0; lane < 4; lane++)
-            lanes[lane] = mix(lanes[lane], words[lane]);
-    }
-    memset(words, 0, sizeof words);
-    memcpy(words, bytes, (size_t)size);
-    for (int lane = 0; lane < 4; lane++)
-        lanes[lane] = mix(lanes[lane], words[lane]);
-}
-
-uint64_t vb_buffer_checksum(const struct vb_items *blocks, int count)
-{
-    static char piece[16 * VB_KIB];
-    uint64_t lanes[4] = {1, 2, 3, 4};
-    for (const struct vb_items *block = blocks; block < blocks + count; block++) {
-        struct vb_cursor cursor = vb_items_cursor(*block);
-        if (vb_cursor_is_plain(&cursor)) {
-            add_to_checksum(lanes, cursor.base, cursor.size);
-            continue;
-        }
-        for (int64_t size; (size = vb_min(vb_cursor_remaining(&cursor), sizeof piece));) {
-            vb_cursor_pack(&cursor, piece, size);
-            add_to_checksum(lanes, piece, size);
-        }
-    }
-    vb_memcheck_define(lanes, sizeof lanes); // A buffer may have unset bytes.
-    return mix(mix(mix(lanes[0], lanes[1]), lanes[2]), lanes[3]);
-}
-
 // Only the first block is watched: between blocks lies what is not ours.
 void vb_buffer_use_guard(struct vb_buffer_use *use)
 {
@@ -246,7 +208,7 @@ void vb_buffer_use_guard(struct vb_buffer_use *use)
                           is_portable(use->blocks[0].type) ? watched.end - watched.start : 1);
     use->is_guarded = true;
     if (!use->is_written || use->is_filled)
-        use->checksum = vb_buffer_checksum(use->blocks, use->block_count);
+        use->checksum = vb_checksum(use->blocks, use->block_count);
 }
 
 static void verify(const struct vb_buffer_use *use, const struct vb_site *completion)
@@ -259,7 +221,7 @@ static void verify(const struct vb_buffer_use *use, const struct vb_site *comple
                                       "completes that, after the buffer was freed (%s)",
                                       vb_site_name(freed_at).text)});
     } else if ((!use->is_written || use->is_filled) &&
-               use->checksum != vb_buffer_checksum(use->blocks, use->block_count)) {
+               use->checksum != vb_checksum(use->blocks, use->block_count)) {
         vb_found(use->is_origin ? VB_FOUND_TOUCHED_ORIGIN : VB_FOUND_CHANGED_BUFFER,
                  .parties = {party_of(use, ""),
                              vb_party(vb_boot.rank, completion,

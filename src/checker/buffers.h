@@ -45,5 +45,3 @@ void vb_buffer_use_end(struct vb_buffer_use *use, const struct vb_site *completi
 
 // Ends and frees it and those that follow. It may be NULL.
 void vb_buffer_uses_free(struct vb_buffer_use *first);
-
-uint64_t vb_buffer_checksum(const struct vb_items *blocks, int count);

@@ -2,6 +2,7 @@
 #include "boot/boot.h"
 #include "checker/allocations.h"
 #include "checker/buffers.h"
+#include "checker/checksum.h"
 #include "checker/findings.h"
 #include "osc/target.h"
 #include <inttypes.h>
@@ -147,7 +148,7 @@ bool vb_window_memory_checksum(const struct vb_checked_window *window, uint64_t 
     const struct exposure *exposure = VB_CONTAINER(window->exposures.next, struct exposure, link);
     if (!exposure->is_readable || exposure->watch.is_freed || win->flavor == MPI_WIN_FLAVOR_SHARED)
         return false;
-    *checksum = vb_buffer_checksum(
+    *checksum = vb_checksum(
         &(struct vb_items){win->base, vb_min(win->bytes, MOST_SUMMED), vb_type_byte}, 1);
     return true;
 }

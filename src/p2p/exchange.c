@@ -37,8 +37,7 @@ static int receive_and_wait(struct vb_request *send, void *buffer, int64_t count
 {
     comm = vb_comm_for_tag(comm, tag);
     vb_end_burst();
-    if (send == &vb_request_finished && type->dense &&
-        !(vb_slow_flags() & (VB_SLOW_DEVICE | VB_SLOW_OBSERVED)) &&
+    if (send == &vb_request_finished && type->dense && !vb_device_memory &&
         vb_receive_from_ring(vb_displace(buffer, type->true_lb), count * type->size,
                              vb_rank_table_peek(&comm->peers, from), from, tag, comm, status))
         return MPI_SUCCESS;

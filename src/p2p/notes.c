@@ -115,6 +115,7 @@ static struct note_sender *sender_for(struct vb_peer *from)
     if (sender)
         return sender;
     vb_notes_start();
+    from->blocked |= VB_BLOCKED_BY_NOTES;
     vb_map_put(&senders, vb_key((uintptr_t)from), sender = VB_NEW(struct note_sender));
     vb_list_init(&sender->ahead);
     return sender;

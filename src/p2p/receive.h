@@ -88,7 +88,8 @@ static VB_ALWAYS_INLINE bool vb_receive_from_ring(void *buffer, uint64_t capacit
                                                   struct vb_comm *comm, MPI_Status *status)
 {
     struct vb_shm_connection *connection = from ? from->shm : NULL;
-    if (!connection || !connection->in.at.ring || (from->blocked & VB_BLOCKED_BY_BACKLOG) ||
+    if (!connection || !connection->in.at.ring ||
+        (from->blocked & (VB_BLOCKED_BY_BACKLOG | VB_BLOCKED_BY_NOTES)) ||
         vb_has_exclusive_work(~0U))
         return false;
     struct vb_envelope wanted = vb_envelope_from(comm, VB_CHANNEL_USER, rank, tag);

@@ -14,6 +14,7 @@ enum vb_block_reason {
     VB_BLOCKED_BY_BACKLOG = 1,
     VB_BLOCKED_BY_FAILURE = 2,
     VB_BLOCKED_BY_THROTTLE = 4, // The peer is over its budget for messages. Packets may still go.
+    VB_BLOCKED_BY_NOTES = 8, // Its messages have notes (p2p/notes.h), so none may skip its handler.
 };
 
 #define VB_CONNECTION_FIELD(name, words) struct vb_##name##_connection *name;

@@ -1,7 +1,9 @@
 // Type signatures and footprints of random datatypes agree with their type maps, entry by entry.
+// A checksum changes with any byte of the data, and with none of the gaps.
 //
 // build: static dt/model.c dt/realise.c
 // run: ranks=1 on=shm
+#include "checker/checksum.h"
 #include "checker/footprint.h"
 #include "dt/model.h"
 #include "dt/signature.h"
@@ -134,6 +136,23 @@ static bool check_footprints(char *space, const struct typed_data *samples)
     return shared;
 }
 
+static void check_checksum(struct typed_data sample)
+{
+    int64_t count = model_count(sample.model, (int64_t)rng_size(&rng, 40000));
+    struct layout layout = layout_new(sample.model, count, 1);
+    struct vb_items items = {layout.origin, count, sample.type};
+    uint64_t before = vb_checksum(&items, 1);
+    int64_t changed = layout.size && rng_one_in(&rng, 2)
+                          ? layout.places[rng_below(&rng, layout.size)]
+                          : (int64_t)rng_below(&rng, layout.memory_size);
+    bool is_data = false;
+    for (int64_t at = 0; at < layout.size; at++)
+        is_data |= layout.places[at] == changed;
+    layout.memory[changed] = (char)(layout.memory[changed] ^ 1 << rng_below(&rng, 8));
+    CHECK_EQ(vb_checksum(&items, 1) != before, is_data);
+    layout_free(layout);
+}
+
 static bool fits(struct typed_data sample)
 {
     struct vb_span span = vb_type_span(sample.type, sample.count);
@@ -151,6 +170,7 @@ int main(int argc, char **argv)
         test_case("round %d", round);
         check_signature();
         struct typed_data samples[2] = {draw(0), draw(MPI_SHORT)};
+        check_checksum(samples[0]);
         if (fits(samples[0]) && fits(samples[1]))
             outcomes[check_footprints(space, samples)]++;
         discard(samples[0]);

@@ -97,6 +97,8 @@ void vb_call_signature_set_data(struct vb_call_signature *signature,
         signature->sends = of_block(signature, receive, rank);
         signature->expects = of_block(signature, receive, layout->rank);
     }
+    signature->bytes_sent = signature->sends.bytes;
+    signature->bytes_expected = signature->expects.bytes;
 }
 
 bool vb_coll_is_regular(const struct vb_comm_layout *layout, const struct vb_coll_call *call)
@@ -114,7 +116,9 @@ void vb_call_signature_set_regular_data(struct vb_call_signature *signature,
 {
     bool has_root = vb_coll_has_root(call->kind);
     vb_call_signature_set_data(signature, layout, call, has_root ? call->root : layout->rank);
-    if (has_root && call->root != layout->rank)
-        signature->sends = signature->expects =
-            signature->sends.bytes ? signature->sends : signature->expects;
+    if (!has_root || call->root == layout->rank)
+        return;
+    signature->sends = signature->expects =
+        signature->bytes_sent ? signature->sends : signature->expects;
+    signature->bytes_sent = signature->bytes_expected = signature->sends.bytes;
 }

@@ -7,10 +7,12 @@
 enum vb_coll_form { VB_BLOCKING, VB_NONBLOCKING, VB_PERSISTENT };
 
 struct vb_call_signature {
-    int32_t function; // As in core/call.h. With 0, the data has only its size.
+    int32_t function; // As in core/call.h. Or 0.
     int32_t kind, form, algorithm, root;
     int32_t op, commutative, element;
-    struct vb_signature sends, expects; // Between the two.
+    int64_t bytes_sent, bytes_expected; // Between the two.
+    struct vb_signature sends,
+        expects; // The same with types. With no `function`, they stay behind.
 };
 
 static inline bool vb_coll_has_root(enum vb_coll_kind kind)

@@ -36,10 +36,11 @@ bool vb_coll_is_checked(const struct vb_comm *comm)
 // Everybody in the communicator: of an intercommunicator, the low group and then the high one.
 struct comparison {
     int rank, size;
-    int low_size;                              // 0 in an intracommunicator.
-    struct vb_call_signature *sent, *received; // By member.
-    struct vb_call_signature own, previous;    // Around the ring of members.
-    struct vb_disagreement finding, heard;     // The first that we know of, and another rank's.
+    int low_size;          // 0 in an intracommunicator.
+    char *sent, *received; // By member, the first `record_size` bytes of a signature.
+    int64_t record_size;
+    struct vb_call_signature own, previous; // Around the ring of members.
+    struct vb_disagreement finding, heard;  // The first that we know of, and another rank's.
     struct vb_disagreement *result;
 };
 
@@ -80,9 +81,9 @@ static enum vb_mismatch mismatch_of(const struct comparison *comparison,
     if (both_work && (ours->op != theirs->op || ours->commutative != theirs->commutative))
         return VB_OTHER_OPERATION;
     if (both_work && ours->element != theirs->element &&
-        ours->sends.bytes + ours->expects.bytes > 0)
+        ours->bytes_sent + ours->bytes_expected > 0)
         return VB_OTHER_ELEMENT;
-    if (ours->sends.bytes != theirs->expects.bytes)
+    if (ours->bytes_sent != theirs->bytes_expected)
         return VB_OTHER_SIZE;
     enum vb_likeness likeness = vb_signatures_compare(&ours->sends, &theirs->expects);
     return likeness == VB_SAME_TYPES     ? VB_NO_MISMATCH
@@ -108,8 +109,13 @@ static int compare_with_all(const struct vb_action *step)
 {
     struct comparison *comparison = vb_step_state(step);
     comparison->finding.mismatch = VB_NO_MISMATCH;
-    for (int other = 0; other < comparison->size; other++)
-        compare(comparison, other, &comparison->sent[other], &comparison->received[other], true);
+    struct vb_call_signature ours = {0}, theirs = {0};
+    int64_t size = comparison->record_size;
+    for (int other = 0; other < comparison->size; other++) {
+        memcpy(&ours, comparison->sent + other * size, size);
+        memcpy(&theirs, comparison->received + other * size, size);
+        compare(comparison, other, &ours, &theirs, true);
+    }
     return MPI_SUCCESS;
 }
 
@@ -159,8 +165,8 @@ char *vb_coll_describe(enum vb_mismatch mismatch, const struct vb_call_signature
     case VB_OTHER_ELEMENT:
         return vb_format("reduces %s", vb_type_name(&vb_element_types[signature->element]));
     default:
-        return is_sender ? vb_format("sends %" PRId64 " bytes", signature->sends.bytes)
-                         : vb_format("expects %" PRId64 " bytes of it", signature->expects.bytes);
+        return is_sender ? vb_format("sends %" PRId64 " bytes", signature->bytes_sent)
+                         : vb_format("expects %" PRId64 " bytes of it", signature->bytes_expected);
     }
 }
 
@@ -219,8 +225,7 @@ static void spread_first_finding(const struct vb_team *team, struct comparison *
 static void exchange_signatures(const struct vb_team *team, const struct vb_comm_layout *layout,
                                 const struct comparison *comparison)
 {
-    struct vb_blocks send =
-        vb_blocks(comparison->sent, sizeof(struct vb_call_signature), vb_type_byte);
+    struct vb_blocks send = vb_blocks(comparison->sent, comparison->record_size, vb_type_byte);
     struct vb_blocks receive = vb_blocks(comparison->received, send.count, vb_type_byte);
     struct vb_hosts hosts =
         layout->remote_size ? vb_hosts_assumed(team->rank, team->size) : layout->hosts;
@@ -258,13 +263,16 @@ static struct comparison *new_comparison(const struct vb_team *team,
 static void plan_all_pairs(const struct vb_team *team, const struct vb_comm_layout *layout,
                            const struct vb_coll_call *call, struct comparison *comparison)
 {
-    comparison->sent = vb_schedule_alloc(team->schedule, team->size, sizeof comparison->own);
-    comparison->received = vb_schedule_alloc(team->schedule, team->size, sizeof comparison->own);
+    int64_t size = comparison->record_size = comparison->own.function
+                                                 ? sizeof comparison->own
+                                                 : offsetof(struct vb_call_signature, sends);
+    comparison->sent = vb_schedule_alloc(team->schedule, team->size, size);
+    comparison->received = vb_schedule_alloc(team->schedule, team->size, size);
     for (int member = 0; member < team->size; member++) {
-        comparison->sent[member] = comparison->own;
+        struct vb_call_signature signature = comparison->own;
         if (!layout->remote_size || is_high(comparison, member) != is_high(comparison, team->rank))
-            vb_call_signature_set_data(&comparison->sent[member], layout, call,
-                                       rank_in_group(comparison, member));
+            vb_call_signature_set_data(&signature, layout, call, rank_in_group(comparison, member));
+        memcpy(comparison->sent + member * size, &signature, size);
     }
     exchange_signatures(team, layout, comparison);
     vb_schedule_call(team->schedule, compare_with_all, comparison, 0, (struct vb_items){0});

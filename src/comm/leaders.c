@@ -60,18 +60,28 @@ static void swap(struct leader_exchange *exchange, const void *ours, int64_t our
                                            theirs, their_bytes);
 }
 
-// Gives everyone the leader's bytes, or its error.
+// Gives everyone the leader's bytes, or its error. It is one collective: after a failure only some
+// members might make a second, and the later ones would then be out of step.
 static int announce(struct leader_exchange *exchange, void *bytes, int64_t size)
 {
-    int outcome = exchange->contact.error;
-    char cause[VB_DIAGNOSTIC_MAX] = "";
-    if (leads(exchange) && outcome)
-        strncpy(cause, vb_failure(), sizeof cause - 1);
-    int error = vb_bcast(&outcome, sizeof outcome, vb_type_byte, exchange->leader, exchange->local);
-    if (!error)
-        error = vb_bcast(outcome ? cause : bytes, outcome ? (int64_t)sizeof cause : size,
-                         vb_type_byte, exchange->leader, exchange->local);
-    return error || !outcome ? error : vb_fail(outcome, "%s", cause);
+    struct announcement {
+        int outcome;
+        char cause[VB_DIAGNOSTIC_MAX];
+        char bytes[];
+    } *news = vb_alloc_zeroed(1, sizeof *news + size);
+    news->outcome = exchange->contact.error;
+    if (leads(exchange) && news->outcome)
+        strncpy(news->cause, vb_failure(), sizeof news->cause - 1);
+    else if (leads(exchange) && size)
+        memcpy(news->bytes, bytes, size);
+    int error = vb_bcast(news, (int64_t)sizeof *news + size, vb_type_byte, exchange->leader,
+                         exchange->local);
+    if (!error && news->outcome)
+        error = vb_fail(news->outcome, "%s", news->cause);
+    else if (!error && size)
+        memcpy(bytes, news->bytes, size);
+    free(news);
+    return error;
 }
 
 // A leader whose own group has failed leaves, and the other must not wait for its members.

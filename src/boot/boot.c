@@ -16,6 +16,7 @@
 
 struct vb_boot vb_boot;
 
+static int code_for_success;
 static pid_t started_in; // A forked child must not speak for its parent.
 static bool is_aborting;
 
@@ -121,19 +122,20 @@ void vb_boot_end_use(void)
 }
 
 // glibc lets a handler call exit(), and then runs the remaining ones.
-static void replace_success(int status, void *exit_code)
+static void replace_success(int status, VB_UNUSED void *unused)
 {
     if (status == 0 && started_in == getpid())
-        exit((int)(intptr_t)exit_code);
+        exit(code_for_success);
 }
 
 // Our mpirun would take a rank's exit code as a reason to hurry the others.
 void vb_boot_deny_success(int exit_code)
 {
+    code_for_success = exit_code;
     if (vb_launcher == &vb_mpirun_launcher)
         tell_mpirun(VB_MPIRUN_IS_WRONG, exit_code);
     else
-        on_exit(replace_success, (void *)(intptr_t)exit_code);
+        on_exit(replace_success, NULL);
 }
 
 static bool is_unread(int output)
@@ -160,6 +162,7 @@ static void let_output_leave(void)
 
 void vb_boot_abort(int exit_code)
 {
+    exit_code = exit_code ?: code_for_success;
     if (exit_code != 0 && exit_code % 256 == 0)
         exit_code = 1; // Only the low byte reaches the shell, and must not say "success".
     if (ftrylockfile(stdout) == 0)

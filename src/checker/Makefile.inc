@@ -2,6 +2,7 @@ libcore_a_SOURCES += \
 	src/checker/access_set.c src/checker/access_set.h \
 	src/checker/allocations.c src/checker/allocations.h \
 	src/checker/assertions.c src/checker/assertions.h \
+	src/checker/budget.c src/checker/budget.h \
 	src/checker/buffers.c src/checker/buffers.h \
 	src/checker/call.c src/checker/call.h \
 	src/checker/catalogue.c src/checker/catalogue.h \

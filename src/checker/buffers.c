@@ -1,6 +1,7 @@
 #include "checker/buffers.h"
 #include "boot/boot.h"
 #include "checker/allocations.h"
+#include "checker/budget.h"
 #include "checker/checksum.h"
 #include "checker/findings.h"
 #include "dt/definition.h"
@@ -9,6 +10,8 @@
 
 // Interleaved buffers, such as the faces of a grid, all span each other.
 #define MOST_COMPARED 256
+#define DEEPEST_DEAD_FRAME (8 * VB_MIB) // A stack with no limit is said to reach down to the heap.
+#define FEW_RUNS 1024
 #define MOST_REMEMBERED 65536
 
 static struct vb_intervals being_read, being_written;
@@ -54,11 +57,20 @@ struct vb_buffer_use *vb_buffer_use_of(const struct vb_site *site,
                        : NULL;
 }
 
-static const struct vb_footprint *footprint_of(struct vb_buffer_use *use)
+// False if that is too costly for now.
+static bool make_footprint(struct vb_buffer_use *use)
 {
-    if (!use->footprint.is_made)
-        use->footprint = vb_footprint_make(use->blocks, use->block_count);
-    return &use->footprint;
+    static struct vb_budget budget;
+    if (use->footprint.is_made)
+        return true;
+    bool is_costly = vb_footprint_cost(use->blocks, use->block_count) > FEW_RUNS;
+    if (is_costly && !vb_budget_allows(&budget))
+        return false;
+    int64_t began = is_costly ? vb_now() : 0;
+    use->footprint = vb_footprint_make(use->blocks, use->block_count);
+    if (is_costly)
+        vb_budget_charge(&budget, began);
+    return true;
 }
 
 static void remember_good(struct vb_key checked)
@@ -113,7 +125,7 @@ static bool stays_within_allocation(const struct vb_buffer_use *use, struct vb_i
             use, vb_format(", where not all %" PRIuPTR " bytes are mapped", span.end - span.start));
         return false;
     }
-    struct vb_key on_stack = {use->site->hash, use->shape};
+    struct vb_key on_stack = {vb_hash_word(use->site->hash, first.start), use->shape};
     bool is_new_on_stack = found.is_stack && !vb_map_get(&known_good, on_stack);
     if (is_new_on_stack)
         vb_allocation_narrow_to_frame((const void *)first.start, &found);
@@ -136,9 +148,9 @@ static void check_self_overlap(struct vb_buffer_use *use)
 {
     struct vb_key layout = vb_key(use->shape);
     if ((use->block_count == 1 && vb_type_ascends(use->blocks[0].type, use->blocks[0].count)) ||
-        vb_map_get(&known_good, layout))
+        vb_map_get(&known_good, layout) || !make_footprint(use))
         return;
-    if (!footprint_of(use)->overlaps_itself)
+    if (!use->footprint.overlaps_itself)
         return remember_good(layout);
     char *how = vb_format(", and byte %" PRIdPTR " of that more than once",
                           (intptr_t)(use->footprint.doubled - (uintptr_t)use->blocks[0].buffer));
@@ -158,10 +170,10 @@ static bool overlap(struct vb_buffer_use *one, struct vb_buffer_use *other)
 {
     struct vb_key layouts = {vb_hash_word(vb_hash_word(1, one->shape), other->shape),
                              (uintptr_t)one->blocks[0].buffer - (uintptr_t)other->blocks[0].buffer};
-    if (vb_map_get(&known_good, layouts))
+    if (vb_map_get(&known_good, layouts) || !make_footprint(one) || !make_footprint(other))
         return false;
     uintptr_t first;
-    if (!vb_footprints_overlap(footprint_of(one), footprint_of(other), &first)) {
+    if (!vb_footprints_overlap(&one->footprint, &other->footprint, &first)) {
         remember_good(layouts);
         return false;
     }
@@ -211,15 +223,60 @@ void vb_buffer_use_guard(struct vb_buffer_use *use)
         use->checksum = vb_checksum(use->blocks, use->block_count);
 }
 
-static void verify(const struct vb_buffer_use *use, const struct vb_site *completion)
+static void report_lost(struct vb_buffer_use *use, const struct vb_site *call)
 {
-    if (use->watch.is_freed) {
-        uintptr_t freed_at = use->watch.freed_at;
+    uintptr_t freed_at = use->watch.freed_at;
+    if (use->watch.is_freed)
         vb_found(use->is_origin ? VB_FOUND_TOUCHED_ORIGIN : VB_FOUND_FREED_BUFFER,
                  .parties = {party_of(use, ""),
-                             vb_party(vb_boot.rank, completion,
-                                      "completes that, after the buffer was freed (%s)",
+                             vb_party(vb_boot.rank, call,
+                                      "finds that pending after the buffer was freed (%s)",
                                       vb_site_name(freed_at).text)});
+    else
+        vb_found(
+            use->is_origin ? VB_FOUND_TOUCHED_ORIGIN : VB_FOUND_FREED_BUFFER,
+            .advice = "Complete it before that function returns, or put the buffer on the heap.",
+            .parties = {party_of(use, ""),
+                        vb_party(vb_boot.rank, call,
+                                 "finds that pending after the buffer's function has returned")});
+    use->is_guarded = false;
+}
+
+static void report_lost_within(uintptr_t start, uintptr_t end, bool are_all_lost,
+                               const struct vb_site *call)
+{
+    for (int is_written = 0; is_written < 2; is_written++)
+        for (struct vb_interval *span = NULL;
+             (span = vb_intervals_overlapping(is_written ? &being_written : &being_read, start, end,
+                                              span));) {
+            struct vb_buffer_use *use = VB_CONTAINER(span, struct vb_buffer_use, span);
+            uintptr_t first = span_of(use->blocks[0]).start;
+            if (use->is_guarded &&
+                (use->watch.is_freed || (are_all_lost && first - start < end - start)))
+                report_lost(use, call);
+        }
+}
+
+void vb_buffers_report_lost(const struct vb_site *call, const void *callers_frame)
+{
+    static uint64_t freed_count;
+    if (!being_read.root && !being_written.root)
+        return;
+    if (freed_count != vb_memory_watches_freed()) {
+        freed_count = vb_memory_watches_freed();
+        report_lost_within(0, UINTPTR_MAX, false, call);
+    }
+    struct vb_allocation stack;
+    uintptr_t top = (uintptr_t)callers_frame;
+    if (vb_allocation_find(callers_frame, &stack) && stack.is_stack)
+        report_lost_within(top - vb_min((int64_t)(top - stack.start), DEEPEST_DEAD_FRAME), top,
+                           true, call);
+}
+
+static void verify(struct vb_buffer_use *use, const struct vb_site *completion)
+{
+    if (use->watch.is_freed) {
+        report_lost(use, completion);
     } else if ((!use->is_written || use->is_filled) &&
                use->checksum != vb_checksum(use->blocks, use->block_count)) {
         vb_found(use->is_origin ? VB_FOUND_TOUCHED_ORIGIN : VB_FOUND_CHANGED_BUFFER,

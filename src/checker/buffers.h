@@ -43,5 +43,9 @@ void vb_buffer_use_guard(struct vb_buffer_use *use);
 // `completion` is the call from which the program learns of that, or NULL if it never will.
 void vb_buffer_use_end(struct vb_buffer_use *use, const struct vb_site *completion);
 
+// As a call begins, which might crash on them: the guarded ones that were freed, or that lie below
+// the caller's stack frame.
+void vb_buffers_report_lost(const struct vb_site *call, const void *callers_frame);
+
 // Ends and frees it and those that follow. It may be NULL.
 void vb_buffer_uses_free(struct vb_buffer_use *first);

@@ -34,6 +34,7 @@ static void enter(struct vb_observation *facts, const struct vb_handles *handles
 {
     struct vb_checked_call *call = vb_checked_call_open(facts, handles);
     vb_objects_enter(call);
+    vb_buffers_report_lost(call->site, call->details.callers_frame);
     vb_windows_enter(call);
     vb_requests_enter(call);
 }
@@ -43,7 +44,7 @@ static void finish_alone(void)
 {
     vb_deadlock_watch(false);
     report_what_is_left();
-    vb_messages_report_unreceived();
+    vb_messages_report_unmatched();
     vb_summary_print_own();
 }
 
@@ -71,6 +72,7 @@ void vb_checker_prepare(void)
     if (!vb_settings_load() || !checks)
         return;
     vb_own_address.checks_program = true;
+    vb_idle_threads_prepare();
     vb_findings_listen();
     vb_summary_listen();
     vb_messages_listen();
@@ -113,7 +115,7 @@ void vb_checker_finish(struct vb_comm *all)
     vb_messages_end_closing();
     vb_deadlock_watch(!is_last);
     if (is_last)
-        vb_messages_report_unreceived();
+        vb_messages_report_unmatched();
     vb_findings_await();
     vb_summary_gather();
     vb_p2p_quiesce();

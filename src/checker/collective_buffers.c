@@ -6,6 +6,7 @@
 struct used_blocks {
     int blocks;
     const int *neighbors; // Or NULL. The block of MPI_PROC_NULL is left alone.
+    int in_place;         // 1 more than the block that holds this rank's own data already, or 0.
 };
 
 static struct vb_buffer_use *use_of(const struct vb_site *site, const char *name, bool is_written,
@@ -13,14 +14,17 @@ static struct vb_buffer_use *use_of(const struct vb_site *site, const char *name
 {
     if (side.blocks == 0 || vb_is_in_place(all))
         return NULL;
-    if (!all->counts && !side.neighbors)
-        return vb_buffer_use_new(
-            site, name, is_written,
-            &(struct vb_items){all->buffer, all->count * side.blocks, all->type}, 1);
+    if (!all->counts && !side.neighbors) {
+        struct vb_items whole = {all->buffer, all->count * side.blocks, all->type};
+        int64_t after = all->count * side.in_place, before = side.in_place ? after - all->count : 0;
+        struct vb_items parts[] = {vb_items_part(whole, 0, before),
+                                   vb_items_part(whole, after, whole.count - after)};
+        return vb_buffer_use_new(site, name, is_written, parts, 2);
+    }
     struct vb_items *blocks = vb_realloc(NULL, (size_t)side.blocks, sizeof *blocks);
     int count = 0;
     for (int at = 0; at < side.blocks; at++)
-        if (!side.neighbors || side.neighbors[at] != MPI_PROC_NULL)
+        if (at + 1 != side.in_place && (!side.neighbors || side.neighbors[at] != MPI_PROC_NULL))
             blocks[count++] = vb_block(all, at);
     struct vb_buffer_use *use = vb_buffer_use_new(site, name, is_written, blocks, count);
     free(blocks);
@@ -91,12 +95,15 @@ struct vb_buffer_use *vb_collective_buffers(const struct vb_site *site, const st
     case VB_NEIGHBOR_ALLTOALL:
         send = call.kind == VB_NEIGHBOR_ALLGATHER
                    ? (struct used_blocks){.blocks = has_destination(topology)}
-                   : (struct used_blocks){topology->destination_count, topology->destinations};
-        receive = (struct used_blocks){topology->source_count, topology->sources};
+                   : (struct used_blocks){topology->destination_count, topology->destinations, 0};
+        receive = (struct used_blocks){topology->source_count, topology->sources, 0};
         break;
     default:
         break;
     }
+    if (vb_is_in_place(&call.send) && !call.op && call.kind != VB_ALLTOALL &&
+        call.kind != VB_ALLTOALLV)
+        receive.in_place = comm->rank + 1;
     struct vb_buffer_use *read = use_of(site, "sendbuf", false, &call.send, send);
     struct vb_buffer_use *written = use_of(site, "recvbuf", true, &call.receive, receive);
     if (read)

@@ -8,6 +8,8 @@
 #include "p2p/explain.h"
 #include "p2p/wait.h"
 
+#define MOST_AHEAD 256 // Comparisons, by which a root may run ahead.
+
 struct vb_comparison {
     struct vb_list link; // Among the unfinished.
     int references;      // The caller's, that list's, and one until it is concluded.
@@ -30,6 +32,7 @@ struct half_report {
 };
 
 static struct vb_list unfinished = VB_LIST_INIT(unfinished);
+static int unfinished_count;
 static struct vb_map halves;
 
 // Contexts on which a blocking and a nonblocking call were swapped. The library lets that pass, and
@@ -50,6 +53,7 @@ static void finish(struct vb_comparison *comparison)
         return;
     comparison->is_finished = true;
     vb_list_remove(&comparison->link);
+    unfinished_count--;
     comparison->references--;
     vb_sleepers_wake(VB_ALL_ENDPOINTS, VB_EVERY_OBJECT);
 }
@@ -217,6 +221,7 @@ struct vb_comparison *vb_comparison_start(struct vb_site *site, struct vb_comm *
                                .comm = comm,
                                .key = {comm->context, vb_coll_state_of(comm)->comparisons},
                                .is_barrier = needs_all_members(function, comm, details)};
+    unfinished_count++;
     vb_list_append(&unfinished, &comparison->link);
     if (vb_map_get(&out_of_step, vb_key(comm->context)))
         finish(comparison);
@@ -241,15 +246,17 @@ static void explain(const void *subject, struct vb_report *report)
         vb_explain_by_text("the checker's report", report);
 }
 
-void vb_comparison_hold(struct vb_comparison *comparison)
+void vb_comparison_hold(struct vb_comparison *comparison, bool has_failed)
 {
     if (comparison)
-        vb_force_wait(&(struct vb_forced_wait){.kind = VB_FORCED_COLLECTIVE,
-                                               .is_needed = comparison->is_barrier,
-                                               .site = comparison->site,
-                                               .is_met = is_finished,
-                                               .subject = comparison,
-                                               .explain = explain});
+        vb_force_wait(
+            &(struct vb_forced_wait){.kind = VB_FORCED_COLLECTIVE,
+                                     .is_needed = comparison->is_barrier,
+                                     .is_urgent = has_failed || unfinished_count > MOST_AHEAD,
+                                     .site = comparison->site,
+                                     .is_met = is_finished,
+                                     .subject = comparison,
+                                     .explain = explain});
 }
 
 void vb_comparisons_await(void)
@@ -258,7 +265,7 @@ void vb_comparisons_await(void)
         struct vb_comparison *last = VB_CONTAINER(unfinished.previous, struct vb_comparison, link);
         last->references++;
         last->is_barrier = true;
-        vb_comparison_hold(last);
+        vb_comparison_hold(last, false);
         vb_comparison_release(last);
     }
 }

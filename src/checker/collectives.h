@@ -12,8 +12,8 @@ void vb_collectives_listen(void);
 struct vb_comparison *vb_comparison_start(struct vb_site *site, struct vb_comm *comm,
                                           const struct vb_details *details);
 
-// Holds the caller until it has ended. Both accept NULL.
-void vb_comparison_hold(struct vb_comparison *comparison);
+// Holds the caller until it has ended, which may explain why a call `has_failed`. Both accept NULL.
+void vb_comparison_hold(struct vb_comparison *comparison, bool has_failed);
 void vb_comparison_release(struct vb_comparison *comparison);
 
 // Waits for all of them to end.

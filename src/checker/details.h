@@ -24,7 +24,7 @@ struct vb_handle_place {
 };
 
 struct vb_details {
-    const void *return_address;
+    const void *return_address, *callers_frame;
     struct vb_buffer_argument buffers[3];  // In the order of the parameters.
     const struct vb_coll_call *collective; // In their place.
     struct vb_handle_place made[2], changed;

@@ -30,6 +30,8 @@ struct report_claim {
 
 struct vb_map vb_finding_counts;
 
+void (*vb_after_findings)(void);
+
 static struct vb_map claims;
 static int unprinted;
 
@@ -76,6 +78,8 @@ static void spread_printed(struct report_claim *claim, const struct vb_peer *fro
         vb_timer_cancel(&claim->timer);
     unprinted -= claim->text.data != NULL;
     vb_bytes_free(&claim->text);
+    if (!unprinted && vb_after_findings)
+        vb_after_findings();
     for (int at = 0; at < claim->claimant_count; at++)
         if (claim->claimants[at] && claim->claimants[at] != from)
             tell(claim->claimants[at], VB_TOPIC_PRINTED, claim);
@@ -222,6 +226,11 @@ void vb_finding_report(const struct vb_finding *finding)
     ++*(vb_catalogue[finding->kind].is_warning ? &warnings : &errors);
     EACH_PARTY (party, finding)
         free(party->text);
+}
+
+bool vb_findings_are_printed(void)
+{
+    return !unprinted;
 }
 
 void vb_findings_await(void)

@@ -30,6 +30,10 @@ void vb_finding_report(const struct vb_finding *finding);
 // Waits until this rank's findings are printed, lest they be lost to a crash.
 void vb_findings_await(void);
 
+// Whether they are; and, if set, what runs whenever they have become so.
+bool vb_findings_are_printed(void);
+VB_EXTERN void (*vb_after_findings)(void);
+
 void vb_findings_listen(void);
 
 // The rest is for checker/summary.c.

@@ -42,22 +42,38 @@ static void sort_and_join(struct vb_footprint *footprint)
     footprint->count = footprint->count ? (size_t)(last - runs) + 1 : 0;
 }
 
-struct vb_footprint vb_footprint_make(const struct vb_items *blocks, int count)
+int64_t vb_footprint_cost(const struct vb_items *blocks, int count)
+{
+    int64_t runs = 0;
+    for (int at = 0; at < count && runs <= VB_FOOTPRINT_MOST_RUNS; at++)
+        runs += runs_of(blocks[at]);
+    return runs;
+}
+
+static struct vb_footprint make(const struct vb_items *blocks, int count, int64_t most_bytes)
 {
     struct vb_footprint footprint = {.is_made = true};
-    int64_t room = 0;
-    for (int at = 0; at < count && room <= VB_FOOTPRINT_MOST_RUNS; at++)
-        room += runs_of(blocks[at]);
+    int64_t room = vb_footprint_cost(blocks, count);
     if (room > VB_FOOTPRINT_MOST_RUNS)
         return footprint;
     footprint.runs = vb_realloc(NULL, (size_t)room + 1, sizeof *footprint.runs);
     for (int at = 0; at < count; at++) {
         struct vb_cursor cursor = vb_items_cursor(blocks[at]);
-        if (cursor.size)
-            vb_cursor_visit(&cursor, cursor.size, add_run, &footprint);
+        if (cursor.size && most_bytes)
+            vb_cursor_visit(&cursor, vb_min(cursor.size, most_bytes), add_run, &footprint);
     }
     sort_and_join(&footprint);
     return footprint;
+}
+
+struct vb_footprint vb_footprint_make(const struct vb_items *blocks, int count)
+{
+    return make(blocks, count, INT64_MAX);
+}
+
+struct vb_footprint vb_footprint_of_first(struct vb_items block, int64_t bytes)
+{
+    return make(&block, 1, bytes);
 }
 
 bool vb_footprints_overlap(const struct vb_footprint *one, const struct vb_footprint *other,

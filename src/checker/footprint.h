@@ -3,7 +3,7 @@
 
 #include "coll/schedule.h"
 
-#define VB_FOOTPRINT_MOST_RUNS (8 << 20)
+#define VB_FOOTPRINT_MOST_RUNS (2 << 20)
 
 struct vb_footprint {
     struct vb_run {
@@ -17,6 +17,12 @@ struct vb_footprint {
 
 // Data of too many runs gets none.
 struct vb_footprint vb_footprint_make(const struct vb_items *blocks, int count);
+
+// The same for so many bytes of data.
+struct vb_footprint vb_footprint_of_first(struct vb_items block, int64_t bytes);
+
+// About how many runs it takes to make one.
+int64_t vb_footprint_cost(const struct vb_items *blocks, int count);
 
 // Whether they have a byte in common; `first` is then the lowest.
 bool vb_footprints_overlap(const struct vb_footprint *one, const struct vb_footprint *other,

@@ -1,10 +1,12 @@
 #include "checker/forced_wait.h"
+#include "checker/budget.h"
 #include "checker/call.h"
 #include "p2p/wait.h"
 #include "util/clock.h"
 #include "util/setting.h"
 
 #define ALL_PATIENCE 6 // Halvings, after which too little is left to find a deadlock in.
+#define ALWAYS_HELD 3  // At each site.
 
 static int64_t patience = 5 * VB_SECOND;
 VB_SETTING(patience, "CHECK_PATIENCE", VB_DURATION,
@@ -12,6 +14,8 @@ VB_SETTING(patience, "CHECK_PATIENCE", VB_DURATION,
                    "collective until all have called it, to see if that deadlocks. 0 for never.");
 
 static struct vb_list waits = VB_LIST_INIT(waits);
+
+static struct vb_budget budget;
 
 static bool is_over(struct vb_forced_wait *wait, int64_t since)
 {
@@ -24,10 +28,16 @@ static bool is_over(struct vb_forced_wait *wait, int64_t since)
     return true;
 }
 
+// Holding takes the slack out of a loosely coupled program, which may make it several times slower.
+static bool is_worthwhile(const struct vb_forced_wait *wait)
+{
+    return patience && wait->site->lost_patience < ALL_PATIENCE &&
+           (wait->site->holds++ < ALWAYS_HELD || vb_budget_allows(&budget) || wait->is_urgent);
+}
+
 void vb_force_wait(struct vb_forced_wait *wait)
 {
-    if (wait->is_met(wait, 0) ||
-        (!wait->is_needed && (!patience || wait->site->lost_patience == ALL_PATIENCE)))
+    if (wait->is_met(wait, 0) || !(wait->is_needed || is_worthwhile(wait)))
         return;
     int64_t since = vb_now();
     vb_end_burst();
@@ -35,6 +45,8 @@ void vb_force_wait(struct vb_forced_wait *wait)
     VB_WAIT_UNTIL(&vb_main_endpoint, is_over(wait, since), .also = VB_ALL_ENDPOINTS,
                   .peer = wait->peer, .explain = wait->explain, .subject = wait->subject);
     vb_list_remove(&wait->link);
+    if (!wait->is_needed)
+        vb_budget_charge(&budget, since);
 }
 
 const struct vb_forced_wait *vb_current_forced_wait(void)

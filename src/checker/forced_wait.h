@@ -12,6 +12,7 @@ enum vb_forced_kind { VB_NOT_FORCED, VB_FORCED_SEND, VB_FORCED_COLLECTIVE };
 struct vb_forced_wait {
     enum vb_forced_kind kind;
     bool is_needed;       // The call would wait so anyway. It is then never let go.
+    bool is_urgent;       // It is made even if the budget for such waits is spent.
     struct vb_site *site; // Of the call that began the operation.
     bool (*is_met)(struct vb_forced_wait *wait, int64_t waited);
     void *subject;

@@ -29,6 +29,7 @@ enum { MALLOC, CALLOC, MEMALIGN, ALIGNED, POSIX_MEMALIGN, REALLOC, FREE, USABLE,
 static struct vb_import imports[HOOKS];
 
 #define REAL(index, function) ((__typeof__(&(function)))imports[index].real)
+#define MOST_KEPT VB_GIB
 #define CALLER ((uintptr_t)__builtin_return_address(0))
 #define GET(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 #define SET(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
@@ -134,7 +135,7 @@ static void *hook_realloc(void *old, size_t size)
     struct heap_block was;
     bool was_known = forget(start, end - start, &was);
     void *new = REAL(REALLOC, realloc)(old, size);
-    if (!new &&size) {
+    if (size && !new) {
         if (was_known)
             remember(old, was.size, was.site);
         return NULL;
@@ -144,13 +145,17 @@ static void *hook_realloc(void *old, size_t size)
     return remember(new, size, CALLER);
 }
 
+// A block that MPI still uses is kept, so that the program lives to be told.
 static void hook_free(void *block)
 {
+    static _Atomic uint64_t kept_bytes;
     if (block && tables) {
         uintptr_t start = (uintptr_t)block, end = start + room_of(block);
         forget(start, end - start, NULL);
-        if (vb_memory_may_be_watched(start, end))
-            vb_memory_note_freed(start, start, end, UINT64_MAX, CALLER);
+        if (vb_memory_may_be_watched(start, end) &&
+            vb_memory_note_freed(start, start, end, UINT64_MAX, CALLER) &&
+            atomic_fetch_add(&kept_bytes, end - start) < MOST_KEPT)
+            return;
     }
     REAL(FREE, free)(block);
 }

@@ -11,9 +11,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <unistd.h>
 
-static struct vb_map launchers_threads;
+static struct vb_map earlier_threads, launchers_threads;
 
 static const char *read_of(pid_t thread, const char *name, struct vb_bytes *contents)
 {
@@ -36,20 +37,37 @@ static pid_t next_thread(DIR *tasks)
     return thread;
 }
 
-// A launcher's library starts its threads from ours, which then blocks all signals.
+void vb_idle_threads_prepare(void)
+{
+    DIR *tasks = opendir("/proc/self/task");
+    for (pid_t thread; (thread = next_thread(tasks));)
+        vb_map_put(&earlier_threads, vb_key((uint64_t)thread), &earlier_threads);
+    if (tasks)
+        closedir(tasks);
+}
+
+// A launcher's library starts its threads from ours, which blocks all signals meanwhile.
 void vb_idle_threads_start(void)
 {
     struct vb_bytes text = {0};
     DIR *tasks = opendir("/proc/self/task");
     for (pid_t thread; (thread = next_thread(tasks));) {
         const char *mask = strstr(read_of(thread, "status", &text), "\nSigBlk:");
-        if (mask && thread != gettid() && thread != getpid() &&
+        if (mask && !vb_map_get(&earlier_threads, vb_key((uint64_t)thread)) &&
             (strtoull(strchr(mask, ':') + 1, NULL, 16) >> (SIGSEGV - 1) & 1))
             vb_map_put(&launchers_threads, vb_key((uint64_t)thread), &launchers_threads);
     }
     vb_bytes_free(&text);
     if (tasks)
         closedir(tasks);
+}
+
+// A signal's handler may post a semaphore.
+static bool expects_signal(struct vb_bytes *text)
+{
+    struct itimerval alarm;
+    return getitimer(ITIMER_REAL, &alarm) != 0 || timerisset(&alarm.it_value) ||
+           *read_of(getpid(), "../../timers", text);
 }
 
 // A futex that other processes could wake counts only if it is a join's, whose value is a thread.
@@ -78,7 +96,7 @@ bool vb_threads_are_idle(const pid_t *waiting, int count, uint64_t *digest)
         if (is_waiting || vb_map_get(&launchers_threads, vb_key((uint64_t)thread)) ||
             strncmp(read_of(thread, "comm", &text), "verbatim-", strlen("verbatim-")) == 0)
             continue;
-        are_idle = sleeps_until_woken(thread, &text);
+        are_idle = sleeps_until_woken(thread, &text) && !expects_signal(&text);
         const char *switches =
             strstr(read_of(thread, "status", &text), "\nvoluntary_ctxt_switches");
         *digest += vb_hash_text(switches ?: "");

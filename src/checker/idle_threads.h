@@ -4,7 +4,8 @@
 #include "util/compiler.h"
 #include <sys/types.h>
 
-// As MPI starts.
+// Before and after MPI starts.
+void vb_idle_threads_prepare(void);
 void vb_idle_threads_start(void);
 
 // True if each of them is one of `waiting` threads that wait in MPI, or sleeps until another thread

@@ -110,11 +110,12 @@ bool vb_memory_may_be_watched(uintptr_t start, uintptr_t end)
     return true;
 }
 
-void vb_memory_note_freed(uintptr_t earliest, uintptr_t start, uintptr_t end, uint64_t begun,
+bool vb_memory_note_freed(uintptr_t earliest, uintptr_t start, uintptr_t end, uint64_t begun,
                           uintptr_t site)
 {
     if (start >= end || !watch_count || !lock())
-        return;
+        return false;
+    uint64_t before = freed_count;
     for (struct vb_interval *each = NULL;
          (each = vb_intervals_overlapping(&watches, start, end, each));) {
         struct vb_memory_watch *watch = VB_CONTAINER(each, struct vb_memory_watch, range);
@@ -125,5 +126,7 @@ void vb_memory_note_freed(uintptr_t earliest, uintptr_t start, uintptr_t end, ui
         watch->is_freed = true;
         freed_count++;
     }
+    bool has_told = freed_count != before;
     unlock();
+    return has_told;
 }

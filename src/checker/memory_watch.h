@@ -33,5 +33,6 @@ bool vb_memory_may_be_watched(uintptr_t start, uintptr_t end);
 
 // Tells the watches on any of the range, but for those that start before `earliest`. `begun` is
 // vb_memory_watches_begun() from before the freeing: later watches are on the memory's next use.
-void vb_memory_note_freed(uintptr_t earliest, uintptr_t start, uintptr_t end, uint64_t begun,
+// True if there were any.
+bool vb_memory_note_freed(uintptr_t earliest, uintptr_t start, uintptr_t end, uint64_t begun,
                           uintptr_t site);

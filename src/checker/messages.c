@@ -14,12 +14,17 @@ enum { PACKET_ANSWER = VB_PACKET_CHECKER + 1, PACKET_WAKE };
 // A receiver that computes does not see a small message until it is woken.
 #define TIME_TO_WAKE (200 * VB_MICROSECOND)
 
+// One that makes so many other calls in so much time is busy, and its senders need wait no longer.
+#define CALLS_OF_BUSY 8
+#define TIME_OF_BUSY (50 * VB_MILLISECOND)
+
 struct message_note {
     struct vb_note head;
     struct vb_signature signature;
     uint64_t number; // For the answer; 0 if none is due.
     int32_t function;
-    bool is_early, is_reported; // The receiver's.
+    bool is_early, is_reported; // The receiver's, as is the next.
+    uint64_t calls_before;
     char place[];
 };
 
@@ -44,6 +49,7 @@ struct probed_message {
 static struct vb_map oldest_receives;                                // By envelope.
 static struct vb_list spent_receives = VB_LIST_INIT(spent_receives); // Freeing needs all locks.
 static struct vb_map unanswered, probed_messages; // Operations by number; by handle.
+static struct vb_bytes held_answers;              // Ids and numbers.
 static int64_t answers_due;
 static bool is_closing;
 
@@ -101,11 +107,27 @@ static void check_match(const struct vb_peer *from, const struct message_note *n
                                                                             : "")});
 }
 
+static void send_answers(void)
+{
+    for (struct vb_reader due = vb_bytes_reader(&held_answers); vb_wire_has_more(&due);) {
+        struct vb_peer *to = vb_peer_get((int)vb_wire_get(&due));
+        vb_packet_send(to, PACKET_ANSWER, &(uint64_t){vb_wire_get(&due)}, sizeof(uint64_t), NULL, 0,
+                       false);
+    }
+    vb_bytes_free(&held_answers);
+}
+
+// A sender that went on might end the job before a report is out.
 static void answer(struct vb_peer *from, struct vb_note *head)
 {
     struct message_note *note = (struct message_note *)head;
-    if (note->number)
+    if (note->number && vb_findings_are_printed()) {
         vb_packet_send(from, PACKET_ANSWER, &note->number, sizeof note->number, NULL, 0, false);
+    } else if (note->number) {
+        vb_wire_put(&held_answers, from->id);
+        vb_wire_put(&held_answers, (int64_t)note->number);
+        vb_after_findings = send_answers;
+    }
     note->number = 0;
 }
 
@@ -163,12 +185,14 @@ static void settle(enum vb_note_event event, struct vb_peer *from, struct messag
 static void take_note(enum vb_note_event event, struct vb_peer *from, struct vb_note *head)
 {
     struct message_note *note = (struct message_note *)head;
+    if (event == VB_NOTE_CAME) {
+        note->is_early = vb_call_sends_ready(note->function) && !receive_for(head->envelope);
+        note->calls_before = vb_checked_calls;
+    } else {
+        settle(event, from, note);
+    }
     if (event != VB_NOTE_CAME || is_closing)
         answer(from, head);
-    if (event == VB_NOTE_CAME)
-        note->is_early = vb_call_sends_ready(note->function) && !receive_for(head->envelope);
-    else
-        settle(event, from, note);
 }
 
 static void take_answer(VB_UNUSED struct vb_peer *from, VB_UNUSED uint8_t kind, const void *number,
@@ -339,8 +363,28 @@ void vb_messages_free(struct vb_checked_operation *operation)
         }
 }
 
+static uint64_t calls_at_sweep;
+
+static void answer_if_passed_over(struct vb_peer *from, struct vb_note *note)
+{
+    if (((struct message_note *)note)->calls_before < calls_at_sweep)
+        answer(from, note);
+}
+
+// Those that have waited since before the last sweep.
+static void let_senders_go(void)
+{
+    static int64_t next_sweep;
+    if (vb_checked_calls - calls_at_sweep < CALLS_OF_BUSY || vb_now_roughly() < next_sweep)
+        return;
+    vb_each_waiting_note(answer_if_passed_over);
+    calls_at_sweep = vb_checked_calls;
+    next_sweep = vb_now_roughly() + TIME_OF_BUSY;
+}
+
 void vb_messages_leave(struct vb_checked_call *call)
 {
+    let_senders_go();
     if (call->probed && !call->error && !vb_handle_is_predefined(*call->handles.message))
         vb_map_put(&probed_messages, vb_key((uintptr_t)*call->handles.message), call->probed);
     else
@@ -372,10 +416,20 @@ static void report_if_queued(struct vb_peer *from, struct vb_note *note)
         report_unreceived(from, (struct message_note *)note, NULL);
 }
 
-void vb_messages_report_unreceived(void)
+void vb_messages_report_unmatched(void)
 {
     vb_each_waiting_note(report_if_queued);
     size_t position = 0;
     for (struct probed_message *probed; (probed = vb_map_next(&probed_messages, &position));)
         report_unreceived(probed->from, probed->note, probed->probe);
+    position = 0;
+    for (const struct vb_checked_receive *receive;
+         (receive = vb_map_next(&oldest_receives, &position));) {
+        const struct vb_comm *comm = vb_comm_find(receive->envelope.context);
+        if (!vb_job_has_failure() && comm && !comm->revoked)
+            vb_found(VB_FOUND_UNCOMPLETED,
+                     .advice = "Send its message, or cancel it before freeing its request.",
+                     .parties = {vb_party(vb_boot.rank, receive->site,
+                                          "posts a receive that has not matched as MPI ends")});
+    }
 }

@@ -16,7 +16,8 @@ void vb_messages_begin(struct vb_checked_operation *operation);
 void vb_messages_withdraw(struct vb_checked_operation *operation);
 void vb_messages_abandon(struct vb_checked_operation *operation);
 
-// Holds the call until a send in the standard mode has met its receive.
+// Holds the call until a send in the standard mode has met its receive, or its receiver has been
+// busy with other calls for a while.
 void vb_messages_hold(struct vb_checked_operation *operation);
 
 void vb_messages_free(struct vb_checked_operation *operation);
@@ -29,4 +30,5 @@ void vb_messages_leave(struct vb_checked_call *call);
 void vb_messages_begin_closing(void);
 void vb_messages_end_closing(void);
 
-void vb_messages_report_unreceived(void);
+// Messages that no receive has taken, and freed receives that no message has come for.
+void vb_messages_report_unmatched(void);

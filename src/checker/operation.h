@@ -14,6 +14,7 @@ struct vb_checked_message {
 
 struct vb_checked_operation {
     struct vb_site *site;
+    uint64_t call_number;
     const struct vb_request *request; // While the program has its handle; else NULL.
     int references;                   // From there, and from open calls.
     bool is_active;

@@ -12,7 +12,11 @@
 
 #define EACH_USE(use, first) for (struct vb_buffer_use *use = (first); use; (use) = (use)->next)
 
+#define MOST_LOOKED_UP 32
+
 static struct vb_map by_request;
+static struct vb_map split_accesses; // By file, between a split collective's two calls.
+static bool has_persistent;
 static struct vb_pool pool;
 
 static void release(struct vb_checked_operation *operation)
@@ -96,7 +100,8 @@ static void make_operation(struct vb_checked_call *call)
 {
     int function = call->facts.function;
     struct vb_checked_operation *operation = call->own = vb_pool_get(&pool, sizeof *operation);
-    *operation = (struct vb_checked_operation){.site = call->site, .references = 1};
+    *operation = (struct vb_checked_operation){
+        .site = call->site, .call_number = call->number, .references = 1};
     operation->uses = uses_of(call);
     if (vb_call_is_partitioned(function))
         operation->partition = call->details.buffers[0];
@@ -107,22 +112,58 @@ static void make_operation(struct vb_checked_call *call)
     if (vb_call_is_collective(function) && call->comm)
         operation->comparison = vb_comparison_start(call->site, call->comm, &call->details);
     if (!call->handles.created || vb_call_persists(function))
-        vb_comparison_hold(operation->comparison);
+        vb_comparison_hold(operation->comparison, false);
 }
 
+static void add_given(struct vb_checked_call *call, int at, MPI_Request handle)
+{
+    struct vb_checked_operation *operation = vb_map_get(&by_request, vb_key((uintptr_t)handle));
+    call->given[at] = operation && operation->call_number < call->number ? operation : NULL;
+    if (call->given[at])
+        operation->references++;
+}
+
+static bool needs_all(int function)
+{
+    return function == VB_MPI_Wait || function == VB_MPI_Waitall;
+}
+
+static bool tells_of_completion(int function)
+{
+    return function == VB_MPI_Request_get_status || function == VB_MPI_Request_get_status_all ||
+           function == VB_MPI_Request_get_status_any || function == VB_MPI_Request_get_status_some;
+}
+
+// A program may call MPI_Waitany or a test as often as it has requests. So of many, only the
+// handles are kept, and those that have ended are looked up afterwards.
 static void find_given(struct vb_checked_call *call)
 {
     const struct vb_handles *handles = &call->handles;
-    call->given_count = handles->request ? 1 : handles->request_count;
-    if (call->given_count > call->given_room) {
-        call->given_room = call->given_count;
-        call->given = vb_realloc(call->given, (size_t)call->given_room, sizeof(void *));
+    int function = call->facts.function, count = handles->request ? 1 : handles->request_count;
+    if (count > call->given_room) {
+        call->given_room = count;
+        call->given = vb_realloc(call->given, (size_t)count, sizeof(void *));
     }
-    for (int at = 0; at < call->given_count; at++) {
-        call->given[at] =
-            vb_map_get(&by_request, vb_key((uintptr_t)(handles->request ?: handles->requests[at])));
-        if (call->given[at])
-            call->given[at]->references++;
+    if (count > MOST_LOOKED_UP && !needs_all(function) && function != VB_MPI_Startall &&
+        !tells_of_completion(function)) {
+        memcpy((void *)call->given, handles->requests, (size_t)count * sizeof(void *));
+        return;
+    }
+    for (call->given_count = 0; call->given_count < count; call->given_count++)
+        add_given(call, call->given_count,
+                  handles->request ?: handles->requests[call->given_count]);
+}
+
+static void find_ended(struct vb_checked_call *call)
+{
+    for (; call->given_count < call->handles.request_count; call->given_count++) {
+        int at = call->given_count;
+        MPI_Request was = (MPI_Request)call->given[at];
+        call->given[at] = NULL;
+        if (was != call->handles.requests[at] ||
+            (has_persistent && was != MPI_REQUEST_NULL &&
+             ((struct vb_request *)was)->state == VB_REQUEST_INACTIVE))
+            add_given(call, at, was);
     }
 }
 
@@ -180,8 +221,14 @@ static void end(struct vb_checked_operation *operation, const struct vb_site *co
 
 static void leave_own(struct vb_checked_call *call, struct vb_checked_operation *operation)
 {
+    if (vb_call_begins_split(call->facts.function) && !call->error) {
+        operation->references++;
+        vb_map_put(&split_accesses, vb_key((uintptr_t)call->facts.owner), operation);
+        return guard(operation);
+    }
     if (!call->handles.created || call->error)
         return end(operation, NULL);
+    has_persistent |= vb_call_persists(call->facts.function);
     operation->request = vb_distinct_request(call->handles.created);
     operation->references++;
     vb_map_put(&by_request, vb_key((uintptr_t)operation->request), operation);
@@ -189,12 +236,6 @@ static void leave_own(struct vb_checked_call *call, struct vb_checked_operation 
         guard(operation);
     if (is_partitioned(operation))
         vb_partitions_compare(call);
-}
-
-static bool tells_of_completion(int function)
-{
-    return function == VB_MPI_Request_get_status || function == VB_MPI_Request_get_status_all ||
-           function == VB_MPI_Request_get_status_any || function == VB_MPI_Request_get_status_some;
 }
 
 // True if the call has completed it.
@@ -229,11 +270,24 @@ static bool leave_given(struct vb_checked_call *call, int at)
     return is_completed;
 }
 
+static void end_split_access(const struct vb_checked_call *call)
+{
+    struct vb_checked_operation *operation =
+        vb_map_remove(&split_accesses, vb_key((uintptr_t)call->facts.owner));
+    if (operation)
+        end(operation, call->error ? NULL : call->site);
+    release(operation);
+}
+
 // Those that the call has not completed are dropped from it here.
 void vb_requests_leave(struct vb_checked_call *call)
 {
     if (call->own)
         leave_own(call, call->own);
+    if (split_accesses.count &&
+        (vb_call_ends_split(call->facts.function) || call->facts.function == VB_MPI_File_close))
+        end_split_access(call);
+    find_ended(call);
     for (int at = 0; at < call->given_count; at++)
         if (call->given[at] && !leave_given(call, at)) {
             release(call->given[at]);
@@ -241,21 +295,31 @@ void vb_requests_leave(struct vb_checked_call *call)
         }
 }
 
-// A call that needs only some of its requests might have been ended by others.
+// A call that needs only one of its requests might have been ended by another.
+static bool has_needed_all(const struct vb_checked_call *call)
+{
+    for (int at = 0; call->facts.function == VB_MPI_Waitany && at < call->given_count; at++)
+        if (call->handles.requests[at] != MPI_REQUEST_NULL &&
+            ((struct vb_request *)call->handles.requests[at])->state != VB_REQUEST_INACTIVE)
+            return false;
+    return needs_all(call->facts.function) || call->facts.function == VB_MPI_Waitany;
+}
+
 void vb_requests_hold_and_release(struct vb_checked_call *call)
 {
-    int function = call->facts.function;
-    bool needs_all = !call->error && (function == VB_MPI_Wait || function == VB_MPI_Waitall);
+    bool holds = !call->error && has_needed_all(call);
     if (call->own && !call->handles.created && !call->error)
         vb_messages_hold(call->own);
+    if (call->own && !call->handles.created && call->error)
+        vb_comparison_hold(call->own->comparison, true);
     release(call->own);
     call->own = NULL;
     for (int at = 0; at < call->given_count; at++) {
         struct vb_checked_operation *operation = call->given[at];
-        if (operation && needs_all && !operation->is_cancelled && !operation->is_known_complete) {
+        if (operation && holds && !operation->is_cancelled && !operation->is_known_complete) {
             vb_messages_hold(operation);
             if (!vb_call_persists(operation->site->function))
-                vb_comparison_hold(operation->comparison);
+                vb_comparison_hold(operation->comparison, false);
         }
         call->given[at] = NULL;
         release(operation);
@@ -275,7 +339,7 @@ void vb_requests_report_left(void)
                     vb_boot.rank, operation->site,
                     is_pending ? "makes a request that is still active as MPI ends"
                                : "makes a request that no MPI_Request_free or MPI_Wait frees")});
-        free_buffers(operation, NULL);
+        end(operation, NULL);
         operation->request = NULL;
         release(operation);
     }

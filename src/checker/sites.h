@@ -12,8 +12,9 @@ struct vb_site {
 
     // Only of this process's own.
     uintptr_t address;
-    int lost_patience; // See checker/forced_wait.h.
-    int64_t samples;   // See checker/sampling.h.
+    int lost_patience; // These two are checker/forced_wait.c's.
+    int64_t holds;
+    int64_t samples; // See checker/sampling.h.
 };
 
 // That of the call which this thread is in.

@@ -2,6 +2,7 @@
 #include "boot/boot.h"
 #include "boot/common.h"
 #include "checker/channel.h"
+#include "checker/findings.h"
 #include "checker/idle_threads.h"
 #include "checker/operation.h"
 #include "coll/queues.h"
@@ -90,7 +91,8 @@ static struct vb_wait_state judge(struct waiting_threads *threads)
     const struct vb_forced_wait *forced = vb_current_forced_wait();
     int64_t collectives = forced && forced->kind == VB_FORCED_COLLECTIVE ? -1 : 0;
     if (!threads->count || (threads->joins && !forced) || vb_job_has_failure() ||
-        (forced && forced->is_released) || has_work_of_its_own(&collectives))
+        !vb_findings_are_printed() || (forced && forced->is_released) ||
+        has_work_of_its_own(&collectives))
         return (struct vb_wait_state){0};
     vb_explain_waits(report);
     struct vb_wait_state state = {

@@ -88,6 +88,9 @@ void vb_access_enter(struct vb_checked_call *call)
     struct vb_buffer_use **end = &call->access->uses;
     for (size_t at = 0; at < VB_LENGTH(call->details.buffers); at++) {
         check_signature(call, &call->details.buffers[at]);
+        if (at == 1 && call->details.buffers[2].name &&
+            call->details.buffers[1].address == call->details.buffers[2].address)
+            continue; // The standard lets a compare buffer be the result's.
         if (!(*end = vb_buffer_use_of(call->site, &call->details.buffers[at])))
             continue;
         (*end)->is_origin = true;
@@ -153,9 +156,10 @@ static struct vb_footprint footprint_at_target(const struct vb_checked_call *cal
 {
     const struct vb_buffer_argument *origin = call->details.buffers;
     struct vb_items items = target_of(&call->details);
-    if (updates && items.type->size)
-        items.count = origin->count ? origin->count * origin->type->size / items.type->size : 0;
-    struct vb_footprint footprint = vb_footprint_make(&items, 1);
+    int64_t bytes = vb_items_bytes(items);
+    if (updates)
+        bytes = vb_min(bytes, origin->count ? origin->count * origin->type->size : 0);
+    struct vb_footprint footprint = vb_footprint_of_first(items, bytes);
     if (updates && footprint.overlaps_itself)
         vb_found(VB_FOUND_SELF_OVERLAP,
                  .parties = {vb_party(vb_boot.rank, call->site,

@@ -44,3 +44,11 @@ check_no_output 'check: (error|warning)'
 
 VERBATIM_CHECK_PATIENCE=200ms check_ok mpirun --check -n 2 wrong_jobs wait_for_file
 check_output 'nothing found'
+VERBATIM_CHECK_PATIENCE=3600s check_ok mpirun --check -n 2 wrong_jobs poll_for_later
+check_output 'nothing found'
+
+check_status 1 mpirun --check -n 2 wrong_jobs send_and_abort
+check_output "$differ"
+
+check_ok mpirun --check -n 1 wrong_jobs early_thread
+check_ok mpirun --check -n 1 wrong_jobs early_thread_and_alarm

@@ -30,11 +30,14 @@ changed='error: send buffer changed while in use'
 finds changed "$changed" "MPI_Isend $(at 'The changed.') reads 4 MPI_INT" "MPI_Wait $(at 'Its wait.')"
 finds changed_partition "$changed" "MPI_Pready $(at 'The partition.') reads 4 MPI_INT"
 finds changed_in_collective "$changed" 'MPI_Iallreduce .* reads 4 MPI_INT from its sendbuf'
+finds changed_in_split_write "$changed" MPI_File_write_at_all_begin MPI_File_write_at_all_end
+finds changed_among_many "$changed" 'MPI_Waitany .* finds other contents'
 
 overlap='error: buffers overlap'
 finds receives_overlap "$overlap" "$(at 'The second.') writes" "$(at 'The first.') may still write"
 finds receive_over_send "$overlap" "MPI_Recv $(at 'Over it.') writes" 'MPI_Isend .* may still read'
 finds one_buffer_twice "$overlap" 'MPI_Allreduce .* may still read its sendbuf' MPI_IN_PLACE
+finds sent_during_allgather "$overlap" 'MPI_Allgather .* writes'
 finds self_overlap 'error: receive buffer overlaps itself' 'and byte 8 of that more than once'
 
 overrun='error: buffer runs past its allocation'
@@ -43,7 +46,9 @@ finds past_mapping "$overrun" 'where not all [0-9]+ bytes are mapped'
 if [ -n "${TEST_SANITIZED-}" ]; then
     echo "skipped in part: a sanitizer has its own malloc, whose blocks the checker does not know"
 else
-    finds past_frame "$overrun" 'writes 100 MPI_INT .* of a stack frame \(past_frame at'
+    finds past_frame "$overrun" 'writes 100 MPI_INT .* of a stack frame \(receive_into_few at'
+    finds out_of_scope 'error: buffer freed while in use' "MPI_Irecv $(at 'The dead frame.')" \
+        "MPI_Cancel .* after the buffer's function has returned"
     finds past_variable "$overrun" 'bytes 0 to 1048579 of the variable floats'
     finds past_heap_block "$overrun" "bytes 8 to 43 of a block from malloc $(at 'The block.'). That has 40"
     finds freed 'error: buffer freed while in use' "after the buffer was freed $(at 'The free.')"
@@ -55,6 +60,7 @@ finds only_probed "$lost" 'rank 1: MPI_Mprobe .* no MPI_Mrecv follows'
 finds unreceived "$lost" "rank 0: MPI_Send $(at 'The unreceived.') sends 2 MPI_INT with tag 9" \
     'rank 1: posts no receive'
 finds uncompleted 'error: request never completed' "rank 0: MPI_Isend $(at 'The uncompleted.')"
+finds freed_receive 'error: request never completed' "$(at 'The freed receive.') posts a receive"
 finds leaks 'warning: object never freed' "MPI_Comm_dup $(at 'The copy.') gives the communicator" \
     'gives the group' 'gives the info' 'gives the memory' 'MPI_Send_init .* makes a request' \
     '20 times, found on 2 ranks: object never freed, in MPI_Type_vector'

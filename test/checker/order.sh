@@ -23,6 +23,7 @@ buffered='error: deadlock unless sends are buffered'
 finds small_sends_first "$buffered" "rank 0: MPI_Send $(at 'The send.') waits for rank 1" \
     "rank 1: MPI_Send $(at 'The send.') waits for rank 0"
 finds waits_first "$buffered" "MPI_Wait .* for MPI_Isend $(at 'The nonblocking send.')"
+finds waits_for_any_first "$buffered" 'MPI_Waitany .* waits for rank 0'
 finds broadcast_passed 'error: deadlock if collectives synchronise' \
     "rank 0: MPI_Bcast $(at 'The passed broadcast.') waits for rank 1" \
     "rank 1: MPI_Recv $(at 'The receive.') waits for rank 0"

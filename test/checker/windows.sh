@@ -27,6 +27,7 @@ put="MPI_Put $(at 'The put.')"
 get="MPI_Get $(at 'The get.')"
 finds under_fence "$conflict" "rank 0: $put writes" "rank 1: $get reads" 'bytes 8 to 15 at target 1'
 finds columns "$conflict" 'bytes 24 to 27 at target 0'
+finds short_of_target "$conflict" "$(at 'The short put.') writes bytes 0 to 3"
 finds under_start "$conflict" "rank 0: $put writes" "rank 1: $put writes" 'in the same epoch'
 finds in_attachment "$conflict" "$put writes bytes"
 finds accumulated_types "$conflict" 'applies MPI_SUM on MPI_INT' 'applies MPI_SUM on MPI_FLOAT'
@@ -41,6 +42,7 @@ touched='error: origin buffer touched before completion'
 finds origin_changed "$touched" "$put reads 4 MPI_INT" \
     "MPI_Win_fence $(at 'The closing fence.') completes that, and finds other contents"
 finds result_changed "$touched" "$get writes 4 MPI_INT" "MPI_Win_unlock_all $(at 'The unlock.')"
+finds compared_in_result "$touched" 'MPI_Compare_and_swap .* its result_addr'
 finds result_sent "$touched" 'MPI_Sendrecv .* reads' "MPI_Rget $(at 'The request.') may still write"
 finds changed_before_wait "$touched" 'MPI_Rput .* reads' 'MPI_Wait .* finds other contents'
 finds origin_freed "$touched" "after the buffer was freed $(at 'The early release.')"
@@ -80,4 +82,4 @@ check_status 1 mpirun --check -n 2 "$program" wrong fence_before_send
 check_output "$deadlock\$" "rank 0: MPI_Win_fence $(at 'The early fence.')" 'rank 1: MPI_Sendrecv'
 
 WITH_THREADS=1 check_twins 3
-VERBATIM_CHECK_RMA_SHARE=100 check_twins 1 long_epoch
+VERBATIM_CHECK_SHARE=100 check_twins 1 long_epoch

@@ -2,6 +2,8 @@
 //
 // build: -g -O0
 #include "support/mpi_check.h"
+#include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -71,6 +73,69 @@ static void survive(void)
     MPI_Comm_free(&survivors);
 }
 
+// Only rank 1 can tell, and rank 0 ends the job as soon as its send returns.
+static void send_and_abort(void)
+{
+    int value = 0;
+    if (rank_in(MPI_COMM_WORLD) == 0) {
+        MPI_Send(&value, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+        MPI_Abort(MPI_COMM_WORLD, 0);
+    }
+    MPI_Recv(&value, 1, MPI_FLOAT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+// Rank 1 polls for a later message, and makes no cycle.
+static void poll_for_later(void)
+{
+    int value = 0, has_come = 0;
+    for (int tag = 0; tag < 2 && rank_in(MPI_COMM_WORLD) == 0; tag++)
+        MPI_Send(&value, 1, MPI_INT, 1, tag, MPI_COMM_WORLD);
+    while (rank_in(MPI_COMM_WORLD) == 1 && !has_come)
+        MPI_Iprobe(0, 1, MPI_COMM_WORLD, &has_come, MPI_STATUS_IGNORE);
+    for (int tag = 0; tag < 2 && has_come; tag++)
+        MPI_Recv(&value, 1, MPI_INT, 0, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+static sem_t may_send;
+
+static void wake_sender(int signal_number)
+{
+    (void)signal_number;
+    sem_post(&may_send);
+}
+
+static void *send_when_woken(void *by_signal)
+{
+    while (sem_wait(&may_send) != 0)
+        continue;
+    if (!by_signal)
+        usleep(400 * 1000);
+    MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
+    return NULL;
+}
+
+// The thread that ends the wait is older than MPI, and takes no signals.
+static void early_thread(bool by_signal)
+{
+    pthread_t sender;
+    sigset_t all, old;
+    int provided;
+    sem_init(&may_send, 0, 0);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    pthread_create(&sender, NULL, send_when_woken, by_signal ? &may_send : NULL);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
+    signal(SIGALRM, wake_sender);
+    if (by_signal)
+        ualarm(400 * 1000, 0);
+    else
+        sem_post(&may_send);
+    MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    pthread_join(sender, NULL);
+    MPI_Finalize();
+}
+
 // Rank 1 waits for the send's end by other means than MPI's.
 static void wait_for_file(void)
 {
@@ -92,9 +157,17 @@ int main(int argc, char **argv)
         sessions(strcmp(shape, "session_deadlock") == 0);
         return 0;
     }
+    if (strncmp(shape, "early_thread", 12) == 0) {
+        early_thread(strcmp(shape, "early_thread_and_alarm") == 0);
+        return 0;
+    }
     MPI_Init(&argc, &argv);
     if (strcmp(shape, "family") == 0)
         family(argv[0]);
+    else if (strcmp(shape, "send_and_abort") == 0)
+        send_and_abort();
+    else if (strcmp(shape, "poll_for_later") == 0)
+        poll_for_later();
     else if (strcmp(shape, "survive") == 0)
         survive();
     else if (strcmp(shape, "wait_for_file") == 0)

@@ -166,14 +166,67 @@ static void changed_in_collective(void)
 static void freed(void)
 {
     if (rank == 0) {
-        int *block = calloc(4, sizeof *block);
-        MPI_Isend(block, 4, MPI_INT, 1, 0, WORLD, requests);
+        int *block = calloc(LARGE, sizeof *block);
+        MPI_Isend(block, LARGE, MPI_INT, 1, 0, WORLD, requests);
         for (int is_done = 0; !wrong && !is_done;)
             MPI_Request_get_status(requests[0], &is_done, MPI_STATUS_IGNORE);
         free(block); // The free.
         MPI_Wait(requests, MPI_STATUS_IGNORE);
     }
-    receive_ints(4);
+    receive_ints(LARGE);
+}
+
+static void post_into_frame(void)
+{
+    int local[4];
+    MPI_Irecv(wrong ? local : more_ints, 4, MPI_INT, rank, 0, WORLD, requests); // The dead frame.
+}
+
+static void out_of_scope(void)
+{
+    post_into_frame();
+    MPI_Cancel(requests);
+    MPI_Wait(requests, MPI_STATUS_IGNORE);
+}
+
+static void changed_in_split_write(void)
+{
+    MPI_File file;
+    MPI_File_open(WORLD, "split", MPI_MODE_CREATE | MPI_MODE_WRONLY | MPI_MODE_DELETE_ON_CLOSE,
+                  MPI_INFO_NULL, &file);
+    MPI_File_write_at_all_begin(file, 16L * rank, ints, 4, MPI_INT);
+    ints[wrong ? 3 : 4]++;
+    MPI_File_write_at_all_end(file, ints, MPI_STATUS_IGNORE);
+    MPI_File_close(&file);
+}
+
+// Of many requests, each is followed to the call that completes it.
+static void changed_among_many(void)
+{
+    enum { MANY = 100 };
+    MPI_Request many[2 * MANY];
+    for (int at = 0; at < MANY; at++) {
+        MPI_Recv_init(more_ints + at, 1, MPI_INT, previous, 0, WORLD, many + at);
+        MPI_Start(many + at);
+    }
+    for (int at = 0; at < MANY; at++)
+        MPI_Isend(ints + at, 1, MPI_INT, next, 0, WORLD, many + MANY + at);
+    ints[wrong ? MANY / 2 : MANY]++;
+    for (int left = 2 * MANY, index; left > 0; left--)
+        MPI_Waitany(2 * MANY, many, &index, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(ints, MANY, MPI_INT, next, 0, more_ints, MANY, MPI_INT, previous, 0, WORLD,
+                 MPI_STATUS_IGNORE);
+    for (int at = 0; at < MANY; at++)
+        MPI_Request_free(many + at);
+}
+
+// In place, a rank's own block is only read.
+static void sent_during_allgather(void)
+{
+    MPI_Isend(more_ints + (wrong ? next : rank), 1, MPI_INT, next, 0, WORLD, requests);
+    MPI_Allgather(MPI_IN_PLACE, 0, MPI_INT, more_ints, 1, MPI_INT, WORLD);
+    MPI_Recv(floats, 1, MPI_INT, previous, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Request_free(requests);
 }
 
 // The twin's two interleave.
@@ -232,10 +285,24 @@ static void past_variable(void)
     RECEIVE_INTO(floats, LARGE);
 }
 
+static void receive_hundred(int *buffer)
+{
+    RECEIVE_INTO(buffer, 99);
+}
+
+static void receive_into_few(void)
+{
+    int few[10];
+    receive_hundred(few);
+}
+
+// One good call from a site does not vouch for the next.
 static void past_frame(void)
 {
-    int local[10];
-    RECEIVE_INTO(local, wrong ? 99 : 10); // The frame.
+    int enough[100];
+    receive_hundred(enough);
+    if (wrong)
+        receive_into_few();
 }
 
 static void past_alloc_mem(void)
@@ -333,6 +400,15 @@ static void uncompleted(void)
     receive_ints(1);
 }
 
+static void freed_receive(void)
+{
+    static int value;
+    MPI_Irecv(&value, 1, MPI_INT, previous, 11, WORLD, requests); // The freed receive.
+    MPI_Request_free(requests);
+    if (!wrong)
+        MPI_Send(ints, 1, MPI_INT, next, 11, WORLD);
+}
+
 static void leaks(void)
 {
     MPI_Comm copy;
@@ -381,6 +457,11 @@ int main(int argc, char **argv)
                                            CASE(changed),
                                            CASE(changed_in_collective),
                                            CASE(freed),
+                                           CASE(out_of_scope),
+                                           CASE(changed_in_split_write),
+                                           CASE(changed_among_many),
+                                           CASE(sent_during_allgather),
+                                           CASE(freed_receive),
                                            CASE(receives_overlap),
                                            CASE(receive_over_send),
                                            CASE(one_buffer_twice),

@@ -138,6 +138,12 @@ static void waits_first(void)
     IN_A_RING(receive_from(previous), MPI_Wait(requests, MPI_STATUS_IGNORE));
 }
 
+static void waits_for_any_first(void)
+{
+    MPI_Isend(ints, 1, MPI_INT, next, 0, WORLD, requests);
+    IN_A_RING(receive_from(previous), MPI_Waitany(1, requests, &(int){0}, MPI_STATUS_IGNORE));
+}
+
 static void broadcast_passed(void)
 {
     if (rank == 1 && wrong)
@@ -270,14 +276,30 @@ static void threads(void)
 
 int main(int argc, char **argv)
 {
-    static const struct mistake cases[] = {
-        CASE(other_call),        CASE(other_constructor),   CASE(other_root),
-        CASE(other_count),       CASE(other_operation),     CASE(other_type),
-        CASE(other_block),       CASE(across_groups),       CASE(blocks_overlap),
-        CASE(receives_first),    CASE(wildcards_first),     CASE(large_sends_first),
-        CASE(small_sends_first), CASE(waits_first),         CASE(broadcast_passed),
-        CASE(pair_among_others), CASE(barrier_before_send), CASE(two_communicators),
-        CASE(never_sent),        CASE(only_some_call),      CASE(locks),
-        CASE(late_alternative),  CASE(late_member),         CASE(threads)};
+    static const struct mistake cases[] = {CASE(other_call),
+                                           CASE(other_constructor),
+                                           CASE(other_root),
+                                           CASE(other_count),
+                                           CASE(other_operation),
+                                           CASE(other_type),
+                                           CASE(other_block),
+                                           CASE(across_groups),
+                                           CASE(blocks_overlap),
+                                           CASE(receives_first),
+                                           CASE(wildcards_first),
+                                           CASE(large_sends_first),
+                                           CASE(small_sends_first),
+                                           CASE(waits_first),
+                                           CASE(waits_for_any_first),
+                                           CASE(broadcast_passed),
+                                           CASE(pair_among_others),
+                                           CASE(barrier_before_send),
+                                           CASE(two_communicators),
+                                           CASE(never_sent),
+                                           CASE(only_some_call),
+                                           CASE(locks),
+                                           CASE(late_alternative),
+                                           CASE(late_member),
+                                           CASE(threads)};
     return run_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -170,6 +170,24 @@ static void columns(void)
     MPI_Type_free(&column);
 }
 
+// A put reaches only as far into its target datatype as it has data.
+static void short_of_target(void)
+{
+    MPI_Datatype all = vector(size + 1, 1, 1);
+    open_fence();
+    MPI_Put(source, 1, MPI_INT, 0, wrong ? 0 : rank, 1, all, window); // The short put.
+    close_fence();
+    MPI_Type_free(&all);
+}
+
+// Only the origin buffer must be apart from the result.
+static void compared_in_result(void)
+{
+    lock_all();
+    MPI_Compare_and_swap(wrong ? results : source, results, results, MPI_INT, next, 0, window);
+    unlock_all();
+}
+
 static void under_start(void)
 {
     MPI_Group all;
@@ -298,7 +316,7 @@ static void long_epoch(void)
 {
     open_fence();
     int64_t before = heap_in_use();
-    for (int left = getenv("VERBATIM_CHECK_RMA_SHARE") ? 400000 : 100; left--;)
+    for (int left = getenv("VERBATIM_CHECK_SHARE") ? 400000 : 100; left--;)
         MPI_Accumulate(&one, 1, MPI_INT, rank, left % CELLS, 1, MPI_INT, MPI_SUM, window);
     CHECK_LT(heap_in_use(), before + (64 << 20));
     close_fence();
@@ -554,6 +572,8 @@ int main(int argc, char **argv)
                                            CASE(across_shared_parts),
                                            CASE(under_fence),
                                            CASE(columns),
+                                           CASE(short_of_target),
+                                           CASE(compared_in_result),
                                            CASE(under_start),
                                            CASE(from_one_origin),
                                            CASE(across_barrier),

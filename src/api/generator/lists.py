@@ -10,6 +10,8 @@ MARK = "/* Functions, each also under its profiling name */\n"
 
 # Properties of a Function that the library can ask for, as vb_call_NAME(function).
 TRAITS = (
+    "begins_split",
+    "ends_split",
     "is_collective",
     "is_partitioned",
     "is_twin",

@@ -41,7 +41,7 @@ def _objects(function: Function, direction: str) -> str:
 
 
 def _details(function: Function) -> Iterator[str]:
-    yield ".return_address = __builtin_return_address(0)"
+    yield ".return_address = __builtin_return_address(0), .callers_frame = __builtin_dwarf_cfa()"
     buffers = [p for p in function.parameters if p.kind_name in kinds.BUFFERS]
     if function.description:
         yield f".collective = &{checks.on_converted(function, function.description)}"

@@ -139,6 +139,14 @@ class Function:
         return "synchronises" in self.flags
 
     @property
+    def begins_split(self) -> bool:
+        return self.name.endswith("_begin")
+
+    @property
+    def ends_split(self) -> bool:
+        return self.name.endswith("_end")
+
+    @property
     def joins(self) -> bool:
         """Whether it may wait for something outside the job."""
         return "joins" in self.flags

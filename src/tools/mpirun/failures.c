@@ -187,7 +187,7 @@ void failure_check_stragglers(struct job *job)
 
 void failure_abort(struct rank *rank, int exit_code)
 {
-    fail_job(rank->job, exit_code,
+    fail_job(rank->job, exit_code ?: checkers_exit_code,
              vb_format("%s aborted the job with code %d.", rank_text(rank).text, exit_code));
 }
 

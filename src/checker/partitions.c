@@ -49,14 +49,14 @@ static void pair_up(struct vb_envelope envelope, struct partitioned_side new)
     free(first);
 }
 
-struct announcement {
+struct partitioned_send {
     struct vb_envelope envelope;
     struct vb_signature signature;
 };
 
 static void hear_send(struct vb_peer *from, struct vb_reader *message)
 {
-    struct announcement send;
+    struct partitioned_send send;
     if (vb_channel_get(message, &send, sizeof send))
         pair_up(send.envelope, (struct partitioned_side){.is_send = true,
                                                          .id = from->id,
@@ -88,8 +88,8 @@ void vb_partitions_compare(struct vb_checked_call *call)
                                                  .type = buffer->type,
                                                  .count = count});
     }
-    struct announcement send = {vb_envelope_from(comm, VB_CHANNEL_USER, comm->rank, tag),
-                                signature};
+    struct partitioned_send send = {vb_envelope_from(comm, VB_CHANNEL_USER, comm->rank, tag),
+                                    signature};
     struct vb_bytes message = vb_wire_begin(VB_TOPIC_PARTITIONS);
     vb_wire_put_bytes(&message, &send, sizeof send);
     vb_site_put(&message, call->site);

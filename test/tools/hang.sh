@@ -89,7 +89,7 @@ check_hang 2 probe 'are in MPI_Probe' 'probe for tag 5' "$two"
 check_hang 3 waitall 'are in MPI_Waitall' "$two"
 check_hang 3 waitany 'ranks 0, 1 .*are in MPI_Waitany' 'the waits lead to rank 2'
 check_hang 2 named 'rank 1 on .* is in MPI_Wait on the communicator "solver", waiting for rank 0' "$two"
-check_hang 2 collectives "$two" VERBATIM_COLL_CHECK
+check_hang 2 collectives "$two" 'mpirun --check finds'
 check_hang 3 finalize 'ranks 1, 2 .*are in MPI_Finalize' 'wait cycle' 'is never made'
 check_hang 3 lock_all 'rank 0 on .* on the window "halo", waiting for rank 1\.' \
     'holds a lock on all of the window "halo"' "$two" 'Give it up before that call'

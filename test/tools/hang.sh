@@ -90,9 +90,9 @@ check_hang 3 waitall 'are in MPI_Waitall' "$two"
 check_hang 3 waitany 'ranks 0, 1 .*are in MPI_Waitany' 'the waits lead to rank 2'
 check_hang 2 named 'rank 1 on .* is in MPI_Wait on the communicator "solver", waiting for rank 0' "$two"
 check_hang 2 collectives "$two" 'mpirun --check finds'
-check_hang 3 finalize 'ranks 1, 2 .*are in MPI_Finalize' 'wait cycle' 'is never made'
+check_hang 3 finalize 'ranks 1, 2 .*are in MPI_Finalize' 'wait cycle' 'has come to its end'
 check_hang 3 lock_all 'rank 0 on .* on the window "halo", waiting for rank 1\.' \
-    'holds a lock on all of the window "halo"' "$two" 'Give it up before that call'
+    'holds a lock on all of the window "halo"' "$two" 'Give it up before waiting'
 check_hang 3 lock_held 'rank 0 on .* is in MPI_Win_lock_all .* waiting for rank 1\.' \
     'the waits lead to rank 1\.'
 check_hang 2 epochs 'are in MPI_Win_start' "$two" 'Post before starting'
@@ -112,7 +112,7 @@ if is_full; then
     for variant in "-x VERBATIM_OSC_SMALL_WINDOW_RANKS=0" --with-ft; do
         read -ra flags <<<"$variant"
         check_hang 2 locks "$two" 'Take locks in one order'
-        check_hang 3 lock_all "$two" 'Give it up before that call'
+        check_hang 3 lock_all "$two" 'Give it up before waiting'
         check_hang 3 lock_held 'the waits lead to rank 1\.'
     done
     flags=()

@@ -76,10 +76,7 @@ void vb_directory_set_address(int id, const struct vb_peer_address *address)
 
 static void drop_unpacked(VB_UNUSED struct vb_timer *timer)
 {
-    size_t position = 0;
-    for (void *address; (address = vb_map_next(&unpacked_addresses, &position));)
-        free(address);
-    vb_map_clear(&unpacked_addresses);
+    vb_map_free_values(&unpacked_addresses);
 }
 
 const struct vb_peer_address *vb_directory_known_address(int id)

@@ -159,6 +159,12 @@ bool vb_allocation_confirm(const struct vb_allocation *found)
     return !found->proof || vb_heap_block_confirm(found);
 }
 
+char *vb_allocation_text(const struct vb_allocation *found)
+{
+    return found->site ? vb_format("%s (%s)", found->what, vb_site_name(found->site).text)
+                       : vb_format("%s", found->what);
+}
+
 bool vb_is_mapped(const void *start, size_t size)
 {
     uintptr_t first = (uintptr_t)start & -(uintptr_t)getpagesize(), end;

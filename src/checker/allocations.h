@@ -27,6 +27,9 @@ void vb_allocation_narrow_to_frame(const void *address, struct vb_allocation *fo
 // freed behind our back, through a pointer to free() that is older than the redirection.
 bool vb_allocation_confirm(const struct vb_allocation *found);
 
+// "a block from malloc (main at a.c:9)", with its site as a token. The caller frees it.
+char *vb_allocation_text(const struct vb_allocation *found);
+
 // For memory that the library hands out. Removing counts as freeing for the watches, and takes the
 // smallest with that start, if there is any.
 void vb_allocation_add(const void *start, size_t size, const char *what, uintptr_t site);

@@ -135,12 +135,12 @@ static bool stays_within_allocation(const struct vb_buffer_use *use, struct vb_i
             remember_good(on_stack);
         return true;
     }
-    report_overrun(
-        use, vb_format(", which is bytes %" PRIdPTR " to %" PRIuPTR " of %s%s%s%s. That has "
-                       "%" PRIuPTR " bytes",
-                       (intptr_t)(span.start - found.start), span.end - 1 - found.start, found.what,
-                       found.site ? " (" : "", found.site ? vb_site_name(found.site).text : "",
-                       found.site ? ")" : "", found.end - found.start));
+    char *allocation = vb_allocation_text(&found);
+    report_overrun(use, vb_format(", which is bytes %" PRIdPTR " to %" PRIuPTR
+                                  " of %s. That has %" PRIuPTR " bytes",
+                                  (intptr_t)(span.start - found.start), span.end - 1 - found.start,
+                                  allocation, found.end - found.start));
+    free(allocation);
     return false;
 }
 

@@ -33,7 +33,7 @@ static int rank_of(struct item item)
                : -1;
 }
 
-static struct vb_asked_rank *asked(const struct vb_search *search, int rank)
+struct vb_asked_rank *vb_search_asked(const struct vb_search *search, int rank)
 {
     intptr_t index = (intptr_t)vb_map_get(&search->indexes, vb_key((uint64_t)rank));
     return index ? &search->ranks[index - 1] : NULL;
@@ -79,7 +79,7 @@ static int node_of_partner(const struct builder *builder, const struct vb_asked_
 {
     if (rank < 0 || !vb_search_may_ask(rank))
         return special(builder, RUNNING);
-    const struct vb_asked_rank *partner = asked(builder->search, rank);
+    const struct vb_asked_rank *partner = vb_search_asked(builder->search, rank);
     if (!partner)
         return special(builder, UNASKED);
     if (partner->state.relays && waiter->state.kind > VB_WAITS_MISMATCHED)
@@ -119,7 +119,7 @@ static void list_wanted(const struct vb_search *search, bool wants_anyone, void 
         EACH_ITEM (item, waiter) {
             wants_anyone |= waiter->is_stuck && item.kind == VB_NEEDS_LOCK;
             if (waiter->is_stuck && rank_of(item) >= 0 && vb_search_may_ask(rank_of(item)) &&
-                !asked(search, rank_of(item)))
+                !vb_search_asked(search, rank_of(item)))
                 want(rank_of(item));
         }
     if (wants_anyone)
@@ -177,7 +177,7 @@ static struct vb_asked_rank *next_of(const struct vb_search *search, struct vb_a
     EACH_ITEM (item, waiter) {
         struct vb_asked_rank *next = item.kind == VB_NEEDS_LOCK
                                          ? stuck_holder(search, waiter, item.name)
-                                         : asked(search, rank_of(item));
+                                         : vb_search_asked(search, rank_of(item));
         if (next && next->is_stuck)
             return next;
     }

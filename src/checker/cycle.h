@@ -25,6 +25,9 @@ struct vb_search {
 // a chain of waits.
 bool vb_search_may_ask(int rank);
 
+// NULL if it has not been asked.
+struct vb_asked_rank *vb_search_asked(const struct vb_search *search, int rank);
+
 enum vb_assumption {
     VB_UNASKED_RUN,
     VB_UNASKED_WAIT,

@@ -66,7 +66,7 @@ static void ask(struct vb_asked_rank *rank)
 
 static void add_rank(int rank)
 {
-    if (vb_map_get(&search.indexes, vb_key((uint64_t)rank)))
+    if (vb_search_asked(&search, rank))
         return;
     search.ranks = vb_realloc(search.ranks, (size_t)search.count + 1, sizeof *search.ranks);
     search.ranks[search.count++] = (struct vb_asked_rank){.rank = rank};
@@ -82,8 +82,7 @@ static void want(int rank)
     if (rank >= 0 || vb_world.state == VB_WORLD_NEW || vb_world.state == VB_WORLD_CLOSED)
         return;
     for (; wave.count < wave.room && wave.next_of_any < vb_boot.size; wave.next_of_any++)
-        if (vb_search_may_ask(wave.next_of_any) &&
-            !vb_map_get(&search.indexes, vb_key((uint64_t)wave.next_of_any)))
+        if (vb_search_may_ask(wave.next_of_any) && !vb_search_asked(&search, wave.next_of_any))
             wave.ranks[wave.count++] = wave.next_of_any;
 }
 
@@ -160,11 +159,10 @@ static void end_round(void)
 static void hear_answer(struct vb_peer *from, struct vb_reader *message)
 {
     struct vb_wait_state state;
-    intptr_t index = (intptr_t)vb_map_get(&search.indexes, vb_key((uint64_t)from->id));
-    if (!vb_channel_get(message, &state, sizeof state) || state.question != question || !index ||
-        search.ranks[index - 1].has_answered)
+    struct vb_asked_rank *rank = vb_search_asked(&search, from->id);
+    if (!vb_channel_get(message, &state, sizeof state) || state.question != question || !rank ||
+        rank->has_answered)
         return;
-    struct vb_asked_rank *rank = &search.ranks[index - 1];
     if (phase != EXPLORING && has_changed(&rank->state, &state))
         return end_search();
     rank->has_answered = true;

@@ -90,14 +90,6 @@ static void print(void)
     vb_checker_print(&text);
 }
 
-static void forget(void)
-{
-    size_t position = 0;
-    for (void *count; (count = vb_map_next(&merged, &position));)
-        free(count);
-    vb_map_clear(&merged);
-}
-
 void vb_summary_gather(void)
 {
     int64_t first = (int64_t)VB_CHECKER_FANOUT * vb_boot.rank + 1;
@@ -111,7 +103,7 @@ void vb_summary_gather(void)
         send_to_parent();
     else
         print();
-    forget();
+    vb_map_free_values(&merged);
 }
 
 void vb_summary_print_own(void)
@@ -119,5 +111,5 @@ void vb_summary_print_own(void)
     merge_own();
     if (merged.count)
         print();
-    forget();
+    vb_map_free_values(&merged);
 }

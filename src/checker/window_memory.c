@@ -41,9 +41,10 @@ static bool lies_in_allocation(const struct exposure *exposure)
         return false;
     if (exposure->range.end <= found.end || !vb_allocation_confirm(&found))
         return exposure->range.end <= found.end;
-    char *how = vb_format(", but %s%s%s%s has only %" PRIuPTR " from there on", found.what,
-                          found.site ? " (" : "", found.site ? vb_site_name(found.site).text : "",
-                          found.site ? ")" : "", found.end - exposure->range.start);
+    char *allocation = vb_allocation_text(&found);
+    char *how = vb_format(", but %s has only %" PRIuPTR " from there on", allocation,
+                          found.end - exposure->range.start);
+    free(allocation);
     vb_found(VB_FOUND_OVERRUN, .advice = "Pass a smaller size, in bytes, or allocate more.",
              .parties = {party_of(exposure, how)});
     free(how);

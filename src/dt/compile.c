@@ -124,10 +124,7 @@ static VB_COLD struct vb_program *compile(const struct vb_type *type, enum vb_fo
         .blocks = vb_max(vb_step_runs(&compiler.builder, &one), 1),
         .root = vb_step_repeat(&compiler.builder, one, most_copies, type->extent),
     };
-    size_t position = 0;
-    for (void *step; (step = vb_map_next(&compiler.compiled, &position));)
-        free(step);
-    vb_map_clear(&compiler.compiled);
+    vb_map_free_values(&compiler.compiled);
     return assemble(&compiler.builder, header);
 }
 

@@ -105,12 +105,8 @@ uint64_t vb_type_serial(struct vb_type *type)
 
 static void remember(struct vb_map *cache, struct vb_key key, const struct sequence *sequence)
 {
-    if (cache->count == MOST_CACHED) {
-        size_t position = 0;
-        for (void *old; (old = vb_map_next(cache, &position));)
-            free(old);
-        vb_map_clear(cache);
-    }
+    if (cache->count == MOST_CACHED)
+        vb_map_free_values(cache);
     vb_map_put(cache, key, vb_duplicate(sequence, sizeof *sequence));
 }
 

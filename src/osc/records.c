@@ -58,8 +58,5 @@ struct vb_blockers vb_records_search(const struct vb_win *win, int member, uint6
 
 void vb_records_clear(struct vb_win *win)
 {
-    size_t position = 0;
-    for (void *kept; (kept = vb_map_next(&win->records, &position));)
-        free(kept);
-    vb_map_clear(&win->records);
+    vb_map_free_values(&win->records);
 }

@@ -84,8 +84,5 @@ void vb_offers_discard_all(struct vb_peer *failed)
 {
     if (!failed->offers)
         return;
-    size_t position = 0;
-    for (void *held; (held = vb_map_next(&failed->offers->held, &position));)
-        free(held);
-    vb_map_clear(&failed->offers->held);
+    vb_map_free_values(&failed->offers->held);
 }

@@ -90,3 +90,11 @@ void vb_map_clear(struct vb_map *map)
     free(map->buckets);
     *map = (struct vb_map){0};
 }
+
+void vb_map_free_values(struct vb_map *map)
+{
+    size_t position = 0;
+    for (void *value; (value = vb_map_next(map, &position));)
+        free(value);
+    vb_map_clear(map);
+}

@@ -43,3 +43,6 @@ void *vb_map_remove(struct vb_map *map, struct vb_key key);
 void *vb_map_next(const struct vb_map *map, size_t *position);
 
 void vb_map_clear(struct vb_map *map);
+
+// The same, for values that free() disposes of.
+void vb_map_free_values(struct vb_map *map);

@@ -28,8 +28,5 @@ const char *store_get(const struct vb_map *store, const char *key)
 
 void store_clear(struct vb_map *store)
 {
-    size_t position = 0;
-    for (char *entry; (entry = vb_map_next(store, &position));)
-        free(entry);
-    vb_map_clear(store);
+    vb_map_free_values(store);
 }
